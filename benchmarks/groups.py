@@ -1,0 +1,179 @@
+"""The benchmarks. Each sets up its servers, lets the tools take turns, and holds the results against the goals."""
+
+import itertools
+import shutil
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from benchmarks import corpus, rounds
+from benchmarks.delay import delay_proxy
+from benchmarks.homes import Home, cold_home, empty_home, generated_once
+from benchmarks.report import Results, Row, against_limit, against_peer, growth
+from benchmarks.rounds import FIRST_BACKUP, FIRST_PULL, FIRST_PUSH, NOTHING_NEW, ONE_NEW_TURN, RESTORE, Round
+from tests.rigs.seaweed import seaweed
+from tests.rigs.sshd import sshd
+
+SSH_PUSH = ["ccsync", "push", "desktop", "--all", "-q"]
+SSH_PULL = ["ccsync", "pull", "desktop", "--all", "-q"]
+
+
+@dataclass(frozen=True)
+class Bench:
+    scratch: Path  # Generated homes stay here between runs.
+    work: Path  # One group's stores and received files.
+    runs: int
+    sessions: int
+    session_kb: int
+    scale_session_kb: int
+    transcript_mb: int
+    peers_only: bool
+
+    def corpus(self, sessions: int | None = None, session_kb: int | None = None) -> Path:
+        sessions, session_kb = sessions or self.sessions, session_kb or self.session_kb
+        generate = partial(corpus.generate, sessions=sessions, total_bytes=sessions * session_kb * 1000)
+        return generated_once(self.scratch / f"home-{sessions}x{session_kb}kb", generate)
+
+    def empty_store(self) -> Path:
+        shutil.rmtree(self.work / "store", ignore_errors=True)
+        return self.work / "store"
+
+    def take_turns(self, tools: dict[str, Callable[[], Round]], runs: int | None = None) -> Results:
+        """One round of each tool in turn, in the opposite order each time, so that drift favours none."""
+        results: Results = defaultdict(list)
+        order = [tool for tool in tools if not (self.peers_only and tool.startswith("ccsync"))]
+        for _ in range(runs or self.runs):
+            for tool in order:
+                for step, sample in tools[tool]():
+                    print(f"  {tool}, {step}: {sample.seconds:.3f} s, {sample.peak_mb:.0f} MB", file=sys.stderr)
+                    results[tool, step].append(sample)
+            order.reverse()
+        return results
+
+
+def folder(bench: Bench) -> list[Row]:
+    source, fresh = bench.corpus(), bench.work / "fresh"
+    results = bench.take_turns(
+        {
+            "ccsync": lambda: rounds.ccsync_store(cold_home(source), empty_home(fresh), bench.empty_store().as_uri()),
+            "restic": lambda: rounds.restic_store(cold_home(source), empty_home(fresh), str(bench.empty_store())),
+        }
+    )
+    goals = {FIRST_BACKUP: 1.0, NOTHING_NEW: 0.5, ONE_NEW_TURN: 0.5, RESTORE: 1.5}
+    return against_peer("Encrypted folder", results, "restic", goals)
+
+
+def s3(bench: Bench) -> list[Row]:
+    source, fresh = bench.corpus(), bench.work / "fresh"
+    prefixes = (f"round-{number}" for number in itertools.count())
+    with seaweed(bench.work) as server, delay_proxy(server.port) as port:
+        endpoint = server.endpoint_url.replace(f":{server.port}", f":{port}")
+        env = server.env | {"AWS_ENDPOINT_URL": endpoint}
+
+        def homes() -> tuple[Home, Home]:
+            return cold_home(source, env), empty_home(fresh, env)
+
+        results = bench.take_turns(
+            {
+                "ccsync": lambda: rounds.ccsync_store(*homes(), f"s3://{server.bucket}/{next(prefixes)}"),
+                "restic": lambda: rounds.restic_store(*homes(), f"s3:{endpoint}/{server.bucket}/{next(prefixes)}"),
+            }
+        )
+    goals = {FIRST_BACKUP: 1.0, NOTHING_NEW: None, ONE_NEW_TURN: None, RESTORE: 1.5}
+    return against_peer("S3 at 40 ms", results, "restic", goals)
+
+
+def ssh_delay(bench: Bench) -> list[Row]:
+    source, desktop = bench.corpus(), bench.work / "desktop"
+    with sshd(bench.work, desktop) as server, delay_proxy(server.port) as port:
+        env = _ssh_env(server.ssh_command(port=port))
+
+        def pushes(push: list[str]) -> Round:
+            return rounds.repeated_pushes(cold_home(source, env), empty_home(desktop), push)
+
+        results = bench.take_turns(
+            {
+                "ccsync": lambda: pushes(SSH_PUSH),
+                "rsync -a": lambda: pushes(["rsync", "-a", ".claude/", "desktop:.claude/"]),
+                "rsync -az": lambda: pushes(["rsync", "-az", ".claude/", "desktop:.claude/"]),
+            }
+        )
+    return [
+        *against_peer("SSH at 40 ms", results, "rsync -a", {FIRST_PUSH: 1.0, NOTHING_NEW: 1.5, ONE_NEW_TURN: 1.5}),
+        *against_peer("SSH at 40 ms", results, "rsync -az", {FIRST_PUSH: None}),
+    ]
+
+
+def ssh_loopback(bench: Bench) -> list[Row]:
+    with _there_and_back(bench, bench.corpus()) as transfer:
+        rsync_push = ["rsync", "-a", ".claude/", "desktop:.claude/"]
+        rsync_pull = ["rsync", "-a", "desktop:.claude/", ".claude/"]
+        results = bench.take_turns(
+            {"ccsync": lambda: transfer(SSH_PUSH, SSH_PULL), "rsync -a": lambda: transfer(rsync_push, rsync_pull)}
+        )
+    return against_peer("SSH on loopback", results, "rsync -a", {FIRST_PUSH: 1.5, FIRST_PULL: 1.5})
+
+
+def startup(bench: Bench) -> list[Row]:
+    results = bench.take_turns({"ccsync": lambda: rounds.quick_commands(cold_home(bench.corpus()))})
+    return against_limit("Start-up", results, "ms", {rounds.HELP: 100, rounds.WARM_LIST: 400})
+
+
+def memory(bench: Bench) -> list[Row]:
+    def every_command() -> Round:
+        generate = partial(corpus.generate_huge_transcript, size=bench.transcript_mb * 10**6)
+        source = generated_once(bench.scratch / f"home-1x{bench.transcript_mb}mb", generate)
+        fresh, url = bench.work / "fresh", bench.empty_store().as_uri()
+        yield "`list`", cold_home(source).run("ccsync", "list", "--all")
+        yield "`scan`", cold_home(source).run("ccsync", "scan", "--all", good_exits=(0, 3))
+        yield from rounds.pack_then_unpack(cold_home(source), empty_home(fresh), bench.work / "huge.tar.zst")
+        for step, sample in rounds.ccsync_store(cold_home(source), empty_home(fresh), url):
+            yield f"store, {step}", sample
+        with _there_and_back(bench, source) as transfer:
+            for step, sample in transfer(SSH_PUSH, SSH_PULL):
+                yield f"SSH, {step}", sample
+
+    results = bench.take_turns({"ccsync": every_command}, runs=1)  # Memory varies little, and this is slow.
+    return against_limit(f"{bench.transcript_mb:,} MB transcript", results, "MB", {step: 300 for _, step in results})
+
+
+def scale(bench: Bench) -> list[Row]:
+    def everyday_commands(sessions: int) -> Round:
+        source = bench.corpus(sessions, bench.scale_session_kb)
+        yield from rounds.listings(cold_home(source))
+        yield from rounds.ccsync_store(
+            cold_home(source), empty_home(bench.work / "fresh"), bench.empty_store().as_uri()
+        )
+
+    few, many = bench.sessions, bench.sessions * 10
+    tools = {f"ccsync, {count:,} sessions": partial(everyday_commands, count) for count in (few, many)}
+    return growth(f"{many:,} sessions", bench.take_turns(tools), *tools, limit=10)
+
+
+@contextmanager
+def _there_and_back(bench: Bench, source: Path) -> Iterator[Callable[[list[str], list[str]], Round]]:
+    desktop, fresh = bench.work / "desktop", bench.work / "fresh"
+    with sshd(bench.work, desktop) as server:
+        env = _ssh_env(server.ssh_command())
+        yield lambda push, pull: rounds.push_then_pull(
+            cold_home(source, env), empty_home(desktop), empty_home(fresh, env), push, pull
+        )
+
+
+def _ssh_env(ssh_command: str) -> dict[str, str]:
+    return {"CCSYNC_SSH": ssh_command, "RSYNC_RSH": ssh_command}
+
+
+GROUPS = {
+    "folder": folder,
+    "s3": s3,
+    "ssh-delay": ssh_delay,
+    "ssh-loopback": ssh_loopback,
+    "startup": startup,
+    "memory": memory,
+    "scale": scale,
+}
