@@ -1,0 +1,1 @@
+"""Move Claude Code sessions between machines, and back them up."""

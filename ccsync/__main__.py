@@ -1,0 +1,3 @@
+from ccsync.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""What Claude Code keeps on disk."""

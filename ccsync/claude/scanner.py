@@ -1,0 +1,184 @@
+"""Reads a transcript once, in bounded memory, and makes its outline."""
+
+import hashlib
+from array import array
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from ccsync.claude.bookkeeping import masked_hash
+from ccsync.claude.folders import folder_name
+from ccsync.claude.lines import batches_of_lines
+from ccsync.claude.records import Record, is_command_echo, message_text, parse
+from ccsync.model.outline import NO_TRANSCRIPT, TURN_ID_SIZE, Outline
+
+FIRST_CWD, MATCHES_FOLDER, RELOCATED = 1, 2, 3
+_EXCERPT = 400
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Scanned(NamedTuple):
+    outline: Outline
+    size: int
+    sha256: str
+    settled_sha256: str
+
+
+def scan(chunks: Iterable[bytes], folder: str, *, whole_lines: bool = False) -> Scanned:
+    """With `whole_lines`, a last line that is still being written is left out."""
+    scanner = _Scanner(NO_TRANSCRIPT, folder)
+    digest = hashlib.sha256()
+    settled = digest.copy()
+    for lines in batches_of_lines(chunks):
+        if whole_lines and not lines[-1].endswith(b"\n"):
+            break
+        start = scanner.offset
+        scanner.read(lines)
+        data = memoryview(b"".join(lines))
+        through_last_turn = max(scanner.ends[-1] - start, 0) if scanner.ends else 0
+        if through_last_turn:
+            digest.update(data[:through_last_turn])
+            settled = digest.copy()
+        digest.update(data[through_last_turn:])
+    return Scanned(scanner.outline(), scanner.offset, digest.hexdigest(), settled.hexdigest())
+
+
+def resume_offset(known: Outline) -> int:
+    """Where to read from to scan only what was added: early enough to see the last known turn again."""
+    return known.offset_after(max(known.turns - 1, 0))
+
+
+def scan_further(known: Outline, chunks: Iterable[bytes], folder: str, *, whole_lines: bool) -> Scanned | None:
+    """`chunks` start at `resume_offset`. None if the last known turn is no longer where it was."""
+    kept = known.turns - 1
+    before = replace(
+        known,
+        ids=known.ids[: kept * TURN_ID_SIZE],
+        times=known.times[: kept * 8],
+        ends=known.ends[: kept * 8],
+        names=tuple(change for change in known.names if change[0] < kept),
+    )
+    scanner = _Scanner(before, folder, prompts_from=known.turns)
+    for lines in batches_of_lines(chunks):
+        if not whole_lines or lines[-1].endswith(b"\n"):
+            scanner.read(lines)
+    outline = scanner.outline()
+    if outline.ids.startswith(known.ids) and outline.ends.startswith(known.ends):
+        return Scanned(outline, scanner.offset, "", "")
+    return None
+
+
+class _Scanner:
+    def __init__(self, known: Outline, folder: str, prompts_from: int = 0) -> None:
+        self._known, self._folder, self._prompts_from = known, folder.lower(), prompts_from
+        self.offset = known.offset_after(known.turns)
+        self._ids, self._times, self.ends = bytearray(known.ids), array("q", known.times), array("q", known.ends)
+        self._tail: list[tuple[bytes, int]] = []
+        self._ending: Literal["newline", "open", "torn"] = "newline"
+        self._names, self._prompts, self._slugs = list(known.names), [known.prompts], dict.fromkeys(known.slugs)
+        self._title, self._branch, self._mode = known.automatic_title, known.branch, known.permission_mode
+        self._owner, self._project, self._rank = known.owner, known.project, known.project_rank
+        self._last_cwd = ""
+        self._answer: Record | None = None
+
+    def read(self, lines: list[bytes]) -> None:
+        idle: list[tuple[bytes, int]] = []
+        terminated = lines[-1].endswith(b"\n")
+        self._ending = "newline" if terminated else "open"
+        for line in lines:
+            self.offset += len(line)
+            end = self.offset + (not terminated)  # a line without its newline comes in a batch of its own
+            record = parse(line)
+            if record is None and not terminated:
+                self._ending = "torn"
+                break
+            identity = self._turn(record, line) if record else _unreadable_turn(line)
+            if identity is None:
+                idle.append((line, end))
+                continue
+            self._ids += identity[:TURN_ID_SIZE]
+            self._times.append(_milliseconds(record.timestamp) if record else 0)
+            self.ends.append(end)
+            idle.clear()
+            self._tail.clear()
+        self._tail += [(masked_hash(line), end) for line, end in idle]
+
+    def _turn(self, record: Record, line: bytes) -> bytes | None:
+        """Notes what the record tells, and returns its identity if it is a turn."""
+        if record.cwd != self._last_cwd and record.cwd:
+            self._saw_cwd(record.cwd)
+        if record.slug:
+            self._slugs[record.slug] = None
+        self._owner = self._owner or record.sessionId
+        self._branch = record.gitBranch or self._branch
+        self._mode = record.permissionMode or self._mode
+        if record.type == "assistant":
+            if b'"text"' in line:
+                self._answer = record
+        elif record.type != "user":
+            self._saw_idle(record)
+            return None
+        elif record.isMeta:
+            return None
+        elif not record.toolUseResult:
+            text = message_text(record)
+            if is_command_echo(text):
+                return None
+            if text.strip() and not record.isCompactSummary and len(self.ends) >= self._prompts_from:
+                self._prompts.append(_excerpt(text) + "\n")
+        digest = hashlib.sha256(record.uuid.encode())
+        digest.update(record.message)
+        return digest.digest()
+
+    def _saw_cwd(self, cwd: str) -> None:
+        self._last_cwd = cwd
+        if self._rank < MATCHES_FOLDER:
+            rank = MATCHES_FOLDER if folder_name(cwd).lower() == self._folder else FIRST_CWD
+            if rank > self._rank:
+                self._project, self._rank = cwd, rank
+
+    def _saw_idle(self, record: Record) -> None:
+        if record.type == "custom-title":
+            if record.customTitle != (self._names[-1][1] if self._names else ""):
+                self._names.append((len(self.ends), record.customTitle))
+        elif record.type in ("ai-title", "summary"):
+            self._title = _excerpt(record.aiTitle or record.summary) or self._title
+        elif record.relocatedCwd:
+            self._project, self._rank = record.relocatedCwd, RELOCATED
+
+    def outline(self) -> Outline:
+        return Outline(
+            ids=bytes(self._ids),
+            times=self._times.tobytes(),
+            ends=self.ends.tobytes(),
+            tail=tuple(self._tail),
+            ending=self._ending,
+            names=tuple(self._names),
+            automatic_title=self._title,
+            prompts="".join(self._prompts),
+            last_answer=_excerpt(message_text(self._answer)) if self._answer else self._known.last_answer,
+            branch=self._branch,
+            permission_mode=self._mode,
+            slugs=tuple(self._slugs),
+            owner=self._owner,
+            project=self._project,
+            project_rank=self._rank,
+        )
+
+
+def _unreadable_turn(line: bytes) -> bytes | None:
+    """A line that does not parse may hold a turn, so it counts as one unless it is blank."""
+    return hashlib.sha256(line).digest() if line.strip(b"\0 \t\r\n") else None
+
+
+def _excerpt(text: str) -> str:
+    return " ".join(text.split())[:_EXCERPT]
+
+
+def _milliseconds(timestamp: str) -> int:
+    try:
+        return round((datetime.fromisoformat(timestamp) - _EPOCH).total_seconds() * 1000)
+    except (ValueError, TypeError):  # TypeError: no time zone, so machines would not agree on it
+        return 0

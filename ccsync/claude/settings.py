@@ -1,0 +1,38 @@
+"""The parts of `settings.json` that matter to a move."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+DEFAULT_CLEANUP_DAYS = 30.0
+_COMMAND_KEYS = ("command", "apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "otelHeadersHelper")
+
+
+def parse_settings(data: bytes) -> dict[str, Any]:
+    """Raises ValueError for anything but a JSON object or a blank file."""
+    settings = json.loads(data) if data.strip() else {}
+    if not isinstance(settings, dict):
+        raise ValueError("it is not a JSON object")
+    return settings
+
+
+def cleanup_days(data: bytes | None) -> float:
+    try:
+        days = parse_settings(data or b"").get("cleanupPeriodDays")
+    except ValueError:
+        return DEFAULT_CLEANUP_DAYS
+    return float(days) if isinstance(days, int | float) and days > 0 else DEFAULT_CLEANUP_DAYS
+
+
+def commands_in(value: Any, where: str = "") -> Iterator[str]:
+    """Every command that these settings would run, each with the setting that holds it."""
+    if isinstance(value, list):
+        for element in value:
+            yield from commands_in(element, where)
+    elif isinstance(value, dict):
+        for key, element in value.items():
+            if key in _COMMAND_KEYS and isinstance(element, str):
+                arguments = value.get("args") if isinstance(value.get("args"), list) else []
+                yield " ".join([f"{where or key}:", element, *map(str, arguments or [])])
+            else:
+                yield from commands_in(element, where if key == "hooks" and where else f"{where}.{key}".lstrip("."))

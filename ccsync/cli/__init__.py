@@ -1,0 +1,1 @@
+"""The command line: one thin file for each command, and the output."""

@@ -1,0 +1,1 @@
+"""One file interface, served locally and over SFTP."""

@@ -1,0 +1,38 @@
+"""Reaches another machine's files, by the best means that this machine has."""
+
+import os
+import shlex
+import shutil
+from typing import TYPE_CHECKING
+
+from ccsync.errors import CcsyncError
+from ccsync.files.ssh import Address, Connection
+from ccsync.files.ssh_system import SystemSsh
+
+if TYPE_CHECKING:
+    from ccsync.files.sftp import SftpFiles
+
+
+def dial(address: Address, stall_seconds: float) -> "SftpFiles":
+    connection = _connect(address, stall_seconds)
+    try:
+        first = connection.open_pipe()
+        from ccsync.files.sftp import SftpFiles  # paramiko loads while `ssh` logs in
+
+        return SftpFiles(connection, first)
+    except BaseException:
+        connection.close()
+        raise
+
+
+def _connect(address: Address, stall_seconds: float) -> Connection:
+    line = os.environ.get("CCSYNC_SSH", "")
+    try:
+        command = shlex.split(line.replace("\\", "/") if os.name == "nt" else line)
+    except ValueError as error:
+        raise CcsyncError(f"CCSYNC_SSH is not a command line: {error}", "Check its quotes.") from None
+    if command or shutil.which("ssh"):
+        return SystemSsh(command or ["ssh"], address, stall_seconds)
+    from ccsync.files.ssh_builtin import BuiltinSsh
+
+    return BuiltinSsh(address, stall_seconds)

@@ -1,0 +1,199 @@
+"""The file interface on this machine."""
+
+import contextlib
+import ntpath
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import TypeVar
+
+from ccsync.errors import ITEM_ERRORS
+from ccsync.files.interface import CHUNK, FLUSH_EACH_UP_TO, Completed, Failures, Listing, Range, Stat, Write
+from ccsync.files.spool import Spool
+from ccsync.files.streams import in_threads
+
+T = TypeVar("T")
+_WINDOWS = os.name == "nt"
+_MISSING = (FileNotFoundError, NotADirectoryError)
+
+
+def extended(path: str) -> str:
+    """The form of a long Windows path that is not limited to 260 characters. Folders have 12 fewer."""
+    if len(path) < 248 or path.startswith("\\\\?\\"):
+        return path
+    path = ntpath.normpath(path)
+    return "\\\\?\\UNC" + path[1:] if path.startswith("\\\\") else "\\\\?\\" + path
+
+
+_native: Callable[[str], str] = extended if _WINDOWS else str
+
+
+class LocalFiles:
+    windows = _WINDOWS
+    remote = False
+    lanes = 3
+
+    def list_folders(self, paths: Sequence[str]) -> list[Listing]:
+        return [_list(path) for path in paths]
+
+    def stat(self, paths: Sequence[str], *, follow: bool = False) -> list[Stat | None]:
+        return [_stat(path, follow) for path in paths]
+
+    def resolve(self, paths: Sequence[str]) -> list[str]:
+        resolved = [os.path.realpath(path) for path in paths]
+        # The client keeps the letter of a mapped drive, where realpath puts the share behind it.
+        return [
+            os.path.abspath(path) if real.startswith("\\\\") and not path.startswith("\\\\") else real
+            for path, real in zip(paths, resolved, strict=True)
+        ]
+
+    def read_link(self, path: str) -> str | None:
+        return os.readlink(path) if os.path.islink(path) else None
+
+    def fetch(self, ranges: Sequence[Range], spool: Spool) -> list[Callable[[], Iterator[bytes]]]:
+        return [partial(_read, wanted) for wanted in ranges]
+
+    def write(self, writes: Sequence[Write]) -> Failures:
+        return _each(_write, writes)
+
+    def truncate(self, sizes: Sequence[tuple[str, int]]) -> Failures:
+        return _each(lambda pair: os.truncate(_native(pair[0]), pair[1]), sizes)
+
+    def set_times(self, times: Sequence[tuple[str, float]]) -> Failures:
+        return _each(lambda pair: os.utime(_native(pair[0]), (pair[1], pair[1])), times)
+
+    def rename(self, moves: Sequence[tuple[str, str]]) -> Failures:
+        return _each(lambda pair: os.replace(_native(pair[0]), _native(pair[1])), moves)
+
+    def remove(self, paths: Sequence[str]) -> Failures:
+        failures = _each(lambda path: os.unlink(_native(path)), paths)
+        return [None if isinstance(failure, _MISSING) else failure for failure in failures]
+
+    def make_folders(self, paths: Iterable[str]) -> dict[str, bool | OSError]:
+        made: dict[str, bool | OSError] = {}
+        for path in paths:
+            _make_folder(path, made)
+        return made
+
+    def remove_empty_folders(self, paths: Iterable[str]) -> None:
+        _each(lambda path: os.rmdir(_native(path)), sorted(set(paths), key=len, reverse=True))
+
+    def flush(self, paths: Sequence[str]) -> None:
+        if sys.platform == "linux" and len(paths) > FLUSH_EACH_UP_TO:
+            folders = {os.path.dirname(path) if os.path.isfile(path) else path for path in paths}
+            devices = {os.stat(folder).st_dev: folder for folder in folders if os.path.exists(folder)}
+            for folder in devices.values():
+                _flush_file_system(folder)
+        else:
+            in_threads(_flush, paths, len(paths) // 8 if len(paths) < 64 else 8)
+
+    def run(self, command: Sequence[str], environment: Mapping[str, str] = {}, feed: bytes = b"") -> Completed | None:
+        import subprocess
+
+        # Inside a git hook these would point every git command at that hook's repository.
+        inherited = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")}
+        try:
+            done = subprocess.run(command, input=feed, capture_output=True, env=inherited | dict(environment))
+        except FileNotFoundError:
+            return None
+        return Completed(done.returncode, done.stdout, done.stderr.decode("utf-8", "replace"))
+
+    def close(self) -> None:
+        pass
+
+
+def _each(action: Callable[[T], None], things: Sequence[T]) -> Failures:
+    failures: Failures = []
+    for thing in things:
+        try:
+            action(thing)
+            failures.append(None)
+        except ITEM_ERRORS as error:
+            failures.append(error)
+    return failures
+
+
+def _list(path: str) -> Listing:
+    listing = {}
+    try:
+        with os.scandir(_native(path)) as entries:
+            for entry in entries:
+                try:
+                    # On Windows a folder's own record of a file's size lags while the file is open.
+                    found = os.lstat(_native(entry.path)) if _WINDOWS else entry.stat(follow_symlinks=False)
+                except FileNotFoundError:
+                    continue
+                listing[entry.name] = _converted(found)
+    except _MISSING:
+        return {}
+    except OSError as error:
+        return error
+    return listing
+
+
+def _converted(found: os.stat_result) -> Stat:
+    result = Stat.of(found.st_mode, found.st_size, found.st_mtime)
+    is_junction = _WINDOWS and getattr(found, "st_reparse_tag", 0) == 0xA0000003
+    return result._replace(kind="link") if is_junction else result
+
+
+def _stat(path: str, follow: bool) -> Stat | None:
+    try:
+        return _converted(os.stat(_native(path), follow_symlinks=follow))
+    except (OSError, ValueError):
+        return None
+
+
+def _read(wanted: Range) -> Iterator[bytes]:
+    with open(_native(wanted.path), "rb", buffering=0) as file:
+        left = wanted.end - file.seek(wanted.start)
+        while left > 0 and (chunk := file.read(min(left, CHUNK))):
+            left -= len(chunk)
+            yield chunk
+
+
+def _write(write: Write) -> None:
+    path, mode = _native(write.path), 0o700 if write.executable else 0o600
+    with open(path, "ab" if write.append else "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        file.writelines(write.content())
+    if write.mtime is not None:
+        os.utime(path, (write.mtime, write.mtime))
+
+
+def _make_folder(path: str, made: dict[str, bool | OSError]) -> bool | OSError:
+    if path not in made:
+        parent = os.path.dirname(path)
+        if made.get(parent) is not True and os.path.isdir(_native(path)):
+            made[path] = False
+        elif parent != path and isinstance(above := _make_folder(parent, made), OSError):
+            made[path] = above
+        else:
+            try:
+                os.mkdir(_native(path), 0o700)
+                made[path] = True
+            except OSError as error:
+                made[path] = False if os.path.isdir(_native(path)) else error
+    return made[path]
+
+
+def _flush(path: str) -> None:
+    if _WINDOWS and os.path.isdir(_native(path)):
+        return  # Windows cannot open a folder, and journals renames by itself
+    with contextlib.suppress(FileNotFoundError):
+        descriptor = os.open(_native(path), os.O_RDWR if _WINDOWS else os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _flush_file_system(folder: str) -> None:
+    import ctypes
+
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), folder)
+    finally:
+        os.close(descriptor)

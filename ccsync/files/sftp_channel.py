@@ -1,0 +1,172 @@
+"""Many SFTP requests in flight on one channel. The only file that uses paramiko's private API.
+
+Its public one waits for each answer, which costs minutes over a slow link, and loses the errors of pipelined writes.
+"""
+
+import contextlib
+import errno
+import struct
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from typing import Any, NamedTuple, TypeVar
+
+import paramiko
+from paramiko import sftp
+from paramiko.sftp import int64
+
+from ccsync.errors import ITEM_ERRORS, CcsyncError
+from ccsync.files.interface import Stat
+from ccsync.files.ssh import Pipe
+
+T = TypeVar("T")
+
+_BROKEN = (OSError, EOFError, ValueError, paramiko.SSHException, sftp.SFTPError)
+_ERRNO = {sftp.SFTP_NO_SUCH_FILE: errno.ENOENT, sftp.SFTP_PERMISSION_DENIED: errno.EACCES}
+_WORD = struct.Struct(">I")
+_USUAL_ATTRIBUTES = struct.Struct(">IQIIIII")
+
+
+class Reply(NamedTuple):
+    kind: int
+    body: bytes
+
+    @property
+    def status(self) -> int:
+        return int(_WORD.unpack_from(self.body)[0]) if self.kind == sftp.CMD_STATUS else sftp.SFTP_OK
+
+    def check(self, path: str) -> "Reply":
+        if self.status != sftp.SFTP_OK:
+            said = paramiko.Message(self.body[4:]).get_binary().decode("utf-8", "replace")
+            raise OSError(_ERRNO.get(self.status, errno.EIO), said or "Failure", path)
+        return self
+
+    def string(self) -> bytes:
+        return self.body[4 : 4 + _WORD.unpack_from(self.body)[0]]
+
+    def stat(self) -> Stat:
+        return _attributes(self.body, 0)[0]
+
+    def entries(self) -> list[tuple[str, Stat]]:
+        found, position = [], 4
+        for _ in range(_WORD.unpack_from(self.body)[0]):
+            name_end = position + 4 + _WORD.unpack_from(self.body, position)[0]
+            name = self.body[position + 4 : name_end].decode("utf-8", "surrogateescape")
+            attributes, position = _attributes(self.body, name_end + 4 + _WORD.unpack_from(self.body, name_end)[0])
+            found.append((name, attributes))
+        return found
+
+
+def _attributes(body: bytes, start: int) -> tuple[Stat, int]:
+    if _WORD.unpack_from(body, start)[0] == 15:  # all four fields, as OpenSSH sends them
+        _, size, _, _, mode, _, mtime = _USUAL_ATTRIBUTES.unpack_from(body, start)
+        return Stat.of(mode, size, mtime), start + _USUAL_ATTRIBUTES.size
+    message = paramiko.Message(body[start:])
+    found = paramiko.SFTPAttributes._from_msg(message)  # type: ignore[attr-defined]
+    return Stat.of(found.st_mode or 0, found.st_size or 0, found.st_mtime or 0), start + len(message.get_so_far())
+
+
+Task = Generator[int, Any, T]
+"""Sends requests, and yields the number of each one whose answer it needs."""
+
+
+class Channel:
+    """For one thread at a time."""
+
+    def __init__(self, pipe: Pipe) -> None:
+        self._pipe = pipe
+        self._pending: dict[int, Callable[[Reply], Any] | None] = {}
+        self._answers: dict[int, Any] = {}
+        self._number = 0
+        self._failure: Exception | None = None
+        self.chunk, self._open_files, self._most_pending = 32_768, 64, 128
+        try:
+            self._client: Any = paramiko.SFTPClient(pipe)  # type: ignore[arg-type]
+        except _BROKEN:
+            failure = pipe.failure()
+            pipe.close()
+            raise failure from None
+        pipe.established()
+        limits = self._answer(self.send(sftp.CMD_EXTENDED, b"limits@openssh.com"))
+        if limits.kind == sftp.CMD_EXTENDED_REPLY:
+            _, most_read, most_written, open_files = struct.unpack_from(">4Q", limits.body)
+            self.chunk = min(most_read or self.chunk, most_written or self.chunk, 1 << 18)
+            self._open_files, self._most_pending = min(open_files or 1000, 1000), 4096
+
+    def send(self, kind: int, *arguments: Any, on_arrival: Callable[[Reply], Any] | None = None) -> int:
+        """`on_arrival` turns the reply into what is kept for the task, so that data need not wait in memory."""
+        if self._failure:
+            raise self._failure
+        while len(self._pending) >= self._most_pending:
+            self._receive()
+        self._number += 1
+        message = paramiko.Message()
+        message.add_int(self._number)
+        for argument in arguments:
+            if isinstance(argument, paramiko.SFTPAttributes):
+                argument._pack(message)  # type: ignore[attr-defined]
+            elif isinstance(argument, int):
+                (message.add_int64 if isinstance(argument, int64) else message.add_int)(argument)
+            else:
+                message.add_int(len(argument))
+                message.add_bytes(argument)
+        self._pending[self._number] = on_arrival
+        try:
+            self._client._send_packet(kind, message)
+        except _BROKEN:
+            raise self._lost() from None
+        return self._number
+
+    def run(self, tasks: Iterable[Task[T]]) -> list[T | Exception]:
+        """Runs the tasks interleaved. One that fails gives its error as its result."""
+        results: dict[int, T | Exception] = {}
+        waiting: deque[tuple[int, Task[T], int]] = deque()
+
+        def resume(index: int, task: Task[T], answer: Any) -> None:
+            try:
+                waiting.append((index, task, task.send(answer)))
+            except StopIteration as finished:
+                results[index] = finished.value
+            except ITEM_ERRORS as error:
+                results[index] = error
+
+        def work_down_to(count: int) -> None:
+            while len(waiting) > count:
+                index, task, number = waiting.popleft()
+                resume(index, task, self._answer(number))
+
+        try:
+            for index, task in enumerate(tasks):
+                work_down_to(self._open_files - 1)
+                resume(index, task, None)
+            work_down_to(0)
+        except BaseException as error:
+            # It may have stopped inside a packet, so nothing more can be said on this channel.
+            self._failure = self._failure or CcsyncError(f"the transfer was stopped: {error}")
+            for _, task, _ in waiting:
+                with contextlib.suppress(CcsyncError):
+                    task.close()
+            raise
+        self._answers.clear()
+        return [results[index] for index in range(len(results))]
+
+    def close(self) -> None:
+        self._pipe.close()
+
+    def _answer(self, number: int) -> Any:
+        while number not in self._answers:
+            self._receive()
+        return self._answers.pop(number)
+
+    def _receive(self) -> None:
+        try:
+            kind, data = self._client._read_packet()
+            (number,) = _WORD.unpack_from(data)
+            on_arrival = self._pending.pop(number)
+        except (*_BROKEN, KeyError, struct.error):
+            raise self._lost() from None
+        reply = Reply(kind, data[4:])
+        self._answers[number] = on_arrival(reply) if on_arrival else reply
+
+    def _lost(self) -> Exception:
+        self._failure = self._failure or self._pipe.failure()
+        return self._failure

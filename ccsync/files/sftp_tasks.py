@@ -1,0 +1,172 @@
+"""What each file operation is in SFTP requests. Every status is checked."""
+
+import errno
+
+from paramiko import SFTPAttributes, sftp
+from paramiko.sftp import int64
+
+from ccsync.errors import ItemError
+from ccsync.files.interface import Range, Stat, Write
+from ccsync.files.sftp_channel import Channel, Reply, Task
+from ccsync.files.spool import Piece, Spool, Spooled, piece_size
+
+_MOST_ENTRIES = 1_000_000
+
+
+class Tasks:
+    def __init__(self, channel: Channel, windows: bool) -> None:
+        self._send, self._chunk, self._windows = channel.send, channel.chunk, windows
+
+    def _wire(self, path: str) -> bytes:
+        if self._windows:
+            path = path.replace("\\", "/")
+            path = path if path.startswith("/") else "/" + path
+        return path.encode("utf-8", "surrogateescape")
+
+    def _open(self, path: str, flags: int, mode: int | None = None) -> Task[bytes]:
+        reply: Reply = yield self._send(sftp.CMD_OPEN, self._wire(path), flags, _attributes(st_mode=mode))
+        return _check_write(reply, path).string() if flags & sftp.SFTP_FLAG_WRITE else reply.check(path).string()
+
+    def list_folder(self, path: str) -> Task[dict[str, Stat]]:
+        reply: Reply = yield self._send(sftp.CMD_OPENDIR, self._wire(path))
+        if reply.status == sftp.SFTP_NO_SUCH_FILE:
+            return {}
+        handle, listing = reply.check(path).string(), dict[str, Stat]()
+        try:
+            ahead = 2  # the first brings a small folder's entries, the second its end
+            while len(listing) < _MOST_ENTRIES:
+                for number in [self._send(sftp.CMD_READDIR, handle) for _ in range(ahead)]:
+                    reply = yield number
+                    if reply.status == sftp.SFTP_EOF:
+                        return {name: found for name, found in listing.items() if name not in (".", "..")}
+                    listing.update(reply.check(path).entries())
+                ahead = 16
+            raise OSError(errno.EFBIG, f"More than {_MOST_ENTRIES:,} entries", path)
+        finally:
+            self._send(sftp.CMD_CLOSE, handle)
+
+    def stat(self, path: str, follow: bool) -> Task[Stat | None]:
+        reply: Reply = yield self._send(sftp.CMD_STAT if follow else sftp.CMD_LSTAT, self._wire(path))
+        return reply.stat() if reply.kind == sftp.CMD_ATTRS else None
+
+    def name(self, request: int, path: bytes | str) -> Task[str | None]:
+        """REALPATH or READLINK, in the server's spelling."""
+        reply: Reply = yield self._send(request, self._wire(path) if isinstance(path, str) else path)
+        return reply.entries()[0][0] if reply.kind == sftp.CMD_NAME else None
+
+    def read(self, wanted: Range, spool: Spool) -> Task[Spooled]:
+        def keep(reply: Reply) -> Piece | Reply | OSError:
+            try:
+                return spool.put(reply.string()) if reply.kind == sftp.CMD_DATA else reply
+            except OSError as error:  # the disk on this side
+                return error
+
+        def ask(offset: int, end: int) -> int:
+            return self._send(sftp.CMD_READ, handle, int64(offset), end - offset, on_arrival=keep)
+
+        handle = yield from self._open(wanted.path, sftp.SFTP_FLAG_READ)
+        pieces: list[Piece] = []
+        try:
+            for window in range(wanted.start, wanted.end, 128 * self._chunk):
+                offsets = range(window, min(window + 128 * self._chunk, wanted.end), self._chunk)
+                spans = [(offset, min(offset + self._chunk, wanted.end)) for offset in offsets]
+                for (offset, end), number in [(span, ask(*span)) for span in spans]:
+                    while True:  # a server may give less than was asked for
+                        answer = yield number
+                        if isinstance(answer, OSError):
+                            raise answer
+                        if isinstance(answer, Reply) and answer.status != sftp.SFTP_EOF:
+                            answer.check(wanted.path)
+                        if isinstance(answer, Reply) or not piece_size(answer):
+                            return Spooled(spool, pieces)
+                        pieces.append(answer)
+                        offset += piece_size(answer)
+                        if offset >= end:
+                            break
+                        number = ask(offset, end)
+            return Spooled(spool, pieces)
+        finally:
+            self._send(sftp.CMD_CLOSE, handle)
+
+    def write(self, write: Write) -> Task[None]:
+        offset = 0
+        if write.append:  # some servers go by the offset in spite of the flag
+            found = yield from self.stat(write.path, follow=True)
+            offset = found.size if found else 0
+        flags = sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE
+        flags |= sftp.SFTP_FLAG_APPEND if write.append else sftp.SFTP_FLAG_EXCL
+        handle = yield from self._open(write.path, flags, 0o700 if write.executable else 0o600)
+        sent = []
+        try:
+            for chunk in write.content():
+                view = memoryview(chunk)
+                for start in range(0, len(view), self._chunk):
+                    part = view[start : start + self._chunk]
+                    sent.append(self._send(sftp.CMD_WRITE, handle, int64(offset + start), part))
+                offset += len(view)
+        finally:
+            sent.append(self._send(sftp.CMD_CLOSE, handle))
+        if write.mtime is not None:
+            sent.append(self._send(sftp.CMD_SETSTAT, self._wire(write.path), _times(write.mtime)))
+        for number in sent:
+            _check_write((yield number), write.path)
+
+    def truncate(self, path: str, size: int) -> Task[None]:
+        (yield self._send(sftp.CMD_SETSTAT, self._wire(path), _attributes(st_size=size))).check(path)
+
+    def set_time(self, path: str, mtime: float) -> Task[None]:
+        (yield self._send(sftp.CMD_SETSTAT, self._wire(path), _times(mtime))).check(path)
+
+    def rename(self, old: str, new: str) -> Task[None]:
+        paths = self._wire(old), self._wire(new)
+        reply: Reply = yield self._send(sftp.CMD_EXTENDED, b"posix-rename@openssh.com", *paths)
+        if reply.status == sftp.SFTP_OP_UNSUPPORTED:
+            reply = yield self._send(sftp.CMD_RENAME, *paths)
+            if reply.status != sftp.SFTP_OK and (yield from self.stat(new, follow=False)):
+                raise ItemError(f"this SFTP server cannot replace {new} in one step", "It needs OpenSSH's server.")
+        reply.check(new)
+
+    def remove(self, path: str) -> Task[None]:
+        reply: Reply = yield self._send(sftp.CMD_REMOVE, self._wire(path))
+        if reply.status != sftp.SFTP_NO_SUCH_FILE:
+            reply.check(path)
+
+    def make_folder(self, path: str) -> Task[bool]:
+        reply: Reply = yield self._send(sftp.CMD_MKDIR, self._wire(path), _attributes(st_mode=0o700))
+        if reply.status != sftp.SFTP_OK:
+            found = yield from self.stat(path, follow=True)
+            if found and found.kind != "dir":
+                raise OSError(errno.ENOTDIR, "Not a directory", path)
+            if found is None:
+                _check_write(reply, path)
+        return reply.status == sftp.SFTP_OK
+
+    def remove_folder(self, path: str) -> Task[None]:
+        yield self._send(sftp.CMD_RMDIR, self._wire(path))
+
+    def flush(self, path: str) -> Task[None]:
+        flags = sftp.SFTP_FLAG_WRITE if self._windows else sftp.SFTP_FLAG_READ
+        opened: Reply = yield self._send(sftp.CMD_OPEN, self._wire(path), flags, _attributes())
+        if opened.kind != sftp.CMD_HANDLE:
+            return  # a folder on a server that cannot open one, or a file that has gone since
+        flushed = self._send(sftp.CMD_EXTENDED, b"fsync@openssh.com", opened.string())
+        self._send(sftp.CMD_CLOSE, opened.string())
+        reply: Reply = yield flushed
+        if reply.status == sftp.SFTP_FAILURE:
+            _check_write(reply, path)
+
+
+def _attributes(**values: int | None) -> SFTPAttributes:
+    attributes = SFTPAttributes()
+    vars(attributes).update(values)
+    return attributes
+
+
+def _times(mtime: float) -> SFTPAttributes:
+    return _attributes(st_atime=int(mtime), st_mtime=int(mtime))
+
+
+def _check_write(reply: Reply, path: str) -> Reply:
+    if reply.status == sftp.SFTP_FAILURE:  # this version of the protocol has no status for a full disk
+        raise OSError(errno.ENOSPC, "Writing failed on the other machine; its disk is probably full", path)
+    return reply.check(path)

@@ -1,0 +1,71 @@
+"""Holds bytes between arriving and being used: in memory while they are few, then in one nameless file."""
+
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator
+from typing import IO, Self
+
+from ccsync.files.private import cache_folder
+
+Piece = bytes | tuple[int, int]  # the bytes themselves, or their offset and size in the file
+
+
+class Spool:
+    def __init__(self, memory: int = 24 << 20) -> None:
+        self._memory_left = memory
+        self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+    def put(self, data: bytes) -> Piece:
+        with self._lock:
+            if len(data) <= self._memory_left:
+                self._memory_left -= len(data)
+                return data
+            # Not the system's temporary folder, which is often held in memory.
+            self._file = self._file or tempfile.TemporaryFile(dir=cache_folder())  # noqa: SIM115
+            offset = self._file.seek(0, 2)
+            self._file.write(data)
+            self._file.flush()
+            return offset, len(data)
+
+    def get(self, piece: Piece) -> bytes:
+        if isinstance(piece, bytes):
+            return piece
+        assert self._file
+        with self._lock:
+            self._file.seek(piece[0])
+            return self._file.read(piece[1])
+
+    def keep(self, chunks: Iterable[bytes]) -> "Spooled":
+        return Spooled(self, [self.put(chunk) for chunk in chunks])
+
+
+def piece_size(piece: Piece) -> int:
+    return len(piece) if isinstance(piece, bytes) else piece[1]
+
+
+class Spooled:
+    """One file's bytes in a spool. Calling it yields them."""
+
+    def __init__(self, spool: Spool, pieces: list[Piece]) -> None:
+        self._spool, self._pieces = spool, pieces
+        self.size = sum(map(piece_size, pieces))
+
+    def __call__(self, start: int = 0, end: int | None = None) -> Iterator[bytes]:
+        end = self.size if end is None else end
+        position = 0
+        for piece in self._pieces:
+            following = position + piece_size(piece)
+            if following > start and position < end:
+                yield self._spool.get(piece)[max(start - position, 0) : end - position]
+            position = following

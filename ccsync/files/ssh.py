@@ -1,0 +1,88 @@
+"""An SSH connection, whichever program makes it."""
+
+import re
+from typing import NamedTuple, Protocol
+from urllib.parse import unquote, urlsplit
+
+from ccsync.errors import CcsyncError, UsageError
+from ccsync.files.interface import Completed
+
+CONNECT_SECONDS = 10
+
+
+class Address(NamedTuple):
+    host: str
+    user: str = ""
+    port: int | None = None
+    path: str = ""  # as SFTP spells it; "~/…" is below the home
+
+    @classmethod
+    def parse(cls, url: str) -> "Address":
+        hint = "Write it as [user@]host, or ssh://[user@]host[:port][/config-dir]."
+        try:
+            parts = urlsplit(url)
+            port = parts.port
+        except ValueError as error:
+            raise UsageError(f"{url} is not an SSH address: {error}", hint) from None
+        # urlsplit lowers the host's case, which an alias in an SSH config must keep.
+        host = re.sub(r":\d*$", "", parts.netloc.rpartition("@")[2]).strip("[]")
+        user = unquote(parts.username or "")
+        if not re.fullmatch(r"[\w:][\w.:%-]*", host) or not re.fullmatch(r"(\w[\w.@\\ -]*)?", user) or parts.password:
+            raise UsageError(f"{parts.hostname or url} is not a remote, a URL or an SSH host", hint)
+        path = unquote(parts.path).rstrip("/")
+        return cls(host, user, port, path[1:] if path.startswith("/~") else path)
+
+
+class Pipe(Protocol):
+    """One SFTP channel, with the methods that paramiko expects of a socket."""
+
+    def send(self, data: bytes) -> int: ...
+
+    def recv(self, size: int) -> bytes: ...
+
+    def close(self) -> None: ...
+
+    def established(self) -> None:
+        """Logging in is over, so from now on silence means a stall."""
+
+    def failure(self) -> CcsyncError:
+        """Why the channel ended."""
+
+
+class Connection(Protocol):
+    most_pipes: int
+
+    def open_pipe(self) -> Pipe: ...
+
+    def execute(self, command_line: str, feed: bytes = b"", seconds: float | None = None) -> Completed | None: ...
+
+    def close(self) -> None: ...
+
+
+def unknown_host_key(host: str) -> CcsyncError:
+    return CcsyncError(
+        f"the host key of {host} is not known", f"Run `ssh {host}` once, check the fingerprint and accept it."
+    )
+
+
+def changed_host_key(host: str) -> CcsyncError:
+    return CcsyncError(
+        f"the host key of {host} has changed",
+        "If you know why, remove the old key with `ssh-keygen -R`. If not, someone may be in between.",
+    )
+
+
+def login_refused(host: str) -> CcsyncError:
+    return CcsyncError(
+        f"{host} refused the login", f"Check that `ssh {host}` works; without a terminal it needs a key."
+    )
+
+
+def unreachable(host: str, reason: str) -> CcsyncError:
+    return CcsyncError(
+        f"cannot reach {host}: {reason}", f"Check that `ssh {host}` works. `ccsync remote list` shows your remotes."
+    )
+
+
+def connection_lost(host: str, reason: str) -> CcsyncError:
+    return CcsyncError(f"lost the connection to {host}: {reason}", "Run the command again to finish the job.")

@@ -1,0 +1,126 @@
+"""SSH through paramiko's own transport, for machines that have no `ssh`. Unknown host keys are refused."""
+
+import getpass
+import logging
+import os
+import sys
+from pathlib import Path
+
+import paramiko
+from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
+
+from ccsync.errors import CcsyncError
+from ccsync.files import ssh
+from ccsync.files.interface import Completed
+
+
+class _RefuseUnknown(paramiko.MissingHostKeyPolicy):
+    def missing_host_key(self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey) -> None:
+        raise CcsyncError(
+            f"the host key of {hostname} is not known; its fingerprint is {key.fingerprint}",
+            f"If that is right, add this line to ~/.ssh/known_hosts: {hostname} {key.get_name()} {key.get_base64()}",
+        )
+
+
+class BuiltinSsh:
+    most_pipes = 4
+
+    def __init__(self, address: ssh.Address, stall_seconds: float) -> None:
+        logging.getLogger("paramiko").addHandler(logging.NullHandler())
+        self._host, self._stall_seconds = address.host, stall_seconds
+        folder = Path.home() / ".ssh"
+        config = paramiko.SSHConfig.from_text(_text_of(folder / "config")).lookup(address.host)
+        if config.get("proxyjump") or config.get("proxycommand"):
+            raise CcsyncError(f"{address.host} is reached through a proxy, which needs `ssh`", "Install OpenSSH.")
+        self._client = paramiko.SSHClient()
+        self._client.set_missing_host_key_policy(_RefuseUnknown())
+        self._trust(_text_of(folder / "known_hosts"))
+        try:
+            try:
+                self._log_in(address, config, None)
+            except paramiko.AuthenticationException:
+                if not sys.stdin.isatty():
+                    raise
+                self._log_in(address, config, getpass.getpass(f"Password or key passphrase for {address.host}: "))
+        except paramiko.BadHostKeyException:
+            raise ssh.changed_host_key(address.host) from None
+        except paramiko.AuthenticationException:
+            raise ssh.login_refused(address.host) from None
+        except (OSError, EOFError, paramiko.SSHException) as error:
+            raise ssh.unreachable(address.host, getattr(error, "strerror", None) or str(error)) from None
+
+    def _trust(self, known_hosts: str) -> None:
+        """Line by line, since paramiko gives up on the whole file at one `@cert-authority`."""
+        lines = [line.strip() for line in known_hosts.splitlines()]
+        revoked = {field for line in lines if line.startswith("@revoked") for field in line.split()}
+        for line in lines:
+            try:
+                entry = None if line.startswith(("#", "@")) else HostKeyEntry.from_line(line)
+            except (InvalidHostKey, paramiko.SSHException, ValueError):
+                continue
+            if entry and entry.key and entry.key.get_base64() not in revoked:
+                for name in entry.hostnames:
+                    self._client.get_host_keys().add(name, entry.key.get_name(), entry.key)
+
+    def _log_in(self, address: ssh.Address, config: paramiko.SSHConfigDict, password: str | None) -> None:
+        self._client.connect(
+            config["hostname"],
+            port=address.port or int(config.get("port", 22)),
+            username=address.user or config.get("user"),
+            password=password,
+            key_filename=[path for path in config.get("identityfile", []) if os.path.exists(path)],  # type: ignore[arg-type]
+            timeout=ssh.CONNECT_SECONDS,
+        )
+
+    def _open(self, seconds: float | None) -> paramiko.Channel:
+        transport = self._client.get_transport()
+        assert transport
+        channel = transport.open_session(window_size=1 << 23, timeout=self._stall_seconds)
+        channel.settimeout(seconds)
+        return channel
+
+    def open_pipe(self) -> "_ChannelPipe":
+        try:
+            channel = self._open(self._stall_seconds)
+            channel.invoke_subsystem("sftp")
+        except (OSError, EOFError, paramiko.SSHException) as error:
+            raise ssh.unreachable(self._host, f"no SFTP there ({error})") from None
+        return _ChannelPipe(channel, self._host)
+
+    def execute(self, command_line: str, feed: bytes = b"", seconds: float | None = None) -> Completed | None:
+        try:
+            with self._open(seconds) as channel:
+                channel.exec_command(command_line)
+                channel.sendall(feed)
+                channel.shutdown_write()
+                output, errors = channel.makefile("rb").read(), channel.makefile_stderr("rb").read()
+                return Completed(channel.recv_exit_status(), output, errors.decode("utf-8", "replace"))
+        except (OSError, EOFError, paramiko.SSHException):
+            return None
+
+    def close(self) -> None:
+        self._client.close()
+
+
+class _ChannelPipe:
+    def __init__(self, channel: paramiko.Channel, host: str) -> None:
+        self._channel, self._host = channel, host
+
+    def send(self, data: bytes) -> int:
+        return self._channel.send(data)
+
+    def recv(self, size: int) -> bytes:
+        return self._channel.recv(size)
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def established(self) -> None:
+        pass
+
+    def failure(self) -> CcsyncError:
+        return ssh.connection_lost(self._host, "it closed the connection" if self._channel.closed else "no answer")
+
+
+def _text_of(path: Path) -> str:
+    return path.read_text("utf-8-sig", "replace") if path.exists() else ""

@@ -1,0 +1,154 @@
+"""SSH through the system's `ssh`, so that the user's aliases, jump hosts and agent all work."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from ccsync.errors import CcsyncError
+from ccsync.files import ssh
+from ccsync.files.interface import CHUNK, Completed
+
+T = TypeVar("T")
+
+# What `sftp` itself turns off, and limits on how long a dead host can keep us waiting.
+_OPTIONS = [
+    *("-oClearAllForwardings=yes", "-oForwardAgent=no", "-oForwardX11=no", "-oPermitLocalCommand=no"),
+    *("-oRemoteCommand=none", "-oRequestTTY=no", "-oServerAliveInterval=15", f"-oConnectTimeout={ssh.CONNECT_SECONDS}"),
+]
+
+
+class SystemSsh:
+    def __init__(self, command: list[str], address: ssh.Address, stall_seconds: float) -> None:
+        self._host, self._stall_seconds = address.host, stall_seconds
+        self._command = [*command, *_OPTIONS]
+        self._command += ["-p", str(address.port)] if address.port else []
+        self._command += ["-l", address.user] if address.user else []
+        self._socket_folder = ""
+        self._logged_in = False
+        # Windows OpenSSH cannot share a connection, and a second login might ask for the password again.
+        self.most_pipes = 1 if os.name == "nt" else 4
+        if self.most_pipes > 1 and not self._user_shares_connections():
+            self._socket_folder = tempfile.mkdtemp(prefix="ccsync-", dir="/tmp")  # a socket's path must be short
+            self._command += ["-oControlMaster=auto", f"-oControlPath={self._socket_folder}/s", "-oControlPersist=no"]
+
+    def _user_shares_connections(self) -> bool:
+        try:
+            shown = subprocess.run([*self._command, "-G", "--", self._host], input=b"", capture_output=True).stdout
+        except OSError as error:
+            raise CcsyncError(f"cannot run {self._command[0]}: {error.strerror}", "Check CCSYNC_SSH.") from None
+        return b"\ncontrolpath " in shown and b"\ncontrolmaster auto" in shown
+
+    def open_pipe(self) -> "_ProcessPipe":
+        may_prompt = not self._logged_in and sys.stdin is not None and sys.stdin.isatty()
+        self._logged_in = True
+        command = [*self._command, *([] if may_prompt else ["-oBatchMode=yes"]), "-s", "--", self._host, "sftp"]
+        return _ProcessPipe(command, self._host, self._stall_seconds, may_prompt)
+
+    def execute(self, command_line: str, feed: bytes = b"", seconds: float | None = None) -> Completed | None:
+        command = [*self._command, "-oBatchMode=yes", "--", self._host, command_line]
+        # Files, not pipes: a program that the login shell leaves behind would keep a pipe open for ever.
+        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+            try:
+                code = subprocess.run(command, input=feed, stdout=output, stderr=errors, timeout=seconds).returncode
+            except subprocess.TimeoutExpired:
+                code = 124
+            output.seek(0)
+            errors.seek(0)
+            return None if code == 255 else Completed(code, output.read(), errors.read().decode("utf-8", "replace"))
+
+    def close(self) -> None:
+        if self._socket_folder:
+            shutil.rmtree(self._socket_folder, ignore_errors=True)
+
+
+class _ProcessPipe:
+    def __init__(self, command: list[str], host: str, stall_seconds: float, may_prompt: bool) -> None:
+        self._host, self._stall_seconds = host, stall_seconds
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        try:
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._errors, bufsize=CHUNK // 16
+            )
+        except OSError as error:
+            raise CcsyncError(f"cannot run {command[0]}: {error.strerror}", "Check CCSYNC_SSH.") from None
+        assert self._process.stdin and self._process.stdout
+        self._input, self._output = self._process.stdin, self._process.stdout
+        if sys.platform == "linux":
+            import fcntl
+
+            for stream in (self._input, self._output):
+                with contextlib.suppress(OSError):  # the user's share of pipe memory may be used up
+                    fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, CHUNK)
+        self._patient, self._established, self._stalled, self._unsent = may_prompt, False, False, False
+        self._waiting_since: float | None = None
+        self._closed = threading.Event()
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def send(self, data: bytes) -> int:
+        self._unsent = True
+        return self._watched(lambda: self._input.write(data))
+
+    def recv(self, size: int) -> bytes:
+        if self._unsent:
+            self._unsent = False
+            self._watched(self._input.flush)
+        return self._watched(lambda: self._output.read(size))
+
+    def established(self) -> None:
+        self._patient, self._established = False, True
+
+    def close(self) -> None:
+        self._closed.set()
+        for stream in (self._output, self._input):
+            with contextlib.suppress(OSError):
+                stream.close()
+        # Every request has been answered, so a polite goodbye would only cost round trips.
+        self._process.terminate()
+        self._process.wait()
+        self._errors.close()
+
+    def failure(self) -> CcsyncError:
+        if self._stalled:
+            return ssh.connection_lost(self._host, f"no answer for {self._stall_seconds:g} seconds")
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(2)
+        self._errors.seek(0)
+        said = self._errors.read().decode("utf-8", "replace").strip()
+        last = said.splitlines()[-1].removeprefix("ssh: ") if said else "it closed the connection"
+        if self._established:
+            return ssh.connection_lost(self._host, last)
+        if "IDENTIFICATION HAS CHANGED" in said:
+            return ssh.changed_host_key(self._host)
+        if "Host key verification failed" in said:
+            return ssh.unknown_host_key(self._host)
+        if "Permission denied" in said:
+            return ssh.login_refused(self._host)
+        if "subsystem request failed" in said or self._process.returncode is None:
+            return CcsyncError(
+                f"{self._host} does not answer in SFTP",
+                f"Check that `sftp {self._host}` works: a shell start-up file that prints something breaks it.",
+            )
+        return ssh.unreachable(self._host, last)
+
+    def _watched(self, action: Callable[[], T]) -> T:
+        self._waiting_since = time.monotonic()
+        try:
+            return action()
+        finally:
+            self._waiting_since = None
+
+    def _watch(self) -> None:
+        """Pipes have no timeout that works on every system, so a stalled `ssh` is ended from here."""
+        while not self._closed.wait(min(self._stall_seconds / 4, 1)):
+            since = self._waiting_since
+            if since is not None and not self._patient and time.monotonic() - since > self._stall_seconds:
+                self._stalled = True
+                self._process.kill()
+                return

@@ -1,0 +1,103 @@
+"""Small tools for streams of bytes, and for working through them in batches."""
+
+import hashlib
+import io
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NoReturn, TypeVar
+
+from ccsync.errors import CcsyncError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def failing(error: Exception) -> Callable[[], Iterator[bytes]]:
+    def content() -> NoReturn:
+        raise error
+
+    return content
+
+
+def holding(data: bytes) -> Callable[[], Iterator[bytes]]:
+    return lambda: iter([data])
+
+
+def checked(chunks: Iterable[bytes], size: int, sha256: str, mismatch: CcsyncError) -> Iterator[bytes]:
+    """Raises at the end unless the bytes had this size and, if one is given, this hash."""
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        size -= len(chunk)
+        if sha256:
+            digest.update(chunk)
+        yield chunk
+    if size or (sha256 and digest.hexdigest() != sha256):
+        raise mismatch
+
+
+def sha256_of(chunks: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def counted(chunks: Iterable[bytes], advance: Callable[[int], None]) -> Iterator[bytes]:
+    for chunk in chunks:
+        advance(len(chunk))
+        yield chunk
+
+
+def sliced(chunks: Iterable[bytes], start: int, end: int) -> Iterator[bytes]:
+    position = 0
+    for chunk in chunks:
+        if position + len(chunk) > start:
+            yield chunk[max(start - position, 0) : end - position]
+        position += len(chunk)
+        if position >= end:
+            return
+
+
+class ChunkReader(io.RawIOBase):
+    """A stream of chunks as a file object."""
+
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks = iter(chunks)
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not self._rest:
+            chunk = next(self._chunks, None)
+            if chunk is None:
+                return 0
+            self._rest = memoryview(chunk)
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
+
+
+def batched(things: Iterable[T], size_of: Callable[[T], int], most_bytes: int, most: int) -> list[list[T]]:
+    batches: list[list[T]] = []
+    size = 0
+    for thing in things:
+        if not batches or len(batches[-1]) >= most or size + size_of(thing) > most_bytes:
+            batches.append([])
+            size = 0
+        batches[-1].append(thing)
+        size += size_of(thing)
+    return batches
+
+
+def in_threads(work: Callable[[T], R], things: Sequence[T], threads: int) -> list[R]:
+    """In order. After a failure or an interrupt nothing more is started, and what has started is waited for."""
+    if len(things) < 2 or threads < 2:
+        return [work(thing) for thing in things]
+    from concurrent.futures import ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(threads)
+    try:
+        return list(pool.map(work, things))
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""A project's identity, state and uncommitted work."""

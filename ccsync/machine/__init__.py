@@ -1,0 +1,1 @@
+"""A machine as an endpoint, local or over SSH."""

@@ -1,0 +1,57 @@
+"""Opens this machine, or one over SSH, and learns its home, path style and config directory."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ccsync.files.local import LocalFiles
+from ccsync.machine.machine import Machine
+from ccsync.model.endpoint import Progress
+from ccsync.model.place import Place, Style, join
+
+if TYPE_CHECKING:
+    from ccsync.files.sftp import SftpFiles
+
+_PROBE_SECONDS = 8
+_VARIABLES = ("CLAUDE_CONFIG_DIR", "CLAUDE_CODE_PROJECT_DIR_NAME")
+_REPORT = "; ".join(f'echo; echo "{name}=${name}"' for name in _VARIABLES)
+# People set the variable in .zshrc or .bashrc, which only an interactive shell reads.
+_POSIX_PROBE = "sh -c " + shlex.quote(
+    f'echo "SYSTEM=$(uname)"; {_REPORT}; "$SHELL" -lic {shlex.quote(_REPORT)} </dev/null 2>/dev/null'
+)
+
+
+def this_machine(config_dir: Path, name: str, progress: Progress) -> Machine:
+    files = LocalFiles()
+    style: Style = "windows" if files.windows else "posix"
+    machine = Machine(files, Place(style, files.resolve([str(Path.home())])[0], str(config_dir), name), "", progress)
+    machine.fixed_folder = _fixed_folder(dict(os.environ))
+    return machine
+
+
+def ssh_machine(url: str, name: str, stall_seconds: float, progress: Progress) -> Machine:
+    from ccsync.files.dial import dial
+    from ccsync.files.ssh import Address
+
+    address = Address.parse(url)
+    files = dial(address, stall_seconds)
+    variables = _probe(files)
+    files.system = variables.get("SYSTEM", "")
+    style: Style = "windows" if files.windows else "posix"
+    config_dir = files.native(address.path or variables.get("CLAUDE_CONFIG_DIR") or join(style, files.home, ".claude"))
+    machine = Machine(files, Place(style, files.home, config_dir, name or address.host), url, progress)
+    machine.fixed_folder = _fixed_folder(variables)
+    return machine
+
+
+def _probe(files: "SftpFiles") -> dict[str, str]:
+    """Empty for an account that is limited to SFTP."""
+    done = files.connection.execute("cmd /c set CLAUDE_" if files.windows else _POSIX_PROBE, seconds=_PROBE_SECONDS)
+    said = done.output.decode("utf-8", "replace") if done else ""
+    return dict(re.findall(rf"^({'|'.join(('SYSTEM', *_VARIABLES))})=([^\r\n]+)", said, re.MULTILINE))
+
+
+def _fixed_folder(variables: dict[str, str]) -> str:
+    return variables.get("CLAUDE_CODE_PROJECT_DIR_NAME", "") if variables.get("CLAUDE_CONFIG_DIR") else ""

@@ -1,0 +1,160 @@
+"""Turns a listing into sessions."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from ccsync.claude.folders import folder_name
+from ccsync.claude.scanner import MATCHES_FOLDER
+from ccsync.errors import ItemError, explained
+from ccsync.files.interface import Files
+from ccsync.git.identity import Checkout, identify
+from ccsync.machine.listing import Listing, Tree
+from ccsync.machine.reader import Reader, Request
+from ccsync.model.endpoint import Location, Problem
+from ccsync.model.items import File, Session
+from ccsync.model.names import TRANSCRIPT, is_relative_name, is_transcript
+from ccsync.model.outline import Outline
+from ccsync.model.place import Place
+
+
+class Inventory:
+    def __init__(self, files: Files, base: Place, reader: Reader) -> None:
+        self._files, self._base, self._reader = files, base, reader
+        self._checkouts: dict[str, Checkout] = {}
+        self._earlier_litter: set[str] = set()
+
+    @cached_property
+    def listing(self) -> Listing:
+        return Listing(self._files, self._base)
+
+    def look_again(self) -> None:
+        self._earlier_litter = self.litter()
+        vars(self).pop("listing", None)
+
+    def litter(self) -> set[str]:
+        """The temporary files of interrupted runs, in the folders that have been looked at."""
+        return self._earlier_litter | self.listing.litter
+
+    def places_of(self, projects: Iterable[str]) -> dict[str, Place]:
+        projects = set(projects)
+        unknown = projects - self._checkouts.keys() - {""}
+        if unknown:
+            self._checkouts |= identify(self._files, self._base.style, self._base.home, unknown)
+        return {
+            project: replace(
+                self._base, project=project, folder=folder_name(project), **self._checkouts[project]._asdict()
+            )
+            if project
+            else self._base
+            for project in projects
+        }
+
+    def locations(self, ids: Collection[str] | None = None) -> list[Location]:
+        copies = self.listing.copies(ids)
+        return [Location(copy[0], place) for copy, place in zip(copies, self._places(copies, {}), strict=True)]
+
+    def sessions(self, ids: Collection[str] | None, running: Collection[str]) -> tuple[list[Session], list[Problem]]:
+        copies = self.listing.copies(ids)
+        if ids is None:
+            self._reader.forget_transcripts_except(set(self.listing.transcripts))
+        trees = self.listing.sidecars(copies)
+        requests = {}
+        for (session_id, folder), tree in zip(copies, trees, strict=True):
+            live = session_id in running
+            requests[session_id, folder] = {
+                name: Request(found, is_transcript(name), running=live) for name, found in tree.files.items()
+            }
+            if transcript := self.listing.transcripts.get(session_id, {}).get(folder):
+                requests[session_id, folder][TRANSCRIPT] = Request(transcript, True, folder, live)
+        described = self._describe(requests)
+        outlines = {copy: outline for copy, files in described.items() if (outline := _outline(files.get(TRANSCRIPT)))}
+        for copy, files in self._describe(self._plans_and_flat_agents(outlines, running)).items():
+            described[copy].update(files)
+        sessions = []
+        problems = [
+            Problem(path, explained(error)) for path, error in self._unreadable_folders().items() if ids is None
+        ]
+        for copy, tree, place in zip(copies, trees, self._places(copies, outlines), strict=True):
+            try:
+                if readable := _readable(described[copy], tree):
+                    sessions.append(Session(id=copy[0], place=place, files=readable, running=copy[0] in running))
+            except ItemError as error:
+                problems.append(Problem(copy[0], error))
+        return sessions, problems
+
+    def _unreadable_folders(self) -> dict[str, OSError]:
+        paths = (self.listing.path("projects", folder) for folder in self.listing.folders)
+        return {path: self.listing.unreadable[path] for path in paths if path in self.listing.unreadable}
+
+    def _describe(
+        self, requests: dict[tuple[str, str], dict[str, Request]]
+    ) -> dict[tuple[str, str], dict[str, File | Exception]]:
+        results = iter(self._reader.describe([request for named in requests.values() for request in named.values()]))
+        return {copy: {name: next(results) for name in named} for copy, named in requests.items()}
+
+    def _plans_and_flat_agents(
+        self, outlines: dict[tuple[str, str], Outline], running: Collection[str]
+    ) -> dict[tuple[str, str], dict[str, Request]]:
+        """These have no session id in their paths: only the records tell whose they are."""
+        requests: dict[tuple[str, str], dict[str, Request]] = defaultdict(dict)
+        for copy, outline in outlines.items():
+            for slug in outline.slugs:
+                if found := self.listing.plan(slug):
+                    requests[copy][f"plans/{slug}.md"] = Request(found)
+        agents = self.listing.flat_agents({folder for _, folder in outlines})
+        described = self._reader.describe([Request(found, True) for found in agents.values()])
+        for (relative, found), file in zip(agents.items(), described, strict=True):
+            folder, name = relative.split("/")
+            if (agent := _outline(file)) and (agent.owner, folder) in outlines:
+                requests[agent.owner, folder][f"agents/{name}"] = Request(found, True, running=agent.owner in running)
+        return requests
+
+    def _places(self, copies: list[tuple[str, str]], outlines: dict[tuple[str, str], Outline]) -> list[Place]:
+        outlines = outlines | self._outlines_for_projects([copy for copy in copies if copy not in outlines])
+        projects = {copy: outline.project for copy, outline in outlines.items() if outline.project}
+        # An empty transcript names no project, but its neighbours may.
+        nameless = {folder for session_id, folder in copies if (session_id, folder) not in projects}
+        neighbours = self._outlines_for_projects(
+            [c for c in self.listing.copies() if c[1] in nameless] if nameless else []
+        )
+        by_folder = {c[1]: found.project for c, found in neighbours.items() if folder_name(found.project) == c[1]}
+        named = [projects.get(copy) or by_folder.get(copy[1], "") for copy in copies]
+        places = self.places_of(named)
+        return [
+            places[project] if places[project].folder == folder else replace(places[project], folder=folder)
+            for project, (_, folder) in zip(named, copies, strict=True)
+        ]
+
+    def _outlines_for_projects(self, copies: list[tuple[str, str]]) -> dict[tuple[str, str], Outline]:
+        requests = {
+            (session_id, folder): Request(found, True, folder)
+            for session_id, folder in copies
+            if (found := self.listing.transcripts.get(session_id, {}).get(folder))
+        }
+        outlines = dict(zip(requests, self._reader.peek(list(requests.values())), strict=True))
+        unsure = [copy for copy, outline in outlines.items() if outline.project_rank < MATCHES_FOLDER]
+        for copy, file in zip(unsure, self._reader.describe([requests[copy] for copy in unsure]), strict=True):
+            outlines[copy] = _outline(file) or outlines[copy]
+        return outlines
+
+
+def _outline(file: File | Exception | None) -> Outline | None:
+    return file.outline if isinstance(file, File) else None
+
+
+def _readable(described: dict[str, File | Exception], tree: Tree) -> dict[str, File]:
+    if tree.error:
+        raise explained(tree.error)
+    files = {}
+    for name, file in described.items():
+        if isinstance(file, FileNotFoundError) and name != TRANSCRIPT:
+            continue  # cleanup, or the client's own temporary file
+        if isinstance(file, Exception):
+            raise explained(file)
+        if not is_relative_name(name):
+            raise ItemError(f"{file.path} has a name that is not safe on every system", "Rename that file.")
+        files[name] = file
+    return files

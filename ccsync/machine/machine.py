@@ -1,0 +1,203 @@
+"""A machine's Claude config directory as an endpoint. Only its `Files` know whether it is this machine."""
+
+import contextlib
+import json
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from ccsync.claude.settings import cleanup_days
+from ccsync.errors import ITEM_ERRORS, explained
+from ccsync.files.interface import Files, Stat, read_small, read_whole
+from ccsync.files.private import cache_folder, name_for
+from ccsync.files.spool import Spool
+from ccsync.files.streams import holding, in_threads, sha256_of
+from ccsync.git.work import WorkingTree
+from ccsync.machine.commit import Commit, Transaction
+from ccsync.machine.documents import find_documents
+from ccsync.machine.inventory import Inventory
+from ccsync.machine.journal import Journal
+from ccsync.machine.listing import Found
+from ccsync.machine.liveness import running_sessions
+from ccsync.machine.notes import Notes
+from ccsync.machine.prompt_history import PromptHistory
+from ccsync.machine.reader import Reader, Request
+from ccsync.model.endpoint import Content, Location, Problem, Progress, Want
+from ccsync.model.items import Code, Documents, File, GitState, Session, Topic, item_id
+from ccsync.model.lineage import advanced
+from ccsync.model.names import HISTORY, TRANSCRIPT, WORK_BUNDLE
+from ccsync.model.place import Place, join, parts_below
+
+
+class Machine:
+    def __init__(self, files: Files, base: Place, url: str, progress: Progress) -> None:
+        """`base` is a place with no project. `url` is empty for this machine."""
+        self.files, self.base, self.url = files, base, url
+        self.label = base.machine
+        self.problems: list[Problem] = []
+        self.fixed_folder = ""  # CLAUDE_CODE_PROJECT_DIR_NAME
+        cache = cache_folder() / name_for(url, base.config_dir)
+        self.reader = Reader(files, cache / "files", progress)
+        self.inventory = Inventory(files, base, self.reader)
+        self.notes = Notes(files, base)
+        self.history = PromptHistory(files, join(base.style, base.config_dir, HISTORY), cache / "history")
+        self._code_bundles: dict[str, Content] = {}
+
+    def close(self) -> None:
+        self.reader.close()
+        self.files.close()
+
+    def running(self) -> set[str]:
+        return running_sessions(self.files, self.base)
+
+    @cached_property
+    def cleanup_days(self) -> float:
+        if "settings.json" not in self.inventory.listing.areas[""]:
+            return cleanup_days(None)
+        return cleanup_days(read_small(self.files, [self.inventory.listing.path("settings.json")], 1 << 20)[0])
+
+    def place_of(self, project: str) -> Place:
+        return self.places_of([project])[project]
+
+    def places_of(self, projects: Iterable[str]) -> dict[str, Place]:
+        places = self.inventory.places_of(projects)
+        return {path: replace(place, folder=self.fixed_folder or place.folder) for path, place in places.items()}
+
+    def known_projects(self) -> list[Place]:
+        """Those with sessions, and those that the client has opened."""
+        default = self.base.config_dir == join(self.base.style, self.base.home, ".claude")
+        state = join(self.base.style, self.base.home if default else self.base.config_dir, ".claude.json")
+        try:
+            opened = [
+                path for path in json.loads(read_whole(self.files, state) or b"")["projects"] if isinstance(path, str)
+            ]
+        except (OSError, ValueError, LookupError, TypeError):
+            opened = []
+        return list({*(place for _, place in self.locations()), *self.inventory.places_of(opened).values()})
+
+    def working_tree(self, checkout: str) -> WorkingTree:
+        return WorkingTree(self.files, checkout, self.label)
+
+    def locations(self) -> list[Location]:
+        return self.inventory.locations()
+
+    def sessions(self, ids: Collection[str] | None = None) -> list[Session]:
+        top = self.inventory.listing.areas
+        sessions, problems = self.inventory.sessions(ids, self.running() if top["sessions"] else ())
+        self.problems += [problem for problem in problems if problem.id not in {known.id for known in self.problems}]
+        for session in sessions if HISTORY in top[""] else ():
+            if TRANSCRIPT in session.files and (lines := self.history.file_of(session.id, session.mtime)):
+                session.files[HISTORY] = lines
+        return sessions
+
+    def with_hashes(self, session: Session) -> Session:
+        """A transcript that ccsync wrote is known by its outline alone, until a bundle needs its hash."""
+        unhashed = {name: file for name, file in session.files.items() if not file.sha256}
+        requests = [
+            Request(
+                Found(file.path, Stat("file", file.size, file.mtime)),
+                transcript=file.outline is not None,
+                folder=session.place.folder if name == TRANSCRIPT else "",
+                hashed=True,
+            )
+            for name, file in unhashed.items()
+        ]
+        files = dict(session.files)
+        for name, file in zip(unhashed, self.reader.describe(requests), strict=True):
+            if isinstance(file, Exception):
+                raise file
+            files[name] = file
+        return replace(session, files=files)
+
+    def documents(self, topics: Collection[Topic], wanted: Callable[[Place], bool]) -> list[Documents]:
+        memory = self.inventory.listing.memory_folders() if "memory" in topics else {}
+        places = self._main_checkouts(memory, every="project-setup" in topics)
+        # Memory outlives the sessions that could tell which project its folder stands for.
+        asked: list[tuple[Topic, Place]] = [
+            ("memory", places.get(at) or replace(self.base, folder=at)) for at in memory
+        ]
+        if "project-setup" in topics:
+            asked += [("project-setup", place) for place in places.values()]
+        asked = [pair for pair in asked if wanted(pair[1])] + [("setup", self.base)] * ("setup" in topics)
+        return [documents for documents in self.documents_at(asked) if documents.files]
+
+    def _main_checkouts(self, folders: Collection[str], every: bool) -> dict[str, Place]:
+        """By project folder: at least those that `folders` stand for, as far as anything tells."""
+
+        def by_folder(places: Iterable[Place]) -> dict[str, Place]:
+            mains = sorted({place.main for place in places if place.main})
+            return {place.folder: place for place in self.places_of(mains).values()}
+
+        found = by_folder(place for _, place in self.locations()) if folders and not every else {}
+        return by_folder(self.known_projects()) if every or set(folders) - found.keys() else found
+
+    def documents_at(self, wanted: Collection[tuple[Topic, Place]]) -> list[Documents]:
+        found, problems = find_documents(self.files, self.inventory.listing, self.reader, self.notes, wanted)
+        self.problems += problems
+        return found
+
+    def code(self, places: Collection[Place]) -> list[Code]:
+        found = []
+        for checkout, place in {place.checkout: place for place in places if place.project}.items():
+            try:
+                if self.files.stat([checkout], follow=True)[0]:
+                    found.append(self._code_of(replace(place, project=checkout)))
+            except ITEM_ERRORS as error:
+                self.problems.append(Problem(f"code of {checkout}", explained(error)))
+        return found
+
+    def _code_of(self, place: Place) -> Code:
+        tree = self.working_tree(place.project)
+        work = tree.work()
+        bundle = self._code_bundles[place.project] = tree.bundle(work, self.reader.spool)
+        worktree = parts_below(place.style, place.project, place.main)
+        return Code(
+            id=item_id("code", place.identity, *(worktree if worktree is not None else [place.project])),
+            place=place,
+            files={WORK_BUNDLE: File(bundle.size, 0, sha256_of(bundle()))},
+            work=work,
+            lineage=advanced(self.notes.lineage(place.project), work.digest),
+            left_behind=tuple(tree.small_ignored_files()),
+        )
+
+    def git_states(self, sessions: Sequence[Session]) -> list[GitState | None]:
+        checkouts = list({session.place.checkout for session in sessions if session.place.project})
+        marks = self.files.stat([join(self.base.style, checkout, ".git") for checkout in checkouts])
+        checkouts = [checkout for checkout, mark in zip(checkouts, marks, strict=True) if mark]
+        states = dict(
+            zip(checkouts, in_threads(lambda path: self.working_tree(path).state(), checkouts, 4), strict=True)
+        )
+        return [states.get(session.place.checkout) for session in sessions]
+
+    def remember(self, exchanged: Sequence[Documents | Code]) -> None:
+        for item in exchanged:
+            if isinstance(item, Code):
+                self.notes.set_lineage(item.place.project, item.lineage)
+            else:
+                for file in item.files.values():
+                    self.notes.set_lineage(file.path, file.lineage)
+        with contextlib.suppress(OSError):  # a source may be read-only; the cost is one file kept twice
+            self.notes.save()
+
+    @contextlib.contextmanager
+    def fetch(self, wants: Sequence[Want]) -> Iterator[list[Content]]:
+        with Spool() as spool:
+            on_disk = [(item.files[name], start) for item, name, start in wants if item.files[name].path]
+            contents = iter(self.reader.fetch(on_disk, spool))
+            yield [next(contents) if want.item.files[want.name].path else self._made_up(want) for want in wants]
+
+    def _made_up(self, want: Want) -> Content:
+        if isinstance(want.item, Code):
+            return self._code_bundles[want.item.place.project]
+        return holding(self.history.lines[want.item.id][want.start :])
+
+    def commit(self, transactions: Sequence[Transaction], journal: Journal | None) -> None:
+        if transactions:
+            # A client can have only sessions open, and looking costs round trips.
+            has_sessions = any(transaction.ids[0] for transaction in transactions)
+            Commit(self.files, journal, transactions).run(self.running if has_sessions else tuple, self.label)
+        for transaction in transactions:
+            for edit in transaction.edits:
+                if edit.keep is None:  # the outline of a file that grew still serves to read on from
+                    self.reader.forget(edit.path)

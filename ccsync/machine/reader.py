@@ -1,0 +1,163 @@
+"""Outlines and hashes of a machine's files. What has kept its size and mtime is not read again."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ccsync.claude.scanner import Scanned, resume_offset, scan, scan_further
+from ccsync.errors import ITEM_ERRORS, ItemError
+from ccsync.files.interface import Files, Range
+from ccsync.files.private import load_cached, save_cached
+from ccsync.files.spool import Spool, Spooled
+from ccsync.files.streams import batched, checked, counted, in_threads, sha256_of
+from ccsync.machine.listing import Found
+from ccsync.model import limits
+from ccsync.model.endpoint import Content, Progress
+from ccsync.model.items import File
+from ccsync.model.outline import Outline
+
+_PEEK = 1 << 15
+_BATCH_BYTES = 32 << 20
+
+
+class Request(NamedTuple):
+    found: Found
+    transcript: bool = False
+    folder: str = ""  # given for a main transcript
+    running: bool = False
+    hashed: bool = False  # a remote file is fetched for its hash only on request
+
+
+class Reader:
+    def __init__(self, files: Files, cache: Path, progress: Progress) -> None:
+        self._files, self._cache_path, self._progress = files, cache, progress
+        self._known = load_cached(cache, dict[str, File]) or {}
+        self._learned = False
+        self.spool = Spool()
+        self._downloads: dict[str, tuple[int, Spooled]] = {}  # so that each remote byte crosses the wire once
+
+    def describe(self, requests: Sequence[Request]) -> list[File | Exception]:
+        results: dict[str, File | Exception] = {}
+        unread = {}
+        for request in requests:
+            path, stat = request.found
+            known = self._known.get(path)
+            if known and (known.size, known.mtime) == (stat.size, stat.mtime) and _suffices(known, request):
+                results[path] = known
+            elif stat.size > limits.FILE:
+                results[path] = ItemError(f"{path} is larger than {limits.FILE // limits.GIB} GiB")
+            elif self._files.remote and not request.transcript and not request.hashed:
+                results[path] = File(stat.size, stat.mtime, path=path)
+            else:
+                unread[path] = request
+        if unread:
+            self._progress.start("Reading", sum(r.found.stat.size - self._start(r) for r in unread.values()))
+            batches = batched(unread.values(), lambda request: request.found.stat.size, _BATCH_BYTES, 2000)
+            for described in in_threads(self._read_batch, batches, self._files.lanes if self._files.remote else 1):
+                results.update(described)
+        return [results[request.found.path] for request in requests]
+
+    def peek(self, requests: Sequence[Request]) -> list[Outline]:
+        """Enough of each transcript's outline to tell its project, in most cases."""
+        outlines = {r.found.path: known.outline for r in requests if (known := self._known.get(r.found.path))}
+        unknown = [request for request in requests if not outlines.get(request.found.path)]
+        with Spool() as spool:
+            heads = self._files.fetch([Range(r.found.path, 0, min(r.found.stat.size, _PEEK)) for r in unknown], spool)
+            for request, head in zip(unknown, heads, strict=True):
+                try:
+                    outlines[request.found.path] = scan(head(), request.folder, whole_lines=True).outline
+                except ITEM_ERRORS:
+                    continue
+        return [outlines.get(request.found.path) or Outline() for request in requests]
+
+    def fetch(self, wants: Sequence[tuple[File, int]], spool: Spool) -> list[Content]:
+        """Each file from an offset up to the size that it was described with."""
+        contents: dict[int, Content] = {}
+        for index, (file, start) in enumerate(wants):
+            offset, download = self._downloads.get(file.path, (0, None))
+            if download and offset <= start and offset + download.size >= file.size:
+                contents[index] = partial(download, start - offset, file.size - offset)
+        rest = [index for index in range(len(wants)) if index not in contents]
+        ranges = [Range(wants[index][0].path, wants[index][1], wants[index][0].size) for index in rest]
+        for index, content in zip(rest, self._files.fetch(ranges, spool), strict=True):
+            contents[index] = partial(_unchanged, content, *wants[index])
+        return [contents[index] for index in range(len(wants))]
+
+    def learn(self, file: File) -> None:
+        self._known[file.path] = file
+        self._learned = True
+
+    def forget(self, path: str) -> None:
+        self._downloads.pop(path, None)
+        self._learned |= self._known.pop(path, None) is not None
+
+    def forget_transcripts_except(self, ids: set[str]) -> None:
+        """Keeps the cache from growing with sessions that cleanup took long ago."""
+        stems = {path: Path(path.replace("\\", "/")).stem for path, file in self._known.items() if file.outline}
+        gone = {stem for stem in stems.values() if stem not in ids and not stem.startswith("agent-")}
+        if len(gone) > 100:
+            for path in [path for path in self._known if gone & {*path.replace("\\", "/").split("/"), stems.get(path)}]:
+                self.forget(path)
+
+    def close(self) -> None:
+        self.spool.close()
+        if self._learned:
+            save_cached(self._cache_path, self._known)
+
+    def _start(self, request: Request) -> int:
+        known = self._known.get(request.found.path)
+        if self._files.remote and known and known.outline and known.outline.turns > 1 and not request.hashed:
+            return min(resume_offset(known.outline), request.found.stat.size)
+        return 0
+
+    def _read_batch(self, requests: list[Request]) -> dict[str, File | Exception]:
+        ranges = [Range(request.found.path, self._start(request), request.found.stat.size) for request in requests]
+        results: dict[str, File | Exception] = {}
+        for request, wanted, content in zip(requests, ranges, self._files.fetch(ranges, self.spool), strict=True):
+            try:
+                results[wanted.path] = self._read(request, wanted, content)
+            except ITEM_ERRORS as error:
+                results[wanted.path] = error
+        return results
+
+    def _read(self, request: Request, wanted: Range, content: Content) -> File:
+        path, stat = request.found
+        if isinstance(content, Spooled):
+            self._downloads[path] = wanted.start, content
+        chunks = counted(content(), self._progress.advance)
+        if not request.transcript:
+            file = File(stat.size, stat.mtime, sha256_of(chunks), path=path)
+        else:
+            scanned: Scanned | None
+            if wanted.start and (known := self._known[path].outline):
+                scanned = scan_further(known, chunks, request.folder, whole_lines=request.running)
+            else:
+                scanned = scan(chunks, request.folder, whole_lines=request.running)
+            if scanned is None:
+                whole = wanted._replace(start=0)
+                return self._read(request, whole, self._files.fetch([whole], self.spool)[0])
+            outline = scanned.outline if request.folder else _without_excerpts(scanned.outline)
+            file = File(scanned.size, stat.mtime, scanned.sha256, outline, scanned.settled_sha256, path=path)
+        self.learn(file)
+        return file
+
+
+def _suffices(known: File, request: Request) -> bool:
+    if request.hashed and not known.sha256:
+        return False
+    if known.outline is None:
+        return not request.transcript
+    return not request.running or known.outline.ending == "newline"
+
+
+def _without_excerpts(outline: Outline) -> Outline:
+    """Nothing shows a subagent's prompts, and a store's log would carry them all."""
+    return replace(outline, prompts="", last_answer="", branch="", slugs=(), project="", project_rank=0)
+
+
+def _unchanged(content: Content, file: File, start: int) -> Iterator[bytes]:
+    changed = ItemError(f"{file.path} changed while it was being read", "Run the command again.")
+    return checked(content(), file.size - start, "" if start else file.sha256, changed)

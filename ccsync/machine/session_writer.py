@@ -1,0 +1,96 @@
+"""Turns one step of a plan into edits of files."""
+
+import dataclasses
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+
+from msgspec.structs import replace
+
+from ccsync.claude.copying import Copy, join_point
+from ccsync.claude.layout import session_path
+from ccsync.claude.records import naming_line
+from ccsync.claude.relocation import Relocation
+from ccsync.claude.scanner import MATCHES_FOLDER
+from ccsync.machine.commit import Edit
+from ccsync.model.copies import FileChange, file_changes
+from ccsync.model.endpoint import Content, Want
+from ccsync.model.items import File
+from ccsync.model.names import HISTORY, TRANSCRIPT, check_storable, is_shared
+from ccsync.model.shelf import Action, Step
+
+
+class SessionWriter:
+    """`step` must describe the source and the held copy as they really are, offsets included."""
+
+    def __init__(self, step: Step, mtime: float) -> None:
+        self.step, self._mtime = step, mtime
+        self.relocation = Relocation(step.source.place, step.source.id, step.place, step.target_id)
+        changes = [] if step.action is Action.RETIRE else file_changes(step.source, step.target_id, step.held)
+        check_storable(step.place.style, [f"{step.target_id}.jsonl", *(change.name for change in changes)])
+        paths = [c.held.path if c.held else session_path(step.place, step.target_id, c.name) for c in changes]
+        # When a session moves on one machine, some of its files are where they belong already.
+        self._changes = [
+            (dataclasses.replace(change, held=change.file) if step.own and path == change.file.path else change, path)
+            for change, path in zip(changes, paths, strict=True)
+            if not step.own or path != change.file.path or change.file.outline
+        ]
+        self._written: list[tuple[FileChange, Edit, Copy | None]] = []
+
+    def wants(self) -> list[Want]:
+        return [Want(self.step.source, change.source_name, _start(change)) for change, _ in self._changes]
+
+    def edits(self, contents: list[Content]) -> list[Edit]:
+        if self.step.action is Action.RETIRE:
+            return self._removals()
+        for (change, path), content in zip(self._changes, contents, strict=True):
+            self._written.append((change, *self._edit(change, path, content)))
+        return [edit for _, edit, _ in self._written]
+
+    def results(self, landed: list[Edit]) -> Iterator[File]:
+        """The files that can be described without reading them back."""
+        for change, edit, copy in self._written:
+            if change.grows or (copy and copy.last_line) or (edit.otherwise == "skip" and edit not in landed):
+                continue
+            file = replace(change.file, size=edit.written, mtime=edit.mtime, path=edit.path)
+            if copy and not self.relocation.changes_nothing:
+                outline = replace(copy.outline_of_copy(), owner=self.step.target_id)
+                if outline.project and outline.project != self.step.place.project:
+                    continue
+                outline = replace(
+                    outline, project_rank=outline.project_rank and max(outline.project_rank, MATCHES_FOLDER)
+                )
+                file = replace(file, sha256="", settled_sha256="", outline=outline)
+            yield file
+
+    def _edit(self, change: FileChange, path: str, content: Content) -> tuple[Edit, Copy | None]:
+        held = change.held
+        edit = Edit(path, content, (held.size, held.mtime) if held else None, self._mtime)
+        if change.name != TRANSCRIPT and held is None:
+            edit.otherwise = "skip" if is_shared(change.name) else "go on"
+        if change.file.outline is None:
+            return edit, None
+        name = self.step.name if change.name == TRANSCRIPT else ""
+        copy = Copy(change.file.outline, self.relocation, naming_line(name, self.step.target_id) if name else b"")
+        if change.grows and held and held.outline:
+            offset, rest = join_point(held.outline, content())
+            edit.keep, edit.mtime = min(offset, held.size), max(self._mtime, int(held.mtime))
+            edit.content = partial(chain, [b"\n"] * (offset > held.size), copy(rest))
+        else:
+            edit.content = lambda: copy(content())
+        return edit, copy
+
+    def _removals(self) -> list[Edit]:
+        """Of the second copy, whatever the first has somewhere else. The transcript goes last."""
+        kept = self.step.held.files if self.step.held else {}
+        return [
+            Edit(file.path, None, (file.size, file.mtime))
+            for name, file in sorted(self.step.source.files.items(), key=lambda pair: pair[0] == TRANSCRIPT)
+            if name != HISTORY and name in kept and kept[name].path != file.path
+        ]
+
+
+def _start(change: FileChange) -> int:
+    if change.grows and change.held and change.held.outline and change.file.outline:
+        return min(change.file.outline.offset_after(change.held.outline.turns), change.file.size)
+    return 0

@@ -1,0 +1,85 @@
+"""The rules for a store, which keeps every copy that has something of its own and resolves nothing."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from ccsync.model.copies import Relation, compare, file_changes, fork_id, is_fork_id, keeps_id, shared_turns
+from ccsync.model.items import AnyItem, Code, Documents, Session
+from ccsync.model.lineage import Descent, descent
+from ccsync.model.outline import Outline
+from ccsync.model.shelf import Shelf
+
+_KNOWN = (Descent.SAME, Descent.OLDER)
+
+
+def changes(source: AnyItem, held: AnyItem) -> bool:
+    """Whether applying one copy to another does anything."""
+    if isinstance(source, Session) and isinstance(held, Session):
+        return compare(source.outline, held.outline) is Relation.DIVERGED or bool(file_changes(source, source.id, held))
+    if isinstance(source, Code) and isinstance(held, Code):
+        return descent(source.lineage, held.lineage) not in _KNOWN
+    return bool(unknown_documents(source, [held]))
+
+
+def unknown_documents(source: AnyItem, heads: Sequence[AnyItem]) -> list[str]:
+    return [
+        name
+        for name, file in source.files.items()
+        if not any(name in head.files and descent(file.lineage, head.files[name].lineage) in _KNOWN for head in heads)
+    ]
+
+
+def adds_to(item: Documents | Code, heads: Sequence[AnyItem]) -> bool:
+    rivals = [head for head in heads if head.id == item.id]
+    return (
+        bool(unknown_documents(item, rivals)) if isinstance(item, Documents) else all(changes(item, r) for r in rivals)
+    )
+
+
+def needless(heads: Iterable[AnyItem]) -> set[str]:
+    """The versions that another head makes needless. Of two equal heads both stay: two pushes might each drop one."""
+    rivals: dict[str, list[AnyItem]] = defaultdict(list)
+    found = set()
+    for head in heads:
+        group = rivals[head.id]
+        if any(_yields(head, other) for other in group):
+            found.add(head.version)
+        else:
+            found.update(other.version for other in group if _yields(other, head))
+            rivals[head.id] = [*(other for other in group if other.version not in found), head]
+    return found | _kept_as_forks([head for group in rivals.values() for head in group if isinstance(head, Session)])
+
+
+def _kept_as_forks(heads: list[Session]) -> set[str]:
+    """The heads that lose to another, and that have nothing their fork lacks."""
+    by_id = defaultdict(list)
+    for head in heads:
+        by_id[head.id].append(head)
+    forks = [head for head in heads if is_fork_id(head.id)]
+    found = set()
+    for head in heads:
+        winner = next((other for other in by_id[head.id] if _beats(other.outline, head.outline)), None)
+        if winner and not Shelf([*forks, winner]).consider(head, head.place).steps:
+            found.add(head.version)
+    return found
+
+
+def _yields(head: AnyItem, other: AnyItem) -> bool:
+    return not changes(head, other) and changes(other, head)
+
+
+def _beats(one: Outline, other: Outline) -> bool:
+    return compare(one, other) is Relation.DIVERGED and keeps_id(one, other)
+
+
+def seed_turn(session: Session) -> int | None:
+    """For a fork, the index of the turn that its id comes from."""
+    turns = range(session.outline.turns) if is_fork_id(session.id) else ()
+    return next((index for index in turns if fork_id(session.outline.turn_id(index)) == session.id), None)
+
+
+def is_fork_of(session: Session, origin: Outline) -> bool:
+    if session.outline.ids[:1] != origin.ids[:1] or not is_fork_id(session.id):
+        return False
+    seed = seed_turn(session)
+    return seed is not None and shared_turns(session.outline, origin) >= max(seed, 1)

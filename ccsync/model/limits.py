@@ -1,0 +1,10 @@
+"""Past these, input is refused at once. Each is several times the largest case seen in real use."""
+
+MIB = 1 << 20
+GIB = 1 << 30
+
+LINE = 64 * MIB
+FILE = 16 * GIB
+MANIFEST = 64 * MIB
+MEMBERS = 300_000
+DOCUMENT = 32 * MIB  # a memory or set-up file, which is merged in memory

@@ -1,0 +1,61 @@
+"""What the rules need to know of a transcript, without its content."""
+
+import struct
+from typing import Literal
+
+from msgspec import Struct
+
+TURN_ID_SIZE = 12
+NUMBER = struct.Struct("<q")
+
+
+class Outline(Struct, frozen=True, omit_defaults=True):
+    # Three packed arrays with one element for each turn: a year of sessions loads in milliseconds.
+    ids: bytes = b""
+    times: bytes = b""  # milliseconds since the epoch; 0 if unknown
+    ends: bytes = b""  # the offset after the turn's newline, counted even where the file lacks it
+    tail: tuple[tuple[bytes, int], ...] = ()  # each idle line after the last turn: masked hash, end offset
+    ending: Literal["newline", "open", "torn"] = "newline"
+    names: tuple[tuple[int, str], ...] = ()  # each change of name, with the number of turns before it
+    automatic_title: str = ""
+    prompts: str = ""  # the start of each typed prompt, a line each
+    last_answer: str = ""
+    branch: str = ""
+    permission_mode: str = ""
+    slugs: tuple[str, ...] = ()
+    owner: str = ""  # the first sessionId, by which a flat subagent file names its session
+    project: str = ""
+    project_rank: int = 0  # how good the evidence for `project` is
+
+    @property
+    def turns(self) -> int:
+        return len(self.ids) // TURN_ID_SIZE
+
+    @property
+    def name(self) -> str:
+        return self.names[-1][1] if self.names else ""
+
+    @property
+    def title(self) -> str:
+        return self.name or self.automatic_title or self.prompts.partition("\n")[0][:80]
+
+    @property
+    def last_prompt(self) -> str:
+        return self.prompts[:-1].rpartition("\n")[2]
+
+    def turn_id(self, index: int) -> bytes:
+        return self.ids[index * TURN_ID_SIZE : (index + 1) * TURN_ID_SIZE]
+
+    def turn_time(self, index: int) -> int:
+        return int(NUMBER.unpack_from(self.times, index * NUMBER.size)[0])
+
+    def offset_after(self, turns: int) -> int:
+        return int(NUMBER.unpack_from(self.ends, (turns - 1) * NUMBER.size)[0]) if turns else 0
+
+    @property
+    def last_turn_time(self) -> float:
+        """In seconds; 0 if no turn has a timestamp."""
+        return next(filter(None, map(self.turn_time, reversed(range(self.turns)))), 0) / 1000
+
+
+NO_TRANSCRIPT = Outline()

@@ -1,0 +1,76 @@
+"""Where a session lives, and arithmetic on the paths of any machine."""
+
+import re
+from pathlib import PurePath, PurePosixPath, PureWindowsPath
+from typing import Literal
+
+from msgspec import Struct
+
+Style = Literal["posix", "windows"]
+
+
+def pure(style: Style, path: str) -> PurePath:
+    return PureWindowsPath(path) if style == "windows" else PurePosixPath(path)
+
+
+def separator(style: Style) -> str:
+    return "\\" if style == "windows" else "/"
+
+
+def join(style: Style, base: str, *parts: str) -> str:
+    """`parts` are names, or relative paths with forward slashes."""
+    if not parts:
+        return base
+    sep = separator(style)
+    return base.rstrip(sep) + sep + "/".join(parts).replace("/", sep)
+
+
+def parts_below(style: Style, path: str, base: str) -> tuple[str, ...] | None:
+    """The names that lead from `base` down to `path`; None if it is elsewhere. Windows paths are case-blind."""
+    if not base:
+        return None
+    try:
+        return pure(style, path).relative_to(pure(style, base)).parts
+    except ValueError:
+        return None
+
+
+class Place(Struct, frozen=True, omit_defaults=True):
+    style: Style
+    home: str
+    config_dir: str
+    machine: str
+    project: str = ""  # empty when nothing on disk names it
+    folder: str = ""  # the project's folder in the config directory
+    root: str = ""  # the git root above the project, or the project itself
+    main: str = ""  # the main checkout; differs from `root` for a worktree outside it
+    origin: str = ""
+
+    @property
+    def repository(self) -> str:
+        """The origin in a form that is the same for its HTTPS and SSH addresses."""
+        address = re.sub(r"^[a-z+]+://([^/@]*@)?([^/:]*)(:\d+)?|^([^/@]*@)?([^/:]{2,}):", r"\2\5/", self.origin.lower())
+        return re.sub(r"/+", "/", address).rstrip("/").removesuffix(".git")
+
+    @property
+    def identity(self) -> str:
+        """The best guess at a name for the project that holds on every machine."""
+        below_home = parts_below(self.style, self.main, self.home)
+        return self.repository or ("/".join(("~", *below_home)) if below_home is not None else self.main or self.folder)
+
+    @property
+    def inside(self) -> tuple[str, ...]:
+        """The project's path inside its root."""
+        return parts_below(self.style, self.project, self.root) or ()
+
+    @property
+    def checkout(self) -> str:
+        """The working tree that the session edits: one made by `claude -w`, or the root."""
+        inside = self.inside
+        if len(inside) > 2 and inside[:2] == (".claude", "worktrees"):
+            return join(self.style, self.root, *inside[:3])
+        return self.root
+
+    def within(self, directory: str) -> bool:
+        """Whether this is the project in `directory`, one of its subfolders or one of its worktrees."""
+        return any(parts_below(self.style, path, directory) is not None for path in (self.project, self.main))

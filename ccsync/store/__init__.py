@@ -1,0 +1,1 @@
+"""A store or a bundle file as an endpoint."""

@@ -1,0 +1,137 @@
+"""A bundle file as an endpoint. All of it is checked before any of it is offered."""
+
+import contextlib
+import os
+import secrets
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from ccsync.bundle import encryption
+from ccsync.bundle.archive import BundleReader, compressed, tar_stream
+from ccsync.bundle.manifest import FORMAT, BadBundle, Manifest, entry_for, members_of
+from ccsync.claude.scanner import scan
+from ccsync.errors import CcsyncError, ItemError
+from ccsync.files.interface import CHUNK
+from ccsync.files.local import LocalFiles
+from ccsync.files.private import cache_folder, open_private
+from ccsync.files.spool import Spool, Spooled
+from ccsync.files.streams import counted
+from ccsync.model.endpoint import Content, Endpoint, Problem, Progress, Want
+from ccsync.model.items import AnyItem, Session
+from ccsync.model.names import is_transcript
+from ccsync.store.shelved import Shelved
+
+
+class BundleFile(Shelved):
+    def __init__(
+        self, path: Path, passphrase: Callable[[], str], identities: Sequence[Any], progress: Progress
+    ) -> None:
+        self.label = str(path)
+        self.problems: list[Problem] = []
+        self._spool = Spool()
+        self._items: list[AnyItem] = []
+        self._contents: dict[tuple[str, str], Spooled] = {}
+        try:
+            with open(path, "rb") as file, Spool() as decrypted:
+                self._load(BundleReader(_plain(file, passphrase, identities, decrypted)), progress)
+        except BadBundle as error:
+            self.close()
+            raise CcsyncError(f"{path} {error.message}", error.hint) from None
+
+    def close(self) -> None:
+        self._spool.close()
+
+    def items(self) -> list[AnyItem]:
+        return self._items
+
+    @contextlib.contextmanager
+    def fetch(self, wants: Sequence[Want]) -> Iterator[list[Content]]:
+        yield [partial(self._contents[item.version, name], start) for item, name, start in wants]
+
+    def _load(self, reader: BundleReader, progress: Progress) -> None:
+        entries = reader.manifest.items
+        if any(entry.starts for entry in entries) or reader.manifest.base:
+            raise BadBundle("is one of a store's additions to another bundle", "Pull from the store instead.")
+        total = sum(entry.item.size for entry in entries)
+        if total > shutil.disk_usage(cache_folder()).free:
+            raise BadBundle(f"needs {total:,} bytes, and the disk is too full for that", "Free some space.")
+        progress.start("Checking", total)
+        for member, chunks in reader.members():
+            self._contents[str(member.entry), member.file_name] = self._spool.keep(counted(chunks, progress.advance))
+        for index, entry in enumerate(entries):
+            try:
+                self._items.append(self._outlined(replace(entry.item, version=str(index))))
+            except ItemError as error:
+                self.problems.append(Problem(entry.item.id, error))
+
+    def _outlined(self, item: AnyItem) -> AnyItem:
+        """From the bytes: what a stranger's manifest says about turns decides nothing."""
+        files = {}
+        for name, file in item.files.items():
+            outlined = isinstance(item, Session) and is_transcript(name)
+            outline = scan(self._contents[item.version, name](), item.place.folder).outline if outlined else None
+            files[name] = replace(file, outline=outline)
+        return replace(item, files=files)
+
+
+def _plain(file: Any, passphrase: Callable[[], str], identities: Sequence[Any], spool: Spool) -> Iterable[bytes]:
+    start = file.peek(len(encryption.PASSPHRASE_MAGIC))
+    chunks = iter(partial(file.read, CHUNK), b"")
+    if not start:
+        raise BadBundle("is empty", "`ccsync pack` makes a bundle.")
+    if start.startswith(encryption.PASSPHRASE_MAGIC):
+        data = file.read(encryption.MOST_WITH_PASSPHRASE + 2 * CHUNK)
+        plain = encryption.decrypt_with_passphrase(data, passphrase())
+        if plain is None:
+            raise BadBundle("does not open: wrong passphrase, or a damaged file", "Check the passphrase.")
+        return [plain]
+    if start.startswith(encryption.AGE_MAGIC):
+        if not identities:
+            raise BadBundle("is encrypted to a public key", "Give its private key with --identity FILE.")
+        pieces = []
+        encryption.decrypt_with_identities(chunks, lambda data: pieces.append(spool.put(data)), identities)
+        return Spooled(spool, pieces)()
+    return chunks
+
+
+def write_bundle(
+    path: Path,
+    source: Endpoint,
+    items: Sequence[AnyItem],
+    passphrase: str,
+    recipients: Sequence[Any],
+    progress: Progress,
+) -> None:
+    """The file appears whole or not at all."""
+    entries = [entry_for(item) for item in items]
+    for entry in entries:
+        entry.item.files.update(
+            (name, replace(file, outline=None, settled_sha256="")) for name, file in entry.item.files.items()
+        )
+    manifest = Manifest(FORMAT, entries)
+    progress.start("Packing", sum(item.size for item in items))
+    temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        with (
+            source.fetch([Want(items[member.entry], member.file_name) for member in members_of(manifest)]) as contents,
+            open(temporary, "xb", opener=open_private) as file,
+        ):
+            chunks = compressed(counted(tar_stream(manifest, contents), progress.advance), min(os.cpu_count() or 1, 4))
+            if recipients:
+                encryption.encrypt_to_recipients(chunks, file.write, recipients)
+            else:
+                file.writelines([encryption.encrypt_with_passphrase(chunks, passphrase)] if passphrase else chunks)
+        LocalFiles().flush([str(temporary)])
+        temporary.replace(path)
+        LocalFiles().flush([str(path.absolute().parent)])
+    except OSError as error:
+        error.filename = str(path) if error.filename in (None, str(temporary)) else error.filename
+        raise
+    finally:
+        with contextlib.suppress(OSError):
+            temporary.unlink()

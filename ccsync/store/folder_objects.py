@@ -1,0 +1,87 @@
+"""A store in a folder, here or over SFTP."""
+
+import contextlib
+import secrets
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from ccsync.files.interface import Files, Range, Write, raise_first
+from ccsync.files.private import load_cached, save_cached
+from ccsync.files.spool import Spool
+from ccsync.files.streams import holding
+from ccsync.model.place import join
+from ccsync.model.times import DAY
+from ccsync.store.objects import LARGEST_OBJECT, OBJECT_NAME, Denied
+
+
+class FolderObjects:
+    exposed = False
+
+    def __init__(self, files: Files, root: str, cache: Path) -> None:
+        self._files, self._root, self.lanes = files, root, files.lanes
+        # Unfinished files begin with this, so that the next run can tell its own litter from another machine's work.
+        self._prefix = load_cached(cache / "prefix", str) or secrets.token_hex(4)
+        self._prefix_path = cache / "prefix"
+        self._wrote = False
+
+    def _path(self, name: str) -> str:
+        return join("windows" if self._files.windows else "posix", self._root, name)
+
+    def put(self, objects: Sequence[tuple[str, bytes]]) -> None:
+        if not self._wrote:
+            save_cached(self._prefix_path, self._prefix)
+            self._wrote = True
+        folders = {self._path(name.rpartition("/")[0]) for name, _ in objects}
+        made = self._files.make_folders([self._path("tmp"), *(folder.rstrip("/\\") for folder in folders)])
+        raise_first([result for result in made.values() if isinstance(result, OSError)])
+        temporaries = [self._path(f"tmp/{self._prefix}{secrets.token_hex(8)}.tmp") for _ in objects]
+        try:
+            pairs = list(zip(temporaries, objects, strict=True))
+            raise_first(self._files.write([Write(temporary, holding(data)) for temporary, (_, data) in pairs]))
+            self._files.flush(temporaries)
+            raise_first(self._files.rename([(temporary, self._path(name)) for temporary, (name, _) in pairs]))
+        except OSError:
+            self._files.remove(temporaries)
+            raise
+        self._files.flush([*folders, *([self._root] if True in made.values() else [])])
+
+    def get(self, names: Sequence[str]) -> list[bytes | None]:
+        paths = [self._path(name) for name in names]
+        sizes = [min(found.size, LARGEST_OBJECT) if found else 0 for found in self._files.stat(paths, follow=True)]
+        results: list[bytes | None] = []
+        with Spool(memory=LARGEST_OBJECT) as spool:
+            for content in self._files.fetch([Range(p, 0, size) for p, size in zip(paths, sizes, strict=True)], spool):
+                try:
+                    results.append(b"".join(content()))
+                except FileNotFoundError:
+                    results.append(None)
+        return results
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        (listing,) = self._files.list_folders([self._path(folder)])
+        if isinstance(listing, OSError):
+            raise listing
+        return {name: stat.size for name, stat in listing.items() if OBJECT_NAME.fullmatch(name)}
+
+    def delete(self, names: Sequence[str]) -> None:
+        try:
+            raise_first(self._files.remove([self._path(name) for name in names]))
+        except PermissionError as error:
+            raise Denied(f"{error.filename}: {error.strerror}", "Deleting needs write access to the folder.") from None
+
+    def close(self) -> None:
+        if self._wrote:
+            with contextlib.suppress(Exception):  # the connection may be what failed
+                self._sweep()
+        self._files.close()
+
+    def _sweep(self) -> None:
+        (listing,) = self._files.list_folders([self._path("tmp")])
+        stale = [
+            self._path(f"tmp/{name}")
+            for name, stat in (listing.items() if isinstance(listing, dict) else ())
+            if name.endswith(".tmp") and OBJECT_NAME.fullmatch(name[:-4].ljust(32, "0"))
+            if name.startswith(self._prefix) or stat.mtime < time.time() - DAY
+        ]
+        self._files.remove(stale)

@@ -1,0 +1,82 @@
+"""A store on any file system that fsspec knows."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import fsspec
+
+from ccsync.errors import CcsyncError
+from ccsync.files.streams import in_threads
+from ccsync.store.objects import OBJECT_NAME, Denied
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class FsspecObjects:
+    exposed = True
+    lanes = 1
+
+    def __init__(self, url: str, **options: object) -> None:
+        self._url = url
+        with self._explained():
+            # A cached listing hides what another machine has just written.
+            self._fs, root = fsspec.core.url_to_fs(url, use_listings_cache=False, skip_instance_cache=True, **options)
+        self._root = root.rstrip("/")
+        # Only the asynchronous file systems may be called from several threads.
+        self.lanes, self._at_once = (3, 24) if self._fs.async_impl else (1, 1)
+
+    def put(self, objects: Sequence[tuple[str, bytes]]) -> None:
+        if not self._fs.async_impl:
+            folders = {f"{self._root}/{name}".rpartition("/")[0] for name, _ in objects}
+            self._each(lambda folder: self._fs.makedirs(folder, exist_ok=True), list(folders))
+        self._each(lambda pair: self._fs.pipe_file(f"{self._root}/{pair[0]}", pair[1]), objects)
+
+    def get(self, names: Sequence[str]) -> list[bytes | None]:
+        return self._each(lambda name: self._unless_missing(self._fs.cat_file, name), names)
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        with self._explained():
+            found = self._unless_missing(self._list, folder) or []
+        named = {path.rpartition("/")[2]: size for path, size in found}
+        return {name: size for name, size in named.items() if OBJECT_NAME.fullmatch(name)}
+
+    def delete(self, names: Sequence[str]) -> None:
+        # One at a time: a bulk delete ignores the errors of single objects.
+        self._each(lambda name: self._unless_missing(self._fs.rm_file, name), names)
+
+    def close(self) -> None:
+        pass
+
+    def _list(self, path: str) -> list[tuple[str, int]]:
+        return [(entry["name"], int(entry["size"] or 0)) for entry in self._fs.ls(path, detail=True)]
+
+    def _unless_missing(self, action: Callable[[str], R], name: str) -> R | None:
+        try:
+            return action(f"{self._root}/{name}")
+        except FileNotFoundError as error:
+            if self._is_missing_object(error):
+                return None
+            raise
+
+    def _is_missing_object(self, error: FileNotFoundError) -> bool:
+        return True
+
+    def _each(self, action: Callable[[T], R], things: Sequence[T]) -> list[R]:
+        with self._explained():
+            return in_threads(action, things, self._at_once)
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # every file system has exceptions of its own
+            raise self._explain(error) from error
+
+    def _explain(self, error: Exception) -> CcsyncError:
+        if isinstance(error, ImportError) or "Protocol not known" in str(error):
+            return CcsyncError(f"cannot open {self._url}: {error}", "Install its fsspec package beside ccsync.")
+        if isinstance(error, PermissionError):
+            return Denied(f"access to {self._url} was denied: {error}", "Check what the credentials may do.")
+        return CcsyncError(f"{self._url}: {str(error) or type(error).__name__}", "Run the command again.")

@@ -1,0 +1,71 @@
+"""All that a store needs of its storage: put, get, list and delete."""
+
+import re
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+from urllib.parse import unquote
+
+from ccsync.errors import CcsyncError
+
+OBJECT_NAME = re.compile(r"[0-9a-f]{32}")
+LARGEST_OBJECT = 1 << 30
+
+
+class Denied(CcsyncError):
+    """The credentials are good, but not for this."""
+
+
+class Objects(Protocol):
+    exposed: bool  # whether bytes go to a third party, rather than to a folder or over SSH
+    lanes: int
+
+    def put(self, objects: Sequence[tuple[str, bytes]]) -> None:
+        """Returns once they are durable. Each appears whole or not at all."""
+
+    def get(self, names: Sequence[str]) -> list[bytes | None]:
+        """None for one that is not there."""
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        """The objects in a folder, by their names in it. Other files, such as a sync tool's, are left out."""
+
+    def delete(self, names: Sequence[str]) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def new_name() -> str:
+    return secrets.token_hex(16)
+
+
+def folder_of(url: str) -> Path:
+    """The folder that a file:// URL names, whether it was typed or escaped."""
+    typed = re.sub(r"^(localhost)?/(?=~|[A-Za-z]:)|^localhost(?=/)", "", url.removeprefix("file://"))
+    return Path(unquote(typed)).expanduser()
+
+
+def open_objects(url: str, cache: Path, stall_seconds: float, options: dict[str, str]) -> Objects:
+    """Each kind is imported only when it is used: s3fs alone takes longer than a push with nothing new."""
+    if url.startswith("file://"):
+        from ccsync.files.local import LocalFiles
+        from ccsync.store.folder_objects import FolderObjects
+
+        return FolderObjects(LocalFiles(), str(folder_of(url)), cache)
+    if url.startswith("sftp://"):
+        from ccsync.files.dial import dial
+        from ccsync.files.ssh import Address
+        from ccsync.store.folder_objects import FolderObjects
+
+        address = Address.parse(url)
+        if not address.path:
+            raise CcsyncError(f"{url} names no folder", "Write sftp://host/absolute/path or sftp://host/~/path.")
+        files = dial(address, stall_seconds)
+        return FolderObjects(files, files.native(address.path), cache)
+    if url.startswith("s3://"):
+        from ccsync.store.s3_objects import S3Objects
+
+        return S3Objects(url, stall_seconds, options)
+    from ccsync.store.fsspec_objects import FsspecObjects
+
+    return FsspecObjects(url)

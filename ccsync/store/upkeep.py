@@ -1,0 +1,201 @@
+"""Checking a store, mending its log, and the only two ways in which anything leaves it."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from ccsync.bundle.archive import BundleReader
+from ccsync.bundle.manifest import BadBundle, Manifest
+from ccsync.errors import ItemError
+from ccsync.files.streams import in_threads
+from ccsync.model.endpoint import Problem, Progress
+from ccsync.model.heads import is_fork_of, needless, seed_turn
+from ccsync.model.items import Session
+from ccsync.model.outline import TURN_ID_SIZE
+from ccsync.model.times import DAY
+from ccsync.store.bundles import NotHere, damaged
+from ccsync.store.catalog import Catalog
+from ccsync.store.keys import Keyring
+from ccsync.store.log import Facts, union
+from ccsync.store.store import Store
+from ccsync.store.versions import Version
+
+GRACE_DAYS = 14  # far longer than a push that chose a base can take to finish, or a sync tool to deliver it
+
+
+@dataclass
+class Upkeep:
+    store: str
+    dry_run: bool = False
+    sessions: int = 0
+    versions: int = 0
+    size: int = 0
+    unlogged: int = 0
+    adopted: int = 0
+    condemned: int = 0
+    waiting: int = 0
+    deleted: int = 0
+    freed: int = 0
+    forgotten: list[str] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+
+def _names(versions: Iterable[Version]) -> set[str]:
+    return {part.name for version in versions for part in version.parts}
+
+
+def _summary(store: Store, dry_run: bool = False) -> Upkeep:
+    versions = store.catalog.versions.values()
+    size = sum(part.size for version in versions for part in version.parts)
+    return Upkeep(store.label, dry_run, len({session.id for session in store.sessions()}), len(versions), size)
+
+
+def verify(store: Store, read_all: bool, progress: Progress) -> Upkeep:
+    result, listed = _summary(store), store.objects.sizes("bundles")
+    result.problems = list(store.problems)
+    result.unlogged = len(listed.keys() - _names(store.catalog.versions.values()))
+    present = []
+    for version in store.catalog.versions.values():
+        wrong = [part.name for part in version.parts if listed.get(part.name) != part.size]
+        errors = [damaged(name, "has the wrong size") if name in listed else NotHere(name) for name in wrong]
+        result.problems += [Problem(version.entry.item.id, error) for error in errors]
+        present += [] if wrong else [version]
+    if read_all:
+        progress.start("Reading", sum(part.size for version in present for part in version.parts))
+        for version, chunks in store.downloader.each(present):
+            try:
+                for _ in BundleReader(chunks).members():
+                    pass
+            except ItemError as error:
+                named = damaged(version.id, error.message) if isinstance(error, BadBundle) else error
+                result.problems.append(Problem(version.entry.item.id, named))
+            progress.advance(sum(part.size for part in version.parts))
+    return result
+
+
+def rebuild(store: Store, progress: Progress) -> Upkeep:
+    """The log becomes what the bundles say. What cannot be restored leaves it, so that the next push sends it again."""
+    old, listed = store.catalog.facts, store.objects.sizes("bundles")
+    whole, _ = _describe(store, {name: size for name, size in listed.items() if name not in old.deleted}, progress)
+    found = Catalog(union([Facts(versions=whole)]))
+    # Nothing stays condemned: a version that was spare may now be the last one of its session.
+    facts = Facts(versions=[v for v in whole if found.chain(v)], deleted=old.deleted)
+    facts.forgotten, facts.superseded = old.forgotten, needless(reversed(found.heads))
+    # An entry that cannot be read may be sound, and written with a key that this passphrase does not open.
+    foreign = isinstance(store.cipher, Keyring) and len(store.cipher.key_files) > 1 and store.cipher.unopened
+    store.log.replace([*store.log.entries, *([] if foreign else store.log.unreadable)], facts)
+    store.catalog = Catalog(store.log.facts())
+    result = _summary(store)
+    result.adopted = len(store.catalog.versions.keys() - {version.id for version in old.versions})
+    result.unlogged = len(listed.keys() - _names(facts.versions))
+    hint = "Push from a machine that has the session."
+    result.problems = [
+        Problem(
+            version.entry.item.id, ItemError(f"bundles/{version.id} cannot be restored, and has left the log", hint)
+        )
+        for version in old.versions
+        if version.id not in store.catalog.versions
+    ]
+    return result
+
+
+def _describe(store: Store, sizes: dict[str, int], progress: Progress) -> tuple[list[Version], list[Manifest]]:
+    """The whole bundles among these objects, and the manifests of those that are not."""
+
+    def describe(name: str) -> tuple[Manifest | None, Version | None]:
+        progress.advance(sizes[name])
+        return store.downloader.describe(name)
+
+    progress.start("Reading", sum(sizes.values()))
+    described = in_threads(describe, sorted(sizes), store.objects.lanes)
+    return [version for _, version in described if version], [
+        told for told, version in described if told and not version
+    ]
+
+
+def _unlogged(store: Store, listed: dict[str, int], progress: Progress) -> tuple[list[Version], list[Manifest]]:
+    known = _names(store.catalog.versions.values()) | store.catalog.facts.deleted
+    return _describe(store, {name: size for name, size in listed.items() if name not in known}, progress)
+
+
+def prune(store: Store, last_used_before: float | None, now: float, dry_run: bool, progress: Progress) -> Upkeep:
+    listed, result = store.objects.sizes("bundles"), _summary(store, dry_run)
+    result.problems = list(store.problems)
+    orphans, _ = _unlogged(store, listed, progress)
+    with_orphans = Catalog(union([store.catalog.facts, Facts(versions=orphans)]))
+    facts = Facts(versions=[version for version in orphans if with_orphans.chain(version)])
+    facts.superseded = needless(with_orphans.heads)
+    catalog = Catalog(union([store.catalog.facts, facts]))
+    condemned = catalog.facts.condemned
+    kept = {
+        head.id
+        for head in catalog.heads
+        if head.version not in condemned
+        and not (isinstance(head, Session) and last_used_before and head.active < last_used_before)
+    }
+    chains = [catalog.chain(catalog.versions[head.version]) for head in catalog.heads if head.id in kept]
+    needed = {version.id for chain in chains for version in chain}
+    # While a head cannot be restored from this copy of the store, its older versions are all that there is.
+    incomplete = {chain[0].entry.item.id for chain in chains if not _names(chain) <= listed.keys()}
+    incomplete |= {version.entry.item.id for version in catalog.baseless}
+    spare = [v for v in catalog.versions.values() if v.id not in needed and v.entry.item.id not in incomplete]
+    due = {version.id for version in spare if condemned.get(version.id, now) <= now - GRACE_DAYS * DAY}
+    due -= {
+        link.id for version in catalog.versions.values() if version.id not in due for link in catalog.chain(version)
+    }
+    if store.log.unreadable:  # one of those may hold a head that needs them
+        due.clear()
+    facts.condemned = {version.id: now for version in spare if version.id not in condemned}
+    facts.deleted = _names(catalog.versions[version_id] for version_id in due)
+    doomed = (facts.deleted | catalog.facts.deleted) & listed.keys()
+    result.adopted, result.condemned, result.deleted = len(facts.versions), len(facts.condemned), len(due)
+    result.waiting, result.freed = len(spare) - len(due), sum(listed[name] for name in doomed)
+    if not dry_run:
+        if facts.deleted:
+            store.log.replace(list(store.log.entries), union([store.catalog.facts, facts]))
+        elif facts != Facts():
+            store.record(facts)
+        store.objects.delete([f"bundles/{name}" for name in sorted(doomed)])
+    return result
+
+
+def forget(store: Store, ids: Collection[str], dry_run: bool, progress: Progress) -> Upkeep:
+    listed, result = store.objects.sizes("bundles"), _summary(store, dry_run)
+    orphans, unfinished = _unlogged(store, listed, progress)
+    catalog = Catalog(union([store.catalog.facts, Facts(versions=orphans)]))
+    family = _with_forks([head for head in catalog.heads if isinstance(head, Session)], ids)
+    versions = [
+        version for session_id in {*ids, *(each.id for each in family)} for version in catalog.by_item[session_id]
+    ]
+    versions += _before_the_fork(catalog, family)
+    facts = Facts(deleted=_names(versions), forgotten={session.id: session.outline.ids for session in family})
+    facts.deleted.update(name for told in unfinished if told.items[0].item.id in facts.forgotten for name in told.parts)
+    doomed = (facts.deleted | catalog.facts.deleted) & listed.keys()
+    result.forgotten, result.deleted = sorted(facts.forgotten), len(versions)
+    result.freed = sum(listed[name] for name in doomed)
+    if not dry_run:
+        # The old entries go too: they hold its title and prompts.
+        store.log.replace(list(store.log.entries), union([store.catalog.facts, facts]))
+        store.objects.delete([f"bundles/{name}" for name in sorted(doomed)])
+    return result
+
+
+def _with_forks(heads: list[Session], ids: Collection[str]) -> list[Session]:
+    family = [head for head in heads if head.id in ids]
+    for member in family:  # grows as it goes, for forks of forks
+        known = {each.id for each in family}
+        family += [head for head in heads if head.id not in known and is_fork_of(head, member.outline)]
+    return family
+
+
+def _before_the_fork(catalog: Catalog, family: list[Session]) -> list[Version]:
+    """A fork's own turns were also pushed under the id that it had before it lost."""
+    found = []
+    for fork in family:
+        if (seed := seed_turn(fork)) is None:
+            continue
+        own = fork.outline.ids[: (seed + 1) * TURN_ID_SIZE]
+        for head in catalog.heads:
+            if isinstance(head, Session) and not head.outline.ids.startswith(own) and is_fork_of(fork, head.outline):
+                items = ((version, catalog.item(version)) for version in catalog.by_item[head.id])
+                found += [v for v, item in items if isinstance(item, Session) and item.outline.ids.startswith(own)]
+    return [version for version in found if version.entry.item.id not in {member.id for member in family}]

@@ -1,0 +1,1 @@
+"""The one operation: match projects, plan, apply, undo."""

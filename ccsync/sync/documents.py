@@ -1,0 +1,167 @@
+"""Brings memory and set-up files to a machine."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ccsync.claude.folders import folder_name
+from ccsync.claude.layout import document_path, documents_folder
+from ccsync.claude.settings import commands_in, parse_settings
+from ccsync.errors import ITEM_ERRORS
+from ccsync.files.interface import read_whole
+from ccsync.files.streams import holding
+from ccsync.machine.commit import Edit, Transaction
+from ccsync.machine.journal import Journal
+from ccsync.machine.machine import Machine
+from ccsync.model.endpoint import Content, Endpoint, Want
+from ccsync.model.items import Documents, File, Lineage
+from ccsync.model.lineage import Descent, advanced, descent, joined, lines_of_both
+from ccsync.model.names import check_storable
+from ccsync.model.place import Place
+from ccsync.sync.request import Request
+from ccsync.sync.results import Note, Outcome, Verb, outcome, setback
+
+
+@dataclass
+class _Merge:
+    """One set of documents on its way into one folder."""
+
+    source: Documents
+    held: Documents
+    edits: list[Edit] = field(default_factory=list)
+    lineages: dict[str, Lineage] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
+    action: Verb = "unchanged"
+    size: int = 0
+    error: Exception | None = None
+
+
+class DocumentReceiver:
+    def __init__(self, source: Endpoint, machine: Machine, journal: Journal, request: Request) -> None:
+        self._source, self._machine, self._journal, self._request = source, machine, journal, request
+        self.outcomes: list[Outcome] = []
+        self.notes: list[Note] = []
+        self.arrived: list[Documents] = []
+
+    def receive(self, incoming: Sequence[tuple[Documents, Place]]) -> None:
+        """Several sets for one folder take turns, each against the result of the one before."""
+        first: dict[tuple[str, str], tuple[Documents, Place]] = {}
+        later = []
+        for documents, place in incoming:
+            key = documents.topic, documents_folder(place, documents.topic)
+            later += [(documents, place)] if key in first else []
+            first.setdefault(key, (documents, place))
+        held = self._machine.documents_at([(documents.topic, place) for documents, place in first.values()])
+        self._merge([_Merge(documents, found) for (documents, _), found in zip(first.values(), held, strict=True)])
+        if later:
+            self._machine.inventory.look_again()
+            self.receive(later)
+
+    def _merge(self, merges: list[_Merge]) -> None:
+        wanted = []
+        for merge in merges:
+            for name, file in merge.source.files.items():
+                held = merge.held.files.get(name)
+                relation = descent(file.lineage, held.lineage) if held else Descent.NEWER
+                if held and held.sha256 == file.sha256:
+                    merge.lineages[held.path] = joined(advanced(held.lineage, held.sha256), file.lineage)
+                elif relation is not Descent.OLDER:
+                    wanted.append((merge, name, relation))
+        with self._source.fetch([Want(merge.source, name) for merge, name, _ in wanted]) as contents:
+            for (merge, name, relation), content in zip(wanted, contents, strict=True):
+                try:
+                    self._take(merge, name, relation, content)
+                except ITEM_ERRORS as error:
+                    merge.error = error
+            changing = [merge for merge in merges if merge.edits and not merge.error and not self._request.dry_run]
+            transactions = [Transaction((merge.held.id,), merge.source.title, merge.edits) for merge in changing]
+            self._machine.commit(transactions, self._journal)
+        for merge, transaction in zip(changing, transactions, strict=True):
+            merge.error = transaction.error
+        for merge in merges:
+            self._report(merge)
+
+    def _take(self, merge: _Merge, name: str, relation: Descent, content: Content) -> None:
+        file, held, topic = merge.source.files[name], merge.held.files.get(name), merge.source.topic
+        check_storable(self._machine.base.style, [name])
+        path = document_path(merge.held.place, topic, name)
+        lineage = joined(advanced(file.lineage, file.sha256), held.lineage if held else None)
+        if (topic, name) == ("setup", "settings.json"):
+            self._take_settings(merge, path, file, lineage, b"".join(content()))
+        elif held is None or relation is Descent.NEWER:
+            self._write(merge, path, held, content, file, "updated" if merge.held.files else "created")
+            merge.lineages[path] = lineage
+        elif (topic, name) == ("memory", "MEMORY.md"):
+            merged = lines_of_both(read_whole(self._machine.files, path) or b"", b"".join(content()))
+            self._write(merge, path, held, holding(merged), file, "merged")
+            merge.lineages[path] = advanced(lineage, hashlib.sha256(merged).hexdigest())
+        else:
+            stem, dot, suffix = name.rpartition(".") if topic == "memory" and name.endswith(".md") else (name, "", "")
+            beside = f"{path.removesuffix(dot + suffix)}.{_mark(merge, file)}{dot}{suffix}"
+            if self._keep_beside(merge, beside, content, file):
+                merge.notes.append(Note(f"{path} changed on both sides. The other version is {beside}"))
+            if topic == "memory":  # both copies travel on from here, so every machine ends up with the same two
+                merge.lineages[path] = joined(advanced(held.lineage, held.sha256), file.lineage)
+
+    def _take_settings(self, merge: _Merge, path: str, file: File, lineage: Lineage, data: bytes) -> None:
+        """Settings can run commands, so they replace nothing unless the user has seen those and agreed."""
+        held, terminal = merge.held.files.get("settings.json"), self._request.terminal
+        try:
+            shown = [f"runs {command}" for command in commands_in(parse_settings(data))] or ["runs no commands"]
+        except (ValueError, RecursionError):
+            shown, terminal = ["is not valid JSON"], None
+        question = f"{'Replace' if held else 'Create'} {path} with the settings from {merge.source.place.machine}?"
+        if terminal and not self._request.dry_run and terminal.confirm(question, [f"It {line}" for line in shown]):
+            self._write(merge, path, held, holding(data), file, "updated")
+            merge.lineages[path] = lineage
+            return
+        beside = f"{path}.{_mark(merge, file)}"
+        self._keep_beside(merge, beside, holding(data), file)
+        lines = "".join(f"\n  It {line}" for line in shown)
+        merge.notes.append(
+            Note(f"settings.json was not applied. Look at {beside}, and rename it if you want it.{lines}")
+        )
+
+    def _keep_beside(self, merge: _Merge, path: str, content: Content, file: File) -> bool:
+        is_new = self._machine.files.stat([path])[0] is None
+        if is_new:
+            self._write(merge, path, None, content, file, "kept-both")
+        return is_new
+
+    def _write(self, merge: _Merge, path: str, held: File | None, content: Content, file: File, action: Verb) -> None:
+        if held:  # it may be a link into a repository of dotfiles, which must stay one
+            (path,) = self._machine.files.resolve([path])
+        merge.edits.append(Edit(path, content, (held.size, held.mtime) if held else None, executable=file.executable))
+        merge.action = merge.action if merge.action in ("merged", "kept-both") else action
+        merge.size += file.size
+
+    def _report(self, merge: _Merge) -> None:
+        project = merge.held.place.main or merge.held.place.config_dir
+        if merge.error:
+            self.outcomes.append(setback(merge.source, merge.error, project))
+            return
+        self.outcomes.append(outcome(merge.source, merge.action, project, merge.size))
+        self.notes += merge.notes
+        self.arrived.append(merge.source)
+        for path, lineage in merge.lineages.items() if not self._request.dry_run else ():
+            self._machine.notes.set_lineage(path, lineage)
+
+
+def _mark(merge: _Merge, file: File) -> str:
+    machine = re.sub(r"[^A-Za-z0-9-]+", "-", merge.source.place.machine)[:40]
+    return f"from-{machine}-{re.sub('[^0-9a-f]', '', file.sha256)[:6]}"
+
+
+def shared_memory_notes(machine: Machine, places: Sequence[Place]) -> list[Note]:
+    """The folder's name is lossy, so two projects can have one memory."""
+    if not places:
+        return []
+    mains = {place.main for place in [*places, *(place for _, place in machine.locations())] if place.main}
+    notes = []
+    for folder in sorted({folder_name(place.main) for place in places if place.main}):
+        if len(sharing := sorted(main for main in mains if folder_name(main) == folder)) > 1:
+            notes.append(
+                Note(f"{' and '.join(sharing)} share one memory folder on {machine.label}; rename one to part them.")
+            )
+    return notes

@@ -1,0 +1,93 @@
+"""A project's folder has a new path on this machine: its sessions, memory and prompt history follow."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ccsync.claude.folders import folder_name
+from ccsync.claude.history import with_projects_moved
+from ccsync.claude.layout import documents_folder
+from ccsync.errors import CcsyncError
+from ccsync.files.streams import holding
+from ccsync.machine.commit import Edit, Transaction
+from ccsync.machine.journal import Journal
+from ccsync.machine.machine import Machine
+from ccsync.model.copies import is_fork_id
+from ccsync.model.items import Documents
+from ccsync.model.place import Place, join, parts_below, pure
+from ccsync.sync.apply import Applier
+from ccsync.sync.documents import DocumentReceiver
+from ccsync.sync.plan import best_first, plan
+from ccsync.sync.report import outcome_of, resume_of
+from ccsync.sync.request import Request
+from ccsync.sync.results import Outcome, Result, of_problems, setback
+
+
+def move(machine: Machine, old: str, new: str, request: Request, state: Path) -> Result:
+    """With `old` and `new` the same, each session is put in the folder where the client looks, once."""
+    style = machine.base.style
+
+    def is_below(path: str) -> bool:
+        # After a move into its own subfolder, what is already there stays.
+        arrived = old != new and parts_below(style, new, old) is not None and parts_below(style, path, new) is not None
+        return parts_below(style, path, old) is not None and not arrived
+
+    def moved(path: str) -> str:
+        return join(style, new, *(parts_below(style, path, old) or ())) if is_below(path) else path
+
+    ids = {session_id for session_id, place in machine.locations() if is_below(place.project)}
+    memories = machine.documents(["memory"], lambda place: is_below(place.main) or place.folder == folder_name(old))
+    if not ids and not memories:
+        raise CcsyncError(f"no session belongs to {old}", "`ccsync list --all` shows each session's project.")
+    # The old folder may be gone, and with it what told that a subfolder was part of it.
+    held = [
+        replace(session, place=replace(session.place, root=old)) if is_below(session.place.root) else session
+        for session in machine.sessions(ids | set(filter(is_fork_id, machine.inventory.listing.transcripts)))
+    ]
+    places = {
+        session_id: machine.place_of(moved(next(c.place.project for c in copies if is_below(c.place.project))))
+        for session_id, copies in best_first(held).items()
+        if session_id in ids
+    }
+    plans = plan([], places, held)
+    journal = Journal(state / "undo", machine.label, machine.url)
+    if not request.dry_run:
+        Applier(machine, machine, journal, request.progress).apply(plans)
+    outcomes = [outcome_of(planned) for planned in plans]
+    incoming = [(memory, machine.place_of(moved(memory.place.main or old))) for memory in memories]
+    receiver = DocumentReceiver(machine, machine, journal, request)
+    machine.inventory.look_again()
+    receiver.receive([pair for pair in incoming if _folder(pair[0].place) != _folder(pair[1])])
+    outcomes += [replace(done, action="moved") if done.action == "created" else done for done in receiver.outcomes]
+    if not request.dry_run:
+        outcomes += _clear_up(machine, receiver.arrived, with_projects_moved(machine.history.data, moved), journal)
+    landed = [planned for planned in plans if not planned.error and not planned.running]
+    return Result(
+        old, new, request.dry_run, outcomes + of_problems(machine.problems), receiver.notes, resume_of(landed)
+    )
+
+
+def _folder(place: Place) -> str:
+    return documents_folder(place, "memory")
+
+
+def _clear_up(machine: Machine, memories: list[Documents], history: bytes, journal: Journal) -> list[Outcome]:
+    removals = [
+        Transaction((memory.id,), memory.title, [Edit(f.path, None, (f.size, f.mtime)) for f in memory.files.values()])
+        for memory in memories
+    ]
+    machine.commit(removals, journal)
+    outcomes = [setback(memory, done.error) for memory, done in zip(memories, removals, strict=True) if done.error]
+    for memory in memories:
+        top = pure(memory.place.style, _folder(memory.place)).parent
+        above = (folder for file in memory.files.values() for folder in pure(memory.place.style, file.path).parents)
+        machine.files.remove_empty_folders(str(folder) for folder in above if folder.is_relative_to(top))
+    if history != machine.history.data:
+        (found,) = machine.files.stat([machine.history.path])
+        edit = Edit(machine.history.path, holding(history), (len(machine.history.data), found.mtime if found else 0))
+        machine.commit([rewrite := Transaction(("",), "prompt history", [edit])], journal)
+        if rewrite.error:
+            outcomes.append(Outcome("file", "", rewrite.title, "skipped", reason=str(rewrite.error)))
+    machine.notes.save()
+    machine.files.remove(sorted(machine.inventory.litter()))
+    return outcomes

@@ -1,0 +1,114 @@
+"""A transfer whose destination keeps what it is given as it is: a store, or a bundle file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from ccsync.errors import ITEM_ERRORS, CcsyncError
+from ccsync.machine.machine import Machine
+from ccsync.model.heads import adds_to, is_fork_of, unknown_documents
+from ccsync.model.items import AnyItem, Code, Documents, Session, Topic
+from ccsync.model.names import HISTORY, TRANSCRIPT
+from ccsync.model.outline import Outline
+from ccsync.model.copies import Relation
+from ccsync.model.shelf import Shelf
+from ccsync.store.bundle_file import write_bundle
+from ccsync.store.store import Store
+from ccsync.sync.code import left_behind_notes
+from ccsync.sync.documents import shared_memory_notes
+from ccsync.sync.request import Request
+from ccsync.sync.results import Note, Outcome, Result, of_problems, outcome, setback
+from ccsync.sync.secrets import refuse_secrets
+from ccsync.sync.selection import project_filter, select
+
+_EMBEDS = Note("A transcript embeds your global CLAUDE.md and the project's memory, and whatever a tool printed.")
+
+
+def to_store(machine: Machine, store: Store, request: Request, *, scan_first: bool) -> Result:
+    sessions = select(machine, request.scope)
+    extras = _extras(machine, request, sessions, request.topics)
+    outcomes, news = plan_push(sessions, store.sessions(), store.catalog.facts.forgotten, bool(request.scope.names))
+    new_extras = [item for item in extras if adds_to(item, store.items())]
+    outcomes += [outcome(item, "unchanged") for item in extras if item not in new_extras]
+    items: list[AnyItem] = [*_prepared(machine, news, outcomes), *new_extras]
+    if scan_first and not request.allow_secrets:
+        refuse_secrets(machine, items, request.progress, "Use an encrypted store (the default; for `pack`, --encrypt)")
+    if request.dry_run:
+        outcomes += [outcome(item, "stored", size=_new_bytes(item, store.items())) for item in items]
+    else:
+        results = store.add(machine, items, request.progress)
+        for item, size in zip(items, results, strict=True):
+            outcomes.append(setback(item, size) if isinstance(size, Exception) else outcome(item, "stored", size=size))
+        machine.remember(extras)
+    notes = left_behind_notes([item for item in new_extras if isinstance(item, Code)])
+    memories = [item.place for item in new_extras if isinstance(item, Documents) and item.topic == "memory"]
+    notes += shared_memory_notes(machine, memories)
+    outcomes += of_problems([*machine.problems, *(problem for problem in store.problems if not problem.id)])
+    return Result(machine.label, store.label, request.dry_run, outcomes, notes)
+
+
+def plan_push(
+    sessions: Sequence[Session], heads: Sequence[Session], forgotten: dict[str, bytes], named: bool
+) -> tuple[list[Outcome], list[Session]]:
+    """The sessions that would change something if applied to the heads, and the outcomes of the others."""
+    shelf, outcomes, news = Shelf.filled_with(heads), [], []
+    marks = [] if named else [Outline(ids=ids) for ids in forgotten.values()]
+    for session in sessions:
+        arrival = shelf.consider(session, session.place)
+        if marks and (session.id in forgotten or any(is_fork_of(session, mark) for mark in marks)):
+            outcomes.append(
+                outcome(session, "left-out", reason="the store forgot it", hint="Name it to push it anyway.")
+            )
+        elif arrival.steps:
+            shelf.accept(arrival)
+            news.append(session)
+        else:
+            outcomes.append(outcome(session, "ahead" if arrival.relation is Relation.FEWER_TURNS else "unchanged"))
+    return outcomes, news
+
+
+def to_bundle(machine: Machine, path: Path, request: Request, passphrase: str, recipients: Sequence[Any]) -> Result:
+    sessions, outcomes = select(machine, request.scope), list[Outcome]()
+    if not request.setup:  # a bundle is for handing to others
+        sessions = [
+            replace(s, files={name: file for name, file in s.files.items() if name != HISTORY}) for s in sessions
+        ]
+    extras = _extras(machine, request, sessions, request.topics if request.setup else [])
+    items: list[AnyItem] = [*_prepared(machine, sessions, outcomes), *extras]
+    if items and not (passphrase or recipients or request.allow_secrets):
+        refuse_secrets(machine, items, request.progress, "Add --encrypt")
+    if items and not request.dry_run:
+        if path.is_dir():
+            raise CcsyncError(f"{path} is a folder", "Give -o a file name, such as sessions.ccsync.")
+        write_bundle(path, machine, items, passphrase, recipients, request.progress)
+        machine.remember(extras)
+    outcomes += [outcome(item, "packed", size=item.size) for item in items] + of_problems(machine.problems)
+    notes = left_behind_notes([item for item in extras if isinstance(item, Code)]) + [_EMBEDS] * bool(items)
+    return Result(machine.label, str(path), request.dry_run, outcomes, notes)
+
+
+def _extras(machine: Machine, request: Request, sessions: list[Session], topics: list[Topic]) -> list[Documents | Code]:
+    wanted = project_filter(request.scope, sessions, lambda place: place.within(request.scope.here.main))
+    code = machine.code([session.place for session in sessions]) if request.code else []
+    return [*machine.documents(topics, wanted), *code]
+
+
+def _prepared(machine: Machine, sessions: list[Session], outcomes: list[Outcome]) -> list[Session]:
+    """With all that a manifest tells of them. One that can no longer be read is added to `outcomes`."""
+    prepared = []
+    for session, git in zip(sessions, machine.git_states(sessions), strict=True):
+        try:
+            prepared.append(replace(machine.with_hashes(session), git=git))
+        except ITEM_ERRORS as error:
+            outcomes.append(setback(session, error))
+    return prepared
+
+
+def _new_bytes(item: AnyItem, heads: Sequence[AnyItem]) -> int:
+    """An estimate, before compression."""
+    rivals = [head for head in heads if head.id == item.id]
+    if TRANSCRIPT in item.files or isinstance(item, Code):
+        return max(item.size - max((head.size for head in rivals if isinstance(head, Session)), default=0), 0)
+    return sum(item.files[name].size for name in unknown_documents(item, rivals))

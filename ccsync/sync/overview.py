@@ -1,0 +1,93 @@
+"""Looking without changing: the rows of `list` and `status`."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from ccsync.model.items import Session
+from ccsync.model.names import TRANSCRIPT
+from ccsync.model.shelf import Action, Arrival, Shelf
+from ccsync.sync.plan import best_first
+
+State = Literal["same", "ahead", "behind", "diverged", "only-here", "only-there"]
+
+
+class Row(Struct, frozen=True):
+    id: str
+    title: str
+    project: str
+    branch: str
+    machine: str
+    last_used: datetime
+    turns: int
+    bytes: int
+    running: bool
+    last_prompt: str
+
+
+class Standing(Struct, frozen=True):
+    id: str
+    title: str
+    project: str
+    state: State  # of this machine's copy
+    running_here: bool
+    running_there: bool
+
+
+def when(seconds: float) -> datetime:
+    return datetime.fromtimestamp(min(max(int(seconds), 0), 1 << 34), UTC)
+
+
+def row_of(session: Session) -> Row:
+    outline, place = session.outline, session.place
+    branch = session.git.branch if session.git else outline.branch.removesuffix("HEAD")
+    fields = (when(session.active), outline.turns, session.size, session.running, outline.last_prompt)
+    return Row(session.id, session.title, place.project, branch, place.machine, *fields)
+
+
+def rows(sessions: Sequence[Session], search: str) -> list[Row]:
+    """Newest first, as a pull would leave them: one for each branch of a session that has diverged."""
+    words = search.casefold().split()
+
+    def matches(session: Session) -> bool:
+        outline = session.outline
+        names = (name for _, name in outline.names)
+        text = " ".join(
+            [session.id, *names, outline.automatic_title, outline.prompts, row_of(session).branch]
+        ).casefold()
+        return all(word in text for word in words)
+
+    shown = []
+    for copies in best_first(session for session in sessions if TRANSCRIPT in session.files).values():
+        for index, copy in enumerate(copies):
+            covered = any(other.outline.ids.startswith(copy.outline.ids) for other in copies[:index])
+            shown += [copy] if not covered and (not words or matches(copy)) else []
+    return [row_of(session) for session in sorted(shown, key=lambda session: -session.active)]
+
+
+def standings(here: Sequence[Session], there: Sequence[Session], ids: set[str]) -> list[Standing]:
+    """From the plans that a push and a pull would make."""
+    ours, theirs = best_first(here), best_first(there)
+    our_shelf, their_shelf = Shelf.filled_with(here), Shelf.filled_with(there)
+    found = []
+    for session_id in ids:
+        pushes = [their_shelf.consider(copy, copy.place) for copy in ours.get(session_id, ())]
+        pulls = [our_shelf.consider(copy, copy.place) for copy in theirs.get(session_id, ())]
+        copies = [*ours.get(session_id, ()), *theirs.get(session_id, ())]
+        running = (any(copy.running for copy in side.get(session_id, ())) for side in (ours, theirs))
+        standing = Standing(session_id, copies[0].title, copies[0].place.project, _state(pushes, pulls), *running)
+        found.append((max(copy.active for copy in copies), standing))
+    return [standing for _, standing in sorted(found, key=lambda pair: -pair[0])]
+
+
+def _state(pushes: list[Arrival], pulls: list[Arrival]) -> State:
+    if any(arrival.forks and arrival.steps for arrival in pulls):
+        return "diverged"
+    for action in (Action.APPEND, Action.CREATE, Action.REPLACE, Action.UPDATE):
+        if any(step.action is action for arrival in pulls for step in arrival.steps):
+            return "behind" if pushes else "only-there"
+        if any(step.action is action for arrival in pushes for step in arrival.steps):
+            return "ahead" if pulls else "only-here"
+    return "same"

@@ -1,0 +1,45 @@
+"""A plan, carried out or not, in the words of a result."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from ccsync.machine.commit import running_error
+from ccsync.model.names import TRANSCRIPT
+from ccsync.model.shelf import Action
+from ccsync.sync.plan import Planned
+from ccsync.sync.results import Half, Outcome, Verb, outcome, resume_line, setback
+
+_VERBS: dict[Action, Verb] = {
+    Action.CREATE: "created",
+    Action.APPEND: "appended",
+    Action.RETIRE: "moved",
+    Action.UPDATE: "updated",
+}
+
+
+def outcome_of(planned: Planned) -> Outcome:
+    session, project = planned.session, planned.place.project
+    if error := planned.error or (planned.running and running_error(planned.running.machine)):
+        return setback(session, error, project)
+    if planned.too_old:
+        return outcome(session, "left-out", project, reason="cleanup would delete it again", hint="`pull` brings it.")
+    size = sum(step.size for step in planned.steps)
+    if planned.forks:
+        halves = tuple(
+            Half(half.id, half.title, half.outline.last_prompt, resume_line(half.place, half.id))
+            for half in planned.results.values()
+        )
+        return replace(outcome(session, "forked", project, size), fork=halves)
+    actions = {step.action for step in planned.steps if not step.own or step.action is Action.RETIRE}
+    verb = next(
+        (verb for action, verb in _VERBS.items() if action in actions), "ahead" if planned.ahead else "unchanged"
+    )
+    return outcome(session, verb, project, size)
+
+
+def resume_of(landed: Sequence[Planned]) -> str:
+    """The line for the newest session that changed, or else the newest of all."""
+    resumable = [planned for planned in landed if TRANSCRIPT in planned.session.files]
+    newest = max(resumable, key=lambda planned: (bool(planned.steps), planned.session.active), default=None)
+    return resume_line(newest.place, newest.session.id) if newest else ""

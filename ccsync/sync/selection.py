@@ -1,0 +1,111 @@
+"""Which of an endpoint's sessions a command is about."""
+
+import re
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+
+from ccsync.errors import CcsyncError
+from ccsync.model.endpoint import Endpoint, Location
+from ccsync.model.items import Session
+from ccsync.model.place import Place, pure
+from ccsync.sync.request import Scope
+
+
+class NothingFound(CcsyncError):
+    """No session answers to the name, or the project has none."""
+
+
+def select(
+    source: Endpoint, scope: Scope, belongs: Callable[[list[Location]], list[Location]] | None = None
+) -> list[Session]:
+    """`belongs` picks the current project's sessions, where their own paths are another machine's."""
+    if scope.names:
+        return named(source, scope.names)
+    if scope.touched or scope.everything:
+        sessions = [
+            each for each in source.sessions(scope.touched or None) if not is_excluded(each.place, scope.exclude)
+        ]
+    else:
+        locations = source.locations()
+        ours = belongs(locations) if belongs else [found for found in locations if found.place.within(scope.here.main)]
+        # Standing in an excluded project is asking for it. Standing above one is not.
+        exclude = () if is_excluded(scope.here, scope.exclude) else scope.exclude
+        sessions = source.sessions({found.id for found in ours if not is_excluded(found.place, exclude)})
+    recent = {session.id for session in sessions if not scope.since or session.active >= scope.since}
+    return [session for session in sessions if session.id in recent]
+
+
+def project_filter(
+    scope: Scope, sessions: Sequence[Session], is_here: Callable[[Place], bool]
+) -> Callable[[Place], bool]:
+    """Which projects' memory and set-up files go with these sessions."""
+    theirs = {session.place.identity for session in sessions}
+
+    def wanted(place: Place) -> bool:
+        if place.identity in theirs:
+            return True
+        if scope.names or scope.touched or is_excluded(place, scope.exclude):
+            return False
+        return scope.everything or is_here(place)
+
+    return wanted
+
+
+def is_excluded(place: Place, patterns: Sequence[str]) -> bool:
+    """A pattern is a path or a glob, and covers everything below what it matches."""
+
+    def plain(path: str) -> str:
+        path = path.replace("\\", "/").rstrip("/")
+        return path.lower() if place.style == "windows" else path
+
+    if not patterns:
+        return False
+    paths = [pure(place.style, path) for path in (place.project, place.main) if path]
+    folders = {plain(str(folder)) for path in paths for folder in (path, *path.parents)}
+    home = plain(place.home)
+    folders |= {"~" + folder.removeprefix(home) for folder in folders if (folder + "/").startswith(home + "/")}
+    folders |= {folder.rpartition("/")[2] for folder in folders if not (home + "/").startswith(folder + "/")}
+    return any(
+        folder == plain(pattern) or fnmatchcase(folder, plain(pattern)) for folder in folders for pattern in patterns
+    )
+
+
+def named(source: Endpoint, names: Sequence[str]) -> list[Session]:
+    """Every copy of each named session."""
+    if all(re.fullmatch(r"[0-9a-f]{8}[0-9a-f-]*", name) for name in names):  # ids need no transcript to be read
+        ids = {found.id for found in source.locations() if found.id.startswith(tuple(names))}
+        if all(any(session_id.startswith(name) for session_id in ids) for name in names):
+            return _pick(source, source.sessions(ids), names)
+    return _pick(source, source.sessions(), names)
+
+
+def _pick(source: Endpoint, sessions: list[Session], names: Sequence[str]) -> list[Session]:
+    ids = {_one(source, sessions, name) for name in names}
+    return [session for session in sessions if session.id in ids]
+
+
+def _one(source: Endpoint, sessions: list[Session], name: str) -> str:
+    wanted = name.strip().casefold()
+
+    def titles(session: Session) -> list[str]:
+        return [title.casefold() for title in (session.title, session.outline.automatic_title) if title]
+
+    tests: list[Callable[[Session], bool]] = [
+        lambda session: session.id.casefold() == wanted,
+        lambda session: wanted in titles(session)[:1],
+        lambda session: session.id.casefold().startswith(wanted) or any(wanted in title for title in titles(session)),
+    ]
+    for test in tests if wanted else ():
+        found = {session.id: session for session in sessions if test(session)}
+        if len(found) == 1:
+            return next(iter(found))
+        if found:
+            shown = ", ".join(f"{session.id[:8]} ({session.title[:30]})" for session in list(found.values())[:5])
+            raise CcsyncError(
+                f'"{name}" matches {len(found)} sessions: {shown}{", ..." * (len(found) > 5)}',
+                "Give an id, or more of it.",
+            )
+    for problem in source.problems:
+        if wanted and problem.id.startswith(wanted):
+            raise CcsyncError(f"session {problem.id}: {problem.error.message}", problem.error.hint)
+    raise NothingFound(f'no session matches "{name}" in {source.label}', "`ccsync list [REMOTE] --all` shows them.")
