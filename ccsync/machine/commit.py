@@ -138,7 +138,7 @@ class Commit:
             (edit, edit.expected[0]) for _, edit in self._open() if edit.expected and edit.expected[0] != edit.keep
         ]
         ranges = [Range(edit.path, edit.keep or 0, size) for edit, size in losing]
-        for (edit, _), wanted, content in zip(losing, ranges, self._files.fetch(ranges, self._spool), strict=True):
+        for (edit, _), content in zip(losing, self._files.fetch(ranges, self._spool), strict=True):
             edit.replaced = content if edit.keep is None else self._spool.keep(content())
         if self._journal:
             entries: list[tuple[Entry, Content | None]] = [

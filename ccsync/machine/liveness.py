@@ -1,4 +1,4 @@
-"""Which sessions a client has open. The client's registry outlives a crash, so each entry is checked against its process."""
+"""Which sessions a client has open. Its registry outlives a crash, so each entry is checked against its process."""
 
 import time
 from typing import Any

@@ -66,7 +66,8 @@ class Machine:
 
     def known_projects(self) -> list[Place]:
         """Those with sessions, and those that the client has opened."""
-        default = self.base.config_dir == join(self.base.style, self.base.home, ".claude")
+        actual, usual = self.files.resolve([self.base.config_dir, join(self.base.style, self.base.home, ".claude")])
+        default = actual == usual
         state = join(self.base.style, self.base.home if default else self.base.config_dir, ".claude.json")
         try:
             opened = [

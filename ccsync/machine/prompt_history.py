@@ -8,8 +8,8 @@ from ccsync.claude.history import by_session
 from ccsync.files.interface import Files, Range, read_whole
 from ccsync.files.private import load_cached, save_cached
 from ccsync.files.spool import Spool
-from ccsync.machine.commit import Edit
 from ccsync.files.streams import holding
+from ccsync.machine.commit import Edit
 from ccsync.model.items import File
 
 _OVERLAP = 1024

@@ -22,8 +22,8 @@ from ccsync.files.private import cache_folder, open_private
 from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import counted
 from ccsync.model.endpoint import Content, Endpoint, Problem, Progress, Want
-from ccsync.model.items import AnyItem, Session
-from ccsync.model.names import is_transcript
+from ccsync.model.items import AnyItem, Documents, Session
+from ccsync.model.names import HISTORY, is_transcript
 from ccsync.store.shelved import Shelved
 
 
@@ -48,6 +48,12 @@ class BundleFile(Shelved):
 
     def items(self) -> list[AnyItem]:
         return self._items
+
+    def leave_out_setup(self) -> None:
+        """Memory, prompt history and set-up files reach beyond the sessions, so they are taken only on request."""
+        self._items = [item for item in self._items if not isinstance(item, Documents)]
+        for session in self.sessions():
+            session.files.pop(HISTORY, None)
 
     @contextlib.contextmanager
     def fetch(self, wants: Sequence[Want]) -> Iterator[list[Content]]:

@@ -22,7 +22,7 @@ class NotHere(ItemError):
     def __init__(self, name: str) -> None:
         super().__init__(
             f"bundles/{name} is not here yet",
-            "If a sync tool carries the store, wait for it. If the object is lost, run `ccsync store verify --rebuild`.",
+            "If a sync tool carries the store, wait for it. If it is lost, run `ccsync store verify --rebuild`.",
         )
 
 
@@ -95,7 +95,7 @@ class Downloader:
         return plain
 
     def describe(self, name: str) -> tuple[Manifest | None, Version | None]:
-        """For an object that the log does not know: its manifest if it begins a bundle, and the version if it is whole."""
+        """For an object outside the log: its manifest if it begins a bundle, and the version if it is whole."""
         parts: list[Part] = []
         names = [name]
 

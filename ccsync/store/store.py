@@ -108,9 +108,6 @@ class Store(Shelved):
         else:
             self.log.read()
 
-    def close(self) -> None:
-        self.objects.close()
-
     def items(self) -> list[AnyItem]:
         return self.catalog.heads
 

@@ -19,7 +19,11 @@ def checkout_note(machine: Machine, place: Place, then: GitState, source_machine
     found = differences(machine.working_tree(place.checkout), then, source_machine)
     commands = tuple(shell_line(place.style, "git", "-C", place.checkout, *each.mend) for each in found if each.mend)
     return (
-        Note(f"The code in {place.checkout} differs: {'; '.join(e.text for e in found)}.", commands) if found else None
+        Note(
+            f"The code in {place.checkout} differs: {'; '.join(e.text for e in found)}.", commands, about_checkout=True
+        )
+        if found
+        else None
     )
 
 
@@ -70,6 +74,7 @@ def missing_project_notes(machine: Machine, missing: dict[str, str]) -> list[Not
     others = sorted(path for path, origin in missing.items() if not origin)
     notes = [Note(f"These projects are not on {machine.label} yet:", tuple(clones))] if clones else []
     if others:
-        listed = "".join(f"\n  {path}" for path in others)
-        notes.append(Note(f"These folders are not on {machine.label} yet, and have no origin to clone:{listed}"))
+        notes.append(
+            Note(f"These folders are not on {machine.label} yet, and have no origin to clone:", details=tuple(others))
+        )
     return notes

@@ -1,4 +1,4 @@
-"""What the model is told, once, when a session resumes after a move. It arrives as hook output, so history is intact."""
+"""What the model is told, once, when a session resumes after a move. As hook output, it leaves history intact."""
 
 from ccsync.claude.layout import documents_folder, session_path
 from ccsync.machine.machine import Machine
@@ -36,11 +36,11 @@ def briefing(machine: Machine, session: Session, arrival: ArrivalNote) -> str:
 
 
 def _whereabouts(place: Place, session_id: str, session: Session) -> dict[str, str]:
-    plans = {"plan": session_path(place, session_id, name) for name in session.files if name.startswith("plans/")}
+    plans = [("plan", session_path(place, session_id, name)) for name in session.files if name.startswith("plans/")]
     return {
         "project": place.project,
         "memory": documents_folder(place, "memory"),
-        **plans,
+        **dict(plans),
         "transcript": session_path(place, session_id, TRANSCRIPT),
         "saved tool output": session_path(place, session_id, "session/tool-results"),
     }

@@ -97,7 +97,7 @@ class DocumentReceiver:
             self._write(merge, path, held, holding(merged), file, "merged")
             merge.lineages[path] = advanced(lineage, hashlib.sha256(merged).hexdigest())
         else:
-            stem, dot, suffix = name.rpartition(".") if topic == "memory" and name.endswith(".md") else (name, "", "")
+            _, dot, suffix = name.rpartition(".") if topic == "memory" and name.endswith(".md") else (name, "", "")
             beside = f"{path.removesuffix(dot + suffix)}.{_mark(merge, file)}{dot}{suffix}"
             if self._keep_beside(merge, beside, content, file):
                 merge.notes.append(Note(f"{path} changed on both sides. The other version is {beside}"))
@@ -118,10 +118,8 @@ class DocumentReceiver:
             return
         beside = f"{path}.{_mark(merge, file)}"
         self._keep_beside(merge, beside, holding(data), file)
-        lines = "".join(f"\n  It {line}" for line in shown)
-        merge.notes.append(
-            Note(f"settings.json was not applied. Look at {beside}, and rename it if you want it.{lines}")
-        )
+        text = f"settings.json was not applied. Look at {beside}, and rename it if you want it."
+        merge.notes.append(Note(text, details=tuple(f"It {line}" for line in shown)))
 
     def _keep_beside(self, merge: _Merge, path: str, content: Content, file: File) -> bool:
         is_new = self._machine.files.stat([path])[0] is None

@@ -53,7 +53,7 @@ class Matcher:
 
     def aim(self, places: Sequence[Place], standing_in: str) -> None:
         """Settles what --to stands for. `standing_in` is the current project, if that is the source's."""
-        by_home = defaultdict(list)
+        by_home: dict[str, list[Place]] = defaultdict(list)
         for place in places:
             by_home[place.home] += [place] if place.project else []
         for home, group in by_home.items() if self._request.routing.to else ():
@@ -205,7 +205,7 @@ class Matcher:
     def _there(self, path: str, hint: str) -> _Root:
         if real := self._existing(path):
             return _Root(real)
-        if not self._request.scope.everything:
+        if not self._request.routing.anywhere:
             raise ItemError(f"{path} does not exist on {self._machine.label}", hint)
         return _Root(path, missing=True)
 

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from ccsync.errors import ITEM_ERRORS, CcsyncError
 from ccsync.machine.machine import Machine
+from ccsync.model.copies import Relation
 from ccsync.model.heads import adds_to, is_fork_of, unknown_documents
 from ccsync.model.items import AnyItem, Code, Documents, Session, Topic
 from ccsync.model.names import HISTORY, TRANSCRIPT
 from ccsync.model.outline import Outline
-from ccsync.model.copies import Relation
 from ccsync.model.shelf import Shelf
 from ccsync.store.bundle_file import write_bundle
 from ccsync.store.store import Store

@@ -2,14 +2,23 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
+from ccsync.machine.machine import Machine
+from ccsync.model.copies import is_fork_id
+from ccsync.model.endpoint import Endpoint
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
+from ccsync.model.place import join, parts_below
 from ccsync.model.shelf import Action, Arrival, Shelf
+from ccsync.sync.answers import Answers
+from ccsync.sync.matching import Matcher
 from ccsync.sync.plan import best_first
+from ccsync.sync.request import Request
+from ccsync.sync.selection import select
 
 State = Literal["same", "ahead", "behind", "diverged", "only-here", "only-there"]
 
@@ -18,6 +27,7 @@ class Row(Struct, frozen=True):
     id: str
     title: str
     project: str
+    short_project: str  # with ~ for the home
     branch: str
     machine: str
     last_used: datetime
@@ -44,7 +54,16 @@ def row_of(session: Session) -> Row:
     outline, place = session.outline, session.place
     branch = session.git.branch if session.git else outline.branch.removesuffix("HEAD")
     fields = (when(session.active), outline.turns, session.size, session.running, outline.last_prompt)
-    return Row(session.id, session.title, place.project, branch, place.machine, *fields)
+    below_home = parts_below(place.style, place.project, place.home)
+    short = place.project if below_home is None else join(place.style, "~", *below_home)
+    return Row(session.id, session.title, place.project, short, branch, place.machine, *fields)
+
+
+def in_scope(source: Endpoint, machine: Machine, request: Request, state: Path) -> list[Session]:
+    """The sessions that a push from `machine`, or a pull to it, would be about."""
+    if source is machine:
+        return select(source, request.scope)
+    return select(source, request.scope, Matcher(machine, request, Answers(state / "answers")).current_project)
 
 
 def rows(sessions: Sequence[Session], search: str) -> list[Row]:
@@ -67,8 +86,19 @@ def rows(sessions: Sequence[Session], search: str) -> list[Row]:
     return [row_of(session) for session in sorted(shown, key=lambda session: -session.active)]
 
 
-def standings(here: Sequence[Session], there: Sequence[Session], ids: set[str]) -> list[Standing]:
+def _with_forks(end: Endpoint, ids: set[str]) -> list[Session]:
+    return end.sessions(ids | {session_id for session_id, _ in end.locations() if is_fork_id(session_id)})
+
+
+def has_newer_turns(other: Endpoint, machine: Machine, session_id: str) -> bool:
+    shelf = Shelf.filled_with(_with_forks(machine, {session_id}))
+    steps = [step for copy in other.sessions({session_id}) for step in shelf.consider(copy, copy.place).steps]
+    return any(step.action is not Action.UPDATE for step in steps)
+
+
+def standings(machine: Machine, other: Endpoint, ids: set[str]) -> list[Standing]:
     """From the plans that a push and a pull would make."""
+    here, there = _with_forks(machine, ids), _with_forks(other, ids)
     ours, theirs = best_first(here), best_first(there)
     our_shelf, their_shelf = Shelf.filled_with(here), Shelf.filled_with(there)
     found = []

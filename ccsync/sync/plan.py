@@ -1,7 +1,7 @@
 """What it takes to bring sessions to a machine. A pure function of the two inventories."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ccsync.model.copies import Relation
@@ -38,7 +38,10 @@ def best_first(sessions: Iterable[Session]) -> dict[str, list[Session]]:
 
 
 def plan(
-    sources: Sequence[Session], places: Mapping[str, Place], held: Sequence[Session], not_older_than: float = 0
+    sources: Sequence[Session],
+    places: Mapping[str, Place],
+    held: Sequence[Session],
+    not_older_than: Callable[[str], float] = lambda session_id: 0,
 ) -> list[Planned]:
     """`places` has an entry for each id to be planned. A copy that the destination has elsewhere moves there."""
     incoming, own = best_first(sources), best_first(held)
@@ -52,7 +55,7 @@ def plan(
         arrivals = [_apply(planned, shelf, before, copy, own=False) for copy in incoming.get(session.id, ())]
         planned.ahead = any(arrival.relation is Relation.FEWER_TURNS for arrival in arrivals[:1])
         planned.results = {each: shelf.sessions[each] for each in planned.involved if each in shelf.sessions}
-        _hold_back(planned, own, not_older_than)
+        _hold_back(planned, own, not_older_than(session.id))
         if planned.running or planned.too_old:
             planned.steps = []
             _restore(shelf, before)

@@ -19,7 +19,7 @@ class Scope:
     everything: bool = False
     exclude: Sequence[str] = ()
     since: float = 0
-    touched: Sequence[str] = ()  # ids for an automatic push, which do not count as named
+    ids: Sequence[str] = ()  # chosen by ccsync rather than named by the user
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Routing:
     to: str = ""
     maps: Maps = ()
     configured_maps: Maps = ()
+    anywhere: bool = False  # also to a folder that does not exist yet
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Request:
     dry_run: bool = False
     allow_secrets: bool = False
     revive: bool = True  # False for `sync`: it creates no session that cleanup would take again
+    wanted: Sequence[str] = ()  # ids that come even so
 
     @property
     def topics(self) -> list[Topic]:

@@ -46,6 +46,8 @@ class Outcome(Struct, frozen=True):
 class Note(Struct, frozen=True):
     text: str
     commands: tuple[str, ...] = ()
+    details: tuple[str, ...] = ()
+    about_checkout: bool = False
 
 
 class Result(Struct, frozen=True):

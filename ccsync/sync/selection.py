@@ -21,10 +21,8 @@ def select(
     """`belongs` picks the current project's sessions, where their own paths are another machine's."""
     if scope.names:
         return named(source, scope.names)
-    if scope.touched or scope.everything:
-        sessions = [
-            each for each in source.sessions(scope.touched or None) if not is_excluded(each.place, scope.exclude)
-        ]
+    if scope.ids or scope.everything:
+        sessions = [each for each in source.sessions(scope.ids or None) if not is_excluded(each.place, scope.exclude)]
     else:
         locations = source.locations()
         ours = belongs(locations) if belongs else [found for found in locations if found.place.within(scope.here.main)]
@@ -44,9 +42,9 @@ def project_filter(
     def wanted(place: Place) -> bool:
         if place.identity in theirs:
             return True
-        if scope.names or scope.touched or is_excluded(place, scope.exclude):
+        if is_excluded(place, scope.exclude):
             return False
-        return scope.everything or is_here(place)
+        return scope.everything or (not scope.names and not scope.ids and is_here(place))
 
     return wanted
 
@@ -72,19 +70,24 @@ def is_excluded(place: Place, patterns: Sequence[str]) -> bool:
 
 def named(source: Endpoint, names: Sequence[str]) -> list[Session]:
     """Every copy of each named session."""
-    if all(re.fullmatch(r"[0-9a-f]{8}[0-9a-f-]*", name) for name in names):  # ids need no transcript to be read
-        ids = {found.id for found in source.locations() if found.id.startswith(tuple(names))}
-        if all(any(session_id.startswith(name) for session_id in ids) for name in names):
-            return _pick(source, source.sessions(ids), names)
-    return _pick(source, source.sessions(), names)
-
-
-def _pick(source: Endpoint, sessions: list[Session], names: Sequence[str]) -> list[Session]:
-    ids = {_one(source, sessions, name) for name in names}
+    sessions = _candidates([source], names)
+    ids = {_one([source], sessions, name) for name in names}
     return [session for session in sessions if session.id in ids]
 
 
-def _one(source: Endpoint, sessions: list[Session], name: str) -> str:
+def id_named(ends: Sequence[Endpoint], name: str) -> str:
+    return _one(ends, _candidates(ends, [name]), name)
+
+
+def _candidates(ends: Sequence[Endpoint], names: Sequence[str]) -> list[Session]:
+    ids = None
+    if all(re.fullmatch(r"[0-9a-f]{8}[0-9a-f-]*", name) for name in names):  # ids need no transcript to be read
+        ids = {found.id for end in ends for found in end.locations() if found.id.startswith(tuple(names))}
+        ids = ids if all(any(session_id.startswith(name) for session_id in ids) for name in names) else None
+    return [session for end in ends for session in end.sessions(ids)]
+
+
+def _one(ends: Sequence[Endpoint], sessions: list[Session], name: str) -> str:
     wanted = name.strip().casefold()
 
     def titles(session: Session) -> list[str]:
@@ -105,7 +108,8 @@ def _one(source: Endpoint, sessions: list[Session], name: str) -> str:
                 f'"{name}" matches {len(found)} sessions: {shown}{", ..." * (len(found) > 5)}',
                 "Give an id, or more of it.",
             )
-    for problem in source.problems:
+    for problem in (problem for end in ends for problem in end.problems):
         if wanted and problem.id.startswith(wanted):
             raise CcsyncError(f"session {problem.id}: {problem.error.message}", problem.error.hint)
-    raise NothingFound(f'no session matches "{name}" in {source.label}', "`ccsync list [REMOTE] --all` shows them.")
+    where = " or ".join(end.label for end in ends)
+    raise NothingFound(f'no session matches "{name}" in {where}', "`ccsync list [REMOTE] --all` shows them.")

@@ -90,7 +90,7 @@ class _Transfer:
             elif session.id not in unreadable:
                 places[session.id] = self._place(session, match, own.get(session.id))
         oldest = 0 if self._request.revive else time.time() - machine.cleanup_days * DAY
-        return plan(sessions, places, held, oldest)
+        return plan(sessions, places, held, lambda session_id: 0 if session_id in self._request.wanted else oldest)
 
     def _place(self, session: Session, match: Match, held: Session | None) -> Place:
         source = session.place

@@ -1,0 +1,75 @@
+"""The entry point. It imports a command only when that runs, so that `--help` is instant."""
+
+import importlib
+import io
+import sys
+
+import click
+
+_COMMANDS = {
+    "Move sessions": {
+        "push": "Send sessions to another machine or to a store.",
+        "pull": "Bring sessions from another machine or from a store.",
+        "sync": "Pull, then push.",
+        "resume": "Pull, then start Claude Code where you left off.",
+        "pack": "Write sessions to a bundle file.",
+        "unpack": "Restore the sessions in a bundle file.",
+        "move": "Follow a project folder that was renamed on this machine.",
+        "undo": "Take back the last run that changed a machine.",
+    },
+    "Look": {
+        "list": "Show the sessions here, or on a remote.",
+        "status": "Compare the sessions here with a remote's.",
+        "scan": "Find secrets in sessions.",
+        "doctor": "Check that sessions can be found and that backups work.",
+    },
+    "Set up": {
+        "remote": "Add, list and remove remotes.",
+        "hooks": "Turn automatic pushing on or off.",
+        "store": "Verify, prune or change a store.",
+        "completion": "Print the script that completes commands in your shell.",
+    },
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for section in _COMMANDS.values() for name in section]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"ccsync.cli.commands.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in _COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(10), summary) for name, summary in section.items()])
+
+
+@click.group(
+    cls=_LazyGroup,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Start with `ccsync push --all`: it backs every session up on this disk.",
+)
+@click.option("--claude-dir", metavar="DIR", help="Claude Code's config directory, if not the usual.")
+@click.version_option(package_name="ccsync")
+def ccsync(claude_dir: str | None) -> None:
+    """Move Claude Code sessions between machines, and back them up."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a title must not crash a cp1252 console
+    try:
+        # On Windows click would expand `*` and `%NAME%` in a session's name.
+        code = ccsync.main(prog_name="ccsync", standalone_mode=False, windows_expand_args=False)
+    except click.ClickException as error:
+        error.show()
+        code = error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        click.echo("Interrupted. Run the command again to finish the job.", err=True)
+        code = 130
+    sys.exit(code)
