@@ -42,6 +42,8 @@ class Pipe(Protocol):
 
     def close(self) -> None: ...
 
+    def get_name(self) -> str: ...
+
     def established(self) -> None:
         """Logging in is over, so from now on silence means a stall."""
 

@@ -115,6 +115,9 @@ class _ChannelPipe:
     def close(self) -> None:
         self._channel.close()
 
+    def get_name(self) -> str:
+        return self._host
+
     def established(self) -> None:
         pass
 

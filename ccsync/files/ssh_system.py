@@ -101,6 +101,9 @@ class _ProcessPipe:
             self._watched(self._input.flush)
         return self._watched(lambda: self._output.read(size))
 
+    def get_name(self) -> str:
+        return self._host
+
     def established(self) -> None:
         self._patient, self._established = False, True
 

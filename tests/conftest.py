@@ -1,0 +1,71 @@
+import contextlib
+import os
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.rigs.computer import Computer, bare_environment, environment
+from tests.rigs.needs import need_program, posix_only
+from tests.rigs.real_client import Client
+from tests.rigs.sshd import sshd
+
+pytest_plugins = ["tests.rigs.stores"]
+# It needs Windows Python, which `.ci/windows` sets up.
+collect_ignore = (
+    []
+    if os.environ.get("CCSYNC_TEST_WINDOWS_PYTHON") and sys.platform == "linux"
+    else ["stories/test_through_windows.py"]
+)
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def scratch_environment(tmp_path, monkeypatch):
+    """No test can reach the real home, its credentials, or a `claude` on the PATH."""
+    home = tmp_path / "nobody"
+    home.mkdir()
+    monkeypatch.chdir(home)
+    with environment(bare_environment(home)):
+        yield
+
+
+@pytest.fixture
+def computer(tmp_path):
+    return lambda name, user: Computer(tmp_path.resolve() / name / user, name)
+
+
+@pytest.fixture
+def laptop(computer):
+    return computer("laptop", "ana")
+
+
+@pytest.fixture
+def desktop(computer):
+    return computer("desktop", "bob")
+
+
+@pytest.fixture
+def connect(tmp_path):
+    """Lets one computer reach another over real SSH, under that one's name."""
+    posix_only()
+    need_program("/usr/sbin/sshd")
+    with contextlib.ExitStack() as stack:
+
+        def connect(client, server, **options):
+            running = stack.enter_context(sshd(tmp_path / "sshd", server.home, **options))
+            client.env["CCSYNC_SSH"] = running.ssh_command(server.name)
+            return running
+
+        yield connect
+
+
+@pytest.fixture
+def client():
+    posix_only()
+    with contextlib.closing(Client()) as real:
+        yield real

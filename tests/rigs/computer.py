@@ -1,0 +1,172 @@
+"""A throwaway home, and ccsync run in it."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from dataclasses import dataclass
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from ccsync.cli.main import main
+from tests.rigs.needs import OUTER_ENVIRONMENT, need_program
+from tests.rigs.sessions import MadeUpSession
+
+PASSPHRASE = "correct horse"
+_SCRIPT = Path(sysconfig.get_path("scripts")) / "ccsync"
+INSTALLED = [str(_SCRIPT)] if _SCRIPT.exists() else [sys.executable, "-m", "ccsync"]
+_FOR_WINDOWS = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP", "PYTHONPYCACHEPREFIX")
+
+
+def bare_environment(home):
+    variables = {
+        "HOME": str(home),
+        "PATH": os.defpath,
+        "LANG": "C.UTF-8",
+        "AWS_ACCESS_KEY_ID": "dummy",
+        "AWS_SECRET_ACCESS_KEY": "dummy",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "CCSYNC_SSH": "false",  # until a test starts a server; `ssh` would read the real ~/.ssh
+    }
+    if os.name == "nt":
+        git = shutil.which("git", path=OUTER_ENVIRONMENT["PATH"])
+        variables |= {name: OUTER_ENVIRONMENT[name] for name in _FOR_WINDOWS if name in OUTER_ENVIRONMENT}
+        variables |= {"USERPROFILE": str(home), "PATH": os.pathsep.join([sys.base_prefix, os.path.dirname(git or "")])}
+        # platformdirs asks Windows itself, which ignores USERPROFILE.
+        variables |= {"WIN_PD_OVERRIDE_APPDATA": f"{home}\\Roaming", "WIN_PD_OVERRIDE_LOCAL_APPDATA": f"{home}\\Local"}
+    return variables
+
+
+@contextlib.contextmanager
+def environment(variables):
+    before = dict(os.environ)
+    os.environ.clear()
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        current_test = {name: value for name, value in os.environ.items() if name == "PYTEST_CURRENT_TEST"}
+        os.environ.clear()
+        os.environ.update(before | current_test)
+
+
+@dataclass
+class Done:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    def expect(self, code):
+        assert "Traceback" not in self.err, self.err
+        assert code is None or self.code == code, f"exit code {self.code}\n{self.out}{self.err}"
+        return self
+
+
+class Computer:
+    def __init__(self, home, name):
+        self.home, self.name, self.claude = home, name, home / ".claude"
+        self.config = home / "ccsync.toml"
+        self.env = bare_environment(home) | {"CCSYNC_CONFIG": str(self.config), "CCSYNC_PASSPHRASE": PASSPHRASE}
+        self.cwd = home
+        home.mkdir(parents=True)
+        self.config.write_text(f'machine_name = "{name}"\n')
+
+    def configure(self, top_level_lines):
+        self.config.write_text(f"{top_level_lines}\n{self.config.read_text()}")
+
+    def project(self, relative="code/app", origin=None):
+        """Makes the folder, and goes there. With an `origin` it looks like a checkout, without needing git."""
+        self.cwd = self.home / relative
+        self.cwd.mkdir(parents=True, exist_ok=True)
+        if origin:
+            (self.cwd / ".git").mkdir()
+            (self.cwd / ".git/config").write_text(f'[remote "origin"]\n\turl = {origin}\n')
+        return self.cwd
+
+    def session(self, *prompts, project=None, **options):
+        session = MadeUpSession(
+            self.claude, project or (self.project() if self.cwd == self.home else self.cwd), **options
+        )
+        for prompt in prompts:
+            session.say(prompt)
+        return session
+
+    def find(self, session_id):
+        """The one copy of a session."""
+        (path,) = self.claude.glob(f"projects/*/{session_id}.jsonl")
+        return MadeUpSession.at(path)
+
+    def sessions(self):
+        return {path.stem: MadeUpSession.at(path) for path in self.claude.glob("projects/*/*-*-*.jsonl")}
+
+    def files(self):
+        """Every file of Claude Code's, with its bytes."""
+        found = {path.relative_to(self.claude).as_posix(): path for path in self.claude.rglob("*") if path.is_file()}
+        return {name: path.read_bytes() for name, path in found.items() if not name.startswith("ccsync/")}
+
+    def lose_ccsync_state(self):
+        for folder in (".cache", ".local", "Library", "Local"):
+            shutil.rmtree(self.home / folder, ignore_errors=True)
+
+    def ccsync(self, *arguments, code=0, env=None, typed=None):
+        """In this process, which is quick. With `typed`, as if on a terminal."""
+        runner = CliRunner()
+        with environment(self._environment(env)), contextlib.chdir(self.cwd), runner.isolation(typed) as streams:
+            if typed is not None:
+                sys.stdin.isatty = sys.stderr.isatty = lambda: True
+            before, sys.argv = sys.argv, ["ccsync", *map(str, arguments)]
+            try:
+                main()
+            except SystemExit as stop:
+                sys.stdout.flush()
+                sys.stderr.flush()
+                out, err = (stream.getvalue().decode().replace("\r\n", "\n") for stream in streams[:2])
+                return Done(stop.code or 0, out, err).expect(code)
+            finally:
+                sys.argv = before
+        raise AssertionError("main() always exits")
+
+    def actions(self, *arguments, **options):
+        """What a transfer did with each session."""
+        items = self.ccsync(*arguments, "--json", **options).json["items"]
+        return {item["id"]: item["action"] for item in items if item["kind"] == "session"}
+
+    def refused(self, *arguments, code=1, **options):
+        """Bad input gets one line and a hint, and changes nothing."""
+        before = self.files()
+        done = self.ccsync(*arguments, code=code, **options)
+        error, hint = [line for line in done.err.splitlines() if not line.startswith("  ")]
+        assert error.startswith("error: ") and hint.startswith("hint: ") and not done.out, done
+        assert self.files() == before
+        return done.err
+
+    def start(self, *arguments, env=None, **options):
+        """The installed command, in a process of its own."""
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        command = [*INSTALLED, *map(str, arguments)]
+        return subprocess.Popen(command, cwd=self.cwd, env=self._environment(env), **pipes | options)
+
+    def installed(self, *arguments, code=0, **options):
+        process = self.start(*arguments, **options)
+        out, err = (data.decode("utf-8", "replace") for data in process.communicate(timeout=120))
+        return Done(process.returncode, out, err).expect(code)
+
+    def git(self, *arguments, at=None):
+        who = ["-c", "user.name=Test", "-c", "user.email=test@localhost", "-c", "init.defaultBranch=main"]
+        command = [need_program("git"), *who, *map(str, arguments)]
+        return subprocess.run(
+            command, cwd=at or self.cwd, env=self.env, check=True, capture_output=True, text=True
+        ).stdout
+
+    def _environment(self, changes):
+        return {name: str(value) for name, value in (self.env | (changes or {})).items() if value is not None}

@@ -1,0 +1,99 @@
+"""Made-up sessions in the client's form, for tests that need no real client."""
+
+import itertools
+import json
+import os
+import time
+import uuid
+from datetime import UTC, datetime
+
+from ccsync.claude.folders import folder_name
+
+_ticks = itertools.count()
+_START = time.time() - 3600
+
+
+def line(**fields):
+    return json.dumps(fields, separators=(",", ":"), ensure_ascii=False).encode() + b"\n"
+
+
+def records(data):
+    return [json.loads(each) for each in data.split(b"\n") if each]
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+class MadeUpSession:
+    def __init__(self, claude_dir, project, session_id=None, folder=None, age_days=0):
+        self.claude, self.project, self.id = claude_dir, str(project), session_id or str(uuid.uuid4())
+        self.path = claude_dir / "projects" / (folder or folder_name(self.project)) / f"{self.id}.jsonl"
+        self.folder = self.path.with_suffix("")
+        self.age = age_days * 86_400
+
+    @classmethod
+    def at(cls, path):
+        cwds = (each.partition(b'"cwd":')[2] for each in path.read_bytes().split(b"\n"))
+        project = json.JSONDecoder().raw_decode(next(filter(None, cwds), b'""').decode("utf-8", "replace"))[0]
+        return cls(path.parents[2], project, path.stem, path.parent.name)
+
+    @property
+    def data(self):
+        return self.path.read_bytes()
+
+    @property
+    def prompts(self):
+        users = [each for each in records(self.data) if each["type"] == "user" and not each.get("isMeta")]
+        return [text for each in users if not (text := each["message"]["content"]).startswith("<")]
+
+    @property
+    def name(self):
+        return next((each["customTitle"] for each in reversed(records(self.data)) if "customTitle" in each), "")
+
+    def append(self, data):
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self.path.open("ab") as file:
+            file.write(data)
+        if self.age:
+            os.utime(self.path, (time.time() - self.age,) * 2)
+        return self
+
+    def record(self, kind, content, **more):
+        when = datetime.fromtimestamp(_START - self.age + next(_ticks) / 100, UTC).isoformat()
+        message = {"role": kind, "content": content}
+        common = {"cwd": self.project, "sessionId": self.id, "gitBranch": "main"}
+        return line(type=kind, message=message, uuid=str(uuid.uuid4()), timestamp=when, **common | more)
+
+    def say(self, prompt, answer=None, **more):
+        reply = [{"type": "text", "text": answer or f"Done, in {self.project}."}]
+        idle = line(type="last-prompt", lastPrompt=prompt[:50], sessionId=self.id)
+        return self.append(self.record("user", prompt, **more) + self.record("assistant", reply) + idle)
+
+    def open_and_quit(self):
+        return self.append(self.record("user", "Caveat", isMeta=True) + self.record("user", "<command-name>/exit"))
+
+    def rename(self, name):
+        return self.append(line(type="custom-title", customTitle=name, sessionId=self.id))
+
+    def with_sidecars(self):
+        output = write(self.folder / "tool-results/out.txt", f"saved in {self.project}\n")
+        write(self.folder / "subagents/agent-a1.jsonl", self.record("user", "look around"))
+        write(self.claude / "file-history" / self.id / "0123abcd@v1", "print('v1')\n")
+        write(self.claude / "tasks" / self.id / "1.json", '{"subject": "test it"}')
+        write(self.claude / "todos" / f"{self.id}-agent-{self.id}.json", "[]")
+        write(self.claude / "plans" / f"plan-{self.id[:8]}.md", "# Plan\n")
+        return self.say("use a tool", slug=f"plan-{self.id[:8]}", toolUseResult={"persistedOutputPath": str(output)})
+
+    def typed(self, prompt):
+        entry = line(display=prompt, timestamp=next(_ticks), project=self.project, sessionId=self.id)
+        with (self.claude / "history.jsonl").open("ab") as file:
+            file.write(entry)
+        return self.say(prompt)
+
+    def running(self, pid=None, **more):
+        """Registers it as open in a process, by default this one."""
+        entry = {"pid": pid or os.getpid(), "sessionId": self.id, "startedAt": time.time() * 1000} | more
+        return write(self.claude / "sessions" / f"{entry['pid']}.json", json.dumps(entry))

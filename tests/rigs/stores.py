@@ -1,0 +1,127 @@
+"""S3 on loopback, behind a proxy that counts requests and can refuse them.
+
+The server is moto's. With CCSYNC_TEST_S3=seaweed it is SeaweedFS, whose `weed` must be on the PATH.
+"""
+
+import http.client
+import logging
+import threading
+import uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
+
+import pyrage
+import pytest
+
+from tests.rigs.needs import OUTER_ENVIRONMENT
+from tests.rigs.ports import LOOPBACK
+from tests.rigs.seaweed import S3Server, seaweed
+
+
+class Seen(NamedTuple):
+    method: str
+    path: str
+    size: int
+
+
+class _Proxy(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def forward(self):
+        bucket, body = self.server.bucket, self.rfile.read(int(self.headers.get("content-length", 0)))
+        bucket.requests.append(Seen(self.command, self.path, len(body)))
+        if code := bucket.refuse(bucket.requests[-1]):
+            return self.answer(403, [], f"<Error><Code>{code}</Code><Message>{code}</Message></Error>".encode())
+        upstream = http.client.HTTPConnection(LOOPBACK, bucket.server.port)
+        upstream.request(self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"})
+        reply = upstream.getresponse()
+        self.answer(reply.status, reply.getheaders(), reply.read())
+        return upstream.close()
+
+    def answer(self, status, headers, body):
+        self.send_response_only(status)
+        for name, value in headers:
+            if name.lower() not in ("content-length", "transfer-encoding", "connection"):
+                self.send_header(name, value)
+        self.send_header("content-length", len(body))
+        self.end_headers()
+        self.wfile.write(body)
+
+    do_GET = do_PUT = do_DELETE = do_POST = forward
+
+
+class _ProxyServer(ThreadingHTTPServer):
+    request_queue_size = 128
+
+
+class Bucket:
+    def __init__(self, server, port):
+        self.server, self.requests, self.refuse = server, [], lambda request: None
+        self.prefix = uuid.uuid4().hex
+        self.url = f"s3://{server.bucket}/{self.prefix}"
+        self.env = server.env | {"AWS_ENDPOINT_URL": f"http://{LOOPBACK}:{port}"}
+
+    def add_to(self, computer, *options):
+        computer.env |= self.env
+        computer.ccsync("remote", "add", "s3", self.url, *options)
+        self.requests.clear()
+
+    def objects(self):
+        client, where = self.server.client(), {"Bucket": self.server.bucket}
+        pages = client.get_paginator("list_objects_v2").paginate(Prefix=self.prefix, **where)
+        keys = [entry["Key"] for page in pages for entry in page.get("Contents", [])]
+        return {key.partition("/")[2]: client.get_object(Key=key, **where)["Body"].read() for key in keys}
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    if OUTER_ENVIRONMENT.get("CCSYNC_TEST_S3") == "seaweed":
+        with seaweed(tmp_path_factory.mktemp("seaweed")) as server:
+            yield server
+        return
+    from moto.server import ThreadedMotoServer
+
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    moto = ThreadedMotoServer(ip_address=LOOPBACK, port=0, verbose=False)
+    moto.start()
+    server = S3Server(moto.get_host_and_port()[1])
+    server.client().create_bucket(Bucket=server.bucket)
+    yield server
+    moto.stop()
+
+
+@pytest.fixture
+def bucket(s3_server):
+    with _ProxyServer((LOOPBACK, 0), _Proxy) as proxy:
+        proxy.bucket = Bucket(s3_server, proxy.server_port)
+        threading.Thread(target=proxy.serve_forever, args=(0.02,), daemon=True).start()
+        yield proxy.bucket
+        proxy.shutdown()
+
+
+@pytest.fixture
+def folder_store(tmp_path, laptop, desktop):
+    """Unencrypted, and known to both computers as `shelf`."""
+    folder = tmp_path / "shelf"
+    for each in (laptop, desktop):
+        each.ccsync("remote", "add", "shelf", folder, "--no-encrypt")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def remembered_passphrases(monkeypatch):
+    """Opening a key file takes a second by design. One that this test has just written need not be opened again."""
+    known, real = {}, pyrage.passphrase
+    encrypt, decrypt = real.encrypt, real.decrypt
+
+    def remembering(data, passphrase):
+        sealed = encrypt(data, passphrase)
+        known[sealed, passphrase] = data
+        return sealed
+
+    monkeypatch.setattr(real, "encrypt", remembering)
+    monkeypatch.setattr(real, "decrypt", lambda *pair: known.get(pair) or decrypt(*pair))
