@@ -129,7 +129,7 @@ def memory(bench: Bench) -> list[Row]:
         source = generated_once(bench.scratch / f"home-1x{bench.transcript_mb}mb", generate)
         fresh, url = bench.work / "fresh", bench.empty_store().as_uri()
         yield "`list`", cold_home(source).run("ccsync", "list", "--all")
-        yield "`scan`", cold_home(source).run("ccsync", "scan", "--all", good_exits=(0, 3))
+        yield "`scan`", cold_home(source).run("ccsync", "scan", "--all", good_exits=(0, 1))
         yield from rounds.pack_then_unpack(cold_home(source), empty_home(fresh), bench.work / "huge.tar.zst")
         for step, sample in rounds.ccsync_store(cold_home(source), empty_home(fresh), url):
             yield f"store, {step}", sample

@@ -69,3 +69,23 @@ def client():
     posix_only()
     with contextlib.closing(Client()) as real:
         yield real
+
+
+@pytest.fixture
+def carry(folder_store):
+    """Takes everything from one computer to another through a store, and tells what the pull did."""
+
+    def carry(source, destination, *options, code=0):
+        source.ccsync("push", "shelf", "--all", *options)
+        return destination.actions("pull", "shelf", "--all", *options, code=code)
+
+    return carry
+
+
+@pytest.fixture
+def shared(laptop, desktop, carry):
+    """One session that both computers have: the laptop's copy, and the desktop's."""
+    session = laptop.session("begin")
+    desktop.project()
+    carry(laptop, desktop)
+    return session, desktop.find(session.id)

@@ -38,6 +38,10 @@ class Inventory:
         """The temporary files of interrupted runs, in the folders that have been looked at."""
         return self._earlier_litter | self.listing.litter
 
+    def look_for_litter(self, ids: Iterable[str]) -> None:
+        """A run may have stopped before a session's transcript came, and then nothing else leads to its folders."""
+        self.listing.sidecars([(session_id, "") for session_id in ids if session_id not in self.listing.transcripts])
+
     def places_of(self, projects: Iterable[str]) -> dict[str, Place]:
         projects = set(projects)
         unknown = projects - self._checkouts.keys() - {""}

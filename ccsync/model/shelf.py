@@ -88,7 +88,8 @@ class Shelf:
         arrival.involved.append(target)
         held = self.sessions.get(target)
         relation = compare(source.outline, held.outline) if held else Relation.MORE_TURNS
-        if held:
+        # Sidecars whose transcript has yet to come are in the right folder, but cannot tell its project.
+        if held and (held.place.project or held.place.folder != place.folder):
             place = held.place
         if held and relation is Relation.DIVERGED:
             if not keeps_id(source.outline, held.outline):

@@ -40,6 +40,7 @@ class Applier:
         sources = sorted(
             ((step.target_id, step.source) for p in plans for step in p.steps), key=lambda s: (s[1].mtime, s[1].active)
         )
+        self._machine.inventory.look_for_litter({target for target, _ in sources})
         asked = [planned.session.id for planned in plans if named]
         cleanup_days = self._machine.cleanup_days if sources else 0
         times = restored_times([(target, source.mtime) for target, source in sources], asked, cleanup_days, time.time())

@@ -100,7 +100,7 @@ class _Transfer:
             self._answers.note(source, self._machine, match.root)
             if isinstance(self._source, Machine) and match.place.root == match.root:
                 self._answers.note(match.place, self._source, source.root)
-        if held is None or match.ordered:
+        if held is None or match.ordered or (match.place.project and not held.place.project):
             return match.place
         # It went on in another folder of the same repository, such as a worktree, and the client moved its files.
         if source.origin and source.repository == held.place.repository and source.inside != held.place.inside:

@@ -1,0 +1,141 @@
+"""The state of the code, and --code, with real git."""
+
+import pytest
+
+from tests.rigs.sessions import write
+
+
+def tree(computer, at=None):
+    """All that git shows of a checkout."""
+    commands = (["status", "--porcelain=v2", "-uall"], ["diff"], ["log", "--oneline"], ["branch", "--show-current"])
+    at = at or computer.cwd
+    files = {path.name: path.read_bytes() for path in at.glob("*.txt")}
+    return [computer.git(*command, at=at) for command in commands], files
+
+
+def commit(computer, name):
+    write(computer.cwd / name, name)
+    computer.git("add", name)
+    computer.git("commit", "-m", name)
+
+
+@pytest.fixture
+def session(tmp_path, laptop, desktop, folder_store):
+    origin = tmp_path / "origin.git"
+    laptop.git("init", "--bare", origin)
+    laptop.git("clone", origin, laptop.project("code/app"))
+    write(laptop.cwd / ".gitignore", ".env\n")
+    laptop.git("add", ".gitignore")
+    commit(laptop, "base.txt")
+    laptop.git("push", "origin", "HEAD")
+    desktop.git("clone", origin, desktop.project("work/app"))
+    desktop.session("makes the checkout known")
+    return laptop.session("begin")
+
+
+@pytest.fixture
+def edited(laptop, session):
+    laptop.git("switch", "-c", "feature")
+    commit(laptop, "unpushed.txt")
+    write(laptop.cwd / "base.txt", "stashed")
+    laptop.git("stash")
+    write(laptop.cwd / "staged.txt", "staged")
+    laptop.git("add", "staged.txt")
+    for name in ("staged.txt", "base.txt", "untracked.txt", ".env"):
+        write(laptop.cwd / name, "edited")
+
+
+def send(source, destination, code=0):
+    source.ccsync("push", "shelf", "--code")
+    return destination.ccsync("pull", "shelf", "--code", code=code)
+
+
+def test_a_transfer_says_how_the_checkout_differs(laptop, desktop, edited):
+    laptop.ccsync("push", "shelf")
+    said = desktop.ccsync("pull", "shelf").out
+    assert all(part in said for part in ("the session was on feature", "lacks commit", "--code", "switch -c feature"))
+
+
+@pytest.mark.parametrize("way", ["store", "bundle", "push", "pull"])
+def test_code_arrives_and_the_source_is_untouched(way, laptop, desktop, edited, request):
+    before, stash, clean = tree(laptop), laptop.git("stash", "list"), tree(desktop)
+    index, runner = (laptop.cwd / ".git/index").read_bytes(), laptop if way == "push" else desktop
+    if way == "store":
+        said = send(laptop, desktop).out
+    elif way == "bundle":
+        laptop.ccsync("pack", "--code", "-o", desktop.home / "b")
+        said = desktop.ccsync("unpack", "~/b", "--code").out
+    else:
+        other = desktop if way == "push" else laptop
+        request.getfixturevalue("connect")(runner, other)
+        said = runner.ccsync(way, other.name, "--code").out
+
+    assert (laptop.cwd / ".git/index").read_bytes() == index
+    assert tree(desktop) == tree(laptop) == before and laptop.git("stash", "list") == stash
+    assert ".env" in said and not (desktop.cwd / ".env").exists()
+    runner.ccsync("undo")
+    assert tree(desktop) == clean
+
+
+def test_every_morning_yesterdays_edits_are_replaced(laptop, desktop, edited):
+    for day, (source, destination) in enumerate([(laptop, desktop), (desktop, laptop)] * 2):
+        write(source.cwd / "untracked.txt", f"day {day}")
+        if day == 2:
+            source.git("commit", "-am", "done")
+        send(source, destination)
+        assert tree(destination) == tree(source)
+
+
+@pytest.mark.parametrize("own", ["edit", "commit"])
+def test_work_of_its_own_is_left_alone(own, laptop, desktop, session):
+    write(laptop.cwd / "base.txt", "the laptop's")
+    write(desktop.cwd / "mine.txt", "mine") if own == "edit" else commit(desktop, "mine.txt")
+    commit(laptop, "theirs.txt")
+    before = tree(desktop)
+
+    said = send(laptop, desktop, code=3).err
+
+    assert tree(desktop) == before and session.id in desktop.sessions()
+    assert "diff HEAD refs/ccsync/from/laptop/main" in said
+    assert desktop.git("show", "refs/ccsync/from/laptop/main:base.txt") == "the laptop's"
+
+
+def test_a_worktree_session_gets_its_worktree_back(laptop, desktop, session):
+    worktree = laptop.cwd / ".claude/worktrees/fix"
+    laptop.git("worktree", "add", "-b", "worktree-fix", worktree)
+    write(worktree / "new.txt", "in the worktree")
+    laptop.session("in a worktree", project=worktree)
+    laptop.ccsync("push", "shelf")
+    assert "worktree add -b worktree-fix" in desktop.ccsync("pull", "shelf").out
+
+    send(laptop, desktop)
+
+    assert tree(desktop, desktop.cwd / ".claude/worktrees/fix") == tree(laptop, worktree)
+    desktop.ccsync("undo")
+    assert not (desktop.cwd / ".claude/worktrees/fix").exists()
+
+
+def test_a_missing_base_commit_is_named(laptop, desktop, session):
+    commit(laptop, "pushed.txt")
+    laptop.git("push")
+    assert "git fetch" in send(laptop, desktop, code=3).err
+    assert session.id in desktop.sessions()
+
+
+def test_a_merge_in_progress_is_named(laptop, desktop, edited, session):
+    write(desktop.cwd / ".git/MERGE_HEAD", desktop.git("rev-parse", "HEAD"))
+    assert "a merge is in progress" in send(laptop, desktop, code=3).err
+    assert session.id in desktop.sessions()
+
+
+def test_no_repository_is_named(laptop, folder_store):
+    laptop.git("version")
+    session = laptop.session("begin")
+    done = laptop.ccsync("push", "shelf", "--code", code=3)
+    assert "is not a git checkout" in done.err and session.id[:8] in done.out
+
+
+def test_no_git_on_the_far_side_is_named(laptop, desktop, edited, session, connect):
+    connect(laptop, desktop, sftp_only=True)
+    assert "git cannot be run on desktop" in laptop.ccsync("push", "desktop", "--code", code=3).err
+    assert session.id in desktop.sessions()

@@ -1,0 +1,122 @@
+"""Which project a session goes to."""
+
+import pytest
+
+from ccsync.claude.folders import folder_name
+from tests.rigs.needs import posix_only
+
+ORIGIN = "git@example.com:team/app.git"
+
+
+@pytest.fixture
+def session(laptop, folder_store):
+    laptop.project("code/app", origin="https://ana:token123@example.com/Team/app")
+    found = laptop.session("begin")
+    laptop.ccsync("push", "shelf")
+    return found
+
+
+def test_another_checkout_of_the_repository_needs_no_option(laptop, desktop, session, folder_store):
+    inner = laptop.session("inner", project=laptop.project("code/app/src"))
+    laptop.ccsync("push", "shelf")
+    checkout = desktop.project("work/elsewhere", origin=ORIGIN)
+
+    desktop.ccsync("pull", "shelf")
+
+    assert desktop.find(session.id).project == str(checkout)
+    assert desktop.find(inner.id).project == str(checkout / "src")
+    assert "token123" not in desktop.ccsync("list", "shelf", "--json").out
+
+
+def test_a_checkout_that_the_client_knows_is_found_from_anywhere(desktop, session):
+    checkout = desktop.project("work/elsewhere", origin=ORIGIN)
+    desktop.session("its own")
+    desktop.cwd = desktop.home
+    desktop.ccsync("pull", "shelf", "begin")
+    assert desktop.find(session.id).project == str(checkout)
+
+
+def test_two_candidates_are_named_or_asked_about(desktop, session):
+    candidates = [desktop.session("own", project=desktop.project(name, origin=ORIGIN)).project for name in "ab"]
+    desktop.cwd = desktop.home
+
+    said = desktop.ccsync("pull", "shelf", "begin", code=3).err
+    assert all(path in said for path in candidates) and session.id not in desktop.sessions()
+
+    desktop.ccsync("pull", "shelf", "begin", typed="2\n")
+    assert desktop.find(session.id).project == candidates[1]
+
+
+def test_a_project_with_no_match_names_to(desktop, session):
+    assert "--to" in desktop.refused("pull", "shelf", "begin")
+    desktop.project("unrelated")
+    assert "--all" in desktop.refused("pull", "shelf")
+    assert "does not exist" in desktop.refused("pull", "shelf", "--to", "~/typo")
+
+
+def test_all_restores_anyway_and_says_what_to_clone(desktop, session):
+    said = desktop.ccsync("pull", "shelf", "--all").out
+    assert desktop.find(session.id).project == str(desktop.home / "code/app")
+    assert f"git clone https://example.com/Team/app {desktop.home / 'code/app'}" in said
+
+
+@pytest.mark.parametrize("configured", [False, True])
+def test_a_map_moves_everything_below_it(configured, desktop, session):
+    target = desktop.project("work/app")
+    desktop.cwd = desktop.home
+    if configured:
+        desktop.configure('map = { "~/code/" = "~/work" }')
+    desktop.ccsync("pull", "shelf", "--all", *([] if configured else ["--map", "~/code=~/work/"]))
+    assert desktop.find(session.id).project == str(target)
+
+
+def test_an_earlier_answer_is_remembered(laptop, desktop, session):
+    target = desktop.project("quite/different")
+    desktop.ccsync("pull", "shelf", "--to", ".")
+    desktop.find(session.id).path.unlink()
+    later = laptop.session("later")
+    laptop.ccsync("push", "shelf")
+    desktop.ccsync("pull", "shelf")
+    assert desktop.find(later.id).project == str(target)
+
+
+def test_to_moves_a_copy_that_is_elsewhere(desktop, session):
+    desktop.ccsync("pull", "shelf", "--to", desktop.project("first"))
+    desktop.find(session.id).say("said in the first")
+    desktop.ccsync("pull", "shelf", "begin", "--to", desktop.project("second"))
+    only = desktop.find(session.id)
+    assert (only.project, only.prompts) == (str(desktop.cwd), ["begin", "said in the first"])
+
+
+def test_links_are_resolved_on_the_destination(laptop, desktop, session, connect):
+    posix_only()
+    connect(laptop, desktop)
+    (desktop.home / "link").symlink_to(desktop.project("real"))
+    laptop.ccsync("push", "desktop", "--to", "~/link")
+    assert desktop.find(session.id).path.parent.name == folder_name(str(desktop.home / "real"))
+
+
+def test_projects_that_share_a_folder_name_stay_apart(laptop, desktop, carry):
+    one, other = (laptop.session(name, project=laptop.project(name)) for name in ("a-b", "a/b"))
+    assert one.path.parent == other.path.parent
+    assert list(laptop.actions("push", "shelf")) == [other.id]
+    carry(laptop, desktop)
+    assert [desktop.find(each.id).project for each in (one, other)] == [str(desktop.home / n) for n in ("a-b", "a/b")]
+
+
+def test_sessions_are_named_by_id_or_title(laptop, folder_store):
+    bug, other = laptop.session("x").rename("Auth bug"), laptop.session("y").rename("auth bug, again")
+    for name, wanted in [("auth BUG", bug), ("again", other), (bug.id[:6], bug), (other.id, other)]:
+        assert list(laptop.actions("push", "shelf", name)) == [wanted.id]
+    assert "matches 2 sessions" in laptop.refused("push", "shelf", "auth")
+    for nothing in ("nothing", "*", ""):
+        assert "no session matches" in laptop.refused("push", "shelf", nothing)
+
+
+def test_exclude_and_since_narrow_all(laptop, desktop, folder_store):
+    laptop.configure('exclude = ["~/clients/"]')
+    laptop.session("secret", project=laptop.project("clients/acme"))
+    old, new = (laptop.session("x", project=laptop.project(), age_days=days) for days in (20, 1))
+    assert set(laptop.actions("push", "shelf", "--all")) == {old.id, new.id}
+    assert set(desktop.actions("pull", "shelf", "--all", "--since", "7d")) == {new.id}
+    assert "2026-03-01" in desktop.ccsync("pull", "shelf", "--since", "3m", code=2).err

@@ -1,0 +1,52 @@
+import shutil
+
+from ccsync.claude.folders import folder_name
+from tests.rigs.real_client import history_is_intact
+from tests.rigs.sessions import records, write
+
+
+def test_everything_follows_a_renamed_project_and_undo_takes_it_back(laptop):
+    bystander = laptop.session("bystander", project=laptop.project("code/app-two")).typed("stay")
+    old = laptop.project("code/app", origin="git@example.com:app")
+    inside = ["", "src", ".claude/worktrees/fix"]
+    sessions = [laptop.session("x", project=old / each).with_sidecars().typed("go") for each in inside]
+    write(sessions[0].path.parent / "memory/MEMORY.md", "- remember\n")
+    before, laptop.cwd = laptop.files(), laptop.home
+    new = old.rename(laptop.home / "renamed")
+
+    laptop.ccsync("move", old, "renamed")
+
+    for session, each in zip(sessions, inside, strict=True):
+        moved = laptop.find(session.id)
+        assert (moved.project, moved.path.parent.name) == (str(new / each), folder_name(str(new / each)))
+        assert (moved.folder / "tool-results/out.txt").exists() and not session.path.parent.exists()
+    assert len(laptop.files()) == len(before)
+    assert (laptop.claude / "projects" / folder_name(str(new)) / "memory/MEMORY.md").read_text() == "- remember\n"
+    projects = [each["project"] for each in records((laptop.claude / "history.jsonl").read_bytes())]
+    assert projects == [bystander.project, *(str(new / each) for each in inside)]
+    laptop.ccsync("undo")
+    assert laptop.files() == before
+
+
+def test_a_moved_session_resumes_and_rewinds(laptop, client):
+    old = laptop.project()
+    session_id, before = client.record_busy_session(laptop)
+    laptop.cwd = laptop.home / "renamed"
+    shutil.move(old, laptop.cwd)
+    laptop.ccsync("move", old, ".")
+    assert history_is_intact(before, client.say(laptop, "go on", "--continue"))
+    client.rewind_to_start(laptop, session_id)
+    assert (laptop.cwd / "src/main.py").read_text() == "print('v1')\n"
+
+
+def test_a_running_session_stays(laptop):
+    session = laptop.session("begin")
+    session.running()
+    assert "running" in laptop.ccsync("move", session.project, laptop.project("new"), code=3).err
+    assert session.path.exists()
+
+
+def test_paths_that_make_no_sense_are_refused(laptop):
+    session = laptop.session("begin")
+    assert "does not exist" in laptop.refused("move", session.project, "nowhere")
+    assert "no session" in laptop.refused("move", "nowhere", session.project)

@@ -1,0 +1,56 @@
+import random
+import string
+
+import pytest
+
+from tests.rigs.sessions import write
+
+# Made here, so that no scanner of repositories takes this file for a leak.
+SECRET = "sk_" + "live_" + "".join(random.Random(1).choices(string.ascii_letters + string.digits, k=24))
+
+
+@pytest.fixture(autouse=True)
+def shared_rule_cache(laptop, tmp_path_factory):
+    """Compiling the rules takes seconds."""
+    laptop.env["XDG_CACHE_HOME"] = str(tmp_path_factory.getbasetemp() / "cache")
+
+
+@pytest.fixture
+def leaky(laptop):
+    return laptop.session("begin").say("show the key", answer=f"here it is:\n{SECRET}\nuse it")
+
+
+def test_scan_names_kind_session_file_and_line_but_no_value(laptop, leaky):
+    sidecar = write(leaky.folder / "tool-results/env.txt", "filler\n" * 300_000 + f"STRIPE={SECRET}\n")
+    found = laptop.ccsync("scan", "--json", code=1)
+    places = {(each["session"], each["file"], each["line"]) for each in found.json["findings"]}
+    assert places == {(leaky.id, str(leaky.path), 5), (leaky.id, str(sidecar), 300_001)}
+    said = laptop.ccsync("scan", code=1)
+    assert "stripe" in said.out.lower() and SECRET[8:] not in said.out + said.err + found.out
+
+
+def test_a_plain_pack_is_refused_and_leaves_no_file(laptop, leaky):
+    assert "--encrypt" in laptop.refused("pack", "-o", "out")
+    assert not list(laptop.cwd.iterdir())
+    laptop.ccsync("pack", "-o", "out", "--allow-secrets")
+    assert (laptop.cwd / "out").exists()
+
+
+def test_only_an_unencrypted_store_that_is_no_folder_is_guarded(laptop, leaky, bucket, folder_store):
+    bucket.add_to(laptop, "--no-encrypt")
+    assert "--allow-secrets" in laptop.refused("push", "s3")
+    assert list(bucket.objects()) == ["store.json"]
+    assert laptop.actions("push", "shelf") == laptop.actions("push", "s3", "--allow-secrets") == {leaky.id: "stored"}
+
+
+def test_uncommitted_code_is_scanned_too(laptop):
+    laptop.session("begin")
+    laptop.git("init")
+    write(laptop.cwd / "settings.py", f"KEY = '{SECRET}'")
+    assert "secret" in laptop.refused("pack", "--code", "-o", "~/out")
+
+
+def test_a_recorded_session_raises_no_alarm(laptop, client):
+    laptop.project()
+    client.record_busy_session(laptop)
+    assert "No secrets in 1 session" in laptop.ccsync("scan").out
