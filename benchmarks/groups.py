@@ -120,7 +120,19 @@ def ssh_loopback(bench: Bench) -> list[Row]:
 
 def startup(bench: Bench) -> list[Row]:
     results = bench.take_turns({"ccsync": lambda: rounds.quick_commands(cold_home(bench.corpus()))})
-    return against_limit("Start-up", results, "ms", {rounds.HELP: 100, rounds.WARM_LIST: 400})
+    return against_limit("Start-up", results, "ms", {rounds.HELP: 100, rounds.WARM_LIST: 400, rounds.HOOK: 150})
+
+
+def scan(bench: Bench) -> list[Row]:
+    step = f"{bench.sessions * bench.session_kb // 1000:,} MB"
+
+    def warm_scan() -> Round:
+        source = cold_home(bench.corpus())
+        source.run("ccsync", "scan", "--all", good_exits=(0, 1))  # fills the caches of outlines and of rules
+        yield step, source.run("ccsync", "scan", "--all", good_exits=(0, 1))
+
+    at_100_mb_a_second = bench.sessions * bench.session_kb / 100_000
+    return against_limit("`scan`", bench.take_turns({"ccsync": warm_scan}), "s", {step: at_100_mb_a_second})
 
 
 def memory(bench: Bench) -> list[Row]:
@@ -174,6 +186,7 @@ GROUPS = {
     "ssh-delay": ssh_delay,
     "ssh-loopback": ssh_loopback,
     "startup": startup,
+    "scan": scan,
     "memory": memory,
     "scale": scale,
 }

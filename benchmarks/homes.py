@@ -23,7 +23,7 @@ class Home:
     path: Path
     env: dict[str, str] = field(default_factory=dict)
 
-    def run(self, *command: str | Path, good_exits: Sequence[int] = (0,)) -> Sample:
+    def run(self, *command: str | Path, good_exits: Sequence[int] = (0,), feed: bytes = b"") -> Sample:
         """Run a command as this home's user. Only PATH is inherited, after the running Python's own scripts."""
         env = {
             "PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]),
@@ -36,7 +36,7 @@ class Home:
             "AWS_EC2_METADATA_DISABLED": "true",
             **self.env,
         }
-        return measure([str(word) for word in command], env, good_exits)
+        return measure([str(word) for word in command], env, good_exits, feed)
 
     def check_has_files_of(self, source: "Home") -> None:
         found, expected = corpus.count_files(self.path), corpus.count_files(source.path)

@@ -28,13 +28,13 @@ class Sample:
     peak_mb: float  # Resident memory of the command, or of its largest child.
 
 
-def measure(command: Sequence[str], env: dict[str, str], good_exits: Sequence[int] = (0,)) -> Sample:
+def measure(command: Sequence[str], env: dict[str, str], good_exits: Sequence[int], feed: bytes) -> Sample:
     os.sync()  # Or this command would pay for writing what the one before left in the page cache.
     launcher = subprocess.run(
         [sys.executable, "-I", "-S", "-c", LAUNCHER, *command],
         env=env,
         cwd=env["HOME"],
-        stdin=subprocess.DEVNULL,
+        input=feed,
         capture_output=True,
     )
     output = launcher.stderr[-2000:].decode(errors="replace")

@@ -1,10 +1,15 @@
 """What each tool does in one round. A round starts from nothing, and yields each timed step under its name."""
 
+import json
+import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks import corpus
 from benchmarks.homes import Home, one_new_turn
 from benchmarks.measure import Sample
+from ccsync.cli.automatic.hook import MODULE as HOOK_MODULE
 
 Round = Iterator[tuple[str, Sample]]
 
@@ -17,6 +22,7 @@ RESTORE = "full restore"
 HELP = "`--help`"
 COLD_LIST = "`list --all`, cold"
 WARM_LIST = "`list --all`, warm"
+HOOK = "the hook after a turn"
 
 
 def ccsync_store(source: Home, fresh: Home, url: str) -> Round:
@@ -71,6 +77,10 @@ def quick_commands(source: Home, repeats: int = 5) -> Round:
     for _ in range(repeats):
         yield HELP, source.run("ccsync", "--help")
         yield WARM_LIST, source.run("ccsync", "list", "--all")
+    event = {"hook_event_name": "Stop", "transcript_path": str(corpus.transcripts(source.path)[0])}
+    for _ in range(repeats):
+        yield HOOK, source.run(sys.executable, "-P", "-m", HOOK_MODULE, "local", feed=json.dumps(event).encode())
+        time.sleep(5)  # the push that it has started would slow the next command
 
 
 def pack_then_unpack(source: Home, fresh: Home, bundle: Path) -> Round:

@@ -5,12 +5,12 @@ import re
 import sys
 import tarfile
 from collections.abc import Iterable, Iterator, Sequence
-from typing import IO
+from itertools import accumulate
 
 from ccsync.bundle import manifest as manifests
 from ccsync.bundle.manifest import BadBundle, Manifest, Member
 from ccsync.files.interface import CHUNK
-from ccsync.files.streams import ChunkReader, checked
+from ccsync.files.streams import checked
 from ccsync.model import limits
 from ccsync.model.endpoint import Content
 
@@ -20,9 +20,15 @@ else:
     from backports import zstd
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-_OPTIONS = {zstd.CompressionParameter.compression_level: 3, zstd.CompressionParameter.checksum_flag: 1}
+# On transcripts, level 3 saves 4% of the bytes and takes a third longer.
+_OPTIONS = {zstd.CompressionParameter.compression_level: 2, zstd.CompressionParameter.checksum_flag: 1}
 _LONGEST_HEADER = 1 << 16
 _AGAIN = "Copy it again, or pack it anew."
+
+
+class CutShort(BadBundle):
+    def __init__(self) -> None:
+        super().__init__("is cut short", _AGAIN)
 
 
 def tar_stream(manifest: Manifest, contents: Sequence[Content]) -> Iterator[bytes]:
@@ -59,20 +65,23 @@ def decompressed(data: bytes, limit: int) -> bytes:
 
 class BundleReader:
     def __init__(self, chunks: Iterable[bytes]) -> None:
-        self._stream: IO[bytes] = zstd.ZstdFile(ChunkReader(chunks))  # type: ignore[assignment]
+        self._plain, self._rest = _inflated(chunks), memoryview(b"")
         not_a_bundle = BadBundle("is not a ccsync bundle", "`ccsync pack` makes one.")
         try:
             first = self._next_member()
         except BadBundle as error:
-            raise (error if isinstance(error.__cause__, EOFError) else not_a_bundle) from None
+            raise (error if isinstance(error, CutShort) else not_a_bundle) from None
         if first is None or first[0] != manifests.NAME:
             raise not_a_bundle
         if first[1] > limits.MANIFEST:
             raise BadBundle(f"has a manifest of more than {limits.MANIFEST // limits.MIB} MiB")
         self.manifest = manifests.decode(b"".join(self._data(first[1])))
 
-    def members(self) -> Iterator[tuple[Member, Iterator[bytes]]]:
-        """Exactly the manifest's members, each checked as it is read. The bundle is sound only once this has ended."""
+    def members(self, *, hashed: bool = True) -> Iterator[tuple[Member, Iterator[bytes]]]:
+        """Exactly the manifest's members, each checked as it is read. The bundle is sound only once this has ended.
+
+        They need not be `hashed` where the bundle as a whole has been.
+        """
         expected = {member.name: member for member in manifests.members_of(self.manifest)}
         while found := self._next_member():
             name, size = found
@@ -82,20 +91,21 @@ class BundleReader:
             if size != member.file.size - member.start:
                 raise BadBundle(f"has {name} in another size than its manifest says")
             damaged = BadBundle(f"is damaged: {name} does not match its hash", _AGAIN)
-            chunks = checked(self._data(size), size, "" if member.start else member.file.sha256, damaged)
+            chunks = checked(self._data(size), size, member.file.sha256 if hashed and not member.start else "", damaged)
             yield member, chunks
             for _ in chunks:
                 pass
         if expected:
             raise BadBundle(f"lacks {next(iter(expected))}", _AGAIN)
-        if len(self._read(CHUNK, exactly=False)) == CHUNK:  # reading to the end also checks zstd's own checksum
+        # Reading to the end also checks zstd's own checksum.
+        if any(size > CHUNK for size in accumulate(map(len, self._plain), initial=len(self._rest))):
             raise BadBundle("goes on after its end")
 
     def _next_member(self) -> tuple[str, int] | None:
         """tarfile's own reader takes a header of any size into memory."""
         extended: dict[bytes, bytes] = {}
         for _ in range(64):
-            block = self._read(tarfile.BLOCKSIZE)
+            block = b"".join(self._data(tarfile.BLOCKSIZE))
             if not block.strip(b"\0"):
                 return None
             try:
@@ -118,20 +128,35 @@ class BundleReader:
         raise BadBundle("has too many headers in a row")
 
     def _data(self, size: int) -> Iterator[bytes]:
-        for start in range(0, size, CHUNK):
-            yield self._read(min(CHUNK, size - start))
-        self._read(len(_padding(size)))
+        yield from map(bytes, self._take(size))
+        for _ in self._take(-size % tarfile.BLOCKSIZE):
+            pass
 
-    def _read(self, size: int, *, exactly: bool = True) -> bytes:
-        try:
-            data = self._stream.read(size)
-            if exactly and len(data) < size:
-                raise EOFError
-        except EOFError as error:
-            raise BadBundle("is cut short", _AGAIN) from error
-        except zstd.ZstdError as error:
-            raise BadBundle("is damaged: it cannot be decompressed", _AGAIN) from error
-        return data
+    def _take(self, size: int) -> Iterator[memoryview]:
+        while size:
+            self._rest = self._rest or memoryview(next(self._plain, b""))
+            if not self._rest:
+                raise CutShort
+            piece, self._rest = self._rest[:size], self._rest[size:]
+            size -= len(piece)
+            yield piece
+
+
+def _inflated(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Any number of frames, in pieces of a bounded size. zstd's file object would copy each byte twice more."""
+    frame = None
+    for data in chunks:
+        while data or (frame and not frame.needs_input):
+            frame = frame or zstd.ZstdDecompressor()
+            try:
+                plain = frame.decompress(data, CHUNK)
+            except zstd.ZstdError:
+                raise BadBundle("is damaged: it cannot be decompressed", _AGAIN) from None
+            data, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
+            if plain:
+                yield plain
+    if frame:
+        raise CutShort
 
 
 def _header(name: str, size: int, mtime: float) -> bytes:

@@ -4,7 +4,7 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import accumulate, chain
 
 from msgspec.structs import replace
 
@@ -23,23 +23,19 @@ class Copy:
     last_line: bytes = b""  # added at the end
 
     def __post_init__(self) -> None:
-        self._source_ends, self._new_ends = array("q"), array("q")
+        self._source_ends, self._new_ends = array("q", [0]), array("q", [0])
 
     def __call__(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         if self.relocation.changes_nothing and not self.last_line:
             yield from chunks
             return
-        source_end = new_end = 0
         for lines in batches_of_lines(chunks):
             if self.last_line and not lines[-1].endswith(b"\n"):
                 # A torn line that was ended would count as a turn from then on.
                 lines = [] if self.outline.ending == "torn" else [lines[-1] + b"\n"]
             relocated = list(map(self.relocation.line, lines))
-            for line, new in zip(lines, relocated, strict=True):
-                source_end += len(line)
-                new_end += len(new)
-                self._source_ends.append(source_end)
-                self._new_ends.append(new_end)
+            for ends, each in ((self._source_ends, lines), (self._new_ends, relocated)):
+                ends.extend(accumulate(map(len, each), initial=ends.pop()))
             yield b"".join(relocated)
         yield self.last_line
 
@@ -48,14 +44,18 @@ class Copy:
         if self.relocation.changes_nothing:
             return self.outline
 
-        def moved(end: int) -> int:
-            index = min(bisect_left(self._source_ends, end), len(self._source_ends) - 1)
-            return end + self._new_ends[index] - self._source_ends[index]
+        for ends in (self._source_ends, self._new_ends):
+            ends.append(ends[-1] + 1)  # an outline counts a last newline that is missing
+        last = len(self._source_ends) - 1
 
+        def moved(ends: Iterable[int]) -> list[int]:
+            return [self._new_ends[bisect_left(self._source_ends, end, 0, last)] for end in ends]
+
+        masks, tail_ends = [mask for mask, _ in self.outline.tail], moved(end for _, end in self.outline.tail)
         return replace(
             self.outline,
-            ends=array("q", map(moved, array("q", self.outline.ends))).tobytes(),
-            tail=tuple((mask, moved(end)) for mask, end in self.outline.tail),
+            ends=array("q", moved(array("q", self.outline.ends))).tobytes(),
+            tail=tuple(zip(masks, tail_ends, strict=True)),
             project=self.relocation.path(self.outline.project),
         )
 

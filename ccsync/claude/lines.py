@@ -9,10 +9,9 @@ from typing import NamedTuple
 from ccsync.errors import ItemError
 from ccsync.model import limits
 
-_STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
-_KEY = re.compile(rb"[\s,]*+(" + _STRING + rb")\s*+:\s*+")
-_SCALAR = re.compile(_STRING + rb"|[^\s,\]}]++")
-_TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|' + _STRING + rb")*+([\[\]{}])")
+STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
+_MEMBER = re.compile(rb"[\s,]*+(" + STRING + rb")\s*+:\s*+(" + STRING + rb"|[\[{]|[^\s,\]}]++)")
+_TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|' + STRING + rb")*+([\[\]{}])")
 
 
 def batches_of_lines(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
@@ -36,9 +35,7 @@ def batches_of_lines(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
         yield [b"".join(pending)]
 
 
-class Span(NamedTuple):
-    start: int
-    end: int
+Span = tuple[int, int]  # start and end
 
 
 class Member(NamedTuple):
@@ -61,23 +58,26 @@ def members(line: bytes, start: int | None = None) -> dict[str, Member]:
     if line[position : position + 1] != b"{":
         return found
     position += 1
-    while key := _KEY.match(line, position):
-        position = _end_of_value(line, key.end())
-        found[string_at(line, Span(*key.span(1))) or ""] = Member(Span(*key.span(1)), Span(key.end(), position))
+    while member := _MEMBER.match(line, position):
+        position = _after_bracket(line, member.end()) if member[2] in (b"{", b"[") else member.end()
+        found[unquoted(member[1])] = Member(member.span(1), (member.start(2), position))
     return found
 
 
 def string_at(line: bytes, span: Span) -> str | None:
-    if line[span.start : span.start + 1] != b'"':
-        return None
-    return str(json.loads(line[span.start : span.end].decode("utf-8", "surrogateescape"), strict=False))
+    return unquoted(line[span[0] : span[1]]) if line.startswith(b'"', span[0]) else None
+
+
+def unquoted(string: bytes) -> str:
+    text = string.decode("utf-8", "surrogateescape")
+    return str(json.loads(text)) if "\\" in text else text[1:-1]
 
 
 def spliced(line: bytes, edits: Iterable[tuple[Span, bytes]]) -> bytes:
     pieces, position = [], 0
-    for span, new in sorted(edits):
-        pieces += [line[position : span.start], new]
-        position = span.end
+    for (start, end), new in sorted(edits):
+        pieces += [line[position:start], new]
+        position = end
     return b"".join([*pieces, line[position:]])
 
 
@@ -86,11 +86,9 @@ def quoted(text: str) -> bytes:
     return json.dumps(text, ensure_ascii=False).encode("utf-8", "backslashreplace")
 
 
-def _end_of_value(line: bytes, start: int) -> int:
-    if line[start : start + 1] not in (b"{", b"["):
-        scalar = _SCALAR.match(line, start)
-        return scalar.end() if scalar else len(line)
-    depth, position = 1, start + 1
+def _after_bracket(line: bytes, position: int) -> int:
+    """Where the array or object that has just been opened ends."""
+    depth = 1
     while depth and (bracket := _TO_BRACKET.match(line, position)):
         depth += 1 if bracket[1] in b"[{" else -1
         position = bracket.end()

@@ -52,7 +52,7 @@ def _parse_slowly(line: bytes) -> Record:
             if field.type is str:
                 values[field.name] = _encodable(string_at(line, span) or "")
             else:
-                raw = line[span.start : span.end]
+                raw = line[slice(*span)]
                 values[field.name] = raw == b"true" if field.type is bool else Raw(raw)
     return Record(**values)
 

@@ -3,7 +3,7 @@
 import hashlib
 from array import array
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
@@ -17,6 +17,7 @@ from ccsync.model.outline import NO_TRANSCRIPT, TURN_ID_SIZE, Outline
 FIRST_CWD, MATCHES_FOLDER, RELOCATED = 1, 2, 3
 _EXCERPT = 400
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
 
 
 class Scanned(NamedTuple):
@@ -179,6 +180,6 @@ def _excerpt(text: str) -> str:
 
 def _milliseconds(timestamp: str) -> int:
     try:
-        return round((datetime.fromisoformat(timestamp) - _EPOCH).total_seconds() * 1000)
+        return (datetime.fromisoformat(timestamp) - _EPOCH) // _MILLISECOND
     except (ValueError, TypeError):  # TypeError: no time zone, so machines would not agree on it
         return 0

@@ -16,6 +16,7 @@ def remote_names(context: click.Context, _parameter: click.Parameter, typed: str
 
 def session_names(context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
     def names(run: Run) -> Iterable[str]:
+        run.here.inventory.transcripts_only = True
         for session in run.here.sessions():
             # Bash pastes an offer as it is, so a name that is more than one plain word is offered by its id.
             is_word = session.title.replace("-", "").replace("_", "").isalnum() and session.title[0] != "-"

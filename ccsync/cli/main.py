@@ -1,5 +1,6 @@
 """The entry point. It imports a command only when that runs, so that `--help` is instant."""
 
+import gc
 import importlib
 import io
 import sys
@@ -60,6 +61,7 @@ def ccsync(claude_dir: str | None) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # an inventory is many small objects that all stay
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a title must not crash a cp1252 console

@@ -52,7 +52,7 @@ class LocalFiles:
         return os.readlink(path) if os.path.islink(path) else None
 
     def fetch(self, ranges: Sequence[Range], spool: Spool) -> list[Callable[[], Iterator[bytes]]]:
-        return [partial(_read, wanted) for wanted in ranges]
+        return [partial(read_range, wanted) for wanted in ranges]
 
     def write(self, writes: Sequence[Write]) -> Failures:
         return _each(_write, writes)
@@ -145,7 +145,7 @@ def _stat(path: str, follow: bool) -> Stat | None:
         return None
 
 
-def _read(wanted: Range) -> Iterator[bytes]:
+def read_range(wanted: Range) -> Iterator[bytes]:
     with open(_native(wanted.path), "rb", buffering=0) as file:
         left = wanted.end - file.seek(wanted.start)
         while left > 0 and (chunk := file.read(min(left, CHUNK))):

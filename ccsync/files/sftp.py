@@ -12,6 +12,7 @@ from typing import TypeVar
 from paramiko.sftp import CMD_READLINK, CMD_REALPATH
 
 from ccsync.errors import CcsyncError
+from ccsync.files import remote_find
 from ccsync.files.interface import FLUSH_EACH_UP_TO, Completed, Failures, Listing, Range, Stat, Write, raise_first
 from ccsync.files.sftp_channel import Channel, Task
 from ccsync.files.sftp_tasks import Tasks
@@ -35,6 +36,7 @@ class SftpFiles:
         self.lanes = connection.most_pipes
         self.system = ""  # what `uname` says, once a POSIX shell has answered
         self.windows = False
+        self._listed_ahead: dict[str, dict[str, Stat]] = {}
         self._channels = [Channel(first)]
         self._idle, self._unopened = list(self._channels), self.lanes - 1
         self._changed = threading.Condition()
@@ -53,7 +55,13 @@ class SftpFiles:
         return ntpath.normpath(re.sub(r"^/(?=[A-Za-z]:)", "", path)) if self.windows else posixpath.normpath(path)
 
     def list_folders(self, paths: Sequence[str]) -> list[Listing]:
-        results = self._each(Tasks.list_folder, paths)
+        # A walk asks for the next level at once, so what `find` saw there is kept for one call.
+        ahead, self._listed_ahead = self._listed_ahead, {}
+        if not ahead.keys() >= set(paths) and self.system == "Linux" and len(paths) >= remote_find.WORTH_IT:
+            ahead = self._listed_ahead = remote_find.find_below(self, paths)
+        unknown = [path for path in paths if path not in ahead]
+        asked = dict(zip(unknown, self._each(Tasks.list_folder, unknown), strict=True))
+        results = [ahead[path] if path in ahead else asked[path] for path in paths]
         return [found if isinstance(found, dict | OSError) else OSError(str(found)) for found in results]
 
     def stat(self, paths: Sequence[str], *, follow: bool = False) -> list[Stat | None]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -22,6 +23,8 @@ _OPTIONS = [
     *("-oClearAllForwardings=yes", "-oForwardAgent=no", "-oForwardX11=no", "-oPermitLocalCommand=no"),
     *("-oRemoteCommand=none", "-oRequestTTY=no", "-oServerAliveInterval=15", f"-oConnectTimeout={ssh.CONNECT_SECONDS}"),
 ]
+# Processors do AES in hardware, at several times the speed. Only the order of the user's own list changes.
+_USUAL_CIPHER, _FAST_CIPHER = "chacha20-poly1305@openssh.com", "aes128-gcm@openssh.com"
 
 
 class SystemSsh:
@@ -34,16 +37,21 @@ class SystemSsh:
         self._logged_in = False
         # Windows OpenSSH cannot share a connection, and a second login might ask for the password again.
         self.most_pipes = 1 if os.name == "nt" else 4
-        if self.most_pipes > 1 and not self._user_shares_connections():
+        settings = self._user_settings()
+        ciphers = settings.get("ciphers", "").split(",")
+        if ciphers[0] == _USUAL_CIPHER and _FAST_CIPHER in ciphers:
+            self._command.append("-oCiphers=" + ",".join(sorted(ciphers, key=_FAST_CIPHER.__ne__)))
+        user_shares_connections = "controlpath" in settings and settings.get("controlmaster", "").startswith("auto")
+        if self.most_pipes > 1 and not user_shares_connections:
             self._socket_folder = tempfile.mkdtemp(prefix="ccsync-", dir="/tmp")  # a socket's path must be short
             self._command += ["-oControlMaster=auto", f"-oControlPath={self._socket_folder}/s", "-oControlPersist=no"]
 
-    def _user_shares_connections(self) -> bool:
+    def _user_settings(self) -> dict[str, str]:
         try:
             shown = subprocess.run([*self._command, "-G", "--", self._host], input=b"", capture_output=True).stdout
         except OSError as error:
             raise CcsyncError(f"cannot run {self._command[0]}: {error.strerror}", "Check CCSYNC_SSH.") from None
-        return b"\ncontrolpath " in shown and b"\ncontrolmaster auto" in shown
+        return dict(re.findall(r"(?m)^(\w+) (\S+)", shown.decode("utf-8", "replace")))
 
     def open_pipe(self) -> "_ProcessPipe":
         may_prompt = not self._logged_in and sys.stdin is not None and sys.stdin.isatty()

@@ -1,5 +1,6 @@
 """Small tools for streams of bytes, and for working through them in batches."""
 
+import contextlib
 import hashlib
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -101,3 +102,14 @@ def in_threads(work: Callable[[T], R], things: Sequence[T], threads: int) -> lis
         return list(pool.map(work, things))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextlib.contextmanager
+def meanwhile(work: Callable[[], object]) -> Iterator[None]:
+    """Runs `work` beside the block. It is for questions to another machine, which are mostly waiting."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(work)
+        yield
+        running.result()

@@ -35,9 +35,15 @@ class Edit:
     keep: int | None = None  # append after this many bytes
     otherwise: Literal["fail", "go on", "skip"] = "fail"  # if the file is not as expected
     executable: bool = False
+    restores: bool = False  # an earlier state, and so its mtime too
     written: int = 0
     temporary: str = ""
     replaced: Content | None = None
+
+    def __post_init__(self) -> None:
+        # Every machine's cache goes by size and mtime, and a change may keep the size.
+        if self.expected and not self.restores:
+            self.mtime = max(self.mtime, int(self.expected[1]) + 1)
 
     @property
     def after(self) -> Stamp | None:

@@ -25,6 +25,7 @@ class Inventory:
         self._files, self._base, self._reader = files, base, reader
         self._checkouts: dict[str, Checkout] = {}
         self._earlier_litter: set[str] = set()
+        self.transcripts_only = False  # enough for showing sessions, in a fraction of the time
 
     @cached_property
     def listing(self) -> Listing:
@@ -64,7 +65,7 @@ class Inventory:
         copies = self.listing.copies(ids)
         if ids is None:
             self._reader.forget_transcripts_except(set(self.listing.transcripts))
-        trees = self.listing.sidecars(copies)
+        trees = [Tree() for _ in copies] if self.transcripts_only else self.listing.sidecars(copies)
         requests = {}
         for (session_id, folder), tree in zip(copies, trees, strict=True):
             live = session_id in running
@@ -75,7 +76,8 @@ class Inventory:
                 requests[session_id, folder][TRANSCRIPT] = Request(transcript, True, folder, live)
         described = self._describe(requests)
         outlines = {copy: outline for copy, files in described.items() if (outline := _outline(files.get(TRANSCRIPT)))}
-        for copy, files in self._describe(self._plans_and_flat_agents(outlines, running)).items():
+        loose = {} if self.transcripts_only else self._plans_and_flat_agents(outlines, running)
+        for copy, files in self._describe(loose).items():
             described[copy].update(files)
         sessions = []
         problems = [

@@ -115,8 +115,9 @@ class Listing:
                 current, self._list([path for *_, path in current]), strict=True
             ):
                 trees[root].error = trees[root].error or self.unreadable.get(folder)
+                inside = join(self._base.style, folder, "")
                 for name, stat in entries.items():
-                    path = join(self._base.style, folder, name)
+                    path = inside + name
                     if follow and stat.kind == "link" and not self._loops(path, folder):
                         stat = self._files.stat([path], follow=True)[0] or stat
                     if stat.kind == "dir" and not skip(name):

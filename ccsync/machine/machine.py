@@ -20,7 +20,7 @@ from ccsync.machine.inventory import Inventory
 from ccsync.machine.journal import Journal
 from ccsync.machine.listing import Found
 from ccsync.machine.liveness import running_sessions
-from ccsync.machine.notes import Notes
+from ccsync.machine.notes import LINEAGE, Notes
 from ccsync.machine.prompt_history import PromptHistory
 from ccsync.machine.reader import Reader, Request
 from ccsync.model.endpoint import Content, Location, Problem, Progress, Want
@@ -47,6 +47,11 @@ class Machine:
     def close(self) -> None:
         self.reader.close()
         self.files.close()
+
+    def look_ahead(self) -> None:
+        """Reads what every transfer to this machine will ask for."""
+        if LINEAGE in self.inventory.listing.areas["ccsync"]:
+            self.notes.lineage("")
 
     def running(self) -> set[str]:
         return running_sessions(self.files, self.base)
@@ -87,7 +92,7 @@ class Machine:
         top = self.inventory.listing.areas
         sessions, problems = self.inventory.sessions(ids, self.running() if top["sessions"] else ())
         self.problems += [problem for problem in problems if problem.id not in {known.id for known in self.problems}]
-        for session in sessions if HISTORY in top[""] else ():
+        for session in sessions if HISTORY in top[""] and not self.inventory.transcripts_only else ():
             if TRANSCRIPT in session.files and (lines := self.history.file_of(session.id, session.mtime)):
                 session.files[HISTORY] = lines
         return sessions
@@ -113,25 +118,25 @@ class Machine:
 
     def documents(self, topics: Collection[Topic], wanted: Callable[[Place], bool]) -> list[Documents]:
         memory = self.inventory.listing.memory_folders() if "memory" in topics else {}
-        places = self._main_checkouts(memory, every="project-setup" in topics)
+        mains = self._main_checkouts(memory, every="project-setup" in topics)
         # Memory outlives the sessions that could tell which project its folder stands for.
-        asked: list[tuple[Topic, Place]] = [
-            ("memory", places.get(at) or replace(self.base, folder=at)) for at in memory
-        ]
+        places = {at: replace(self.base, folder=at) for at in memory}
+        places |= {place.folder: place for place in sorted(mains, key=wanted)}  # two projects may share one
+        asked: list[tuple[Topic, Place]] = [("memory", places[at]) for at in memory]
         if "project-setup" in topics:
-            asked += [("project-setup", place) for place in places.values()]
+            asked += [("project-setup", place) for place in mains]
         asked = [pair for pair in asked if wanted(pair[1])] + [("setup", self.base)] * ("setup" in topics)
         return [documents for documents in self.documents_at(asked) if documents.files]
 
-    def _main_checkouts(self, folders: Collection[str], every: bool) -> dict[str, Place]:
-        """By project folder: at least those that `folders` stand for, as far as anything tells."""
+    def _main_checkouts(self, folders: Collection[str], every: bool) -> list[Place]:
+        """At least those that the project folders `folders` stand for, as far as anything tells."""
 
-        def by_folder(places: Iterable[Place]) -> dict[str, Place]:
-            mains = sorted({place.main for place in places if place.main})
-            return {place.folder: place for place in self.places_of(mains).values()}
+        def mains(places: Iterable[Place]) -> list[Place]:
+            found = self.places_of({place.main for place in places if place.main})
+            return [found[path] for path in sorted(found)]
 
-        found = by_folder(place for _, place in self.locations()) if folders and not every else {}
-        return by_folder(self.known_projects()) if every or set(folders) - found.keys() else found
+        found = mains(place for _, place in self.locations()) if folders and not every else []
+        return mains(self.known_projects()) if every or set(folders) - {place.folder for place in found} else found
 
     def documents_at(self, wanted: Collection[tuple[Topic, Place]]) -> list[Documents]:
         found, problems = find_documents(self.files, self.inventory.listing, self.reader, self.notes, wanted)

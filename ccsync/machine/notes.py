@@ -13,6 +13,7 @@ from ccsync.model.items import GitState, Lineage
 from ccsync.model.place import Place, join
 
 ARRIVALS = "arrivals.jsonl"
+LINEAGE = "lineage.json"
 MOST_ARRIVAL_BYTES = 4 << 20
 
 
@@ -38,9 +39,7 @@ class Notes:
     @cached_property
     def _lineages(self) -> dict[str, Lineage]:
         try:
-            return msgspec.json.decode(
-                read_whole(self._files, self.path("lineage.json")) or b"{}", type=dict[str, Lineage]
-            )
+            return msgspec.json.decode(read_whole(self._files, self.path(LINEAGE)) or b"{}", type=dict[str, Lineage])
         except ValueError:  # without it, a change on one side counts as a change on both, and nothing is lost
             return {}
 
@@ -55,7 +54,7 @@ class Notes:
 
     def save(self) -> None:
         if self._changed:
-            self._replace("lineage.json", msgspec.json.encode(self._lineages) if self._lineages else b"")
+            self._replace(LINEAGE, msgspec.json.encode(self._lineages) if self._lineages else b"")
             self._changed = False
 
     def arrivals(self) -> dict[str, ArrivalNote]:

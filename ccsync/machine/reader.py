@@ -1,6 +1,6 @@
 """Outlines and hashes of a machine's files. What has kept its size and mtime is not read again."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ccsync.claude.scanner import Scanned, resume_offset, scan, scan_further
 from ccsync.errors import ITEM_ERRORS, ItemError
 from ccsync.files.interface import Files, Range
+from ccsync.files.local import read_range
 from ccsync.files.private import load_cached, save_cached
 from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import batched, checked, counted, in_threads, sha256_of
@@ -20,7 +21,8 @@ from ccsync.model.items import File
 from ccsync.model.outline import Outline
 
 _PEEK = 1 << 15
-_BATCH_BYTES = 32 << 20
+_BATCH_BYTES = 16 << 20
+_WORTH_PROCESSES = 8  # batches
 
 
 class Request(NamedTuple):
@@ -55,9 +57,7 @@ class Reader:
                 unread[path] = request
         if unread:
             self._progress.start("Reading", sum(r.found.stat.size - self._start(r) for r in unread.values()))
-            batches = batched(unread.values(), lambda request: request.found.stat.size, _BATCH_BYTES, 2000)
-            for described in in_threads(self._read_batch, batches, self._files.lanes if self._files.remote else 1):
-                results.update(described)
+            results.update(self._read_all(list(unread.values())))
         return [results[request.found.path] for request in requests]
 
     def peek(self, requests: Sequence[Request]) -> list[Outline]:
@@ -96,7 +96,8 @@ class Reader:
 
     def forget_transcripts_except(self, ids: set[str]) -> None:
         """Keeps the cache from growing with sessions that cleanup took long ago."""
-        stems = {path: Path(path.replace("\\", "/")).stem for path, file in self._known.items() if file.outline}
+        transcripts = (path for path, file in self._known.items() if file.outline)
+        stems = {path: path.replace("\\", "/").rpartition("/")[2].removesuffix(".jsonl") for path in transcripts}
         gone = {stem for stem in stems.values() if stem not in ids and not stem.startswith("agent-")}
         if len(gone) > 100:
             for path in [path for path in self._known if gone & {*path.replace("\\", "/").split("/"), stems.get(path)}]:
@@ -113,36 +114,69 @@ class Reader:
             return min(resume_offset(known.outline), request.found.stat.size)
         return 0
 
-    def _read_batch(self, requests: list[Request]) -> dict[str, File | Exception]:
-        ranges = [Range(request.found.path, self._start(request), request.found.stat.size) for request in requests]
-        results: dict[str, File | Exception] = {}
-        for request, wanted, content in zip(requests, ranges, self._files.fetch(ranges, self.spool), strict=True):
-            try:
-                results[wanted.path] = self._read(request, wanted, content)
-            except ITEM_ERRORS as error:
-                results[wanted.path] = error
+    def _read_all(self, requests: list[Request]) -> dict[str, File | Exception]:
+        batches = batched(requests, lambda request: request.found.stat.size, _BATCH_BYTES, 2000)
+        if self._files.remote:
+            described: Iterable[list[File | Exception]] = in_threads(self._download, batches, self._files.lanes)
+        elif len(batches) >= _WORTH_PROCESSES:
+            from ccsync.files.processes import in_processes
+
+            described = in_processes(_read_here, batches)
+        else:
+            described = map(_read_here, batches)
+        results = {}
+        for batch, files in zip(batches, described, strict=True):
+            for request, file in zip(batch, files, strict=True):
+                results[request.found.path] = file
+                if isinstance(file, File):
+                    self.learn(file)
+                    self._progress.advance(0 if self._files.remote else file.size)
         return results
 
-    def _read(self, request: Request, wanted: Range, content: Content) -> File:
-        path, stat = request.found
+    def _download(self, requests: list[Request]) -> list[File | Exception]:
+        ranges = [Range(request.found.path, self._start(request), request.found.stat.size) for request in requests]
+        results: list[File | Exception] = []
+        for request, wanted, content in zip(requests, ranges, self._files.fetch(ranges, self.spool), strict=True):
+            try:
+                results.append(self._downloaded(request, wanted, content))
+            except ITEM_ERRORS as error:
+                results.append(error)
+        return results
+
+    def _downloaded(self, request: Request, wanted: Range, content: Content) -> File:
         if isinstance(content, Spooled):
-            self._downloads[path] = wanted.start, content
+            self._downloads[wanted.path] = wanted.start, content
         chunks = counted(content(), self._progress.advance)
-        if not request.transcript:
-            file = File(stat.size, stat.mtime, sha256_of(chunks), path=path)
-        else:
-            scanned: Scanned | None
-            if wanted.start and (known := self._known[path].outline):
-                scanned = scan_further(known, chunks, request.folder, whole_lines=request.running)
-            else:
-                scanned = scan(chunks, request.folder, whole_lines=request.running)
-            if scanned is None:
-                whole = wanted._replace(start=0)
-                return self._read(request, whole, self._files.fetch([whole], self.spool)[0])
-            outline = scanned.outline if request.folder else _without_excerpts(scanned.outline)
-            file = File(scanned.size, stat.mtime, scanned.sha256, outline, scanned.settled_sha256, path=path)
-        self.learn(file)
-        return file
+        known = self._known[wanted.path].outline if wanted.start else None
+        if known is None:
+            return _described(request, chunks)
+        if scanned := scan_further(known, chunks, request.folder, whole_lines=request.running):
+            return _transcript(request, scanned)
+        whole = wanted._replace(start=0)
+        return self._downloaded(request, whole, self._files.fetch([whole], self.spool)[0])
+
+
+def _read_here(requests: list[Request]) -> list[File | Exception]:
+    results: list[File | Exception] = []
+    for request in requests:
+        try:
+            results.append(_described(request, read_range(Range(request.found.path, 0, request.found.stat.size))))
+        except ITEM_ERRORS as error:
+            results.append(error)
+    return results
+
+
+def _described(request: Request, chunks: Iterable[bytes]) -> File:
+    if request.transcript:
+        return _transcript(request, scan(chunks, request.folder, whole_lines=request.running))
+    path, stat = request.found
+    return File(stat.size, stat.mtime, sha256_of(chunks), path=path)
+
+
+def _transcript(request: Request, scanned: Scanned) -> File:
+    path, stat = request.found
+    outline = scanned.outline if request.folder else _without_excerpts(scanned.outline)
+    return File(scanned.size, stat.mtime, scanned.sha256, outline, scanned.settled_sha256, path=path)
 
 
 def _suffices(known: File, request: Request) -> bool:

@@ -74,7 +74,7 @@ class SessionWriter:
         copy = Copy(change.file.outline, self.relocation, naming_line(name, self.step.target_id) if name else b"")
         if change.grows and held and held.outline:
             offset, rest = join_point(held.outline, content())
-            edit.keep, edit.mtime = min(offset, held.size), max(self._mtime, int(held.mtime))
+            edit.keep = min(offset, held.size)
             edit.content = partial(chain, [b"\n"] * (offset > held.size), copy(rest))
         else:
             edit.content = lambda: copy(content())

@@ -32,7 +32,9 @@ def _tail_wins(source: Outline, held: Outline) -> bool:
     theirs, ours = [mask for mask, _ in source.tail], [mask for mask, _ in held.tail]
     if theirs == ours:
         return (held.ending, source.ending) == ("open", "newline")
-    return theirs[: len(ours)] == ours or (len(source.names), source.name) > (len(held.names), held.name)
+    if theirs[: len(ours)] == ours[: len(theirs)]:
+        return len(theirs) > len(ours)
+    return (len(source.names), source.name) > (len(held.names), held.name)
 
 
 def shared_turns(one: Outline, other: Outline) -> int:

@@ -1,13 +1,21 @@
 """The rules for a store, which keeps every copy that has something of its own and resolves nothing."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from ccsync.model.copies import Relation, compare, file_changes, fork_id, is_fork_id, keeps_id, shared_turns
+from ccsync.model.copies import (
+    Relation,
+    compare,
+    file_changes,
+    first_own_turn,
+    fork_id,
+    is_fork_id,
+    keeps_id,
+    shared_turns,
+)
 from ccsync.model.items import AnyItem, Code, Documents, Session
 from ccsync.model.lineage import Descent, descent
 from ccsync.model.outline import Outline
-from ccsync.model.shelf import Shelf
 
 _KNOWN = (Descent.SAME, Descent.OLDER)
 
@@ -36,6 +44,30 @@ def adds_to(item: Documents | Code, heads: Sequence[AnyItem]) -> bool:
     )
 
 
+def is_held(session: Session, heads: Mapping[str, Sequence[Session]], target: str = "") -> Relation | None:
+    """Its relation to a head that has all that it has, under its id or as the fork that it would become.
+
+    Only a stored head counts. What pulling several would add up to depends on their order, and on what is there.
+    """
+    target = target or session.id
+    winners = []
+    for head in heads.get(target, ()):
+        relation = compare(session.outline, head.outline)
+        if relation is not Relation.DIVERGED and not file_changes(session, target, head):
+            return relation
+        winners += [head] * _beats(head.outline, session.outline)
+    others = {each: found for each, found in heads.items() if each != target} if winners else {}
+    forks = (fork_id(first_own_turn(session.outline, winner.outline)) for winner in winners)
+    return next(filter(None, (is_held(session, others, fork) for fork in forks)), None)
+
+
+def by_id(sessions: Iterable[Session]) -> dict[str, list[Session]]:
+    grouped = defaultdict(list)
+    for session in sessions:
+        grouped[session.id].append(session)
+    return dict(grouped)
+
+
 def needless(heads: Iterable[AnyItem]) -> set[str]:
     """The versions that another head makes needless. Of two equal heads both stay: two pushes might each drop one."""
     rivals: dict[str, list[AnyItem]] = defaultdict(list)
@@ -50,16 +82,12 @@ def needless(heads: Iterable[AnyItem]) -> set[str]:
     return found | _kept_as_forks([head for group in rivals.values() for head in group if isinstance(head, Session)])
 
 
-def _kept_as_forks(heads: list[Session]) -> set[str]:
+def _kept_as_forks(sessions: list[Session]) -> set[str]:
     """The heads that lose to another, and that have nothing their fork lacks."""
-    by_id = defaultdict(list)
-    for head in heads:
-        by_id[head.id].append(head)
-    forks = [head for head in heads if is_fork_id(head.id)]
-    found = set()
-    for head in heads:
-        winner = next((other for other in by_id[head.id] if _beats(other.outline, head.outline)), None)
-        if winner and not Shelf([*forks, winner]).consider(head, head.place).steps:
+    heads, found = by_id(sessions), set()
+    for head in sessions:
+        winners = [other for other in heads[head.id] if _beats(other.outline, head.outline)]
+        if winners and is_held(head, heads | {head.id: winners}):
             found.add(head.version)
     return found
 

@@ -1,6 +1,7 @@
 """Where a session lives, and arithmetic on the paths of any machine."""
 
 import re
+from functools import lru_cache
 from pathlib import PurePath, PurePosixPath, PureWindowsPath
 from typing import Literal
 
@@ -27,12 +28,15 @@ def join(style: Style, base: str, *parts: str) -> str:
 
 def parts_below(style: Style, path: str, base: str) -> tuple[str, ...] | None:
     """The names that lead from `base` down to `path`; None if it is elsewhere. Windows paths are case-blind."""
-    if not base:
-        return None
-    try:
-        return pure(style, path).relative_to(pure(style, base)).parts
-    except ValueError:
-        return None
+    (names, compared), (_, above) = _parts(style, path), _parts(style, base)
+    return names[len(above) :] if above and compared[: len(above)] == above else None
+
+
+@lru_cache(maxsize=4096)
+def _parts(style: Style, path: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """As they are spelt, and as they compare. pathlib is too slow to ask again for each session."""
+    parts = pure(style, path).parts
+    return parts, tuple(part.lower() for part in parts) if style == "windows" else parts
 
 
 class Place(Struct, frozen=True, omit_defaults=True):

@@ -198,7 +198,7 @@ class Store(Shelved):
         for version, chunks in self.downloader.each(self.catalog.versions[version_id] for version_id in names):
             try:
                 wanted = names[version.id]
-                members = BundleReader(chunks).members()
+                members = BundleReader(chunks).members(hashed=False)
                 kept = {member.file_name: spool.keep(data) for member, data in members if member.file_name in wanted}
                 found[version.id] = kept if kept.keys() == wanted else damaged(version.id)
             except BadBundle as error:
@@ -237,7 +237,7 @@ def _reassembled(want: Want, layout: list[Piece], found: dict[str, dict[str, Spo
         if want.name == HISTORY:
             return chunks
         file = want.item.files[want.name]
-        # A file in one piece was checked against its hash as its bundle was read.
+        # A file in one piece was checked with its bundle, whose hash is in the log.
         sha256 = file.sha256 if len(parts) > 1 and not want.start else ""
         return checked(chunks, file.size - want.start, sha256, damaged(want.item.version, "does not fit its base"))
 

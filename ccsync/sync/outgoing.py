@@ -9,11 +9,10 @@ from msgspec.structs import replace
 from ccsync.errors import ITEM_ERRORS, CcsyncError
 from ccsync.machine.machine import Machine
 from ccsync.model.copies import Relation
-from ccsync.model.heads import adds_to, is_fork_of, unknown_documents
+from ccsync.model.heads import adds_to, by_id, is_fork_of, is_held, unknown_documents
 from ccsync.model.items import AnyItem, Code, Documents, Session, Topic
 from ccsync.model.names import HISTORY, TRANSCRIPT
 from ccsync.model.outline import Outline
-from ccsync.model.shelf import Shelf
 from ccsync.store.bundle_file import write_bundle
 from ccsync.store.store import Store
 from ccsync.sync.code import left_behind_notes
@@ -52,20 +51,19 @@ def to_store(machine: Machine, store: Store, request: Request, *, scan_first: bo
 def plan_push(
     sessions: Sequence[Session], heads: Sequence[Session], forgotten: dict[str, bytes], named: bool
 ) -> tuple[list[Outcome], list[Session]]:
-    """The sessions that would change something if applied to the heads, and the outcomes of the others."""
-    shelf, outcomes, news = Shelf.filled_with(heads), [], []
+    """The sessions that have something that no head has, and the outcomes of the others."""
+    held, outcomes, news = by_id(heads), [], []
     marks = [] if named else [Outline(ids=ids) for ids in forgotten.values()]
     for session in sessions:
-        arrival = shelf.consider(session, session.place)
         if marks and (session.id in forgotten or any(is_fork_of(session, mark) for mark in marks)):
             outcomes.append(
                 outcome(session, "left-out", reason="the store forgot it", hint="Name it to push it anyway.")
             )
-        elif arrival.steps:
-            shelf.accept(arrival)
-            news.append(session)
+        elif relation := is_held(session, held):
+            outcomes.append(outcome(session, "ahead" if relation is Relation.FEWER_TURNS else "unchanged"))
         else:
-            outcomes.append(outcome(session, "ahead" if arrival.relation is Relation.FEWER_TURNS else "unchanged"))
+            held.setdefault(session.id, []).append(session)
+            news.append(session)
     return outcomes, news
 
 

@@ -32,7 +32,7 @@ class Row(Struct, frozen=True):
     machine: str
     last_used: datetime
     turns: int
-    bytes: int
+    bytes: int  # of the transcript
     running: bool
     last_prompt: str
 
@@ -53,7 +53,8 @@ def when(seconds: float) -> datetime:
 def row_of(session: Session) -> Row:
     outline, place = session.outline, session.place
     branch = session.git.branch if session.git else outline.branch.removesuffix("HEAD")
-    fields = (when(session.active), outline.turns, session.size, session.running, outline.last_prompt)
+    size = session.files[TRANSCRIPT].size if TRANSCRIPT in session.files else 0
+    fields = (when(session.active), outline.turns, size, session.running, outline.last_prompt)
     below_home = parts_below(place.style, place.project, place.home)
     short = place.project if below_home is None else join(place.style, "~", *below_home)
     return Row(session.id, session.title, place.project, short, branch, place.machine, *fields)

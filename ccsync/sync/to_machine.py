@@ -1,5 +1,6 @@
 """A transfer whose destination is a machine: push over SSH, pull, unpack."""
 
+import contextlib
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from ccsync.claude.history import missing_lines
 from ccsync.claude.relocation import Relocation
 from ccsync.errors import ITEM_ERRORS, ItemError
-from ccsync.files.streams import holding
+from ccsync.files.streams import holding, meanwhile
 from ccsync.machine.commit import Edit, Transaction
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
@@ -51,7 +52,8 @@ class _Transfer:
 
     def run(self) -> Result:
         request, machine = self._request, self._machine
-        sessions = select(self._source, request.scope, None if self._is_push else self._matcher.current_project)
+        with meanwhile(machine.look_ahead) if self._is_push else contextlib.nullcontext():
+            sessions = select(self._source, request.scope, None if self._is_push else self._matcher.current_project)
         plans = self._plan(sessions)
         applier = Applier(self._source, machine, self._journal, request.progress)
         if not request.dry_run:

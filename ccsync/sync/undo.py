@@ -119,7 +119,7 @@ def _restoring(run: Path, entry: FileEntry, spool: Spool) -> Edit:
     size, mtime = entry.before or (0, 0)
     (saved,) = LocalFiles().fetch([Range(str(run / entry.saved), 0, size)], spool)
     content = saved if entry.saved else lambda: iter(())
-    return Edit(entry.path, content, entry.after, mtime, entry.keep, executable=entry.executable)
+    return Edit(entry.path, content, entry.after, mtime, entry.keep, executable=entry.executable, restores=True)
 
 
 def _commit(machine: Machine, jobs: list[tuple[_Unit, list[Edit]]]) -> None:

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import random
 import time
 import uuid
 from datetime import UTC, datetime
@@ -11,6 +12,11 @@ from ccsync.claude.folders import folder_name
 
 _ticks = itertools.count()
 _START = time.time() - 3600
+
+
+def new_id():
+    """From `random`, which hypothesis seeds, so that a history that fails can be played again."""
+    return str(uuid.UUID(int=random.getrandbits(128), version=4))
 
 
 def line(**fields):
@@ -29,7 +35,7 @@ def write(path, content):
 
 class MadeUpSession:
     def __init__(self, claude_dir, project, session_id=None, folder=None, age_days=0):
-        self.claude, self.project, self.id = claude_dir, str(project), session_id or str(uuid.uuid4())
+        self.claude, self.project, self.id = claude_dir, str(project), session_id or new_id()
         self.path = claude_dir / "projects" / (folder or folder_name(self.project)) / f"{self.id}.jsonl"
         self.folder = self.path.with_suffix("")
         self.age = age_days * 86_400
@@ -65,7 +71,7 @@ class MadeUpSession:
         when = datetime.fromtimestamp(_START - self.age + next(_ticks) / 100, UTC).isoformat()
         message = {"role": kind, "content": content}
         common = {"cwd": self.project, "sessionId": self.id, "gitBranch": "main"}
-        return line(type=kind, message=message, uuid=str(uuid.uuid4()), timestamp=when, **common | more)
+        return line(type=kind, message=message, uuid=new_id(), timestamp=when, **common | more)
 
     def say(self, prompt, answer=None, **more):
         reply = [{"type": "text", "text": answer or f"Done, in {self.project}."}]

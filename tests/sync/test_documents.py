@@ -61,7 +61,9 @@ def test_projects_that_share_a_memory_folder_are_warned_of(laptop, folder_store)
     for name in ("a-b", "a/b"):
         laptop.session(name, project=laptop.project(name))
     write(memory(laptop), "- x\n")
-    assert "share one memory folder" in laptop.ccsync("push", "shelf").out
+    for name in ("a-b", "a/b"):
+        laptop.project(name)
+        assert "share one memory folder" in laptop.ccsync("push", "shelf", "--dry-run").out
 
 
 def test_prompt_history_is_added_once(laptop, desktop, carry):

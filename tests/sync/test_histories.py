@@ -5,7 +5,6 @@ CCSYNC_TEST_HISTORIES sets how many; the seed is fixed.
 
 import shutil
 import tempfile
-import uuid
 from pathlib import Path
 
 from hypothesis import settings
@@ -24,7 +23,7 @@ from ccsync.sync.request import Request, Routing, Scope
 from ccsync.sync.to_machine import to_machine
 from tests.rigs.computer import Computer
 from tests.rigs.needs import OUTER_ENVIRONMENT
-from tests.rigs.sessions import write
+from tests.rigs.sessions import new_id, write
 
 INDEX = st.integers(0, 11)
 SILENT = Output(quiet=True)
@@ -67,6 +66,11 @@ class Histories(RuleBasedStateMachine):
         session.say(prompt)
         write(session.folder / "tool-results" / f"{prompt}.txt", prompt)
 
+    @rule(indexes=st.lists(INDEX, min_size=2, max_size=4), which=INDEX, clock=st.sampled_from([0, 900, -900]))
+    def talk_in_several_places(self, indexes, which, clock):
+        for index in indexes:
+            self.talk(index=index, which=which, clock=clock)
+
     @rule(index=INDEX, which=INDEX)
     def open_and_quit(self, index, which):
         self.session(index, which).open_and_quit()
@@ -84,10 +88,10 @@ class Histories(RuleBasedStateMachine):
 
     @rule(index=INDEX, which=INDEX)
     def copy_under_a_new_id(self, index, which):
-        session, new_id = self.session(index, which), str(uuid.uuid4())
-        write(session.path.with_stem(new_id), session.data.replace(session.id.encode(), new_id.encode()))
+        session, copy_id = self.session(index, which), new_id()
+        write(session.path.with_stem(copy_id), session.data.replace(session.id.encode(), copy_id.encode()))
         if session.folder.exists():
-            shutil.copytree(session.folder, session.folder.with_name(new_id))
+            shutil.copytree(session.folder, session.folder.with_name(copy_id))
         self.may_have_doubles = True
 
     @rule(index=INDEX, step=st.integers(1, 3))

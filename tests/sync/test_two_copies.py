@@ -171,3 +171,13 @@ def test_status_tells_each_standing(laptop, desktop, carry):
     assert {each["title"]: each["state"] for each in found} == {n: n for n in [*names, "only-here", "only-there"]}
     assert [each["title"] for each in found if each["running_here"]] == ["only-here"]
     assert "ccsync sync shelf" in laptop.ccsync("status", "shelf").out
+
+
+def test_a_change_that_keeps_the_size_is_seen_by_the_next_run(laptop, desktop, shared, carry):
+    ours, theirs = shared
+    ours.rename("b")
+    theirs.rename("a")
+    for session in shared:
+        os.utime(session.path, (int(time.time()) - 60,) * 2)
+    assert carry(laptop, desktop) == {ours.id: "updated"}
+    assert carry(laptop, desktop) == {ours.id: "unchanged"}

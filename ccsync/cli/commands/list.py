@@ -4,6 +4,7 @@ from ccsync.cli import options
 from ccsync.cli.run import Run
 from ccsync.cli.tables import age_text, size_text, table
 from ccsync.errors import UsageError
+from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Endpoint
 from ccsync.sync.overview import Row, in_scope, rows
 from ccsync.sync.results import of_problems
@@ -19,6 +20,8 @@ def command(run: Run, remote_name: str | None, everything: bool, search: str | N
     if search is not None and not search.strip():
         raise UsageError("--search needs a word", 'For example: --search "auth bug".')
     source: Endpoint = run.here if remote_name is None else run.open(run.remotes.find(remote_name))
+    if isinstance(source, Machine):
+        source.inventory.transcripts_only = True
     request = run.request(run.scope((), everything))
     found = rows(source.sessions() if everything else in_scope(source, run.here, request, run.state), search or "")
     problems = of_problems(source.problems)
