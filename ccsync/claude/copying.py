@@ -44,12 +44,11 @@ class Copy:
         if self.relocation.changes_nothing:
             return self.outline
 
-        for ends in (self._source_ends, self._new_ends):
-            ends.append(ends[-1] + 1)  # an outline counts a last newline that is missing
-        last = len(self._source_ends) - 1
+        # An outline counts a last newline that is missing.
+        old, new = (ends + array("q", [ends[-1] + 1]) for ends in (self._source_ends, self._new_ends))
 
         def moved(ends: Iterable[int]) -> list[int]:
-            return [self._new_ends[bisect_left(self._source_ends, end, 0, last)] for end in ends]
+            return [new[bisect_left(old, end, 0, len(old) - 1)] for end in ends]
 
         masks, tail_ends = [mask for mask, _ in self.outline.tail], moved(end for _, end in self.outline.tail)
         return replace(

@@ -10,6 +10,7 @@ import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 from click.testing import CliRunner
 
 from ccsync.cli.main import main
@@ -160,6 +161,15 @@ class Computer:
         process = self.start(*arguments, **options)
         out, err = (data.decode("utf-8", "replace") for data in process.communicate(timeout=120))
         return Done(process.returncode, out, err).expect(code)
+
+    def wait_for_automatic_push(self, remote):
+        """Until the workers that the hooks have started are gone."""
+        mark = str(self.claude)
+        psutil.wait_procs(
+            [each for each in psutil.process_iter(["cmdline"]) if mark in (each.info["cmdline"] or ())], 60
+        )
+        status = self.ccsync("status", remote, "--json").json
+        assert not status["waiting"] and not status["last_automatic_push"]["error"], status
 
     def git(self, *arguments, at=None):
         who = ["-c", "user.name=Test", "-c", "user.email=test@localhost", "-c", "init.defaultBranch=main"]

@@ -1,0 +1,50 @@
+"""Which session `resume` takes, and what it shows. The stories start the real client with it."""
+
+import shutil
+
+from tests.rigs.real_client import ALLOW_TOOLS, history_is_intact, shown
+
+
+def test_it_pulls_and_shows_where_the_newest_session_stopped(laptop, desktop, shared):
+    laptop.session("something else").say("what now?", "Run the tests.").rename("newest")
+    laptop.ccsync("push", "shelf")
+
+    done = desktop.ccsync("resume", "--from", "shelf", code=1, env={"PATH": desktop.home})
+
+    assert all(words in done.out for words in ("newest (on laptop, ", "what now?", "Run the tests."))
+    assert "`claude` is not on the PATH" in done.err and len(desktop.sessions()) == 2
+
+
+def test_it_goes_on_when_the_remote_cannot_be_reached(desktop, shared, folder_store):
+    shutil.rmtree(folder_store)
+    done = desktop.ccsync("resume", "--from", "shelf", "--json")
+    assert "Going on with what is here" in done.err and done.json["session"]["id"] == shared[0].id
+
+
+def test_outside_a_project_it_offers_a_list(desktop, shared):
+    desktop.session("newer")
+    desktop.project("elsewhere")
+    assert "no session" in desktop.refused("resume")
+    assert desktop.ccsync("resume", "--json", typed="2\n").json["session"]["id"] == shared[0].id
+
+
+def test_a_session_that_is_running_is_not_opened_twice(desktop, shared):
+    shared[1].running()
+    assert "already running" in desktop.ccsync("resume", code=1).err
+
+
+def test_it_starts_in_the_sessions_folder_and_tells_the_model_once(laptop, desktop, client, folder_store):
+    laptop.project()
+    project = desktop.project()
+    session_id, before = client.record_busy_session(laptop)
+    laptop.ccsync("push", "shelf")
+    desktop.project("elsewhere")
+
+    for _ in range(2):
+        arguments = ["--from", "shelf", "--", "-p", "go on", *ALLOW_TOOLS]
+        desktop.installed("resume", "auth bug", *arguments, env=client.prepare(desktop))
+        assert history_is_intact(before, client.requests[-1])
+        told = shown(client.requests[-1])
+        assert told.count("moved here from laptop") == 1 and f"{desktop.find(session_id).folder}/tool-results" in told
+    assert f'"cwd":"{desktop.cwd}"'.encode() not in desktop.find(session_id).data
+    assert desktop.find(session_id).project == str(project)

@@ -1,0 +1,59 @@
+"""What must hold for any bytes given to the transcript and bundle readers.
+
+To fuzz one, with atheris installed: python -m tests.readers transcript|manifest|bundle [libFuzzer's options]
+"""
+
+import contextlib
+import sys
+from importlib import import_module
+
+import msgspec
+
+
+def transcript(data):
+    from ccsync.claude.copying import Copy
+    from ccsync.claude.history import by_session, missing_lines
+    from ccsync.claude.relocation import Relocation
+    from ccsync.claude.scanner import scan
+    from ccsync.model.place import Place
+
+    old, new = Place("posix", "/h", "/h/.c", "m", "/p", "-p", "/p"), Place("windows", "C:", "C:\\c", "m", "D:\\q", "q")
+    outline, relocation = scan([data], "-p").outline, Relocation(old, "a", new, "b" if len(data) % 2 else "a")
+    msgspec.msgpack.encode(outline)
+    copy = Copy(outline, relocation)
+    again = scan(copy([data]), "q").outline
+    assert (again.ids, again.ends, again.tail) == (
+        outline.ids,
+        copy.outline_of_copy().ends,
+        copy.outline_of_copy().tail,
+    )
+    for lines in by_session(data).values():
+        missing_lines(lines, b"", "b", relocation)
+
+
+def manifest(data):
+    from ccsync.bundle.manifest import BadBundle, decode, members_of
+
+    with contextlib.suppress(BadBundle):
+        found = decode(data)
+        assert not any(".." in member.name.split("/") for member in members_of(found))
+        assert all(isinstance(entry.item.place.identity + entry.item.title, str) for entry in found.items)
+
+
+def bundle(data):
+    from ccsync.bundle.archive import BundleReader, compressed
+    from ccsync.bundle.manifest import BadBundle
+
+    with contextlib.suppress(BadBundle):
+        for member, chunks in BundleReader(compressed([data])).members():
+            assert sum(map(len, chunks)) == member.file.size - member.start
+
+
+if __name__ == "__main__":
+    import atheris
+
+    with atheris.instrument_imports(include=["ccsync"]):
+        for module in ("bundle.archive", "claude.copying", "claude.history", "claude.scanner"):
+            import_module(f"ccsync.{module}")
+    atheris.Setup(sys.argv[:1] + sys.argv[2:], globals()[sys.argv[1]])
+    atheris.Fuzz()
