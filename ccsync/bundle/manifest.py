@@ -50,10 +50,10 @@ class _Versioned(Struct):
     format: int
 
 
-def entry_for(item: AnyItem, starts: dict[str, int] | None = None) -> Entry:
+def entry_for(item: AnyItem) -> Entry:
     """Without what only makes sense on the machine that it comes from."""
     item = replace(item, version="", files={name: replace(file, path="") for name, file in item.files.items()})
-    return Entry(item.title, replace(item, running=False) if isinstance(item, Session) else item, starts or {})
+    return Entry(item.title, replace(item, running=False) if isinstance(item, Session) else item)
 
 
 def members_of(manifest: Manifest) -> Iterator[Member]:

@@ -15,6 +15,7 @@ from ccsync.files.streams import in_threads
 
 T = TypeVar("T")
 _WINDOWS = os.name == "nt"
+_BUFFER = 1 << 13  # given, so that Python does not ask the system about each file
 _MISSING = (FileNotFoundError, NotADirectoryError)
 
 
@@ -81,10 +82,12 @@ class LocalFiles:
 
     def flush(self, paths: Sequence[str]) -> None:
         if sys.platform == "linux" and len(paths) > FLUSH_EACH_UP_TO:
-            folders = {os.path.dirname(path) if os.path.isfile(path) else path for path in paths}
-            devices = {os.stat(folder).st_dev: folder for folder in folders if os.path.exists(folder)}
-            for folder in devices.values():
-                _flush_file_system(folder)
+            devices = {}
+            for path in paths:
+                with contextlib.suppress(FileNotFoundError):
+                    devices[os.stat(path).st_dev] = path
+            for path in devices.values():
+                _flush_file_system(path)
         else:
             in_threads(_flush, paths, len(paths) // 8 if len(paths) < 64 else 8)
 
@@ -155,7 +158,7 @@ def read_range(wanted: Range) -> Iterator[bytes]:
 
 def _write(write: Write) -> None:
     path, mode = _native(write.path), 0o700 if write.executable else 0o600
-    with open(path, "ab" if write.append else "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+    with open(path, "ab" if write.append else "xb", _BUFFER, opener=partial(os.open, mode=mode)) as file:
         file.writelines(write.content())
     if write.mtime is not None:
         os.utime(path, (write.mtime, write.mtime))
@@ -188,12 +191,12 @@ def _flush(path: str) -> None:
             os.close(descriptor)
 
 
-def _flush_file_system(folder: str) -> None:
+def _flush_file_system(path: str) -> None:
     import ctypes
 
-    descriptor = os.open(folder, os.O_RDONLY)
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), folder)
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), path)
     finally:
         os.close(descriptor)

@@ -49,7 +49,7 @@ def delta(item: AnyItem, base: AnyItem, prefix_hash: Callable[[str, int], str]) 
             starts[name] = old.settled[0]
             file = replace(file, outline=_added(file.outline, old.outline)) if file.outline and old.outline else file
         files[name] = file
-    return entry_for(replace(item, files=files), starts)
+    return replace(entry_for(replace(item, files=files)), title=item.title, starts=starts)
 
 
 def continues(file: File, old: File, prefix_hash: Callable[[int], str]) -> bool:

@@ -1,8 +1,13 @@
 """Finds credentials in what would travel. It works offline, and never keeps or shows a value."""
 
+import codecs
+import io
 import os
 import re
+import warnings
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any
 
 from msgspec import Struct
@@ -15,9 +20,7 @@ from ccsync.model.endpoint import Progress, Want
 from ccsync.model.items import AnyItem, Code
 
 _OVERLAP = 8192  # more than a private key's length
-_LINE_BREAK = b"\n\x1e"  # tells the file's own line breaks from those that were escapes
-_ESCAPES = ((b"\\n", b"\n"), (b"\\r", b"\r"), (b"\\t", b"\t"), (b'\\"', b'"'), (b"\\/", b"/"))
-_ASCII_ESCAPE = re.compile(rb"\\u00([0-7][0-9a-fA-F])")
+_ONLY_IN_JSON = re.compile(rb"\\(?:/|u00([0-7][0-9a-fA-F]))")
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
 
 
@@ -34,6 +37,7 @@ def find_secrets(machine: Machine, items: Sequence[AnyItem], progress: Progress)
         return []
     from kingfisher_sdk import Rules, Scanner
 
+    warnings.filterwarnings("ignore", ".*invalid (octal )?escape", DeprecationWarning)  # those stay as they are
     scanner = Scanner(Rules(cache_dir=private_folder(cache_folder() / "rules")), base64=False)
 
     def scan(wants: list[Want]) -> list[Finding]:
@@ -58,21 +62,18 @@ def _scan(scanner: Any, chunks: Iterable[bytes]) -> Iterator[tuple[int, str]]:
     line, carried = 1, b""
     for chunk in chunks:
         window = carried + chunk
-        text = _unescaped(window)
-        for finding in scanner.scan(text):
-            if finding.visible:
-                yield line + text.count(_LINE_BREAK, 0, finding.location["start_offset"] + 1), finding.rule_name
+        if starts := [(f.location["start_offset"], f.rule_name) for f in scanner.scan(_unescaped(window)) if f.visible]:
+            line_ends = list(accumulate(len(_unescaped(each)) for each in io.BytesIO(window)))
+            yield from ((line + bisect_right(line_ends, start), kind) for start, kind in starts)
         carried = window[-_OVERLAP:]
         line += window.count(b"\n", 0, len(window) - len(carried))
 
 
 def _unescaped(data: bytes) -> bytes:
     """The scanner wants a word boundary before a key, and the `n` of an escaped newline hides it."""
-    data = data.replace(b"\n", _LINE_BREAK)
-    for escape, meaning in _ESCAPES:
-        data = data.replace(escape, meaning)
-    if b"\\u00" in data:
-        data = _ASCII_ESCAPE.sub(lambda found: bytes.fromhex(found[1].decode()).replace(b"\x1e", b" "), data)
+    for _ in range(2):  # a tool's output is often JSON itself
+        data = codecs.escape_decode(data.rstrip(b"\\"), "ignore")[0]
+    data = _ONLY_IN_JSON.sub(lambda found: bytes.fromhex(found[1].decode()) if found[1] else b"/", data)
     return _COLOUR.sub(b"", data) if b"\x1b" in data else data
 
 

@@ -38,7 +38,11 @@ def bare_environment(home):
     if os.name == "nt":
         git = shutil.which("git", path=OUTER_ENVIRONMENT["PATH"])
         variables |= {name: OUTER_ENVIRONMENT[name] for name in _FOR_WINDOWS if name in OUTER_ENVIRONMENT}
-        variables |= {"USERPROFILE": str(home), "PATH": os.pathsep.join([sys.base_prefix, os.path.dirname(git or "")])}
+        variables |= {
+            "USERNAME": home.name,
+            "USERPROFILE": str(home),
+            "PATH": os.pathsep.join([sys.base_prefix, os.path.dirname(git or "")]),
+        }
         # platformdirs asks Windows itself, which ignores USERPROFILE.
         variables |= {"WIN_PD_OVERRIDE_APPDATA": f"{home}\\Roaming", "WIN_PD_OVERRIDE_LOCAL_APPDATA": f"{home}\\Local"}
     return variables

@@ -1,7 +1,10 @@
+import json
 import random
 import string
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from tests.rigs.sessions import write
 
@@ -27,6 +30,17 @@ def test_scan_names_kind_session_file_and_line_but_no_value(laptop, leaky):
     assert places == {(leaky.id, str(leaky.path), 5), (leaky.id, str(sidecar), 300_001)}
     said = laptop.ccsync("scan", code=1)
     assert "stripe" in said.out.lower() and SECRET[8:] not in said.out + said.err + found.out
+
+
+def test_a_secret_is_found_behind_each_kind_of_escape(laptop):
+    session = laptop.session("begin")
+    for text in (f"a\t{SECRET}", f"\x1b[31m{SECRET}\x1b[0m", json.dumps({"output": f"a\n{SECRET}"}), f'key="{SECRET}"'):
+        session.say("show", answer=text)
+    key = rsa.generate_private_key(65537, 2048).private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    write(laptop.claude / "file-history" / session.id / "0123abcd@v1", b"# the key\n" + key)
+    session.say("show", answer=key.decode())
+    found = {(each["file"][-3:], each["line"]) for each in laptop.ccsync("scan", "--json", code=1).json["findings"]}
+    assert found == {("@v1", 2), *(("onl", line) for line in (5, 8, 11, 14, 17))}
 
 
 def test_a_plain_pack_is_refused_and_leaves_no_file(laptop, leaky):

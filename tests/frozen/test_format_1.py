@@ -1,0 +1,76 @@
+"""What format 1 wrote stays readable. The samples are made up, and must never be written anew."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from ccsync.cli import config
+from ccsync.files.local import LocalFiles
+from ccsync.machine.journal import FileEntry, read_run
+from ccsync.machine.notes import Notes
+from ccsync.model.place import Place
+
+SAMPLES = Path(__file__).parent / "format-1"
+SESSION = "11111111-1111-4111-8111-111111111111"
+PROMPTS = ["first", "use a tool", "typed"]
+
+
+def check_restored(computer):
+    session, files = computer.find(SESSION), computer.files()
+    assert (session.prompts, session.name) == ([*PROMPTS, "on the laptop"], "frozen")
+    assert session.project == str(computer.cwd) and b"Done, in /home/me/code/app." in session.data
+    assert (session.folder / "tool-results/out.txt").read_text() == "saved in /home/me/code/app\n"
+    assert (session.folder / "subagents/agent-a1.jsonl").exists()
+    assert (session.path.parent / "memory/MEMORY.md").read_text() == "- remembered\n"
+    assert files["CLAUDE.md"] == b"Be brief.\n" and files[f"file-history/{SESSION}/0123abcd@v1"] == b"print('v1')\n"
+    assert {f"tasks/{SESSION}/1.json", "plans/plan-11111111.md", "history.jsonl"} <= files.keys()
+
+
+@pytest.fixture
+def store(desktop, tmp_path):
+    desktop.project()
+    desktop.ccsync("remote", "add", "vault", shutil.copytree(SAMPLES / "store", tmp_path / "store"))
+
+
+def test_the_bundle(desktop):
+    desktop.project()
+    desktop.ccsync("unpack", SAMPLES / "bundle.ccsync", "--setup")
+    check_restored(desktop)
+
+
+@pytest.mark.parametrize("rebuilt", [False, True])
+def test_the_store_with_its_delta_and_its_fork(rebuilt, desktop, store):
+    desktop.ccsync("store", "verify", "vault", "--rebuild" if rebuilt else "--read-data")
+    desktop.ccsync("pull", "vault", "--all", "--setup")
+    check_restored(desktop)
+    (fork,) = (session for session in desktop.sessions().values() if session.id != SESSION)
+    assert (fork.id, fork.prompts) == ("eabc43ad-59ea-50ee-b6b7-6d7f167c928a", [*PROMPTS, "on the desktop"])
+
+
+def test_the_turns_in_its_log_are_still_known_as_the_same(desktop, store):
+    desktop.ccsync("unpack", SAMPLES / "bundle.ccsync")
+    assert desktop.actions("push", "vault") == {SESSION: "unchanged"}
+
+
+@pytest.mark.parametrize("command", [["unpack", SAMPLES / "bundle.ccsync"], ["pull", "vault"]])
+def test_the_code(command, desktop, store):
+    desktop.git("init")
+    desktop.ccsync(*command, "--code")
+    assert desktop.git("status", "--porcelain") == "?? new.py\n" and (desktop.cwd / "main.py").read_text() == "one\n"
+
+
+def test_the_config_and_the_state(desktop, store):
+    assert config.load(SAMPLES / "config.toml").remotes["vault"].encrypt
+    shutil.copy(SAMPLES / "state/key", next(desktop.home.rglob("state/*/keys/*")))
+    desktop.ccsync("store", "verify", "vault", env={"CCSYNC_PASSPHRASE": None})
+
+    entries = read_run(SAMPLES / "state")
+    assert len(entries) == (SAMPLES / "state/journal").read_bytes().count(b'{"type"')
+    assert any(isinstance(entry, FileEntry) and entry.path.endswith(f"{SESSION}.jsonl") for entry in entries)
+
+    shutil.copytree(SAMPLES / "state", desktop.claude / "ccsync")
+    notes = Notes(LocalFiles(), Place("windows" if os.name == "nt" else "posix", "", str(desktop.claude), ""))
+    assert notes.arrivals()[SESSION].source.machine == "laptop"
+    assert notes.lineage("/Users/me/.claude/projects/-Users-me-code-app/memory/MEMORY.md").generation == 1
