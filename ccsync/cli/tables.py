@@ -69,7 +69,3 @@ def age_text(then: datetime) -> str:
 
 def ago_text(then: datetime) -> str:
     return "just now" if (age := age_text(then)) == "now" else f"{age} ago"
-
-
-def count_text(number: int, thing: str) -> str:
-    return f"{number:,} {thing}{'s' * (number != 1)}"

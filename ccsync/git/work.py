@@ -31,6 +31,10 @@ _OUTGOING = "refs/ccsync/outgoing"
 _SMALL = 100_000
 
 
+class NoCheckout(ItemError):
+    pass
+
+
 class WorkingTree(Repository):
     @property
     def _style(self) -> Style:
@@ -41,7 +45,7 @@ class WorkingTree(Repository):
         done = self.attempt("rev-parse", "--show-cdup", "--absolute-git-dir")
         way_up, _, folder = done.output.decode("utf-8", "replace").partition("\n")
         if done.code or way_up:
-            raise ItemError(f"{self.path} on {self.machine} is not a git checkout", "Code travels as git commits.")
+            raise NoCheckout(f"{self.path} on {self.machine} is not a git checkout", "Code travels as git commits.")
         return self.files.resolve([folder.removesuffix("\n")])[0]
 
     @contextlib.contextmanager

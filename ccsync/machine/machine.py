@@ -13,7 +13,7 @@ from ccsync.files.interface import Files, Stat, read_small, read_whole
 from ccsync.files.private import cache_folder, name_for
 from ccsync.files.spool import Spool
 from ccsync.files.streams import holding, in_threads, sha256_of
-from ccsync.git.work import WorkingTree
+from ccsync.git.work import NoCheckout, WorkingTree
 from ccsync.machine.commit import Commit, Transaction
 from ccsync.machine.documents import find_documents
 from ccsync.machine.inventory import Inventory
@@ -143,14 +143,15 @@ class Machine:
         self.problems += problems
         return found
 
-    def code(self, places: Collection[Place]) -> list[Code]:
+    def code(self, places: Collection[Place], *, expected: bool) -> list[Code]:
         found = []
         for checkout, place in {place.checkout: place for place in places if place.project}.items():
             try:
                 if self.files.stat([checkout], follow=True)[0]:
                     found.append(self._code_of(replace(place, project=checkout)))
             except ITEM_ERRORS as error:
-                self.problems.append(Problem(f"code of {checkout}", explained(error)))
+                if expected or not isinstance(error, NoCheckout):
+                    self.problems.append(Problem(f"code of {checkout}", explained(error)))
         return found
 
     def _code_of(self, place: Place) -> Code:

@@ -51,7 +51,8 @@ class Endpoint(Protocol):
     def documents(self, topics: Collection[Topic], wanted: Callable[[Place], bool]) -> list[Documents]:
         """Those of the wanted projects, and those of no project."""
 
-    def code(self, places: Collection[Place]) -> list[Code]: ...
+    def code(self, places: Collection[Place], *, expected: bool) -> list[Code]:
+        """A project that is no checkout is a problem only if its code is `expected`."""
 
     def git_states(self, sessions: Sequence[Session]) -> list[GitState | None]:
         """Apart from `sessions`, because on a machine it runs git: only sessions that travel are worth that."""

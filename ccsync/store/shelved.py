@@ -22,7 +22,7 @@ class Shelved(ABC):
         found = [item for item in self.items() if isinstance(item, Documents) and item.topic in topics]
         return [item for item in found if item.topic == "setup" or wanted(item.place)]
 
-    def code(self, places: Collection[Place]) -> list[Code]:
+    def code(self, places: Collection[Place], *, expected: bool) -> list[Code]:
         projects = {place.identity for place in places}
         return [item for item in self.items() if isinstance(item, Code) and item.place.identity in projects]
 

@@ -14,7 +14,7 @@ from ccsync.model.names import TRANSCRIPT
 from ccsync.model.shelf import Shelf
 from ccsync.model.times import DAY
 from ccsync.sync.plan import best_first
-from ccsync.sync.results import shell_line
+from ccsync.sync.results import count_text, shell_line
 
 
 class Finding(Struct, frozen=True):
@@ -60,7 +60,10 @@ def _homeless(machine: Machine, sessions: Sequence[Session]) -> Iterator[Finding
             fix = shell_line(place.style, "git", "-C", place.root, "worktree", "add", place.checkout)
         else:
             fix = shell_line(place.style, "ccsync", "move", project, "NEW_PATH")
-        yield Finding("project-gone", f"{project} no longer exists, and has {len(theirs)} session(s)", fix)
+        text = f"{project} does not exist, and has {count_text(len(theirs), 'session')}."
+        if place.origin and not os.path.isdir(place.root):
+            text += f" Clone {place.origin} to {place.root}, or say where it is:"
+        yield Finding("project-gone", text, fix)
 
 
 def _expiring(
@@ -70,7 +73,9 @@ def _expiring(
     at_risk = [s for s in sessions if s.mtime < deadline and shelf.consider(s, s.place).steps]
     if at_risk:
         shown = ", ".join(f'{session.id[:8]} "{session.title[:30]}"' for session in at_risk[:3])
-        text = f"cleanup will delete {len(at_risk)} session(s) within a week, and no store holds them: {shown}"
+        text = (
+            f"cleanup will delete {count_text(len(at_risk), 'session')} within a week, and no store holds them: {shown}"
+        )
         yield Finding("expiring", text, shell_line(machine.base.style, "ccsync", "push", remote, "--all"))
 
 
@@ -87,5 +92,5 @@ def _exposed(machine: Machine, sessions: Sequence[Session]) -> Iterator[Finding]
 
     exposed = [file.path for s in sessions for file in s.files.values() if file.path and readable(Path(file.path))]
     if exposed:
-        text = f"other users may read {len(exposed)} session file(s), such as {exposed[0]}"
+        text = f"other users may read {count_text(len(exposed), 'session file')}, such as {exposed[0]}"
         yield Finding("readable", text, shell_line("posix", "chmod", "-R", "go-rwx", str(top)))

@@ -143,7 +143,7 @@ class Matcher:
         if not forward and (checkout := self._checkout(place, same, ask)):
             return _Root(checkout)
         return self._there(
-            forward or same, "Say where the project is with --to DIR, or restore there anyway with --all."
+            forward or same, "Say where the project is with --to DIR, or use that path anyway with --all."
         )
 
     def _guesses(self, place: Place) -> list[str]:

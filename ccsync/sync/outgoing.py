@@ -89,7 +89,7 @@ def to_bundle(machine: Machine, path: Path, request: Request, passphrase: str, r
 
 def _extras(machine: Machine, request: Request, sessions: list[Session], topics: list[Topic]) -> list[Documents | Code]:
     wanted = project_filter(request.scope, sessions, lambda place: place.within(request.scope.here.main))
-    code = machine.code([session.place for session in sessions]) if request.code else []
+    code = machine.code([session.place for session in sessions], expected=request.code) if request.with_code else []
     return [*machine.documents(topics, wanted), *code]
 
 

@@ -46,12 +46,17 @@ class Request:
     progress: Progress
     routing: Routing = field(default_factory=Routing)
     terminal: Terminal | None = None
-    code: bool = False
+    code: bool = False  # asked for on the command line, so a project that has none is worth a line
+    code_if_any: bool = False  # the remote's setting
     setup: bool = False
     dry_run: bool = False
     allow_secrets: bool = False
     revive: bool = True  # False for `sync`: it creates no session that cleanup would take again
     wanted: Sequence[str] = ()  # ids that come even so
+
+    @property
+    def with_code(self) -> bool:
+        return self.code or self.code_if_any
 
     @property
     def topics(self) -> list[Topic]:

@@ -77,6 +77,10 @@ def of_problems(problems: Iterable[Problem]) -> list[Outcome]:
     ]
 
 
+def count_text(number: int, thing: str) -> str:
+    return f"{number:,} {thing}{'s' * (number != 1)}"
+
+
 def shell_line(style: Style, *words: str) -> str:
     """For pasting into that system's shell."""
     return shlex.join(words) if style == "posix" else " ".join(map(_windows_word, words))

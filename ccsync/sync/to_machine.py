@@ -60,7 +60,7 @@ class _Transfer:
             applier.apply(plans, named=bool(request.scope.names))
         self._outcomes += map(outcome_of, plans)
         landed = [planned for planned in plans if not (planned.error or planned.running or planned.too_old)]
-        with_code = self._bring_code(sessions) if request.code else set()
+        with_code = self._bring_code(sessions) if request.with_code else set()
         self._bring_documents(sessions)
         arrived = [p for p in landed if any(not s.own and s.action is not Action.UPDATE for s in p.steps)]
         states = self._source.git_states([planned.session for planned in arrived])
@@ -125,7 +125,8 @@ class _Transfer:
         """Returns the checkouts that now hold what the source's hold."""
         arrived, changed, checkouts = [], [], set()
         journal = None if self._request.dry_run else self._journal
-        for code, match in self._matches(self._source.code([session.place for session in sessions])):
+        codes = self._source.code([session.place for session in sessions], expected=self._request.code)
+        for code, match in self._matches(codes):
             assert isinstance(code, Code)
             if match.missing:
                 self._outcomes.append(outcome(code, "skipped", match.root, reason="it is not cloned yet", hint=_CLONE))

@@ -12,6 +12,7 @@ from ccsync.claude.folders import folder_name
 from ccsync.claude.relocation import Relocation
 from ccsync.claude.scanner import scan
 from ccsync.model.place import Place
+from tests import readers
 from tests.rigs.sessions import line
 
 
@@ -70,6 +71,7 @@ def test_any_bytes_keep_their_turns_and_all_but_their_bookkeeping(data, other):
     there, outline = copied(data, LINUX, other)
     back, _ = copied(there, other, LINUX)
 
+    readers.transcript(data)
     masked = [[masked_hash(each) for each in version.split(b"\n")] for version in (data, there, back)]
     assert masked[0] == masked[1] == masked[2]
     assert outline.ids == scan([data], "").outline.ids

@@ -139,3 +139,9 @@ def test_no_git_on_the_far_side_is_named(laptop, desktop, edited, session, conne
     connect(laptop, desktop, sftp_only=True)
     assert "git cannot be run on desktop" in laptop.ccsync("push", "desktop", "--code", code=3).err
     assert session.id in desktop.sessions()
+
+
+def test_a_remote_that_always_takes_code_does_not_miss_it_in_a_plain_folder(laptop, tmp_path):
+    session = laptop.session("begin")
+    laptop.ccsync("remote", "add", "always", tmp_path / "always", "--no-encrypt", "--code")
+    assert laptop.actions("push", "always", "--all") == {session.id: "stored"}

@@ -44,14 +44,13 @@ def _push_once(outer: Run, remote_name: str, outbox: Outbox, next_in_line: FileL
             if not marks:
                 return False
             before, remote = _sizes(run, marks), run.remotes.find(remote_name)
-            request = run.request(run.scope(ids=list(marks)), code=remote.settings.code)
+            request = run.request(run.scope(ids=list(marks)), code_if_any=remote.settings.code)
             result = push_to(run, remote, run.open(remote), request)
     except Exception as error:  # nobody sees a traceback here, so `status` must be able to tell of any failure
         told = explained(error)
         outbox.note_push(remote_name, told.message or type(error).__name__, told.hint)
         return False
-    # A project that is no checkout has no code to carry, which is no failure of the backup.
-    unfinished = [item for item in result.items if item.action in UNFINISHED and not item.id.startswith("code of ")]
+    unfinished = [item for item in result.items if item.action in UNFINISHED]
     outbox.note_push(remote.label, *next(((item.reason, item.hint) for item in unfinished), ()))
     for session_id in marks.keys() - {item.id for item in unfinished}:
         for mark in marks[session_id]:

@@ -9,10 +9,11 @@ from ccsync.cli.automatic.outbox import Outbox
 from ccsync.cli.config import config_path
 from ccsync.cli.remotes import LOCAL
 from ccsync.cli.run import Run
-from ccsync.cli.tables import ago_text, count_text, lined_up
+from ccsync.cli.tables import ago_text, lined_up
 from ccsync.errors import CcsyncError, explained
 from ccsync.model.items import Session
 from ccsync.sync.checkup import Finding, examine
+from ccsync.sync.results import count_text
 
 
 @click.command("doctor")

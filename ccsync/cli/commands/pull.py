@@ -29,7 +29,8 @@ def command(
 ) -> int:
     """Bring sessions from another machine or from a store."""
     remote = run.remotes.find(remote_name)
-    flags["code"] |= remote.settings.code
-    request = run.request(run.scope(names, everything, since=since), to, maps, **flags)
+    request = run.request(
+        run.scope(names, everything, since=since), to, maps, code_if_any=remote.settings.code, **flags
+    )
     run.lock()
     return conclude(run, to_machine(run.open(remote), run.here, request, run.state), request.scope, remote.label)

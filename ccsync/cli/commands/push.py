@@ -21,8 +21,7 @@ def command(
 ) -> int:
     """Send sessions to another machine or to a store."""
     remote = run.remotes.find(remote_name)
-    flags["code"] |= remote.settings.code
-    request = run.request(run.scope(names, everything), to, maps, **flags)
+    request = run.request(run.scope(names, everything), to, maps, code_if_any=remote.settings.code, **flags)
     run.lock()
     # A configured store that has gone is a disk that is not attached, and must not be made anew.
     destination = run.open(remote, create=not remote.name and not run.dry_run)

@@ -10,9 +10,10 @@ from ccsync.cli.automatic.installing import installed_hook
 from ccsync.cli.completing import remote_names
 from ccsync.cli.remotes import LOCAL, Remote, url_of
 from ccsync.cli.run import Run
-from ccsync.cli.tables import count_text, table
+from ccsync.cli.tables import table
 from ccsync.errors import CcsyncError, UsageError
 from ccsync.git.identity import without_credentials
+from ccsync.sync.results import count_text
 
 if TYPE_CHECKING:
     from tomlkit import TOMLDocument

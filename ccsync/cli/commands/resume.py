@@ -53,7 +53,7 @@ def command(run: Run, name: str | None, remote_name: str | None, pick: bool, cod
     """
     hook = None if remote_name or run.remotes.default() else installed_hook(run.claude_dir)
     remote = run.remotes.find(hook.remote if hook else remote_name)
-    request = run.request(run.scope(), code=code or remote.settings.code, revive=False)
+    request = run.request(run.scope(), code=code, code_if_any=remote.settings.code, revive=False)
     run.lock()
     source = _reached(run, remote)
     ends: list[Endpoint] = [run.here, *([source] if source else [])]

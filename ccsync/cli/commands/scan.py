@@ -2,9 +2,9 @@ import click
 
 from ccsync.cli import options
 from ccsync.cli.run import Run
-from ccsync.cli.tables import count_text, shortened, size_text
+from ccsync.cli.tables import shortened, size_text
 from ccsync.cli.transfers import no_sessions
-from ccsync.sync.results import of_problems
+from ccsync.sync.results import count_text, of_problems
 from ccsync.sync.secrets import Finding, find_secrets
 from ccsync.sync.selection import select
 

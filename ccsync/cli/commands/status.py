@@ -5,10 +5,10 @@ import click
 from ccsync.cli import options
 from ccsync.cli.automatic.outbox import LastPush, Outbox
 from ccsync.cli.run import Run
-from ccsync.cli.tables import ago_text, count_text, table
+from ccsync.cli.tables import ago_text, table
 from ccsync.errors import CcsyncError
 from ccsync.sync.overview import Standing, in_scope, standings
-from ccsync.sync.results import of_problems
+from ccsync.sync.results import count_text, of_problems
 
 _ADVICE = {"ahead": "push", "only-here": "push", "behind": "pull", "only-there": "pull", "diverged": "sync"}
 

@@ -8,11 +8,11 @@ from ccsync.cli import options
 from ccsync.cli.completing import remote_names, session_names
 from ccsync.cli.passphrase import passphrase
 from ccsync.cli.run import Run
-from ccsync.cli.tables import count_text, size_text
+from ccsync.cli.tables import size_text
 from ccsync.errors import CcsyncError
 from ccsync.store import upkeep
 from ccsync.store.keys import Keyring
-from ccsync.sync.results import of_problems
+from ccsync.sync.results import count_text, of_problems
 from ccsync.sync.selection import named
 
 _OUT_OF_REACH = (

@@ -13,14 +13,13 @@ from ccsync.sync.to_machine import to_machine
 @options.code
 @options.allow_secrets
 @options.with_run(changes=True)
-def command(run: Run, remote_name: str | None, everything: bool, code: bool, allow_secrets: bool) -> int:
+def command(run: Run, remote_name: str | None, everything: bool, **flags: bool) -> int:
     """Pull, then push.
 
     A session that Claude Code's cleanup would delete again is not brought back; `pull` does that.
     """
     remote = run.remotes.find(remote_name)
-    code |= remote.settings.code
-    request = run.request(run.scope((), everything), revive=False, code=code, allow_secrets=allow_secrets)
+    request = run.request(run.scope((), everything), "", (), revive=False, code_if_any=remote.settings.code, **flags)
     run.lock()
     other = run.open(remote)
     pulled = to_machine(other, run.here, request, run.state)
