@@ -23,6 +23,7 @@ ITEM_ERRORS = (ItemError, OSError)
 _HINTS = {
     errno.ENOSPC: "Free some space there, then run the command again.",
     errno.EDQUOT: "Free some space there, then run the command again.",
+    errno.ENOENT: "Check the path.",
     errno.EACCES: "Check the permissions, and that no other program has the file open.",
 }
 

@@ -19,6 +19,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 # On transcripts, level 3 saves 4% of the bytes and takes a third longer.
 _OPTIONS = {zstd.CompressionParameter.compression_level: 2, zstd.CompressionParameter.checksum_flag: 1}
 _LONGEST_HEADER = 1 << 16

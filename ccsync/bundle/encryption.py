@@ -28,6 +28,8 @@ def parse_recipient(text: str) -> Any:
 
 def read_identities(path: Path) -> list[Any]:
     lines = _key_lines(path)
+    if any(line.startswith(("age1", "ssh-")) for line in lines):
+        raise CcsyncError(f"{path} is a public key", "Give the private key that belongs to it.")
     try:
         if any(line.startswith("AGE-SECRET-KEY-") for line in lines):
             return [pyrage.x25519.Identity.from_str(line) for line in lines]

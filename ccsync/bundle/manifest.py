@@ -96,6 +96,9 @@ def check(entry: Entry) -> None:
     for path in (place.home, place.config_dir, place.project, place.root, place.main):
         if "\0" in path or ".." in pure(place.style, path).parts:
             raise BadBundle(f"names a path that leads elsewhere: {path[:200]}")
+    branches = [item.git.branch if item.git else "", item.work.branch if isinstance(item, Code) else ""]
+    if "\0" in "".join(branches) or (place.project and not place.root):
+        raise BadBundle("does not describe a project properly")
     if isinstance(item, Code) and set(item.files) != {WORK_BUNDLE}:
         raise BadBundle("has code without a git bundle")
     for name, file in item.files.items():

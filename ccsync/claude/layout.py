@@ -15,6 +15,7 @@ NEVER_IN_SETUP = frozenset(
     {".git", "node_modules", ".venv", "venv", "site-packages", "__pycache__", ".DS_Store", ".credentials.json", ".env"}
 )
 
+_UUID_LENGTH = 36
 _OWN_ID = "{id}"  # an old task list has the session id in its name a second time
 _MACHINE_STATE = re.compile(r"tasks/(.*/)?\.lock")
 
@@ -38,6 +39,8 @@ def session_path(place: Place, session_id: str, name: str) -> str:
     if not is_session_file(name) or is_machine_state(name):
         raise ItemError(f"{name} is not a file that a session can have")
     area, _, rest = name.partition("/")
+    if area == "todos" and len(session_id) != _UUID_LENGTH:  # the start of another id would name its task list
+        raise ItemError(f"{name} is not a file that {session_id} can have")
     if name == TRANSCRIPT:
         relative = f"projects/{place.folder}/{session_id}.jsonl"
     elif area == "session":

@@ -81,7 +81,7 @@ class _Scanner:
         self._names, self._prompts, self._slugs = list(known.names), [known.prompts], dict.fromkeys(known.slugs)
         self._title, self._branch, self._mode = known.automatic_title, known.branch, known.permission_mode
         self._owner, self._project, self._rank = known.owner, known.project, known.project_rank
-        self._last_cwd = ""
+        self._last_cwd, self._relocations = "", known.relocations
         self._answer: Record | None = None
 
     def read(self, lines: list[bytes]) -> None:
@@ -147,6 +147,7 @@ class _Scanner:
         elif record.type in ("ai-title", "summary"):
             self._title = _excerpt(record.aiTitle or record.summary) or self._title
         elif record.relocatedCwd:
+            self._relocations += record.relocatedCwd != self._project
             self._project, self._rank = record.relocatedCwd, RELOCATED
 
     def outline(self) -> Outline:
@@ -166,6 +167,7 @@ class _Scanner:
             owner=self._owner,
             project=self._project,
             project_rank=self._rank,
+            relocations=self._relocations,
         )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 DEFAULT_CLEANUP_DAYS = 30.0
 _COMMAND_KEYS = ("command", "apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "otelHeadersHelper")
+_OTHER_HOOK_KEYS = ("url", "prompt", "tool")
 
 
 def parse_settings(data: bytes) -> dict[str, Any]:
@@ -31,7 +32,8 @@ def commands_in(value: Any, where: str = "") -> Iterator[str]:
             yield from commands_in(element, where)
     elif isinstance(value, dict):
         for key, element in value.items():
-            if key in _COMMAND_KEYS and isinstance(element, str):
+            is_hook = where.startswith("hooks") and key in _OTHER_HOOK_KEYS
+            if (key in _COMMAND_KEYS or is_hook) and isinstance(element, str):
                 arguments = value.get("args") if isinstance(value.get("args"), list) else []
                 yield " ".join([f"{where or key}:", element, *map(str, arguments or [])])
             else:

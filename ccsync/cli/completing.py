@@ -1,35 +1,58 @@
 """What the shell offers for a remote or a session. It never connects, prompts or fails."""
 
-from collections.abc import Callable, Iterable
+import os
+import re
+import shlex
+from collections.abc import Callable
+from typing import TypeVar
 
 import click
+from click.shell_completion import CompletionItem
 
 from ccsync.cli.output import Output, plain
 from ccsync.cli.remotes import LOCAL
 from ccsync.cli.run import Run
 from ccsync.errors import CcsyncError
+from ccsync.model.items import Session
+
+T = TypeVar("T")
+
+
+# Anything more would be a risk in a word that the shell pastes into the command line.
+_HARMLESS = re.compile(r"\w[\w .,+()-]*")
 
 
 def remote_names(context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    return _offers(context, typed, lambda run: [LOCAL, *(remote.name for remote in run.remotes.own())])
+    names = _asked(context, lambda run: [LOCAL, *(remote.name for remote in run.remotes.own())])
+    return sorted(name for name in names if name.startswith(typed))
 
 
-def session_names(context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    def names(run: Run) -> Iterable[str]:
+def session_names(context: click.Context, _parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+    def sessions(run: Run) -> list[Session]:
         run.here.inventory.transcripts_only = True
-        for session in run.here.sessions():
-            # Bash pastes an offer as it is, so a name that is more than one plain word is offered by its id.
-            is_word = session.title.replace("-", "").replace("_", "").isalnum() and session.title[0] != "-"
-            yield from [plain(session.title)] * is_word
-            yield from [session.id] * (bool(typed) or not is_word)
+        return run.here.sessions()
 
-    return _offers(context, typed, names)
+    # zsh and fish quote an offer themselves; bash pastes it as it is.
+    last_word = os.environ.get("COMP_WORDS", "").rpartition("\n")[2]
+    must_quote = os.environ.get("_CCSYNC_COMPLETE") == "bash_complete" and not last_word.startswith(("'", '"'))
+    offers = {}
+    for session in _asked(context, sessions):
+        by_name = _HARMLESS.fullmatch(session.title)
+        if by_name and session.title.startswith(typed):
+            offers[shlex.quote(session.title) if must_quote else session.title] = ""
+        elif session.id.startswith(typed):
+            offers[session.id] = plain(session.title)
+    return [CompletionItem(word, help=title or None) for word, title in sorted(offers.items())]
 
 
-def _offers(context: click.Context, typed: str, candidates: Callable[[Run], Iterable[str]]) -> list[str]:
+def folders(_context: click.Context, _parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+    return [CompletionItem(typed, type="dir")]
+
+
+def _asked(context: click.Context, question: Callable[[Run], list[T]]) -> list[T]:
     claude_dir = context.params.get("claude_dir") or context.find_root().params.get("claude_dir")
     try:
         with Run(claude_dir, Output.silent()) as run:
-            return sorted({name for name in candidates(run) if name.startswith(typed)})
+            return question(run)
     except (CcsyncError, OSError):
         return []

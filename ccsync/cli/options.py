@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from ccsync.cli.completing import remote_names, session_names
+from ccsync.cli.completing import folders, remote_names, session_names
 from ccsync.cli.output import Output
 from ccsync.cli.run import Run
 from ccsync.errors import CcsyncError, UsageError, explained
@@ -73,7 +73,9 @@ def _pairs(_context: object, _parameter: object, values: tuple[str, ...]) -> lis
 remote = click.argument("remote_name", metavar="[REMOTE]", required=False, shell_complete=remote_names)
 sessions = click.argument("names", metavar="[SESSION]...", nargs=-1, shell_complete=session_names)
 everything = click.option("--all", "everything", is_flag=True, help="Every project, not only the current one.")
-to = click.option("--to", metavar="DIR", default="", help="The project's folder at the destination.")
+to = click.option(
+    "--to", metavar="DIR", default="", shell_complete=folders, help="The project's folder at the destination."
+)
 maps = click.option(
     "--map", "maps", metavar="OLD=NEW", multiple=True, callback=_pairs, help="Projects below OLD go below NEW."
 )

@@ -95,6 +95,10 @@ def url_of(text: str) -> str:
     elif is_url or _FOLDER.match(text):
         folder = os.path.abspath(folder_of(f"file://{rest}") if is_url else os.path.expanduser(text))
         return "file://" + Path(folder).as_posix().replace("%", "%25")
+    elif " " in text or re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f-]+)?", text):
+        raise UsageError(f"{text} is not a remote", "The remote comes before the session: ccsync push REMOTE SESSION.")
+    elif text.startswith(("s3:", "sftp:", "ssh:", "file:")):
+        raise UsageError(f"{text} is not a URL", f"Begin it with {text.partition(':')[0]}://.")
     elif "/" in text:
         raise UsageError(
             f"{text} is not a remote, a URL or an SSH host",

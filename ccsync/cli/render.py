@@ -1,5 +1,6 @@
 """The one renderer of a transfer's result, and the exit code that it stands for."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -41,7 +42,7 @@ def print_result(output: Output, result: Result) -> None:
     print_notes(output, result.notes)
     if result.resume and not result.dry_run:
         output.line()
-        output.line(f"To go on, on {result.destination}:")
+        output.line("To go on:" if os.path.isabs(result.destination) else f"To go on, on {result.destination}:")
         output.line(f"  {result.resume}", colour="green")
 
 
@@ -58,7 +59,8 @@ def _short_id(item: Outcome) -> str:
 
 
 def _subject(item: Outcome) -> str:
-    return item.title if item.kind == "session" or not item.project else f"{item.title}, {item.project}"
+    project = item.project if len(item.project) <= 30 else ".." + item.project[-28:]
+    return item.title if item.kind == "session" or not project else f"{item.title}, {project}"
 
 
 def _summary(result: Result) -> str:

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+import click
 from msgspec.structs import replace
 
 from ccsync.cli.remotes import LOCAL, Remote
@@ -45,13 +46,17 @@ def conclude(run: Run, result: Result, scope: Scope, looked_in: str) -> int:
         return show(run.output, result)
     if not (scope.everything or scope.since):
         raise no_sessions(scope, looked_in)
+    if looked_in == str(run.claude_dir) and not run.claude_dir.exists() and run.output.quiet:
+        run.output.warn(f"{looked_in} does not exist, so nothing was sent")  # cron must not take this for a backup
     unless = " that recent" if scope.since else " outside the config's `exclude`" if scope.exclude else ""
     run.output.result(result, lambda: run.output.line(f"No sessions{unless} were found in {looked_in}."))
     return 0
 
 
 def no_sessions(scope: Scope, looked_in: str) -> NothingFound:
+    takes = {parameter.name for parameter in click.get_current_context().command.params}
+    ways = {"name": "name a session", "names": "name a session", "to": "give --to DIR", "everything": "pass --all"}
     return NothingFound(
         f"no session in {looked_in} belongs to {scope.here.main}",
-        "Run this in the project's folder, name a session (with --to DIR if its folder differs), or pass --all.",
+        ", or ".join(["Run this in the project's folder", *(way for name, way in ways.items() if name in takes)]) + ".",
     )

@@ -72,8 +72,6 @@ class Files(Protocol):
 
     def truncate(self, sizes: Sequence[tuple[str, int]]) -> Failures: ...
 
-    def set_times(self, times: Sequence[tuple[str, float]]) -> Failures: ...
-
     def rename(self, moves: Sequence[tuple[str, str]]) -> Failures:
         """Replaces what is there."""
 

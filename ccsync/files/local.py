@@ -61,9 +61,6 @@ class LocalFiles:
     def truncate(self, sizes: Sequence[tuple[str, int]]) -> Failures:
         return _each(lambda pair: os.truncate(_native(pair[0]), pair[1]), sizes)
 
-    def set_times(self, times: Sequence[tuple[str, float]]) -> Failures:
-        return _each(lambda pair: os.utime(_native(pair[0]), (pair[1], pair[1])), times)
-
     def rename(self, moves: Sequence[tuple[str, str]]) -> Failures:
         return _each(lambda pair: os.replace(_native(pair[0]), _native(pair[1])), moves)
 

@@ -92,9 +92,6 @@ class SftpFiles:
     def truncate(self, sizes: Sequence[tuple[str, int]]) -> Failures:
         return self._each(lambda tasks, pair: tasks.truncate(*pair), sizes)
 
-    def set_times(self, times: Sequence[tuple[str, float]]) -> Failures:
-        return self._each(lambda tasks, pair: tasks.set_time(*pair), times)
-
     def rename(self, moves: Sequence[tuple[str, str]]) -> Failures:
         return self._each(lambda tasks, pair: tasks.rename(*pair), moves)
 

@@ -114,9 +114,6 @@ class Tasks:
     def truncate(self, path: str, size: int) -> Task[None]:
         (yield self._send(sftp.CMD_SETSTAT, self._wire(path), _attributes(st_size=size))).check(path)
 
-    def set_time(self, path: str, mtime: float) -> Task[None]:
-        (yield self._send(sftp.CMD_SETSTAT, self._wire(path), _times(mtime))).check(path)
-
     def rename(self, old: str, new: str) -> Task[None]:
         paths = self._wire(old), self._wire(new)
         reply: Reply = yield self._send(sftp.CMD_EXTENDED, b"posix-rename@openssh.com", *paths)

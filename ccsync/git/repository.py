@@ -13,8 +13,8 @@ class Repository:
     def __init__(self, files: Files, path: str, machine: str) -> None:
         self.files, self.path, self.machine = files, path, machine
 
-    def attempt(self, *arguments: str, environment: Mapping[str, str] = {}) -> Completed:
-        done = self.files.run(["git", "-C", self.path, *arguments], _ENVIRONMENT | dict(environment))
+    def attempt(self, *arguments: str, environment: Mapping[str, str] = {}, feed: bytes = b"") -> Completed:
+        done = self.files.run(["git", "-C", self.path, *arguments], _ENVIRONMENT | dict(environment), feed)
         if done is None:
             raise ItemError(f"git cannot be run on {self.machine}", "Install git there, or go through a store.")
         return done

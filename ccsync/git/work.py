@@ -3,17 +3,18 @@
 import contextlib
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
+from pathlib import PurePosixPath
 
 from ccsync.errors import ItemError
-from ccsync.files.interface import Range, Write, raise_first, read_whole
+from ccsync.files.interface import Files, Range, Stat, Write, raise_first, read_whole
 from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import holding
 from ccsync.git.repository import Repository
 from ccsync.model.endpoint import Content
 from ccsync.model.items import Work
-from ccsync.model.place import Style, join
+from ccsync.model.place import join, style_of
 
 _IN_PROGRESS = {
     "MERGE_HEAD": "merge",
@@ -36,9 +37,9 @@ class NoCheckout(ItemError):
 
 
 class WorkingTree(Repository):
-    @property
-    def _style(self) -> Style:
-        return "windows" if self.files.windows else "posix"
+    def __init__(self, files: Files, path: str, machine: str, *, with_untracked: bool) -> None:
+        super().__init__(files, path, machine)
+        self._style, self._with_untracked = style_of(files.windows), with_untracked
 
     @cached_property
     def _git_folder(self) -> str:
@@ -69,7 +70,7 @@ class WorkingTree(Repository):
                 raise_first(self.files.write([Write(copy, holding(read_whole(self.files, index) or b""), found.mtime)]))
             apart = {"GIT_INDEX_FILE": copy}
             staged = self.git("write-tree", environment=apart)
-            self.git("add", "--all", environment=apart)
+            self.git("add", "--all" if self._with_untracked else "--update", environment=apart)
             self.git("rm", "-rfq", "--cached", "--ignore-unmatch", ".claude/worktrees", environment=apart)
             branch = self.attempt("symbolic-ref", "--quiet", "HEAD").output.decode("utf-8", "replace").strip()
             tree = self.git("write-tree", environment=apart)
@@ -108,11 +109,25 @@ class WorkingTree(Repository):
         arguments = ("log", "--patch", "--text", "--no-ext-diff", "--no-color", self.commit(work), "--not", "--remotes")
         return self.attempt(*arguments).output
 
-    def small_ignored_files(self) -> list[str]:
-        listed = self.git("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory").split("\0")
-        names = [name for name in listed if name and not name.endswith(("/", ".DS_Store", ".pyc"))]
-        found = self.files.stat([join(self._style, self.path, name) for name in names])
-        return [name for name, stat in zip(names, found, strict=True) if stat and stat.size <= _SMALL][:20]
+    def left_behind(self) -> list[str]:
+        """Small ignored files, and with a slash at the end, submodules that have changes of their own."""
+        listed = self._names("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+        names = [name for name in listed if not name.endswith(("/", ".DS_Store", ".pyc"))]
+        small = [name for name, stat in self._stat(names).items() if stat and stat.size <= _SMALL]
+        changes = self._names("status", "-z", "--porcelain=v2", "--no-renames", "--untracked-files=no")
+        return small[:20] + [each.split(" ", 8)[8] + "/" for each in changes if re.match(r"1 .. S.(M|.U)", each)]
+
+    def has_ignored_files(self) -> bool:
+        return bool(self._names("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"))
+
+    def _names(self, *arguments: str) -> list[str]:
+        return [name for name in self.git(*arguments).split("\0") if name]
+
+    def _stat(self, names: Collection[str]) -> dict[str, Stat | None]:
+        return dict(zip(names, self.files.stat([join(self._style, self.path, name) for name in names]), strict=True))
+
+    def _only_in(self, work: Work, other: Work) -> list[str]:
+        return self._names("diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", other.tree, work.tree)
 
     def receive(self, work: Work, bundle: Content) -> str:
         """Adds the bundle's objects to the repository, and returns the commit that holds `work`."""
@@ -136,11 +151,17 @@ class WorkingTree(Repository):
         if wanted.branch and wanted.branch != current.branch:
             if f"branch refs/heads/{wanted.branch}" in self.git("worktree", "list", "--porcelain").split("\n"):
                 return f"{wanted.branch} is checked out in another worktree"
-        changes = self.git("diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", current.tree, wanted.tree)
-        added = [name for name in changes.split("\0") if name]
-        for name, found in zip(added, self.files.stat([join(self._style, self.path, n) for n in added]), strict=True):
+        added, removed = set(self._only_in(wanted, current)), set(self._only_in(current, wanted))
+        folders = {str(folder) for name in added for folder in PurePosixPath(name).parents[:-1]}
+        for name, found in self._stat(sorted((added | folders) - removed)).items():
             if found and found.kind != "dir":
                 return f"the ignored file {name} would be overwritten"
+            if (
+                found
+                and name in added
+                and set(self._names("ls-files", "-z", "-o", "--", f":(literal){name}")) - removed
+            ):
+                return f"the folder {name}, which has ignored files, would be replaced"
         return ""
 
     def switch(self, current: Work, wanted: Work) -> None:
@@ -149,12 +170,17 @@ class WorkingTree(Repository):
                 raise ItemError(f"{self.path} changed in the meantime", "Run the command again.")
             self.git("update-ref", "--create-reflog", "refs/ccsync/before", self.commit(current))
             self.git("read-tree", "-m", "-u", current.tree, wanted.tree, environment=apart)
+            # A file that is missing only because the other side now ignores it was not deleted there.
+            removed = "\0".join(self._only_in(current, wanted)).encode()
+            if ignored := self.attempt("check-ignore", "-z", "--stdin", "--no-index", feed=removed).output:
+                restore = ("restore", "--source", current.tree, "--pathspec-file-nul", "--pathspec-from-file=-")
+                self.attempt(*restore, environment=apart | {"GIT_LITERAL_PATHSPECS": "1"}, feed=ignored)
         if wanted.branch:
             self.set_branch(wanted.branch, wanted.head)
             self.git("symbolic-ref", "HEAD", f"refs/heads/{wanted.branch}")
         else:
             self.git("update-ref", "--no-deref", "HEAD", wanted.head)
-        self.git("read-tree", wanted.staged)
+        self.git("read-tree", "--reset", wanted.staged)  # --reset keeps the marks of a sparse checkout
         self.attempt("update-index", "-q", "--refresh")
 
     def set_branch(self, branch: str, commit: str) -> None:

@@ -1,6 +1,5 @@
 """The one way in which a machine's files change: stage, flush, check again, journal, rename, flush."""
 
-import secrets
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ from ccsync.errors import ITEM_ERRORS, CcsyncError, ItemError
 from ccsync.files.interface import Failures, Files, Range, Stat, Write, raise_first
 from ccsync.files.spool import Spool
 from ccsync.machine.journal import Entry, FileEntry, FoldersEntry, Journal, Stamp
+from ccsync.machine.listing import temporary_name
 from ccsync.model.endpoint import Content
 
 
@@ -104,7 +104,7 @@ class Commit:
                 transaction.error = failure
             elif edit.content and edit.keep is None:
                 folder = edit.path[: len(self._folder(edit.path)) + 1]
-                edit.temporary = f"{folder}.ccsync-{secrets.token_hex(8)}.tmp"
+                edit.temporary = folder + temporary_name()
                 staged.append((transaction, edit))
             elif edit.content:
                 try:  # read in full first, so that a source that fails cannot leave half an append

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ccsync.files.local import LocalFiles
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Progress
-from ccsync.model.place import Place, Style, join
+from ccsync.model.place import Place, join, style_of
 
 if TYPE_CHECKING:
     from ccsync.files.sftp import SftpFiles
@@ -25,7 +25,7 @@ _POSIX_PROBE = "sh -c " + shlex.quote(
 
 def this_machine(config_dir: Path, name: str, progress: Progress) -> Machine:
     files = LocalFiles()
-    style: Style = "windows" if files.windows else "posix"
+    style = style_of(files.windows)
     machine = Machine(files, Place(style, files.resolve([str(Path.home())])[0], str(config_dir), name), "", progress)
     machine.fixed_folder = _fixed_folder(dict(os.environ))
     return machine
@@ -39,7 +39,7 @@ def ssh_machine(url: str, name: str, stall_seconds: float, progress: Progress) -
     files = dial(address, stall_seconds)
     variables = _probe(files)
     files.system = variables.get("SYSTEM", "")
-    style: Style = "windows" if files.windows else "posix"
+    style = style_of(files.windows)
     config_dir = files.native(address.path or variables.get("CLAUDE_CONFIG_DIR") or join(style, files.home, ".claude"))
     machine = Machine(files, Place(style, files.home, config_dir, name or address.host), url, progress)
     machine.fixed_folder = _fixed_folder(variables)

@@ -16,7 +16,7 @@ from ccsync.machine.reader import Reader, Request
 from ccsync.model.endpoint import Location, Problem
 from ccsync.model.items import File, Session
 from ccsync.model.names import TRANSCRIPT, is_relative_name, is_transcript
-from ccsync.model.outline import Outline
+from ccsync.model.outline import NO_TRANSCRIPT, Outline
 from ccsync.model.place import Place
 
 
@@ -130,8 +130,8 @@ class Inventory:
         named = [projects.get(copy) or by_folder.get(copy[1], "") for copy in copies]
         places = self.places_of(named)
         return [
-            places[project] if places[project].folder == folder else replace(places[project], folder=folder)
-            for project, (_, folder) in zip(named, copies, strict=True)
+            replace(places[project], folder=copy[1], relocations=outlines.get(copy, NO_TRANSCRIPT).relocations)
+            for project, copy in zip(named, copies, strict=True)
         ]
 
     def _outlines_for_projects(self, copies: list[tuple[str, str]]) -> dict[tuple[str, str], Outline]:

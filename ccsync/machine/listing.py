@@ -1,6 +1,7 @@
 """Finds the files of sessions in a config directory, a level of folders at a time."""
 
 import re
+import secrets
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
@@ -14,6 +15,10 @@ from ccsync.model.place import Place, join, parts_below
 TEMPORARY = re.compile(r"\.ccsync-[0-9a-f]{16}\.tmp")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _DEEPEST = 24
+
+
+def temporary_name() -> str:
+    return f".ccsync-{secrets.token_hex(8)}.tmp"
 
 
 class Found(NamedTuple):

@@ -83,7 +83,9 @@ class Machine:
         return list({*(place for _, place in self.locations()), *self.inventory.places_of(opened).values()})
 
     def working_tree(self, checkout: str) -> WorkingTree:
-        return WorkingTree(self.files, checkout, self.label)
+        # Around the home or the config directory, the untracked files include keys and logins.
+        private = (parts_below(self.base.style, path, checkout) for path in (self.base.home, self.base.config_dir))
+        return WorkingTree(self.files, checkout, self.label, with_untracked=all(below is None for below in private))
 
     def locations(self) -> list[Location]:
         return self.inventory.locations()
@@ -165,7 +167,7 @@ class Machine:
             files={WORK_BUNDLE: File(bundle.size, 0, sha256_of(bundle()))},
             work=work,
             lineage=advanced(self.notes.lineage(place.project), work.digest),
-            left_behind=tuple(tree.small_ignored_files()),
+            left_behind=tuple(tree.left_behind()),
         )
 
     def git_states(self, sessions: Sequence[Session]) -> list[GitState | None]:

@@ -1,6 +1,5 @@
 """What a machine must know whichever end ran the command. It is kept in `ccsync/` in the config directory."""
 
-import secrets
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -9,6 +8,7 @@ from msgspec import Struct
 
 from ccsync.files.interface import Files, Write, raise_first, read_whole
 from ccsync.files.streams import holding
+from ccsync.machine.listing import temporary_name
 from ccsync.model.items import GitState, Lineage
 from ccsync.model.place import Place, join
 
@@ -74,7 +74,7 @@ class Notes:
         if not data:
             raise_first(self._files.remove([self.path(name)]))
             return
-        temporary = self.path(f".ccsync-{secrets.token_hex(8)}.tmp")
+        temporary = self.path(temporary_name())
         self._files.make_folders([self.folder])
         raise_first(self._files.write([Write(temporary, holding(data))]))
         raise_first(self._files.rename([(temporary, self.path(name))]))

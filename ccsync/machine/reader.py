@@ -83,8 +83,14 @@ class Reader:
         rest = [index for index in range(len(wants)) if index not in contents]
         ranges = [Range(wants[index][0].path, wants[index][1], wants[index][0].size) for index in rest]
         for index, content in zip(rest, self._files.fetch(ranges, spool), strict=True):
-            contents[index] = partial(_unchanged, content, *wants[index])
+            contents[index] = partial(self._unchanged, content, *wants[index])
         return [contents[index] for index in range(len(wants))]
+
+    def _unchanged(self, content: Content, file: File, start: int) -> Iterator[bytes]:
+        changed = ItemError(f"{file.path} changed while it was being read", "Run the command again.")
+        if isinstance(content, Spooled) and content.size == file.size and not (file.sha256 or file.outline):
+            self.learn(replace(file, sha256=sha256_of(content())))  # so that it is not fetched again with each turn
+        return checked(content(), file.size - start, "" if start else file.sha256, changed)
 
     def learn(self, file: File) -> None:
         self._known[file.path] = file
@@ -183,15 +189,10 @@ def _suffices(known: File, request: Request) -> bool:
     if request.hashed and not known.sha256:
         return False
     if known.outline is None:
-        return not request.transcript
+        return bool(known.sha256) and not request.transcript
     return not request.running or known.outline.ending == "newline"
 
 
 def _without_excerpts(outline: Outline) -> Outline:
     """Nothing shows a subagent's prompts, and a store's log would carry them all."""
     return replace(outline, prompts="", last_answer="", branch="", slugs=(), project="", project_rank=0)
-
-
-def _unchanged(content: Content, file: File, start: int) -> Iterator[bytes]:
-    changed = ItemError(f"{file.path} changed while it was being read", "Run the command again.")
-    return checked(content(), file.size - start, "" if start else file.sha256, changed)

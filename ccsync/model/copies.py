@@ -5,8 +5,10 @@ import uuid
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from msgspec.structs import replace
+
 from ccsync.model.items import File, Session
-from ccsync.model.names import HISTORY, TITLE_FILE, TRANSCRIPT, is_shared, name_in_fork
+from ccsync.model.names import HISTORY, TITLE_FILE, TRANSCRIPT, is_shared, names_in_fork
 from ccsync.model.outline import Outline
 
 
@@ -85,11 +87,13 @@ def file_changes(source: Session, target_id: str, held: Session | None) -> list[
     held_files = held.files if held else {}
     takes_name = held is None or (relation is not Relation.SAME and source.outline.name != held.outline.name)
     changes = []
-    for source_name, file in source.files.items():
-        name = source_name if target_id == source.id else name_in_fork(source_name)
+    names = (
+        (each, name) for each in source.files for name in ([each] if target_id == source.id else names_in_fork(each))
+    )
+    for source_name, name in names:
         if name == HISTORY:
             continue
-        existing = held_files.get(name)
+        file, existing = source.files[source_name], held_files.get(name)
         if existing is None:
             changes.append(FileChange(name, source_name, file, None))
         elif file.outline is not None and existing.outline is not None:
@@ -98,6 +102,14 @@ def file_changes(source: Session, target_id: str, held: Session | None) -> list[
             changes.append(FileChange(name, source_name, file, existing))
     by_name = {change.name: change for change in changes}
     return sorted(by_name.values(), key=lambda change: change.name == TRANSCRIPT)
+
+
+def has_files_of_its_own(shorter: Session, longer: Session) -> bool:
+    """Whether a copy that is behind has a file or a subagent's turn that the other lacks."""
+    if compare(shorter.outline, longer.outline) is not Relation.FEWER_TURNS:
+        return False
+    caught_up = replace(shorter, files=shorter.files | {TRANSCRIPT: longer.files[TRANSCRIPT]})
+    return bool(file_changes(caught_up, longer.id, longer))
 
 
 def _follows(name: str, relation: Relation, takes_name: bool) -> bool:

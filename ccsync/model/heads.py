@@ -1,7 +1,7 @@
 """The rules for a store, which keeps every copy that has something of its own and resolves nothing."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from ccsync.model.copies import (
     Relation,
@@ -9,6 +9,7 @@ from ccsync.model.copies import (
     file_changes,
     first_own_turn,
     fork_id,
+    has_files_of_its_own,
     is_fork_id,
     keeps_id,
     shared_turns,
@@ -93,6 +94,8 @@ def _kept_as_forks(sessions: list[Session]) -> set[str]:
 
 
 def _yields(head: AnyItem, other: AnyItem) -> bool:
+    if isinstance(head, Session) and isinstance(other, Session) and has_files_of_its_own(head, other):
+        return False
     return not changes(head, other) and changes(other, head)
 
 
@@ -100,14 +103,28 @@ def _beats(one: Outline, other: Outline) -> bool:
     return compare(one, other) is Relation.DIVERGED and keeps_id(one, other)
 
 
-def seed_turn(session: Session) -> int | None:
+def seed_turn(session_id: str, outline: Outline) -> int | None:
     """For a fork, the index of the turn that its id comes from."""
-    turns = range(session.outline.turns) if is_fork_id(session.id) else ()
-    return next((index for index in turns if fork_id(session.outline.turn_id(index)) == session.id), None)
+    turns = range(outline.turns) if is_fork_id(session_id) else ()
+    return next((index for index in turns if fork_id(outline.turn_id(index)) == session_id), None)
 
 
-def is_fork_of(session: Session, origin: Outline) -> bool:
-    if session.outline.ids[:1] != origin.ids[:1] or not is_fork_id(session.id):
-        return False
-    seed = seed_turn(session)
-    return seed is not None and shared_turns(session.outline, origin) >= max(seed, 1)
+def descent_test(origin_id: str, origin: Outline) -> Callable[[Session], bool]:
+    """Tells the forks of a session. A fork's descendants are all that have its first own turn, under any id."""
+    own = seed_turn(origin_id, origin)
+
+    def descends(session: Session) -> bool:
+        if own is not None:
+            return session.outline.turn_id(own) == origin.turn_id(own)
+        if not origin.ids or session.outline.turn_id(0) != origin.turn_id(0):
+            return False
+        seed = seed_turn(session.id, session.outline)
+        return seed is not None and shared_turns(session.outline, origin) >= seed
+
+    return descends
+
+
+def forgotten_test(marks: Mapping[str, bytes]) -> Callable[[Session], bool]:
+    """`marks` has the turn ids of each session that a store was told to forget."""
+    tests = [descent_test(session_id, Outline(ids=ids)) for session_id, ids in marks.items()]
+    return lambda session: session.id in marks or any(descends(session) for descends in tests)

@@ -108,7 +108,7 @@ class Code(Item, frozen=True, kw_only=True, tag="code"):
 
     work: Work
     lineage: Lineage
-    left_behind: tuple[str, ...] = ()  # small ignored files
+    left_behind: tuple[str, ...] = ()  # small ignored files; with a slash at the end, submodules with changes
 
     @property
     def title(self) -> str:

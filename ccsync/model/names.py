@@ -46,9 +46,11 @@ def is_shared(name: str) -> bool:
     return name.startswith(("plans/", "agents/"))
 
 
-def name_in_fork(name: str) -> str:
-    """A flat subagent file can have one owner only, so a fork keeps its copy in its own folder."""
-    return "session/subagents/" + name.removeprefix("agents/") if name.startswith("agents/") else name
+def names_in_fork(name: str) -> list[str]:
+    """A fork keeps in its own folder what it would share: a flat subagent file, and a copy of the plan as it was."""
+    if name.startswith("agents/"):
+        return ["session/subagents/" + name.removeprefix("agents/")]
+    return [name, f"session/{name}"] if name.startswith("plans/") else [name]
 
 
 def check_storable(style: Style, names: list[str]) -> None:

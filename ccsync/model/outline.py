@@ -26,6 +26,7 @@ class Outline(Struct, frozen=True, omit_defaults=True):
     owner: str = ""  # the first sessionId, by which a flat subagent file names its session
     project: str = ""
     project_rank: int = 0  # how good the evidence for `project` is
+    relocations: int = 0
 
     @property
     def turns(self) -> int:

@@ -10,6 +10,10 @@ from msgspec import Struct
 Style = Literal["posix", "windows"]
 
 
+def style_of(is_windows: bool) -> Style:
+    return "windows" if is_windows else "posix"
+
+
 def pure(style: Style, path: str) -> PurePath:
     return PureWindowsPath(path) if style == "windows" else PurePosixPath(path)
 
@@ -49,6 +53,7 @@ class Place(Struct, frozen=True, omit_defaults=True):
     root: str = ""  # the git root above the project, or the project itself
     main: str = ""  # the main checkout; differs from `root` for a worktree outside it
     origin: str = ""
+    relocations: int = 0  # how often the session has changed its project, as by /cd
 
     @property
     def repository(self) -> str:

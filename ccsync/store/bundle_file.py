@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ccsync.bundle import encryption
-from ccsync.bundle.archive import BundleReader, compressed, tar_stream
+from ccsync.bundle.archive import ZSTD_MAGIC, BundleReader, compressed, tar_stream
 from ccsync.bundle.manifest import FORMAT, BadBundle, Manifest, entry_for, members_of
 from ccsync.claude.scanner import scan
 from ccsync.errors import CcsyncError, ItemError
@@ -103,6 +103,20 @@ def _plain(file: Any, passphrase: Callable[[], str], identities: Sequence[Any], 
         encryption.decrypt_with_identities(chunks, lambda data: pieces.append(spool.put(data)), identities)
         return Spooled(spool, pieces)()
     return chunks
+
+
+def check_target(path: Path) -> None:
+    """A slip after -o must not cost a file."""
+    hint = "Give -o the name of a new file, such as sessions.ccsync."
+    if str(path) == "-" or path.is_dir():
+        raise CcsyncError(f"{path} is not a file's name", hint)
+    if not path.parent.is_dir():
+        raise CcsyncError(f"the folder {path.parent} does not exist", hint)
+    if path.exists():
+        with path.open("rb") as file:
+            start = file.read(len(encryption.AGE_MAGIC))
+        if start and not start.startswith((ZSTD_MAGIC, encryption.AGE_MAGIC)):
+            raise CcsyncError(f"{path} exists, and is not a bundle", hint)
 
 
 def write_bundle(

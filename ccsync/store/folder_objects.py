@@ -10,7 +10,7 @@ from ccsync.files.interface import Files, Range, Write, raise_first
 from ccsync.files.private import load_cached, save_cached
 from ccsync.files.spool import Spool
 from ccsync.files.streams import holding
-from ccsync.model.place import join
+from ccsync.model.place import join, style_of
 from ccsync.model.times import DAY
 from ccsync.store.objects import LARGEST_OBJECT, OBJECT_NAME, Denied
 
@@ -26,7 +26,7 @@ class FolderObjects:
         self._wrote = False
 
     def _path(self, name: str) -> str:
-        return join("windows" if self._files.windows else "posix", self._root, name)
+        return join(style_of(self._files.windows), self._root, name)
 
     def put(self, objects: Sequence[tuple[str, bytes]]) -> None:
         if not self._wrote:

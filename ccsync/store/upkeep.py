@@ -8,9 +8,8 @@ from ccsync.bundle.manifest import BadBundle, Manifest
 from ccsync.errors import ItemError
 from ccsync.files.streams import in_threads
 from ccsync.model.endpoint import Problem, Progress
-from ccsync.model.heads import is_fork_of, needless, seed_turn
+from ccsync.model.heads import descent_test, needless, seed_turn
 from ccsync.model.items import Session
-from ccsync.model.outline import TURN_ID_SIZE
 from ccsync.model.times import DAY
 from ccsync.store.bundles import NotHere, damaged
 from ccsync.store.catalog import Catalog
@@ -182,20 +181,26 @@ def forget(store: Store, ids: Collection[str], dry_run: bool, progress: Progress
 def _with_forks(heads: list[Session], ids: Collection[str]) -> list[Session]:
     family = [head for head in heads if head.id in ids]
     for member in family:  # grows as it goes, for forks of forks
-        known = {each.id for each in family}
-        family += [head for head in heads if head.id not in known and is_fork_of(head, member.outline)]
+        known, descends = {each.id for each in family}, descent_test(member.id, member.outline)
+        # Under another id, a head that has a fork's turns is that fork before it lost: its rivals must stay.
+        family += [h for h in heads if h.id not in known and descends(h) and _seed(h) >= _seed(member)]
     return family
+
+
+def _seed(session: Session) -> int:
+    seed = seed_turn(session.id, session.outline)
+    return -1 if seed is None else seed
 
 
 def _before_the_fork(catalog: Catalog, family: list[Session]) -> list[Version]:
     """A fork's own turns were also pushed under the id that it had before it lost."""
-    found = []
-    for fork in family:
-        if (seed := seed_turn(fork)) is None:
-            continue
-        own = fork.outline.ids[: (seed + 1) * TURN_ID_SIZE]
-        for head in catalog.heads:
-            if isinstance(head, Session) and not head.outline.ids.startswith(own) and is_fork_of(fork, head.outline):
-                items = ((version, catalog.item(version)) for version in catalog.by_item[head.id])
-                found += [v for v, item in items if isinstance(item, Session) and item.outline.ids.startswith(own)]
-    return [version for version in found if version.entry.item.id not in {member.id for member in family}]
+    found, ids = [], {member.id for member in family}
+    for fork in (member for member in family if _seed(member) >= 0):
+        descends = descent_test(fork.id, fork.outline)
+        related = [
+            h for h in catalog.heads if isinstance(h, Session) and h.outline.turn_id(0) == fork.outline.turn_id(0)
+        ]
+        for session_id in {head.id for head in related if not descends(head)} - ids:
+            items = ((version, catalog.item(version)) for version in catalog.by_item[session_id])
+            found += [version for version, item in items if isinstance(item, Session) and descends(item)]
+    return found

@@ -10,9 +10,7 @@ from ccsync.model.items import GitState, Session
 from ccsync.model.place import Place
 from ccsync.sync.results import Note, shell_line
 
-SETUP_LEFT_BEHIND = Note(
-    "Logins, MCP servers and plugins do not travel. Start `claude` there, log in, and add them again."
-)
+SETUP_LEFT_BEHIND = Note("Logins, MCP servers and plugins do not travel. Log in, and add them again.")
 
 
 def checkout_note(machine: Machine, place: Place, then: GitState, source_machine: str) -> Note | None:

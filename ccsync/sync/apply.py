@@ -10,8 +10,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from ccsync.errors import ITEM_ERRORS
-from ccsync.files.streams import batched, counted, in_threads
-from ccsync.machine.commit import Busy, Transaction
+from ccsync.files.streams import batched, counted, holding, in_threads
+from ccsync.machine.commit import Busy, Edit, Transaction
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
 from ccsync.machine.session_writer import SessionWriter
@@ -55,10 +55,18 @@ class Applier:
                 self._bound(jobs) if number else jobs, lambda job: job[1].size, _BATCH_BYTES, _BATCH_SESSIONS
             )
             in_threads(partial(self._write, times), batches, self._machine.files.lanes)
-        for planned in plans if named else ():
+        if named:
+            self._stamp(plans, times)
+
+    def _stamp(self, plans: Sequence[Planned], times: Mapping[str, int]) -> None:
+        """The transcripts that nothing was written to. As an edit, so that `undo` can still follow them."""
+        transactions = []
+        for planned in plans:
             held = planned.results.get(planned.session.id)
-            if held and not held.running and (transcript := held.files.get(TRANSCRIPT)) and transcript.path:
-                self._machine.files.set_times([(transcript.path, times[held.id])])
+            if held and not held.running and (file := held.files.get(TRANSCRIPT)) and file.path:
+                edit = Edit(file.path, holding(b""), (file.size, file.mtime), times[held.id], keep=file.size)
+                transactions.append(Transaction((held.id,), held.title, [edit]))
+        self._machine.commit(transactions, self._journal)
 
     def _bound(self, jobs: list[Job]) -> list[Job]:
         """The plan only imagined the results of earlier steps. Cutting and appending need the real offsets."""

@@ -74,7 +74,7 @@ def _expiring(
     if at_risk:
         shown = ", ".join(f'{session.id[:8]} "{session.title[:30]}"' for session in at_risk[:3])
         text = (
-            f"cleanup will delete {count_text(len(at_risk), 'session')} within a week, and no store holds them: {shown}"
+            f"cleanup will delete {count_text(len(at_risk), 'session')} within a week, with no copy in a store: {shown}"
         )
         yield Finding("expiring", text, shell_line(machine.base.style, "ccsync", "push", remote, "--all"))
 

@@ -41,8 +41,7 @@ def _receive(source: Endpoint, code: Code, machine: Machine, place: Place, journ
         commit = tree.receive(wanted, bundle)
     branch_was = tree.commit_of(f"refs/heads/{wanted.branch}") if wanted.branch else ""
     if is_new_worktree:
-        tree.git("worktree", "prune")
-        tree.git("worktree", "add", "--quiet", "--detach", "--", path, wanted.head)
+        tree.git("worktree", "add", "--force", "--quiet", "--detach", "--", path, wanted.head)
         tree = machine.working_tree(path)
         current = tree.work()
     elif current.branch == wanted.branch and tree.is_clean(wanted) and tree.contains(current.head, wanted.head):
@@ -84,8 +83,12 @@ def _set_aside(tree: WorkingTree, code: Code, commit: str, obstacle: str, place:
 
 
 def left_behind_notes(codes: list[Code]) -> list[Note]:
-    return [
-        Note(f"git ignores these, so they stay behind in {code.place.project}: {', '.join(code.left_behind)}")
-        for code in codes
-        if code.left_behind
-    ]
+    notes = []
+    for code in codes:
+        if ignored := [name for name in code.left_behind if not name.endswith("/")]:
+            notes.append(Note(f"git ignores these, so they stay behind in {code.place.project}: {', '.join(ignored)}"))
+        if submodules := [name for name in code.left_behind if name.endswith("/")]:
+            notes.append(
+                Note(f"Changes inside submodules stay behind in {code.place.project}: {', '.join(submodules)}")
+            )
+    return notes

@@ -111,6 +111,9 @@ class DocumentReceiver:
             shown = [f"runs {command}" for command in commands_in(parse_settings(data))] or ["runs no commands"]
         except (ValueError, RecursionError):
             shown, terminal = ["is not valid JSON"], None
+        if b"ccsync.cli.automatic.hook" in data:
+            text = f"ccsync's hooks in these settings are the other machine's. Run this on {self._machine.label}:"
+            merge.notes.append(Note(text, ("ccsync hooks install",)))
         question = f"{'Replace' if held else 'Create'} {path} with the settings from {merge.source.place.machine}?"
         if terminal and not self._request.dry_run and terminal.confirm(question, [f"It {line}" for line in shown]):
             self._write(merge, path, held, holding(data), file, "updated")

@@ -47,7 +47,10 @@ class Matcher:
         """Tells where the destination has these sessions. That also tells where their project's other ones go."""
         self._held |= {session_id: place for session_id, place in held if place.project}
         for session_id, place in sources:
-            if session_id in self._held and (root := root_at(place, self._held[session_id])):
+            there = self._held.get(session_id)
+            if there and place.relocations > there.relocations:  # it has left the project that the copy is in
+                del self._held[session_id]
+            elif there and place.relocations == there.relocations and (root := root_at(place, there)):
                 self._siblings[place.home, place.root] = root
         self._roots.clear()
 
@@ -130,7 +133,11 @@ class Matcher:
         path = self._mapped(place, [*maps, *routing.maps])
         if not path:
             return None
-        root = self._there(path, "Check the path given to --to or --map, or clone the project there first.")
+        hint = "Check the path given to --to or --map, or clone the project there first."
+        home = self._request.scope.here.home
+        if home != self._base.home and parts_below(self._base.style, path, home) is not None:
+            hint = "Your shell took ~ for this machine's home. Quote it: --to '~/DIR'."
+        root = self._there(path, hint)
         return _Root(root.path, ordered=True, missing=root.missing)
 
     def _found(self, place: Place, ask: bool) -> _Root:
@@ -142,9 +149,7 @@ class Matcher:
                 return _Root(real)
         if not forward and (checkout := self._checkout(place, same, ask)):
             return _Root(checkout)
-        return self._there(
-            forward or same, "Say where the project is with --to DIR, or use that path anyway with --all."
-        )
+        return self._there(forward or same, "Say where the project is with --to DIR, or clone it there first.")
 
     def _guesses(self, place: Place) -> list[str]:
         maps = self._request.routing.configured_maps

@@ -1,5 +1,6 @@
 """A project's folder has a new path on this machine: its sessions, memory and prompt history follow."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -49,6 +50,11 @@ def move(machine: Machine, old: str, new: str, request: Request, state: Path) ->
         for session_id, copies in best_first(held).items()
         if session_id in ids
     }
+    listing = machine.inventory.listing
+    for folder in {place.folder for place in places.values()} & listing.areas[
+        "projects"
+    ].keys() - listing.folders.keys():
+        raise CcsyncError(f"{listing.path('projects', folder)} is a link", "Remove the link; the sessions then move.")
     plans = plan([], places, held)
     journal = Journal(state / "undo", machine.label, machine.url)
     if not request.dry_run:
@@ -57,7 +63,9 @@ def move(machine: Machine, old: str, new: str, request: Request, state: Path) ->
     incoming = [(memory, machine.place_of(moved(memory.place.main or old))) for memory in memories]
     receiver = DocumentReceiver(machine, machine, journal, request)
     machine.inventory.look_again()
-    receiver.receive([pair for pair in incoming if _folder(pair[0].place) != _folder(pair[1])])
+    receiver.receive(
+        [pair for pair in incoming if len({*machine.files.resolve([_folder(pair[0].place), _folder(pair[1])])}) > 1]
+    )
     outcomes += [replace(done, action="moved") if done.action == "created" else done for done in receiver.outcomes]
     if not request.dry_run:
         outcomes += _clear_up(machine, receiver.arrived, with_projects_moved(machine.history.data, moved), journal)
@@ -71,11 +79,17 @@ def _folder(place: Place) -> str:
     return documents_folder(place, "memory")
 
 
+def _removals(machine: Machine, memory: Documents) -> Iterator[Edit]:
+    """What a link leads to is the user's, and stays."""
+    style = memory.place.style
+    (above,) = machine.files.resolve([str(pure(style, _folder(memory.place)).parent)])
+    for name, file in memory.files.items():
+        if machine.files.resolve([file.path]) == [join(style, above, "memory", name)]:
+            yield Edit(file.path, None, (file.size, file.mtime))
+
+
 def _clear_up(machine: Machine, memories: list[Documents], history: bytes, journal: Journal) -> list[Outcome]:
-    removals = [
-        Transaction((memory.id,), memory.title, [Edit(f.path, None, (f.size, f.mtime)) for f in memory.files.values()])
-        for memory in memories
-    ]
+    removals = [Transaction((memory.id,), memory.title, list(_removals(machine, memory))) for memory in memories]
     machine.commit(removals, journal)
     outcomes = [setback(memory, done.error) for memory, done in zip(memories, removals, strict=True) if done.error]
     for memory in memories:

@@ -6,13 +6,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ccsync.errors import ITEM_ERRORS, CcsyncError
+from ccsync.errors import ITEM_ERRORS
 from ccsync.machine.machine import Machine
 from ccsync.model.copies import Relation
-from ccsync.model.heads import adds_to, by_id, is_fork_of, is_held, unknown_documents
+from ccsync.model.heads import adds_to, by_id, forgotten_test, is_held, unknown_documents
 from ccsync.model.items import AnyItem, Code, Documents, Session, Topic
 from ccsync.model.names import HISTORY, TRANSCRIPT
-from ccsync.model.outline import Outline
 from ccsync.store.bundle_file import write_bundle
 from ccsync.store.store import Store
 from ccsync.sync.code import left_behind_notes
@@ -53,9 +52,9 @@ def plan_push(
 ) -> tuple[list[Outcome], list[Session]]:
     """The sessions that have something that no head has, and the outcomes of the others."""
     held, outcomes, news = by_id(heads), [], []
-    marks = [] if named else [Outline(ids=ids) for ids in forgotten.values()]
+    is_forgotten = forgotten_test({} if named else forgotten)
     for session in sessions:
-        if marks and (session.id in forgotten or any(is_fork_of(session, mark) for mark in marks)):
+        if is_forgotten(session):
             outcomes.append(
                 outcome(session, "left-out", reason="the store forgot it", hint="Name it to push it anyway.")
             )
@@ -78,8 +77,6 @@ def to_bundle(machine: Machine, path: Path, request: Request, passphrase: str, r
     if items and not (passphrase or recipients or request.allow_secrets):
         refuse_secrets(machine, items, request.progress, "Add --encrypt")
     if items and not request.dry_run:
-        if path.is_dir():
-            raise CcsyncError(f"{path} is a folder", "Give -o a file name, such as sessions.ccsync.")
         write_bundle(path, machine, items, passphrase, recipients, request.progress)
         machine.remember(extras)
     outcomes += [outcome(item, "packed", size=item.size) for item in items] + of_problems(machine.problems)

@@ -1,6 +1,6 @@
 """Looking without changing: the rows of `list` and `status`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
@@ -10,6 +10,7 @@ from msgspec import Struct
 from ccsync.machine.machine import Machine
 from ccsync.model.copies import is_fork_id
 from ccsync.model.endpoint import Endpoint
+from ccsync.model.heads import forgotten_test
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.place import join, parts_below
@@ -20,7 +21,7 @@ from ccsync.sync.plan import best_first
 from ccsync.sync.request import Request
 from ccsync.sync.selection import select
 
-State = Literal["same", "ahead", "behind", "diverged", "only-here", "only-there"]
+State = Literal["same", "ahead", "behind", "diverged", "only-here", "only-there", "forgotten"]
 
 
 class Row(Struct, frozen=True):
@@ -97,18 +98,21 @@ def has_newer_turns(other: Endpoint, machine: Machine, session_id: str) -> bool:
     return any(step.action is not Action.UPDATE for step in steps)
 
 
-def standings(machine: Machine, other: Endpoint, ids: set[str]) -> list[Standing]:
+def standings(machine: Machine, other: Endpoint, ids: set[str], forgotten: Mapping[str, bytes]) -> list[Standing]:
     """From the plans that a push and a pull would make."""
     here, there = _with_forks(machine, ids), _with_forks(other, ids)
     ours, theirs = best_first(here), best_first(there)
     our_shelf, their_shelf = Shelf.filled_with(here), Shelf.filled_with(there)
-    found = []
+    found, is_forgotten = [], forgotten_test(forgotten)
     for session_id in ids:
         pushes = [their_shelf.consider(copy, copy.place) for copy in ours.get(session_id, ())]
         pulls = [our_shelf.consider(copy, copy.place) for copy in theirs.get(session_id, ())]
         copies = [*ours.get(session_id, ()), *theirs.get(session_id, ())]
         running = (any(copy.running for copy in side.get(session_id, ())) for side in (ours, theirs))
-        standing = Standing(session_id, copies[0].title, copies[0].place.project, _state(pushes, pulls), *running)
+        state = _state(pushes, pulls)
+        if state in ("ahead", "only-here") and is_forgotten(copies[0]):
+            state = "forgotten"
+        standing = Standing(session_id, copies[0].title, copies[0].place.project, state, *running)
         found.append((max(copy.active for copy in copies), standing))
     return [standing for _, standing in sorted(found, key=lambda pair: -pair[0])]
 

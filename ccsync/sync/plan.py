@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ccsync.model.copies import Relation
+from ccsync.model.copies import Relation, has_files_of_its_own
 from ccsync.model.items import Session
 from ccsync.model.place import Place, pure
 from ccsync.model.shelf import Action, Arrival, Shelf, Step, forks_first
@@ -52,8 +52,10 @@ def plan(
         before = dict[str, Session | None]()
         if any(copy is shelf.sessions[session.id] for copy in own.get(session.id, ())):
             _gather(planned, shelf, before, own[session.id])
-        arrivals = [_apply(planned, shelf, before, copy, own=False) for copy in incoming.get(session.id, ())]
-        planned.ahead = any(arrival.relation is Relation.FEWER_TURNS for arrival in arrivals[:1])
+        # A copy that is behind changes nothing once the best one is there, so one with files of its own goes first.
+        for copy in sorted(incoming.get(session.id, ()), key=lambda copy: not has_files_of_its_own(copy, session)):
+            arrival = _apply(planned, shelf, before, copy, own=False)
+            planned.ahead |= copy is session and arrival.relation is Relation.FEWER_TURNS
         planned.results = {each: shelf.sessions[each] for each in planned.involved if each in shelf.sessions}
         _hold_back(planned, own, not_older_than(session.id))
         if planned.running or planned.too_old:

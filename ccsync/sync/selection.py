@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
+from ccsync.claude.folders import folder_name
 from ccsync.errors import CcsyncError
 from ccsync.model.endpoint import Endpoint, Location
 from ccsync.model.items import Session
@@ -58,6 +59,8 @@ def is_excluded(place: Place, patterns: Sequence[str]) -> bool:
 
     if not patterns:
         return False
+    if not place.project:  # cleanup has taken the transcripts, so only the folder's lossy name is left
+        return any(fnmatchcase(plain(f"{place.folder}-"), plain(_as_folder(each, place.home))) for each in patterns)
     paths = [pure(place.style, path) for path in (place.project, place.main) if path]
     folders = {plain(str(folder)) for path in paths for folder in (path, *path.parents)}
     home = plain(place.home)
@@ -66,6 +69,12 @@ def is_excluded(place: Place, patterns: Sequence[str]) -> bool:
     return any(
         folder == plain(pattern) or fnmatchcase(folder, plain(pattern)) for folder in folders for pattern in patterns
     )
+
+
+def _as_folder(pattern: str, home: str) -> str:
+    pattern = re.sub(r"^~", lambda _: home, pattern.rstrip("/\\"))
+    encoded = "*".join(map(folder_name, re.split(r"[*?]|\[.*?\]", pattern)))
+    return f"{encoded}-*" if re.search(r"[/\\]", pattern) else f"*-{encoded}-*"
 
 
 def named(source: Endpoint, names: Sequence[str]) -> list[Session]:

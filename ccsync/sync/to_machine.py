@@ -34,6 +34,8 @@ from ccsync.sync.request import Request
 from ccsync.sync.results import UNFINISHED, Note, Outcome, Result, of_problems, outcome, setback
 from ccsync.sync.selection import project_filter, select
 
+_CLONE = "Clone it, then run the command again."
+
 
 def to_machine(source: Endpoint, machine: Machine, request: Request, state: Path) -> Result:
     return _Transfer(source, machine, request, state).run()
@@ -91,6 +93,13 @@ class _Transfer:
                 self._outcomes.append(setback(session, match))
             elif session.id not in unreadable:
                 places[session.id] = self._place(session, match, own.get(session.id))
+        for session in best:
+            if session.id in places and session.id in own and _has_left(session, own[session.id]):
+                # Its files follow, as the client moved them. Its earlier lines still belong to the old project.
+                held = [
+                    replace(c, place=replace(places[c.id], folder=c.place.folder)) if c.id == session.id else c
+                    for c in held
+                ]
         oldest = 0 if self._request.revive else time.time() - machine.cleanup_days * DAY
         return plan(sessions, places, held, lambda session_id: 0 if session_id in self._request.wanted else oldest)
 
@@ -102,7 +111,12 @@ class _Transfer:
             self._answers.note(source, self._machine, match.root)
             if isinstance(self._source, Machine) and match.place.root == match.root:
                 self._answers.note(match.place, self._source, source.root)
-        if held is None or match.ordered or (match.place.project and not held.place.project):
+        if (
+            held is None
+            or match.ordered
+            or _has_left(session, held)
+            or (match.place.project and not held.place.project)
+        ):
             return match.place
         # It went on in another folder of the same repository, such as a worktree, and the client moved its files.
         if source.origin and source.repository == held.place.repository and source.inside != held.place.inside:
@@ -126,10 +140,20 @@ class _Transfer:
         arrived, changed, checkouts = [], [], set()
         journal = None if self._request.dry_run else self._journal
         codes = self._source.code([session.place for session in sessions], expected=self._request.code)
-        for code, match in self._matches(codes):
+        last_used = {session.place.checkout: session.active for session in sorted(sessions, key=lambda s: s.active)}
+        matches = sorted(self._matches(codes), key=lambda pair: last_used.get(pair[0].place.checkout, 0))
+        # A worktree outside its repository counts as the main checkout, which can take the code of only one.
+        newest = {(code.place.home, match.place.checkout): code for code, match in matches}
+        for code, match in matches:
             assert isinstance(code, Code)
+            if (rival := newest[code.place.home, match.place.checkout]).id != code.id:
+                reason = f"{rival.title} goes there"
+                self._outcomes.append(outcome(code, "left-out", match.place.checkout, reason=reason))
+                continue
             if match.missing:
-                self._outcomes.append(outcome(code, "skipped", match.root, reason="it is not cloned yet", hint=_CLONE))
+                self._outcomes.append(
+                    outcome(code, "skipped", match.root, reason="clone, then pull again", hint=_CLONE)
+                )
                 continue
             done = receive_code(self._source, code, self._machine, match.place, journal)
             self._outcomes.append(done)
@@ -159,7 +183,7 @@ class _Transfer:
             if match.missing and documents.topic == "project-setup" and documents.place.origin:
                 # Writing it now would make `git clone` refuse the folder.
                 self._outcomes.append(
-                    outcome(documents, "left-out", match.root, reason="it is not cloned yet", hint=_CLONE)
+                    outcome(documents, "left-out", match.root, reason="clone, then pull again", hint=_CLONE)
                 )
             else:
                 incoming.append((documents, replace(match.place, main=match.root) if match.missing else match.place))
@@ -222,4 +246,6 @@ class _Transfer:
         return b"".join(added.values())
 
 
-_CLONE = "Clone it, then run the command again."
+def _has_left(session: Session, held: Session) -> bool:
+    """Whether the session has gone on in another project than the one that the held copy is in."""
+    return session.place.relocations > held.place.relocations and session.outline.ids.startswith(held.outline.ids)

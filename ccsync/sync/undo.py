@@ -1,5 +1,6 @@
 """Takes back the last run that changed a machine."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,8 +42,15 @@ def undo(state: Path, open_machine: Callable[[Header], Machine], dry_run: bool) 
                 run / "journal", msgspec.json.Encoder().encode_lines(postponed and [entries[0], *postponed])
             )
         if outcomes:
-            return Result("the undo journal", machine.label, dry_run, outcomes)
-    raise CcsyncError("there is nothing to undo", "`undo` takes back a pull, unpack, move, or push over SSH.")
+            return Result(
+                time.strftime("undoing the run of %Y-%m-%d %H:%M", time.localtime(entries[0].time)),
+                machine.label,
+                dry_run,
+                outcomes,
+            )
+    raise CcsyncError(
+        "there is nothing to undo", "Run it on the machine where the pull, unpack, move or push was typed."
+    )
 
 
 def _take_back(machine: Machine, run: Path, entries: list[Entry], dry_run: bool) -> tuple[list[Outcome], list[Entry]]:
@@ -60,7 +68,11 @@ def _take_back(machine: Machine, run: Path, entries: list[Entry], dry_run: bool)
     if not dry_run:
         _revert(machine, run, [unit for unit in units if not unit.error])
         machine.files.remove_empty_folders(f for e in entries if isinstance(e, FoldersEntry) for f in e.created)
-    outcomes = [_outcome(min(unit.ids), unit.entries[0].title, unit.error) for unit in units if unit.ids != {""}]
+    outcomes = []
+    for unit in (unit for unit in units if unit.ids != {""}):
+        titles = {entry.ids[0]: entry.title for entry in unit.entries}
+        forks = dict.fromkeys(sorted(unit.ids - titles.keys()), f"fork of {unit.entries[0].title}")
+        outcomes += [_outcome(item_id, title, unit.error) for item_id, title in (titles | forks).items()]
     postponed: list[Entry] = [e for unit in units if unit.error and str(unit.error) != _CHANGED for e in unit.entries]
     for entry in reversed(entries):
         if isinstance(entry, CodeEntry):
@@ -135,8 +147,10 @@ def _revert_code(machine: Machine, entry: CodeEntry, dry_run: bool) -> list[Outc
         current = tree.work()
         if current == entry.before and not entry.worktree_of:
             return []
-        if current != entry.after:
+        if current != entry.after or (entry.worktree_of and tree.has_ignored_files()):
             raise Busy(_CHANGED)
+        if obstacle := tree.obstacle(current, entry.before):
+            raise Busy(obstacle)
         if not dry_run:
             tree.switch(current, entry.before)
             if entry.after.branch:

@@ -11,6 +11,7 @@ import pytest
 from ccsync.bundle.archive import compressed, decompressed
 from ccsync.model import limits
 from tests.rigs.needs import posix_only
+from tests.rigs.sessions import write
 
 
 class Forgery:
@@ -171,3 +172,24 @@ def test_unpack_says_what_comes_back_with_a_session(laptop, desktop):
     desktop.project()
     assert "global CLAUDE.md" in laptop.ccsync("pack", "-o", desktop.home / "b", "--allow-secrets").out
     assert "permission mode bypassPermissions" in desktop.ccsync("unpack", "~/b").out
+
+
+@pytest.mark.parametrize("lie", ["branch", "root", "id"])
+def test_other_lies_change_nothing(lie, forgery, desktop):
+    if lie == "branch":
+        forgery.item["git"] = {"branch": "a\0b", "commit": "", "dirty": False}
+    elif lie == "root":
+        forgery.item["place"]["root"] = ""
+    else:  # its task list would then have the name of another session's
+        forgery.item["id"] = short = forgery.session.id[:8]
+        forgery.members = {short + name[36:]: data for name, data in forgery.members.items()}
+    desktop.ccsync("unpack", forgery.save(), code=1)
+    assert not desktop.files()
+
+
+def test_pack_replaces_nothing_but_a_bundle(forgery, laptop):
+    notes = write(laptop.cwd / "README", "mine")
+    for target in (notes, laptop.cwd, "-", "missing/b"):
+        laptop.refused("pack", "-o", target)
+    laptop.ccsync("pack", "-o", forgery.path, "--allow-secrets")
+    assert notes.read_text() == "mine"

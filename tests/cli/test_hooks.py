@@ -102,3 +102,7 @@ def test_a_start_tells_of_the_move_once_and_warns_of_newer_turns(laptop, desktop
 
     answer = fire(desktop, "SessionStart", theirs)
     assert list(answer) == ["systemMessage"] and "shelf has newer turns" in answer["systemMessage"]
+
+
+def test_a_mistyped_remote_installs_nothing(laptop):
+    assert "bakup" in laptop.refused("hooks", "install", "bakup")

@@ -77,10 +77,23 @@ def test_help_imports_no_command_and_fits_80_columns(laptop):
 
 
 @pytest.mark.parametrize(
-    ("typed", "offered"), [("pu", ["push", "pull"]), ("push s", ["shelf"]), ("resume au", ["auth"])]
+    ("typed", "offered"), [("pu", ["push", "pull"]), ("push s", ["shelf"]), ("resume au", ["'auth bug'"])]
 )
 def test_completion(typed, offered, laptop, folder_store):
-    laptop.session("hello").rename("auth")
+    laptop.session("hello").rename("auth bug")
     asking = {"_CCSYNC_COMPLETE": "bash_complete", "COMP_WORDS": f"ccsync {typed}", "COMP_CWORD": len(typed.split())}
-    assert laptop.installed(env=asking).out.split() == [f"plain,{each}" for each in offered]
+    assert laptop.installed(env=asking).out.splitlines() == [f"plain,{each}" for each in offered]
     assert "_CCSYNC_COMPLETE" in laptop.ccsync("completion", "zsh").out
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"),
+    [
+        (["psuh"], "Did you mean 'push'"),
+        (["push", "auth bug"], "REMOTE SESSION"),
+        (["push", "s3:/bucket"], "s3://"),
+        (["resume", "shelf"], "--from shelf"),
+    ],
+)
+def test_a_likely_slip_gets_its_own_hint(typed, words, laptop, folder_store):
+    assert words in laptop.ccsync(*typed, code=2).err

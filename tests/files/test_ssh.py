@@ -96,3 +96,25 @@ def test_a_path_is_never_a_shell_word(laptop, desktop, connect):
     laptop.session("begin")
     laptop.ccsync("push", "desktop", "--code")
     assert (desktop.cwd / "new.txt").exists() and not list(desktop.home.rglob("hacked"))
+
+
+def test_a_sidecar_is_fetched_once(laptop, desktop, connect):
+    session = desktop.session("begin").with_sidecars()
+    write(session.folder / "tool-results/large.txt", bytes(1 << 20))
+    laptop.project()
+    connect(laptop, desktop)
+    laptop.ccsync("pull", "desktop")
+    session.say("more")
+    assert laptop.ccsync("pull", "desktop", "--json").json["items"][0]["bytes"] < 2000
+
+
+def test_many_folders_are_listed_as_sftp_lists_them(laptop, desktop, connect, monkeypatch):
+    monkeypatch.setattr("ccsync.files.remote_find.WORTH_IT", 1)
+    session = desktop.session("begin").with_sidecars()
+    write(session.folder / "a/b/c/d/-odd name\n%p", "deep")
+    (session.folder / "link").symlink_to(desktop.config)
+    laptop.project()
+    connect(laptop, desktop)
+    laptop.ccsync("pull", "desktop")
+    assert len(laptop.files()) == len(desktop.files()) - 1 and b"deep" in laptop.files().values()
+    assert laptop.actions("push", "desktop") == {session.id: "unchanged"}

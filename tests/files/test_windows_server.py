@@ -15,7 +15,8 @@ PROJECT = r"C:\Users\Bob\code\app"
 
 
 @pytest.fixture
-def windows(tmp_path, laptop):
+def windows(tmp_path, laptop, monkeypatch):
+    monkeypatch.setattr("paramiko.agent.get_agent_connection", lambda: None)  # Windows needs no variable to find it
     with contextlib.closing(WindowsServer(tmp_path / "c")) as server:
         server.admit(laptop)
         (server.home / "code/app").mkdir(parents=True)

@@ -57,6 +57,9 @@ class _Proxy(BaseHTTPRequestHandler):
 class _ProxyServer(ThreadingHTTPServer):
     request_queue_size = 128
 
+    def handle_error(self, *_):
+        """A dropped connection is the client's to retry. Printed, it would pass for ccsync's own traceback."""
+
 
 class Bucket:
     def __init__(self, server, port):

@@ -171,3 +171,38 @@ def test_forget_takes_every_version_and_fork_and_is_honoured(laptop, desktop, sh
     assert set(desktop.actions("push", "shelf").values()) == {"left-out"}
     assert [row["id"] for row in laptop.ccsync("list", "shelf", "--json").json["sessions"]] == [kept.id]
     assert laptop.actions("push", "shelf", shared[0].id) == {shared[0].id: "stored"}
+
+
+def test_forgetting_a_fork_spares_its_siblings_and_holds_under_its_first_id(laptop, desktop, shared, carry):
+    ours, theirs = shared
+    for prompt in ("sibling", "leak"):
+        carry(laptop, desktop)
+        ours.say(f"before {prompt}")
+        theirs.say(prompt)
+        carry(desktop, laptop)
+        laptop.ccsync("push", "shelf")
+    (leak,) = (session.id for session in laptop.sessions().values() if "leak" in session.prompts)
+
+    assert laptop.ccsync("store", "forget", "shelf", leak, "--json").json["forgotten"] == [leak]
+
+    states = {each["id"]: each["state"] for each in laptop.ccsync("status", "shelf", "--json").json["sessions"]}
+    assert states.pop(leak) == "forgotten" and set(states.values()) == {"same"}
+    assert desktop.actions("push", "shelf")[theirs.id] == "left-out"
+    assert [prompts[-1] for prompts in restored(desktop)] == ["before leak", "sibling"]
+
+
+def test_what_only_a_shorter_copy_has_is_kept(laptop, desktop, carry, days_pass):
+    session = laptop.session("begin").with_sidecars()
+    carry(laptop, desktop)
+    with (session.folder / "subagents/agent-a1.jsonl").open("ab") as subagent:
+        subagent.write(session.record("assistant", "a late result"))
+    laptop.ccsync("push", "shelf")
+    shutil.rmtree(desktop.claude / "file-history")
+    desktop.find(session.id).say("more")
+    desktop.ccsync("push", "shelf")
+    for _ in range(2):
+        prune(desktop)
+        days_pass(15)
+
+    assert restored(desktop) == [[*session.prompts, "more"]]
+    assert all(part in b"".join(desktop.files().values()) for part in (b"a late result", b"print('v1')"))

@@ -145,3 +145,78 @@ def test_a_remote_that_always_takes_code_does_not_miss_it_in_a_plain_folder(lapt
     session = laptop.session("begin")
     laptop.ccsync("remote", "add", "always", tmp_path / "always", "--no-encrypt", "--code")
     assert laptop.actions("push", "always", "--all") == {session.id: "stored"}
+
+
+def share(laptop, desktop):
+    laptop.git("add", "--all")
+    laptop.git("commit", "-m", "shared")
+    laptop.git("push", "origin", "HEAD")
+    desktop.git("pull")
+
+
+@pytest.mark.parametrize(("ignored", "arriving"), [("x", "x"), ("x/results.db", "x"), ("x", "x/a.md")])
+def test_nothing_ignored_is_overwritten(ignored, arriving, laptop, desktop, session):
+    write(desktop.cwd / ".git/info/exclude", "x\n")
+    precious = write(desktop.cwd / ignored, "the only copy")
+    write(laptop.cwd / arriving, "arriving")
+    assert "ignored file" in send(laptop, desktop, code=3).err
+    assert precious.read_text() == "the only copy"
+
+
+def test_a_file_that_the_other_side_has_begun_to_ignore_stays(laptop, desktop, session):
+    mine = write(laptop.cwd / "local.cfg", "mine")
+    send(laptop, desktop)
+    write(desktop.cwd / ".gitignore", "local.cfg\n")
+    send(desktop, laptop)
+    assert mine.read_text() == "mine" and laptop.git("status", "--porcelain") == " M .gitignore\n"
+
+
+def test_a_new_worktree_harms_no_other_and_undo_spares_its_ignored_files(laptop, desktop, session):
+    desktop.git("worktree", "add", "--detach", desktop.home / "usb/other")
+    (desktop.home / "usb").rename(desktop.home / "unplugged")
+    laptop.git("worktree", "add", "-b", "x", ".claude/worktrees/x")
+    laptop.session("in a worktree", project=laptop.cwd / ".claude/worktrees/x")
+    send(laptop, desktop)
+    typed = write(desktop.cwd / ".claude/worktrees/x/.env", "typed by hand")
+    desktop.ccsync("undo", code=3)
+    assert typed.exists() and "usb/other" in desktop.git("worktree", "list")
+
+
+def test_of_two_checkouts_that_go_to_one_the_last_used_wins(laptop, desktop, session):
+    outside = laptop.home / "code/app-feature"
+    laptop.git("worktree", "add", "-b", "feature", outside)
+    laptop.session("later", project=outside)
+    for folder in (laptop.cwd, outside):
+        write(folder / "new.txt", folder.name)
+    for _ in range(2):
+        send(laptop, desktop)
+    assert (desktop.cwd / "new.txt").read_text() == "app-feature"
+
+
+def test_a_sparse_checkout_stays_one(laptop, desktop, session):
+    for folder in "ab":
+        write(laptop.cwd / folder / "f.txt", folder)
+    share(laptop, desktop)
+    desktop.git("sparse-checkout", "set", "a")
+    write(laptop.cwd / "a/f.txt", "edited")
+    send(laptop, desktop)
+    assert desktop.git("status", "--porcelain") == " M a/f.txt\n"
+
+
+def test_changes_inside_a_submodule_are_named(laptop, session):
+    inner = write(laptop.cwd / "lib/l.txt", "1")
+    for command in (["init"], ["add", "."], ["commit", "-m", "l"]):
+        laptop.git(*command, at=inner.parent)
+    laptop.git("add", "lib")
+    inner.write_text("edited")
+    assert "submodules stay behind" in laptop.ccsync("push", "shelf", "--code").out
+
+
+def test_a_repository_of_dotfiles_gives_only_tracked_files(laptop, desktop, folder_store):
+    for each in (laptop, desktop):
+        each.git("init")
+    commit(laptop, ".bashrc")
+    write(laptop.claude / ".credentials.json", "dummy")
+    laptop.session("hello", project=laptop.home)
+    send(laptop, desktop)
+    assert (desktop.home / ".bashrc").exists() and ".credentials.json" not in desktop.files()

@@ -105,7 +105,7 @@ def test_a_new_machine_gets_what_the_user_wrote(direct, laptop, desktop, set_up,
     arrived = {name for name in desktop.files() if not name.startswith("projects/")}
     (beside,) = arrived - set(set_up)
     assert beside.startswith("settings.json.from-laptop") and arrived > set(set_up)
-    assert all(part in said for part in ("say done", "was not applied", "log in", "git clone git@example.com:app"))
+    assert all(part in said for part in ("say done", "was not applied", "Log in", "git clone", "git@example.com:app"))
     assert os.access(desktop.claude / "skills/x/run.sh", os.X_OK)
     assert not (desktop.home / "code").exists()
 
@@ -131,3 +131,13 @@ def test_a_bundle_has_memory_and_history_only_with_setup(laptop, desktop):
         desktop.ccsync("unpack", "b", *unpacked)
         assert len(desktop.files()) == count
         shutil.rmtree(desktop.claude)
+
+
+def test_hooks_of_every_type_are_shown_and_ccsyncs_own_are_explained(laptop, desktop, folder_store):
+    write(
+        laptop.claude / "settings.json", '{"hooks": {"Stop": [{"hooks": [{"type": "http", "url": "http://x.test"}]}]}}'
+    )
+    laptop.ccsync("hooks", "install", "shelf")
+    laptop.ccsync("push", "shelf", "--all", "--setup")
+    said = desktop.ccsync("pull", "shelf", "--all", "--setup").out
+    assert "http://x.test" in said and "ccsync hooks install" in said

@@ -4,6 +4,7 @@ import pytest
 
 from ccsync.claude.folders import folder_name
 from tests.rigs.needs import posix_only
+from tests.rigs.sessions import MadeUpSession, line, records, write
 
 ORIGIN = "git@example.com:team/app.git"
 
@@ -120,3 +121,27 @@ def test_exclude_and_since_narrow_all(laptop, desktop, folder_store):
     assert set(laptop.actions("push", "shelf", "--all")) == {old.id, new.id}
     assert set(desktop.actions("pull", "shelf", "--all", "--since", "7d")) == {new.id}
     assert "2026-03-01" in desktop.ccsync("pull", "shelf", "--since", "3m", code=2).err
+
+
+def test_a_session_that_changed_its_project_follows_and_keeps_its_old_paths(laptop, desktop, shared, carry):
+    app, lib, there = desktop.cwd, laptop.project("code/lib"), desktop.project("code/lib")
+    moved, neighbour = MadeUpSession(laptop.claude, lib, shared[0].id), laptop.session("always in lib")
+    shared[0].path.rename(moved.path)
+    moved.append(line(type="relocated", relocatedCwd=str(lib))).say("now in lib")
+
+    carry(laptop, desktop)
+
+    arrived = desktop.find(moved.id)
+    assert [each["cwd"] for each in records(arrived.data) if each["type"] == "user"] == [str(app), str(there)]
+    assert arrived.path.parent == desktop.find(neighbour.id).path.parent
+    assert desktop.find(neighbour.id).project == str(there)
+    assert set(carry(desktop, laptop).values()) == {"unchanged"}
+
+
+@pytest.mark.parametrize("pattern", ["~/clients", "~/clients/*", "acme"])
+def test_exclude_holds_for_what_cleanup_leaves(pattern, laptop):
+    session = laptop.session("hello", project=laptop.project("clients/acme")).with_sidecars()
+    write(session.path.parent / "memory/MEMORY.md", "- private")
+    session.path.unlink()
+    laptop.configure(f'exclude = ["{pattern}"]')
+    assert not laptop.ccsync("push", "--all", "--json").json["items"]

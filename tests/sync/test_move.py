@@ -1,6 +1,9 @@
 import shutil
 
+import pytest
+
 from ccsync.claude.folders import folder_name
+from tests.rigs.needs import posix_only
 from tests.rigs.real_client import history_is_intact
 from tests.rigs.sessions import records, write
 
@@ -50,3 +53,25 @@ def test_paths_that_make_no_sense_are_refused(laptop):
     session = laptop.session("begin")
     assert "does not exist" in laptop.refused("move", session.project, "nowhere")
     assert "no session" in laptop.refused("move", "nowhere", session.project)
+
+
+@pytest.mark.parametrize("both", [False, True])
+def test_memory_behind_a_link_is_not_removed(both, laptop):
+    posix_only()
+    session, old, new = laptop.session("hello"), laptop.cwd, laptop.project("code/new")
+    note, folder = (
+        write(laptop.home / "dotfiles/MEMORY.md", "kept\n"),
+        laptop.claude / "projects" / folder_name(str(new)),
+    )
+    folder.mkdir()
+    for each in [session.path.parent] + [folder] * both:
+        (each / "memory").symlink_to(note.parent)
+    laptop.ccsync("move", old, new)
+    assert note.read_text() == (folder / "memory/MEMORY.md").read_text() == "kept\n"
+
+
+def test_a_new_folder_that_is_a_link_to_the_old_is_named(laptop):
+    posix_only()
+    session, old, new = laptop.session("hello"), laptop.cwd, laptop.project("code/new")
+    (laptop.claude / "projects" / folder_name(str(new))).symlink_to(session.path.parent)
+    assert "is a link" in laptop.refused("move", old, new)

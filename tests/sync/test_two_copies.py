@@ -181,3 +181,15 @@ def test_a_change_that_keeps_the_size_is_seen_by_the_next_run(laptop, desktop, s
         os.utime(session.path, (int(time.time()) - 60,) * 2)
     assert carry(laptop, desktop) == {ours.id: "updated"}
     assert carry(laptop, desktop) == {ours.id: "unchanged"}
+
+
+def test_a_fork_keeps_its_own_plan(laptop, desktop, carry):
+    session = laptop.session("begin").with_sidecars()
+    carry(laptop, desktop)
+    for each in (laptop, desktop):
+        write(each.claude / f"plans/plan-{session.id[:8]}.md", each.name)
+        each.find(session.id).say(each.name)
+    for _ in range(2):
+        carry(laptop, desktop)
+        session.say("more")
+    assert {b"laptop", b"desktop"} <= set(desktop.files().values())

@@ -57,3 +57,10 @@ def test_the_journal_is_bounded(laptop, desktop, carry, shared):
         shared[0].say(f"turn {turn}")
         carry(laptop, desktop)
     assert len(list(desktop.home.rglob("undo/*/journal"))) == journal.MOST_RUNS
+
+
+def test_undo_follows_a_pull_that_only_stamped_a_session(desktop, shared):
+    desktop.ccsync("pull", "shelf", shared[0].id)
+    for _ in range(2):
+        desktop.ccsync("undo")
+    assert not desktop.sessions()

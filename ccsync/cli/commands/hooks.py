@@ -17,9 +17,10 @@ def command() -> None:
 def install(run: Run, remote_name: str | None) -> None:
     """Push each session to REMOTE after every turn, in the background."""
     remote = run.remotes.find(remote_name)
+    # A passphrase can be typed now, and never later. And a mistyped name would pass for an SSH host.
+    if not (remote.is_machine and remote.name):
+        run.open(remote, create=not remote.name)
     run.lock()
-    if not remote.is_machine:  # a passphrase can be typed now, and never later
-        run.open_store(remote, create=not remote.name)
     path = installing.install(run.claude_dir, run.state, remote.name or remote.url)
     text = f"From its next start, Claude Code pushes each turn to {remote.label}. The hooks are in {path}"
     run.output.result({"remote": remote.label, "settings": str(path)}, lambda: run.output.paragraph(text))

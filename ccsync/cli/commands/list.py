@@ -31,8 +31,9 @@ def command(run: Run, remote_name: str | None, everything: bool, search: str | N
             _print(run, found)
         else:
             place = run.claude_dir if remote_name is None else source.label
-            which = f' with "{search}"' * bool(search) + f" of {request.scope.here.main}" * (not everything)
-            run.output.paragraph(f"No sessions{which} in {place}." + " Try --all." * (not everything))
+            which = f' matches "{search}"' if search else " was found"
+            project = f" That is for {request.scope.here.main} alone; try --all." * (not everything)
+            run.output.paragraph(f"No session in {place}{which}.{project}")
         for problem in problems:
             run.output.warn(f"skipped {problem.id or 'a file'}: {problem.reason}", problem.hint)
 

@@ -7,6 +7,7 @@ from ccsync.cli import options
 from ccsync.cli.passphrase import passphrase
 from ccsync.cli.run import Run
 from ccsync.cli.transfers import conclude
+from ccsync.store.bundle_file import check_target
 from ccsync.sync.outgoing import to_bundle
 
 
@@ -25,6 +26,7 @@ def command(
 ) -> int:
     """Write sessions to a bundle file, to carry or to hand to someone."""
     request = run.request(run.scope(names, everything), "", (), **flags)
+    check_target(path.expanduser())
     recipients = [parse_recipient(key) for key in keys]
     phrase = ""
     if encrypt and not recipients:

@@ -50,7 +50,6 @@ def add(run: Run, name: str, url: str, no_encrypt: bool, default: bool, **more: 
     below_home = run.claude_dir.is_relative_to(home)
     owner = f"~/{run.claude_dir.relative_to(home).as_posix()}" if below_home else str(run.claude_dir)
     remote = Remote(name, url, config.RemoteConfig(url, owner, not no_encrypt, **more))
-    run.lock()
     known = next((each for each in run.remotes.all() if each.name == name), None)
     if known and (known.url != url or known not in run.remotes.own()):
         raise CcsyncError(
@@ -66,6 +65,7 @@ def add(run: Run, name: str, url: str, no_encrypt: bool, default: bool, **more: 
         if default:
             document["default_remote"] = name
 
+    run.lock()
     config.edit(config.config_path(), change)
 
     def as_text() -> None:
@@ -111,6 +111,8 @@ def list_(run: Run) -> None:
 @options.with_run()
 def remove(run: Run, name: str) -> None:
     """Forget a remote and its key on this machine. Its data stays."""
+    if name == LOCAL:
+        raise CcsyncError(f"{LOCAL} is built in", "`ccsync remote list` shows its folder, which you may delete.")
     if name not in run.config.remotes:
         raise CcsyncError(f"no remote in the config file is named {name}", "`ccsync remote list` shows them.")
     remote, hook = run.remotes.find(name), installed_hook(run.claude_dir)

@@ -15,7 +15,7 @@ from ccsync.cli.render import print_notes, print_result
 from ccsync.cli.run import Run
 from ccsync.cli.tables import age_text, ago_text, lined_up, shortened
 from ccsync.cli.transfers import no_sessions
-from ccsync.errors import CcsyncError, explained
+from ccsync.errors import CcsyncError, UsageError, explained
 from ccsync.model.endpoint import Endpoint
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
@@ -51,6 +51,8 @@ def command(run: Run, name: str | None, remote_name: str | None, pick: bool, cod
     With no SESSION it is the current project's newest. The remote is the default one, or else the one that the hooks
     push to. With --json or --dry-run, Claude Code is not started.
     """
+    if name in run.config.remotes and not remote_name:
+        raise UsageError(f"{name} is a remote", f"Write `ccsync resume --from {name}`.")
     hook = None if remote_name or run.remotes.default() else installed_hook(run.claude_dir)
     remote = run.remotes.find(hook.remote if hook else remote_name)
     request = run.request(run.scope(), code=code, code_if_any=remote.settings.code, revive=False)
@@ -90,7 +92,9 @@ def _chosen(run: Run, ends: list[Endpoint], request: Request, pick: bool) -> str
         found = rows([session for end in ends for session in end.sessions()], "")
     if not found:
         raise no_sessions(request.scope, " or ".join(end.label for end in ends))
-    lines = [(shortened(r.title, 34), shortened(r.short_project, 28), age_text(r.last_used)) for r in found]
+    lines = [
+        (shortened(r.title, 30), shortened(f"{r.machine}:{r.short_project}", 34), age_text(r.last_used)) for r in found
+    ]
     return found[run.output.choose("Which session?", lined_up(lines[:_MOST_OFFERED]))].id
 
 

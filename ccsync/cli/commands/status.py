@@ -7,6 +7,7 @@ from ccsync.cli.automatic.outbox import LastPush, Outbox
 from ccsync.cli.run import Run
 from ccsync.cli.tables import ago_text, table
 from ccsync.errors import CcsyncError
+from ccsync.machine.machine import Machine
 from ccsync.sync.overview import Standing, in_scope, standings
 from ccsync.sync.results import count_text, of_problems
 
@@ -29,7 +30,8 @@ def command(run: Run, remote_name: str | None, everything: bool) -> int:
         raise
     request = run.request(run.scope((), everything))
     ids = {session.id for end in (run.here, other) for session in in_scope(end, run.here, request, run.state)}
-    found, problems = standings(run.here, other, ids), of_problems([*run.here.problems, *other.problems])
+    forgotten = {} if isinstance(other, Machine) else other.catalog.facts.forgotten
+    found, problems = standings(run.here, other, ids, forgotten), of_problems([*run.here.problems, *other.problems])
 
     def as_text() -> None:
         run.output.line(f"{run.here.label} compared with {other.label}", bold=True)
@@ -52,7 +54,7 @@ def _print_standings(run: Run, found: list[Standing], arguments: str) -> None:
         table(run.output, [("ID", "NAME", "STATE", ""), *lines], cut=[1])
     counts = Counter(each.state for each in found)
     run.output.line(f"Sessions: {', '.join(f'{count:,} {state}' for state, count in counts.most_common()) or 'none'}.")
-    if verbs := {_ADVICE[state] for state in counts if state != "same"}:
+    if verbs := {_ADVICE[state] for state in counts if state in _ADVICE}:
         run.output.line(f"To even them out: ccsync {verbs.pop() if len(verbs) == 1 else 'sync'} {arguments}".rstrip())
 
 

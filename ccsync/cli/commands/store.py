@@ -33,7 +33,6 @@ def command() -> None:
 @options.with_run()
 def verify(run: Run, remote_name: str | None, read_data: bool, rebuild: bool) -> int:
     """Check that all that the log lists is there."""
-    run.lock()
     store = run.open_store(run.remotes.find(remote_name), trust_cache=False)
     done = upkeep.rebuild(store, run.output) if rebuild else upkeep.verify(store, read_data, run.output)
     how = "Rebuilt the log" if rebuild else "Read everything" if read_data else "Checked by listing"
@@ -54,14 +53,18 @@ def prune(run: Run, remote_name: str | None, older_than: float) -> int:
 
     One run marks them, and a run at least 14 days later deletes them, so that a push under way loses nothing.
     """
-    run.lock()
     store = run.open_store(run.remotes.find(remote_name))
     done = upkeep.prune(store, older_than or None, time.time(), run.dry_run, run.output)
     lines = [f"Deleted {count_text(done.deleted, 'version')}, {size_text(done.freed)}."]
     if done.waiting:
+        again = "Run the same command" if older_than else "Prune"
         lines.append(
-            f"Marked, for a prune {upkeep.GRACE_DAYS} days after marking: {count_text(done.waiting, 'version')}."
+            f"Marked {count_text(done.waiting, 'version')}. {again} again in {upkeep.GRACE_DAYS} days to delete."
         )
+    if older_than:
+        old = {session.id: session.title for session in store.sessions()}
+        recent = {session.id for session in store.sessions() if session.active >= older_than}
+        lines += [f'Unused that long: {each[:8]} "{title}"' for each, title in old.items() if each not in recent]
     if done.adopted:
         lines.append(f"Adopted {count_text(done.adopted, 'version')} that the log lacked.")
     return _show(run, done, lines)
@@ -77,7 +80,6 @@ def forget(run: Run, remote_name: str, names: tuple[str, ...], yes: bool) -> int
 
     Later pushes leave it out, unless it is named.
     """
-    run.lock()
     store = run.open_store(run.remotes.find(remote_name))
     titles = {session.id: session.title for session in store.sessions()}
     ids = {session.id for session in named(store, names)}
@@ -102,7 +104,6 @@ def passwd(run: Run, remote_name: str | None) -> None:
 
     Without a terminal, the new one comes from CCSYNC_NEW_PASSPHRASE.
     """
-    run.lock()
     store = run.open_store(run.remotes.find(remote_name))
     if not isinstance(store.cipher, Keyring):
         raise CcsyncError(f"{store.label} is not encrypted", "Add a new store without --no-encrypt, and push to it.")
