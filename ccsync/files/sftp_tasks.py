@@ -1,6 +1,7 @@
 """What each file operation is in SFTP requests. Every status is checked."""
 
 import errno
+from collections.abc import Iterable, Iterator
 
 from paramiko import SFTPAttributes, sftp
 from paramiko.sftp import int64
@@ -96,20 +97,23 @@ class Tasks:
         flags = sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE
         flags |= sftp.SFTP_FLAG_APPEND if write.append else sftp.SFTP_FLAG_EXCL
         handle = yield from self._open(write.path, flags, 0o700 if write.executable else 0o600)
-        sent = []
+        sent: list[int] = []
         try:
-            for chunk in write.content():
-                view = memoryview(chunk)
-                for start in range(0, len(view), self._chunk):
-                    part = view[start : start + self._chunk]
-                    sent.append(self._send(sftp.CMD_WRITE, handle, int64(offset + start), part))
-                offset += len(view)
+            sent += self._send_data(handle, offset, write.content())
         finally:
             sent.append(self._send(sftp.CMD_CLOSE, handle))
         if write.mtime is not None:
             sent.append(self._send(sftp.CMD_SETSTAT, self._wire(write.path), _times(write.mtime)))
         for number in sent:
             _check_write((yield number), write.path)
+
+    def _send_data(self, handle: bytes, offset: int, chunks: Iterable[bytes]) -> Iterator[int]:
+        """Apart from `write`, so that no file's last chunk stays in memory while its answers are awaited."""
+        for chunk in chunks:
+            view = memoryview(chunk)
+            for start in range(0, len(view), self._chunk):
+                yield self._send(sftp.CMD_WRITE, handle, int64(offset + start), view[start : start + self._chunk])
+            offset += len(view)
 
     def truncate(self, path: str, size: int) -> Task[None]:
         (yield self._send(sftp.CMD_SETSTAT, self._wire(path), _attributes(st_size=size))).check(path)

@@ -36,7 +36,8 @@ class SystemSsh:
         self._socket_folder = ""
         self._logged_in = False
         # Windows OpenSSH cannot share a connection, and a second login might ask for the password again.
-        self.most_pipes = 1 if os.name == "nt" else 4
+        # Elsewhere: sshd allows ten channels, and each pipe's thread may also run a command.
+        self.most_pipes = 1 if os.name == "nt" else 5
         settings = self._user_settings()
         ciphers = settings.get("ciphers", "").split(",")
         if ciphers[0] == _USUAL_CIPHER and _FAST_CIPHER in ciphers:

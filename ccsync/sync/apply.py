@@ -25,6 +25,7 @@ from ccsync.sync.plan import Planned
 
 Job = tuple[Planned, Step]
 _BATCH_BYTES = 32 << 20
+_REMOTE_BATCH_BYTES = 72 << 20  # each batch costs some twenty round trips
 _BATCH_SESSIONS = 200
 
 
@@ -51,9 +52,8 @@ class Applier:
                 if not planned.error and failed.intersection(planned.involved):
                     planned.error = Busy("it waits for a related session", "Run the command again.")
             jobs = [job for job in wave if not job[0].error]
-            batches = batched(
-                self._bound(jobs) if number else jobs, lambda job: job[1].size, _BATCH_BYTES, _BATCH_SESSIONS
-            )
+            most = _REMOTE_BATCH_BYTES if self._machine.files.remote else _BATCH_BYTES
+            batches = batched(self._bound(jobs) if number else jobs, lambda job: job[1].size, most, _BATCH_SESSIONS)
             in_threads(partial(self._write, times), batches, self._machine.files.lanes)
         if named:
             self._stamp(plans, times)
