@@ -43,11 +43,13 @@ class WorkingTree(Repository):
 
     @cached_property
     def _git_folder(self) -> str:
-        done = self.attempt("rev-parse", "--show-cdup", "--absolute-git-dir")
-        way_up, _, folder = done.output.decode("utf-8", "replace").partition("\n")
-        if done.code or way_up:
-            raise NoCheckout(f"{self.path} on {self.machine} is not a git checkout", "Code travels as git commits.")
-        return self.files.resolve([folder.removesuffix("\n")])[0]
+        missing = NoCheckout(f"{self.path} on {self.machine} is not a git checkout", "Code travels as git commits.")
+        if not self.files.stat([join(self._style, self.path, ".git")], follow=True)[0]:
+            raise missing  # known without git, which may not be installed
+        way_up, _, folder = self.git("rev-parse", "--show-cdup", "--absolute-git-dir").partition("\n")
+        if way_up:
+            raise missing
+        return self.files.resolve([folder])[0]
 
     @contextlib.contextmanager
     def _scratch_file(self) -> Iterator[str]:

@@ -1,4 +1,5 @@
 import json
+import shlex
 import subprocess
 import sys
 
@@ -105,4 +106,5 @@ def test_a_start_tells_of_the_move_once_and_warns_of_newer_turns(laptop, desktop
 
 
 def test_a_mistyped_remote_installs_nothing(laptop):
-    assert "bakup" in laptop.refused("hooks", "install", "bakup")
+    no_such_host = {"CCSYNC_SSH": shlex.join([sys.executable, "-c", "exit(255)"])}
+    assert "bakup" in laptop.refused("hooks", "install", "bakup", env=no_such_host)

@@ -144,7 +144,14 @@ def test_no_git_on_the_far_side_is_named(laptop, desktop, edited, session, conne
 def test_a_remote_that_always_takes_code_does_not_miss_it_in_a_plain_folder(laptop, tmp_path):
     session = laptop.session("begin")
     laptop.ccsync("remote", "add", "always", tmp_path / "always", "--no-encrypt", "--code")
-    assert laptop.actions("push", "always", "--all") == {session.id: "stored"}
+    without_git = {"PATH": str(tmp_path)}
+    assert laptop.actions("push", "always", "--all", env=without_git) == {session.id: "stored"}
+
+
+def test_a_remote_that_always_takes_code_tells_of_a_broken_checkout(laptop, session, tmp_path):
+    laptop.ccsync("remote", "add", "always", tmp_path / "always", "--no-encrypt", "--code")
+    write(laptop.cwd / ".git/config", "[unfinished")
+    assert "bad config" in laptop.ccsync("push", "always", code=3).err
 
 
 def share(laptop, desktop):
