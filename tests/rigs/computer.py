@@ -38,6 +38,8 @@ def bare_environment(home):
     if os.name == "nt":
         git = shutil.which("git", path=OUTER_ENVIRONMENT["PATH"])
         variables |= {name: OUTER_ENVIRONMENT[name] for name in _FOR_WINDOWS if name in OUTER_ENVIRONMENT}
+        # Wine finds its own libraries by these.
+        variables |= {name: value for name, value in OUTER_ENVIRONMENT.items() if name.startswith("WINE")}
         variables |= {
             "USERNAME": home.name,
             "USERPROFILE": str(home),
