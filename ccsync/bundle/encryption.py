@@ -7,6 +7,7 @@ from typing import Any
 
 import pyrage
 
+from ccsync.bundle import passphrase as age_passphrase
 from ccsync.bundle.manifest import BadBundle
 from ccsync.errors import CcsyncError, UsageError
 from ccsync.files.streams import ChunkReader
@@ -62,15 +63,16 @@ def encrypt_with_passphrase(chunks: Iterable[bytes], passphrase: str) -> bytes:
     for chunk in chunks:
         if data.tell() + data.write(chunk) > MOST_WITH_PASSPHRASE:
             raise CcsyncError("a bundle with a passphrase holds at most 1 GiB", "Use --recipient, or a store.")
-    return bytes(pyrage.passphrase.encrypt(data.getvalue(), passphrase))
+    return age_passphrase.encrypt(data.getvalue(), passphrase)
 
 
-def decrypt_with_passphrase(data: bytes, passphrase: str) -> bytes | None:
-    """None for a wrong passphrase or damaged data."""
+def decrypt_with_passphrase(data: bytes, passphrase: str) -> bytes:
     try:
-        return bytes(pyrage.passphrase.decrypt(data, passphrase))
-    except pyrage.DecryptError:
-        return None
+        return age_passphrase.decrypt(data, passphrase)
+    except age_passphrase.WrongPassphrase:
+        raise BadBundle("does not open: wrong passphrase", "Check the passphrase.") from None
+    except age_passphrase.Undecryptable as error:
+        raise BadBundle(f"is damaged or cut short: {error}", "Copy it again, or pack it anew.") from None
 
 
 def _through(age: Any, chunks: Iterable[bytes], write: Callable[[bytes], object], keys: Sequence[Any]) -> None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from enum import Enum, auto
 
-from ccsync.claude.lines import STRING, Member, Span, is_object, members, spliced, string_at
+from ccsync.claude.lines import STRING, Member, Span, is_object, members, quoted, spliced, string_at
 
 CHECKPOINT_RECORDS = ("file-history-snapshot", "file-history-delta")
 # The model sees no part of those records, so there this key counts at any depth.
@@ -46,3 +46,9 @@ def masked_hash(line: bytes) -> bytes:
     if is_object(line):
         line = spliced(line, ((span, b'""') for _, span in bookkeeping(line)))
     return hashlib.sha256(line).digest()[:8]
+
+
+def with_session_id(line: bytes, session_id: str) -> bytes:
+    if not is_object(line):
+        return line
+    return spliced(line, ((span, quoted(session_id)) for field, span in bookkeeping(line) if field is Field.SESSION_ID))

@@ -1,6 +1,7 @@
 """Reads the fields that ccsync needs from one line of a transcript."""
 
 import json
+import re
 from typing import Any
 
 import msgspec
@@ -10,6 +11,8 @@ from ccsync.claude.lines import is_object, members, quoted, string_at
 
 _ABSENT = Raw()
 _COMMAND_ECHOES = ("<command-name>", "<local-command-")
+_EMPTY_VALUE = re.compile(rb'"(?:content|text|thinking)":\s*(?:""|\[\]|null)')
+_LONGEST_EMPTY_MESSAGE = 1500  # an answer also holds its model, id and usage
 
 
 class Record(Struct, gc=False):
@@ -66,6 +69,22 @@ def message_text(record: Record) -> str:
     except (ValueError, RecursionError, LookupError, TypeError, StopIteration):
         return ""
     return _encodable(content[:2000]) if isinstance(content, str) else ""
+
+
+def is_empty(record: Record) -> bool:
+    """Whether the record's message says nothing, as after a tool or a bug has emptied it."""
+    if len(record.message) > _LONGEST_EMPTY_MESSAGE:
+        return False
+    raw = bytes(record.message)
+    if b'"content"' not in raw:
+        return True
+    if not _EMPTY_VALUE.search(raw):
+        return False
+    try:
+        content = json.loads(raw)["content"]
+        return not any(block.get(key) for block in content or () for key in ("text", "content", "signature", "name"))
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return False
 
 
 def is_command_echo(text: str) -> bool:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ccsync.claude.bookkeeping import masked_hash
 from ccsync.claude.folders import folder_name
 from ccsync.claude.lines import batches_of_lines
-from ccsync.claude.records import Record, is_command_echo, message_text, parse
+from ccsync.claude.records import Record, is_command_echo, is_empty, message_text, parse
 from ccsync.model.outline import NO_TRANSCRIPT, TURN_ID_SIZE, Outline
 
 FIRST_CWD, MATCHES_FOLDER, RELOCATED = 1, 2, 3
@@ -60,6 +60,7 @@ def scan_further(known: Outline, chunks: Iterable[bytes], folder: str, *, whole_
         times=known.times[: kept * 8],
         ends=known.ends[: kept * 8],
         names=tuple(change for change in known.names if change[0] < kept),
+        empty_turns=tuple(index for index in known.empty_turns if index < kept),
     )
     scanner = _Scanner(before, folder, prompts_from=known.turns)
     for lines in batches_of_lines(chunks):
@@ -69,6 +70,15 @@ def scan_further(known: Outline, chunks: Iterable[bytes], folder: str, *, whole_
     if outline.ids.startswith(known.ids) and outline.ends.startswith(known.ends):
         return Scanned(outline, scanner.offset, "", "")
     return None
+
+
+def time_of_clear(start: bytes) -> float:
+    """Returns when the /clear was typed that began this transcript, in seconds. 0 if it began in another way."""
+    for record in filter(None, map(parse, start.split(b"\n"))):
+        if record.type in ("user", "assistant") and not record.isMeta:
+            is_clear = "<command-name>/clear<" in message_text(record)
+            return _milliseconds(record.timestamp) / 1000 if is_clear else 0
+    return 0
 
 
 class _Scanner:
@@ -83,6 +93,7 @@ class _Scanner:
         self._owner, self._project, self._rank = known.owner, known.project, known.project_rank
         self._last_cwd, self._relocations = "", known.relocations
         self._answer: Record | None = None
+        self._empty_turns = list(known.empty_turns)
 
     def read(self, lines: list[bytes]) -> None:
         idle: list[tuple[bytes, int]] = []
@@ -129,6 +140,8 @@ class _Scanner:
                 return None
             if text.strip() and not record.isCompactSummary and len(self.ends) >= self._prompts_from:
                 self._prompts.append(_excerpt(text) + "\n")
+        if is_empty(record):
+            self._empty_turns.append(len(self.ends))
         digest = hashlib.sha256(record.uuid.encode())
         digest.update(record.message)
         return digest.digest()
@@ -168,6 +181,7 @@ class _Scanner:
             project=self._project,
             project_rank=self._rank,
             relocations=self._relocations,
+            empty_turns=tuple(self._empty_turns),
         )
 
 

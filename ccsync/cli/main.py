@@ -16,7 +16,7 @@ _COMMANDS = {
         "pack": "Write sessions to a bundle file.",
         "unpack": "Restore the sessions in a bundle file.",
         "move": "Follow a project folder that was renamed on this machine.",
-        "undo": "Take back the last run that changed a machine.",
+        "undo": "Take back the last command that changed a machine.",
     },
     "Look": {
         "list": "Show the sessions here, or on a remote.",
@@ -82,6 +82,8 @@ def main() -> None:
         error.show()
         code = error.exit_code
     except (click.Abort, KeyboardInterrupt):
-        click.echo("Interrupted. Run the command again to finish the job.", err=True)
-        code = 130
+        from ccsync.cli import interrupt
+
+        click.echo(interrupt.MESSAGE, err=True)
+        code = interrupt.EXIT_CODE
     sys.exit(code)

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from ccsync.cli.completing import folders, remote_names, session_names
+from ccsync.cli.interrupt import ending_promptly
 from ccsync.cli.output import Output
 from ccsync.cli.run import Run
 from ccsync.errors import CcsyncError, UsageError, explained
@@ -29,7 +30,8 @@ def with_run(*, changes: bool = False) -> Callable[[Command], Command]:
             claude_dir = claude_dir or click.get_current_context().find_root().params.get("claude_dir")
             output = Output(as_json=as_json, quiet=quiet, verbose=verbose)
             try:
-                with Run(claude_dir, output, dry_run=arguments.pop("dry_run", False)) as run:
+                with output.showing_log(), Run(claude_dir, output, dry_run=arguments.pop("dry_run", False)) as run:
+                    run.enter_context(ending_promptly())  # so that `resume` is rid of it before it starts the client
                     return command(run, **arguments) or 0
             except BrokenPipeError:
                 raise  # as in `ccsync list | head`; click ends quietly

@@ -1,13 +1,15 @@
 """Everything that reaches the user: results on stdout; messages, progress and questions on stderr."""
 
+import contextlib
 import json
+import logging
 import os
 import re
 import shutil
 import sys
 import textwrap
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import click
@@ -25,6 +27,24 @@ def plain(text: str) -> str:
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+class _LogShower(logging.Handler):
+    """Shows each of the library's messages and warnings once."""
+
+    def __init__(self, output: "Output") -> None:
+        super().__init__(logging.INFO)
+        self._output = output
+        self._shown: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = record.getMessage()
+        if text not in self._shown:
+            self._shown.add(text)
+            if record.levelno >= logging.WARNING:
+                self._output.warn(f"warning: {text}")
+            else:
+                self._output.message(text)
+
+
 class Output:
     def __init__(self, *, as_json: bool = False, quiet: bool = False, verbose: bool = False) -> None:
         self.as_json, self.quiet, self.verbose = as_json, quiet, verbose
@@ -38,6 +58,16 @@ class Output:
         output = cls(quiet=True)
         output.can_ask = False
         return output
+
+    @contextlib.contextmanager
+    def showing_log(self) -> Iterator[None]:
+        logger, handler = logging.getLogger("ccsync"), _LogShower(self)
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+        try:
+            yield
+        finally:
+            logger.removeHandler(handler)
 
     def result(self, value: object, as_text: Callable[[], None]) -> None:
         if self.as_json:

@@ -24,18 +24,20 @@ def exit_code(items: Sequence[Outcome]) -> int:
     return 1 if not done and any(item.action == "failed" for item in items) else 3
 
 
-def print_result(output: Output, result: Result) -> None:
+def print_result(output: Output, result: Result, heading: str = "") -> None:
     if exit_code(result.items) == 1:
         _print_setbacks(output, result.items, "error")
         return
-    output.line(f"{result.source} -> {result.destination}" + " (dry run)" * result.dry_run, bold=True)
+    heading = heading or f"{result.source} -> {result.destination}"
+    output.line(heading + " (dry run)" * result.dry_run, bold=True)
     shown = [item for item in result.items if item.action not in (UNFINISHED if output.verbose else _WOULD_BE_NOISE)]
     if len(shown) > _MOST_LINES and not (output.verbose or result.dry_run):
         shown = []
     rows = [(f"  {i.action}", _short_id(i), _subject(i), size_text(i.bytes) if i.bytes else i.reason) for i in shown]
     for line in lined_up(rows, cut=[2]):
         output.line(line)
-    output.line(_summary(result))
+    if result.items:
+        output.line(_summary(result))
     _print_setbacks(output, result.items)
     for item in result.items:
         _print_fork(output, item)

@@ -1,4 +1,4 @@
-"""One run of a command: the config directory in use, the endpoints that it has open, and the lock."""
+"""One run of a command: the config directory in use, the endpoints that it has open, and its locks."""
 
 import contextlib
 import os
@@ -14,15 +14,15 @@ from ccsync.cli.output import Output
 from ccsync.cli.passphrase import passphrase
 from ccsync.cli.remotes import LOCAL, Remote, Remotes, identity
 from ccsync.errors import CcsyncError, UsageError
+from ccsync.files.locks import locked
 from ccsync.files.private import cache_folder, data_folder, private_folder
 from ccsync.machine.connect import ssh_machine, this_machine
+from ccsync.machine.journal import UNDO, Journal
 from ccsync.machine.machine import Machine
 from ccsync.sync.request import Maps, Request, Routing, Scope, Terminal
 
 if TYPE_CHECKING:
     from ccsync.store.store import Store
-
-_LOCK_SECONDS = 600
 
 
 class Run(contextlib.ExitStack):
@@ -59,22 +59,30 @@ class Run(contextlib.ExitStack):
         self.here.close()
         del self.here
 
-    def lock(self) -> None:
-        """Held until the run ends. The system drops it when the process dies."""
-        from filelock import FileLock, Timeout
+    def lock_settings(self) -> None:
+        """Keeps other runs from editing the config file and the hooks until this one ends."""
+        self.enter_context(locked(self.state / "settings.lock"))
 
-        lock = FileLock(self.state / "lock", mode=0o600)
-        for seconds in (1, _LOCK_SECONDS):
-            with contextlib.suppress(Timeout):
-                self.enter_context(lock.acquire(timeout=seconds))
-                return
-            self.output.message("Waiting for another ccsync run to finish.")
-        raise CcsyncError(f"another ccsync run has been busy for {_LOCK_SECONDS // 60} minutes", "Try again later.")
+    def lock_pushes(self, remote: Remote) -> None:
+        """Keeps other runs here from pushing to this remote until this one ends. Other remotes are not held up."""
+        if not self.dry_run:
+            self.enter_context(locked(self.state / f"push-{remote.key}.lock"))
+
+    def journal(self, command: str, stack: str = UNDO) -> Journal:
+        """`command` is what `undo` calls this run."""
+        return self.enter_context(Journal(self.state / stack, command))
 
     def open(self, remote: Remote, *, create: bool = False) -> "Machine | Store":
-        return (
-            self.open_machine(remote.url, remote.name) if remote.is_machine else self.open_store(remote, create=create)
-        )
+        if remote.is_machine:
+            return self.open_machine(remote.url, remote.name)
+        return self.open_store(remote, create=create)
+
+    def open_source(self, remote: Remote) -> "Machine | Store":
+        """Opens a remote that is only read. A lost key file does not stand in the way of that, but must be known."""
+        source = self.open(remote)
+        if not isinstance(source, Machine) and source.key_loss:
+            self.output.warn(f"warning: {source.key_loss.message}", source.key_loss.hint)
+        return source
 
     def open_machine(self, url: str, name: str) -> Machine:
         machine = ssh_machine(url, name, self.config.timeout, self.output)

@@ -9,6 +9,7 @@ from ccsync.cli.remotes import LOCAL, Remote
 from ccsync.cli.render import show
 from ccsync.cli.run import Run
 from ccsync.errors import UsageError
+from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
 from ccsync.sync.request import Request, Scope
 from ccsync.sync.results import Note, Result
@@ -19,9 +20,11 @@ if TYPE_CHECKING:
     from ccsync.store.store import Store
 
 
-def push_to(run: Run, remote: Remote, destination: "Machine | Store", request: Request) -> Result:
+def push_to(run: Run, remote: Remote, destination: "Machine | Store", request: Request, journal: Journal) -> Result:
+    if not request.dry_run:
+        run.here.recover_if_free(run.state)
     if isinstance(destination, Machine):
-        return to_machine(run.here, destination, request, run.state)
+        return to_machine(run.here, destination, request, run.state, journal)
     from ccsync.sync.outgoing import to_store
 
     if request.routing.to or request.routing.maps:

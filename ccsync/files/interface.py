@@ -40,6 +40,21 @@ class Write(NamedTuple):
     executable: bool = False
 
 
+class Append(NamedTuple):
+    """Adds the first `size` bytes of `source` to the end of `path`, which is created if it is missing."""
+
+    source: str
+    size: int
+    path: str
+    mtime: float | None = None
+
+
+class Move(NamedTuple):
+    old: str
+    new: str
+    replace: bool = True  # if false, a file at `new` stays, and the move fails with FileExistsError
+
+
 class Completed(NamedTuple):
     code: int
     output: bytes
@@ -70,10 +85,20 @@ class Files(Protocol):
 
     def write(self, writes: Sequence[Write]) -> Failures: ...
 
-    def truncate(self, sizes: Sequence[tuple[str, int]]) -> Failures: ...
+    def append(self, appends: Sequence[Append]) -> Failures:
+        """Copies between files of this machine, without the bytes crossing the wire where that can be helped."""
 
-    def rename(self, moves: Sequence[tuple[str, str]]) -> Failures:
-        """Replaces what is there."""
+    def resize(self, path: str, size: int) -> None:
+        """Sets a file's size, which also sets its mtime by that machine's own clock. It creates nothing."""
+
+    def resize_soon(self, path: str, size: int) -> None:
+        """Like `resize`, but it does not queue behind a transfer that is under way, and it reports no failure."""
+
+    def rename(self, moves: Sequence[Move]) -> Failures:
+        """Renames in the order given."""
+
+    def link(self, pairs: Sequence[tuple[str, str]]) -> Failures:
+        """Gives each file a second name. Not every file system or server can."""
 
     def remove(self, paths: Sequence[str]) -> Failures:
         """A file that is already gone is no failure."""

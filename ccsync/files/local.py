@@ -1,6 +1,7 @@
 """The file interface on this machine."""
 
 import contextlib
+import errno
 import ntpath
 import os
 import sys
@@ -9,7 +10,18 @@ from functools import partial
 from typing import TypeVar
 
 from ccsync.errors import ITEM_ERRORS
-from ccsync.files.interface import CHUNK, FLUSH_EACH_UP_TO, Completed, Failures, Listing, Range, Stat, Write
+from ccsync.files.interface import (
+    CHUNK,
+    FLUSH_EACH_UP_TO,
+    Append,
+    Completed,
+    Failures,
+    Listing,
+    Move,
+    Range,
+    Stat,
+    Write,
+)
 from ccsync.files.spool import Spool
 from ccsync.files.streams import in_threads
 
@@ -58,11 +70,21 @@ class LocalFiles:
     def write(self, writes: Sequence[Write]) -> Failures:
         return _each(_write, writes)
 
-    def truncate(self, sizes: Sequence[tuple[str, int]]) -> Failures:
-        return _each(lambda pair: os.truncate(_native(pair[0]), pair[1]), sizes)
+    def append(self, appends: Sequence[Append]) -> Failures:
+        return _each(_append, appends)
 
-    def rename(self, moves: Sequence[tuple[str, str]]) -> Failures:
-        return _each(lambda pair: os.replace(_native(pair[0]), _native(pair[1])), moves)
+    def resize(self, path: str, size: int) -> None:
+        os.truncate(_native(path), size)
+
+    def resize_soon(self, path: str, size: int) -> None:
+        with contextlib.suppress(OSError):
+            os.truncate(_native(path), size)
+
+    def rename(self, moves: Sequence[Move]) -> Failures:
+        return _each(_rename, moves)
+
+    def link(self, pairs: Sequence[tuple[str, str]]) -> Failures:
+        return _each(lambda pair: os.link(_native(pair[0]), _native(pair[1])), pairs)
 
     def remove(self, paths: Sequence[str]) -> Failures:
         failures = _each(lambda path: os.unlink(_native(path)), paths)
@@ -159,6 +181,33 @@ def _write(write: Write) -> None:
         file.writelines(write.content())
     if write.mtime is not None:
         os.utime(path, (write.mtime, write.mtime))
+
+
+def _append(append: Append) -> None:
+    with open(_native(append.source), "rb") as source:  # opened first, so that a missing one changes nothing
+        blocks = (source.read(min(append.size - start, CHUNK)) for start in range(0, append.size, CHUNK))
+        _write(Write(append.path, lambda: blocks, append.mtime, append=True))
+
+
+def _rename(move: Move) -> None:
+    old, new = _native(move.old), _native(move.new)
+    if move.replace:
+        os.replace(old, new)
+    elif _WINDOWS:
+        os.rename(old, new)  # there it never replaces
+    else:
+        _rename_unless_taken(old, new)
+
+
+def _rename_unless_taken(old: str, new: str) -> None:
+    try:
+        os.link(old, new)
+    except OSError:  # the name is taken, or the file system has no hard links
+        if os.path.lexists(new):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), new) from None
+        os.rename(old, new)
+    else:
+        os.unlink(old)
 
 
 def _make_folder(path: str, made: dict[str, bool | OSError]) -> bool | OSError:

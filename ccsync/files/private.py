@@ -1,9 +1,13 @@
 """ccsync's own folders on this machine. They hold keys and conversation text, so only the user may read them."""
 
+import contextlib
 import hashlib
+import logging
 import os
 import secrets
 import shutil
+import struct
+import zlib
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,6 +15,10 @@ import msgspec
 import platformdirs
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+CACHE_VERSION = 2  # raise it when the meaning of anything that is cached changes
+_CACHE_HEADER = struct.Struct(">HI")  # the version, and a checksum of the rest
 
 
 def cache_folder() -> Path:
@@ -53,16 +61,38 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
 
 
 def load_cached(path: Path, kind: type[T]) -> T | None:
+    """Reads a cache file. None if it is missing, damaged or of another version."""
     try:
-        return msgspec.msgpack.decode(path.read_bytes(), type=kind)
+        data = memoryview(path.read_bytes())
+        header, body = data[: _CACHE_HEADER.size], data[_CACHE_HEADER.size :]
+        return msgspec.msgpack.decode(body, type=kind) if header == _cache_header(body) else None
     except (OSError, ValueError):
         return None
 
 
 def save_cached(path: Path, value: object) -> None:
-    """A cache that cannot be written costs time and nothing else."""
-    try:
+    """Writes a cache file. One that cannot be written costs time and nothing else."""
+    with contextlib.suppress(OSError, UnicodeEncodeError):
+        body = msgspec.msgpack.encode(value)
         private_folder(path.parent)
-        write_atomically(path, msgspec.msgpack.encode(value), durable=False)
-    except (OSError, UnicodeEncodeError):
-        return
+        write_atomically(path, _cache_header(body) + body, durable=False)
+
+
+def _cache_header(body: bytes | memoryview) -> bytes:
+    return _CACHE_HEADER.pack(CACHE_VERSION, zlib.crc32(body))
+
+
+def load_state(path: Path, kind: type[T], consequence: str) -> T | None:
+    """Reads a file that cannot simply be made again. If it is damaged, warns of the `consequence` and returns None."""
+    try:
+        return msgspec.msgpack.decode(path.read_bytes(), type=kind)
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError) as error:
+        log.warning("%s %s. %s", path, "cannot be read" if isinstance(error, OSError) else "is damaged", consequence)
+        return None
+
+
+def save_state(path: Path, value: object, *, durable: bool = False) -> None:
+    private_folder(path.parent)
+    write_atomically(path, msgspec.msgpack.encode(value), durable=durable)

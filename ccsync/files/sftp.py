@@ -1,6 +1,7 @@
 """The file interface on another machine, over SFTP."""
 
 import contextlib
+import errno
 import ntpath
 import posixpath
 import re
@@ -13,9 +14,20 @@ from paramiko.sftp import CMD_READLINK, CMD_REALPATH
 
 from ccsync.errors import CcsyncError
 from ccsync.files import remote_find
-from ccsync.files.interface import FLUSH_EACH_UP_TO, Completed, Failures, Listing, Range, Stat, Write, raise_first
+from ccsync.files.interface import (
+    FLUSH_EACH_UP_TO,
+    Append,
+    Completed,
+    Failures,
+    Listing,
+    Move,
+    Range,
+    Stat,
+    Write,
+    raise_first,
+)
 from ccsync.files.sftp_channel import Channel, Task
-from ccsync.files.sftp_tasks import Tasks
+from ccsync.files.sftp_tasks import Tasks, Unsupported
 from ccsync.files.spool import Spool
 from ccsync.files.ssh import Connection, Pipe
 from ccsync.files.streams import failing
@@ -25,6 +37,9 @@ R = TypeVar("R")
 
 # Reads paths, and flushes each file system that they are on once.
 _FLUSH_FILE_SYSTEMS = "xargs -0 stat --printf '%d %n\\0' -- | sort -zun | cut -zd' ' -f2- | xargs -0 sync -f --"
+# Takes a size, a source and a target at a time, and prints the exit status of each.
+_APPEND = 'umask 077; while [ $# -gt 0 ]; do head -c "$1" <"$2" >>"$3"; echo "status=$?"; shift 3; done'
+_APPENDS_IN_ONE_COMMAND = 50
 
 
 class SftpFiles:
@@ -36,6 +51,7 @@ class SftpFiles:
         self.lanes = connection.most_pipes
         self.system = ""  # what `uname` says, once a POSIX shell has answered
         self.windows = False
+        self._server_copies = True  # until it refuses
         self._listed_ahead: dict[str, dict[str, Stat]] = {}
         self._channels = [Channel(first)]
         self._idle, self._unopened = list(self._channels), self.lanes - 1
@@ -89,11 +105,53 @@ class SftpFiles:
     def write(self, writes: Sequence[Write]) -> Failures:
         return self._each(Tasks.write, writes)
 
-    def truncate(self, sizes: Sequence[tuple[str, int]]) -> Failures:
-        return self._each(lambda tasks, pair: tasks.truncate(*pair), sizes)
+    def append(self, appends: Sequence[Append]) -> Failures:
+        if self._server_copies and not self.windows:
+            failures = self._each(Tasks.append, appends)
+            if not any(isinstance(failure, Unsupported) for failure in failures):
+                return failures
+            self._server_copies = False
+        if self.system:
+            starts = range(0, len(appends), _APPENDS_IN_ONE_COMMAND)
+            groups = [appends[start : start + _APPENDS_IN_ONE_COMMAND] for start in starts]
+            return [failure for group in groups for failure in self._append_by_shell(group)]
+        with Spool() as spool:
+            contents = self.fetch([Range(append.source, 0, append.size) for append in appends], spool)
+            pairs = zip(appends, contents, strict=True)
+            return self.write([Write(append.path, content, append.mtime, append=True) for append, content in pairs])
 
-    def rename(self, moves: Sequence[tuple[str, str]]) -> Failures:
-        return self._each(lambda tasks, pair: tasks.rename(*pair), moves)
+    def _append_by_shell(self, appends: Sequence[Append]) -> Failures:
+        words = [word for append in appends for word in (str(append.size), append.source, append.path)]
+        done = self.run(["sh", "-c", _APPEND, "sh", *words])
+        statuses = re.findall(rb"(?m)^status=(\d+)$", done.output) if done else []
+        if done is None or len(statuses) != len(appends):
+            return [OSError(errno.EIO, "The other machine's shell did not answer", each.path) for each in appends]
+
+        def finish(tasks: Tasks, pair: tuple[Append, bytes]) -> Task[None]:
+            append, status = pair
+            if status != b"0":
+                raise OSError(errno.EIO, done.errors.strip().rpartition(": ")[2] or "Writing failed", append.path)
+            yield from tasks.set_time(append.path, append.mtime)
+
+        return self._each(finish, list(zip(appends, statuses, strict=True)))
+
+    def resize(self, path: str, size: int) -> None:
+        raise_first(self._each(lambda tasks, each: tasks.resize(each, size), [path]))
+
+    def resize_soon(self, path: str, size: int) -> None:
+        with self._changed:
+            if not self._idle:
+                for channel in self._channels:
+                    channel.urgent.append(Tasks(channel, self.windows).resize_request(path, size))
+                return
+        with contextlib.suppress(OSError, CcsyncError):
+            self.resize(path, size)
+
+    def rename(self, moves: Sequence[Move]) -> Failures:
+        return self._each(Tasks.rename, moves)
+
+    def link(self, pairs: Sequence[tuple[str, str]]) -> Failures:
+        return self._each(lambda tasks, pair: tasks.link(*pair), pairs)
 
     def remove(self, paths: Sequence[str]) -> Failures:
         return self._each(Tasks.remove, paths)
@@ -132,6 +190,7 @@ class SftpFiles:
     def run(self, command: Sequence[str], environment: Mapping[str, str] = {}, feed: bytes = b"") -> Completed | None:
         if not self.system:
             return None
+        self._raise_if_lost()
         words = ["env", *(f"{key}={value}" for key, value in environment.items()), *command]
         done = self.connection.execute(shlex.join(words), feed)
         return None if done is None or done.code == 127 else done
@@ -144,9 +203,16 @@ class SftpFiles:
     def _each(self, task: Callable[[Tasks, T], Task[R]], things: Sequence[T]) -> list[R | Exception]:
         if not things:
             return []
+        self._raise_if_lost()
         with self._channel() as channel:
             tasks = Tasks(channel, self.windows)
             return channel.run(task(tasks, thing) for thing in things)
+
+    def _raise_if_lost(self) -> None:
+        """The channels share one connection. Trying the others would only wait for the timeout again."""
+        for channel in self._channels:
+            if channel.lost:
+                raise channel.lost
 
     @contextlib.contextmanager
     def _channel(self) -> Iterator[Channel]:

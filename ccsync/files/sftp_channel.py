@@ -65,6 +65,9 @@ def _attributes(body: bytes, start: int) -> tuple[Stat, int]:
     return Stat.of(found.st_mode or 0, found.st_size or 0, found.st_mtime or 0), start + len(message.get_so_far())
 
 
+Request = tuple[Any, ...]
+"""A packet's type, then its fields."""
+
 Task = Generator[int, Any, T]
 """Sends requests, and yields the number of each one whose answer it needs."""
 
@@ -78,6 +81,8 @@ class Channel:
         self._answers: dict[int, Any] = {}
         self._number = 0
         self._failure: Exception | None = None
+        self.lost: CcsyncError | None = None  # set once the connection itself has failed
+        self.urgent: deque[Request] = deque(maxlen=1)  # from another thread; it goes out before the next request
         self.chunk, self._open_files, self._most_pending = 32_768, 64, 128
         try:
             self._client: Any = paramiko.SFTPClient(pipe)  # type: ignore[arg-type]
@@ -96,6 +101,8 @@ class Channel:
         """`on_arrival` turns the reply into what is kept for the task, so that data need not wait in memory."""
         if self._failure:
             raise self._failure
+        if self.urgent:
+            self.send(*self.urgent.pop())
         while len(self._pending) >= self._most_pending:
             self._receive()
         self._number += 1
@@ -168,5 +175,6 @@ class Channel:
         self._answers[number] = on_arrival(reply) if on_arrival else reply
 
     def _lost(self) -> Exception:
-        self._failure = self._failure or self._pipe.failure()
+        self.lost = self.lost or self._pipe.failure()
+        self._failure = self._failure or self.lost
         return self._failure

@@ -7,11 +7,16 @@ from paramiko import SFTPAttributes, sftp
 from paramiko.sftp import int64
 
 from ccsync.errors import ItemError
-from ccsync.files.interface import Range, Stat, Write
-from ccsync.files.sftp_channel import Channel, Reply, Task
+from ccsync.files.interface import Append, Move, Range, Stat, Write
+from ccsync.files.sftp_channel import Channel, Reply, Request, Task
 from ccsync.files.spool import Piece, Spool, Spooled, piece_size
 
 _MOST_ENTRIES = 1_000_000
+_APPEND = sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE | sftp.SFTP_FLAG_APPEND
+
+
+class Unsupported(ItemError):
+    """The server lacks an extension of the protocol."""
 
 
 class Tasks:
@@ -94,8 +99,7 @@ class Tasks:
         if write.append:  # some servers go by the offset in spite of the flag
             found = yield from self.stat(write.path, follow=True)
             offset = found.size if found else 0
-        flags = sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE
-        flags |= sftp.SFTP_FLAG_APPEND if write.append else sftp.SFTP_FLAG_EXCL
+        flags = _APPEND if write.append else sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE | sftp.SFTP_FLAG_EXCL
         handle = yield from self._open(write.path, flags, 0o700 if write.executable else 0o600)
         sent: list[int] = []
         try:
@@ -115,17 +119,54 @@ class Tasks:
                 yield self._send(sftp.CMD_WRITE, handle, int64(offset + start), view[start : start + self._chunk])
             offset += len(view)
 
-    def truncate(self, path: str, size: int) -> Task[None]:
-        (yield self._send(sftp.CMD_SETSTAT, self._wire(path), _attributes(st_size=size))).check(path)
+    def append(self, append: Append) -> Task[None]:
+        """Has the server copy the bytes, which OpenSSH can from version 9."""
+        size = self._send(sftp.CMD_STAT, self._wire(append.path))  # some servers go by the offset in spite of the flag
+        source = yield from self._open(append.source, sftp.SFTP_FLAG_READ)
+        try:
+            found: Reply = yield size
+            offset = int64(found.stat().size if found.kind == sftp.CMD_ATTRS else 0)
+            target = yield from self._open(append.path, _APPEND, 0o600)
+            sent = []
+            if append.size:  # a length of 0 would mean all of it
+                request = (b"copy-data", source, int64(0), int64(append.size), target, offset)
+                sent.append(self._send(sftp.CMD_EXTENDED, *request))
+            sent.append(self._send(sftp.CMD_CLOSE, target))
+        finally:
+            self._send(sftp.CMD_CLOSE, source)
+        for number in sent:
+            reply: Reply = yield number
+            if reply.status == sftp.SFTP_OP_UNSUPPORTED:
+                raise Unsupported("this SFTP server cannot copy")
+            _check_write(reply, append.path)
+        yield from self.set_time(append.path, append.mtime)
 
-    def rename(self, old: str, new: str) -> Task[None]:
-        paths = self._wire(old), self._wire(new)
-        reply: Reply = yield self._send(sftp.CMD_EXTENDED, b"posix-rename@openssh.com", *paths)
-        if reply.status == sftp.SFTP_OP_UNSUPPORTED:
-            reply = yield self._send(sftp.CMD_RENAME, *paths)
-            if reply.status != sftp.SFTP_OK and (yield from self.stat(new, follow=False)):
-                raise ItemError(f"this SFTP server cannot replace {new} in one step", "It needs OpenSSH's server.")
-        reply.check(new)
+    def set_time(self, path: str, mtime: float | None) -> Task[None]:
+        if mtime is not None:
+            (yield self._send(sftp.CMD_SETSTAT, self._wire(path), _times(mtime))).check(path)
+
+    def resize_request(self, path: str, size: int) -> Request:
+        return sftp.CMD_SETSTAT, self._wire(path), _attributes(st_size=size)
+
+    def resize(self, path: str, size: int) -> Task[None]:
+        (yield self._send(*self.resize_request(path, size))).check(path)
+
+    def rename(self, move: Move) -> Task[None]:
+        paths = self._wire(move.old), self._wire(move.new)
+        if move.replace:
+            reply: Reply = yield self._send(sftp.CMD_EXTENDED, b"posix-rename@openssh.com", *paths)
+            if reply.status != sftp.SFTP_OP_UNSUPPORTED:
+                reply.check(move.new)
+                return
+        reply = yield self._send(sftp.CMD_RENAME, *paths)
+        if reply.status != sftp.SFTP_OK and (yield from self.stat(move.new, follow=False)):
+            if move.replace:
+                raise ItemError(f"this SFTP server cannot replace {move.new} in one step", "It needs OpenSSH's server.")
+            raise FileExistsError(errno.EEXIST, "File exists", move.new)
+        reply.check(move.new)
+
+    def link(self, old: str, new: str) -> Task[None]:
+        (yield self._send(sftp.CMD_EXTENDED, b"hardlink@openssh.com", self._wire(old), self._wire(new))).check(new)
 
     def remove(self, path: str) -> Task[None]:
         reply: Reply = yield self._send(sftp.CMD_REMOVE, self._wire(path))

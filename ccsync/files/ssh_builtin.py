@@ -89,7 +89,7 @@ class BuiltinSsh:
 
     def execute(self, command_line: str, feed: bytes = b"", seconds: float | None = None) -> Completed | None:
         try:
-            with self._open(seconds) as channel:
+            with self._open(seconds or self._stall_seconds) as channel:
                 channel.exec_command(command_line)
                 channel.sendall(feed)
                 channel.shutdown_write()

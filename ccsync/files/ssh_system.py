@@ -1,6 +1,7 @@
 """SSH through the system's `ssh`, so that the user's aliases, jump hosts and agent all work."""
 
 import contextlib
+import math
 import os
 import re
 import shutil
@@ -21,7 +22,7 @@ T = TypeVar("T")
 # What `sftp` itself turns off, and limits on how long a dead host can keep us waiting.
 _OPTIONS = [
     *("-oClearAllForwardings=yes", "-oForwardAgent=no", "-oForwardX11=no", "-oPermitLocalCommand=no"),
-    *("-oRemoteCommand=none", "-oRequestTTY=no", "-oServerAliveInterval=15", f"-oConnectTimeout={ssh.CONNECT_SECONDS}"),
+    *("-oRemoteCommand=none", "-oRequestTTY=no", "-oServerAliveCountMax=3", f"-oConnectTimeout={ssh.CONNECT_SECONDS}"),
 ]
 # Processors do AES in hardware, at several times the speed. Only the order of the user's own list changes.
 _USUAL_CIPHER, _FAST_CIPHER = "chacha20-poly1305@openssh.com", "aes128-gcm@openssh.com"
@@ -30,7 +31,7 @@ _USUAL_CIPHER, _FAST_CIPHER = "chacha20-poly1305@openssh.com", "aes128-gcm@opens
 class SystemSsh:
     def __init__(self, command: list[str], address: ssh.Address, stall_seconds: float) -> None:
         self._host, self._stall_seconds = address.host, stall_seconds
-        self._command = [*command, *_OPTIONS]
+        self._command = [*command, *_OPTIONS, f"-oServerAliveInterval={math.ceil(stall_seconds / 4)}"]
         self._command += ["-p", str(address.port)] if address.port else []
         self._command += ["-l", address.user] if address.user else []
         self._socket_folder = ""
@@ -118,11 +119,11 @@ class _ProcessPipe:
 
     def close(self) -> None:
         self._closed.set()
+        # A polite goodbye would only cost round trips, and on a stalled link closing the input would wait for ever.
+        self._process.terminate()
         for stream in (self._output, self._input):
             with contextlib.suppress(OSError):
                 stream.close()
-        # Every request has been answered, so a polite goodbye would only cost round trips.
-        self._process.terminate()
         self._process.wait()
         self._errors.close()
 

@@ -1,203 +1,404 @@
-"""The one way in which a machine's files change: stage, flush, check again, journal, rename, flush."""
+"""The one way in which a machine's files change: stage, check, journal, land, and check again."""
 
-import time
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Literal
+import contextlib
+import errno
+import hashlib
+import logging
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import msgspec
 
 from ccsync.errors import ITEM_ERRORS, CcsyncError, ItemError
-from ccsync.files.interface import Failures, Files, Range, Stat, Write, raise_first
+from ccsync.files.interface import Append, Failures, Files, Move, Range, Stat, Write, raise_first, read_whole
 from ccsync.files.spool import Spool
-from ccsync.machine.journal import Entry, FileEntry, FoldersEntry, Journal, Stamp
-from ccsync.machine.listing import temporary_name
+from ccsync.files.streams import holding
+from ccsync.machine.edits import Busy, Changed, Edit, Transaction, stamp_of
+from ccsync.machine.journal import Entry, FileEntry, FoldersEntry, Journal, NotMade
+from ccsync.machine.listing import backup_name, temporary_name
+from ccsync.machine.races import Change, Examination, is_append_only, went_undisturbed
 from ccsync.model.endpoint import Content
+from ccsync.model.place import join, style_of
+
+log = logging.getLogger(__name__)
+
+PENDING = "pending-"  # begins the name of a record of changes that have not been checked yet
+_MAX_REPAIRS = 4
+_NO_ACCESS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENAMETOOLONG)
 
 
-class Busy(ItemError):
-    """The destination is in use, or is no longer what the plan saw."""
+@dataclass(frozen=True)
+class Target:
+    """The machine that a commit writes to."""
 
-
-def running_error(machine: str) -> Busy:
-    return Busy(f"it is running on {machine}", "Quit Claude Code there, then run the command again.")
-
-
-def changed_error(path: str) -> Busy:
-    return Busy(f"{path} changed in the meantime", "Run the command again.")
+    files: Files
+    label: str
+    records: str  # the folder for the records of pending changes
+    open_sessions: Callable[[], Mapping[str, Busy]]
+    confirm_lease: Callable[[], None]
 
 
 @dataclass(eq=False)
-class Edit:
-    path: str
-    content: Content | None  # None removes the file
-    expected: Stamp | None = None  # None: no such file
-    mtime: float = field(default_factory=lambda: int(time.time()))
-    keep: int | None = None  # append after this many bytes
-    otherwise: Literal["fail", "go on", "skip"] = "fail"  # if the file is not as expected
-    executable: bool = False
-    restores: bool = False  # an earlier state, and so its mtime too
-    written: int = 0
-    temporary: str = ""
-    replaced: Content | None = None
+class _Job:
+    """An edit, and how far it has come."""
 
-    def __post_init__(self) -> None:
-        # Every machine's cache goes by size and mtime, and a change may keep the size.
-        if self.expected and not self.restores:
-            self.mtime = max(self.mtime, int(self.expected[1]) + 1)
+    transaction: Transaction
+    edit: Edit
+    staged: str = ""
+    sha256: str = ""
+    was_executable: bool = False
+    change: Change | None = None
+    journaled: bool = False
+    attempted: bool = False
+    landed: bool = False
 
     @property
-    def after(self) -> Stamp | None:
-        return ((self.keep or 0) + self.written, self.mtime) if self.content else None
+    def is_live(self) -> bool:
+        return not self.transaction.error and not self.edit.dropped
 
+    @property
+    def cuts(self) -> bool:
+        edit = self.edit
+        return edit.keep is not None and edit.expected is not None and edit.keep != edit.expected[0]
 
-@dataclass(eq=False)
-class Transaction:
-    """Edits that belong together. The last one lands only after all the others have."""
+    @property
+    def appends(self) -> bool:
+        return self.edit.keep is not None and not self.cuts
 
-    ids: tuple[str, ...]
-    title: str
-    edits: list[Edit]
-    error: Exception | None = None
+    def fail(self, error: Exception) -> None:
+        if isinstance(error, OSError) and error.filename in (None, self.staged, self.change and self.change.backup):
+            error.filename = self.edit.path
+        if self.edit.optional and isinstance(error, OSError) and error.errno in _NO_ACCESS:
+            self.edit.dropped, self.edit.error = True, error
+        else:
+            self.transaction.error = self.transaction.error or error
 
 
 class Commit:
-    def __init__(self, files: Files, journal: Journal | None, transactions: Sequence[Transaction]) -> None:
-        self._files, self._journal, self._transactions = files, journal, transactions
+    """Applies transactions. One that fails has its `error` set, and the others go on."""
+
+    def __init__(
+        self, target: Target, journal: Journal | None, transactions: Sequence[Transaction], record_name: str = ""
+    ) -> None:
+        self._target, self._files, self._journal = target, target.files, journal
+        self._jobs = [_Job(transaction, edit) for transaction in transactions for edit in transaction.edits]
+        self._record = record_name or PENDING + secrets.token_hex(8)
         self._made: dict[str, bool | OSError] = {}
         self._spool = Spool()
+        self._is_recorded = self._is_landing = False
+        self.unchecked: list[Change] = []  # these stay on record for a later run
 
-    def run(self, running: Callable[[], Collection[str]], machine: str) -> None:
-        """A transaction that fails has its `error` set; the others go on."""
+    def run(self) -> None:
         try:
             self._stage()
-            self._check(running(), machine)
-            self._record()
-            self._land([(each, edit) for each, edit in self._open() if edit is not each.edits[-1]])
-            self._land([(each, edit) for each, edit in self._open() if edit is each.edits[-1]])
-            appended = {edit.path for _, edit in self._open() if edit.keep is not None}
-            changed = [edit.path for _, edit in self._open() if edit.keep is None or edit.expected is None]
-            self._files.flush([*appended, *{self._folder(path) for path in [*changed, *self._new_folders()]}])
+            self._check()
+            self._record_changes()
+            self._write_journal()
+            self._target.confirm_lease()
+            self._is_landing = True
+            self._land([job for job in self._live() if job.edit is not job.transaction.edits[-1]])
+            self._land([job for job in self._live() if job.edit is job.transaction.edits[-1]])
+            self._check_again()
+            self._is_landing = False
+            self._flush()
         except OSError as error:
-            for transaction in self._transactions:
-                transaction.error = transaction.error or error
+            for job in self._jobs:
+                job.transaction.error = job.transaction.error or error
         finally:
             self._spool.close()
-            with suppress(CcsyncError):  # with the connection gone, the next run sweeps up
-                self._files.remove([e.temporary for each in self._transactions for e in each.edits if e.temporary])
-                if any(each.error for each in self._transactions):
-                    self._files.remove_empty_folders(self._new_folders())
+            with contextlib.suppress(CcsyncError, OSError):  # with the connection gone, the next run clears up
+                self._clear_up()
 
-    def _open(self) -> list[tuple[Transaction, Edit]]:
-        return [(each, edit) for each in self._transactions if not each.error for edit in each.edits]
+    def _live(self) -> list[_Job]:
+        return [job for job in self._jobs if job.is_live]
 
     def _folder(self, path: str) -> str:
         return path[: path.rindex("\\" if self._files.windows else "/") + 1].rstrip("/\\") or path
+
+    def _beside(self, path: str, name: str) -> str:
+        return path[: len(self._folder(path)) + 1] + name
 
     def _new_folders(self) -> list[str]:
         return [folder for folder, new in self._made.items() if new is True]
 
     def _stage(self) -> None:
-        self._made = self._files.make_folders({self._folder(edit.path) for _, edit in self._open() if edit.content})
-        staged = []
-        for transaction, edit in self._open():
-            if isinstance(failure := self._made.get(self._folder(edit.path)), OSError):
-                transaction.error = failure
-            elif edit.content and edit.keep is None:
-                folder = edit.path[: len(self._folder(edit.path)) + 1]
-                edit.temporary = folder + temporary_name()
-                staged.append((transaction, edit))
-            elif edit.content:
-                try:  # read in full first, so that a source that fails cannot leave half an append
-                    edit.content = self._spool.keep(_measured(edit)())
-                except ITEM_ERRORS as error:
-                    transaction.error = error
-        writes = [Write(edit.temporary, _measured(edit), edit.mtime, executable=edit.executable) for _, edit in staged]
-        _blame(staged, self._files.write(writes))
-        self._files.flush([edit.temporary for _, edit in self._open() if edit.temporary])
+        """Writes the new bytes to temporary files beside their destinations."""
+        jobs = [job for job in self._live() if job.edit.content]
+        self._made = self._files.make_folders({self._folder(job.edit.path) for job in jobs})
+        for job in jobs:
+            failure = self._made.get(self._folder(job.edit.path))
+            if isinstance(failure, OSError):
+                job.fail(failure)
+            elif job.edit.otherwise == "append anyway":
+                self._hold_in_spool(job)
+            else:
+                job.staged = self._beside(job.edit.path, temporary_name())
+        # Cutting a file in place could take a turn with it, so the part that stays is copied.
+        cuts = [job for job in self._live() if job.cuts]
+        _blame(cuts, self._files.append([Append(job.edit.path, job.edit.keep or 0, job.staged) for job in cuts]))
+        jobs = [job for job in self._live() if job.staged]
+        writes = [Write(job.staged, _measured(job), job.edit.mtime, job.cuts, job.edit.executable) for job in jobs]
+        _blame(jobs, self._files.write(writes))
 
-    def _check(self, running: Collection[str], machine: str) -> None:
-        # Nothing can be in a folder that was made a moment ago, unless another writer has the same session.
-        doubtful = [
-            (t, e) for t, e in self._open() if self._made.get(self._folder(e.path)) is not True or e is t.edits[-1]
-        ]
-        for (transaction, edit), found in zip(doubtful, self._files.stat([e.path for _, e in doubtful]), strict=True):
-            if any(session_id in running for session_id in transaction.ids):
-                transaction.error = running_error(machine)
-            elif found and found.kind != "file" and edit.otherwise != "skip":
-                transaction.error = ItemError(f"{edit.path} is in the way, and is not a regular file")
-            elif _stamp(found) != edit.expected:
-                self._surprised(transaction, edit, found)
+    def _hold_in_spool(self, job: _Job) -> None:
+        """For lines that may go anywhere in their file, and so need no check afterwards."""
+        try:
+            job.edit.content = self._spool.keep(_measured(job)())
+        except ITEM_ERRORS as error:
+            job.fail(error)
 
-    def _surprised(self, transaction: Transaction, edit: Edit, found: Stat | None) -> None:
-        if edit.otherwise == "fail":
-            transaction.error = changed_error(edit.path)
-        elif edit.otherwise == "skip":
-            self._files.remove([edit.temporary] if edit.temporary else [])
-            transaction.edits.remove(edit)
-        else:
-            edit.expected = _stamp(found)
-            if edit.keep is not None:
-                edit.keep = found.size if found else 0
+    def _check(self) -> None:
+        """Holds back what a client has open, and what is no longer as the plan saw it."""
+        open_sessions = self._open_sessions(self._live())
+        for job in self._live():
+            for session_id in open_sessions.keys() & set(job.transaction.ids):
+                job.fail(open_sessions[session_id])
+        jobs = [job for job in self._live() if self._made.get(self._folder(job.edit.path)) is not True]
+        for job, found in zip(jobs, self._files.stat([job.edit.path for job in jobs]), strict=True):
+            job.was_executable = bool(found and found.executable)
+            if found and found.kind != "file" and job.edit.otherwise != "skip":
+                job.fail(OSError(errno.EEXIST, "It is in the way, and is not a regular file", job.edit.path))
+            elif stamp_of(found) != job.edit.expected:
+                _handle_unexpected(job, found)
 
-    def _record(self) -> None:
-        losing = [
-            (edit, edit.expected[0]) for _, edit in self._open() if edit.expected and edit.expected[0] != edit.keep
-        ]
-        ranges = [Range(edit.path, edit.keep or 0, size) for edit, size in losing]
-        for (edit, _), content in zip(losing, self._files.fetch(ranges, self._spool), strict=True):
-            edit.replaced = content if edit.keep is None else self._spool.keep(content())
-        if self._journal:
-            entries: list[tuple[Entry, Content | None]] = [
-                (FileEntry(t.ids, t.title, e.path, e.expected, e.after, e.keep, executable=e.executable), e.replaced)
-                for t, e in self._open()
-            ]
-            self._journal.record(entries and [(FoldersEntry(self._new_folders()), None), *entries])
+    def _open_sessions(self, jobs: list[_Job]) -> Mapping[str, Busy]:
+        # A client can have only sessions open, and looking costs round trips.
+        return self._target.open_sessions() if any(job.transaction.ids[0] for job in jobs) else {}
 
-    def _land(self, edits: list[tuple[Transaction, Edit]]) -> None:
-        renames = [pair for pair in edits if pair[1].temporary]
-        failures = self._files.rename([(edit.temporary, edit.path) for _, edit in renames])
-        _blame(renames, failures)
-        for (_, edit), failure in zip(renames, failures, strict=True):
-            edit.temporary = edit.temporary if failure else ""
-        cuts = [(each, edit) for each, edit in edits if edit.keep is not None and edit.replaced and not each.error]
-        _blame(cuts, self._files.truncate([(edit.path, edit.keep or 0) for _, edit in cuts]))
-        appends = [(each, edit, edit.content) for each, edit in edits if edit.keep is not None and edit.content]
-        appends = [append for append in appends if not append[0].error]
-        failures = self._files.write(
-            [Write(edit.path, content, edit.mtime, append=True) for _, edit, content in appends]
-        )
-        for (transaction, edit, _), failure in zip(appends, failures, strict=True):
-            if failure:
-                transaction.error = failure
-                self._take_back(edit)
-        removals = [(each, edit) for each, edit in edits if not edit.content and not each.error]
-        _blame(removals, self._files.remove([edit.path for _, edit in removals]))
+    def _record_changes(self) -> None:
+        """Notes at the destination what is about to change, so that the next run can check it if this one stops."""
+        for job in self._live():
+            edit = job.edit
+            if edit.expected and (job.staged or not edit.content):
+                backup = "" if job.appends else self._beside(edit.path, backup_name())
+                new = (edit.after, job.staged, backup, edit.keep or 0, job.sha256)
+                job.change = Change(job.transaction.ids, edit.path, edit.expected, *new)
+        unflushed = [job.staged for job in self._live() if job.staged]
+        if changes := [job.change for job in self._live() if job.change]:
+            self._is_recorded = True
+            path = _record_path(self._target, self._record)
+            raise_first(self._files.write([Write(path, holding(msgspec.msgpack.encode(changes)))]))
+            unflushed += [path, self._target.records]
+        self._files.flush(unflushed)
 
-    def _take_back(self, edit: Edit) -> None:
-        """After half an append. If this fails too, the file has a torn last line, which the next run mends."""
-        with suppress(OSError):
-            raise_first(self._files.truncate([(edit.path, edit.keep or 0)]))
-            mtime = edit.expected[1] if edit.expected else None
-            raise_first(self._files.write([Write(edit.path, edit.replaced or (lambda: iter(())), mtime, append=True)]))
+    def _write_journal(self) -> None:
+        if self._journal is None:
+            return
+        losing = [(job, job.edit.expected[0]) for job in self._live() if job.edit.expected and not job.appends]
+        ranges = [Range(job.edit.path, job.edit.keep or 0, size) for job, size in losing]
+        replaced: dict[_Job, Content] = {}
+        for (job, _), content in zip(losing, self._files.fetch(ranges, self._spool), strict=True):
+            try:
+                replaced[job] = self._spool.keep(content())
+            except ITEM_ERRORS as error:
+                job.fail(Changed(job.edit.path) if isinstance(error, FileNotFoundError) else error)
+        entries: list[tuple[Entry, Content | None]] = []
+        for job in self._live():
+            edit, job.journaled = job.edit, True
+            entry = FileEntry(
+                job.transaction.ids, job.transaction.title, edit.path, edit.expected, edit.after, edit.keep
+            )
+            entry.executable = job.was_executable
+            entries.append((entry, replaced.get(job)))
+        if entries:
+            self._journal.record([(FoldersEntry(self._new_folders()), None), *entries])
+
+    def _land(self, jobs: list[_Job]) -> None:
+        for job in jobs:
+            job.attempted = True
+        self._append([job for job in jobs if job.appends])
+        self._swap([job for job in jobs if job.is_live and not job.appends and job.change])
+        created = [job for job in jobs if job.is_live and job.staged and not job.appends and not job.change]
+        self._rename_to_free_names(created)
+        for job in jobs:
+            job.landed = job.is_live
+
+    def _append(self, jobs: list[_Job]) -> None:
+        checked = [job for job in jobs if job.staged]
+        appends = [Append(job.staged, job.edit.written, job.edit.path, job.edit.mtime) for job in checked]
+        _blame(checked, self._files.append(appends))
+        plain = [(job, job.edit.content) for job in jobs if not job.staged and job.edit.content]
+        writes = [Write(job.edit.path, content, job.edit.mtime, append=True) for job, content in plain]
+        _blame([job for job, _ in plain], self._files.write(writes))
+
+    def _swap(self, jobs: list[_Job]) -> None:
+        """Replaces or removes each file, and keeps the old one as a backup.
+
+        A transcript gets its backup as a hard link, so that it is never missing. Any other file is renamed away,
+        because its writer may replace it rather than add to it, and only a rename catches that.
+        """
+        backups = {job: job.change.backup for job in jobs if job.change}
+        linkable = [job for job in jobs if job.staged and is_append_only(job.edit.path)]
+        failures = self._files.link([(job.edit.path, backups[job]) for job in linkable])
+        linked = {job for job, failure in zip(linkable, failures, strict=True) if not failure}
+        moves: list[tuple[_Job, Move]] = []
+        for job in jobs:
+            if job not in linked:
+                moves.append((job, Move(job.edit.path, backups[job])))
+            if job.staged:
+                moves.append((job, Move(job.staged, job.edit.path, replace=job in linked)))
+        overtaken = []
+        for (job, move), failure in zip(moves, self._files.rename([move for _, move in moves]), strict=True):
+            if failure and not move.replace and job.is_live:
+                overtaken.append(job)  # a server may have taken the second move first
+            elif failure:
+                job.fail(Changed(job.edit.path) if isinstance(failure, FileNotFoundError) else failure)
+        self._rename_to_free_names([job for job in overtaken if job.is_live])
+
+    def _rename_to_free_names(self, jobs: list[_Job]) -> None:
+        failures = self._files.rename([Move(job.staged, job.edit.path, replace=False) for job in jobs])
+        for job, failure in zip(jobs, failures, strict=True):
+            if isinstance(failure, FileExistsError) and job.edit.otherwise == "skip":
+                job.edit.dropped = True
+            elif failure:
+                job.fail(Changed(job.edit.path) if isinstance(failure, FileExistsError) else failure)
+
+    def _check_again(self) -> None:
+        """Looks for what another writer did between the first check and now."""
+        changes = {job: job.change for job in self._jobs if job.change and job.attempted}
+        paths = [path for change in changes.values() for path in (change.path, change.backup) if path]
+        found = dict(zip(paths, self._files.stat(paths), strict=True))
+        for job, change in changes.items():
+            if job.landed and went_undisturbed(change, found[change.path], found.get(change.backup)):
+                continue
+            try:
+                if not _settle(self._target, change, self._record):
+                    job.landed = False
+                    if not job.edit.dropped:
+                        job.fail(Changed(change.path))
+            except ITEM_ERRORS as error:
+                job.transaction.error = job.transaction.error or error
+                self.unchecked.append(change)
+        self._watch_opened({job: change for job, change in changes.items() if job.landed and _adds_lines(change)})
+
+    def _watch_opened(self, changes: dict[_Job, Change]) -> None:
+        """A client that started meanwhile may have loaded the old lines, and would hide the new ones."""
+        open_sessions = self._open_sessions(list(changes))
+        for job, change in changes.items():
+            if open_sessions.keys() & set(change.ids):
+                self.unchecked.append(change)
+                message = f"it was opened on {self._target.label} while it was being written"
+                job.fail(Busy(message, "Quit Claude Code there before you type, and resume the session again."))
+
+    def _flush(self) -> None:
+        landed = [job for job in self._jobs if job.landed]
+        appended = {job.edit.path for job in landed if job.appends}
+        named = [job.edit.path for job in landed if not job.appends or job.edit.expected is None]
+        self._files.flush([*appended, *{self._folder(path) for path in [*named, *self._new_folders()]}])
+
+    def _clear_up(self) -> None:
+        changes = [job.change for job in self._jobs if job.change]
+        if self._is_landing:
+            self.unchecked = changes
+        elif self._journal:
+            self._journal.record([(NotMade(j.edit.path), None) for j in self._jobs if j.journaled and not j.landed])
+        unrecorded = [job for job in self._jobs if job.staged and not job.change]
+        self._files.remove([job.staged for job in unrecorded if job.appends or not job.landed])
+        if self._is_recorded:
+            _close_record(self._target, self._record, changes, self.unchecked)
+        if any(job.transaction.error for job in self._jobs):
+            self._files.remove_empty_folders(self._new_folders())
 
 
-def _stamp(found: Stat | None) -> Stamp | None:
-    return (found.size, found.mtime) if found else None
+def recover(target: Target, names: Sequence[str]) -> tuple[list[Change], list[Exception]]:
+    """Checks the changes that earlier runs left on record. Returns those that still are, and what went wrong.
+
+    `names` are those of the files in the folder of records.
+    """
+    unchecked: list[Change] = []
+    errors: list[Exception] = []
+    # The record of a repair has the name of the record that it repairs, and more. It goes first.
+    for name in sorted((name for name in names if name.startswith(PENDING)), key=len, reverse=True):
+        try:
+            changes = msgspec.msgpack.decode(
+                read_whole(target.files, _record_path(target, name)) or b"", type=list[Change]
+            )
+        except ValueError:  # it was cut short, so none of its changes had begun
+            changes = []
+        except OSError as error:
+            errors.append(error)
+            continue
+        open_sessions, kept = target.open_sessions(), []
+        for change in changes:
+            try:
+                if _settle(target, change, name) and _adds_lines(change) and open_sessions.keys() & set(change.ids):
+                    kept.append(change)
+            except ITEM_ERRORS as error:
+                errors.append(error)
+                kept.append(change)
+        _close_record(target, name, changes, kept)
+        unchecked += kept
+    return unchecked, errors
 
 
-def _measured(edit: Edit) -> Content:
-    content = edit.content
+def _settle(target: Target, change: Change, record: str) -> bool:
+    """Repairs the file if another writer got in between. Returns whether the change stands."""
+    # The repair puts back what an open client wrote, so neither that client nor a lost lease may stop it.
+    unguarded = Target(target.files, target.label, target.records, dict, lambda: None)
+    for attempt in range(_MAX_REPAIRS if record.count("+") < _MAX_REPAIRS else 0):
+        with Spool() as spool:
+            repair = Examination(target.files, change, spool).repair()
+            transaction = Transaction(("",), "", repair.edits)
+            if repair.put_back:
+                (transaction.error,) = target.files.rename([Move(change.backup, change.path, replace=False)])
+            elif repair.edits:
+                Commit(unguarded, None, [transaction], f"{record}+{secrets.token_hex(2)}").run()
+        if transaction.error is None:
+            if repair.kept_as:
+                log.warning("%s was written by two at once. The other version is %s", change.path, repair.kept_as)
+            return repair.stands and not attempt
+        if not isinstance(transaction.error, Changed | FileExistsError):
+            raise transaction.error
+    raise ItemError(f"{change.path} keeps changing while ccsync writes it", "Run the command again when it is idle.")
+
+
+def _close_record(target: Target, name: str, changes: list[Change], unchecked: list[Change]) -> None:
+    """Removes the files of the changes that have been checked, and the record once all have been."""
+    checked = [change for change in changes if change not in unchecked]
+    staged = [change.staged for change in checked if change.staged]
+    # Only its record leads to a backup, so that goes last.
+    failures = target.files.remove([change.backup for change in checked if change.backup])
+    is_done = not unchecked and not any(failures)
+    target.files.remove([*staged, _record_path(target, name)] if is_done else staged)
+
+
+def _record_path(target: Target, name: str) -> str:
+    return join(style_of(target.files.windows), target.records, name)
+
+
+def _adds_lines(change: Change) -> bool:
+    return is_append_only(change.path) and change.after is not None and change.after[0] > change.keep
+
+
+def _handle_unexpected(job: _Job, found: Stat | None) -> None:
+    edit = job.edit
+    if edit.otherwise == "fail":
+        job.fail(Changed(edit.path))
+    elif edit.otherwise == "skip":
+        edit.dropped = True
+    else:
+        edit.expected, edit.keep = stamp_of(found), found.size if found else 0
+
+
+def _measured(job: _Job) -> Content:
+    """Returns the edit's content. Reading it counts the bytes, and hashes them if a file may be replaced."""
+    edit, content = job.edit, job.edit.content
+    assert content
 
     def measured() -> Iterator[bytes]:
-        for chunk in content() if content else ():
+        digest = hashlib.sha256()
+        for chunk in content():
             edit.written += len(chunk)
+            if edit.expected:
+                digest.update(chunk)
             yield chunk
+        job.sha256 = digest.hexdigest()
 
     return measured
 
 
-def _blame(edits: Sequence[tuple[Transaction, Edit]], failures: Failures) -> None:
-    for (transaction, edit), failure in zip(edits, failures, strict=True):
-        if isinstance(failure, OSError) and failure.filename in (None, edit.temporary):
-            failure.filename = edit.path
-        transaction.error = transaction.error or failure
+def _blame(jobs: Sequence[_Job], failures: Failures) -> None:
+    for job, failure in zip(jobs, failures, strict=True):
+        if failure:
+            job.fail(failure)

@@ -23,12 +23,13 @@ def find_documents(
 ) -> tuple[list[Documents], list[Problem]]:
     """One result for each of `wanted`, with no files where there are none."""
     trees = _trees(files, listing, wanted)
-    problems = [Problem("", explained(tree.error)) for tree in trees if tree.error]
+    problems = [Problem("", explained(error)) for tree in trees for error in tree.errors]
     requests = {}
     for tree in trees:
         for name, found in tree.files.items():
             if found.stat.size > limits.DOCUMENT or not is_relative_name(name):
                 problems.append(Problem("", ItemError(f"{found.path} is too large, or has a name that cannot travel")))
+                reader.failed.add(found.path)
             else:
                 requests[found.path] = Request(found, hashed=True)
     described = dict(zip(requests, reader.describe(list(requests.values())), strict=True))
@@ -68,7 +69,7 @@ def _trees(files: Files, listing: Listing, wanted: Collection[tuple[Topic, Place
         found = {name: (path, next(stats)) for name, path in named_singles.items()}
         tree = Tree({name: Found(path, stat) for name, (path, stat) in found.items() if stat and stat.kind == "file"})
         for prefix, root in named_roots.items():
-            tree.error = tree.error or walked[root].error
+            tree.errors += walked[root].errors
             tree.files.update((prefix + name, file) for name, file in walked[root].files.items())
         trees.append(tree)
     return trees

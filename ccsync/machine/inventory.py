@@ -19,6 +19,8 @@ from ccsync.model.names import TRANSCRIPT, is_relative_name, is_transcript
 from ccsync.model.outline import NO_TRANSCRIPT, Outline
 from ccsync.model.place import Place
 
+_SESSION_AREAS = ("file-history", "tasks", "todos", "plans")
+
 
 class Inventory:
     def __init__(self, files: Files, base: Place, reader: Reader) -> None:
@@ -32,15 +34,15 @@ class Inventory:
         return Listing(self._files, self._base)
 
     def look_again(self) -> None:
-        self._earlier_litter = self.litter()
-        vars(self).pop("listing", None)
+        if listing := vars(self).pop("listing", None):
+            self._earlier_litter |= listing.litter
 
     def litter(self) -> set[str]:
         """The temporary files of interrupted runs, in the folders that have been looked at."""
         return self._earlier_litter | self.listing.litter
 
-    def look_for_litter(self, ids: Iterable[str]) -> None:
-        """A run may have stopped before a session's transcript came, and then nothing else leads to its folders."""
+    def look_for_leftovers(self, ids: Iterable[str]) -> None:
+        """Lists the folders of sessions that have no transcript here. A run that stopped may have left files there."""
         self.listing.sidecars([(session_id, "") for session_id in ids if session_id not in self.listing.transcripts])
 
     def places_of(self, projects: Iterable[str]) -> dict[str, Place]:
@@ -80,20 +82,27 @@ class Inventory:
         for copy, files in self._describe(loose).items():
             described[copy].update(files)
         sessions = []
-        problems = [
-            Problem(path, explained(error)) for path, error in self._unreadable_folders().items() if ids is None
-        ]
+        problems = self.unreadable_projects("") if ids is None else []
+        if copies and not self.transcripts_only:
+            problems += self._unreadable([self.listing.path(area) for area in _SESSION_AREAS])
         for copy, tree, place in zip(copies, trees, self._places(copies, outlines), strict=True):
-            try:
-                if readable := _readable(described[copy], tree):
-                    sessions.append(Session(id=copy[0], place=place, files=readable, running=copy[0] in running))
-            except ItemError as error:
-                problems.append(Problem(copy[0], error))
+            if isinstance(failure := described[copy].get(TRANSCRIPT), Exception):
+                problems.append(Problem(copy[0], explained(failure)))
+                continue
+            readable, errors = _readable(described[copy])
+            problems += [Problem("", explained(error), part_of=copy[0]) for error in [*tree.errors, *errors]]
+            if readable:
+                sessions.append(Session(id=copy[0], place=place, files=readable, running=copy[0] in running))
         return sessions, problems
 
-    def _unreadable_folders(self) -> dict[str, OSError]:
-        paths = (self.listing.path("projects", folder) for folder in self.listing.folders)
-        return {path: self.listing.unreadable[path] for path in paths if path in self.listing.unreadable}
+    def unreadable_projects(self, directory: str) -> list[Problem]:
+        """Names the project folders that cannot be listed, of those that may stand for `directory` or lie below it."""
+        names = [name for name in self.listing.folders if name.startswith(folder_name(directory))]
+        return self._unreadable([self.listing.path("projects", name) for name in names])
+
+    def _unreadable(self, paths: list[str]) -> list[Problem]:
+        unreadable = self.listing.unreadable
+        return [Problem("", explained(unreadable[path])) for path in paths if path in unreadable]
 
     def _describe(
         self, requests: dict[tuple[str, str], dict[str, Request]]
@@ -151,16 +160,16 @@ def _outline(file: File | Exception | None) -> Outline | None:
     return file.outline if isinstance(file, File) else None
 
 
-def _readable(described: dict[str, File | Exception], tree: Tree) -> dict[str, File]:
-    if tree.error:
-        raise explained(tree.error)
-    files = {}
+def _readable(described: dict[str, File | Exception]) -> tuple[dict[str, File], list[Exception]]:
+    """Returns the files that can travel, and why the others cannot."""
+    files, errors = {}, []
     for name, file in described.items():
-        if isinstance(file, FileNotFoundError) and name != TRANSCRIPT:
+        if isinstance(file, FileNotFoundError):
             continue  # cleanup, or the client's own temporary file
         if isinstance(file, Exception):
-            raise explained(file)
-        if not is_relative_name(name):
-            raise ItemError(f"{file.path} has a name that is not safe on every system", "Rename that file.")
-        files[name] = file
-    return files
+            errors.append(file)
+        elif not is_relative_name(name):
+            errors.append(ItemError(f"{file.path} has a name that is not safe on every system", "Rename that file."))
+        else:
+            files[name] = file
+    return files, errors

@@ -1,9 +1,17 @@
-"""The undo journal: what each run changed on a machine, and the bytes that it replaced. Written before the change."""
+"""The undo journal: what each run changed on a machine, and the bytes that it replaced. Written before the change.
 
+Runs lie in stacks, each a folder of numbered folders: those that `undo` can take back, those that `undo --redo` can,
+and those of the hooks, which are kept only for the bytes in them.
+"""
+
+import contextlib
+import logging
+import secrets
 import shutil
 import threading
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -11,21 +19,29 @@ from msgspec import Struct
 
 from ccsync.files.interface import Write, raise_first
 from ccsync.files.local import LocalFiles
-from ccsync.files.private import private_folder
+from ccsync.files.locks import locked
+from ccsync.files.private import private_folder, write_atomically
 from ccsync.files.streams import holding
+from ccsync.machine.edits import Stamp
 from ccsync.model.endpoint import Content
 from ccsync.model.items import Work
+from ccsync.model.times import DAY
 
+log = logging.getLogger(__name__)
+
+UNDO, REDO, AUTOMATIC = "undo", "redo", "automatic"
 MOST_RUNS = 20
 MOST_BYTES = 512 << 20
-
-Stamp = tuple[int, float]  # size and mtime
+REDO_DAYS = 30  # what `undo` removed may be the only copy, so it stays at least this long
 
 
 class Header(Struct, tag="run"):
+    """Begins the entries for one machine. `sync` may have two."""
+
     machine: str
     url: str  # empty for this machine
     time: float
+    command: str = ""
 
 
 class FileEntry(Struct, tag="file", omit_defaults=True):
@@ -39,42 +55,63 @@ class FileEntry(Struct, tag="file", omit_defaults=True):
     executable: bool = False
 
 
+class NotMade(Struct, tag="not-made"):
+    """Cancels the last entry for a file."""
+
+    path: str
+
+
 class FoldersEntry(Struct, tag="folders"):
     created: list[str]
 
 
-class CodeEntry(Struct, tag="code"):
+class CodeEntry(Struct, tag="code", omit_defaults=True):
     checkout: str
     before: Work
     after: Work
     branch_was: str  # the commit that the incoming branch pointed at
     worktree_of: str  # set if the checkout was made by this run
+    removed_worktree_of: str = ""  # set if it was removed by this run
 
 
-Entry = Header | FileEntry | FoldersEntry | CodeEntry
+Entry = Header | FileEntry | NotMade | FoldersEntry | CodeEntry
 _local = LocalFiles()
 
 
-class Journal:
-    """One run's record. Its folder appears with the first change."""
+@dataclass
+class Section:
+    """What one run did to one machine."""
 
-    def __init__(self, folder: Path, machine: str, url: str) -> None:
-        self._runs, self._header = folder, Header(machine, url, time.time())
+    header: Header
+    entries: list[Entry]
+
+
+class Journal(contextlib.ExitStack):
+    """One run's record. Its folder appears with the first change, and is locked until the journal is closed."""
+
+    def __init__(self, stack: Path, command: str, started: float | None = None) -> None:
+        """`started` is given for an earlier run that is being undone or redone, perhaps in several goes."""
+        super().__init__()
+        self._stack, self._command, self._time = stack, command, started or time.time()
+        self._may_continue = started is not None
         self._folder: Path | None = None
-        self._saved = 0
+        self._unwritten_header: Header | None = None
         self._lock = threading.Lock()
+
+    def begin(self, machine: str, url: str) -> None:
+        """Says which machine the following entries are about."""
+        self._unwritten_header = Header(machine, url, self._time, self._command)
 
     def record(self, entries: Sequence[tuple[Entry, Content | None]]) -> None:
         if not entries:
             return
         with self._lock:
-            lines: list[Entry] = [] if self._folder else [self._header]
-            self._folder = self._folder or self._start()
+            self._folder = self._folder or self._open_folder()
+            lines: list[Entry] = [self._unwritten_header] if self._unwritten_header else []
             writes = []
             for entry, content in entries:
                 if content and isinstance(entry, FileEntry):
-                    self._saved += 1
-                    entry.saved = f"saved-{self._saved}"
+                    entry.saved = f"saved-{secrets.token_hex(6)}"
                     writes.append(Write(str(self._folder / entry.saved), content))
                 lines.append(entry)
             raise_first(_local.write(writes))
@@ -82,29 +119,72 @@ class Journal:
             data = b"\n" + msgspec.json.Encoder().encode_lines(lines)
             writes.append(Write(str(self._folder / "journal"), holding(data), append=True))
             raise_first(_local.write(writes[-1:]))
-            _local.flush([*(write.path for write in writes), str(self._folder), str(self._runs)])
+            self._unwritten_header = None
+            _local.flush([*(write.path for write in writes), str(self._folder), str(self._stack)])
 
-    def _start(self) -> Path:
-        runs = all_runs(private_folder(self._runs))
-        size = 0
-        for age, run in enumerate(runs, start=1):
+    def _open_folder(self) -> Path:
+        with locked(private_folder(self._stack) / "lock"):
+            runs = all_runs(self._stack)
+            earlier = read_sections(runs[0]) if runs and self._may_continue else []
+            if earlier and earlier[0].header.time == self._time:
+                folder = runs[0]
+            else:
+                _trim(runs)
+                folder = private_folder(self._stack / f"{int(runs[0].name) + 1 if runs else 1:08}")
+            self.enter_context(locked(folder / "lock"))
+        return folder
+
+
+def _trim(runs: list[Path]) -> None:
+    size = 0
+    for age, run in enumerate(runs, start=1):
+        with contextlib.suppress(OSError):
             size += sum(file.stat().st_size for file in run.iterdir())
-            if age >= MOST_RUNS or size > MOST_BYTES:
+            is_protected = run.parent.name == REDO and run.stat().st_mtime > time.time() - REDO_DAYS * DAY
+            if (age >= MOST_RUNS or size > MOST_BYTES) and not is_protected:
                 shutil.rmtree(run)
-        return private_folder(self._runs / f"{int(runs[0].name) + 1 if runs else 1:08}")
 
 
-def all_runs(folder: Path) -> list[Path]:
-    """Newest first."""
-    return sorted(folder.glob("[0-9]" * 8), reverse=True)
+def all_runs(stack: Path) -> list[Path]:
+    """Returns the runs in a stack, newest first."""
+    return sorted(stack.glob("[0-9]" * 8), reverse=True)
 
 
 def read_run(run: Path) -> list[Entry]:
-    """Empty once the run has been taken back."""
+    """Returns a run's entries. There are none once it has been taken back."""
+    path = run / "journal"
+    *lines, _cut_short = (path.read_bytes() if path.exists() else b"").split(b"\n")
     entries = []
-    for line in (run / "journal").read_bytes().split(b"\n") if (run / "journal").exists() else ():
-        try:
+    for line in filter(None, lines):
+        with contextlib.suppress(ValueError):
             entries.append(msgspec.json.decode(line, type=Entry))
-        except ValueError:  # cut short, so its change was never made
-            continue
+    if len(entries) < sum(map(bool, lines)):
+        log.warning("%s is damaged. What its unreadable lines describe cannot be taken back.", path)
     return entries
+
+
+def read_sections(run: Path) -> list[Section]:
+    """Returns a run's entries by machine, in the order in which they were made."""
+    sections: list[Section] = []
+    for entry in read_run(run):
+        if isinstance(entry, Header):
+            if not sections or sections[-1].header.url != entry.url:
+                sections.append(Section(entry, []))
+        elif sections and isinstance(entry, NotMade):
+            _cancel(sections[-1].entries, entry.path)
+        elif sections:
+            sections[-1].entries.append(entry)
+    return sections
+
+
+def _cancel(entries: list[Entry], path: str) -> None:
+    for index in reversed(range(len(entries))):
+        entry = entries[index]
+        if isinstance(entry, FileEntry) and entry.path == path:
+            del entries[index]
+            return
+
+
+def rewrite_run(run: Path, sections: Sequence[Section]) -> None:
+    lines = [line for section in sections if section.entries for line in (section.header, *section.entries)]
+    write_atomically(run / "journal", msgspec.json.Encoder().encode_lines(lines))

@@ -10,15 +10,20 @@ from typing import NamedTuple
 from ccsync.claude.layout import is_machine_state, todo_name
 from ccsync.files.interface import Files, Stat
 from ccsync.model.names import is_id
-from ccsync.model.place import Place, join, parts_below
+from ccsync.model.place import Place, join, parts_below, separator
 
-TEMPORARY = re.compile(r"\.ccsync-[0-9a-f]{16}\.tmp")
+_OWN_FILE = re.compile(r"\.ccsync-[0-9a-f]{16}\.(tmp|old)")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _DEEPEST = 24
 
 
 def temporary_name() -> str:
     return f".ccsync-{secrets.token_hex(8)}.tmp"
+
+
+def backup_name() -> str:
+    """A backup may be the only copy of a file for a moment, so it is never swept up as a temporary file is."""
+    return f".ccsync-{secrets.token_hex(8)}.old"
 
 
 class Found(NamedTuple):
@@ -29,7 +34,7 @@ class Found(NamedTuple):
 @dataclass
 class Tree:
     files: dict[str, Found] = field(default_factory=dict)
-    error: OSError | None = None
+    errors: list[OSError] = field(default_factory=list)
 
 
 class Listing:
@@ -39,6 +44,7 @@ class Listing:
         self._files, self._base = files, base
         self.litter: set[str] = set()  # what an interrupted run left
         self.unreadable: dict[str, OSError] = {}
+        self._listed: dict[str, dict[str, Stat]] = {}
         areas = ["", "projects", "file-history", "tasks", "todos", "plans", "sessions", "ccsync"]
         self.areas = dict(zip(areas, self._list([self.path(area) for area in areas]), strict=True))
         for area in ("", "projects"):
@@ -57,6 +63,11 @@ class Listing:
 
     def path(self, *parts: str) -> str:
         return join(self._base.style, self._base.config_dir, *filter(None, parts))
+
+    def seen(self, path: str) -> Stat | None:
+        """Returns the file as it was when its folder was listed."""
+        folder, _, name = path.rpartition(separator(self._base.style))
+        return self._listed.get(folder, {}).get(name)
 
     def copies(self, ids: Collection[str] | None = None) -> list[tuple[str, str]]:
         """The id and project folder of each transcript, and of each session folder that has lost its own."""
@@ -102,7 +113,7 @@ class Listing:
         for (session_id, _), pairs in zip(copies, roots, strict=True):
             tree = Tree({todo_name(name, session_id): found for name, found in todos.get(session_id, ())})
             for area, path in pairs:
-                tree.error = tree.error or walked[path].error
+                tree.errors += walked[path].errors
                 named = ((f"{area}/{name}", found) for name, found in walked[path].files.items())
                 tree.files.update(pair for pair in named if not is_machine_state(pair[0]))
             trees.append(tree)
@@ -119,7 +130,8 @@ class Listing:
             for (root, prefix, folder), entries in zip(
                 current, self._list([path for *_, path in current]), strict=True
             ):
-                trees[root].error = trees[root].error or self.unreadable.get(folder)
+                if folder in self.unreadable:
+                    trees[root].errors.append(self.unreadable[folder])
                 inside = join(self._base.style, folder, "")
                 for name, stat in entries.items():
                     path = inside + name
@@ -130,7 +142,7 @@ class Listing:
                     elif stat.kind == "file" and not skip(name):
                         trees[root].files[prefix + name] = Found(path, stat)
         for root, _, path in level:
-            trees[root].error = OSError(f"{path} is more than {_DEEPEST} folders deep")
+            trees[root].errors.append(OSError(f"{path} is more than {_DEEPEST} folders deep"))
         return trees
 
     def _loops(self, link: str, folder: str) -> bool:
@@ -153,8 +165,10 @@ class Listing:
         for path, entries in zip(paths, self._files.list_folders(paths), strict=True):
             if isinstance(entries, OSError):
                 self.unreadable[path], entries = entries, {}
-            for name in [name for name in entries if name[0] == "." and TEMPORARY.fullmatch(name)]:
-                self.litter.add(join(self._base.style, path, name))
+            for name in [name for name in entries if name[0] == "." and _OWN_FILE.fullmatch(name)]:
+                if name.endswith(".tmp"):
+                    self.litter.add(join(self._base.style, path, name))
                 del entries[name]
+            self._listed[path] = entries
             listings.append(entries)
         return listings

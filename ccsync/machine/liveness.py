@@ -1,43 +1,135 @@
 """Which sessions a client has open. Its registry outlives a crash, so each entry is checked against its process."""
 
+import re
 import time
+from collections.abc import Callable, Collection
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from ccsync.files.interface import Files, read_small
+from ccsync.claude.folders import folder_name
+from ccsync.claude.scanner import time_of_clear
+from ccsync.errors import explained
+from ccsync.files.interface import Files, Range, Stat, read_small
+from ccsync.files.spool import Spool
+from ccsync.machine.edits import Busy
+from ccsync.machine.listing import Listing
 from ccsync.model.place import Place, join
 from ccsync.model.times import DAY
 
 _START_SLACK = 60  # the clock may be stepped between a process's start and its registration
+_STATUS_SLACK = 60  # between a /clear and the entry's last change of status
+_WRITE_SLACK = 2  # the client writes to the old transcript once more just after /clear
+_LARGEST_ENTRY = 1 << 16
 
 
 class _Entry(Struct):
     pid: int
     sessionId: str
+    cwd: Any = None
     startedAt: float | None = None
+    updatedAt: Any = None
     procStart: Any = None
     pidDomain: Any = None
 
 
-def running_sessions(files: Files, base: Place) -> set[str]:
-    folder = join(base.style, base.config_dir, "sessions")
-    (listing,) = files.list_folders([folder])
-    if isinstance(listing, OSError):
-        raise listing
-    names = [name for name in listing if name.endswith(".json")]
-    running = set()
-    for name, data in zip(names, read_small(files, [join(base.style, folder, name) for name in names]), strict=True):
+class Registry:
+    """The `sessions` folder of a config directory."""
+
+    def __init__(self, files: Files, base: Place, arrived: Callable[[], Collection[str]]) -> None:
+        """`arrived` gives the ids of the sessions that came from elsewhere."""
+        self._files, self._base, self._arrived = files, base, arrived
+        self._folder = join(base.style, base.config_dir, "sessions")
+        self._cleared_at: dict[str, float] = {}
+
+    def open_sessions(self, listing: Listing) -> dict[str, Busy]:
+        """Returns the id of each session that is open now, with the reason that it must wait."""
+        machine = self._base.machine
+        found: dict[str, Busy] = {}
         try:
-            entry = msgspec.json.decode(data or b"", type=_Entry)
-        except ValueError:
-            continue
-        alive = _is_alive(files, entry) if 0 < entry.pid < 1 << 32 else False
+            entries = self._entries()
+        except OSError as error:
+            told = explained(error)
+            unknown = Busy(f"it may be running on {machine}: {told.message}", told.hint)
+            return dict.fromkeys(listing.transcripts, unknown)
+        for path, stat, entry in entries:
+            reason = self._reason(path, stat, entry)
+            if reason:
+                hint = "Quit Claude Code in that project there, then run the command again."
+                cleared = Busy(f"it may be running on {machine}: it began with /clear in a window that is open", hint)
+                found = dict.fromkeys(self._begun_by_clear(entry, listing), cleared) | found
+                found[entry.sessionId] = reason
+        return found
+
+    def _entries(self) -> list[tuple[str, Stat, _Entry]]:
+        """Raises if an entry that may be a live client's cannot be read."""
+        (listing,) = self._files.list_folders([self._folder])
+        if isinstance(listing, OSError):
+            raise listing
+        names = [name for name, stat in listing.items() if name.endswith(".json") and stat.kind != "dir"]
+        paths = [join(self._base.style, self._folder, name) for name in names]
+        entries = []
+        with Spool() as spool:
+            contents = self._files.fetch([Range(path, 0, _LARGEST_ENTRY) for path in paths], spool)
+            for name, path, content in zip(names, paths, contents, strict=True):
+                try:
+                    entries.append((path, listing[name], msgspec.json.decode(b"".join(content()), type=_Entry)))
+                except (ValueError, FileNotFoundError):
+                    continue
+                except OSError:
+                    pid = name.removesuffix(".json")
+                    if pid.isdecimal() and self._reason(path, listing[name], _Entry(int(pid), "")):
+                        raise
+        return entries
+
+    def _reason(self, path: str, stat: Stat, entry: _Entry) -> Busy | None:
+        """Returns None for the entry of a client that has ended."""
+        machine = self._base.machine
+        if not 0 < entry.pid < 1 << 32:
+            return None
+        if _is_of_another_host(self._files, entry):
+            return Busy(
+                f"it is running on another host that shares the home of {machine}",
+                f"Quit Claude Code on that host. If it has crashed, or the home was copied from there, delete {path}",
+            )
+        alive = _is_alive(self._files, entry)
         # Where no process can be seen, a day without a sign of life has to count as a crash.
-        if alive or (alive is None and time.time() - listing[name].mtime < DAY):
-            running.add(entry.sessionId)
-    return running
+        if alive or (alive is None and time.time() - stat.mtime < DAY):
+            return running_error(machine)
+        return None
+
+    def _begun_by_clear(self, entry: _Entry, listing: Listing) -> list[str]:
+        """Returns the sessions that this client may have gone on to with /clear, which its entry can fail to show."""
+        registered = listing.transcripts.get(entry.sessionId, {})
+        folders = {*registered, folder_name(str(entry.cwd))}
+        earliest = max([(entry.startedAt or 0) / 1000, *(found.stat.mtime for found in registered.values())])
+        earliest -= _WRITE_SLACK
+        latest = entry.updatedAt / 1000 + _STATUS_SLACK if isinstance(entry.updatedAt, int | float) else float("inf")
+        candidates = {
+            found.path: session_id
+            for session_id, copies in listing.transcripts.items()
+            for folder, found in copies.items()
+            if folder in folders and found.stat.mtime >= earliest and session_id != entry.sessionId
+        }
+        unread = [path for path in candidates if path not in self._cleared_at]
+        for path, start in zip(unread, read_small(self._files, unread), strict=True):
+            when = time_of_clear(start or b"")
+            self._cleared_at[path] = 0 if not when or candidates[path] in self._arrived() else when
+        times = {session_id: self._cleared_at[path] for path, session_id in candidates.items()}
+        return [session_id for session_id, when in times.items() if when and earliest <= when <= latest]
+
+
+def running_error(machine: str) -> Busy:
+    return Busy(f"it is running on {machine}", "Quit Claude Code there, then run the command again.")
+
+
+def _is_of_another_host(files: Files, entry: _Entry) -> bool:
+    theirs = re.match(r"linux:([0-9a-f]+):", str(entry.pidDomain))
+    if theirs is None:
+        return False
+    (own,) = read_small(files, ["/etc/machine-id"], 64)
+    return bool(own and own.strip()) and (own or b"").strip() != theirs[1].encode()
 
 
 def _is_alive(files: Files, entry: _Entry) -> bool | None:

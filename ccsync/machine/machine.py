@@ -2,26 +2,33 @@
 
 import contextlib
 import json
+import secrets
+import socket
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from ccsync.claude.settings import cleanup_days
 from ccsync.errors import ITEM_ERRORS, explained
 from ccsync.files.interface import Files, Stat, read_small, read_whole
-from ccsync.files.private import cache_folder, name_for
+from ccsync.files.locks import WAIT_SECONDS, StillBusy, locked
+from ccsync.files.private import cache_folder, load_cached, name_for, private_folder, save_cached
 from ccsync.files.spool import Spool
 from ccsync.files.streams import holding, in_threads, sha256_of
 from ccsync.git.work import NoCheckout, WorkingTree
-from ccsync.machine.commit import Commit, Transaction
+from ccsync.machine.commit import PENDING, Commit, Target, recover
 from ccsync.machine.documents import find_documents
+from ccsync.machine.edits import Busy, Stamp, Transaction, stamp_of
 from ccsync.machine.inventory import Inventory
 from ccsync.machine.journal import Journal
+from ccsync.machine.lease import Lease
 from ccsync.machine.listing import Found
-from ccsync.machine.liveness import running_sessions
+from ccsync.machine.liveness import Registry
 from ccsync.machine.notes import LINEAGE, Notes
 from ccsync.machine.prompt_history import PromptHistory
+from ccsync.machine.races import Change
 from ccsync.machine.reader import Reader, Request
 from ccsync.model.endpoint import Content, Location, Problem, Progress, Want
 from ccsync.model.items import Code, Documents, File, GitState, Session, Topic, item_id
@@ -40,8 +47,12 @@ class Machine:
         cache = cache_folder() / name_for(url, base.config_dir)
         self.reader = Reader(files, cache / "files", progress)
         self.inventory = Inventory(files, base, self.reader)
-        self.notes = Notes(files, base)
-        self.history = PromptHistory(files, join(base.style, base.config_dir, HISTORY), cache / "history")
+        self.notes = Notes(files, base, self.report)
+        self.history = PromptHistory(files, join(base.style, base.config_dir, HISTORY), cache / "history", self.report)
+        self._registry = Registry(files, base, self.notes.arrivals)
+        self._lease: Lease | None = None
+        self._unchecked: list[Change] = []
+        self.open_sessions: dict[str, Busy] = {}  # as `sessions` last found them
         self._code_bundles: dict[str, Content] = {}
 
     def close(self) -> None:
@@ -53,8 +64,64 @@ class Machine:
         if LINEAGE in self.inventory.listing.areas["ccsync"]:
             self.notes.lineage("")
 
-    def running(self) -> set[str]:
-        return running_sessions(self.files, self.base)
+    def report(self, error: Exception) -> None:
+        """Names a file that cannot be read or written, in the run's result."""
+        self.problems.append(Problem("", explained(error)))
+
+    def running(self) -> dict[str, Busy]:
+        """Returns the sessions that a client has open now, each with the reason that it must wait."""
+        return self._registry.open_sessions(self.inventory.listing)
+
+    @contextlib.contextmanager
+    def leased(self, state: Path, seconds: float = WAIT_SECONDS) -> Iterator[None]:
+        """Keeps other runs from writing here during the block, and first checks what a stopped run left unchecked.
+
+        `state` is ccsync's folder on the machine that runs the command.
+        """
+        lock = private_folder(state) / (f"lock-{name_for(self.url, self.base.config_dir)}" if self.url else "lock")
+        with locked(lock, seconds):
+            lease = Lease(self.files, self.notes.folder, self.label, _owner_behind(lock))
+            try:
+                names = lease.acquire(seconds)
+                self._lease = lease
+                self._unchecked, errors = recover(self._target(), names)
+                for error in errors:
+                    self.report(error)
+                self.refresh()
+                yield
+            finally:
+                self._lease = None
+                lease.release()
+
+    def recover_if_free(self, state: Path) -> None:
+        """Checks what a stopped run left, so that a half-settled transcript does not travel on from here."""
+        if any(name.startswith(PENDING) for name in self.inventory.listing.areas["ccsync"]):
+            with contextlib.suppress(StillBusy), self.leased(state, seconds=0):
+                pass
+
+    def refresh(self) -> None:
+        """Forgets what has been seen, since the files may have changed."""
+        self.inventory.look_again()
+        self.notes.refresh()
+        self.history.refresh()
+
+    def leftover_at(self, path: str) -> Stamp | None:
+        found = self.inventory.listing.seen(path)
+        return stamp_of(found) if found and found.kind == "file" and path not in self.reader.failed else None
+
+    def finish_writing(self) -> None:
+        """Saves the notes, and removes the temporary files of runs that were stopped."""
+        try:
+            self.notes.save()
+        except OSError as error:
+            self.report(error)
+        if litter := self.inventory.litter() - {change.staged for change in self._unchecked}:
+            self._target().confirm_lease()  # without it, they may be those of a run that is alive
+            self.files.remove(sorted(litter))
+
+    def checkout_lock(self, checkout: str) -> contextlib.AbstractContextManager[None]:
+        """Keeps one run from taking a snapshot of a checkout while another takes one, or changes it."""
+        return locked(private_folder(cache_folder() / "locks") / name_for(self.url, checkout))
 
     @cached_property
     def cleanup_days(self) -> float:
@@ -92,8 +159,10 @@ class Machine:
 
     def sessions(self, ids: Collection[str] | None = None) -> list[Session]:
         top = self.inventory.listing.areas
-        sessions, problems = self.inventory.sessions(ids, self.running() if top["sessions"] else ())
-        self.problems += [problem for problem in problems if problem.id not in {known.id for known in self.problems}]
+        is_unreadable = self.inventory.listing.path("sessions") in self.inventory.listing.unreadable
+        self.open_sessions = self.running() if top["sessions"] or is_unreadable else {}
+        sessions, problems = self.inventory.sessions(ids, self.open_sessions)
+        self.problems += problems
         for session in sessions if HISTORY in top[""] and not self.inventory.transcripts_only else ():
             if TRANSCRIPT in session.files and (lines := self.history.file_of(session.id, session.mtime)):
                 session.files[HISTORY] = lines
@@ -158,8 +227,9 @@ class Machine:
 
     def _code_of(self, place: Place) -> Code:
         tree = self.working_tree(place.project)
-        work = tree.work()
-        bundle = self._code_bundles[place.project] = tree.bundle(work, self.reader.spool)
+        with self.checkout_lock(place.main):
+            work = tree.work()
+            bundle = self._code_bundles[place.project] = tree.bundle(work, self.reader.spool)
         worktree = parts_below(place.style, place.project, place.main)
         return Code(
             id=item_id("code", place.identity, *(worktree if worktree is not None else [place.project])),
@@ -202,11 +272,29 @@ class Machine:
         return holding(self.history.lines[want.item.id][want.start :])
 
     def commit(self, transactions: Sequence[Transaction], journal: Journal | None) -> None:
-        if transactions:
-            # A client can have only sessions open, and looking costs round trips.
-            has_sessions = any(transaction.ids[0] for transaction in transactions)
-            Commit(self.files, journal, transactions).run(self.running if has_sessions else tuple, self.label)
+        """Applies the transactions, under the lease. A file that had to be left out is reported."""
+        if not transactions:
+            return
+        commit = Commit(self._target(), journal, transactions)
+        commit.run()
+        self._unchecked += commit.unchecked
         for transaction in transactions:
             for edit in transaction.edits:
-                if edit.keep is None:  # the outline of a file that grew still serves to read on from
+                if edit.error:
+                    self.report(edit.error)
+                if edit.keep is None or transaction.error:  # the outline of a file that grew serves to read on from
                     self.reader.forget(edit.path)
+
+    def _target(self) -> Target:
+        assert self._lease, "a machine is written to only under its lease"
+        return Target(self.files, self.label, self.notes.folder, self.running, self._lease.confirm)
+
+
+def _owner_behind(lock: Path) -> str:
+    """Returns a name that only the holder of this lock uses for its leases, so that it knows those of a dead run."""
+    path = lock.with_name(f"{lock.name}.owner")
+    token = load_cached(path, str)
+    if token is None:
+        token = secrets.token_hex(8)
+        save_cached(path, token)
+    return name_for(socket.gethostname(), str(lock), token)  # a copied home has the same token

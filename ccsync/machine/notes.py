@@ -1,16 +1,21 @@
 """What a machine must know whichever end ran the command. It is kept in `ccsync/` in the config directory."""
 
-from collections.abc import Iterable
+import contextlib
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 
 import msgspec
 from msgspec import Struct
 
-from ccsync.files.interface import Files, Write, raise_first, read_whole
+from ccsync.files.interface import Files, Move, Write, raise_first, read_whole
 from ccsync.files.streams import holding
 from ccsync.machine.listing import temporary_name
-from ccsync.model.items import GitState, Lineage
+from ccsync.model.items import GitState, Lineage, Session
 from ccsync.model.place import Place, join
+
+log = logging.getLogger(__name__)
 
 ARRIVALS = "arrivals.jsonl"
 LINEAGE = "lineage.json"
@@ -18,56 +23,94 @@ MOST_ARRIVAL_BYTES = 4 << 20
 
 
 class ArrivalNote(Struct, omit_defaults=True):
-    """A session came from elsewhere, and the model has not been told."""
+    """A session is coming from elsewhere, and the model must be told.
+
+    It is written first, so that a kill cannot lose it, and it counts once the transcript has `last_turn`.
+    """
 
     id: str
     source_id: str
     source: Place
     git: GitState | None = None
     code_came: bool = False
+    last_turn: bytes = b""
+
+
+class _Told(Struct):
+    """Cancels the earlier notes about a session."""
+
+    told: str
 
 
 class Notes:
-    def __init__(self, files: Files, base: Place) -> None:
-        self._files, self._style = files, base.style
+    def __init__(self, files: Files, base: Place, report: Callable[[Exception], None]) -> None:
+        """`report` is given the error of a file that cannot be read or written."""
+        self._files, self._style, self._report = files, base.style, report
         self.folder = join(base.style, base.config_dir, "ccsync")
-        self._changed = False
+        self._changes: dict[str, Lineage | None] = {}
 
     def path(self, name: str) -> str:
         return join(self._style, self.folder, name)
 
+    def _read(self, name: str) -> bytes:
+        try:
+            return read_whole(self._files, self.path(name)) or b""
+        except OSError as error:
+            self._report(error)
+            return b""
+
     @cached_property
     def _lineages(self) -> dict[str, Lineage]:
         try:
-            return msgspec.json.decode(read_whole(self._files, self.path(LINEAGE)) or b"{}", type=dict[str, Lineage])
-        except ValueError:  # without it, a change on one side counts as a change on both, and nothing is lost
+            return msgspec.json.decode(self._read(LINEAGE) or b"{}", type=dict[str, Lineage])
+        except ValueError:
+            log.warning("%s is damaged. A memory file that differs is kept twice, this once.", self.path(LINEAGE))
             return {}
 
+    def refresh(self) -> None:
+        vars(self).pop("_lineages", None)
+
     def lineage(self, path: str) -> Lineage | None:
-        return self._lineages.get(path)
+        return self._changes[path] if path in self._changes else self._lineages.get(path)
 
     def set_lineage(self, path: str, lineage: Lineage | None) -> None:
-        if self._lineages.get(path) != lineage:
-            self._lineages.pop(path, None)
-            self._lineages.update({path: lineage} if lineage else {})
-            self._changed = True
+        if self.lineage(path) != lineage:
+            self._changes[path] = lineage
 
     def save(self) -> None:
-        if self._changed:
-            self._replace(LINEAGE, msgspec.json.encode(self._lineages) if self._lineages else b"")
-            self._changed = False
+        """Writes the changed lineages over what is there now: a run that only reads this machine holds no lease."""
+        if not self._changes:
+            return
+        self.refresh()
+        merged = {path: lineage for path, lineage in (self._lineages | self._changes).items() if lineage}
+        self._replace(LINEAGE, msgspec.json.encode(merged) if merged else b"")
+        self._lineages, self._changes = merged, {}
 
-    def arrivals(self) -> dict[str, ArrivalNote]:
-        notes = {}
-        for line in (read_whole(self._files, self.path(ARRIVALS)) or b"").split(b"\n"):
-            try:
-                note = msgspec.json.decode(line, type=ArrivalNote)
-            except ValueError:
-                continue
-            notes[note.id] = note
+    def arrivals(self) -> dict[str, list[ArrivalNote]]:
+        """Returns, for each session that has come here, the notes that the model has yet to be given."""
+        notes: dict[str, list[ArrivalNote]] = defaultdict(list)
+        for line in self._read(ARRIVALS).split(b"\n"):
+            with contextlib.suppress(ValueError):  # a line that a kill cut short
+                if line.startswith(b'{"told"'):
+                    notes[msgspec.json.decode(line, type=_Told).told] = []
+                else:
+                    note = msgspec.json.decode(line, type=ArrivalNote)
+                    notes[note.id].append(note)
         return notes
 
-    def keep_arrivals(self, notes: Iterable[ArrivalNote]) -> None:
+    def arrival_of(self, session: Session) -> ArrivalNote | None:
+        """Returns the newest note about turns that the session really has."""
+        notes = reversed(self.arrivals().get(session.id, []))
+        return next((note for note in notes if note.last_turn in session.outline.ids), None)
+
+    def mark_told(self, session_id: str) -> None:
+        """Appends rather than rewrites, since a transfer may be adding its notes at the same moment."""
+        line = b"\n" + msgspec.json.encode(_Told(session_id)) + b"\n"
+        raise_first(self._files.write([Write(self.path(ARRIVALS), holding(line), append=True)]))
+
+    def compact_arrivals(self, session_ids: Collection[str]) -> None:
+        """Keeps only the last notes of these sessions."""
+        notes = [note for key, found in self.arrivals().items() if key in session_ids for note in found[-2:]]
         self._replace(ARRIVALS, arrival_lines(notes))
 
     def _replace(self, name: str, data: bytes) -> None:
@@ -77,8 +120,9 @@ class Notes:
         temporary = self.path(temporary_name())
         self._files.make_folders([self.folder])
         raise_first(self._files.write([Write(temporary, holding(data))]))
-        raise_first(self._files.rename([(temporary, self.path(name))]))
+        raise_first(self._files.rename([Move(temporary, self.path(name))]))
 
 
 def arrival_lines(notes: Iterable[ArrivalNote]) -> bytes:
-    return msgspec.json.Encoder().encode_lines(list(notes))
+    """The leading newline ends a line that a kill cut short."""
+    return b"\n" + msgspec.json.Encoder().encode_lines(list(notes))

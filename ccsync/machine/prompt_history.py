@@ -1,6 +1,7 @@
 """A machine's `history.jsonl`."""
 
 import hashlib
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
@@ -9,16 +10,21 @@ from ccsync.files.interface import Files, Range, read_whole
 from ccsync.files.private import load_cached, save_cached
 from ccsync.files.spool import Spool
 from ccsync.files.streams import holding
-from ccsync.machine.commit import Edit
+from ccsync.machine.edits import Edit
 from ccsync.model.items import File
 
 _OVERLAP = 1024
 
 
 class PromptHistory:
-    def __init__(self, files: Files, path: str, mirror: Path) -> None:
-        self._files, self._mirror = files, mirror
+    def __init__(self, files: Files, path: str, mirror: Path, report: Callable[[Exception], None]) -> None:
+        self._files, self._mirror, self._report = files, mirror, report
         self._link = path
+        self.is_unreadable = False
+
+    def refresh(self) -> None:
+        for name in ("data", "lines"):
+            vars(self).pop(name, None)
 
     @cached_property
     def path(self) -> str:
@@ -26,6 +32,15 @@ class PromptHistory:
 
     @cached_property
     def data(self) -> bytes:
+        """The whole file. If it cannot be read, that is reported, and it counts as empty."""
+        try:
+            return self._read()
+        except OSError as error:
+            self._report(error)
+            self.is_unreadable = True
+            return b""
+
+    def _read(self) -> bytes:
         if not self._files.remote:
             return read_whole(self._files, self._link) or b""
         # The file only grows, so a copy kept here spares fetching it whole after every prompt typed there.
@@ -52,4 +67,4 @@ class PromptHistory:
     def appending(self, lines: bytes) -> Edit:
         """A client may be adding its own lines at the same moment, so this goes wherever the end is by then."""
         separator = b"\n" if self.data and not self.data.endswith(b"\n") else b""
-        return Edit(self.path, holding(separator + lines), keep=0, otherwise="go on")
+        return Edit(self.path, holding(separator + lines), keep=0, otherwise="append anyway", optional=True)

@@ -1,5 +1,6 @@
 """Outlines and hashes of a machine's files. What has kept its size and mtime is not read again."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from ccsync.files.interface import Files, Range
 from ccsync.files.local import read_range
 from ccsync.files.private import load_cached, save_cached
 from ccsync.files.spool import Spool, Spooled
-from ccsync.files.streams import batched, checked, counted, in_threads, sha256_of
+from ccsync.files.streams import batched, checked, counted, in_threads, sha256_of, sliced
 from ccsync.machine.listing import Found
 from ccsync.model import limits
 from ccsync.model.endpoint import Content, Progress
@@ -38,6 +39,7 @@ class Reader:
         self._files, self._cache_path, self._progress = files, cache, progress
         self._known = load_cached(cache, dict[str, File]) or {}
         self._learned = False
+        self.failed: set[str] = set()  # files whose content nothing has seen, and which must not be replaced
         self.spool = Spool()
         self._downloads: dict[str, tuple[int, Spooled]] = {}  # so that each remote byte crosses the wire once
 
@@ -47,7 +49,7 @@ class Reader:
         for request in requests:
             path, stat = request.found
             known = self._known.get(path)
-            if known and (known.size, known.mtime) == (stat.size, stat.mtime) and _suffices(known, request):
+            if known and self._is_current(known, request):
                 results[path] = known
             elif stat.size > limits.FILE:
                 results[path] = ItemError(f"{path} is larger than {limits.FILE // limits.GIB} GiB")
@@ -58,7 +60,14 @@ class Reader:
         if unread:
             self._progress.start("Reading", sum(r.found.stat.size - self._start(r) for r in unread.values()))
             results.update(self._read_all(list(unread.values())))
+        self.failed.update(path for path, result in results.items() if isinstance(result, Exception))
         return [results[request.found.path] for request in requests]
+
+    def _is_current(self, known: File, request: Request) -> bool:
+        path, stat = request.found
+        if (known.size, known.mtime) != (stat.size, stat.mtime) or not _suffices(known, request):
+            return False
+        return self._files.remote or os.access(path, os.R_OK)  # a change of permissions leaves the mtime alone
 
     def peek(self, requests: Sequence[Request]) -> list[Outline]:
         """Enough of each transcript's outline to tell its project, in most cases."""
@@ -81,16 +90,23 @@ class Reader:
             if download and offset <= start and offset + download.size >= file.size:
                 contents[index] = partial(download, start - offset, file.size - offset)
         rest = [index for index in range(len(wants)) if index not in contents]
-        ranges = [Range(wants[index][0].path, wants[index][1], wants[index][0].size) for index in rest]
+        ranges = [_range_to_check(*wants[index]) for index in rest]
         for index, content in zip(rest, self._files.fetch(ranges, spool), strict=True):
-            contents[index] = partial(self._unchanged, content, *wants[index])
+            contents[index] = partial(self._unchanged, content, *wants[index], spool)
         return [contents[index] for index in range(len(wants))]
 
-    def _unchanged(self, content: Content, file: File, start: int) -> Iterator[bytes]:
+    def _unchanged(self, content: Content, file: File, start: int, spool: Spool) -> Iterator[bytes]:
+        """Yields the file from `start`, and raises unless that is what was described."""
         changed = ItemError(f"{file.path} changed while it was being read", "Run the command again.")
         if isinstance(content, Spooled) and content.size == file.size and not (file.sha256 or file.outline):
             self.learn(replace(file, sha256=sha256_of(content())))  # so that it is not fetched again with each turn
-        return checked(content(), file.size - start, "" if start else file.sha256, changed)
+        if start and file.outline:
+            end = content if isinstance(content, Spooled) else spool.keep(content())
+            if end.size != file.size - start or not _is_end_of(file.outline, start, scan(end(), "").outline):
+                raise changed
+            return end()
+        whole = checked(content(), file.size, file.sha256, changed)
+        return sliced(whole, start, file.size + 1) if start else whole  # past the end, so that the check is reached
 
     def learn(self, file: File) -> None:
         self._known[file.path] = file
@@ -162,6 +178,20 @@ class Reader:
         return self._downloaded(request, whole, self._files.fetch([whole], self.spool)[0])
 
 
+def _range_to_check(file: File, start: int) -> Range:
+    """The end of a transcript can be checked by its turns. Any other file has only the hash of all of it."""
+    return Range(file.path, start if file.outline else 0, file.size)
+
+
+def _is_end_of(whole: Outline, start: int, end: Outline) -> bool:
+    """Whether the lines from offset `start` on, which have the outline `end`, are the last ones of `whole`."""
+    masks, last_masks = [mask for mask, _ in whole.tail], [mask for mask, _ in end.tail]
+    # Where the turn before `start` had no newline yet, `end` begins with that newline, as a blank line.
+    if not whole.ids.endswith(end.ids) or whole.offset_after(whole.turns - end.turns) not in (start, start + 1):
+        return False
+    return last_masks[len(last_masks) - len(masks) :] == masks
+
+
 def _read_here(requests: list[Request]) -> list[File | Exception]:
     results: list[File | Exception] = []
     for request in requests:
@@ -174,7 +204,10 @@ def _read_here(requests: list[Request]) -> list[File | Exception]:
 
 def _described(request: Request, chunks: Iterable[bytes]) -> File:
     if request.transcript:
-        return _transcript(request, scan(chunks, request.folder, whole_lines=request.running))
+        try:
+            return _transcript(request, scan(chunks, request.folder, whole_lines=request.running))
+        except ItemError as error:
+            raise error if request.folder else ItemError(f"{request.found.path}: {error.message}") from None
     path, stat = request.found
     return File(stat.size, stat.mtime, sha256_of(chunks), path=path)
 

@@ -1,7 +1,7 @@
 """Turns one step of a plan into edits of files."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 
@@ -12,7 +12,7 @@ from ccsync.claude.layout import session_path
 from ccsync.claude.records import naming_line
 from ccsync.claude.relocation import Relocation
 from ccsync.claude.scanner import MATCHES_FOLDER
-from ccsync.machine.commit import Edit
+from ccsync.machine.edits import Edit, Stamp
 from ccsync.model.copies import FileChange, file_changes
 from ccsync.model.endpoint import Content, Want
 from ccsync.model.items import File
@@ -23,8 +23,9 @@ from ccsync.model.shelf import Action, Step
 class SessionWriter:
     """`step` must describe the source and the held copy as they really are, offsets included."""
 
-    def __init__(self, step: Step, mtime: float) -> None:
-        self.step, self._mtime = step, mtime
+    def __init__(self, step: Step, mtime: float, leftover_at: Callable[[str], Stamp | None]) -> None:
+        """`leftover_at` tells of a file that was seen at a path, though it is no part of the held copy."""
+        self.step, self._mtime, self._leftover_at = step, mtime, leftover_at
         self.relocation = Relocation(step.source.place, step.source.id, step.place, step.target_id)
         changes = [] if step.action is Action.RETIRE else file_changes(step.source, step.target_id, step.held)
         check_storable(step.place.style, [f"{step.target_id}.jsonl", *(change.name for change in changes)])
@@ -47,10 +48,10 @@ class SessionWriter:
             self._written.append((change, *self._edit(change, path, content)))
         return [edit for _, edit, _ in self._written]
 
-    def results(self, landed: list[Edit]) -> Iterator[File]:
+    def results(self) -> Iterator[File]:
         """The files that can be described without reading them back."""
         for change, edit, copy in self._written:
-            if change.grows or (copy and copy.last_line) or (edit.otherwise == "skip" and edit not in landed):
+            if change.grows or (copy and copy.last_line) or edit.dropped:
                 continue
             file = replace(change.file, size=edit.written, mtime=edit.mtime, path=edit.path)
             if copy and not self.relocation.changes_nothing:
@@ -65,9 +66,11 @@ class SessionWriter:
 
     def _edit(self, change: FileChange, path: str, content: Content) -> tuple[Edit, Copy | None]:
         held = change.held
-        edit = Edit(path, content, (held.size, held.mtime) if held else None, self._mtime)
-        if change.name != TRANSCRIPT and held is None:
-            edit.otherwise = "skip" if is_shared(change.name) else "go on"
+        edit = Edit(path, content, self._expected(change, path), self._mtime)
+        # A file of this machine's own must arrive, since the one that it is copied from may go next.
+        edit.optional = change.name != TRANSCRIPT and not self.step.own
+        if held is None and (edit.optional or is_shared(change.name)):
+            edit.otherwise = "skip"
         if change.file.outline is None:
             return edit, None
         name = self.step.name if change.name == TRANSCRIPT else ""
@@ -79,6 +82,11 @@ class SessionWriter:
         else:
             edit.content = lambda: copy(content())
         return edit, copy
+
+    def _expected(self, change: FileChange, path: str) -> Stamp | None:
+        if change.held:
+            return change.held.size, change.held.mtime
+        return None if change.name == TRANSCRIPT or is_shared(change.name) else self._leftover_at(path)
 
     def _removals(self) -> list[Edit]:
         """Of the second copy, whatever the first has somewhere else. The transcript goes last."""

@@ -45,9 +45,13 @@ def shared_turns(one: Outline, other: Outline) -> int:
 
 
 def keeps_id(one: Outline, other: Outline) -> bool:
-    """Of two diverged branches, whether `one` began first."""
+    """Whether `one` keeps the id, of two diverged branches: it began first, and is not a copy that was emptied."""
     split = shared_turns(one, other)
-    return (one.turn_time(split), one.turn_id(split)) < (other.turn_time(split), other.turn_id(split))
+
+    def rank(branch: Outline) -> tuple[bool, int, bytes]:
+        return split in branch.empty_turns, branch.turn_time(split), branch.turn_id(split)
+
+    return rank(one) < rank(other)
 
 
 def first_own_turn(branch: Outline, other: Outline) -> bytes:

@@ -30,6 +30,7 @@ class Problem:
 
     id: str
     error: CcsyncError
+    part_of: str = ""  # for one file of a session that is otherwise whole: that session's id
 
 
 class Progress(Protocol):

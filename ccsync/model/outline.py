@@ -27,6 +27,7 @@ class Outline(Struct, frozen=True, omit_defaults=True):
     project: str = ""
     project_rank: int = 0  # how good the evidence for `project` is
     relocations: int = 0
+    empty_turns: tuple[int, ...] = ()  # the indexes of the turns whose message says nothing
 
     @property
     def turns(self) -> int:

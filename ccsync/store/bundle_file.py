@@ -92,10 +92,7 @@ def _plain(file: Any, passphrase: Callable[[], str], identities: Sequence[Any], 
         raise BadBundle("is empty", "`ccsync pack` makes a bundle.")
     if start.startswith(encryption.PASSPHRASE_MAGIC):
         data = file.read(encryption.MOST_WITH_PASSPHRASE + 2 * CHUNK)
-        plain = encryption.decrypt_with_passphrase(data, passphrase())
-        if plain is None:
-            raise BadBundle("does not open: wrong passphrase, or a damaged file", "Check the passphrase.")
-        return [plain]
+        return [encryption.decrypt_with_passphrase(data, passphrase())]
     if start.startswith(encryption.AGE_MAGIC):
         if not identities:
             raise BadBundle("is encrypted to a public key", "Give its private key with --identity FILE.")

@@ -12,6 +12,7 @@ from ccsync.files.streams import batched, counted
 from ccsync.model.endpoint import Content, Progress
 from ccsync.store.keys import Cipher
 from ccsync.store.objects import OBJECT_NAME, Objects, new_name
+from ccsync.store.uploads import Upload, UploadRecord
 from ccsync.store.versions import Part, Version
 
 PART_BYTES = 24 << 20  # before compression
@@ -35,32 +36,45 @@ def damaged(name: str, how: str = "is not what was stored") -> ItemError:
 class Uploader:
     """Gathers small objects, so that they go together."""
 
-    def __init__(self, objects: Objects, cipher: Cipher, progress: Progress) -> None:
-        self._objects, self._cipher, self._progress = objects, cipher, progress
+    def __init__(self, objects: Objects, cipher: Cipher, record: UploadRecord, progress: Progress) -> None:
+        self._objects, self._cipher, self._record, self._progress = objects, cipher, record, progress
         self._waiting: list[tuple[str, bytes]] = []
         self._waiting_bytes = 0
+        self._unrecorded: dict[str, Upload] = {}
 
     def add(self, entry: Entry, base: str, contents: Sequence[Content]) -> Version:
         """The version is stored only after `finish`."""
         size = entry.item.size - sum(entry.starts.values())
         names = [new_name() for _ in range(max(math.ceil(size / PART_BYTES), 1))]
-        manifest = Manifest(FORMAT, [entry], names, base, time.time())
-        stream = counted(tar_stream(manifest, contents), self._progress.advance)
-        parts = []
+        fresh = Upload(Manifest(FORMAT, [entry], names, base, time.time()))
+        earlier = self._record.resumable(fresh.manifest) or fresh
+        sent = dict(zip(earlier.plain_hashes, earlier.parts, strict=True))
+        upload, names = Upload(earlier.manifest), earlier.manifest.parts
+        stream = counted(tar_stream(upload.manifest, contents), self._progress.advance)
         for name in names:
             # Each part is a zstd frame of its own, so that the parts only need joining.
-            data = self._cipher.seal(b"".join(compressed(stream if name == names[-1] else _first(stream, PART_BYTES))))
-            parts.append(Part(name, len(data), hashlib.sha256(data).hexdigest()))
-            self._waiting.append((f"bundles/{name}", data))
-            self._waiting_bytes += len(data)
+            plain = b"".join(compressed(stream if name == names[-1] else _first(stream, PART_BYTES)))
+            plain_hash = hashlib.sha256(plain).hexdigest() if len(names) > 1 else ""
+            part = sent.get(plain_hash)
+            if part is None or part.name != name or part not in self._record.arrived:
+                part = self._queue(name, self._cipher.seal(plain))
+                self._unrecorded[upload.id] = upload
+            upload.parts.append(part)
+            upload.plain_hashes.append(plain_hash)
             if self._waiting_bytes > _IN_MEMORY:
                 self.finish()
-        return Version(parts, manifest.time, entry, base)
+        return upload.version()
+
+    def _queue(self, name: str, data: bytes) -> Part:
+        self._waiting.append((f"bundles/{name}", data))
+        self._waiting_bytes += len(data)
+        return Part(name, len(data), hashlib.sha256(data).hexdigest())
 
     def finish(self) -> None:
         if self._waiting:
+            self._record.note(list(self._unrecorded.values()))
             self._objects.put(self._waiting)
-            self._waiting, self._waiting_bytes = [], 0
+            self._waiting, self._waiting_bytes, self._unrecorded = [], 0, {}
 
 
 def _first(chunks: Iterator[bytes], size: int) -> Iterator[bytes]:

@@ -17,7 +17,8 @@ class Catalog:
             self.by_item[version.entry.item.id].append(version)
         unsuperseded = [version for version in facts.versions if version.id not in facts.superseded]
         self.heads = [self.item(version) for version in unsuperseded if self.chain(version)]
-        self.baseless = [version for version in unsuperseded if not self.chain(version)]
+        # A version whose base `prune` or `forget` has deleted is not waiting for it.
+        self.baseless = [v for v in unsuperseded if not self.chain(v) and v.base not in facts.deleted]
 
     def chain(self, version: Version) -> list[Version]:
         """From `version` back to a whole one. Empty if a base is not in the log."""

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ccsync.files.interface import Files, Range, Write, raise_first
+from ccsync.files.interface import Files, Move, Range, Write, raise_first
 from ccsync.files.private import load_cached, save_cached
 from ccsync.files.spool import Spool
 from ccsync.files.streams import holding
@@ -40,7 +40,7 @@ class FolderObjects:
             pairs = list(zip(temporaries, objects, strict=True))
             raise_first(self._files.write([Write(temporary, holding(data)) for temporary, (_, data) in pairs]))
             self._files.flush(temporaries)
-            raise_first(self._files.rename([(temporary, self._path(name)) for temporary, (name, _) in pairs]))
+            raise_first(self._files.rename([Move(temporary, self._path(name)) for temporary, (name, _) in pairs]))
         except OSError:
             self._files.remove(temporaries)
             raise

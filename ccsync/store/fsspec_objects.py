@@ -34,7 +34,7 @@ class FsspecObjects:
         self._each(lambda pair: self._fs.pipe_file(f"{self._root}/{pair[0]}", pair[1]), objects)
 
     def get(self, names: Sequence[str]) -> list[bytes | None]:
-        return self._each(lambda name: self._unless_missing(self._fs.cat_file, name), names)
+        return self._each(lambda name: self._unless_missing(self._read, name), names)
 
     def sizes(self, folder: str) -> dict[str, int]:
         with self._explained():
@@ -44,10 +44,16 @@ class FsspecObjects:
 
     def delete(self, names: Sequence[str]) -> None:
         # One at a time: a bulk delete ignores the errors of single objects.
-        self._each(lambda name: self._unless_missing(self._fs.rm_file, name), names)
+        self._each(lambda name: self._unless_missing(self._remove, name), names)
 
     def close(self) -> None:
         pass
+
+    def _read(self, path: str) -> bytes:
+        return bytes(self._fs.cat_file(path))
+
+    def _remove(self, path: str) -> None:
+        self._fs.rm_file(path)
 
     def _list(self, path: str) -> list[tuple[str, int]]:
         return [(entry["name"], int(entry["size"] or 0)) for entry in self._fs.ls(path, detail=True)]

@@ -1,19 +1,40 @@
 """A store's age identities. Their public halves are never stored, so what they decrypt is also authentic."""
 
-from collections.abc import Callable
+import hashlib
+import logging
+import re
+from collections.abc import Callable, Collection
 from pathlib import Path
+from typing import NamedTuple
 
-import msgspec
 import pyrage
 from msgspec import Struct
 
-from ccsync.bundle.encryption import decrypt_with_passphrase, encrypt_with_passphrase
+from ccsync.bundle import passphrase as age_passphrase
 from ccsync.errors import CcsyncError
-from ccsync.files.private import load_cached, private_folder, write_atomically
-from ccsync.store.objects import Objects, new_name
+from ccsync.files.private import load_state, save_state
+from ccsync.store.objects import Objects
+
+log = logging.getLogger(__name__)
 
 AskPassphrase = Callable[[bool], str]
 """Its argument tells whether the passphrase is a new one, to be typed twice."""
+
+# A key file whose name begins with this goes on with the start of its SHA-256, so damage shows without the passphrase.
+_NAMED_BY_HASH = "00005256"
+_HEADER = re.compile(rb"age-encryption\.org/v1\n-> scrypt [\w+/]{22} \d\d?\n[\w+/]{43}\n--- [\w+/]{43}\n")
+_NONCE_AND_TAG = 32
+_IDENTITY_LINE = 75
+_SMALLEST_KEY_FILE = 256
+
+
+class KeyLost(CcsyncError):
+    """A new machine could not open the store, or not all of it."""
+
+    def __init__(self, message: str, label: str) -> None:
+        super().__init__(
+            message, f"On a machine that has used the store, `ccsync store passwd {label}` writes it again."
+        )
 
 
 class Plain:
@@ -26,17 +47,39 @@ class Plain:
         return data
 
 
-class _Unlocked(Struct):
+class _Unlocked(Struct, omit_defaults=True):
+    """What this machine keeps, so that it needs the passphrase only once."""
+
     identities: list[str] = []
     key_files: list[str] = []
+    unconfirmed: list[str] = []  # identities that may be those of an earlier store at the same address
+
+
+class KeyCheck(NamedTuple):
+    problems: list[CcsyncError]
+    unchecked: list[str]  # key files that only the passphrase can check, which was not at hand
 
 
 class Keyring:
     def __init__(self, objects: Objects, label: str, path: Path, ask: AskPassphrase) -> None:
         self._objects, self._label, self._path, self._ask = objects, label, path, ask
-        self._unlocked = load_cached(path, _Unlocked) or _Unlocked()
-        self.key_files = set(objects.sizes("keys"))
-        self._use()
+        consequence = f"The passphrase of {label} is needed once more."
+        self._unlocked = load_state(path, _Unlocked, consequence) or _Unlocked()
+        self._sizes = objects.sizes("keys")
+        try:
+            self._use()
+        except pyrage.IdentityError:
+            log.warning("%s is damaged. %s", path, consequence)
+            self._unlocked = _Unlocked()
+            self._use()
+
+    @property
+    def key_files(self) -> set[str]:
+        return set(self._sizes)
+
+    @property
+    def has_identity(self) -> bool:
+        return bool(self._identities)
 
     @property
     def unopened(self) -> set[str]:
@@ -46,6 +89,14 @@ class Keyring:
     def is_proven(self) -> bool:
         """Whether the identities kept here are known to be this store's, and not those of an earlier one."""
         return self.unopened != self.key_files
+
+    @property
+    def loss(self) -> KeyLost | None:
+        """What the listing alone tells: that no key file is left which could open the store."""
+        if any(size >= _SMALLEST_KEY_FILE for size in self._sizes.values()):
+            return None
+        state = "damaged" if self._sizes else "missing"
+        return KeyLost(f"the key file of {self._label} is {state}, so no new machine can open it", self._label)
 
     def seal(self, data: bytes) -> bytes:
         return bytes(pyrage.encrypt(data, [self._recipient]))
@@ -61,53 +112,131 @@ class Keyring:
         self._unlocked = _Unlocked([str(pyrage.x25519.Identity.generate())])
         self._add_key_file(passphrase)
         # Another machine may be creating the store at this moment, and the passphrase is at hand now.
-        self.key_files = set(self._objects.sizes("keys"))
-        self._open_key_files(passphrase)
+        self._sizes = self._objects.sizes("keys")
+        self._open_key_files(self._fetch(self.unopened), passphrase)
 
     def unlock(self) -> None:
-        if not self._open_key_files(self._ask(False)):
-            raise CcsyncError(
-                f"wrong passphrase for {self._label}", "It is the one given when the store was made, or last changed."
-            )
+        """Opens the key files that are new to this machine. Raises unless at least one opens."""
+        files = self._fetch(self.unopened)
+        damaged = [name for name, data in files.items() if not _looks_sound(name, data)]
+        if len(damaged) < len(files):
+            opened, damaged = self._open_key_files(files, self._ask(False))
+            if opened:
+                return
+        if damaged:
+            raise self._damaged(damaged[0])
+        hint = "It is the one given when the store was made, or last changed."
+        if not all(name.startswith(_NAMED_BY_HASH) for name in files):
+            hint += " If you are sure of it, the key file is damaged: run `ccsync store passwd` where the store works."
+        raise CcsyncError(f"wrong passphrase for {self._label}", hint)
 
-    def change_passphrase(self, ask_new: Callable[[], str]) -> None:
-        if self.unopened:
-            self.unlock()
-        passphrase, old = ask_new(), sorted(self.key_files - self.unopened)
-        name = self._add_key_file(passphrase)
-        if self._read(name, passphrase) != self._unlocked.identities:
+    def check(self, *, thoroughly: bool) -> KeyCheck:
+        """Tells whether the key files would give a new machine every identity."""
+        files = self._fetch(self.key_files)
+        sound = {name: data for name, data in files.items() if _looks_sound(name, data)}
+        problems: list[CcsyncError] = [self._damaged(name) for name in files if name not in sound]
+        needed = len(self._unlocked.identities) - len(self._unlocked.unconfirmed)
+        if not problems and sum(map(_identities_in, sound.values())) < max(needed, 1):
+            problems.append(self.loss or KeyLost(f"a key file of {self._label} is missing", self._label))
+        unchecked = [name for name in sound if thoroughly and not name.startswith(_NAMED_BY_HASH)]
+        try:
+            passphrase = self._ask(False) if unchecked else ""
+        except CcsyncError:
+            return KeyCheck(problems, unchecked)
+        for name in unchecked:
+            try:
+                age_passphrase.decrypt(sound[name], passphrase)
+            except age_passphrase.Undecryptable:
+                problems.append(self._damaged(name))
+            except age_passphrase.WrongPassphrase:
+                problems.append(KeyLost(f"keys/{name} is damaged, or is for another passphrase", self._label))
+        return KeyCheck(problems, [])
+
+    def change_passphrase(self, ask_new: Callable[[], str], *, reads_everything: bool) -> None:
+        """Writes every identity to a new key file, and deletes the files that it makes needless.
+
+        A machine that `reads_everything` in the store can do so even if no key file opens any more.
+        """
+        try:
+            if self.unopened:
+                self.unlock()
+        except CcsyncError as error:
+            if not reads_everything:
+                raise
+            if not isinstance(error, KeyLost):
+                log.warning("%s. The key file that did not open stays, and its passphrase still holds.", error.message)
+        old = self.key_files - self.unopened
+        if reads_everything:
+            old |= {name for name, data in self._fetch(self.unopened).items() if not _looks_sound(name, data)}
+        name = self._add_key_file(ask_new())
+        if not _looks_sound(name, self._fetch([name])[name]):
             raise CcsyncError("the new key file did not read back; the old passphrase still holds", "Try again.")
-        self._objects.delete([f"keys/{name}" for name in old])
+        self._objects.delete([f"keys/{name}" for name in sorted(old)])
+
+    def _damaged(self, name: str) -> KeyLost:
+        return KeyLost(f"the key file keys/{name} of {self._label} is damaged", self._label)
+
+    def _fetch(self, names: Collection[str]) -> dict[str, bytes]:
+        found = self._objects.get([f"keys/{name}" for name in sorted(names)])
+        return {name: data or b"" for name, data in zip(sorted(names), found, strict=True)}
 
     def _add_key_file(self, passphrase: str) -> str:
-        name, text = new_name(), "".join(identity + "\n" for identity in self._unlocked.identities)
-        self._objects.put([(f"keys/{name}", encrypt_with_passphrase([text.encode()], passphrase))])
+        text = "".join(identity + "\n" for identity in self._unlocked.identities)
+        data = age_passphrase.encrypt(text.encode(), passphrase)
+        name = _name_for(data)
+        self._objects.put([(f"keys/{name}", data)])
         self._unlocked.key_files.append(name)
         self._keep()
         return name
 
-    def _read(self, name: str, passphrase: str) -> list[str]:
-        (data,) = self._objects.get([f"keys/{name}"])
-        return (decrypt_with_passphrase(data or b"", passphrase) or b"").decode().split()
-
-    def _open_key_files(self, passphrase: str) -> bool:
-        opened = {name: found for name in sorted(self.unopened) if (found := self._read(name, passphrase))}
+    def _open_key_files(self, files: dict[str, bytes], passphrase: str) -> tuple[list[str], list[str]]:
+        """Returns the names of those that opened, and of those that are damaged."""
+        opened, damaged, found = [], [], []
+        for name, data in files.items():
+            try:
+                if not _looks_sound(name, data):
+                    raise age_passphrase.Undecryptable
+                found += age_passphrase.decrypt(data, passphrase).decode().split()
+                opened.append(name)
+            except age_passphrase.Undecryptable:
+                damaged.append(name)
+            except age_passphrase.WrongPassphrase:
+                continue
         if opened:
-            known, found = self._unlocked.identities, [identity for each in opened.values() for identity in each]
+            unlocked = self._unlocked
+            known, doubtful = unlocked.identities, unlocked.unconfirmed if self.is_proven else unlocked.identities
             # The first identity is the one written to, so it must be one that a key file of this store holds.
-            self._unlocked.identities = list(dict.fromkeys(known + found if self.is_proven else found + known))
-            self._unlocked.key_files += opened
+            unlocked.identities = list(dict.fromkeys(known + found if self.is_proven else found + known))
+            unlocked.unconfirmed = [identity for identity in doubtful if identity not in found]
+            unlocked.key_files += opened
             self._keep()
-        return bool(opened)
+        return opened, damaged
 
     def _keep(self) -> None:
-        private_folder(self._path.parent)
-        write_atomically(self._path, msgspec.msgpack.encode(self._unlocked))
+        save_state(self._path, self._unlocked, durable=True)
         self._use()
 
     def _use(self) -> None:
         self._identities = [pyrage.x25519.Identity.from_str(text) for text in self._unlocked.identities]
         self._recipient = self._identities[0].to_public() if self._identities else None
+
+
+def _name_for(data: bytes) -> str:
+    return (_NAMED_BY_HASH + hashlib.sha256(data).hexdigest())[:32]
+
+
+def _looks_sound(name: str, data: bytes) -> bool:
+    """Whether a key file passes every check that needs no passphrase."""
+    if name.startswith(_NAMED_BY_HASH):
+        return name == _name_for(data)
+    return _identities_in(data) > 0
+
+
+def _identities_in(data: bytes) -> int:
+    """Returns how many identities a key file holds, going by its size. 0 if it is not in the form of one."""
+    header = _HEADER.match(data)
+    count, rest = divmod(len(data) - header.end() - _NONCE_AND_TAG, _IDENTITY_LINE) if header else (0, 0)
+    return 0 if rest else count
 
 
 Cipher = Plain | Keyring

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from ccsync.bundle.archive import BundleReader
 from ccsync.bundle.manifest import BadBundle, Entry, entry_for
@@ -19,15 +21,18 @@ from ccsync.model.endpoint import Content, Endpoint, Problem, Progress, Want
 from ccsync.model.heads import needless
 from ccsync.model.items import AnyItem, Code, Documents
 from ccsync.model.names import HISTORY, TRANSCRIPT
+from ccsync.model.times import DAY
 from ccsync.store.bundles import Downloader, NotHere, Uploader, damaged
 from ccsync.store.catalog import Catalog
-from ccsync.store.keys import AskPassphrase, Cipher, Keyring, Plain
+from ccsync.store.keys import AskPassphrase, Cipher, KeyLost, Keyring, Plain
 from ccsync.store.log import Facts, Log, union
-from ccsync.store.objects import Objects
+from ccsync.store.objects import Denied, Objects
 from ccsync.store.shelved import Shelved
+from ccsync.store.uploads import UploadRecord
 from ccsync.store.versions import MOST_DELTAS, Piece, Version, continues, delta, pieces
 
 FORMAT = 1
+_RESUMABLE_DAYS = 14
 
 
 class NoStore(CcsyncError):
@@ -62,6 +67,10 @@ class Store(Shelved):
         self.log.read(trust_cache=trust_cache)
         if isinstance(self.cipher, Keyring) and self.cipher.unopened:
             self._unlock_if_needed(self.cipher)
+        self.key_loss = self.cipher.loss if isinstance(self.cipher, Keyring) else None
+        if self.key_loss and self.log.unreadable and not self.log.entries:  # the identity here is another store's
+            raise self._keyless()
+        self._uploads = UploadRecord(access.cache / "uploads")
         self.downloader = Downloader(objects, self.cipher)
         self.catalog = Catalog(self.log.facts())
         self.problems = [Problem("", _unreadable(name)) for name in self.log.unreadable]
@@ -85,14 +94,21 @@ class Store(Shelved):
                 raise CcsyncError(f"{self.label} is encrypted", "Add it without --no-encrypt.")
             return Plain()
         keyring = Keyring(self.objects, self.label, access.key_file, access.ask)
-        if not keyring.key_files:
-            if not self.created:
-                hint = "If it was made with --no-encrypt, add it with `ccsync remote add NAME URL --no-encrypt`."
-                raise CcsyncError(f"{self.label} has no key, and nothing unencrypted is accepted from it", hint)
+        # Where only the log and the bundles are left, a new key would take the place of the one that opens them.
+        if not keyring.key_files and self.created and not self.objects.sizes("log"):
             keyring.create()
-        elif not access.key_file.exists():
+        elif not keyring.has_identity:
+            if not keyring.key_files:
+                raise self._keyless()
             keyring.unlock()
         return keyring
+
+    def _keyless(self) -> CcsyncError:
+        return CcsyncError(
+            f"{self.label} has no key, and nothing unencrypted is accepted from it",
+            "If it was made with --no-encrypt, add it with `ccsync remote add NAME URL --no-encrypt`. "
+            "If its key file is lost, `ccsync store passwd` on a machine that has used the store writes it again.",
+        )
 
     def _unlock_if_needed(self, keyring: Keyring) -> None:
         """A key file is new. After a change of passphrase the identities are still the same, and none is needed."""
@@ -102,8 +118,9 @@ class Store(Shelved):
             return
         try:
             keyring.unlock()
-        except CcsyncError:
-            if not (keyring.is_proven or self.log.entries):
+        except CcsyncError as error:
+            is_empty = isinstance(error, KeyLost) and not self.log.unreadable
+            if not (keyring.is_proven or self.log.entries or is_empty):
                 raise
         else:
             self.log.read()
@@ -114,6 +131,52 @@ class Store(Shelved):
     def record(self, facts: Facts) -> None:
         self.log.append(facts)
         self.catalog = Catalog(self.log.facts())
+
+    def adopt_stopped_push(self, *, dry_run: bool) -> None:
+        """Logs the bundles that an earlier push from this machine sent whole, so that they are not sent again."""
+        self._uploads.load()
+        facts = self.catalog.facts
+        known = self.catalog.versions.keys() | facts.deleted
+        unlogged = [upload for upload in self._uploads.uploads.values() if upload.id not in known]
+        listed = self.objects.sizes("bundles") if unlogged else {}
+        arrived = {part for upload in unlogged for part in upload.parts if listed.get(part.name) == part.size}
+        whole, begun = [], []
+        for upload in unlogged:
+            is_whole = len(upload.parts) == len(upload.manifest.parts) and arrived.issuperset(upload.parts)
+            has_base = not upload.manifest.base or upload.manifest.base in self.catalog.versions
+            if is_whole and has_base and upload.item_id not in facts.forgotten:
+                whole.append(upload.version())
+            elif arrived.intersection(upload.parts):
+                begun.append(upload)
+        if dry_run:
+            self.catalog = Catalog(union([facts, Facts(versions=whole)]))
+            return
+        if whole:
+            self._log_push(whole)
+        if self._uploads.uploads:
+            self._uploads.keep_only(begun)
+            self._uploads.arrived = {part for upload in begun for part in upload.parts} & arrived
+
+    def _drop_finished_uploads(self, stored: Sequence[Version]) -> None:
+        """Deletes the parts of unfinished bundles that a newer version, or their age, has made useless."""
+        replaced, oldest = {version.entry.item.id for version in stored}, time.time() - _RESUMABLE_DAYS * DAY
+        unfinished = [upload for upload in self._uploads.uploads.values() if upload.id not in self.catalog.versions]
+        useless = [upload for upload in unfinished if upload.item_id in replaced or upload.manifest.time < oldest]
+        with contextlib.suppress(Denied):
+            self.objects.delete([f"bundles/{part.name}" for upload in useless for part in upload.parts])
+        self._uploads.keep_only(upload for upload in unfinished if upload not in useless)
+
+    def lift_marks(self, heads: Sequence[AnyItem], progress: Progress) -> None:
+        """Takes the marks of `prune` off these heads, by putting an empty delta on top of each.
+
+        Marks cannot be withdrawn from the log, and every release keeps what an unmarked version builds on.
+        """
+        uploader = Uploader(self.objects, self.cipher, self._uploads, progress)
+        entries = [(replace(entry_for(replace(head, files={})), title=head.title), head.version) for head in heads]
+        versions = [uploader.add(entry, base, []) for entry, base in entries]
+        uploader.finish()
+        if versions:
+            self.record(Facts(versions=versions, superseded={head.version for head in heads}))
 
     def add(self, source: Endpoint, items: Sequence[AnyItem], progress: Progress) -> list[int | Exception]:
         """Uploads a version of each item, then writes the log. Tells for each how many bytes were stored."""
@@ -130,7 +193,7 @@ class Store(Shelved):
         lock = threading.Lock()
 
         def upload(batch: list[tuple[int, Entry, str]]) -> None:
-            uploader, versions = Uploader(self.objects, self.cipher, progress), {}
+            uploader, versions = Uploader(self.objects, self.cipher, self._uploads, progress), {}
             for index, entry, base in batch:
                 wants = [Want(items[index], name, entry.starts.get(name, 0)) for name in entry.item.files]
                 try:
@@ -145,11 +208,13 @@ class Store(Shelved):
 
         try:
             in_threads(upload, batched(planned, lambda plan: sizes[plan[0]], 48 << 20, 96), self.objects.lanes)
-        except BaseException:
-            with contextlib.suppress(CcsyncError, OSError):  # what did arrive need not be sent again
+        except Exception:
+            with contextlib.suppress(CcsyncError, OSError):  # what did arrive can be pulled
                 self._log_push(stored)
             raise
         self._log_push(stored)
+        if self._uploads.uploads:
+            self._drop_finished_uploads(stored)
         if stored:
             self.log.fold_if_long()
         return [results[index] for index in range(len(items))]

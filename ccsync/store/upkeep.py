@@ -7,16 +7,16 @@ from ccsync.bundle.archive import BundleReader
 from ccsync.bundle.manifest import BadBundle, Manifest
 from ccsync.errors import ItemError
 from ccsync.files.streams import in_threads
-from ccsync.model.endpoint import Problem, Progress
-from ccsync.model.heads import descent_test, needless, seed_turn
-from ccsync.model.items import Session
+from ccsync.model.endpoint import Problem, Progress, Want
+from ccsync.model.heads import adds_to, by_id, descent_test, is_held, needless, seed_turn
+from ccsync.model.items import AnyItem, Session
 from ccsync.model.times import DAY
 from ccsync.store.bundles import NotHere, damaged
 from ccsync.store.catalog import Catalog
 from ccsync.store.keys import Keyring
 from ccsync.store.log import Facts, union
 from ccsync.store.store import Store
-from ccsync.store.versions import Version
+from ccsync.store.versions import Version, pieces
 
 GRACE_DAYS = 14  # far longer than a push that chose a base can take to finish, or a sync tool to deliver it
 
@@ -35,11 +35,16 @@ class Upkeep:
     deleted: int = 0
     freed: int = 0
     forgotten: list[str] = field(default_factory=list)
+    unchecked_keys: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
 
 def _names(versions: Iterable[Version]) -> set[str]:
     return {part.name for version in versions for part in version.parts}
+
+
+def _is_listed(version: Version, listed: dict[str, int]) -> bool:
+    return all(listed.get(part.name) == part.size for part in version.parts)
 
 
 def _summary(store: Store, dry_run: bool = False) -> Upkeep:
@@ -68,7 +73,48 @@ def verify(store: Store, read_all: bool, progress: Progress) -> Upkeep:
                 named = damaged(version.id, error.message) if isinstance(error, BadBundle) else error
                 result.problems.append(Problem(version.entry.item.id, named))
             progress.advance(sum(part.size for part in version.parts))
+        result.problems += _misfits(store, {problem.id for problem in result.problems})
+    if result.unlogged:
+        result.problems += _lost_from_the_log(store, listed, progress)
+    _check_keys(store, result, thoroughly=read_all)
     return result
+
+
+def _check_keys(store: Store, result: Upkeep, *, thoroughly: bool) -> None:
+    if isinstance(store.cipher, Keyring):
+        errors, result.unchecked_keys = store.cipher.check(thoroughly=thoroughly)
+        result.problems += [Problem("", error) for error in errors]
+
+
+def _misfits(store: Store, known_bad: Collection[str]) -> list[Problem]:
+    """Puts together each file that lies in several bundles. Each may be sound, and still not fit the one before."""
+    problems = []
+    for head in (head for head in store.items() if head.id not in known_bad):
+        chain = store.catalog.chain(store.catalog.versions[head.version])
+        wants = [Want(head, name) for name, file in head.files.items() if len(pieces(chain, name, 0, file.size)) > 1]
+        try:
+            with store.fetch(wants) as contents:
+                for content in contents:
+                    for _ in content():
+                        pass
+        except ItemError as error:
+            problems.append(Problem(head.id, error))
+    return problems
+
+
+def _lost_from_the_log(store: Store, listed: dict[str, int], progress: Progress) -> list[Problem]:
+    """Names the items of which a bundle outside the log has more than a pull would bring."""
+    orphans, _ = _unlogged(store, listed, progress)
+    catalog, orphan_ids = Catalog(union([store.catalog.facts, Facts(versions=orphans)])), {v.id for v in orphans}
+    heads, missing = by_id(store.sessions()), {}
+    for item in (head for head in catalog.heads if head.version in orphan_ids):
+        is_news = not is_held(item, heads) if isinstance(item, Session) else adds_to(item, store.items())
+        if is_news and item.id not in catalog.facts.forgotten:
+            missing[item.id] = ItemError(
+                f"bundles/{item.version} is not in the log, so a pull would not bring it",
+                "Unless a push is under way, run `ccsync store verify --rebuild`.",
+            )
+    return [Problem(item_id, error) for item_id, error in missing.items()]
 
 
 def rebuild(store: Store, progress: Progress) -> Upkeep:
@@ -94,6 +140,7 @@ def rebuild(store: Store, progress: Progress) -> Upkeep:
         for version in old.versions
         if version.id not in store.catalog.versions
     ]
+    _check_keys(store, result, thoroughly=False)
     return result
 
 
@@ -125,17 +172,21 @@ def prune(store: Store, last_used_before: float | None, now: float, dry_run: boo
     facts.superseded = needless(with_orphans.heads)
     catalog = Catalog(union([store.catalog.facts, facts]))
     condemned = catalog.facts.condemned
-    kept = {
-        head.id
-        for head in catalog.heads
-        if head.version not in condemned
-        and not (isinstance(head, Session) and last_used_before and head.active < last_used_before)
-    }
+
+    def is_too_old(item: AnyItem) -> bool:
+        return isinstance(item, Session) and item.active < (last_used_before or 0)
+
+    # An earlier mark decides nothing here: only the run that is told to may take a session's last version.
+    kept = {head.id for head in catalog.heads if not is_too_old(head)}
     chains = [catalog.chain(catalog.versions[head.version]) for head in catalog.heads if head.id in kept]
     needed = {version.id for chain in chains for version in chain}
     # While a head cannot be restored from this copy of the store, its older versions are all that there is.
-    incomplete = {chain[0].entry.item.id for chain in chains if not _names(chain) <= listed.keys()}
+    incomplete = {chain[0].entry.item.id for chain in chains if not all(_is_listed(link, listed) for link in chain)}
     incomplete |= {version.entry.item.id for version in catalog.baseless}
+    for item_id in catalog.by_item.keys() - {head.id for head in catalog.heads}:
+        restorable = [catalog.item(version) for version in catalog.by_item[item_id] if catalog.chain(version)]
+        if not all(map(is_too_old, restorable)):
+            incomplete.add(item_id)
     spare = [v for v in catalog.versions.values() if v.id not in needed and v.entry.item.id not in incomplete]
     due = {version.id for version in spare if condemned.get(version.id, now) <= now - GRACE_DAYS * DAY}
     due -= {

@@ -4,14 +4,14 @@ import contextlib
 import dataclasses
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 from msgspec.structs import replace
 
 from ccsync.errors import ITEM_ERRORS
 from ccsync.files.streams import batched, counted, holding, in_threads
-from ccsync.machine.commit import Busy, Edit, Transaction
+from ccsync.machine.edits import Busy, Changed, Edit, Transaction
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
 from ccsync.machine.session_writer import SessionWriter
@@ -24,6 +24,8 @@ from ccsync.model.times import restored_times
 from ccsync.sync.plan import Planned
 
 Job = tuple[Planned, Step]
+Announce = Callable[[Sequence[tuple[Step, bytes]]], None]
+"""Is given the steps that are about to be written, each with the prompt history that came with it."""
 _BATCH_BYTES = 32 << 20
 _REMOTE_BATCH_BYTES = 72 << 20  # each batch costs some twenty round trips
 _BATCH_SESSIONS = 200
@@ -32,16 +34,17 @@ _BATCH_SESSIONS = 200
 class Applier:
     """Sets `error` on each plan that does not go through."""
 
-    def __init__(self, source: Endpoint, machine: Machine, journal: Journal, progress: Progress) -> None:
+    def __init__(
+        self, source: Endpoint, machine: Machine, journal: Journal, progress: Progress, announce: Announce | None = None
+    ) -> None:
         self._source, self._machine, self._journal, self._progress = source, machine, journal, progress
-        self.prompts: list[tuple[Step, bytes]] = []  # the prompt history that came with each step
+        self._announce = announce
 
     def apply(self, plans: Sequence[Planned], *, named: bool = False) -> None:
         """Sessions that were `named` are stamped now, so that `claude --continue` opens them."""
         sources = sorted(
             ((step.target_id, step.source) for p in plans for step in p.steps), key=lambda s: (s[1].mtime, s[1].active)
         )
-        self._machine.inventory.look_for_litter({target for target, _ in sources})
         asked = [planned.session.id for planned in plans if named]
         cleanup_days = self._machine.cleanup_days if sources else 0
         times = restored_times([(target, source.mtime) for target, source in sources], asked, cleanup_days, time.time())
@@ -53,7 +56,9 @@ class Applier:
                     planned.error = Busy("it waits for a related session", "Run the command again.")
             jobs = [job for job in wave if not job[0].error]
             most = _REMOTE_BATCH_BYTES if self._machine.files.remote else _BATCH_BYTES
-            batches = batched(self._bound(jobs) if number else jobs, lambda job: job[1].size, most, _BATCH_SESSIONS)
+            jobs = self._bound(jobs) if number else jobs
+            self._machine.inventory.look_for_leftovers({step.target_id for _, step in jobs})
+            batches = batched(jobs, lambda job: job[1].size, most, _BATCH_SESSIONS)
             in_threads(partial(self._write, times), batches, self._machine.files.lanes)
         if named:
             self._stamp(plans, times)
@@ -77,7 +82,7 @@ class Applier:
         def as_it_is(imagined: Session) -> Session:
             found = real.get((imagined.id, imagined.place.folder))
             if found is None or found.outline.ids != imagined.outline.ids:
-                raise Busy("it changed in the meantime", "Run the command again.")
+                raise Changed("it")
             return replace(found, place=imagined.place)
 
         bound = []
@@ -94,7 +99,7 @@ class Applier:
         writers = []
         for planned, step in jobs:
             try:
-                writers.append((planned, SessionWriter(step, times[step.target_id])))
+                writers.append((planned, SessionWriter(step, times[step.target_id], self._machine.leftover_at)))
             except ITEM_ERRORS as error:
                 planned.error = error
         transactions = []
@@ -115,17 +120,21 @@ class Applier:
                     continue
                 transaction = Transaction(tuple(planned.involved), planned.session.title, edits)
                 transactions.append((planned, writer, transaction, prompts))
+            try:
+                if self._announce:
+                    self._announce([(writer.step, prompts) for _, writer, _, prompts in transactions])
+            except ITEM_ERRORS as error:
+                for _, _, transaction, _ in transactions:
+                    transaction.error = error
             self._machine.commit([transaction for _, _, transaction, _ in transactions], self._journal)
-        for planned, writer, transaction, prompts in transactions:
+        for planned, writer, transaction, _ in transactions:
             planned.error = planned.error or transaction.error
             if not transaction.error:
-                self._settle(writer, transaction, prompts)
+                self._settle(writer, transaction)
 
-    def _settle(self, writer: SessionWriter, transaction: Transaction, prompts: bytes) -> None:
-        for file in writer.results(transaction.edits):
+    def _settle(self, writer: SessionWriter, transaction: Transaction) -> None:
+        for file in writer.results():
             self._machine.reader.learn(file)
-        if prompts:
-            self.prompts.append((writer.step, prompts))
         if writer.step.action is Action.RETIRE:
             place = writer.step.source.place
             projects = pure(place.style, place.config_dir) / "projects"

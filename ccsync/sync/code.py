@@ -4,7 +4,7 @@ import re
 
 from ccsync.errors import ITEM_ERRORS, ItemError
 from ccsync.git.work import WorkingTree
-from ccsync.machine.commit import Busy
+from ccsync.machine.edits import Busy
 from ccsync.machine.journal import CodeEntry, Journal
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Endpoint, Want
@@ -50,7 +50,8 @@ def _receive(source: Endpoint, code: Code, machine: Machine, place: Place, journ
     if obstacle := _obstacle(tree, code, current, branch_was):
         raise _set_aside(tree, code, commit, obstacle, place)
     journal.record([(CodeEntry(path, current, wanted, branch_was, place.root if is_new_worktree else ""), None)])
-    tree.switch(current, wanted)
+    with machine.checkout_lock(place.main):
+        tree.switch(current, wanted)
     machine.notes.set_lineage(path, joined(advanced(code.lineage, wanted.digest), lineage))
     return outcome(code, "created" if is_new_worktree else "updated", path, code.size)
 

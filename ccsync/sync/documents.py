@@ -5,13 +5,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from ccsync.claude.folders import folder_name
 from ccsync.claude.layout import document_path, documents_folder
 from ccsync.claude.settings import commands_in, parse_settings
 from ccsync.errors import ITEM_ERRORS
 from ccsync.files.interface import read_whole
 from ccsync.files.streams import holding
-from ccsync.machine.commit import Edit, Transaction
+from ccsync.machine.edits import Busy, Edit, Transaction
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Content, Endpoint, Want
@@ -22,6 +24,21 @@ from ccsync.model.place import Place
 from ccsync.sync.request import Request
 from ccsync.sync.results import Note, Outcome, Verb, outcome, setback
 
+_ACTIONS: tuple[Verb, ...] = ("kept-both", "merged", "updated", "created")  # a set is reported by the first it has
+
+
+@dataclass
+class _FileMerge:
+    """What happens to one file. It stands or falls alone."""
+
+    name: str
+    edit: Edit | None = None
+    lineage: tuple[str, Lineage] | None = None  # with the path that it is for
+    notes: list[Note] = field(default_factory=list)
+    action: Verb = "unchanged"
+    size: int = 0
+    error: Exception | None = None
+
 
 @dataclass
 class _Merge:
@@ -29,12 +46,7 @@ class _Merge:
 
     source: Documents
     held: Documents
-    edits: list[Edit] = field(default_factory=list)
-    lineages: dict[str, Lineage] = field(default_factory=dict)
-    notes: list[Note] = field(default_factory=list)
-    action: Verb = "unchanged"
-    size: int = 0
-    error: Exception | None = None
+    files: list[_FileMerge] = field(default_factory=list)
 
 
 class DocumentReceiver:
@@ -62,91 +74,101 @@ class DocumentReceiver:
         wanted = []
         for merge in merges:
             for name, file in merge.source.files.items():
-                held = merge.held.files.get(name)
+                held, step = merge.held.files.get(name), _FileMerge(name)
+                merge.files.append(step)
                 relation = descent(file.lineage, held.lineage) if held else Descent.NEWER
                 if held and held.sha256 == file.sha256:
-                    merge.lineages[held.path] = joined(advanced(held.lineage, held.sha256), file.lineage)
+                    step.lineage = held.path, joined(advanced(held.lineage, held.sha256), file.lineage)
                 elif relation is not Descent.OLDER:
-                    wanted.append((merge, name, relation))
-        with self._source.fetch([Want(merge.source, name) for merge, name, _ in wanted]) as contents:
-            for (merge, name, relation), content in zip(wanted, contents, strict=True):
+                    wanted.append((merge, step, relation))
+        transactions = []
+        with self._source.fetch([Want(merge.source, step.name) for merge, step, _ in wanted]) as contents:
+            for (merge, step, relation), content in zip(wanted, contents, strict=True):
                 try:
-                    self._take(merge, name, relation, content)
+                    self._take(merge, step, relation, content)
                 except ITEM_ERRORS as error:
-                    merge.error = error
-            changing = [merge for merge in merges if merge.edits and not merge.error and not self._request.dry_run]
-            transactions = [Transaction((merge.held.id,), merge.source.title, merge.edits) for merge in changing]
-            self._machine.commit(transactions, self._journal)
-        for merge, transaction in zip(changing, transactions, strict=True):
-            merge.error = transaction.error
+                    step.error = error
+                if step.edit and not step.error and not self._request.dry_run:
+                    transactions.append((step, Transaction((merge.held.id,), merge.source.title, [step.edit])))
+            self._machine.commit([transaction for _, transaction in transactions], self._journal)
+        for step, transaction in transactions:
+            step.error = transaction.error
         for merge in merges:
             self._report(merge)
 
-    def _take(self, merge: _Merge, name: str, relation: Descent, content: Content) -> None:
-        file, held, topic = merge.source.files[name], merge.held.files.get(name), merge.source.topic
+    def _take(self, merge: _Merge, step: _FileMerge, relation: Descent, content: Content) -> None:
+        name, topic = step.name, merge.source.topic
+        file, held = merge.source.files[name], merge.held.files.get(name)
         check_storable(self._machine.base.style, [name])
         path = document_path(merge.held.place, topic, name)
+        if path in self._machine.reader.failed:
+            raise Busy(f"{path} stays as it is, since it could not be read")
         lineage = joined(advanced(file.lineage, file.sha256), held.lineage if held else None)
         if (topic, name) == ("setup", "settings.json"):
-            self._take_settings(merge, path, file, lineage, b"".join(content()))
+            self._take_settings(merge, step, path, lineage, b"".join(content()))
         elif held is None or relation is Descent.NEWER:
-            self._write(merge, path, held, content, file, "updated" if merge.held.files else "created")
-            merge.lineages[path] = lineage
+            self._write(step, path, held, content, file, "updated" if merge.held.files else "created")
+            step.lineage = path, lineage
         elif (topic, name) == ("memory", "MEMORY.md"):
             merged = lines_of_both(read_whole(self._machine.files, path) or b"", b"".join(content()))
-            self._write(merge, path, held, holding(merged), file, "merged")
-            merge.lineages[path] = advanced(lineage, hashlib.sha256(merged).hexdigest())
+            self._write(step, path, held, holding(merged), file, "merged")
+            step.lineage = path, advanced(lineage, hashlib.sha256(merged).hexdigest())
         else:
             _, dot, suffix = name.rpartition(".") if topic == "memory" and name.endswith(".md") else (name, "", "")
             beside = f"{path.removesuffix(dot + suffix)}.{_mark(merge, file)}{dot}{suffix}"
-            if self._keep_beside(merge, beside, content, file):
-                merge.notes.append(Note(f"{path} changed on both sides. The other version is {beside}"))
+            if self._keep_beside(step, beside, content, file):
+                step.notes.append(Note(f"{path} changed on both sides. The other version is {beside}"))
             if topic == "memory":  # both copies travel on from here, so every machine ends up with the same two
-                merge.lineages[path] = joined(advanced(held.lineage, held.sha256), file.lineage)
+                step.lineage = path, joined(advanced(held.lineage, held.sha256), file.lineage)
 
-    def _take_settings(self, merge: _Merge, path: str, file: File, lineage: Lineage, data: bytes) -> None:
+    def _take_settings(self, merge: _Merge, step: _FileMerge, path: str, lineage: Lineage, data: bytes) -> None:
         """Settings can run commands, so they replace nothing unless the user has seen those and agreed."""
-        held, terminal = merge.held.files.get("settings.json"), self._request.terminal
+        file, held, terminal = merge.source.files[step.name], merge.held.files.get(step.name), self._request.terminal
         try:
             shown = [f"runs {command}" for command in commands_in(parse_settings(data))] or ["runs no commands"]
         except (ValueError, RecursionError):
             shown, terminal = ["is not valid JSON"], None
         if b"ccsync.cli.automatic.hook" in data:
             text = f"ccsync's hooks in these settings are the other machine's. Run this on {self._machine.label}:"
-            merge.notes.append(Note(text, ("ccsync hooks install",)))
+            step.notes.append(Note(text, ("ccsync hooks install",)))
         question = f"{'Replace' if held else 'Create'} {path} with the settings from {merge.source.place.machine}?"
         if terminal and not self._request.dry_run and terminal.confirm(question, [f"It {line}" for line in shown]):
-            self._write(merge, path, held, holding(data), file, "updated")
-            merge.lineages[path] = lineage
+            self._write(step, path, held, holding(data), file, "updated")
+            step.lineage = path, lineage
             return
         beside = f"{path}.{_mark(merge, file)}"
-        self._keep_beside(merge, beside, holding(data), file)
+        self._keep_beside(step, beside, holding(data), file)
         text = f"settings.json was not applied. Look at {beside}, and rename it if you want it."
-        merge.notes.append(Note(text, details=tuple(f"It {line}" for line in shown)))
+        step.notes.append(Note(text, details=tuple(f"It {line}" for line in shown)))
 
-    def _keep_beside(self, merge: _Merge, path: str, content: Content, file: File) -> bool:
+    def _keep_beside(self, step: _FileMerge, path: str, content: Content, file: File) -> bool:
         is_new = self._machine.files.stat([path])[0] is None
         if is_new:
-            self._write(merge, path, None, content, file, "kept-both")
+            self._write(step, path, None, content, file, "kept-both")
         return is_new
 
-    def _write(self, merge: _Merge, path: str, held: File | None, content: Content, file: File, action: Verb) -> None:
+    def _write(
+        self, step: _FileMerge, path: str, held: File | None, content: Content, file: File, action: Verb
+    ) -> None:
         if held:  # it may be a link into a repository of dotfiles, which must stay one
             (path,) = self._machine.files.resolve([path])
-        merge.edits.append(Edit(path, content, (held.size, held.mtime) if held else None, executable=file.executable))
-        merge.action = merge.action if merge.action in ("merged", "kept-both") else action
-        merge.size += file.size
+        step.edit = Edit(path, content, (held.size, held.mtime) if held else None, executable=file.executable)
+        step.action, step.size = action, file.size
 
     def _report(self, merge: _Merge) -> None:
         project = merge.held.place.main or merge.held.place.config_dir
-        if merge.error:
-            self.outcomes.append(setback(merge.source, merge.error, project))
-            return
-        self.outcomes.append(outcome(merge.source, merge.action, project, merge.size))
-        self.notes += merge.notes
-        self.arrived.append(merge.source)
-        for path, lineage in merge.lineages.items() if not self._request.dry_run else ():
-            self._machine.notes.set_lineage(path, lineage)
+        done = [step for step in merge.files if not step.error]
+        failures = {str(step.error): step.error for step in merge.files if step.error}
+        self.outcomes += [setback(merge.source, error, project) for error in failures.values()]
+        actions = {step.action for step in done}
+        action = next((each for each in _ACTIONS if each in actions), None)
+        if action or not failures:
+            self.outcomes.append(outcome(merge.source, action or "unchanged", project, sum(step.size for step in done)))
+        self.arrived.append(replace(merge.source, files={step.name: merge.source.files[step.name] for step in done}))
+        for step in done:
+            self.notes += step.notes
+            if step.lineage and not self._request.dry_run:
+                self._machine.notes.set_lineage(*step.lineage)
 
 
 def _mark(merge: _Merge, file: File) -> str:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ccsync.claude.folders import folder_name
 from ccsync.errors import ItemError, UsageError
-from ccsync.machine.commit import Busy
+from ccsync.machine.edits import Busy
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Location
 from ccsync.model.place import Place, join, parts_below, pure
@@ -33,15 +33,28 @@ class _Root:
     missing: bool = False
 
 
+_ProjectKey = tuple[str, str, str]
+
+
+def _key(place: Place) -> _ProjectKey:
+    """A path alone does not name a project: containers mount one repository after another at the same one."""
+    return place.home, place.root, place.repository
+
+
+def _are_different_repositories(one: Place, other: Place) -> bool:
+    return bool(one.origin and other.origin) and one.repository != other.repository
+
+
 class Matcher:
     def __init__(self, destination: Machine, request: Request, answers: Answers) -> None:
         self._machine, self._request, self._answers = destination, request, answers
         self._base = destination.base
         self._held: dict[str, Place] = {}
-        self._siblings: dict[tuple[str, str], str] = {}
+        self._siblings: dict[_ProjectKey, str] = {}
+        self._claims: dict[str, Place] = {}  # by a root here: the source project that goes there
         self._anchors: dict[str, str] = {}  # by the source's home: the folder that --to stands for
         self._paths: dict[str, str | None] = {}
-        self._roots: dict[tuple[str, str, bool], _Root | ItemError] = {}
+        self._roots: dict[tuple[_ProjectKey, str, bool], _Root | ItemError] = {}
 
     def knows(self, sources: Iterable[Location], held: Iterable[Location]) -> None:
         """Tells where the destination has these sessions. That also tells where their project's other ones go."""
@@ -51,7 +64,9 @@ class Matcher:
             if there and place.relocations > there.relocations:  # it has left the project that the copy is in
                 del self._held[session_id]
             elif there and place.relocations == there.relocations and (root := root_at(place, there)):
-                self._siblings[place.home, place.root] = root
+                if not _are_different_repositories(place, there):
+                    self._siblings[_key(place)] = root
+                    self._claim(root, place)
         self._roots.clear()
 
     def aim(self, places: Sequence[Place], standing_in: str) -> None:
@@ -62,7 +77,8 @@ class Matcher:
         for home, group in by_home.items() if self._request.routing.to else ():
             candidates = [*filter(None, [standing_in]), *sorted({place.main for place in group}, key=len)]
             anchor = next((folder for folder in candidates if all(place.within(folder) for place in group)), None)
-            if anchor is None and group:
+            repositories = {(place.main, place.repository) for place in group if place.origin}
+            if group and (anchor is None or len(repositories) > len({main for main, _ in repositories})):
                 raise UsageError("--to needs the sessions of one project", "Name a session, or use --map OLD=NEW.")
             only = group[0] if len({place.project for place in group}) == 1 else None
             is_subfolder = only and only.inside and self._target.parts[-len(only.inside) :] == only.inside
@@ -90,12 +106,7 @@ class Matcher:
 
     def match_all(self, locations: Sequence[Location], *, ask: bool = True) -> list[Match | ItemError]:
         self._look_up(
-            [
-                path
-                for _, place in locations
-                if not self._siblings.get((place.home, place.root))
-                for path in self._guesses(place)
-            ]
+            [path for _, place in locations if not self._siblings.get(_key(place)) for path in self._guesses(place)]
         )
         roots = [self._root(place, session_id in self._held, ask) for session_id, place in locations]
         projects = {
@@ -119,7 +130,7 @@ class Matcher:
         """An empty path means: where the destination has it."""
         if not place.project:
             return _Root("")
-        key = (place.home, place.root + "\0" + place.project, is_held)
+        key = (_key(place), place.project, is_held)
         if key not in self._roots:
             try:
                 self._roots[key] = self._ordered(place) or (_Root("") if is_held else self._found(place, ask))
@@ -141,15 +152,38 @@ class Matcher:
         return _Root(root.path, ordered=True, missing=root.missing)
 
     def _found(self, place: Place, ask: bool) -> _Root:
-        if sibling := self._siblings.get((place.home, place.root)):
+        if sibling := self._siblings.get(_key(place)):
             return _Root(sibling)
         forward, backward, earlier, same = self._guesses(place)
         for path in (forward, backward, earlier):
-            if path and (real := self._existing(path)):
+            if path and (real := self._existing(path)) and not self._other_repository(real, place):
                 return _Root(real)
-        if not forward and (checkout := self._checkout(place, same, ask)):
+        is_mapped = bool(forward) and not self._existing(forward)
+        if not is_mapped and (checkout := self._checkout(place, same, ask)):
             return _Root(checkout)
-        return self._there(forward or same, "Say where the project is with --to DIR, or clone it there first.")
+        root = self._there(forward or same, "Say where the project is with --to DIR, or clone it there first.")
+        if forward and not root.missing:  # the user's map leads there, so it may be a fork of the repository
+            return root
+        if other := self._other_repository(root.path, place):
+            raise Busy(
+                f"it belongs to {place.origin}, and {root.path} on {self._machine.label} to {other}",
+                "Clone its repository there and run the command in that clone, or say where it goes with --to DIR.",
+            )
+        self._claim(root.path, place)
+        return root
+
+    def _claim(self, root: str, place: Place) -> None:
+        if place.origin:
+            self._claims.setdefault(root, place)
+
+    def _other_repository(self, root: str, place: Place) -> str:
+        """Returns the origin of another repository that has this folder, or whose sessions go there."""
+        there = self._machine.place_of(root) if place.origin else place
+        if there.origin and root == self._existing(self._answers.root_for(place, self._machine)):
+            if there.repository == self._answers.repository_for(place, self._machine):
+                return ""
+        occupant = there if there.origin else self._claims.get(root, place)
+        return occupant.origin if _are_different_repositories(place, occupant) else ""
 
     def _guesses(self, place: Place) -> list[str]:
         maps = self._request.routing.configured_maps
@@ -190,7 +224,7 @@ class Matcher:
             if not (ask and self._request.terminal):
                 raise Busy(f"it could go to {' or '.join(candidates)}", "Choose one with --to DIR.")
             choice = self._request.terminal.choose(f"Where on {self._machine.label} does {place.root} go?", candidates)
-            self._siblings[place.home, place.root] = candidates[choice]
+            self._siblings[_key(place)] = candidates[choice]
             return candidates[choice]
         return candidates[0] if candidates else ""
 
@@ -223,7 +257,7 @@ class Matcher:
 
     def _existing(self, path: str) -> str | None:
         self._look_up([path])
-        return self._paths[path]
+        return self._paths.get(path)
 
     def _look_up(self, paths: Iterable[str]) -> None:
         """All at once, since each question to another machine is a round trip."""

@@ -1,5 +1,6 @@
 """A project's folder has a new path on this machine: its sessions, memory and prompt history follow."""
 
+import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from ccsync.claude.history import with_projects_moved
 from ccsync.claude.layout import documents_folder
 from ccsync.errors import CcsyncError
 from ccsync.files.streams import holding
-from ccsync.machine.commit import Edit, Transaction
+from ccsync.machine.edits import Edit, Transaction
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
 from ccsync.model.copies import is_fork_id
@@ -21,11 +22,17 @@ from ccsync.sync.documents import DocumentReceiver
 from ccsync.sync.plan import best_first, plan
 from ccsync.sync.report import outcome_of, resume_of
 from ccsync.sync.request import Request
-from ccsync.sync.results import Outcome, Result, of_problems, setback
+from ccsync.sync.results import Note, Outcome, Result, of_problems, setback
 
 
-def move(machine: Machine, old: str, new: str, request: Request, state: Path) -> Result:
+def move(machine: Machine, old: str, new: str, request: Request, state: Path, journal: Journal) -> Result:
     """With `old` and `new` the same, each session is put in the folder where the client looks, once."""
+    journal.begin(machine.label, machine.url)
+    with contextlib.nullcontext() if request.dry_run else machine.leased(state):
+        return _move(machine, old, new, request, journal)
+
+
+def _move(machine: Machine, old: str, new: str, request: Request, journal: Journal) -> Result:
     style = machine.base.style
 
     def is_below(path: str) -> bool:
@@ -56,10 +63,12 @@ def move(machine: Machine, old: str, new: str, request: Request, state: Path) ->
     ].keys() - listing.folders.keys():
         raise CcsyncError(f"{listing.path('projects', folder)} is a link", "Remove the link; the sessions then move.")
     plans = plan([], places, held)
-    journal = Journal(state / "undo", machine.label, machine.url)
+    staying = {
+        _folder(place): place.main for place in machine.known_projects() if place.main and not is_below(place.main)
+    }
     if not request.dry_run:
         Applier(machine, machine, journal, request.progress).apply(plans)
-    outcomes = [outcome_of(planned) for planned in plans]
+    outcomes = [outcome_of(planned, machine) for planned in plans]
     incoming = [(memory, machine.place_of(moved(memory.place.main or old))) for memory in memories]
     receiver = DocumentReceiver(machine, machine, journal, request)
     machine.inventory.look_again()
@@ -67,12 +76,17 @@ def move(machine: Machine, old: str, new: str, request: Request, state: Path) ->
         [pair for pair in incoming if len({*machine.files.resolve([_folder(pair[0].place), _folder(pair[1])])}) > 1]
     )
     outcomes += [replace(done, action="moved") if done.action == "created" else done for done in receiver.outcomes]
+    notes, unshared = receiver.notes, []
+    for memory in receiver.arrived:
+        # A folder's name is lossy, so a project that stays may have its memory in the same one.
+        if other := staying.get(_folder(memory.place)):
+            notes.append(Note(f"{other} shares that memory folder, so it was copied. Take out what is not each one's."))
+        else:
+            unshared.append(memory)
     if not request.dry_run:
-        outcomes += _clear_up(machine, receiver.arrived, with_projects_moved(machine.history.data, moved), journal)
+        outcomes += _clear_up(machine, unshared, with_projects_moved(machine.history.data, moved), journal)
     landed = [planned for planned in plans if not planned.error and not planned.running]
-    return Result(
-        old, new, request.dry_run, outcomes + of_problems(machine.problems), receiver.notes, resume_of(landed)
-    )
+    return Result(old, new, request.dry_run, outcomes + of_problems(machine.problems), notes, resume_of(landed))
 
 
 def _folder(place: Place) -> str:
@@ -102,6 +116,5 @@ def _clear_up(machine: Machine, memories: list[Documents], history: bytes, journ
         machine.commit([rewrite := Transaction(("",), "prompt history", [edit])], journal)
         if rewrite.error:
             outcomes.append(Outcome("file", "", rewrite.title, "skipped", reason=str(rewrite.error)))
-    machine.notes.save()
-    machine.files.remove(sorted(machine.inventory.litter()))
+    machine.finish_writing()
     return outcomes

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from ccsync.errors import ITEM_ERRORS
 from ccsync.machine.machine import Machine
 from ccsync.model.copies import Relation
-from ccsync.model.heads import adds_to, by_id, forgotten_test, is_held, unknown_documents
+from ccsync.model.endpoint import Problem
+from ccsync.model.heads import adds_to, by_id, descent_test, forgotten_test, is_held, unknown_documents
 from ccsync.model.items import AnyItem, Code, Documents, Session, Topic
 from ccsync.model.names import HISTORY, TRANSCRIPT
 from ccsync.store.bundle_file import write_bundle
@@ -17,9 +18,9 @@ from ccsync.store.store import Store
 from ccsync.sync.code import left_behind_notes
 from ccsync.sync.documents import shared_memory_notes
 from ccsync.sync.request import Request
-from ccsync.sync.results import Note, Outcome, Result, of_problems, outcome, setback
+from ccsync.sync.results import Note, Outcome, Result, count_text, of_problems, outcome, setback
 from ccsync.sync.secrets import refuse_secrets
-from ccsync.sync.selection import project_filter, select
+from ccsync.sync.selection import problems_about, project_filter, select
 
 _EMBEDS = Note("A transcript embeds your global CLAUDE.md and the project's memory, and whatever a tool printed.")
 
@@ -27,12 +28,14 @@ _EMBEDS = Note("A transcript embeds your global CLAUDE.md and the project's memo
 def to_store(machine: Machine, store: Store, request: Request, *, scan_first: bool) -> Result:
     sessions = select(machine, request.scope)
     extras = _extras(machine, request, sessions, request.topics)
+    store.adopt_stopped_push(dry_run=request.dry_run)
     outcomes, news = plan_push(sessions, store.sessions(), store.catalog.facts.forgotten, bool(request.scope.names))
     new_extras = [item for item in extras if adds_to(item, store.items())]
     outcomes += [outcome(item, "unchanged") for item in extras if item not in new_extras]
     items: list[AnyItem] = [*_prepared(machine, news, outcomes), *new_extras]
     if scan_first and not request.allow_secrets:
         refuse_secrets(machine, items, request.progress, "Use an encrypted store (the default; for `pack`, --encrypt)")
+    lifted = []
     if request.dry_run:
         outcomes += [outcome(item, "stored", size=_new_bytes(item, store.items())) for item in items]
     else:
@@ -40,11 +43,33 @@ def to_store(machine: Machine, store: Store, request: Request, *, scan_first: bo
         for item, size in zip(items, results, strict=True):
             outcomes.append(setback(item, size) if isinstance(size, Exception) else outcome(item, "stored", size=size))
         machine.remember(extras)
-    notes = left_behind_notes([item for item in new_extras if isinstance(item, Code)])
+        if marked := _marked_heads(store, sessions):
+            store.lift_marks(marked, request.progress)
+            count = count_text(len(by_id(marked)), "session")
+            lifted.append(Note(f"`store prune` had marked {count} for deletion. That is lifted."))
+    notes = lifted + left_behind_notes([item for item in new_extras if isinstance(item, Code)])
     memories = [item.place for item in new_extras if isinstance(item, Documents) and item.topic == "memory"]
     notes += shared_memory_notes(machine, memories)
-    outcomes += of_problems([*machine.problems, *(problem for problem in store.problems if not problem.id)])
+    problems = problems_about(request.scope, sessions, machine.problems)
+    problems += [problem for problem in store.problems if not problem.id]
+    if store.key_loss:
+        problems.append(Problem("", store.key_loss))
+    outcomes += of_problems(problems)
     return Result(machine.label, store.label, request.dry_run, outcomes, notes)
+
+
+def _marked_heads(store: Store, sessions: Sequence[Session]) -> list[Session]:
+    """Returns the heads that hold these sessions, under their ids or as forks, and that `prune` has marked."""
+    condemned = store.catalog.facts.condemned
+    marked = [head for head in store.sessions() if head.version in condemned]
+    if not marked:
+        return []
+    ids, heads = {session.id for session in sessions}, by_id(store.sessions())
+    unmarked = by_id(head for head in store.sessions() if head.id in ids or head.version not in condemned)
+    # A session that only a marked fork holds: it lost its id in the store, and this machine has not pulled since.
+    forked = [s for s in sessions if is_held(s, heads) and not is_held(s, unmarked)]
+    tests = [descent_test(session.id, session.outline) for session in forked]
+    return [head for head in marked if head.id in ids or any(descends(head) for descends in tests)]
 
 
 def plan_push(
@@ -79,7 +104,8 @@ def to_bundle(machine: Machine, path: Path, request: Request, passphrase: str, r
     if items and not request.dry_run:
         write_bundle(path, machine, items, passphrase, recipients, request.progress)
         machine.remember(extras)
-    outcomes += [outcome(item, "packed", size=item.size) for item in items] + of_problems(machine.problems)
+    outcomes += [outcome(item, "packed", size=item.size) for item in items]
+    outcomes += of_problems(problems_about(request.scope, sessions, machine.problems))
     notes = left_behind_notes([item for item in extras if isinstance(item, Code)]) + [_EMBEDS] * bool(items)
     return Result(machine.label, str(path), request.dry_run, outcomes, notes)
 

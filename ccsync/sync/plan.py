@@ -20,7 +20,7 @@ class Planned:
     involved: list[str] = field(default_factory=list)
     results: dict[str, Session] = field(default_factory=dict)  # how each session involved ends up
     ahead: bool = False
-    running: Place | None = None  # where a client makes it wait
+    running: Session | None = None  # the copy whose client makes it wait
     too_old: bool = False
     error: Exception | None = None
 
@@ -103,7 +103,7 @@ def _hold_back(planned: Planned, own: dict[str, list[Session]], not_older_than: 
         return
     watched = [copy for session_id in planned.involved for copy in own.get(session_id, ())]
     watched += [step.source for step in planned.steps if planned.forks]
-    planned.running = next((session.place for session in watched if session.running), None)
+    planned.running = next((session for session in watched if session.running), None)
     created = [step.source for step in planned.steps if step.action is Action.CREATE and not step.own]
     only_creates = len(created) == len(planned.steps)
     planned.too_old = only_creates and all(session.active < not_older_than for session in created)

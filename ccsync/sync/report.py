@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ccsync.machine.commit import running_error
+from ccsync.machine.liveness import running_error
+from ccsync.machine.machine import Machine
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.shelf import Action
 from ccsync.sync.plan import Planned
@@ -18,10 +19,12 @@ _VERBS: dict[Action, Verb] = {
 }
 
 
-def outcome_of(planned: Planned) -> Outcome:
+def outcome_of(planned: Planned, machine: Machine) -> Outcome:
     session, project = planned.session, planned.place.project
-    if error := planned.error or (planned.running and running_error(planned.running.machine)):
-        return setback(session, error, project)
+    if planned.error:
+        return setback(session, planned.error, project)
+    if copy := planned.running:
+        return setback(session, machine.open_sessions.get(copy.id) or running_error(copy.place.machine), project)
     if planned.too_old:
         return outcome(session, "left-out", project, reason="cleanup would delete it again", hint="`pull` brings it.")
     size = sum(step.size for step in planned.steps)

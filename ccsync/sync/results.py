@@ -8,13 +8,14 @@ from typing import Literal
 from msgspec import Struct
 
 from ccsync.errors import explained
-from ccsync.machine.commit import Busy
+from ccsync.machine.edits import Busy
 from ccsync.model.endpoint import Problem
 from ccsync.model.items import AnyItem, Code, Documents
 from ccsync.model.place import Place, Style
 
 Verb = Literal[
     "created", "appended", "updated", "forked", "moved", "stored", "packed", "merged", "kept-both", "undone",
+    "redone",
     "unchanged", "ahead", "left-out",
     "skipped", "failed",
 ]  # fmt: skip

@@ -6,7 +6,8 @@ from fnmatch import fnmatchcase
 
 from ccsync.claude.folders import folder_name
 from ccsync.errors import CcsyncError
-from ccsync.model.endpoint import Endpoint, Location
+from ccsync.machine.machine import Machine
+from ccsync.model.endpoint import Endpoint, Location, Problem
 from ccsync.model.items import Session
 from ccsync.model.place import Place, pure
 from ccsync.sync.request import Scope
@@ -26,12 +27,20 @@ def select(
         sessions = [each for each in source.sessions(scope.ids or None) if not is_excluded(each.place, scope.exclude)]
     else:
         locations = source.locations()
+        if isinstance(source, Machine):  # nothing tells which project an unreadable folder of another machine is for
+            source.problems += source.inventory.unreadable_projects("" if source.url else scope.here.main)
         ours = belongs(locations) if belongs else [found for found in locations if found.place.within(scope.here.main)]
         # Standing in an excluded project is asking for it. Standing above one is not.
         exclude = () if is_excluded(scope.here, scope.exclude) else scope.exclude
         sessions = source.sessions({found.id for found in ours if not is_excluded(found.place, exclude)})
     recent = {session.id for session in sessions if not scope.since or session.active >= scope.since}
     return [session for session in sessions if session.id in recent]
+
+
+def problems_about(scope: Scope, sessions: Sequence[Session], problems: Sequence[Problem]) -> list[Problem]:
+    """Leaves out the problems of other sessions, which were read only to find those that were named."""
+    relevant = {"", *(session.id for session in sessions)}
+    return [problem for problem in problems if not scope.names or (problem.id or problem.part_of) in relevant]
 
 
 def project_filter(

@@ -3,28 +3,25 @@
 import contextlib
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from ccsync.claude.history import missing_lines
-from ccsync.claude.relocation import Relocation
-from ccsync.errors import ITEM_ERRORS, ItemError
-from ccsync.files.streams import holding, meanwhile
-from ccsync.machine.commit import Edit, Transaction
+from ccsync.errors import ItemError
+from ccsync.files.streams import meanwhile
+from ccsync.machine.edits import Changed
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
-from ccsync.machine.notes import ARRIVALS, MOST_ARRIVAL_BYTES, ArrivalNote, arrival_lines
 from ccsync.model.copies import is_fork_id
-from ccsync.model.endpoint import Endpoint, Location, Want
+from ccsync.model.endpoint import Endpoint, Location
 from ccsync.model.items import Code, Documents, GitState, Session
-from ccsync.model.names import HISTORY
 from ccsync.model.place import Place, join
-from ccsync.model.shelf import Action
 from ccsync.model.times import DAY
 from ccsync.sync import advice
 from ccsync.sync.answers import Answers
 from ccsync.sync.apply import Applier
+from ccsync.sync.arrivals import Announcer, brings_turns
 from ccsync.sync.code import left_behind_notes, receive_code
 from ccsync.sync.documents import DocumentReceiver, shared_memory_notes
 from ccsync.sync.matching import Match, Matcher, root_at
@@ -32,49 +29,91 @@ from ccsync.sync.plan import Planned, best_first, plan
 from ccsync.sync.report import outcome_of, resume_of
 from ccsync.sync.request import Request
 from ccsync.sync.results import UNFINISHED, Note, Outcome, Result, of_problems, outcome, setback
-from ccsync.sync.selection import project_filter, select
+from ccsync.sync.selection import problems_about, project_filter, select
 
 _CLONE = "Clone it, then run the command again."
+_MAX_PLANS = 3  # for a session that keeps changing while it is written
 
 
-def to_machine(source: Endpoint, machine: Machine, request: Request, state: Path) -> Result:
-    return _Transfer(source, machine, request, state).run()
+def to_machine(source: Endpoint, machine: Machine, request: Request, state: Path, journal: Journal) -> Result:
+    journal.begin(machine.label, machine.url)
+    return _Transfer(source, machine, request, state, journal).run()
 
 
 class _Transfer:
-    def __init__(self, source: Endpoint, machine: Machine, request: Request, state: Path) -> None:
+    def __init__(self, source: Endpoint, machine: Machine, request: Request, state: Path, journal: Journal) -> None:
         self._source, self._machine, self._request = source, machine, request
+        self._state, self._journal = state, journal
         self._answers = Answers(state / "answers")
         self._matcher = Matcher(machine, request, self._answers)
-        self._journal = Journal(state / "undo", machine.label, machine.url)
         self._is_push = isinstance(source, Machine) and not source.url
         self._outcomes: list[Outcome] = []
         self._notes: list[Note] = []
         self._missing: dict[str, str] = {}
+        self._git_states: dict[str, GitState | None] = {}
 
     def run(self) -> Result:
+        scope, sessions = self._request.scope, list[Session]()
+        with contextlib.ExitStack() as stack:
+            if self._is_push:  # this machine is read while the other one is being asked
+                with meanwhile(lambda: sessions.extend(select(self._source, scope))):
+                    self._take_lease(stack)
+                    self._machine.look_ahead()
+            else:
+                self._take_lease(stack)
+                sessions = select(self._source, scope, self._matcher.current_project)
+            return self._transfer(sessions)
+
+    def _take_lease(self, stack: contextlib.ExitStack) -> None:
+        if not self._request.dry_run:
+            stack.enter_context(self._machine.leased(self._state))
+
+    def _transfer(self, sessions: list[Session]) -> Result:
         request, machine = self._request, self._machine
-        with meanwhile(machine.look_ahead) if self._is_push else contextlib.nullcontext():
-            sessions = select(self._source, request.scope, None if self._is_push else self._matcher.current_project)
         plans = self._plan(sessions)
-        applier = Applier(self._source, machine, self._journal, request.progress)
-        if not request.dry_run:
-            applier.apply(plans, named=bool(request.scope.names))
-        self._outcomes += map(outcome_of, plans)
-        landed = [planned for planned in plans if not (planned.error or planned.running or planned.too_old)]
+        # The code goes first, so that the note for the model can say whether it came.
         with_code = self._bring_code(sessions) if request.with_code else set()
-        self._bring_documents(sessions)
-        arrived = [p for p in landed if any(not s.own and s.action is not Action.UPDATE for s in p.steps)]
-        states = self._source.git_states([planned.session for planned in arrived])
+        announcer = Announcer(machine, self._journal, with_code)
+        self._look_up_git_states(plans)
         if not request.dry_run:
-            self._finish(applier, landed, list(zip(arrived, states, strict=True)), with_code)
-        shown = [(planned.session, planned.place, git) for planned, git in zip(arrived, states, strict=True)]
+            plans = self._apply(plans, sessions, announcer)
+        self._outcomes[:0] = [outcome_of(planned, machine) for planned in plans]
+        landed = [planned for planned in plans if not (planned.error or planned.running or planned.too_old)]
+        self._bring_documents(sessions)
+        if not request.dry_run:
+            announcer.fill_in_prompts(self._source, landed)
+            machine.finish_writing()
+            self._answers.save()
+        arrived = [planned for planned in landed if any(map(brings_turns, planned.steps))]
+        shown = [(planned.session, planned.place, self._git_states[planned.session.id]) for planned in arrived]
         self._notes += advice.checkout_notes(machine, shown, with_code)
         self._notes += advice.missing_project_notes(machine, self._missing)
-        ids = {session.id for session in sessions}
-        problems = [p for p in self._source.problems if not request.scope.names or p.id in ids] + machine.problems
+        problems = problems_about(request.scope, sessions, self._source.problems) + machine.problems
         items = self._outcomes + of_problems(problems)
         return Result(self._source.label, machine.label, request.dry_run, items, self._notes, resume_of(landed))
+
+    def _apply(self, plans: list[Planned], sessions: list[Session], announcer: Announcer) -> list[Planned]:
+        """Applies the plans. A session that got a turn in the meantime is planned again, now as the fork that it is."""
+        announce = partial(announcer.announce, self._git_states)
+        applier = Applier(self._source, self._machine, self._journal, self._request.progress, announce)
+        settled: list[Planned] = []
+        for attempts_left in reversed(range(_MAX_PLANS)):
+            applier.apply(plans, named=bool(self._request.scope.names))
+            changed = {each for planned in plans if isinstance(planned.error, Changed) for each in planned.involved}
+            again = {
+                planned.session.id for planned in plans if planned.error and changed.intersection(planned.involved)
+            }
+            if not again or not attempts_left:
+                break
+            settled += [planned for planned in plans if planned.session.id not in again]
+            self._machine.inventory.look_again()
+            plans = self._plan([session for session in sessions if session.id in again])
+            self._look_up_git_states(plans)
+        return settled + plans
+
+    def _look_up_git_states(self, plans: list[Planned]) -> None:
+        arriving = [planned.session for planned in plans if any(map(brings_turns, planned.steps))]
+        self._git_states.update(zip([each.id for each in arriving], self._source.git_states(arriving), strict=True))
 
     def _plan(self, sessions: list[Session]) -> list[Planned]:
         machine, scope = self._machine, self._request.scope
@@ -108,9 +147,9 @@ class _Transfer:
         if match.missing:
             self._missing[match.root] = source.origin
         if match.root and not match.missing:
-            self._answers.note(source, self._machine, match.root)
+            self._answers.note(source, self._machine, match.root, match.place.repository)
             if isinstance(self._source, Machine) and match.place.root == match.root:
-                self._answers.note(match.place, self._source, source.root)
+                self._answers.note(match.place, self._source, source.root, source.repository)
         if (
             held is None
             or match.ordered
@@ -195,55 +234,6 @@ class _Transfer:
         self._notes += [advice.SETUP_LEFT_BEHIND] * request.setup
         if not request.dry_run:
             self._source.remember(receiver.arrived)
-
-    def _finish(
-        self,
-        applier: Applier,
-        landed: list[Planned],
-        arrived: list[tuple[Planned, GitState | None]],
-        with_code: set[str],
-    ) -> None:
-        machine = self._machine
-        transactions = []
-        if lines := self._new_prompts(applier, landed):
-            transactions.append(Transaction(("",), "prompt history", [machine.history.appending(lines)]))
-        notes = [
-            ArrivalNote(step.target_id, step.source.id, step.source.place, git, planned.place.checkout in with_code)
-            for planned, git in arrived
-            for step in planned.steps
-            if not step.own
-        ]
-        if notes:
-            known = machine.inventory.listing.areas["ccsync"].get(ARRIVALS)
-            keep = None if known and known.size > MOST_ARRIVAL_BYTES else 0
-            edit = Edit(machine.notes.path(ARRIVALS), holding(arrival_lines(notes)), keep=keep, otherwise="go on")
-            transactions.append(Transaction(("",), "notes", [edit]))
-        machine.commit(transactions, self._journal)
-        for transaction in transactions:
-            if transaction.error:
-                self._outcomes.append(Outcome("file", "", transaction.title, "skipped", reason=str(transaction.error)))
-        machine.notes.save()
-        machine.files.remove(sorted(machine.inventory.litter()))
-        self._answers.save()
-
-    def _new_prompts(self, applier: Applier, landed: list[Planned]) -> bytes:
-        history = self._machine.history
-        found = [(step.source, step.target_id, step.place, lines) for step, lines in applier.prompts]
-        # These did not change, but their prompts never came: an earlier run stopped short, or had none to give.
-        lacking = [p for p in landed if not p.steps and HISTORY in p.session.files and p.involved == [p.session.id]]
-        lacking = [planned for planned in lacking if planned.session.id not in history.lines]
-        with self._source.fetch([Want(planned.session, HISTORY) for planned in lacking]) as contents:
-            for planned, content in zip(lacking, contents, strict=True):
-                try:
-                    found.append((planned.session, planned.session.id, planned.place, b"".join(content())))
-                except ITEM_ERRORS:
-                    continue
-        added: dict[str, bytes] = {}
-        for source, target_id, place, lines in found:
-            present = history.lines.get(target_id, b"") + added.get(target_id, b"")
-            relocation = Relocation(source.place, source.id, place, target_id)
-            added[target_id] = added.get(target_id, b"") + missing_lines(lines, present, target_id, relocation)
-        return b"".join(added.values())
 
 
 def _has_left(session: Session, held: Session) -> bool:

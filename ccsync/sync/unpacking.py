@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
 from ccsync.model.items import Code, Documents
 from ccsync.store.bundle_file import BundleFile
@@ -18,7 +19,7 @@ _MORE_THAN_TEXT = (
 )
 
 
-def from_bundle(bundle: BundleFile, machine: Machine, request: Request, state: Path) -> Result:
+def from_bundle(bundle: BundleFile, machine: Machine, request: Request, state: Path, journal: Journal) -> Result:
     notes = []
     if not request.code and any(isinstance(item, Code) for item in bundle.items()):
         notes.append(Note("The bundle also holds uncommitted code. Add --code to take it."))
@@ -29,7 +30,7 @@ def from_bundle(bundle: BundleFile, machine: Machine, request: Request, state: P
     sessions = {session.id: session for session in bundle.sessions()}
     # Unpacking a single session is asking for it by name.
     scope = Scope(request.scope.here, list(sessions) if len(sessions) == 1 else (), everything=True)
-    result = to_machine(bundle, machine, dataclasses.replace(request, scope=scope), state)
+    result = to_machine(bundle, machine, dataclasses.replace(request, scope=scope), state, journal)
     arrived = [sessions[item.id] for item in result.items if item.id in sessions and item.action not in NOTHING_DONE]
     if arrived:
         modes = [(session.id[:8], session.outline.permission_mode) for session in arrived]

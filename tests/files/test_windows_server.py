@@ -83,7 +83,7 @@ def test_a_full_disk_there_is_noticed(laptop, windows):
     laptop.session("begin").with_sidecars()
     windows.disk_is_full = True
     assert "disk is probably full" in laptop.refused("push", "windows")
-    assert not (windows.home / ".claude").exists()
+    assert not (windows.home / ".claude/projects").exists()
 
 
 def test_host_keys_are_strict(laptop, windows):

@@ -71,6 +71,13 @@ def test_the_config_and_the_state(desktop, store):
     assert any(isinstance(entry, FileEntry) and entry.path.endswith(f"{SESSION}.jsonl") for entry in entries)
 
     shutil.copytree(SAMPLES / "state", desktop.claude / "ccsync")
-    notes = Notes(LocalFiles(), Place("windows" if os.name == "nt" else "posix", "", str(desktop.claude), ""))
-    assert notes.arrivals()[SESSION].source.machine == "laptop"
+    notes = Notes(LocalFiles(), Place("windows" if os.name == "nt" else "posix", "", str(desktop.claude), ""), print)
+    assert notes.arrivals()[SESSION][0].source.machine == "laptop"
     assert notes.lineage("/Users/me/.claude/projects/-Users-me-code-app/memory/MEMORY.md").generation == 1
+
+
+def test_a_key_file_without_a_checksum_is_checked_with_the_passphrase(desktop, store, tmp_path):
+    verify, (key,) = ("store", "verify", "vault", "--read-data"), tmp_path.glob("store/keys/*")
+    assert desktop.ccsync(*verify, "--json", env={"CCSYNC_PASSPHRASE": None}).json["unchecked_keys"] == [key.name]
+    key.write_bytes(key.read_bytes()[:-1] + b"?")
+    assert "is damaged" in desktop.ccsync(*verify, code=1).err

@@ -1,15 +1,19 @@
-"""Sessions that are in use, and runs that meet."""
+"""Sessions that are in use."""
 
+import json
 import os
 import subprocess
 import sys
 import time
+from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 
 from ccsync.machine.commit import Commit
 from ccsync.store.store import Store
-from tests.rigs.sessions import write
+from tests.rigs.needs import need
+from tests.rigs.sessions import line, write
 
 
 @pytest.fixture(params=["here", "over SSH", "over SFTP alone"])
@@ -63,33 +67,65 @@ def test_a_transcript_that_grows_during_a_push_gives_whole_lines(laptop, desktop
     assert desktop.find(session.id).prompts == ["begin", "late"]
 
 
-def test_a_destination_that_changes_after_the_plan_is_left_alone(laptop, desktop, shared, carry, monkeypatch):
+def test_a_destination_that_keeps_changing_is_left_alone(laptop, desktop, shared, carry, monkeypatch):
     ours, theirs = shared
     ours.say("more")
     real = Commit.run
     monkeypatch.setattr(Commit, "run", lambda *arguments: (theirs.say("meanwhile"), real(*arguments))[1])
     assert carry(laptop, desktop, code=3) == {ours.id: "skipped"}
-    assert theirs.prompts == ["begin", "meanwhile"]
+    assert set(theirs.prompts) == {"begin", "meanwhile"}
 
 
-def test_runs_at_once_do_not_collide(laptop, desktop, shared):
-    shared[0].say("more")
-    laptop.ccsync("push", "shelf")
-    runs = [desktop.start("pull", "shelf") for _ in range(3)]
-    said = [run.communicate()[0] for run in runs]
-    assert [run.returncode for run in runs] == [0, 0, 0]
-    assert sum(b"appended" in each for each in said) == 1 and shared[1].prompts == ["begin", "more"]
+def test_an_entry_of_another_host_is_an_open_session_however_old(laptop, desktop, shared, send):
+    need(sys.platform != "linux" or Path("/etc/machine-id").read_text().strip(), "a machine id")
+    if sys.platform != "linux":
+        pytest.skip("only Linux entries name their host")
+    ours, theirs = shared
+    namespace = os.readlink("/proc/self/ns/pid")  # the first namespace has the same number on every host
+    entry = theirs.running(4_000_000, procStart="1", pidDomain=f"linux:{'ab' * 16}:{namespace}")
+    os.utime(entry, (time.time() - 30 * 86_400,) * 2)
+    ours.say("more")
+    assert send(code=3) == {ours.id: "skipped"}
+    assert str(entry) in desktop.ccsync("resume", ours.id, code=1).err
+    entry.unlink()
+    assert send() == {ours.id: "appended"}
 
 
-def test_a_lock_dies_with_its_process(laptop, shared):
-    (lock,) = (folder / "lock" for folder in laptop.home.rglob("ccsync/state/*"))
-    hold = "import filelock, sys; lock = filelock.FileLock(sys.argv[1]); lock.acquire(); print(flush=True); input()"
-    with subprocess.Popen([sys.executable, "-c", hold, lock], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        holder.stdout.readline()
-        waiting = laptop.start("push", "shelf")
-        assert b"Waiting" in waiting.stderr.readline()
-        time.sleep(0.1)
-        assert waiting.poll() is None
-        holder.kill()
-    waiting.communicate(timeout=30)
-    assert waiting.returncode == 0
+def cleared(computer):
+    now = datetime.now(UTC).isoformat()
+    session = computer.session()
+    echo = json.loads(session.record("user", "<command-name>/clear</command-name>")) | {"timestamp": now}
+    return session.append(line(**echo)).say("after the clear")
+
+
+def test_the_session_that_a_live_client_began_with_clear_is_open(laptop, desktop, shared, carry, send):
+    registration = shared[1].running()  # it still names the session from before
+    after, unrelated = cleared(desktop), desktop.session("begun in another way")
+    carry(desktop, laptop)
+    from_the_laptop = cleared(laptop)
+    for session in (after, unrelated):
+        laptop.find(session.id).say("more")
+
+    done = send(code=3)
+    assert (done[after.id], done[unrelated.id]) == ("skipped", "appended")
+    from_the_laptop.say("more")
+    assert send(code=3)[from_the_laptop.id] == "appended"
+    registration.unlink()
+    assert send()[after.id] == "appended"
+
+
+def test_a_source_that_is_rewritten_during_a_push_stores_nothing_wrong(laptop, desktop, shared, carry, monkeypatch):
+    ours, real = shared[0], Store.add
+    before = ours.data
+    ours.say("first")
+
+    def rewrite_and_add(*arguments):
+        write(ours.path, before)
+        ours.say("other")
+        return real(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "add", rewrite_and_add)
+        assert "changed while it was being read" in laptop.ccsync("push", "shelf", code=1).err
+    carry(laptop, desktop)
+    assert shared[1].prompts == ["begin", "other"]

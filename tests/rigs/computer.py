@@ -4,9 +4,11 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
+import threading
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,6 +65,23 @@ def environment(variables):
         os.environ.update(before | current_test)
 
 
+@contextlib.contextmanager
+def hearing_ctrl_c():
+    """A suite that was started in the background ignores SIGINT, and so would every process that it starts."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def _without_privileges():
+    return [need_program("setpriv"), "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+
+
 @dataclass
 class Done:
     code: int
@@ -85,6 +104,7 @@ class Computer:
         self.config = home / "ccsync.toml"
         self.env = bare_environment(home) | {"CCSYNC_CONFIG": str(self.config), "CCSYNC_PASSPHRASE": PASSPHRASE}
         self.cwd = home
+        self.obeys_permissions = False  # for the installed command, even if the tests run as root
         home.mkdir(parents=True)
         self.config.write_text(f'machine_name = "{name}"\n')
 
@@ -160,8 +180,9 @@ class Computer:
     def start(self, *arguments, env=None, **options):
         """The installed command, in a process of its own."""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        command = [*INSTALLED, *map(str, arguments)]
-        return subprocess.Popen(command, cwd=self.cwd, env=self._environment(env), **pipes | options)
+        command = [*(_without_privileges() if self.obeys_permissions else []), *INSTALLED, *map(str, arguments)]
+        with hearing_ctrl_c():
+            return subprocess.Popen(command, cwd=self.cwd, env=self._environment(env), **pipes | options)
 
     def installed(self, *arguments, code=0, **options):
         process = self.start(*arguments, **options)

@@ -1,8 +1,9 @@
-"""A relay on loopback that counts bytes, and can drop or stall its connections."""
+"""A relay on loopback that counts bytes, and can slow, drop or stall its connections."""
 
 import contextlib
 import socket
 import threading
+import time
 
 from tests.rigs.ports import LOOPBACK
 
@@ -10,6 +11,7 @@ from tests.rigs.ports import LOOPBACK
 class Relay:
     def __init__(self, server_port):
         self.carried, self.limit, self.stalls = 0, float("inf"), False
+        self.bytes_per_second = float("inf")
         self._sockets = [socket.create_server((LOOPBACK, 0))]
         self.port = self._sockets[0].getsockname()[1]
         threading.Thread(target=self._accept, args=(server_port,), daemon=True).start()
@@ -31,6 +33,7 @@ class Relay:
             while (data := source.recv(1 << 16)) and self.carried < self.limit:
                 self.carried += len(data)
                 sink.sendall(data)
+                time.sleep(len(data) / self.bytes_per_second)
             if not (data and self.stalls):
                 sink.shutdown(socket.SHUT_RDWR)
                 source.close()

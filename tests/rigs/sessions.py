@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import random
+import re
 import time
 import uuid
 from datetime import UTC, datetime
@@ -74,9 +75,28 @@ class MadeUpSession:
         return line(type=kind, message=message, uuid=new_id(), timestamp=when, **common | more)
 
     def say(self, prompt, answer=None, **more):
+        return self.append(self.turn(prompt, answer, **more))
+
+    def turn(self, prompt, answer=None, **more):
+        """The lines that a client would add which has loaded the transcript as it is now."""
         reply = [{"type": "text", "text": answer or f"Done, in {self.project}."}]
-        idle = line(type="last-prompt", lastPrompt=prompt[:50], sessionId=self.id)
-        return self.append(self.record("user", prompt, **more) + self.record("assistant", reply) + idle)
+        asked = self.record("user", prompt, parentUuid=self._last_uuid(), **more)
+        answered = self.record("assistant", reply, parentUuid=json.loads(asked)["uuid"])
+        return asked + answered + line(type="last-prompt", lastPrompt=prompt[:50], sessionId=self.id)
+
+    def _last_uuid(self):
+        if not self.path.exists():
+            return None
+        with self.path.open("rb") as file:
+            file.seek(max(self.path.stat().st_size - 20_000, 0))
+            found = re.findall(rb'"uuid":"([^"]+)".*\n', file.read())
+        return found[-1].decode() if found else None
+
+    @property
+    def is_one_conversation(self):
+        """Whether each turn follows the record before it, so that the client would hide none."""
+        linked = [each for each in records(self.data) if "uuid" in each]
+        return all(later.get("parentUuid") in (None, first["uuid"]) for first, later in itertools.pairwise(linked))
 
     def open_and_quit(self):
         return self.append(self.record("user", "Caveat", isMeta=True) + self.record("user", "<command-name>/exit"))

@@ -10,9 +10,9 @@ import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
-import pyrage
 import pytest
 
+from ccsync.bundle import passphrase
 from tests.rigs.needs import OUTER_ENVIRONMENT
 from tests.rigs.ports import LOOPBACK
 from tests.rigs.seaweed import S3Server, seaweed
@@ -118,13 +118,12 @@ def folder_store(tmp_path, laptop, desktop):
 @pytest.fixture(autouse=True)
 def remembered_passphrases(monkeypatch):
     """Opening a key file takes a second by design. One that this test has just written need not be opened again."""
-    known, real = {}, pyrage.passphrase
-    encrypt, decrypt = real.encrypt, real.decrypt
+    known, encrypt, decrypt = {}, passphrase.encrypt, passphrase.decrypt
 
-    def remembering(data, passphrase):
-        sealed = encrypt(data, passphrase)
-        known[sealed, passphrase] = data
+    def remembering(data, phrase):
+        sealed = encrypt(data, phrase)
+        known[sealed, phrase] = data
         return sealed
 
-    monkeypatch.setattr(real, "encrypt", remembering)
-    monkeypatch.setattr(real, "decrypt", lambda *pair: known.get(pair) or decrypt(*pair))
+    monkeypatch.setattr(passphrase, "encrypt", remembering)
+    monkeypatch.setattr(passphrase, "decrypt", lambda *pair: known.get(pair) or decrypt(*pair))

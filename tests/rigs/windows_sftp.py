@@ -1,6 +1,7 @@
 """An SSH server on loopback that answers as Windows OpenSSH does, with a folder for its drive C:."""
 
 import contextlib
+import errno
 import ntpath
 import os
 import socket
@@ -94,6 +95,12 @@ class _Drive(paramiko.SFTPServerInterface):
     @_status
     def posix_rename(self, old, new):
         os.replace(self.real(old), self.real(new))
+
+    @_status
+    def rename(self, old, new):
+        if self.real(new).exists():
+            raise FileExistsError(errno.EEXIST, "File exists")
+        os.rename(self.real(old), self.real(new))
 
     @_status
     def remove(self, path):

@@ -72,10 +72,58 @@ def test_a_log_entry_that_was_tampered_with_is_refused_by_name(how, laptop, desk
     assert list(desktop.sessions()) == [other.id]
 
 
-def test_a_store_cannot_turn_its_encryption_off(laptop, vault):
+def test_a_store_cannot_turn_its_encryption_off(laptop, desktop, vault):
     pushed(laptop, vault, "a")
     next(vault.glob("keys/*")).unlink()
-    assert "nothing unencrypted is accepted" in laptop.refused("push", "vault")
+    laptop.session("b")
+    assert "key file of vault is missing" in laptop.ccsync("push", "vault", code=3).err
+    assert all(path.read_bytes().startswith(b"age-") for path in [*vault.glob("bundles/*"), *vault.glob("log/*")])
+    desktop.lose_ccsync_state()
+    assert "nothing unencrypted is accepted" in desktop.refused("pull", "vault")
+
+
+DAMAGE = {
+    "empty": lambda data: b"",
+    "cut short": lambda data: data[:-1],
+    "another salt": lambda data: data[:34] + bytes([data[34] ^ 1]) + data[35:],
+    "another last byte": lambda data: data[:-1] + bytes([data[-1] ^ 1]),
+    "gone": None,
+}
+
+
+@pytest.mark.parametrize("how", DAMAGE)
+def test_a_damaged_key_is_found_and_written_again(how, laptop, desktop, vault):
+    session, _ = pushed(laptop, vault, "a")
+    (key,) = vault.glob("keys/*")
+    key.write_bytes(DAMAGE[how](key.read_bytes())) if DAMAGE[how] else key.unlink()
+    desktop.lose_ccsync_state()
+    no_passphrase = {"CCSYNC_PASSPHRASE": None}
+
+    assert "store passwd" in laptop.ccsync("store", "verify", "vault", code=1, env=no_passphrase).err
+    said = desktop.refused("pull", "vault", "--all")
+    assert "store passwd" in said and "wrong passphrase" not in said
+    assert session.id[:8] in laptop.ccsync("list", "vault", env=no_passphrase).out
+
+    laptop.ccsync("store", "passwd", "vault", env=no_passphrase | {"CCSYNC_NEW_PASSPHRASE": PASSPHRASE})
+    laptop.ccsync("store", "verify", "vault", "--read-data")
+    assert desktop.actions("pull", "vault", "--all") == {session.id: "created"}
+
+
+def test_a_store_that_lost_all_but_its_data_gets_no_new_identity(laptop, desktop, vault):
+    session, _ = pushed(laptop, vault, "a")
+    shutil.rmtree(vault / "keys")
+    (vault / "store.json").unlink()
+    desktop.lose_ccsync_state()
+    assert "has no key" in desktop.refused("remote", "add", "vault", vault)
+    laptop.ccsync("remote", "add", "vault", vault)
+    laptop.ccsync("store", "passwd", "vault", env={"CCSYNC_NEW_PASSPHRASE": PASSPHRASE})
+    assert desktop.actions("pull", "vault", "--all") == {session.id: "created"}
+
+
+@pytest.mark.parametrize(("phrase", "is_weak"), [("Password123!", True), ("plum gravel onset hinge", False)])
+def test_a_new_passphrase_comes_with_its_warnings(phrase, is_weak, laptop, tmp_path):
+    said = laptop.ccsync("remote", "add", "vault", tmp_path / "vault", env={"CCSYNC_PASSPHRASE": phrase}).err
+    assert "cannot be recovered" in said and ("weak" in said) == is_weak
 
 
 def test_two_machines_create_a_store_at_once(laptop, desktop, computer):
@@ -92,6 +140,9 @@ def test_two_machines_create_a_store_at_once(laptop, desktop, computer):
     for each in (laptop, desktop, third):
         each.ccsync("pull", "vault", "--all")
         assert sorted(session.prompts for session in each.sessions().values()) == [["desktop"], ["laptop"]]
+
+    next(laptop.home.glob("vault/keys/*")).unlink()
+    assert "a key file of vault is missing" in laptop.ccsync("store", "verify", "vault", code=1).err
 
 
 def test_the_passphrase_is_needed_once_and_can_be_changed(laptop, desktop, vault):

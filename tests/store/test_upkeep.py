@@ -206,3 +206,52 @@ def test_what_only_a_shorter_copy_has_is_kept(laptop, desktop, carry, days_pass)
 
     assert restored(desktop) == [[*session.prompts, "more"]]
     assert all(part in b"".join(desktop.files().values()) for part in (b"a late result", b"print('v1')"))
+
+
+@pytest.fixture
+def marked(laptop, folder_store, days_pass):
+    """An old session that `prune --older-than` marked long enough ago."""
+    session = laptop.session("old", age_days=400)
+    laptop.ccsync("push", "shelf")
+    session.say("older")
+    laptop.ccsync("push", "shelf")
+    prune(laptop, "--older-than", "1y")
+    days_pass(15)
+    return session
+
+
+@pytest.mark.parametrize("options", [[], ["--older-than", "5y"]])
+def test_a_mark_alone_deletes_no_session(options, marked, laptop, desktop):
+    assert prune(laptop, *options)["deleted"] == 0
+    assert restored(desktop) == [marked.prompts]
+
+
+@pytest.mark.parametrize("is_behind", [False, True])
+def test_a_push_lifts_the_mark(is_behind, marked, laptop, desktop, days_pass):
+    prompts = marked.prompts
+    if is_behind:
+        write(marked.path, b"".join(marked.data.splitlines(keepends=True)[:3]))
+    assert "lifted" in laptop.ccsync("push", "shelf").out
+    assert "lifted" not in laptop.ccsync("push", "shelf").out
+
+    assert prune(laptop, "--older-than", "1y")["deleted"] == 0
+    assert restored(desktop) == [prompts]
+    days_pass(15)
+    assert prune(laptop, "--older-than", "1y")["deleted"] == 3
+
+
+def test_older_versions_stay_while_the_newest_is_cut_short(laptop, desktop, shared, folder_store, days_pass):
+    (first,) = folder_store.glob("bundles/*")
+    shared[1].say("more")
+    desktop.ccsync("push", "shelf")
+    prune(laptop)
+    (newest,) = set(folder_store.glob("bundles/*")) - {first}
+    newest.write_bytes(b"")
+    days_pass(15)
+    assert prune(laptop)["deleted"] == 0 and first.exists()
+
+
+def test_verify_finds_a_session_that_the_log_has_lost(laptop, shared, folder_store):
+    next(folder_store.glob("log/*")).unlink()
+    said = laptop.ccsync("store", "verify", "shelf", code=1).err
+    assert shared[0].id[:8] in said and "--rebuild" in said

@@ -75,6 +75,8 @@ def test_code_arrives_and_the_source_is_untouched(way, laptop, desktop, edited, 
     assert ".env" in said and not (desktop.cwd / ".env").exists()
     runner.ccsync("undo")
     assert tree(desktop) == clean
+    runner.ccsync("undo", "--redo")
+    assert tree(desktop) == before
 
 
 def test_every_morning_yesterdays_edits_are_replaced(laptop, desktop, edited):
@@ -113,6 +115,8 @@ def test_a_worktree_session_gets_its_worktree_back(laptop, desktop, session):
     assert tree(desktop, desktop.cwd / ".claude/worktrees/fix") == tree(laptop, worktree)
     desktop.ccsync("undo")
     assert not (desktop.cwd / ".claude/worktrees/fix").exists()
+    desktop.ccsync("undo", "--redo")
+    assert tree(desktop, desktop.cwd / ".claude/worktrees/fix") == tree(laptop, worktree)
 
 
 def test_a_missing_base_commit_is_named(laptop, desktop, session):

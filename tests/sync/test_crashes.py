@@ -10,8 +10,11 @@ import time
 
 import pytest
 
+from ccsync.cli.output import Output
+from ccsync.cli.run import Run
 from ccsync.files.local import LocalFiles
 from ccsync.machine.commit import Commit
+from tests.rigs.computer import environment, hearing_ctrl_c
 from tests.rigs.faults import failing_at
 from tests.rigs.needs import posix_only
 from tests.rigs.real_client import history_is_intact
@@ -24,18 +27,29 @@ def whole_turns(computer):
     return {record["uuid"] for record in map(json.loads, lines) if record["type"] == "assistant"}
 
 
+def is_litter(name):
+    return name.endswith((".tmp", ".old")) or name.startswith("pending-")
+
+
 def litter(*folders):
-    return [path for folder in folders for path in folder.rglob("*.tmp")]
+    return [path for folder in folders for path in folder.rglob("*") if is_litter(path.name)]
+
+
+def to_be_told(computer):
+    """The sessions of which the model would hear that they have moved."""
+    with environment(computer.env), Run(str(computer.claude), Output.silent()) as run:
+        return {session.id for session in run.here.sessions() if run.here.notes.arrival_of(session)}
 
 
 @pytest.fixture
 def work(laptop, desktop, carry):
-    """A new session, one to append to, and a fork."""
-    grows, forks = laptop.session("grows"), laptop.session("forks")
+    """A new session, one to append to, one whose idle tail must go first, and a fork."""
+    grows, cut, forks = laptop.session("grows"), laptop.session("cut"), laptop.session("forks")
     desktop.project()
     carry(laptop, desktop)
-    desktop.find(grows.id).open_and_quit()
-    for session in (grows, forks, desktop.find(forks.id), laptop.session()):
+    shutil.rmtree(desktop.claude / "ccsync")  # the model has been told of that move
+    desktop.find(cut.id).open_and_quit()
+    for session in (grows, cut, forks, desktop.find(forks.id), laptop.session()):
         session.say("more").say("and more")
         write(session.folder / "tool-results/out.txt", session.project)
 
@@ -65,18 +79,20 @@ def test_a_fault_at_every_step_of_writing_a_machine(way, crash, laptop, desktop,
         request.getfixturevalue("connect")(laptop, desktop, sftp_only=True)
     restore, held = restorer(desktop.claude, tmp_path / "spare"), whole_turns(desktop)
     runner.ccsync(*command)
-    finished = desktop.files()
+    finished, told = desktop.files(), to_be_told(desktop)
     for step in itertools.count():
         restore()
         runner.lose_ccsync_state()
         with failing_at(step, crash=crash) as fault:
-            assert runner.ccsync(*command, code=None).code or desktop.files() == finished
+            if runner.ccsync(*command, code=None).code == 0:
+                assert {name: data for name, data in desktop.files().items() if not is_litter(name)} == finished
         if not fault.struck:
             break
         assert whole_turns(desktop) >= held
         runner.ccsync(*command)
         assert desktop.files() == finished and not litter(desktop.claude), f"after step {step}"
-    assert step > 20
+        assert to_be_told(desktop) == told, f"after step {step}"
+    assert step > 20 and len(told) == 4
 
 
 def test_a_fault_at_every_step_of_a_projects_first_session(laptop, desktop, folder_store):
@@ -143,7 +159,7 @@ def test_a_fault_at_every_step_of_an_undo_or_a_move(laptop, desktop, work, carry
 
 
 @pytest.mark.parametrize("way", ["push shelf", "pull shelf", "push s3", "push desktop", "unpack"])
-def test_a_kill_at_a_random_moment(way, laptop, desktop, work, request):
+def test_a_kill_at_a_random_moment(way, laptop, desktop, work, tmp_path, request):
     chance = random.Random(way)
     for _ in range(30):
         laptop.session(chance.randbytes(400_000).hex()).with_sidecars()
@@ -156,13 +172,26 @@ def test_a_kill_at_a_random_moment(way, laptop, desktop, work, request):
     if way == "unpack":
         laptop.ccsync("pack", "-o", desktop.home / "b", "--allow-secrets")
     runner, command = laptop if way.startswith("push") else desktop, way.replace("unpack", "unpack ~/b").split()
-    held, delay = whole_turns(desktop), 0.15
+    held, delay, kills = whole_turns(desktop), 0, 0
 
-    while (process := runner.start(*command)) and not finished_within(process, delay):
+    def progress():
+        """Changes once a run has begun to write, so that a kill hits the work and not the start-up."""
+        if way == "push s3":
+            return sum(each.method == "PUT" for each in request.getfixturevalue("bucket").requests)
+        folder = tmp_path / "shelf" if way == "push shelf" else desktop.claude / "projects"
+        return {os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names}
+
+    while True:
+        before, process = progress(), runner.start(*command)
+        while process.poll() is None and progress() == before:
+            time.sleep(0.001)
+        if finished_within(process, delay):
+            break
+        kills += process.returncode != 0
         assert whole_turns(desktop) >= held
-        delay *= chance.uniform(1.1, 1.4)
+        delay = (delay + 0.01) * chance.uniform(1.3, 2)
 
-    assert process.returncode == 0
+    assert process.returncode == 0 and kills >= 1
     if way in ("push shelf", "push s3"):
         desktop.ccsync("pull", command[1])
     assert whole_turns(desktop) == held | whole_turns(laptop)
@@ -198,22 +227,25 @@ def test_everything_is_flushed_before_success_is_reported(laptop, desktop, work,
         monkeypatch.setattr(LocalFiles, name, lambda files, things: (real(files, things), effect(things))[0])
 
     def renamed(moves):
-        assert not dirty & {old for old, _ in moves}
-        dirty.update(os.path.dirname(new) for _, new in moves)
+        assert not dirty & {move.old for move in moves}
+        dirty.update(os.path.dirname(move.new) for move in moves)
 
     watching("write", lambda writes: dirty.update(each.path for each in writes))
+    watching("append", lambda appends: dirty.update(each.path for each in appends))
+    watching("remove", dirty.difference_update)
     watching("rename", renamed)
     watching("flush", dirty.difference_update)
     desktop.ccsync("pull", "shelf")
-    assert not dirty and len(desktop.sessions()) == 4
+    assert not dirty and len(desktop.sessions()) == 5
 
 
 def test_ctrl_c_exits_130_and_leaves_no_litter(laptop, desktop, work, monkeypatch):
     posix_only()
     laptop.ccsync("push", "shelf")
     before = desktop.files()
-    monkeypatch.setattr(Commit, "_record", lambda _: signal.raise_signal(signal.SIGINT))
-    assert "Interrupted" in desktop.ccsync("pull", "shelf", code=130).err
+    monkeypatch.setattr(Commit, "_write_journal", lambda _: signal.raise_signal(signal.SIGINT))
+    with hearing_ctrl_c():
+        assert "Interrupted" in desktop.ccsync("pull", "shelf", code=130).err
     assert desktop.files() == before
 
 
@@ -221,5 +253,5 @@ def test_a_full_disk_is_one_line_and_changes_nothing(laptop, desktop, folder_sto
     laptop.session("begin").with_sidecars()
     laptop.ccsync("push", "shelf")
     desktop.project()
-    with failing_at(2, crash=False):
+    with failing_at(6, crash=False):
         assert "No space left" in desktop.refused("pull", "shelf")

@@ -5,14 +5,16 @@ CCSYNC_TEST_HISTORIES sets how many; the seed is fixed.
 
 import shutil
 import tempfile
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
 from ccsync.cli.output import Output
 from ccsync.files.local import LocalFiles
+from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
 from ccsync.model.place import Place
 from ccsync.store import upkeep
@@ -22,6 +24,7 @@ from ccsync.sync.outgoing import to_store
 from ccsync.sync.request import Request, Routing, Scope
 from ccsync.sync.to_machine import to_machine
 from tests.rigs.computer import Computer
+from tests.rigs.faults import before_each_step
 from tests.rigs.needs import OUTER_ENVIRONMENT
 from tests.rigs.sessions import new_id, write
 
@@ -38,11 +41,13 @@ def covers(held, wanted):
 
 
 class Histories(RuleBasedStateMachine):
-    @initialize(count=st.integers(2, 4))
-    def set_up(self, count):
+    @initialize(count=st.integers(2, 4), may_have_doubles=st.booleans())
+    def set_up(self, count, may_have_doubles):
         self.root = Path(tempfile.mkdtemp(dir=Path.home())).resolve()
         self.computers = [Computer(self.root / ("h" * (number + 1)), f"m{number}") for number in range(count)]
-        self.turns, self.days, self.stored, self.may_have_doubles = 0, 0, [], False
+        self.turns, self.days, self.stored = 0, 0, []
+        # Deleting or copying a session can leave a branch under two ids. Half of the histories do neither.
+        self.may_have_doubles = may_have_doubles
         self.computers[0].session("begin")
         for other in self.computers[1:]:
             self.direct(self.computers[0], other)
@@ -79,25 +84,69 @@ class Histories(RuleBasedStateMachine):
     def rename(self, index, which, name):
         self.session(index, which).rename(name)
 
+    @precondition(lambda self: self.may_have_doubles)
     @rule(index=INDEX, which=INDEX)
     def clean_up(self, index, which):
         session = self.session(index, which)
         session.path.unlink()
         shutil.rmtree(session.folder, ignore_errors=True)
-        self.may_have_doubles = True
 
+    @precondition(lambda self: self.may_have_doubles)
     @rule(index=INDEX, which=INDEX)
     def copy_under_a_new_id(self, index, which):
         session, copy_id = self.session(index, which), new_id()
         write(session.path.with_stem(copy_id), session.data.replace(session.id.encode(), copy_id.encode()))
         if session.folder.exists():
             shutil.copytree(session.folder, session.folder.with_name(copy_id))
-        self.may_have_doubles = True
 
     @rule(index=INDEX, step=st.integers(1, 3))
     def send_directly(self, index, step):
         if self.computer(index) is not self.computer(index + step):
             self.direct(self.computer(index), self.computer(index + step))
+
+    @rule(index=INDEX, steps=st.tuples(st.integers(1, 3), st.integers(1, 3)), at=st.integers(0, 40))
+    def send_twice_at_once(self, index, steps, at):
+        """The second push starts before some step of the first, from a machine with a state of its own."""
+        destination, sources = self.computer(index), [self.computer(index + step) for step in steps]
+        if destination in sources:
+            return
+        wanted = [branch for each in (destination, *sources) for branch in branches(each)]
+        with ThreadPoolExecutor(1) as pool:
+            second = []
+
+            def start_second(step):
+                if step >= at and not second:
+                    second.append(
+                        pool.submit(self.transfer, self.machine(sources[1]), destination, self.root / "other")
+                    )
+                    wait(second, timeout=0.03)
+
+            with before_each_step(start_second):
+                self.transfer(self.machine(sources[0]), destination, sources[0].home / "state")
+            start_second(at)
+            second[0].result()
+        assert covers(branches(destination), wanted)
+        assert all(session.is_one_conversation for session in destination.sessions().values())
+
+    @rule(index=INDEX, other=INDEX, at=st.integers(0, 12))
+    def push_to_the_store_twice_at_once(self, index, other, at):
+        if self.computer(index) is not self.computer(other):
+            with before_each_step(lambda step: step == at and self.push(self.computer(other))):
+                self.push(self.computer(index))
+
+    @rule(index=INDEX, which=INDEX, at=st.integers(0, 40))
+    def talk_while_pulling(self, index, which, at):
+        computer, session, said = self.computer(index), self.session(index, which), []
+
+        def talk(step):
+            if step == at:
+                prompt = self.prompt()
+                write(session.folder / "tool-results" / f"{prompt}.txt", prompt)
+                said.append(tuple(session.say(prompt).prompts))
+
+        with before_each_step(talk):
+            self.pull(computer)
+        assert covers(branches(computer), said)
 
     @rule(index=INDEX)
     def push_to_the_store(self, index):
@@ -130,9 +179,14 @@ class Histories(RuleBasedStateMachine):
         assert not actions & {"skipped", "failed"}, result
         return bool(actions - {"unchanged", "ahead"})
 
+    def transfer(self, source, computer, state):
+        """`state` is that of the machine where the command is typed."""
+        with Journal(state / "undo", "push") as journal:
+            return self.run(computer, lambda here, request: to_machine(source, here, request, state, journal))
+
     def receive(self, source, offered, computer):
         before = branches(computer)
-        changed = self.run(computer, lambda here, request: to_machine(source, here, request, computer.home / "state"))
+        changed = self.transfer(source, computer, computer.home / "state")
         assert covers(branches(computer), before + offered)
         assert len(list(computer.claude.glob("projects/*/*.jsonl"))) == len(computer.sessions())
         return changed

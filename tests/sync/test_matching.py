@@ -1,5 +1,7 @@
 """Which project a session goes to."""
 
+import shutil
+
 import pytest
 
 from ccsync.claude.folders import folder_name
@@ -145,3 +147,50 @@ def test_exclude_holds_for_what_cleanup_leaves(pattern, laptop):
     session.path.unlink()
     laptop.configure(f'exclude = ["{pattern}"]')
     assert not laptop.ccsync("push", "--all", "--json").json["items"]
+
+
+@pytest.fixture
+def from_containers(laptop, folder_store):
+    """Sessions and memory of two repositories, each pushed from a fresh home with it mounted at the same path."""
+    sessions = {}
+    for name in ("shop", "blog"):
+        for folder in (laptop.claude, laptop.home / "workspace"):
+            shutil.rmtree(folder, ignore_errors=True)
+        laptop.project("workspace", origin=f"git@example.com:team/{name}.git")
+        sessions[name] = laptop.session(name)
+        write(sessions[name].path.parent / "memory/MEMORY.md", name)
+        laptop.ccsync("push", "shelf")
+    return sessions
+
+
+def memory_of(computer):
+    return {path.parts[-3]: path.read_text() for path in computer.claude.glob("projects/*/memory/*")}
+
+
+def test_repositories_at_one_path_go_each_to_its_own_checkout(from_containers, laptop, desktop):
+    checkouts = {name: desktop.project(name, origin=f"git@example.com:team/{name}.git") for name in from_containers}
+    for name in checkouts:  # one after the other, so that the first answer is remembered
+        desktop.cwd = checkouts[name]
+        assert desktop.actions("pull", "shelf") == {from_containers[name].id: "created"}
+    desktop.ccsync("pull", "shelf", "--all")
+    assert memory_of(desktop) == {folder_name(str(path)): name for name, path in checkouts.items()}
+
+    laptop.ccsync("sync", "shelf")
+    assert "shop.git" in laptop.ccsync("pull", "shelf", "--all", code=3).err
+    assert list(laptop.sessions()) == [from_containers["blog"].id] and list(memory_of(laptop).values()) == ["blog"]
+
+
+def test_repositories_at_one_path_do_not_share_a_folder_that_is_yet_to_be_cloned(from_containers, desktop):
+    for _ in range(2):
+        desktop.ccsync("pull", "shelf", "--all", code=3)
+        (session,) = desktop.sessions().values()
+        assert list(memory_of(desktop).values()) == session.prompts
+
+
+def test_a_fork_of_the_repository_is_taken_once_it_was_asked_for(laptop, desktop, session, carry):
+    fork = desktop.project("code/app", origin="git@example.com:bob/app.git")
+    assert "--to" in desktop.ccsync("pull", "shelf", "begin", code=3).err
+    desktop.ccsync("pull", "shelf", "begin", "--to", ".")
+    later = laptop.session("later")
+    carry(laptop, desktop)
+    assert desktop.find(later.id).project == str(fork)

@@ -75,3 +75,10 @@ def test_a_new_folder_that_is_a_link_to_the_old_is_named(laptop):
     session, old, new = laptop.session("hello"), laptop.cwd, laptop.project("code/new")
     (laptop.claude / "projects" / folder_name(str(new))).symlink_to(session.path.parent)
     assert "is a link" in laptop.refused("move", old, new)
+
+
+def test_a_memory_folder_that_another_project_shares_is_copied(laptop):
+    staying, moving = (laptop.session(name, project=laptop.project(name)) for name in ("a-b", "a_b"))
+    note = write(staying.path.parent / "memory/MEMORY.md", "- a note\n")
+    assert "shares that memory" in laptop.ccsync("move", moving.project, laptop.project("new")).out
+    assert note.read_text() == (laptop.find(moving.id).path.parent / "memory/MEMORY.md").read_text()

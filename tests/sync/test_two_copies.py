@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.rigs.sessions import records, write
+from tests.rigs.sessions import line, records, write
 
 DAY = 86_400
 
@@ -193,3 +193,20 @@ def test_a_fork_keeps_its_own_plan(laptop, desktop, carry):
         carry(laptop, desktop)
         session.say("more")
     assert {b"laptop", b"desktop"} <= set(desktop.files().values())
+
+
+@pytest.mark.parametrize("emptied", ["", [], [{"type": "text", "text": ""}]])
+def test_a_copy_that_was_emptied_never_takes_the_id(emptied, laptop, desktop, carry):
+    sessions = [
+        laptop.session().open_and_quit().say("worth keeping") if n % 2 else laptop.session("worth keeping")
+        for n in range(12)
+    ]
+    carry(laptop, desktop)
+    for session in sessions:
+        lines = [
+            each | {"message": {"content": emptied}} if "message" in each else each for each in records(session.data)
+        ]
+        write(session.path, b"".join(line(**each) for each in lines))
+    carry(laptop, desktop)
+    carry(desktop, laptop)
+    assert all(b"worth keeping" in each.find(session.id).data for session in sessions for each in (laptop, desktop))

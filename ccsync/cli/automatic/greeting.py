@@ -31,15 +31,13 @@ def greeting(claude_dir: str, session_id: str, remote: str | None) -> dict[str, 
 def _take_briefing(claude_dir: str, session_id: str) -> str:
     # `ccsync resume` and the installed hooks may both ask at once, and the model is told only once.
     with Run(claude_dir, Output.silent()) as run, FileLock(run.state / "briefing.lock", timeout=5, mode=0o600):
-        arrivals = run.here.notes.arrivals()
-        arrival = arrivals.pop(session_id, None)
-        if arrival is None:
+        if not run.here.notes.arrivals().get(session_id):
             return ""
-        text = "".join(briefing(run.here, session, arrival) for session in run.here.sessions({session_id})[:1])
-        run.here.notes.keep_arrivals(
-            each for each in arrivals.values() if each.id in run.here.inventory.listing.transcripts
-        )
-        return text
+        for session in run.here.sessions({session_id})[:1]:
+            if arrival := run.here.notes.arrival_of(session):
+                run.here.notes.mark_told(session_id)
+                return briefing(run.here, session, arrival)
+        return ""
 
 
 def _warnings(claude_dir: str, session_id: str, remote_name: str | None) -> list[str]:

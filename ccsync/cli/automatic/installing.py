@@ -11,7 +11,7 @@ from msgspec import Struct
 from ccsync.claude.settings import parse_settings
 from ccsync.cli.automatic.hook import MODULE
 from ccsync.errors import CcsyncError
-from ccsync.files.private import load_cached, private_folder, save_cached, write_atomically
+from ccsync.files.private import load_state, private_folder, save_state, write_atomically
 
 _EVENTS = ("SessionStart", "Stop", "SessionEnd")
 _SECONDS = 10
@@ -37,7 +37,7 @@ def install(claude_dir: Path, state: Path, remote: str) -> Path:
         settings.setdefault("hooks", {}).setdefault(event, []).append(_group(remote))
     after = _encoded(settings)
     private_folder(claude_dir)
-    save_cached(state / "hooks", _Installed(before, after))
+    save_state(state / "hooks", _Installed(before, after))
     write_atomically(path, after)
     return path
 
@@ -85,7 +85,8 @@ def _is_ours(hook: Any) -> bool:
 
 
 def _without_hooks(path: Path, state: Path) -> bytes | None:
-    data, installed = _read(path), load_cached(state / "hooks", _Installed)
+    data = _read(path)
+    installed = load_state(state / "hooks", _Installed, "settings.json keeps its content, but not its layout.")
     if installed and installed.after == data:
         return installed.before
     settings = _parsed(path, data)

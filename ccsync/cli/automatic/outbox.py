@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ccsync.files.private import load_cached, private_folder, save_cached
+from ccsync.files.private import load_state, private_folder, save_state
 
 
 class LastPush(Struct, frozen=True):
@@ -33,10 +33,10 @@ class Outbox:
         return dict(marks)
 
     def last_push(self) -> LastPush | None:
-        return load_cached(self._folder / "last", LastPush)
+        return load_state(self._folder / "last", LastPush, "How the last automatic push went is not known.")
 
     def note_push(self, remote: str, error: str = "", hint: str = "") -> None:
-        save_cached(self._folder / "last", LastPush(remote, datetime.now(UTC).replace(microsecond=0), error, hint))
+        save_state(self._folder / "last", LastPush(remote, datetime.now(UTC).replace(microsecond=0), error, hint))
 
     def clear(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)

@@ -11,6 +11,7 @@ from ccsync.cli.output import Output
 from ccsync.cli.run import Run
 from ccsync.cli.transfers import push_to
 from ccsync.errors import explained
+from ccsync.machine.journal import AUTOMATIC
 from ccsync.model.names import is_id
 from ccsync.sync.results import UNFINISHED
 
@@ -38,14 +39,15 @@ def _push_once(outer: Run, remote_name: str, outbox: Outbox, next_in_line: FileL
     time.sleep(_QUIET_SECONDS)
     try:
         with Run(str(outer.claude_dir), outer.output) as run:
-            run.lock()
+            remote = run.remotes.find(remote_name)
+            run.lock_pushes(remote)
             next_in_line.release()
             marks = outbox.waiting()
             if not marks:
                 return False
-            before, remote = _sizes(run, marks), run.remotes.find(remote_name)
+            before = _sizes(run, marks)
             request = run.request(run.scope(ids=list(marks)), code_if_any=remote.settings.code)
-            result = push_to(run, remote, run.open(remote), request)
+            result = push_to(run, remote, run.open(remote), request, run.journal("push", AUTOMATIC))
     except Exception as error:  # nobody sees a traceback here, so `status` must be able to tell of any failure
         told = explained(error)
         outbox.note_push(remote_name, told.message or type(error).__name__, told.hint)

@@ -11,6 +11,7 @@ from ccsync.cli.remotes import LOCAL
 from ccsync.cli.run import Run
 from ccsync.cli.tables import ago_text, lined_up
 from ccsync.errors import CcsyncError, explained
+from ccsync.machine.machine import Machine
 from ccsync.model.items import Session
 from ccsync.sync.checkup import Finding, examine
 from ccsync.sync.results import count_text
@@ -38,6 +39,8 @@ def command(run: Run) -> int:
             stored += other.sessions()
             fix = f"ccsync store verify {remote.name}"
             findings += [Finding("remote", f"{remote.label}: {each.error.message}", fix) for each in other.problems]
+        if not isinstance(other, Machine) and other.key_loss:
+            findings.append(Finding("remote", other.key_loss.message, f"ccsync store passwd {remote.name}"))
     stores = [remote for remote in [run.remotes.default(), *run.remotes.own()] if remote and not remote.is_machine]
     findings += [*examine(run.here, sessions, stored, stores[0].name if stores else LOCAL), *_automatic(run)]
     count = len({session.id for session in sessions})

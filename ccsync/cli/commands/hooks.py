@@ -20,7 +20,7 @@ def install(run: Run, remote_name: str | None) -> None:
     # A passphrase can be typed now, and never later. And a mistyped name would pass for an SSH host.
     if not (remote.is_machine and remote.name):
         run.open(remote, create=not remote.name)
-    run.lock()
+    run.lock_settings()
     path = installing.install(run.claude_dir, run.state, remote.name or remote.url)
     text = f"From its next start, Claude Code pushes each turn to {remote.label}. The hooks are in {path}"
     run.output.result({"remote": remote.label, "settings": str(path)}, lambda: run.output.paragraph(text))
@@ -30,7 +30,7 @@ def install(run: Run, remote_name: str | None) -> None:
 @options.with_run()
 def uninstall(run: Run) -> None:
     """Stop pushing automatically, and leave settings.json as it was."""
-    run.lock()
+    run.lock_settings()
     removed = installing.uninstall(run.claude_dir, run.state)
     Outbox(run.state).clear()
     text = "Removed ccsync's hooks." if removed else "ccsync's hooks were not installed."

@@ -19,7 +19,7 @@ def command(run: Run, remote_name: str | None, everything: bool, search: str | N
     """Show the current project's sessions, newest first: this machine's, or those of REMOTE."""
     if search is not None and not search.strip():
         raise UsageError("--search needs a word", 'For example: --search "auth bug".')
-    source: Endpoint = run.here if remote_name is None else run.open(run.remotes.find(remote_name))
+    source: Endpoint = run.here if remote_name is None else run.open_source(run.remotes.find(remote_name))
     if isinstance(source, Machine):
         source.inventory.transcripts_only = True
     request = run.request(run.scope((), everything))

@@ -21,10 +21,8 @@ def command(run: Run, old: str, new: str) -> int:
     old, new = (os.path.abspath(os.path.expanduser(path)) for path in (old, new))
     if not os.path.isdir(new):
         raise CcsyncError(f"{new} does not exist", "Rename or clone the project first; then its sessions follow.")
-    run.lock()
     real_old, real_new = run.here.files.resolve([old, new])
     # OLD may by now be a link to NEW, and then only its typed form names the sessions.
     recorded = any(place.within(old) for _, place in run.here.locations())
-    return show(
-        run.output, move(run.here, old if recorded else real_old, real_new, run.request(run.scope()), run.state)
-    )
+    request, journal = run.request(run.scope()), run.journal(f"move {old} {new}")
+    return show(run.output, move(run.here, old if recorded else real_old, real_new, request, run.state, journal))

@@ -31,6 +31,7 @@ def command(
     phrase = ""
     if encrypt and not recipients:
         phrase = "unused" if run.dry_run else passphrase(run.output, str(path), "", is_new=True)
-    run.lock()
+    if not run.dry_run:
+        run.here.recover_if_free(run.state)
     result = to_bundle(run.here, path.expanduser(), request, phrase, recipients)
     return conclude(run, result, request.scope, str(run.claude_dir))

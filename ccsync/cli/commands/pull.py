@@ -32,5 +32,5 @@ def command(
     request = run.request(
         run.scope(names, everything, since=since), to, maps, code_if_any=remote.settings.code, **flags
     )
-    run.lock()
-    return conclude(run, to_machine(run.open(remote), run.here, request, run.state), request.scope, remote.label)
+    result = to_machine(run.open_source(remote), run.here, request, run.state, run.journal(f"pull {remote.label}"))
+    return conclude(run, result, request.scope, remote.label)

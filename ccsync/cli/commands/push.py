@@ -22,7 +22,8 @@ def command(
     """Send sessions to another machine or to a store."""
     remote = run.remotes.find(remote_name)
     request = run.request(run.scope(names, everything), to, maps, code_if_any=remote.settings.code, **flags)
-    run.lock()
+    run.lock_pushes(remote)
     # A configured store that has gone is a disk that is not attached, and must not be made anew.
     destination = run.open(remote, create=not remote.name and not run.dry_run)
-    return conclude(run, push_to(run, remote, destination, request), request.scope, str(run.claude_dir))
+    result = push_to(run, remote, destination, request, run.journal(f"push {remote.label}"))
+    return conclude(run, result, request.scope, str(run.claude_dir))

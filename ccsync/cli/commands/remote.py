@@ -65,7 +65,7 @@ def add(run: Run, name: str, url: str, no_encrypt: bool, default: bool, **more: 
         if default:
             document["default_remote"] = name
 
-    run.lock()
+    run.lock_settings()
     config.edit(config.config_path(), change)
 
     def as_text() -> None:
@@ -124,7 +124,7 @@ def remove(run: Run, name: str) -> None:
         if document.get("default_remote") == name:
             del document["default_remote"]
 
-    run.lock()
+    run.lock_settings()
     config.edit(config.config_path(), change)
     if [each.key for each in run.remotes.own()].count(remote.key) == 1:
         run.forget_store(remote)

@@ -16,6 +16,7 @@ from ccsync.cli.run import Run
 from ccsync.cli.tables import age_text, ago_text, lined_up, shortened
 from ccsync.cli.transfers import no_sessions
 from ccsync.errors import CcsyncError, UsageError, explained
+from ccsync.machine.liveness import running_error
 from ccsync.model.endpoint import Endpoint
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
@@ -56,7 +57,6 @@ def command(run: Run, name: str | None, remote_name: str | None, pick: bool, cod
     hook = None if remote_name or run.remotes.default() else installed_hook(run.claude_dir)
     remote = run.remotes.find(hook.remote if hook else remote_name)
     request = run.request(run.scope(), code=code, code_if_any=remote.settings.code, revive=False)
-    run.lock()
     source = _reached(run, remote)
     ends: list[Endpoint] = [run.here, *([source] if source else [])]
     session_id = id_named(ends, name) if name is not None else _chosen(run, ends, request, pick)
@@ -76,7 +76,7 @@ def command(run: Run, name: str | None, remote_name: str | None, pick: bool, cod
 
 def _reached(run: Run, remote: Remote) -> Endpoint | None:
     try:
-        return run.open(remote)
+        return run.open_source(remote)
     except (CcsyncError, OSError) as error:
         run.output.warn(f"Going on with what is here: {explained(error).message}")
         return None
@@ -105,7 +105,7 @@ def _pull(run: Run, source: Endpoint, request: Request, session_id: str, *, whol
         scope = dataclasses.replace(request.scope, ids=[session_id, *(ours if session_id in ours else ())])
         request = dataclasses.replace(request, scope=scope, wanted=[session_id])
     try:
-        result = to_machine(source, run.here, request, run.state)
+        result = to_machine(source, run.here, request, run.state, run.journal("resume"))
     except (CcsyncError, OSError) as error:
         run.output.warn(f"Going on with what is here: {explained(error).message}")
         return None
@@ -117,7 +117,7 @@ def _pull(run: Run, source: Endpoint, request: Request, session_id: str, *, whol
 
 
 def _tell(run: Run, session: Session, pulled: Result | None) -> None:
-    arrival, row = run.here.notes.arrivals().get(session.id), row_of(session)
+    arrival, row = run.here.notes.arrival_of(session), row_of(session)
     machine = arrival.source.machine if arrival else row.machine
     notes = [note for note in [arrival and code_note(run.here, session, arrival)] if note]
 
@@ -134,6 +134,9 @@ def _tell(run: Run, session: Session, pulled: Result | None) -> None:
 def _start(run: Run, session: Session) -> int:
     place = session.place
     if session.running:
+        reason = run.here.open_sessions.get(session.id)
+        if reason and reason.message != running_error(run.here.label).message:
+            raise CcsyncError(f"that session cannot be resumed: {reason.message}", reason.hint)
         raise CcsyncError(
             "that session is already running here", "Switch to its window, or choose another with --pick."
         )

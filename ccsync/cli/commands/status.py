@@ -23,7 +23,7 @@ def command(run: Run, remote_name: str | None, everything: bool) -> int:
     remote, outbox = run.remotes.find(remote_name), Outbox(run.state)
     last, waiting = outbox.last_push(), len(outbox.waiting())
     try:
-        other = run.open(remote)
+        other = run.open_source(remote)
     except CcsyncError:
         if not run.output.as_json:  # being offline is when this matters most
             _print_automatic(run, last, waiting)

@@ -32,11 +32,16 @@ def command() -> None:
 @click.option("--rebuild", is_flag=True, help="Write the log anew from the bundles.")
 @options.with_run()
 def verify(run: Run, remote_name: str | None, read_data: bool, rebuild: bool) -> int:
-    """Check that all that the log lists is there."""
+    """Check that a new machine could restore everything from the store."""
     store = run.open_store(run.remotes.find(remote_name), trust_cache=False)
     done = upkeep.rebuild(store, run.output) if rebuild else upkeep.verify(store, read_data, run.output)
     how = "Rebuilt the log" if rebuild else "Read everything" if read_data else "Checked by listing"
     lines = [f"{how}: {count_text(len(done.problems), 'problem') if done.problems else 'no problems'}."]
+    if done.unchecked_keys:
+        lines.append(
+            "The key file could not be checked in full without the passphrase. Run this in a terminal, or run "
+            "`ccsync store passwd` once: the key file that it writes can be checked without."
+        )
     if done.unlogged and not rebuild:
         lines.append(
             f"Not in the log: {count_text(done.unlogged, 'object')}. `ccsync store prune` adopts what is whole."
@@ -52,6 +57,7 @@ def prune(run: Run, remote_name: str | None, older_than: float) -> int:
     """Free the space of versions that no session needs.
 
     One run marks them, and a run at least 14 days later deletes them, so that a push under way loses nothing.
+    A session's last version goes only if both runs are given --older-than, and it was not pushed in between.
     """
     store = run.open_store(run.remotes.find(remote_name))
     done = upkeep.prune(store, older_than or None, time.time(), run.dry_run, run.output)
@@ -100,7 +106,7 @@ def forget(run: Run, remote_name: str, names: tuple[str, ...], yes: bool) -> int
 @options.remote
 @options.with_run()
 def passwd(run: Run, remote_name: str | None) -> None:
-    """Change the passphrase.
+    """Change the passphrase, or write a lost or damaged key file again.
 
     Without a terminal, the new one comes from CCSYNC_NEW_PASSPHRASE.
     """
@@ -108,7 +114,8 @@ def passwd(run: Run, remote_name: str | None) -> None:
     if not isinstance(store.cipher, Keyring):
         raise CcsyncError(f"{store.label} is not encrypted", "Add a new store without --no-encrypt, and push to it.")
     store.cipher.change_passphrase(
-        lambda: passphrase(run.output, store.label, "", is_new=True, variable="CCSYNC_NEW_PASSPHRASE")
+        lambda: passphrase(run.output, store.label, "", is_new=True, variable="CCSYNC_NEW_PASSPHRASE"),
+        reads_everything=not store.log.unreadable,
     )
     text = (
         f"Changed the passphrase of {store.label}. That revokes nothing: a machine that has opened the store, or "
@@ -124,7 +131,7 @@ def _show(run: Run, done: upkeep.Upkeep, lines: Sequence[str]) -> int:
         held = f"{count_text(done.sessions, 'session')} in {count_text(done.versions, 'version')}"
         run.output.line(f"{done.store}: {held}, {size_text(done.size)}" + " (dry run)" * done.dry_run, bold=True)
         for problem in problems:
-            run.output.warn(f"{problem.id[:8] or 'log'}: {problem.reason}", problem.hint)
+            run.output.warn(f"{problem.id[:8] or 'store'}: {problem.reason}", problem.hint)
         for line in lines:
             run.output.paragraph(line)
 

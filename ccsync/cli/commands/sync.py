@@ -20,14 +20,14 @@ def command(run: Run, remote_name: str | None, everything: bool, **flags: bool) 
     """
     remote = run.remotes.find(remote_name)
     request = run.request(run.scope((), everything), "", (), revive=False, code_if_any=remote.settings.code, **flags)
-    run.lock()
-    other = run.open(remote)
-    pulled = to_machine(other, run.here, request, run.state)
+    run.lock_pushes(remote)
+    other, journal = run.open(remote), run.journal(f"sync {remote.label}")
+    pulled = to_machine(other, run.here, request, run.state, journal)
     if pulled.items and not run.output.as_json:  # at once, so that a push that fails cannot hide it
         print_result(run.output, pulled)
         run.output.line()
     run.look_again()
-    pushed = push_to(run, remote, other, request)
+    pushed = push_to(run, remote, other, request, journal)
     if not (pulled.items or pushed.items or everything):
         raise no_sessions(request.scope, f"{run.claude_dir} or {remote.label}")
     run.output.result({"pull": pulled, "push": pushed}, lambda: print_result(run.output, pushed))

@@ -30,6 +30,6 @@ def command(run: Run, path: Path, to: str, maps: Maps, everything: bool, keys: t
         path.expanduser(), lambda: passphrase(run.output, str(path), "", is_new=False), identities, run.output
     )
     run.callback(bundle.close)
-    run.lock()
     request = run.request(run.scope((), everything), to, maps, **flags)
-    return conclude(run, from_bundle(bundle, run.here, request, run.state), request.scope, str(path))
+    result = from_bundle(bundle, run.here, request, run.state, run.journal(f"unpack {path.name}"))
+    return conclude(run, result, request.scope, str(path))

@@ -1,0 +1,64 @@
+"""Changes to a machine's files, as values, and the reasons why one may have to wait."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ccsync.errors import ItemError
+from ccsync.files.interface import Stat
+from ccsync.model.endpoint import Content
+
+Stamp = tuple[int, float]  # size and mtime
+
+
+def stamp_of(found: Stat | None) -> Stamp | None:
+    return (found.size, found.mtime) if found else None
+
+
+class Busy(ItemError):
+    """The destination is in use, or is no longer what the plan saw."""
+
+
+class Changed(Busy):
+    """Someone else has written to a file since the plan saw it. A new plan may go through."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what} changed in the meantime", "Run the command again.")
+
+
+@dataclass(eq=False)
+class Edit:
+    """Creates, replaces, extends or removes one file."""
+
+    path: str
+    content: Content | None  # None removes the file
+    expected: Stamp | None = None  # None: no such file
+    mtime: float = field(default_factory=lambda: int(time.time()))
+    keep: int | None = None  # the content follows this many of the file's own bytes
+    otherwise: Literal["fail", "append anyway", "skip"] = "fail"  # if the file is not as expected
+    executable: bool = False
+    restores: bool = False  # an earlier state, and so its mtime too
+    optional: bool = False  # if this file is not accessible, the rest of its transaction goes on
+    # The commit fills these in.
+    written: int = 0
+    dropped: bool = False
+    error: Exception | None = None  # why an optional edit was dropped
+
+    def __post_init__(self) -> None:
+        # Every machine's cache goes by size and mtime, and a change may keep the size.
+        if self.expected and not self.restores:
+            self.mtime = max(self.mtime, int(self.expected[1]) + 1)
+
+    @property
+    def after(self) -> Stamp | None:
+        return ((self.keep or 0) + self.written, self.mtime) if self.content else None
+
+
+@dataclass(eq=False)
+class Transaction:
+    """Edits that belong together. The last one lands only after all the others have."""
+
+    ids: tuple[str, ...]
+    title: str
+    edits: list[Edit]
+    error: Exception | None = None
