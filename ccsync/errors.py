@@ -28,7 +28,7 @@ _HINTS = {
 }
 
 
-def explained(error: Exception) -> CcsyncError:
+def to_user_error(error: Exception) -> CcsyncError:
     if isinstance(error, CcsyncError):
         return error
     if isinstance(error, OSError) and error.strerror:

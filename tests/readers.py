@@ -11,16 +11,16 @@ import msgspec
 
 
 def transcript(data):
-    from ccsync.claude.copying import Copy
     from ccsync.claude.history import by_session, missing_lines
     from ccsync.claude.relocation import Relocation
+    from ccsync.claude.rewrite import TranscriptRewrite
     from ccsync.claude.scanner import scan
     from ccsync.model.place import Place
 
     old, new = Place("posix", "/h", "/h/.c", "m", "/p", "-p", "/p"), Place("windows", "C:", "C:\\c", "m", "D:\\q", "q")
     outline, relocation = scan([data], "-p").outline, Relocation(old, "a", new, "b" if len(data) % 2 else "a")
     msgspec.msgpack.encode(outline)
-    copy = Copy(outline, relocation)
+    copy = TranscriptRewrite(outline, relocation)
     again = scan(copy([data]), "q").outline
     assert (again.ids, again.ends, again.tail) == (
         outline.ids,
@@ -53,7 +53,7 @@ if __name__ == "__main__":
     import atheris
 
     with atheris.instrument_imports(include=["ccsync"]):
-        for module in ("bundle.archive", "claude.copying", "claude.history", "claude.scanner"):
+        for module in ("bundle.archive", "claude.rewrite", "claude.history", "claude.scanner"):
             import_module(f"ccsync.{module}")
     atheris.Setup(sys.argv[:1] + sys.argv[2:], globals()[sys.argv[1]])
     atheris.Fuzz()

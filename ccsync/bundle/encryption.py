@@ -15,7 +15,7 @@ from ccsync.model import limits
 
 AGE_MAGIC = b"age-encryption.org/v1\n"
 PASSPHRASE_MAGIC = AGE_MAGIC + b"-> scrypt "
-MOST_WITH_PASSPHRASE = limits.GIB  # pyrage does this kind in memory
+MAX_WITH_PASSPHRASE = limits.GIB  # pyrage does this kind in memory
 
 
 def parse_recipient(text: str) -> Any:
@@ -61,7 +61,7 @@ def decrypt_with_identities(
 def encrypt_with_passphrase(chunks: Iterable[bytes], passphrase: str) -> bytes:
     data = io.BytesIO()
     for chunk in chunks:
-        if data.tell() + data.write(chunk) > MOST_WITH_PASSPHRASE:
+        if data.tell() + data.write(chunk) > MAX_WITH_PASSPHRASE:
             raise CcsyncError("a bundle with a passphrase holds at most 1 GiB", "Use --recipient, or a store.")
     return age_passphrase.encrypt(data.getvalue(), passphrase)
 

@@ -13,7 +13,7 @@ from ccsync.cli.completing import folders, remote_names, session_names
 from ccsync.cli.interrupt import ending_promptly
 from ccsync.cli.output import Output
 from ccsync.cli.run import Run
-from ccsync.errors import CcsyncError, UsageError, explained
+from ccsync.errors import CcsyncError, UsageError, to_user_error
 from ccsync.model.times import DAY
 
 Command = Callable[..., int | None]
@@ -36,7 +36,7 @@ def with_run(*, changes: bool = False) -> Callable[[Command], Command]:
             except BrokenPipeError:
                 raise  # as in `ccsync list | head`; click ends quietly
             except (CcsyncError, OSError) as error:
-                output.fail(explained(error))
+                output.fail(to_user_error(error))
                 return 2 if isinstance(error, UsageError) else 1
 
         options = [

@@ -10,7 +10,7 @@ from ccsync.errors import CcsyncError, UsageError
 from ccsync.files.private import data_folder, name_for
 from ccsync.files.ssh import Address
 from ccsync.git.identity import without_credentials
-from ccsync.store.objects import folder_of
+from ccsync.store.backend import folder_of
 
 LOCAL = "local"
 

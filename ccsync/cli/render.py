@@ -8,7 +8,7 @@ from ccsync.cli.output import Output
 from ccsync.cli.tables import lined_up, shortened, size_text
 from ccsync.sync.results import NOTHING_DONE, UNFINISHED, Note, Outcome, Result
 
-_MOST_LINES = 20
+_MAX_LINES = 20
 _WOULD_BE_NOISE = ("unchanged", *UNFINISHED)
 
 
@@ -31,7 +31,7 @@ def print_result(output: Output, result: Result, heading: str = "") -> None:
     heading = heading or f"{result.source} -> {result.destination}"
     output.line(heading + " (dry run)" * result.dry_run, bold=True)
     shown = [item for item in result.items if item.action not in (UNFINISHED if output.verbose else _WOULD_BE_NOISE)]
-    if len(shown) > _MOST_LINES and not (output.verbose or result.dry_run):
+    if len(shown) > _MAX_LINES and not (output.verbose or result.dry_run):
         shown = []
     rows = [(f"  {i.action}", _short_id(i), _subject(i), size_text(i.bytes) if i.bytes else i.reason) for i in shown]
     for line in lined_up(rows, cut=[2]):

@@ -54,7 +54,7 @@ class Run(contextlib.ExitStack):
         self.callback(machine.close)
         return machine
 
-    def look_again(self) -> None:
+    def refresh(self) -> None:
         """After this machine has changed."""
         self.here.close()
         del self.here
@@ -90,7 +90,7 @@ class Run(contextlib.ExitStack):
         return machine
 
     def open_store(self, remote: Remote, *, create: bool = False, trust_cache: bool = True) -> "Store":
-        from ccsync.store.objects import open_objects
+        from ccsync.store.backend import open_backend
         from ccsync.store.store import Access, Store
 
         if remote.is_machine:
@@ -98,15 +98,15 @@ class Run(contextlib.ExitStack):
         settings = remote.settings
         cache = private_folder(self._cache(remote))
         options = {"profile": settings.profile, "endpoint": settings.endpoint}
-        objects = open_objects(remote.url, cache, self.config.timeout, options)
-        self.callback(objects.close)
+        backend = open_backend(remote.url, cache, self.config.timeout, options)
+        self.callback(backend.close)
 
         def ask(is_new: bool) -> str:
             command = settings.passphrase_command or self.config.passphrase_command
             return passphrase(self.output, remote.label, command, is_new=is_new)
 
         access = Access(remote.label, settings.encrypt, cache, self._key_file(remote), ask)
-        return Store(objects, access, create=create or remote.name == LOCAL, trust_cache=trust_cache)
+        return Store(backend, access, create=create or remote.name == LOCAL, trust_cache=trust_cache)
 
     def _key_file(self, remote: Remote) -> Path:
         return self.state / "keys" / remote.key

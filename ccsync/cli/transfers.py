@@ -32,7 +32,7 @@ def push_to(run: Run, remote: Remote, destination: "Machine | Store", request: R
             f"{remote.label} is a store, and keeps each path as it is", "Give --to or --map when you pull."
         )
     result = to_store(
-        run.here, destination, request, scan_first=destination.objects.exposed and not remote.settings.encrypt
+        run.here, destination, request, scan_first=destination.backend.exposed and not remote.settings.encrypt
     )
     if remote.name != LOCAL:
         return result

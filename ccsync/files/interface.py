@@ -68,7 +68,7 @@ Failures = list[Exception | None]
 class Files(Protocol):
     windows: bool
     remote: bool
-    lanes: int  # how many threads it is worth using it from
+    concurrency: int  # how many threads it is worth using it from
 
     def list_folders(self, paths: Sequence[str]) -> list[Listing]:
         """Links are not followed. A folder that does not exist is empty."""
@@ -113,6 +113,9 @@ class Files(Protocol):
 
     def run(self, command: Sequence[str], environment: Mapping[str, str] = {}, feed: bytes = b"") -> Completed | None:
         """None where programs cannot be run."""
+
+    def temporary_folder(self) -> str:
+        """Makes a private folder, which `close` removes with all that is in it. Over SSH it takes a shell."""
 
     def close(self) -> None: ...
 

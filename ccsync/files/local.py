@@ -4,7 +4,10 @@ import contextlib
 import errno
 import ntpath
 import os
+import shutil
 import sys
+import tempfile
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
@@ -22,12 +25,14 @@ from ccsync.files.interface import (
     Stat,
     Write,
 )
+from ccsync.files.private import cache_folder, private_folder
 from ccsync.files.spool import Spool
 from ccsync.files.streams import in_threads
 
 T = TypeVar("T")
 _WINDOWS = os.name == "nt"
 _BUFFER = 1 << 13  # given, so that Python does not ask the system about each file
+_STALE_SECONDS = 86_400
 _MISSING = (FileNotFoundError, NotADirectoryError)
 
 
@@ -45,7 +50,10 @@ _native: Callable[[str], str] = extended if _WINDOWS else str
 class LocalFiles:
     windows = _WINDOWS
     remote = False
-    lanes = 3
+    concurrency = 3
+
+    def __init__(self) -> None:
+        self._temporary_folders = contextlib.ExitStack()
 
     def list_folders(self, paths: Sequence[str]) -> list[Listing]:
         return [_list(path) for path in paths]
@@ -121,8 +129,18 @@ class LocalFiles:
             return None
         return Completed(done.returncode, done.stdout, done.stderr.decode("utf-8", "replace"))
 
+    def temporary_folder(self) -> str:
+        # Not the system's temporary folder, which is often held in memory.
+        parent = private_folder(cache_folder() / "tmp")
+        for left in parent.iterdir():  # by a run that was killed
+            with contextlib.suppress(OSError):
+                if left.stat().st_mtime < time.time() - _STALE_SECONDS:
+                    shutil.rmtree(left)
+        folder = tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True)
+        return self._temporary_folders.enter_context(folder)
+
     def close(self) -> None:
-        pass
+        self._temporary_folders.close()
 
 
 def _each(action: Callable[[T], None], things: Sequence[T]) -> Failures:

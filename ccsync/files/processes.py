@@ -1,11 +1,17 @@
-"""Spreads work that holds the GIL over the cores."""
+"""Spreads work that holds the GIL over the cores.
 
-import multiprocessing
+multiprocessing would run the main script of a program that uses the API once more in each worker, so the workers here
+are plain subprocesses.
+"""
+
 import os
+import pickle
+import queue
 import signal
-import threading
+import subprocess
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from ccsync.errors import CcsyncError
@@ -13,25 +19,53 @@ from ccsync.errors import CcsyncError
 T = TypeVar("T")
 R = TypeVar("R")
 
-_MOST = 4
+_MAX_PROCESSES = 4
 
 
 def in_processes(work: Callable[[T], R], things: Sequence[T]) -> Iterator[R]:
-    """In order. `work` must only read: its process may be ended at any moment."""
-    pool = ProcessPoolExecutor(min(os.cpu_count() or 1, _MOST), multiprocessing.get_context("spawn"), _serve_parent)
+    """Yields the result for each thing, in order. `work` must only read: its process may be ended at any moment."""
+    command = [sys.executable, "-P", "-m", __name__]
+    count = min(os.cpu_count() or 1, _MAX_PROCESSES)
+    workers = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(count)]
+    idle: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()
+    for worker in workers:
+        idle.put(worker)
+
+    def ask(thing: T) -> R:
+        worker = idle.get()
+        assert worker.stdin and worker.stdout
+        try:
+            pickle.dump((work, thing), worker.stdin)
+            worker.stdin.flush()
+            result: R = pickle.load(worker.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            raise CcsyncError("a process that was reading transcripts ended early", "Run the command again.") from None
+        finally:
+            idle.put(worker)
+        return result
+
+    pool = ThreadPoolExecutor(count)
     try:
-        yield from pool.map(work, things)
-    except BrokenExecutor:
-        raise CcsyncError("a process that was reading transcripts ended early", "Run the command again.") from None
+        yield from pool.map(ask, things)
     finally:
+        for worker in workers:
+            worker.kill()
         pool.shutdown(cancel_futures=True)
+        for worker in workers:
+            worker.communicate()
 
 
-def _serve_parent() -> None:
-    def end_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
+def _serve() -> None:
+    """Answers requests until the parent has gone."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=end_with_parent, daemon=True).start()
+    try:
+        while True:
+            work, thing = pickle.load(sys.stdin.buffer)
+            pickle.dump(work(thing), sys.stdout.buffer)
+            sys.stdout.buffer.flush()
+    except (EOFError, BrokenPipeError):
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    _serve()

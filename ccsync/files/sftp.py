@@ -30,7 +30,7 @@ from ccsync.files.sftp_channel import Channel, Task
 from ccsync.files.sftp_tasks import Tasks, Unsupported
 from ccsync.files.spool import Spool
 from ccsync.files.ssh import Connection, Pipe
-from ccsync.files.streams import failing
+from ccsync.files.streams import raising
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -48,13 +48,14 @@ class SftpFiles:
     def __init__(self, connection: Connection, first: Pipe) -> None:
         self.connection = connection
         # One channel carries about 2 MB for each round trip, so a slow link needs several.
-        self.lanes = connection.most_pipes
+        self.concurrency = connection.max_pipes
         self.system = ""  # what `uname` says, once a POSIX shell has answered
         self.windows = False
+        self._temporary_folders: list[str] = []
         self._server_copies = True  # until it refuses
         self._listed_ahead: dict[str, dict[str, Stat]] = {}
         self._channels = [Channel(first)]
-        self._idle, self._unopened = list(self._channels), self.lanes - 1
+        self._idle, self._unopened = list(self._channels), self.concurrency - 1
         self._changed = threading.Condition()
         (home,) = self._each(lambda tasks, path: tasks.name(CMD_REALPATH, path), [b"."])
         if not isinstance(home, str):
@@ -100,7 +101,7 @@ class SftpFiles:
 
     def fetch(self, ranges: Sequence[Range], spool: Spool) -> list[Callable[[], Iterator[bytes]]]:
         results = self._each(lambda tasks, wanted: tasks.read(wanted, spool), ranges)
-        return [failing(found) if isinstance(found, Exception) else found for found in results]
+        return [raising(found) if isinstance(found, Exception) else found for found in results]
 
     def write(self, writes: Sequence[Write]) -> Failures:
         return self._each(Tasks.write, writes)
@@ -195,7 +196,18 @@ class SftpFiles:
         done = self.connection.execute(shlex.join(words), feed)
         return None if done is None or done.code == 127 else done
 
+    def temporary_folder(self) -> str:
+        done = self.run(["sh", "-c", 'mktemp -d "${TMPDIR:-/tmp}/ccsync-XXXXXXXXXX"'])
+        folder = done.output.decode("utf-8", "surrogateescape").strip().rpartition("\n")[2] if done else ""
+        if not re.fullmatch(r"/.*/ccsync-\w{10}", folder):  # it is given to `rm -r` later
+            raise OSError(errno.EIO, "No temporary folder can be made on the other machine")
+        self._temporary_folders.append(folder)
+        return folder
+
     def close(self) -> None:
+        if self._temporary_folders:
+            with contextlib.suppress(CcsyncError):
+                self.run(["rm", "-rf", "--", *self._temporary_folders])
         for channel in reversed(self._channels):  # the first one carries the others
             channel.close()
         self.connection.close()

@@ -83,7 +83,7 @@ class Channel:
         self._failure: Exception | None = None
         self.lost: CcsyncError | None = None  # set once the connection itself has failed
         self.urgent: deque[Request] = deque(maxlen=1)  # from another thread; it goes out before the next request
-        self.chunk, self._open_files, self._most_pending = 32_768, 64, 128
+        self.chunk, self._open_files, self._max_pending = 32_768, 64, 128
         try:
             self._client: Any = paramiko.SFTPClient(pipe)  # type: ignore[arg-type]
         except _BROKEN:
@@ -95,7 +95,7 @@ class Channel:
         if limits.kind == sftp.CMD_EXTENDED_REPLY:
             _, most_read, most_written, open_files = struct.unpack_from(">4Q", limits.body)
             self.chunk = min(most_read or self.chunk, most_written or self.chunk, 1 << 18)
-            self._open_files, self._most_pending = min(open_files or 1000, 1000), 4096
+            self._open_files, self._max_pending = min(open_files or 1000, 1000), 4096
 
     def send(self, kind: int, *arguments: Any, on_arrival: Callable[[Reply], Any] | None = None) -> int:
         """`on_arrival` turns the reply into what is kept for the task, so that data need not wait in memory."""
@@ -103,7 +103,7 @@ class Channel:
             raise self._failure
         if self.urgent:
             self.send(*self.urgent.pop())
-        while len(self._pending) >= self._most_pending:
+        while len(self._pending) >= self._max_pending:
             self._receive()
         self._number += 1
         message = paramiko.Message()

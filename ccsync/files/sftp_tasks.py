@@ -11,7 +11,7 @@ from ccsync.files.interface import Append, Move, Range, Stat, Write
 from ccsync.files.sftp_channel import Channel, Reply, Request, Task
 from ccsync.files.spool import Piece, Spool, Spooled, piece_size
 
-_MOST_ENTRIES = 1_000_000
+_MAX_ENTRIES = 1_000_000
 _APPEND = sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE | sftp.SFTP_FLAG_APPEND
 
 
@@ -40,14 +40,14 @@ class Tasks:
         handle, listing = reply.check(path).string(), dict[str, Stat]()
         try:
             ahead = 2  # the first brings a small folder's entries, the second its end
-            while len(listing) < _MOST_ENTRIES:
+            while len(listing) < _MAX_ENTRIES:
                 for number in [self._send(sftp.CMD_READDIR, handle) for _ in range(ahead)]:
                     reply = yield number
                     if reply.status == sftp.SFTP_EOF:
                         return {name: found for name, found in listing.items() if name not in (".", "..")}
                     listing.update(reply.check(path).entries())
                 ahead = 16
-            raise OSError(errno.EFBIG, f"More than {_MOST_ENTRIES:,} entries", path)
+            raise OSError(errno.EFBIG, f"More than {_MAX_ENTRIES:,} entries", path)
         finally:
             self._send(sftp.CMD_CLOSE, handle)
 

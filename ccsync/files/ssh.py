@@ -52,7 +52,7 @@ class Pipe(Protocol):
 
 
 class Connection(Protocol):
-    most_pipes: int
+    max_pipes: int
 
     def open_pipe(self) -> Pipe: ...
 

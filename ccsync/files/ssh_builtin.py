@@ -23,7 +23,7 @@ class _RefuseUnknown(paramiko.MissingHostKeyPolicy):
 
 
 class BuiltinSsh:
-    most_pipes = 4
+    max_pipes = 4
 
     def __init__(self, address: ssh.Address, stall_seconds: float) -> None:
         logging.getLogger("paramiko").addHandler(logging.NullHandler())

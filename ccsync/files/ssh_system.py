@@ -38,13 +38,13 @@ class SystemSsh:
         self._logged_in = False
         # Windows OpenSSH cannot share a connection, and a second login might ask for the password again.
         # Elsewhere: sshd allows ten channels, and each pipe's thread may also run a command.
-        self.most_pipes = 1 if os.name == "nt" else 5
+        self.max_pipes = 1 if os.name == "nt" else 5
         settings = self._user_settings()
         ciphers = settings.get("ciphers", "").split(",")
         if ciphers[0] == _USUAL_CIPHER and _FAST_CIPHER in ciphers:
             self._command.append("-oCiphers=" + ",".join(sorted(ciphers, key=_FAST_CIPHER.__ne__)))
         user_shares_connections = "controlpath" in settings and settings.get("controlmaster", "").startswith("auto")
-        if self.most_pipes > 1 and not user_shares_connections:
+        if self.max_pipes > 1 and not user_shares_connections:
             self._socket_folder = tempfile.mkdtemp(prefix="ccsync-", dir="/tmp")  # a socket's path must be short
             self._command += ["-oControlMaster=auto", f"-oControlPath={self._socket_folder}/s", "-oControlPersist=no"]
 

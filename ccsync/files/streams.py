@@ -12,14 +12,14 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def failing(error: Exception) -> Callable[[], Iterator[bytes]]:
+def raising(error: Exception) -> Callable[[], Iterator[bytes]]:
     def content() -> NoReturn:
         raise error
 
     return content
 
 
-def holding(data: bytes) -> Callable[[], Iterator[bytes]]:
+def from_bytes(data: bytes) -> Callable[[], Iterator[bytes]]:
     return lambda: iter([data])
 
 
@@ -79,11 +79,11 @@ class ChunkReader(io.RawIOBase):
         return size
 
 
-def batched(things: Iterable[T], size_of: Callable[[T], int], most_bytes: int, most: int) -> list[list[T]]:
+def batched(things: Iterable[T], size_of: Callable[[T], int], max_bytes: int, most: int) -> list[list[T]]:
     batches: list[list[T]] = []
     size = 0
     for thing in things:
-        if not batches or len(batches[-1]) >= most or size + size_of(thing) > most_bytes:
+        if not batches or len(batches[-1]) >= most or size + size_of(thing) > max_bytes:
             batches.append([])
             size = 0
         batches[-1].append(thing)
@@ -105,7 +105,7 @@ def in_threads(work: Callable[[T], R], things: Sequence[T], threads: int) -> lis
 
 
 @contextlib.contextmanager
-def meanwhile(work: Callable[[], object]) -> Iterator[None]:
+def in_background(work: Callable[[], object]) -> Iterator[None]:
     """Runs `work` beside the block. It is for questions to another machine, which are mostly waiting."""
     from concurrent.futures import ThreadPoolExecutor
 

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from ccsync.errors import ItemError
 from ccsync.files.interface import Files, Range, Stat, Write, raise_first, read_whole
 from ccsync.files.spool import Spool, Spooled
-from ccsync.files.streams import holding
+from ccsync.files.streams import from_bytes
 from ccsync.git.repository import Repository
 from ccsync.model.endpoint import Content
 from ccsync.model.items import Work
@@ -69,7 +69,9 @@ class WorkingTree(Repository):
                 raise ItemError(f"a {operation} is in progress in {self.path} on {self.machine}", "Finish or abort it.")
         with self._scratch_file() as copy:
             if found:  # git judges cached file times by the index's own, so the copy keeps it
-                raise_first(self.files.write([Write(copy, holding(read_whole(self.files, index) or b""), found.mtime)]))
+                raise_first(
+                    self.files.write([Write(copy, from_bytes(read_whole(self.files, index) or b""), found.mtime)])
+                )
             apart = {"GIT_INDEX_FILE": copy}
             staged = self.git("write-tree", environment=apart)
             self.git("add", "--all" if self._with_untracked else "--update", environment=apart)

@@ -13,7 +13,7 @@ import msgspec
 from ccsync.errors import ITEM_ERRORS, CcsyncError, ItemError
 from ccsync.files.interface import Append, Failures, Files, Move, Range, Stat, Write, raise_first, read_whole
 from ccsync.files.spool import Spool
-from ccsync.files.streams import holding
+from ccsync.files.streams import from_bytes
 from ccsync.machine.edits import Busy, Changed, Edit, Transaction, stamp_of
 from ccsync.machine.journal import Entry, FileEntry, FoldersEntry, Journal, NotMade
 from ccsync.machine.listing import backup_name, temporary_name
@@ -178,7 +178,7 @@ class Commit:
         if changes := [job.change for job in self._live() if job.change]:
             self._is_recorded = True
             path = _record_path(self._target, self._record)
-            raise_first(self._files.write([Write(path, holding(msgspec.msgpack.encode(changes)))]))
+            raise_first(self._files.write([Write(path, from_bytes(msgspec.msgpack.encode(changes)))]))
             unflushed += [path, self._target.records]
         self._files.flush(unflushed)
 

@@ -32,11 +32,11 @@ def this_machine(config_dir: Path, name: str, progress: Progress) -> Machine:
 
 
 def ssh_machine(url: str, name: str, stall_seconds: float, progress: Progress) -> Machine:
-    from ccsync.files.dial import dial
+    from ccsync.files.connect import connect_sftp
     from ccsync.files.ssh import Address
 
     address = Address.parse(url)
-    files = dial(address, stall_seconds)
+    files = connect_sftp(address, stall_seconds)
     variables = _probe(files)
     files.system = variables.get("SYSTEM", "")
     style = style_of(files.windows)

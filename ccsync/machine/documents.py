@@ -5,25 +5,25 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from ccsync.claude.layout import NEVER_IN_SETUP, PROJECT_SETUP_FILE, SETUP_FILES, SETUP_FOLDERS, documents_folder
-from ccsync.errors import ItemError, explained
+from ccsync.errors import ItemError, to_user_error
 from ccsync.files.interface import Files
 from ccsync.machine.listing import Found, Listing, Tree
-from ccsync.machine.notes import Notes
 from ccsync.machine.reader import Reader, Request
+from ccsync.machine.sync_state import SyncState
 from ccsync.model import limits
 from ccsync.model.endpoint import Problem
-from ccsync.model.items import Documents, Topic, item_id
+from ccsync.model.items import FileSet, Topic, item_id
 from ccsync.model.lineage import advanced
 from ccsync.model.names import is_relative_name
 from ccsync.model.place import Place, join
 
 
 def find_documents(
-    files: Files, listing: Listing, reader: Reader, notes: Notes, wanted: Collection[tuple[Topic, Place]]
-) -> tuple[list[Documents], list[Problem]]:
+    files: Files, listing: Listing, reader: Reader, notes: SyncState, wanted: Collection[tuple[Topic, Place]]
+) -> tuple[list[FileSet], list[Problem]]:
     """One result for each of `wanted`, with no files where there are none."""
     trees = _trees(files, listing, wanted)
-    problems = [Problem("", explained(error)) for tree in trees for error in tree.errors]
+    problems = [Problem("", to_user_error(error)) for tree in trees for error in tree.errors]
     requests = {}
     for tree in trees:
         for name, found in tree.files.items():
@@ -39,11 +39,11 @@ def find_documents(
         for name, (path, stat) in tree.files.items():
             file = described.get(path)
             if isinstance(file, Exception):
-                problems.append(Problem("", explained(file)))
+                problems.append(Problem("", to_user_error(file)))
             elif file:
                 executable = stat.executable and not files.windows
                 named[name] = replace(file, lineage=advanced(notes.lineage(path), file.sha256), executable=executable)
-        results.append(Documents(id=item_id(topic, place.identity), place=place, files=named, topic=topic))
+        results.append(FileSet(id=item_id(topic, place.identity), place=place, files=named, topic=topic))
     return results, problems
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ccsync.claude.folders import folder_name
 from ccsync.claude.scanner import MATCHES_FOLDER
-from ccsync.errors import ItemError, explained
+from ccsync.errors import ItemError, to_user_error
 from ccsync.files.interface import Files
 from ccsync.git.identity import Checkout, identify
 from ccsync.machine.listing import Listing, Tree
@@ -26,20 +26,20 @@ class Inventory:
     def __init__(self, files: Files, base: Place, reader: Reader) -> None:
         self._files, self._base, self._reader = files, base, reader
         self._checkouts: dict[str, Checkout] = {}
-        self._earlier_litter: set[str] = set()
+        self._earlier_temp_files: set[str] = set()
         self.transcripts_only = False  # enough for showing sessions, in a fraction of the time
 
     @cached_property
     def listing(self) -> Listing:
         return Listing(self._files, self._base)
 
-    def look_again(self) -> None:
+    def refresh(self) -> None:
         if listing := vars(self).pop("listing", None):
-            self._earlier_litter |= listing.litter
+            self._earlier_temp_files |= listing.stale_temp_files
 
-    def litter(self) -> set[str]:
+    def stale_temp_files(self) -> set[str]:
         """The temporary files of interrupted runs, in the folders that have been looked at."""
-        return self._earlier_litter | self.listing.litter
+        return self._earlier_temp_files | self.listing.stale_temp_files
 
     def look_for_leftovers(self, ids: Iterable[str]) -> None:
         """Lists the folders of sessions that have no transcript here. A run that stopped may have left files there."""
@@ -87,10 +87,10 @@ class Inventory:
             problems += self._unreadable([self.listing.path(area) for area in _SESSION_AREAS])
         for copy, tree, place in zip(copies, trees, self._places(copies, outlines), strict=True):
             if isinstance(failure := described[copy].get(TRANSCRIPT), Exception):
-                problems.append(Problem(copy[0], explained(failure)))
+                problems.append(Problem(copy[0], to_user_error(failure)))
                 continue
             readable, errors = _readable(described[copy])
-            problems += [Problem("", explained(error), part_of=copy[0]) for error in [*tree.errors, *errors]]
+            problems += [Problem("", to_user_error(error), part_of=copy[0]) for error in [*tree.errors, *errors]]
             if readable:
                 sessions.append(Session(id=copy[0], place=place, files=readable, running=copy[0] in running))
         return sessions, problems
@@ -102,7 +102,7 @@ class Inventory:
 
     def _unreadable(self, paths: list[str]) -> list[Problem]:
         unreadable = self.listing.unreadable
-        return [Problem("", explained(unreadable[path])) for path in paths if path in unreadable]
+        return [Problem("", to_user_error(unreadable[path])) for path in paths if path in unreadable]
 
     def _describe(
         self, requests: dict[tuple[str, str], dict[str, Request]]

@@ -21,7 +21,7 @@ from ccsync.files.interface import Write, raise_first
 from ccsync.files.local import LocalFiles
 from ccsync.files.locks import locked
 from ccsync.files.private import private_folder, write_atomically
-from ccsync.files.streams import holding
+from ccsync.files.streams import from_bytes
 from ccsync.machine.edits import Stamp
 from ccsync.model.endpoint import Content
 from ccsync.model.items import Work
@@ -30,8 +30,8 @@ from ccsync.model.times import DAY
 log = logging.getLogger(__name__)
 
 UNDO, REDO, AUTOMATIC = "undo", "redo", "automatic"
-MOST_RUNS = 20
-MOST_BYTES = 512 << 20
+MAX_RUNS = 20
+MAX_BYTES = 512 << 20
 REDO_DAYS = 30  # what `undo` removed may be the only copy, so it stays at least this long
 
 
@@ -117,7 +117,7 @@ class Journal(contextlib.ExitStack):
             raise_first(_local.write(writes))
             # The leading newline ends a line that a full disk cut short.
             data = b"\n" + msgspec.json.Encoder().encode_lines(lines)
-            writes.append(Write(str(self._folder / "journal"), holding(data), append=True))
+            writes.append(Write(str(self._folder / "journal"), from_bytes(data), append=True))
             raise_first(_local.write(writes[-1:]))
             self._unwritten_header = None
             _local.flush([*(write.path for write in writes), str(self._folder), str(self._stack)])
@@ -141,7 +141,7 @@ def _trim(runs: list[Path]) -> None:
         with contextlib.suppress(OSError):
             size += sum(file.stat().st_size for file in run.iterdir())
             is_protected = run.parent.name == REDO and run.stat().st_mtime > time.time() - REDO_DAYS * DAY
-            if (age >= MOST_RUNS or size > MOST_BYTES) and not is_protected:
+            if (age >= MAX_RUNS or size > MAX_BYTES) and not is_protected:
                 shutil.rmtree(run)
 
 

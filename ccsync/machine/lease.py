@@ -13,10 +13,10 @@ import secrets
 import threading
 import time
 
-from ccsync.errors import CcsyncError, explained
+from ccsync.errors import CcsyncError, to_user_error
 from ccsync.files.interface import Files, Write, raise_first
 from ccsync.files.locks import StillBusy
-from ccsync.files.streams import holding
+from ccsync.files.streams import from_bytes
 from ccsync.model.place import join, style_of
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ class Lease:
             try:
                 names = self._try_once()
             except OSError as error:
-                told = explained(error)
+                told = to_user_error(error)
                 message = f"cannot write to {self._folder} on {self._machine}: {error.strerror or told.message}"
                 raise CcsyncError(message, told.hint) from None
             if names is not None:
@@ -106,7 +106,7 @@ class Lease:
 
     def _create(self) -> bool:
         """Returns False if a run that was just ending removed the empty folder under this one."""
-        write = Write(self._path, holding(b""))
+        write = Write(self._path, from_bytes(b""))
         (failure,) = self._files.write([write])
         if isinstance(failure, FileNotFoundError):
             self._files.remove_empty_folders([self._folder])  # so that it is not remembered as existing

@@ -42,7 +42,7 @@ class Listing:
 
     def __init__(self, files: Files, base: Place) -> None:
         self._files, self._base = files, base
-        self.litter: set[str] = set()  # what an interrupted run left
+        self.stale_temp_files: set[str] = set()  # what an interrupted run left
         self.unreadable: dict[str, OSError] = {}
         self._listed: dict[str, dict[str, Stat]] = {}
         areas = ["", "projects", "file-history", "tasks", "todos", "plans", "sessions", "ccsync"]
@@ -167,7 +167,7 @@ class Listing:
                 self.unreadable[path], entries = entries, {}
             for name in [name for name in entries if name[0] == "." and _OWN_FILE.fullmatch(name)]:
                 if name.endswith(".tmp"):
-                    self.litter.add(join(self._base.style, path, name))
+                    self.stale_temp_files.add(join(self._base.style, path, name))
                 del entries[name]
             self._listed[path] = entries
             listings.append(entries)

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from ccsync.claude.folders import folder_name
 from ccsync.claude.scanner import time_of_clear
-from ccsync.errors import explained
+from ccsync.errors import to_user_error
 from ccsync.files.interface import Files, Range, Stat, read_small
 from ccsync.files.spool import Spool
 from ccsync.machine.edits import Busy
@@ -50,7 +50,7 @@ class Registry:
         try:
             entries = self._entries()
         except OSError as error:
-            told = explained(error)
+            told = to_user_error(error)
             unknown = Busy(f"it may be running on {machine}: {told.message}", told.hint)
             return dict.fromkeys(listing.transcripts, unknown)
         for path, stat, entry in entries:

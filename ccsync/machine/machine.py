@@ -11,12 +11,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ccsync.claude.settings import cleanup_days
-from ccsync.errors import ITEM_ERRORS, explained
+from ccsync.errors import ITEM_ERRORS, to_user_error
 from ccsync.files.interface import Files, Stat, read_small, read_whole
 from ccsync.files.locks import WAIT_SECONDS, StillBusy, locked
 from ccsync.files.private import cache_folder, load_cached, name_for, private_folder, save_cached
 from ccsync.files.spool import Spool
-from ccsync.files.streams import holding, in_threads, sha256_of
+from ccsync.files.streams import from_bytes, in_threads, sha256_of
 from ccsync.git.work import NoCheckout, WorkingTree
 from ccsync.machine.commit import PENDING, Commit, Target, recover
 from ccsync.machine.documents import find_documents
@@ -26,12 +26,12 @@ from ccsync.machine.journal import Journal
 from ccsync.machine.lease import Lease
 from ccsync.machine.listing import Found
 from ccsync.machine.liveness import Registry
-from ccsync.machine.notes import LINEAGE, Notes
 from ccsync.machine.prompt_history import PromptHistory
 from ccsync.machine.races import Change
 from ccsync.machine.reader import Reader, Request
+from ccsync.machine.sync_state import LINEAGE, SyncState
 from ccsync.model.endpoint import Content, Location, Problem, Progress, Want
-from ccsync.model.items import Code, Documents, File, GitState, Session, Topic, item_id
+from ccsync.model.items import Code, File, FileSet, GitState, Session, Topic, item_id
 from ccsync.model.lineage import advanced
 from ccsync.model.names import HISTORY, TRANSCRIPT, WORK_BUNDLE
 from ccsync.model.place import Place, join, parts_below
@@ -47,7 +47,7 @@ class Machine:
         cache = cache_folder() / name_for(url, base.config_dir)
         self.reader = Reader(files, cache / "files", progress)
         self.inventory = Inventory(files, base, self.reader)
-        self.notes = Notes(files, base, self.report)
+        self.notes = SyncState(files, base, self.report)
         self.history = PromptHistory(files, join(base.style, base.config_dir, HISTORY), cache / "history", self.report)
         self._registry = Registry(files, base, self.notes.arrivals)
         self._lease: Lease | None = None
@@ -59,14 +59,14 @@ class Machine:
         self.reader.close()
         self.files.close()
 
-    def look_ahead(self) -> None:
+    def prefetch(self) -> None:
         """Reads what every transfer to this machine will ask for."""
         if LINEAGE in self.inventory.listing.areas["ccsync"]:
             self.notes.lineage("")
 
     def report(self, error: Exception) -> None:
         """Names a file that cannot be read or written, in the run's result."""
-        self.problems.append(Problem("", explained(error)))
+        self.problems.append(Problem("", to_user_error(error)))
 
     def running(self) -> dict[str, Busy]:
         """Returns the sessions that a client has open now, each with the reason that it must wait."""
@@ -101,7 +101,7 @@ class Machine:
 
     def refresh(self) -> None:
         """Forgets what has been seen, since the files may have changed."""
-        self.inventory.look_again()
+        self.inventory.refresh()
         self.notes.refresh()
         self.history.refresh()
 
@@ -115,9 +115,9 @@ class Machine:
             self.notes.save()
         except OSError as error:
             self.report(error)
-        if litter := self.inventory.litter() - {change.staged for change in self._unchecked}:
+        if stale_temp_files := self.inventory.stale_temp_files() - {change.staged for change in self._unchecked}:
             self._target().confirm_lease()  # without it, they may be those of a run that is alive
-            self.files.remove(sorted(litter))
+            self.files.remove(sorted(stale_temp_files))
 
     def checkout_lock(self, checkout: str) -> contextlib.AbstractContextManager[None]:
         """Keeps one run from taking a snapshot of a checkout while another takes one, or changes it."""
@@ -187,7 +187,7 @@ class Machine:
             files[name] = file
         return replace(session, files=files)
 
-    def documents(self, topics: Collection[Topic], wanted: Callable[[Place], bool]) -> list[Documents]:
+    def documents(self, topics: Collection[Topic], wanted: Callable[[Place], bool]) -> list[FileSet]:
         memory = self.inventory.listing.memory_folders() if "memory" in topics else {}
         mains = self._main_checkouts(memory, every="project-setup" in topics)
         # Memory outlives the sessions that could tell which project its folder stands for.
@@ -209,7 +209,7 @@ class Machine:
         found = mains(place for _, place in self.locations()) if folders and not every else []
         return mains(self.known_projects()) if every or set(folders) - {place.folder for place in found} else found
 
-    def documents_at(self, wanted: Collection[tuple[Topic, Place]]) -> list[Documents]:
+    def documents_at(self, wanted: Collection[tuple[Topic, Place]]) -> list[FileSet]:
         found, problems = find_documents(self.files, self.inventory.listing, self.reader, self.notes, wanted)
         self.problems += problems
         return found
@@ -222,7 +222,7 @@ class Machine:
                     found.append(self._code_of(replace(place, project=checkout)))
             except ITEM_ERRORS as error:
                 if expected or not isinstance(error, NoCheckout):
-                    self.problems.append(Problem(f"code of {checkout}", explained(error)))
+                    self.problems.append(Problem(f"code of {checkout}", to_user_error(error)))
         return found
 
     def _code_of(self, place: Place) -> Code:
@@ -249,7 +249,7 @@ class Machine:
         )
         return [states.get(session.place.checkout) for session in sessions]
 
-    def remember(self, exchanged: Sequence[Documents | Code]) -> None:
+    def remember(self, exchanged: Sequence[FileSet | Code]) -> None:
         for item in exchanged:
             if isinstance(item, Code):
                 self.notes.set_lineage(item.place.project, item.lineage)
@@ -269,7 +269,7 @@ class Machine:
     def _made_up(self, want: Want) -> Content:
         if isinstance(want.item, Code):
             return self._code_bundles[want.item.place.project]
-        return holding(self.history.lines[want.item.id][want.start :])
+        return from_bytes(self.history.lines[want.item.id][want.start :])
 
     def commit(self, transactions: Sequence[Transaction], journal: Journal | None) -> None:
         """Applies the transactions, under the lease. A file that had to be left out is reported."""

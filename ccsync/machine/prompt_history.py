@@ -9,7 +9,7 @@ from ccsync.claude.history import by_session
 from ccsync.files.interface import Files, Range, read_whole
 from ccsync.files.private import load_cached, save_cached
 from ccsync.files.spool import Spool
-from ccsync.files.streams import holding
+from ccsync.files.streams import from_bytes
 from ccsync.machine.edits import Edit
 from ccsync.model.items import File
 
@@ -67,4 +67,4 @@ class PromptHistory:
     def appending(self, lines: bytes) -> Edit:
         """A client may be adding its own lines at the same moment, so this goes wherever the end is by then."""
         separator = b"\n" if self.data and not self.data.endswith(b"\n") else b""
-        return Edit(self.path, holding(separator + lines), keep=0, otherwise="append anyway", optional=True)
+        return Edit(self.path, from_bytes(separator + lines), keep=0, otherwise="append anyway", optional=True)

@@ -139,7 +139,7 @@ class Reader:
     def _read_all(self, requests: list[Request]) -> dict[str, File | Exception]:
         batches = batched(requests, lambda request: request.found.stat.size, _BATCH_BYTES, 2000)
         if self._files.remote:
-            described: Iterable[list[File | Exception]] = in_threads(self._download, batches, self._files.lanes)
+            described: Iterable[list[File | Exception]] = in_threads(self._download, batches, self._files.concurrency)
         elif len(batches) >= _WORTH_PROCESSES:
             from ccsync.files.processes import in_processes
 

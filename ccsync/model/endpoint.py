@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from ccsync.errors import CcsyncError
-from ccsync.model.items import AnyItem, Code, Documents, GitState, Session, Topic
+from ccsync.model.items import AnyItem, Code, FileSet, GitState, Session, Topic
 from ccsync.model.place import Place
 
 Content = Callable[[], Iterator[bytes]]
@@ -49,7 +49,7 @@ class Endpoint(Protocol):
     def sessions(self, ids: Collection[str] | None = None) -> list[Session]:
         """Every copy of these sessions; None asks for all."""
 
-    def documents(self, topics: Collection[Topic], wanted: Callable[[Place], bool]) -> list[Documents]:
+    def documents(self, topics: Collection[Topic], wanted: Callable[[Place], bool]) -> list[FileSet]:
         """Those of the wanted projects, and those of no project."""
 
     def code(self, places: Collection[Place], *, expected: bool) -> list[Code]:
@@ -58,7 +58,7 @@ class Endpoint(Protocol):
     def git_states(self, sessions: Sequence[Session]) -> list[GitState | None]:
         """Apart from `sessions`, because on a machine it runs git: only sessions that travel are worth that."""
 
-    def remember(self, exchanged: Sequence[Documents | Code]) -> None:
+    def remember(self, exchanged: Sequence[FileSet | Code]) -> None:
         """Notes that another endpoint now has these versions."""
 
     def fetch(self, wants: Sequence[Want]) -> AbstractContextManager[list[Content]]: ...

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from ccsync.model.copies import (
+from ccsync.model.compare import (
     Relation,
     compare,
     file_changes,
@@ -14,20 +14,20 @@ from ccsync.model.copies import (
     keeps_id,
     shared_turns,
 )
-from ccsync.model.items import AnyItem, Code, Documents, Session
+from ccsync.model.items import AnyItem, Code, FileSet, Session
 from ccsync.model.lineage import Descent, descent
 from ccsync.model.outline import Outline
 
 _KNOWN = (Descent.SAME, Descent.OLDER)
 
 
-def changes(source: AnyItem, held: AnyItem) -> bool:
+def changes(source: AnyItem, dest: AnyItem) -> bool:
     """Whether applying one copy to another does anything."""
-    if isinstance(source, Session) and isinstance(held, Session):
-        return compare(source.outline, held.outline) is Relation.DIVERGED or bool(file_changes(source, source.id, held))
-    if isinstance(source, Code) and isinstance(held, Code):
-        return descent(source.lineage, held.lineage) not in _KNOWN
-    return bool(unknown_documents(source, [held]))
+    if isinstance(source, Session) and isinstance(dest, Session):
+        return compare(source.outline, dest.outline) is Relation.DIVERGED or bool(file_changes(source, source.id, dest))
+    if isinstance(source, Code) and isinstance(dest, Code):
+        return descent(source.lineage, dest.lineage) not in _KNOWN
+    return bool(unknown_documents(source, [dest]))
 
 
 def unknown_documents(source: AnyItem, heads: Sequence[AnyItem]) -> list[str]:
@@ -38,14 +38,12 @@ def unknown_documents(source: AnyItem, heads: Sequence[AnyItem]) -> list[str]:
     ]
 
 
-def adds_to(item: Documents | Code, heads: Sequence[AnyItem]) -> bool:
+def adds_to(item: FileSet | Code, heads: Sequence[AnyItem]) -> bool:
     rivals = [head for head in heads if head.id == item.id]
-    return (
-        bool(unknown_documents(item, rivals)) if isinstance(item, Documents) else all(changes(item, r) for r in rivals)
-    )
+    return bool(unknown_documents(item, rivals)) if isinstance(item, FileSet) else all(changes(item, r) for r in rivals)
 
 
-def is_held(session: Session, heads: Mapping[str, Sequence[Session]], target: str = "") -> Relation | None:
+def relation_to_stored(session: Session, heads: Mapping[str, Sequence[Session]], target: str = "") -> Relation | None:
     """Its relation to a head that has all that it has, under its id or as the fork that it would become.
 
     Only a stored head counts. What pulling several would add up to depends on their order, and on what is there.
@@ -59,7 +57,7 @@ def is_held(session: Session, heads: Mapping[str, Sequence[Session]], target: st
         winners += [head] * _beats(head.outline, session.outline)
     others = {each: found for each, found in heads.items() if each != target} if winners else {}
     forks = (fork_id(first_own_turn(session.outline, winner.outline)) for winner in winners)
-    return next(filter(None, (is_held(session, others, fork) for fork in forks)), None)
+    return next(filter(None, (relation_to_stored(session, others, fork) for fork in forks)), None)
 
 
 def by_id(sessions: Iterable[Session]) -> dict[str, list[Session]]:
@@ -69,7 +67,7 @@ def by_id(sessions: Iterable[Session]) -> dict[str, list[Session]]:
     return dict(grouped)
 
 
-def needless(heads: Iterable[AnyItem]) -> set[str]:
+def superseded_versions(heads: Iterable[AnyItem]) -> set[str]:
     """The versions that another head makes needless. Of two equal heads both stay: two pushes might each drop one."""
     rivals: dict[str, list[AnyItem]] = defaultdict(list)
     found = set()
@@ -88,7 +86,7 @@ def _kept_as_forks(sessions: list[Session]) -> set[str]:
     heads, found = by_id(sessions), set()
     for head in sessions:
         winners = [other for other in heads[head.id] if _beats(other.outline, head.outline)]
-        if winners and is_held(head, heads | {head.id: winners}):
+        if winners and relation_to_stored(head, heads | {head.id: winners}):
             found.add(head.version)
     return found
 

@@ -80,7 +80,7 @@ class Session(Item, frozen=True, kw_only=True, tag="session"):
 Topic = Literal["memory", "setup", "project-setup"]
 
 
-class Documents(Item, frozen=True, kw_only=True, tag="documents"):
+class FileSet(Item, frozen=True, kw_only=True, tag="documents"):
     """Files with no transcript to follow: a project's memory, or what the user wrote to set Claude Code up."""
 
     topic: Topic
@@ -115,7 +115,7 @@ class Code(Item, frozen=True, kw_only=True, tag="code"):
         return f"code on {self.work.branch or self.work.head[:8]}"
 
 
-AnyItem = Session | Documents | Code
+AnyItem = Session | FileSet | Code
 
 
 def item_id(kind: str, *identity: str) -> str:

@@ -37,26 +37,26 @@ def joined(kept: Lineage, absorbed: Lineage | None) -> Lineage:
     return Lineage(max(kept.generation, absorbed.generation + bool(earlier)), marks[-_REMEMBERED:])
 
 
-def descent(source: Lineage | None, held: Lineage | None) -> Descent:
-    if held is None or not held.marks:
+def descent(source: Lineage | None, dest: Lineage | None) -> Descent:
+    if dest is None or not dest.marks:
         return Descent.NEWER
     if source is None or not source.marks:
         return Descent.BOTH_CHANGED
-    if source.marks[-1] == held.marks[-1]:
+    if source.marks[-1] == dest.marks[-1]:
         return Descent.SAME
-    newer, older = held.marks[-1] in source.marks, source.marks[-1] in held.marks
+    newer, older = dest.marks[-1] in source.marks, source.marks[-1] in dest.marks
     if newer and older:  # one side went back to an earlier version, or both kept their own in a conflict
-        newer = (source.generation, source.marks[-1]) > (held.generation, held.marks[-1])
+        newer = (source.generation, source.marks[-1]) > (dest.generation, dest.marks[-1])
     if newer or older:
         return Descent.NEWER if newer else Descent.OLDER
     return Descent.BOTH_CHANGED
 
 
-def lines_of_both(held: bytes, source: bytes) -> bytes:
-    """`held`, followed by the lines that only `source` has."""
-    present = set(held.splitlines())
+def lines_of_both(dest: bytes, source: bytes) -> bytes:
+    """`dest`, followed by the lines that only `source` has."""
+    present = set(dest.splitlines())
     extra = [line for line in source.splitlines() if line.strip() and line not in present]
     if not extra:
-        return held
-    newline = b"\r\n" if b"\r\n" in held else b"\n"
-    return held + (b"" if held.endswith(b"\n") or not held else newline) + newline.join(extra) + newline
+        return dest
+    newline = b"\r\n" if b"\r\n" in dest else b"\n"
+    return dest + (b"" if dest.endswith(b"\n") or not dest else newline) + newline.join(extra) + newline

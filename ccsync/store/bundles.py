@@ -10,8 +10,8 @@ from ccsync.bundle.manifest import FORMAT, BadBundle, Entry, Manifest
 from ccsync.errors import ItemError
 from ccsync.files.streams import batched, counted
 from ccsync.model.endpoint import Content, Progress
+from ccsync.store.backend import OBJECT_NAME, Backend, new_name
 from ccsync.store.keys import Cipher
-from ccsync.store.objects import OBJECT_NAME, Objects, new_name
 from ccsync.store.uploads import Upload, UploadRecord
 from ccsync.store.versions import Part, Version
 
@@ -36,8 +36,8 @@ def damaged(name: str, how: str = "is not what was stored") -> ItemError:
 class Uploader:
     """Gathers small objects, so that they go together."""
 
-    def __init__(self, objects: Objects, cipher: Cipher, record: UploadRecord, progress: Progress) -> None:
-        self._objects, self._cipher, self._record, self._progress = objects, cipher, record, progress
+    def __init__(self, backend: Backend, cipher: Cipher, record: UploadRecord, progress: Progress) -> None:
+        self._backend, self._cipher, self._record, self._progress = backend, cipher, record, progress
         self._waiting: list[tuple[str, bytes]] = []
         self._waiting_bytes = 0
         self._unrecorded: dict[str, Upload] = {}
@@ -73,7 +73,7 @@ class Uploader:
     def finish(self) -> None:
         if self._waiting:
             self._record.note(list(self._unrecorded.values()))
-            self._objects.put(self._waiting)
+            self._backend.put(self._waiting)
             self._waiting, self._waiting_bytes, self._unrecorded = [], 0, {}
 
 
@@ -84,20 +84,20 @@ def _first(chunks: Iterator[bytes], size: int) -> Iterator[bytes]:
 
 
 class Downloader:
-    def __init__(self, objects: Objects, cipher: Cipher) -> None:
-        self._objects, self._cipher = objects, cipher
+    def __init__(self, backend: Backend, cipher: Cipher) -> None:
+        self._backend, self._cipher = backend, cipher
 
     def each(self, versions: Iterable[Version]) -> Iterator[tuple[Version, Iterator[bytes]]]:
         """Each version's compressed bundle. The first parts of several are fetched together."""
         for group in batched(versions, lambda version: version.parts[0].size, _IN_MEMORY, 500):
-            firsts = self._objects.get([f"bundles/{version.id}" for version in group])
+            firsts = self._backend.get([f"bundles/{version.id}" for version in group])
             for version in group:
                 yield version, self._parts(version, firsts.pop(0))
 
     def _parts(self, version: Version, first: bytes | None) -> Iterator[bytes]:
         yield self._checked(version.parts[0], first)
         for group in batched(version.parts[1:], lambda part: part.size, _IN_MEMORY, 8):
-            for part, data in zip(group, self._objects.get([f"bundles/{part.name}" for part in group]), strict=True):
+            for part, data in zip(group, self._backend.get([f"bundles/{part.name}" for part in group]), strict=True):
                 yield self._checked(part, data)
 
     def _checked(self, part: Part, data: bytes | None) -> bytes:
@@ -115,7 +115,7 @@ class Downloader:
 
         def chunks() -> Iterator[bytes]:
             for part in names:  # the manifest, in the first part, adds the others
-                (data,) = self._objects.get([f"bundles/{part}"])
+                (data,) = self._backend.get([f"bundles/{part}"])
                 parts.append(Part(part, len(data or b""), hashlib.sha256(data or b"").hexdigest()))
                 yield self._checked(parts[-1], data)
 

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ccsync.model.items import AnyItem
-from ccsync.store.log import Facts
-from ccsync.store.versions import MOST_DELTAS, Version, applied
+from ccsync.store.log import LogEntry
+from ccsync.store.versions import MAX_DELTAS, Version, applied
 
 
 class Catalog:
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: LogEntry) -> None:
         self.facts = facts
         self.versions = {version.id: version for version in facts.versions}
         self.by_item: dict[str, list[Version]] = defaultdict(list)  # oldest first
@@ -24,7 +24,7 @@ class Catalog:
         """From `version` back to a whole one. Empty if a base is not in the log."""
         chain = [version]
         while chain[-1].base:
-            if chain[-1].base not in self.versions or len(chain) > 10 * MOST_DELTAS:
+            if chain[-1].base not in self.versions or len(chain) > 10 * MAX_DELTAS:
                 return []
             chain.append(self.versions[chain[-1].base])
         return chain

@@ -13,7 +13,7 @@ from msgspec import Struct
 from ccsync.bundle import passphrase as age_passphrase
 from ccsync.errors import CcsyncError
 from ccsync.files.private import load_state, save_state
-from ccsync.store.objects import Objects
+from ccsync.store.backend import Backend
 
 log = logging.getLogger(__name__)
 
@@ -61,11 +61,11 @@ class KeyCheck(NamedTuple):
 
 
 class Keyring:
-    def __init__(self, objects: Objects, label: str, path: Path, ask: AskPassphrase) -> None:
-        self._objects, self._label, self._path, self._ask = objects, label, path, ask
+    def __init__(self, backend: Backend, label: str, path: Path, ask: AskPassphrase) -> None:
+        self._backend, self._label, self._path, self._ask = backend, label, path, ask
         consequence = f"The passphrase of {label} is needed once more."
         self._unlocked = load_state(path, _Unlocked, consequence) or _Unlocked()
-        self._sizes = objects.sizes("keys")
+        self._sizes = backend.sizes("keys")
         try:
             self._use()
         except pyrage.IdentityError:
@@ -112,7 +112,7 @@ class Keyring:
         self._unlocked = _Unlocked([str(pyrage.x25519.Identity.generate())])
         self._add_key_file(passphrase)
         # Another machine may be creating the store at this moment, and the passphrase is at hand now.
-        self._sizes = self._objects.sizes("keys")
+        self._sizes = self._backend.sizes("keys")
         self._open_key_files(self._fetch(self.unopened), passphrase)
 
     def unlock(self) -> None:
@@ -171,20 +171,20 @@ class Keyring:
         name = self._add_key_file(ask_new())
         if not _looks_sound(name, self._fetch([name])[name]):
             raise CcsyncError("the new key file did not read back; the old passphrase still holds", "Try again.")
-        self._objects.delete([f"keys/{name}" for name in sorted(old)])
+        self._backend.delete([f"keys/{name}" for name in sorted(old)])
 
     def _damaged(self, name: str) -> KeyLost:
         return KeyLost(f"the key file keys/{name} of {self._label} is damaged", self._label)
 
     def _fetch(self, names: Collection[str]) -> dict[str, bytes]:
-        found = self._objects.get([f"keys/{name}" for name in sorted(names)])
+        found = self._backend.get([f"keys/{name}" for name in sorted(names)])
         return {name: data or b"" for name, data in zip(sorted(names), found, strict=True)}
 
     def _add_key_file(self, passphrase: str) -> str:
         text = "".join(identity + "\n" for identity in self._unlocked.identities)
         data = age_passphrase.encrypt(text.encode(), passphrase)
         name = _name_for(data)
-        self._objects.put([(f"keys/{name}", data)])
+        self._backend.put([(f"keys/{name}", data)])
         self._unlocked.key_files.append(name)
         self._keep()
         return name

@@ -12,14 +12,14 @@ from ccsync.bundle.manifest import BadBundle, check
 from ccsync.errors import CcsyncError
 from ccsync.files.private import load_cached, save_cached
 from ccsync.files.streams import batched
+from ccsync.store.backend import LARGEST_OBJECT, OBJECT_NAME, Backend, Denied, new_name
 from ccsync.store.keys import Cipher
-from ccsync.store.objects import LARGEST_OBJECT, OBJECT_NAME, Denied, Objects, new_name
 from ccsync.store.versions import Version
 
 FOLD_AT = 12  # with 101 bundles and the fixed requests, a restore of one session stays under 120
 
 
-class Facts(Struct, omit_defaults=True):
+class LogEntry(Struct, omit_defaults=True):
     name: str = ""  # the entry's own, so that it cannot be passed off as another
     versions: list[Version] = []
     superseded: set[str] = set()
@@ -29,8 +29,8 @@ class Facts(Struct, omit_defaults=True):
     folds: set[str] = set()  # entries that this one makes needless
 
 
-def union(entries: Iterable[Facts]) -> Facts:
-    facts, versions = Facts(), dict[str, Version]()
+def union(entries: Iterable[LogEntry]) -> LogEntry:
+    facts, versions = LogEntry(), dict[str, Version]()
     for entry in entries:
         versions.update((version.id, version) for version in entry.versions)
         facts.superseded |= entry.superseded
@@ -47,15 +47,15 @@ def union(entries: Iterable[Facts]) -> Facts:
 
 
 class Log:
-    def __init__(self, objects: Objects, cipher: Cipher, cache: Path) -> None:
-        self._objects, self._cipher, self._cache = objects, cipher, cache
-        self.entries: dict[str, Facts] = {}
+    def __init__(self, backend: Backend, cipher: Cipher, cache: Path) -> None:
+        self._backend, self._cipher, self._cache = backend, cipher, cache
+        self.entries: dict[str, LogEntry] = {}
         self.unreadable: list[str] = []
         self._sizes: dict[str, int] = {}
 
     def read(self, *, trust_cache: bool = True) -> None:
         for _ in range(10):
-            self._sizes = self._objects.sizes("log")
+            self._sizes = self._backend.sizes("log")
             if self._load(trust_cache):
                 break
         else:
@@ -69,11 +69,11 @@ class Log:
         """False if an entry has vanished since the listing: it was folded into one that is not listed."""
         self.entries, self.unreadable = {}, []
         for name in self._sizes if trust_cache else ():
-            if cached := load_cached(self._cache / name, Facts):
+            if cached := load_cached(self._cache / name, LogEntry):
                 self.entries[name] = cached
         unread = self._sizes.keys() - self.entries.keys() - self._folded()
         for names in batched(sorted(unread), self._sizes.__getitem__, 32 << 20, 1000):
-            for name, data in zip(names, self._objects.get([f"log/{name}" for name in names]), strict=True):
+            for name, data in zip(names, self._backend.get([f"log/{name}" for name in names]), strict=True):
                 if data is None:
                     return False
                 if facts := self._decode(name, data):
@@ -83,9 +83,9 @@ class Log:
                     self.unreadable.append(name)
         return True
 
-    def _decode(self, name: str, data: bytes) -> Facts | None:
+    def _decode(self, name: str, data: bytes) -> LogEntry | None:
         try:
-            facts = msgspec.json.decode(decompressed(self._cipher.open(data) or b"", LARGEST_OBJECT), type=Facts)
+            facts = msgspec.json.decode(decompressed(self._cipher.open(data) or b"", LARGEST_OBJECT), type=LogEntry)
             for version in facts.versions:
                 check(version.entry)
         except (ValueError, RecursionError, BadBundle):
@@ -97,22 +97,22 @@ class Log:
     def _folded(self) -> set[str]:
         return {name for facts in self.entries.values() for name in facts.folds}
 
-    def facts(self) -> Facts:
+    def facts(self) -> LogEntry:
         folded = self._folded()
         return union(facts for name, facts in self.entries.items() if name not in folded)
 
-    def append(self, facts: Facts) -> None:
+    def append(self, facts: LogEntry) -> None:
         facts.name = new_name()
         data = self._cipher.seal(b"".join(compressed([msgspec.json.encode(facts)])))
-        self._objects.put([(f"log/{facts.name}", data)])
+        self._backend.put([(f"log/{facts.name}", data)])
         self.entries[facts.name], self._sizes[facts.name] = facts, len(data)
         save_cached(self._cache / facts.name, facts)
 
-    def replace(self, names: Collection[str], facts: Facts) -> None:
+    def replace(self, names: Collection[str], facts: LogEntry) -> None:
         """Writes `facts`, then deletes exactly these entries, and those that an earlier fold could not."""
         facts.folds = {*names, *(self._folded() & self._sizes.keys())}
         self.append(facts)
-        self._objects.delete([f"log/{name}" for name in sorted(facts.folds)])
+        self._backend.delete([f"log/{name}" for name in sorted(facts.folds)])
         for name in facts.folds:
             self.entries.pop(name, None)
             self._sizes.pop(name, None)

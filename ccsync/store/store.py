@@ -14,22 +14,22 @@ from msgspec.structs import replace
 
 from ccsync.bundle.archive import BundleReader
 from ccsync.bundle.manifest import BadBundle, Entry, entry_for
+from ccsync.bundle.stored_source import StoredSource
 from ccsync.errors import ITEM_ERRORS, CcsyncError, ItemError
 from ccsync.files.spool import Spool, Spooled
-from ccsync.files.streams import batched, checked, failing, in_threads, sha256_of, sliced
+from ccsync.files.streams import batched, checked, in_threads, raising, sha256_of, sliced
 from ccsync.model.endpoint import Content, Endpoint, Problem, Progress, Want
-from ccsync.model.heads import needless
-from ccsync.model.items import AnyItem, Code, Documents
+from ccsync.model.heads import superseded_versions
+from ccsync.model.items import AnyItem, Code, FileSet
 from ccsync.model.names import HISTORY, TRANSCRIPT
 from ccsync.model.times import DAY
+from ccsync.store.backend import Backend, Denied
 from ccsync.store.bundles import Downloader, NotHere, Uploader, damaged
 from ccsync.store.catalog import Catalog
 from ccsync.store.keys import AskPassphrase, Cipher, KeyLost, Keyring, Plain
-from ccsync.store.log import Facts, Log, union
-from ccsync.store.objects import Denied, Objects
-from ccsync.store.shelved import Shelved
+from ccsync.store.log import Log, LogEntry, union
 from ccsync.store.uploads import UploadRecord
-from ccsync.store.versions import MOST_DELTAS, Piece, Version, continues, delta, pieces
+from ccsync.store.versions import MAX_DELTAS, Piece, Version, continues, delta, pieces
 
 FORMAT = 1
 _RESUMABLE_DAYS = 14
@@ -52,9 +52,9 @@ class Access:
     ask: AskPassphrase
 
 
-class Store(Shelved):
-    def __init__(self, objects: Objects, access: Access, *, create: bool = False, trust_cache: bool = True) -> None:
-        self.objects, self.label = objects, access.label
+class Store(StoredSource):
+    def __init__(self, backend: Backend, access: Access, *, create: bool = False, trust_cache: bool = True) -> None:
+        self.backend, self.label = backend, access.label
         self.created = not self._exists()
         if self.created and not create:
             raise NoStore(
@@ -62,8 +62,8 @@ class Store(Shelved):
             )
         self.cipher = self._cipher(access)
         if self.created:
-            objects.put([("store.json", b'{"format": %d}\n' % FORMAT)])
-        self.log = Log(objects, self.cipher, access.cache / "log")
+            backend.put([("store.json", b'{"format": %d}\n' % FORMAT)])
+        self.log = Log(backend, self.cipher, access.cache / "log")
         self.log.read(trust_cache=trust_cache)
         if isinstance(self.cipher, Keyring) and self.cipher.unopened:
             self._unlock_if_needed(self.cipher)
@@ -71,13 +71,13 @@ class Store(Shelved):
         if self.key_loss and self.log.unreadable and not self.log.entries:  # the identity here is another store's
             raise self._keyless()
         self._uploads = UploadRecord(access.cache / "uploads")
-        self.downloader = Downloader(objects, self.cipher)
+        self.downloader = Downloader(backend, self.cipher)
         self.catalog = Catalog(self.log.facts())
         self.problems = [Problem("", _unreadable(name)) for name in self.log.unreadable]
         self.problems += [Problem(version.entry.item.id, NotHere(version.base)) for version in self.catalog.baseless]
 
     def _exists(self) -> bool:
-        (data,) = self.objects.get(["store.json"])
+        (data,) = self.backend.get(["store.json"])
         try:
             found = None if data is None else msgspec.json.decode(data, type=_Marker).format
         except ValueError:
@@ -90,12 +90,12 @@ class Store(Shelved):
 
     def _cipher(self, access: Access) -> Cipher:
         if not access.encrypted:
-            if self.objects.sizes("keys"):
+            if self.backend.sizes("keys"):
                 raise CcsyncError(f"{self.label} is encrypted", "Add it without --no-encrypt.")
             return Plain()
-        keyring = Keyring(self.objects, self.label, access.key_file, access.ask)
+        keyring = Keyring(self.backend, self.label, access.key_file, access.ask)
         # Where only the log and the bundles are left, a new key would take the place of the one that opens them.
-        if not keyring.key_files and self.created and not self.objects.sizes("log"):
+        if not keyring.key_files and self.created and not self.backend.sizes("log"):
             keyring.create()
         elif not keyring.has_identity:
             if not keyring.key_files:
@@ -128,7 +128,7 @@ class Store(Shelved):
     def items(self) -> list[AnyItem]:
         return self.catalog.heads
 
-    def record(self, facts: Facts) -> None:
+    def record(self, facts: LogEntry) -> None:
         self.log.append(facts)
         self.catalog = Catalog(self.log.facts())
 
@@ -138,7 +138,7 @@ class Store(Shelved):
         facts = self.catalog.facts
         known = self.catalog.versions.keys() | facts.deleted
         unlogged = [upload for upload in self._uploads.uploads.values() if upload.id not in known]
-        listed = self.objects.sizes("bundles") if unlogged else {}
+        listed = self.backend.sizes("bundles") if unlogged else {}
         arrived = {part for upload in unlogged for part in upload.parts if listed.get(part.name) == part.size}
         whole, begun = [], []
         for upload in unlogged:
@@ -149,7 +149,7 @@ class Store(Shelved):
             elif arrived.intersection(upload.parts):
                 begun.append(upload)
         if dry_run:
-            self.catalog = Catalog(union([facts, Facts(versions=whole)]))
+            self.catalog = Catalog(union([facts, LogEntry(versions=whole)]))
             return
         if whole:
             self._log_push(whole)
@@ -163,7 +163,7 @@ class Store(Shelved):
         unfinished = [upload for upload in self._uploads.uploads.values() if upload.id not in self.catalog.versions]
         useless = [upload for upload in unfinished if upload.item_id in replaced or upload.manifest.time < oldest]
         with contextlib.suppress(Denied):
-            self.objects.delete([f"bundles/{part.name}" for upload in useless for part in upload.parts])
+            self.backend.delete([f"bundles/{part.name}" for upload in useless for part in upload.parts])
         self._uploads.keep_only(upload for upload in unfinished if upload not in useless)
 
     def lift_marks(self, heads: Sequence[AnyItem], progress: Progress) -> None:
@@ -171,12 +171,12 @@ class Store(Shelved):
 
         Marks cannot be withdrawn from the log, and every release keeps what an unmarked version builds on.
         """
-        uploader = Uploader(self.objects, self.cipher, self._uploads, progress)
+        uploader = Uploader(self.backend, self.cipher, self._uploads, progress)
         entries = [(replace(entry_for(replace(head, files={})), title=head.title), head.version) for head in heads]
         versions = [uploader.add(entry, base, []) for entry, base in entries]
         uploader.finish()
         if versions:
-            self.record(Facts(versions=versions, superseded={head.version for head in heads}))
+            self.record(LogEntry(versions=versions, superseded={head.version for head in heads}))
 
     def add(self, source: Endpoint, items: Sequence[AnyItem], progress: Progress) -> list[int | Exception]:
         """Uploads a version of each item, then writes the log. Tells for each how many bytes were stored."""
@@ -193,7 +193,7 @@ class Store(Shelved):
         lock = threading.Lock()
 
         def upload(batch: list[tuple[int, Entry, str]]) -> None:
-            uploader, versions = Uploader(self.objects, self.cipher, self._uploads, progress), {}
+            uploader, versions = Uploader(self.backend, self.cipher, self._uploads, progress), {}
             for index, entry, base in batch:
                 wants = [Want(items[index], name, entry.starts.get(name, 0)) for name in entry.item.files]
                 try:
@@ -207,7 +207,7 @@ class Store(Shelved):
                 results.update((index, sum(part.size for part in v.parts)) for index, v in versions.items())
 
         try:
-            in_threads(upload, batched(planned, lambda plan: sizes[plan[0]], 48 << 20, 96), self.objects.lanes)
+            in_threads(upload, batched(planned, lambda plan: sizes[plan[0]], 48 << 20, 96), self.backend.concurrency)
         except Exception:
             with contextlib.suppress(CcsyncError, OSError):  # what did arrive can be pulled
                 self._log_push(stored)
@@ -220,8 +220,10 @@ class Store(Shelved):
         return [results[index] for index in range(len(items))]
 
     def _log_push(self, versions: list[Version]) -> None:
-        facts = Facts(versions=versions)
-        facts.superseded = needless(Catalog(union([self.catalog.facts, facts])).heads if versions else self.items())
+        facts = LogEntry(versions=versions)
+        facts.superseded = superseded_versions(
+            Catalog(union([self.catalog.facts, facts])).heads if versions else self.items()
+        )
         if facts.versions or facts.superseded:
             self.record(facts)
 
@@ -235,8 +237,8 @@ class Store(Shelved):
         new = item.files.get(TRANSCRIPT)
         for base, depth in () if isinstance(item, Code) else self.catalog.possible_bases(item):
             old = base.files.get(TRANSCRIPT)
-            if isinstance(item, Documents) or (new and old and continues(new, old, partial(prefix_hash, TRANSCRIPT))):
-                return (delta(item, base, prefix_hash), base.version) if depth < MOST_DELTAS else (entry_for(item), "")
+            if isinstance(item, FileSet) or (new and old and continues(new, old, partial(prefix_hash, TRANSCRIPT))):
+                return (delta(item, base, prefix_hash), base.version) if depth < MAX_DELTAS else (entry_for(item), "")
         return entry_for(item), ""
 
     @contextlib.contextmanager
@@ -293,7 +295,7 @@ def _reassembled(want: Want, layout: list[Piece], found: dict[str, dict[str, Spo
     for version, start, end in layout:
         members = found[version.id]
         if isinstance(members, Exception):
-            return failing(members)
+            return raising(members)
         begins = version.entry.starts.get(want.name, 0)
         parts.append(partial(members[want.name], start - begins, end - begins))
 

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from ccsync.bundle.manifest import Manifest
 from ccsync.files.private import load_cached, save_cached
-from ccsync.store.objects import new_name
+from ccsync.store.backend import new_name
 from ccsync.store.versions import Part, Version
 
 

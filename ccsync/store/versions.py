@@ -10,7 +10,7 @@ from ccsync.bundle.manifest import Entry, entry_for
 from ccsync.model.items import AnyItem, File
 from ccsync.model.outline import Outline
 
-MOST_DELTAS = 100
+MAX_DELTAS = 100
 
 
 class Part(Struct, frozen=True):

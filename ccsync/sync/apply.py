@@ -10,7 +10,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from ccsync.errors import ITEM_ERRORS
-from ccsync.files.streams import batched, counted, holding, in_threads
+from ccsync.files.streams import batched, counted, from_bytes, in_threads
 from ccsync.machine.edits import Busy, Changed, Edit, Transaction
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
@@ -19,12 +19,12 @@ from ccsync.model.endpoint import Content, Endpoint, Progress, Want
 from ccsync.model.items import Session
 from ccsync.model.names import HISTORY, TRANSCRIPT
 from ccsync.model.place import pure
-from ccsync.model.shelf import Action, Step
+from ccsync.model.reconcile import Action, Operation
 from ccsync.model.times import restored_times
 from ccsync.sync.plan import Planned
 
-Job = tuple[Planned, Step]
-Announce = Callable[[Sequence[tuple[Step, bytes]]], None]
+Job = tuple[Planned, Operation]
+Announce = Callable[[Sequence[tuple[Operation, bytes]]], None]
 """Is given the steps that are about to be written, each with the prompt history that came with it."""
 _BATCH_BYTES = 32 << 20
 _REMOTE_BATCH_BYTES = 72 << 20  # each batch costs some twenty round trips
@@ -59,7 +59,7 @@ class Applier:
             jobs = self._bound(jobs) if number else jobs
             self._machine.inventory.look_for_leftovers({step.target_id for _, step in jobs})
             batches = batched(jobs, lambda job: job[1].size, most, _BATCH_SESSIONS)
-            in_threads(partial(self._write, times), batches, self._machine.files.lanes)
+            in_threads(partial(self._write, times), batches, self._machine.files.concurrency)
         if named:
             self._stamp(plans, times)
 
@@ -67,15 +67,15 @@ class Applier:
         """The transcripts that nothing was written to. As an edit, so that `undo` can still follow them."""
         transactions = []
         for planned in plans:
-            held = planned.results.get(planned.session.id)
-            if held and not held.running and (file := held.files.get(TRANSCRIPT)) and file.path:
-                edit = Edit(file.path, holding(b""), (file.size, file.mtime), times[held.id], keep=file.size)
-                transactions.append(Transaction((held.id,), held.title, [edit]))
+            dest = planned.results.get(planned.session.id)
+            if dest and not dest.running and (file := dest.files.get(TRANSCRIPT)) and file.path:
+                edit = Edit(file.path, from_bytes(b""), (file.size, file.mtime), times[dest.id], keep=file.size)
+                transactions.append(Transaction((dest.id,), dest.title, [edit]))
         self._machine.commit(transactions, self._journal)
 
     def _bound(self, jobs: list[Job]) -> list[Job]:
         """The plan only imagined the results of earlier steps. Cutting and appending need the real offsets."""
-        self._machine.inventory.look_again()
+        self._machine.inventory.refresh()
         ids = {session_id for _, step in jobs for session_id in (step.target_id, step.source.id)}
         real = {(session.id, session.place.folder): session for session in self._machine.sessions(ids)}
 
@@ -89,8 +89,8 @@ class Applier:
         for planned, step in jobs:
             try:
                 source = as_it_is(step.source) if step.own else step.source
-                held = as_it_is(step.held) if step.held else None
-                bound.append((planned, dataclasses.replace(step, source=source, held=held)))
+                dest = as_it_is(step.dest) if step.dest else None
+                bound.append((planned, dataclasses.replace(step, source=source, dest=dest)))
             except Busy as error:
                 planned.error = error
         return bound
@@ -145,7 +145,7 @@ class Applier:
         return counted(content(), self._progress.advance)
 
 
-def _has_prompts(step: Step) -> bool:
+def _has_prompts(step: Operation) -> bool:
     return HISTORY in step.source.files and step.action is not Action.RETIRE
 
 

@@ -11,20 +11,20 @@ from ccsync.claude.history import missing_lines
 from ccsync.claude.relocation import Relocation
 from ccsync.errors import ITEM_ERRORS
 from ccsync.files.interface import raise_first
-from ccsync.files.streams import holding
+from ccsync.files.streams import from_bytes
 from ccsync.machine.edits import Edit, Transaction
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
-from ccsync.machine.notes import ARRIVALS, MOST_ARRIVAL_BYTES, ArrivalNote, arrival_lines
+from ccsync.machine.sync_state import ARRIVALS, MAX_ARRIVAL_BYTES, ArrivalNote, arrival_lines
 from ccsync.model.endpoint import Endpoint, Want
 from ccsync.model.items import GitState, Session
 from ccsync.model.names import HISTORY
 from ccsync.model.place import Place
-from ccsync.model.shelf import Action, Step
+from ccsync.model.reconcile import Action, Operation
 from ccsync.sync.plan import Planned
 
 
-def brings_turns(step: Step) -> bool:
+def brings_turns(step: Operation) -> bool:
     return not step.own and step.action is not Action.UPDATE
 
 
@@ -36,7 +36,7 @@ class Announcer:
         self._lock = threading.Lock()
         self._has_looked_at_size = False
 
-    def announce(self, git_states: Mapping[str, GitState | None], steps: Sequence[tuple[Step, bytes]]) -> None:
+    def announce(self, git_states: Mapping[str, GitState | None], steps: Sequence[tuple[Operation, bytes]]) -> None:
         """Writes the notes and prompts for these steps. Each comes with its session's lines of `history.jsonl`.
 
         A file that is not accessible is only reported. Any other failure raises, so that the steps wait.
@@ -64,7 +64,7 @@ class Announcer:
         except ITEM_ERRORS as error:
             self._machine.report(error)
 
-    def _note(self, step: Step, git: GitState | None) -> ArrivalNote:
+    def _note(self, step: Operation, git: GitState | None) -> ArrivalNote:
         outline, code_came = step.source.outline, step.place.checkout in self._with_code
         last_turn = outline.turn_id(outline.turns - 1)
         return ArrivalNote(step.target_id, step.source.id, step.source.place, git, code_came, last_turn)
@@ -86,7 +86,9 @@ class Announcer:
             transactions.append(Transaction(("",), "prompt history", [machine.history.appending(prompts)]))
         if notes:
             self._compact_if_large()
-            edit = Edit(machine.notes.path(ARRIVALS), holding(arrival_lines(notes)), keep=0, otherwise="append anyway")
+            edit = Edit(
+                machine.notes.path(ARRIVALS), from_bytes(arrival_lines(notes)), keep=0, otherwise="append anyway"
+            )
             edit.optional = True
             transactions.append(Transaction(("",), "notes", [edit]))
         machine.commit(transactions, self._journal)
@@ -95,7 +97,7 @@ class Announcer:
     def _compact_if_large(self) -> None:
         listing = self._machine.inventory.listing
         found = listing.areas["ccsync"].get(ARRIVALS)
-        if found and found.size > MOST_ARRIVAL_BYTES and not self._has_looked_at_size:
+        if found and found.size > MAX_ARRIVAL_BYTES and not self._has_looked_at_size:
             try:
                 self._machine.notes.compact_arrivals(listing.transcripts)
             except OSError as error:

@@ -2,7 +2,7 @@
 
 from ccsync.claude.layout import documents_folder, session_path
 from ccsync.machine.machine import Machine
-from ccsync.machine.notes import ArrivalNote
+from ccsync.machine.sync_state import ArrivalNote
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.place import Place

@@ -11,7 +11,7 @@ from msgspec import Struct
 from ccsync.machine.machine import Machine
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
-from ccsync.model.shelf import Shelf
+from ccsync.model.reconcile import Reconciler
 from ccsync.model.times import DAY
 from ccsync.sync.plan import best_first
 from ccsync.sync.results import count_text, shell_line
@@ -69,7 +69,7 @@ def _homeless(machine: Machine, sessions: Sequence[Session]) -> Iterator[Finding
 def _expiring(
     machine: Machine, sessions: Sequence[Session], stored: Sequence[Session], remote: str
 ) -> Iterator[Finding]:
-    shelf, deadline = Shelf.filled_with(stored), time.time() - (machine.cleanup_days - 7) * DAY
+    shelf, deadline = Reconciler.from_copies(stored), time.time() - (machine.cleanup_days - 7) * DAY
     at_risk = [s for s in sessions if s.mtime < deadline and shelf.consider(s, s.place).steps]
     if at_risk:
         shown = ", ".join(f'{session.id[:8]} "{session.title[:30]}"' for session in at_risk[:3])

@@ -12,7 +12,7 @@ from ccsync.model.items import Code, Work
 from ccsync.model.lineage import Descent, advanced, descent, joined, mark
 from ccsync.model.names import WORK_BUNDLE
 from ccsync.model.place import Place
-from ccsync.sync.results import Note, Outcome, outcome, setback, shell_line
+from ccsync.sync.results import Note, Outcome, failure_outcome, outcome, shell_line
 
 
 def receive_code(source: Endpoint, code: Code, machine: Machine, place: Place, journal: Journal | None) -> Outcome:
@@ -20,7 +20,9 @@ def receive_code(source: Endpoint, code: Code, machine: Machine, place: Place, j
     try:
         return _receive(source, code, machine, place, journal)
     except ITEM_ERRORS as error:
-        return setback(code, Busy(error.message, error.hint) if isinstance(error, ItemError) else error, place.checkout)
+        return failure_outcome(
+            code, Busy(error.message, error.hint) if isinstance(error, ItemError) else error, place.checkout
+        )
 
 
 def _receive(source: Endpoint, code: Code, machine: Machine, place: Place, journal: Journal | None) -> Outcome:

@@ -56,9 +56,9 @@ class Matcher:
         self._paths: dict[str, str | None] = {}
         self._roots: dict[tuple[_ProjectKey, str, bool], _Root | ItemError] = {}
 
-    def knows(self, sources: Iterable[Location], held: Iterable[Location]) -> None:
+    def knows(self, sources: Iterable[Location], dest: Iterable[Location]) -> None:
         """Tells where the destination has these sessions. That also tells where their project's other ones go."""
-        self._held |= {session_id: place for session_id, place in held if place.project}
+        self._held |= {session_id: place for session_id, place in dest if place.project}
         for session_id, place in sources:
             there = self._held.get(session_id)
             if there and place.relocations > there.relocations:  # it has left the project that the copy is in
@@ -277,11 +277,11 @@ def _expanded(path: str, home: str) -> str:
     return home + path[1:] if path[:2] in ("~", "~/", "~\\") else path
 
 
-def root_at(source: Place, held: Place) -> str:
-    """What stands for the source's root where a copy of its session is at `held`."""
-    project, depth = pure(held.style, held.project), len(source.inside)
-    if source.origin and source.repository == held.repository:
-        return held.root
+def root_at(source: Place, dest: Place) -> str:
+    """What stands for the source's root where a copy of its session is at `dest`."""
+    project, depth = pure(dest.style, dest.project), len(source.inside)
+    if source.origin and source.repository == dest.repository:
+        return dest.root
     if depth:
         return str(project.parents[depth - 1]) if project.parts[-depth:] == source.inside else ""
-    return held.project
+    return dest.project

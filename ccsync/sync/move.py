@@ -10,19 +10,19 @@ from ccsync.claude.folders import folder_name
 from ccsync.claude.history import with_projects_moved
 from ccsync.claude.layout import documents_folder
 from ccsync.errors import CcsyncError
-from ccsync.files.streams import holding
+from ccsync.files.streams import from_bytes
 from ccsync.machine.edits import Edit, Transaction
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
-from ccsync.model.copies import is_fork_id
-from ccsync.model.items import Documents
+from ccsync.model.compare import is_fork_id
+from ccsync.model.items import FileSet
 from ccsync.model.place import Place, join, parts_below, pure
 from ccsync.sync.apply import Applier
 from ccsync.sync.documents import DocumentReceiver
 from ccsync.sync.plan import best_first, plan
 from ccsync.sync.report import outcome_of, resume_of
 from ccsync.sync.request import Request
-from ccsync.sync.results import Note, Outcome, Result, of_problems, setback
+from ccsync.sync.results import Note, Outcome, Result, failure_outcome, of_problems
 
 
 def move(machine: Machine, old: str, new: str, request: Request, state: Path, journal: Journal) -> Result:
@@ -48,13 +48,13 @@ def _move(machine: Machine, old: str, new: str, request: Request, journal: Journ
     if not ids and not memories:
         raise CcsyncError(f"no session belongs to {old}", "`ccsync list --all` shows each session's project.")
     # The old folder may be gone, and with it what told that a subfolder was part of it.
-    held = [
+    dest = [
         replace(session, place=replace(session.place, root=old)) if is_below(session.place.root) else session
         for session in machine.sessions(ids | set(filter(is_fork_id, machine.inventory.listing.transcripts)))
     ]
     places = {
         session_id: machine.place_of(moved(next(c.place.project for c in copies if is_below(c.place.project))))
-        for session_id, copies in best_first(held).items()
+        for session_id, copies in best_first(dest).items()
         if session_id in ids
     }
     listing = machine.inventory.listing
@@ -62,7 +62,7 @@ def _move(machine: Machine, old: str, new: str, request: Request, journal: Journ
         "projects"
     ].keys() - listing.folders.keys():
         raise CcsyncError(f"{listing.path('projects', folder)} is a link", "Remove the link; the sessions then move.")
-    plans = plan([], places, held)
+    plans = plan([], places, dest)
     staying = {
         _folder(place): place.main for place in machine.known_projects() if place.main and not is_below(place.main)
     }
@@ -71,7 +71,7 @@ def _move(machine: Machine, old: str, new: str, request: Request, journal: Journ
     outcomes = [outcome_of(planned, machine) for planned in plans]
     incoming = [(memory, machine.place_of(moved(memory.place.main or old))) for memory in memories]
     receiver = DocumentReceiver(machine, machine, journal, request)
-    machine.inventory.look_again()
+    machine.inventory.refresh()
     receiver.receive(
         [pair for pair in incoming if len({*machine.files.resolve([_folder(pair[0].place), _folder(pair[1])])}) > 1]
     )
@@ -93,7 +93,7 @@ def _folder(place: Place) -> str:
     return documents_folder(place, "memory")
 
 
-def _removals(machine: Machine, memory: Documents) -> Iterator[Edit]:
+def _removals(machine: Machine, memory: FileSet) -> Iterator[Edit]:
     """What a link leads to is the user's, and stays."""
     style = memory.place.style
     (above,) = machine.files.resolve([str(pure(style, _folder(memory.place)).parent)])
@@ -102,17 +102,19 @@ def _removals(machine: Machine, memory: Documents) -> Iterator[Edit]:
             yield Edit(file.path, None, (file.size, file.mtime))
 
 
-def _clear_up(machine: Machine, memories: list[Documents], history: bytes, journal: Journal) -> list[Outcome]:
+def _clear_up(machine: Machine, memories: list[FileSet], history: bytes, journal: Journal) -> list[Outcome]:
     removals = [Transaction((memory.id,), memory.title, list(_removals(machine, memory))) for memory in memories]
     machine.commit(removals, journal)
-    outcomes = [setback(memory, done.error) for memory, done in zip(memories, removals, strict=True) if done.error]
+    outcomes = [
+        failure_outcome(memory, done.error) for memory, done in zip(memories, removals, strict=True) if done.error
+    ]
     for memory in memories:
         top = pure(memory.place.style, _folder(memory.place)).parent
         above = (folder for file in memory.files.values() for folder in pure(memory.place.style, file.path).parents)
         machine.files.remove_empty_folders(str(folder) for folder in above if folder.is_relative_to(top))
     if history != machine.history.data:
         (found,) = machine.files.stat([machine.history.path])
-        edit = Edit(machine.history.path, holding(history), (len(machine.history.data), found.mtime if found else 0))
+        edit = Edit(machine.history.path, from_bytes(history), (len(machine.history.data), found.mtime if found else 0))
         machine.commit([rewrite := Transaction(("",), "prompt history", [edit])], journal)
         if rewrite.error:
             outcomes.append(Outcome("file", "", rewrite.title, "skipped", reason=str(rewrite.error)))

@@ -6,19 +6,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ccsync.bundle.bundle_file import write_bundle
 from ccsync.errors import ITEM_ERRORS
 from ccsync.machine.machine import Machine
-from ccsync.model.copies import Relation
+from ccsync.model.compare import Relation
 from ccsync.model.endpoint import Problem
-from ccsync.model.heads import adds_to, by_id, descent_test, forgotten_test, is_held, unknown_documents
-from ccsync.model.items import AnyItem, Code, Documents, Session, Topic
+from ccsync.model.heads import adds_to, by_id, descent_test, forgotten_test, relation_to_stored, unknown_documents
+from ccsync.model.items import AnyItem, Code, FileSet, Session, Topic
 from ccsync.model.names import HISTORY, TRANSCRIPT
-from ccsync.store.bundle_file import write_bundle
 from ccsync.store.store import Store
 from ccsync.sync.code import left_behind_notes
 from ccsync.sync.documents import shared_memory_notes
 from ccsync.sync.request import Request
-from ccsync.sync.results import Note, Outcome, Result, count_text, of_problems, outcome, setback
+from ccsync.sync.results import Note, Outcome, Result, count_text, failure_outcome, of_problems, outcome
 from ccsync.sync.secrets import refuse_secrets
 from ccsync.sync.selection import problems_about, project_filter, select
 
@@ -41,14 +41,16 @@ def to_store(machine: Machine, store: Store, request: Request, *, scan_first: bo
     else:
         results = store.add(machine, items, request.progress)
         for item, size in zip(items, results, strict=True):
-            outcomes.append(setback(item, size) if isinstance(size, Exception) else outcome(item, "stored", size=size))
+            outcomes.append(
+                failure_outcome(item, size) if isinstance(size, Exception) else outcome(item, "stored", size=size)
+            )
         machine.remember(extras)
         if marked := _marked_heads(store, sessions):
             store.lift_marks(marked, request.progress)
             count = count_text(len(by_id(marked)), "session")
             lifted.append(Note(f"`store prune` had marked {count} for deletion. That is lifted."))
     notes = lifted + left_behind_notes([item for item in new_extras if isinstance(item, Code)])
-    memories = [item.place for item in new_extras if isinstance(item, Documents) and item.topic == "memory"]
+    memories = [item.place for item in new_extras if isinstance(item, FileSet) and item.topic == "memory"]
     notes += shared_memory_notes(machine, memories)
     problems = problems_about(request.scope, sessions, machine.problems)
     problems += [problem for problem in store.problems if not problem.id]
@@ -67,7 +69,7 @@ def _marked_heads(store: Store, sessions: Sequence[Session]) -> list[Session]:
     ids, heads = {session.id for session in sessions}, by_id(store.sessions())
     unmarked = by_id(head for head in store.sessions() if head.id in ids or head.version not in condemned)
     # A session that only a marked fork holds: it lost its id in the store, and this machine has not pulled since.
-    forked = [s for s in sessions if is_held(s, heads) and not is_held(s, unmarked)]
+    forked = [s for s in sessions if relation_to_stored(s, heads) and not relation_to_stored(s, unmarked)]
     tests = [descent_test(session.id, session.outline) for session in forked]
     return [head for head in marked if head.id in ids or any(descends(head) for descends in tests)]
 
@@ -76,17 +78,17 @@ def plan_push(
     sessions: Sequence[Session], heads: Sequence[Session], forgotten: dict[str, bytes], named: bool
 ) -> tuple[list[Outcome], list[Session]]:
     """The sessions that have something that no head has, and the outcomes of the others."""
-    held, outcomes, news = by_id(heads), [], []
+    dest, outcomes, news = by_id(heads), [], []
     is_forgotten = forgotten_test({} if named else forgotten)
     for session in sessions:
         if is_forgotten(session):
             outcomes.append(
                 outcome(session, "left-out", reason="the store forgot it", hint="Name it to push it anyway.")
             )
-        elif relation := is_held(session, held):
+        elif relation := relation_to_stored(session, dest):
             outcomes.append(outcome(session, "ahead" if relation is Relation.FEWER_TURNS else "unchanged"))
         else:
-            held.setdefault(session.id, []).append(session)
+            dest.setdefault(session.id, []).append(session)
             news.append(session)
     return outcomes, news
 
@@ -110,7 +112,7 @@ def to_bundle(machine: Machine, path: Path, request: Request, passphrase: str, r
     return Result(machine.label, str(path), request.dry_run, outcomes, notes)
 
 
-def _extras(machine: Machine, request: Request, sessions: list[Session], topics: list[Topic]) -> list[Documents | Code]:
+def _extras(machine: Machine, request: Request, sessions: list[Session], topics: list[Topic]) -> list[FileSet | Code]:
     wanted = project_filter(request.scope, sessions, lambda place: place.within(request.scope.here.main))
     code = machine.code([session.place for session in sessions], expected=request.code) if request.with_code else []
     return [*machine.documents(topics, wanted), *code]
@@ -123,7 +125,7 @@ def _prepared(machine: Machine, sessions: list[Session], outcomes: list[Outcome]
         try:
             prepared.append(replace(machine.with_hashes(session), git=git))
         except ITEM_ERRORS as error:
-            outcomes.append(setback(session, error))
+            outcomes.append(failure_outcome(session, error))
     return prepared
 
 

@@ -8,13 +8,13 @@ from typing import Literal
 from msgspec import Struct
 
 from ccsync.machine.machine import Machine
-from ccsync.model.copies import is_fork_id
+from ccsync.model.compare import is_fork_id
 from ccsync.model.endpoint import Endpoint
 from ccsync.model.heads import forgotten_test
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.place import join, parts_below
-from ccsync.model.shelf import Action, Arrival, Shelf
+from ccsync.model.reconcile import Action, Arrival, Reconciler
 from ccsync.sync.answers import Answers
 from ccsync.sync.matching import Matcher
 from ccsync.sync.plan import best_first
@@ -93,7 +93,7 @@ def _with_forks(end: Endpoint, ids: set[str]) -> list[Session]:
 
 
 def has_newer_turns(other: Endpoint, machine: Machine, session_id: str) -> bool:
-    shelf = Shelf.filled_with(_with_forks(machine, {session_id}))
+    shelf = Reconciler.from_copies(_with_forks(machine, {session_id}))
     steps = [step for copy in other.sessions({session_id}) for step in shelf.consider(copy, copy.place).steps]
     return any(step.action is not Action.UPDATE for step in steps)
 
@@ -102,7 +102,7 @@ def standings(machine: Machine, other: Endpoint, ids: set[str], forgotten: Mappi
     """From the plans that a push and a pull would make."""
     here, there = _with_forks(machine, ids), _with_forks(other, ids)
     ours, theirs = best_first(here), best_first(there)
-    our_shelf, their_shelf = Shelf.filled_with(here), Shelf.filled_with(there)
+    our_shelf, their_shelf = Reconciler.from_copies(here), Reconciler.from_copies(there)
     found, is_forgotten = [], forgotten_test(forgotten)
     for session_id in ids:
         pushes = [their_shelf.consider(copy, copy.place) for copy in ours.get(session_id, ())]

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ccsync.model.copies import Relation, has_files_of_its_own
+from ccsync.model.compare import Relation, has_files_of_its_own
 from ccsync.model.items import Session
 from ccsync.model.place import Place, pure
-from ccsync.model.shelf import Action, Arrival, Shelf, Step, forks_first
+from ccsync.model.reconcile import Action, Arrival, Operation, Reconciler, forks_first
 
 
 @dataclass
@@ -16,7 +16,7 @@ class Planned:
 
     session: Session  # the source's best copy; for a move, the destination's
     place: Place
-    steps: list[Step] = field(default_factory=list)
+    steps: list[Operation] = field(default_factory=list)
     involved: list[str] = field(default_factory=list)
     results: dict[str, Session] = field(default_factory=dict)  # how each session involved ends up
     ahead: bool = False
@@ -40,12 +40,12 @@ def best_first(sessions: Iterable[Session]) -> dict[str, list[Session]]:
 def plan(
     sources: Sequence[Session],
     places: Mapping[str, Place],
-    held: Sequence[Session],
+    dest: Sequence[Session],
     not_older_than: Callable[[str], float] = lambda session_id: 0,
 ) -> list[Planned]:
     """`places` has an entry for each id to be planned. A copy that the destination has elsewhere moves there."""
-    incoming, own = best_first(sources), best_first(held)
-    shelf = Shelf(copies[0] for copies in own.values())
+    incoming, own = best_first(sources), best_first(dest)
+    shelf = Reconciler(copies[0] for copies in own.values())
     plans = []
     for session in forks_first((incoming.get(session_id) or own[session_id])[0] for session_id in places):
         planned = Planned(session, places[session.id], involved=[session.id])
@@ -75,7 +75,7 @@ def is_at(session: Session, place: Place) -> bool:
     return same_folder and pure(place.style, here.project) == pure(place.style, place.project)
 
 
-def _gather(planned: Planned, shelf: Shelf, before: dict[str, Session | None], copies: list[Session]) -> None:
+def _gather(planned: Planned, shelf: Reconciler, before: dict[str, Session | None], copies: list[Session]) -> None:
     """Leaves one copy, at the planned place."""
     session_id = planned.session.id
     strays = [copy for copy in copies if not is_at(copy, planned.place)]
@@ -85,10 +85,14 @@ def _gather(planned: Planned, shelf: Shelf, before: dict[str, Session | None], c
     shelf.sessions.update((session_id, copy) for copy in copies if is_at(copy, planned.place))
     for stray in strays:
         _apply(planned, shelf, before, stray, own=True)
-        planned.steps.append(Step(Action.RETIRE, stray, True, session_id, planned.place, shelf.sessions[session_id]))
+        planned.steps.append(
+            Operation(Action.RETIRE, stray, True, session_id, planned.place, shelf.sessions[session_id])
+        )
 
 
-def _apply(planned: Planned, shelf: Shelf, before: dict[str, Session | None], copy: Session, *, own: bool) -> Arrival:
+def _apply(
+    planned: Planned, shelf: Reconciler, before: dict[str, Session | None], copy: Session, *, own: bool
+) -> Arrival:
     arrival = shelf.consider(copy, planned.place, own=own)
     for session_id in arrival.results:
         before.setdefault(session_id, shelf.sessions.get(session_id))
@@ -109,7 +113,7 @@ def _hold_back(planned: Planned, own: dict[str, list[Session]], not_older_than: 
     planned.too_old = only_creates and all(session.active < not_older_than for session in created)
 
 
-def _restore(shelf: Shelf, before: dict[str, Session | None]) -> None:
+def _restore(shelf: Reconciler, before: dict[str, Session | None]) -> None:
     for session_id, session in before.items():
         if session is None:
             del shelf.sessions[session_id]

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from ccsync.machine.liveness import running_error
 from ccsync.machine.machine import Machine
 from ccsync.model.names import TRANSCRIPT
-from ccsync.model.shelf import Action
+from ccsync.model.reconcile import Action
 from ccsync.sync.plan import Planned
-from ccsync.sync.results import Half, Outcome, Verb, outcome, resume_line, setback
+from ccsync.sync.results import Branch, Outcome, Verb, failure_outcome, outcome, resume_line
 
 _VERBS: dict[Action, Verb] = {
     Action.CREATE: "created",
@@ -22,15 +22,17 @@ _VERBS: dict[Action, Verb] = {
 def outcome_of(planned: Planned, machine: Machine) -> Outcome:
     session, project = planned.session, planned.place.project
     if planned.error:
-        return setback(session, planned.error, project)
+        return failure_outcome(session, planned.error, project)
     if copy := planned.running:
-        return setback(session, machine.open_sessions.get(copy.id) or running_error(copy.place.machine), project)
+        return failure_outcome(
+            session, machine.open_sessions.get(copy.id) or running_error(copy.place.machine), project
+        )
     if planned.too_old:
         return outcome(session, "left-out", project, reason="cleanup would delete it again", hint="`pull` brings it.")
     size = sum(step.size for step in planned.steps)
     if planned.forks:
         halves = tuple(
-            Half(half.id, half.title, half.outline.last_prompt, resume_line(half.place, half.id))
+            Branch(half.id, half.title, half.outline.last_prompt, resume_line(half.place, half.id))
             for half in planned.results.values()
         )
         return replace(outcome(session, "forked", project, size), fork=halves)

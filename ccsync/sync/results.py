@@ -7,10 +7,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ccsync.errors import explained
+from ccsync.errors import to_user_error
 from ccsync.machine.edits import Busy
 from ccsync.model.endpoint import Problem
-from ccsync.model.items import AnyItem, Code, Documents
+from ccsync.model.items import AnyItem, Code, FileSet
 from ccsync.model.place import Place, Style
 
 Verb = Literal[
@@ -23,7 +23,7 @@ UNFINISHED = ("skipped", "failed")
 NOTHING_DONE = ("unchanged", "ahead", "left-out", *UNFINISHED)
 
 
-class Half(Struct, frozen=True):
+class Branch(Struct, frozen=True):
     """One of the sessions that a fork leaves."""
 
     id: str
@@ -41,7 +41,7 @@ class Outcome(Struct, frozen=True):
     bytes: int = 0
     reason: str = ""
     hint: str = ""
-    fork: tuple[Half, ...] = ()
+    fork: tuple[Branch, ...] = ()
 
 
 class Note(Struct, frozen=True):
@@ -61,12 +61,12 @@ class Result(Struct, frozen=True):
 
 
 def outcome(item: AnyItem, action: Verb, project: str = "", size: int = 0, reason: str = "", hint: str = "") -> Outcome:
-    kind = item.topic if isinstance(item, Documents) else "code" if isinstance(item, Code) else "session"
+    kind = item.topic if isinstance(item, FileSet) else "code" if isinstance(item, Code) else "session"
     return Outcome(kind, item.id, item.title, action, project or item.place.project, size, reason, hint)
 
 
-def setback(item: AnyItem, error: Exception, project: str = "") -> Outcome:
-    told = explained(error)
+def failure_outcome(item: AnyItem, error: Exception, project: str = "") -> Outcome:
+    told = to_user_error(error)
     return outcome(item, "skipped" if isinstance(error, Busy) else "failed", project, 0, told.message, told.hint)
 
 

@@ -9,13 +9,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ccsync.errors import ItemError
-from ccsync.files.streams import meanwhile
+from ccsync.files.streams import in_background
 from ccsync.machine.edits import Changed
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
-from ccsync.model.copies import is_fork_id
+from ccsync.model.compare import is_fork_id
 from ccsync.model.endpoint import Endpoint, Location
-from ccsync.model.items import Code, Documents, GitState, Session
+from ccsync.model.items import Code, FileSet, GitState, Session
 from ccsync.model.place import Place, join
 from ccsync.model.times import DAY
 from ccsync.sync import advice
@@ -28,7 +28,7 @@ from ccsync.sync.matching import Match, Matcher, root_at
 from ccsync.sync.plan import Planned, best_first, plan
 from ccsync.sync.report import outcome_of, resume_of
 from ccsync.sync.request import Request
-from ccsync.sync.results import UNFINISHED, Note, Outcome, Result, of_problems, outcome, setback
+from ccsync.sync.results import UNFINISHED, Note, Outcome, Result, failure_outcome, of_problems, outcome
 from ccsync.sync.selection import problems_about, project_filter, select
 
 _CLONE = "Clone it, then run the command again."
@@ -56,9 +56,9 @@ class _Transfer:
         scope, sessions = self._request.scope, list[Session]()
         with contextlib.ExitStack() as stack:
             if self._is_push:  # this machine is read while the other one is being asked
-                with meanwhile(lambda: sessions.extend(select(self._source, scope))):
+                with in_background(lambda: sessions.extend(select(self._source, scope))):
                     self._take_lease(stack)
-                    self._machine.look_ahead()
+                    self._machine.prefetch()
             else:
                 self._take_lease(stack)
                 sessions = select(self._source, scope, self._matcher.current_project)
@@ -106,7 +106,7 @@ class _Transfer:
             if not again or not attempts_left:
                 break
             settled += [planned for planned in plans if planned.session.id not in again]
-            self._machine.inventory.look_again()
+            self._machine.inventory.refresh()
             plans = self._plan([session for session in sessions if session.id in again])
             self._look_up_git_states(plans)
         return settled + plans
@@ -119,8 +119,8 @@ class _Transfer:
         machine, scope = self._machine, self._request.scope
         best = [copies[0] for copies in best_first(sessions).values()]
         ids = {session.id for session in best}
-        held = machine.sessions(ids | set(filter(is_fork_id, machine.inventory.listing.transcripts)))
-        own = {session_id: copies[0] for session_id, copies in best_first(held).items()}
+        dest = machine.sessions(ids | set(filter(is_fork_id, machine.inventory.listing.transcripts)))
+        own = {session_id: copies[0] for session_id, copies in best_first(dest).items()}
         locations = [Location(session.id, session.place) for session in best]
         self._matcher.knows(locations, [Location(session.id, session.place) for session in own.values()])
         by_project = self._is_push and not scope.names and not scope.everything
@@ -129,20 +129,20 @@ class _Transfer:
         places = {}
         for session, match in zip(best, self._matcher.match_all(locations), strict=True):
             if isinstance(match, ItemError):
-                self._outcomes.append(setback(session, match))
+                self._outcomes.append(failure_outcome(session, match))
             elif session.id not in unreadable:
                 places[session.id] = self._place(session, match, own.get(session.id))
         for session in best:
             if session.id in places and session.id in own and _has_left(session, own[session.id]):
                 # Its files follow, as the client moved them. Its earlier lines still belong to the old project.
-                held = [
+                dest = [
                     replace(c, place=replace(places[c.id], folder=c.place.folder)) if c.id == session.id else c
-                    for c in held
+                    for c in dest
                 ]
         oldest = 0 if self._request.revive else time.time() - machine.cleanup_days * DAY
-        return plan(sessions, places, held, lambda session_id: 0 if session_id in self._request.wanted else oldest)
+        return plan(sessions, places, dest, lambda session_id: 0 if session_id in self._request.wanted else oldest)
 
-    def _place(self, session: Session, match: Match, held: Session | None) -> Place:
+    def _place(self, session: Session, match: Match, dest: Session | None) -> Place:
         source = session.place
         if match.missing:
             self._missing[match.root] = source.origin
@@ -151,19 +151,19 @@ class _Transfer:
             if isinstance(self._source, Machine) and match.place.root == match.root:
                 self._answers.note(match.place, self._source, source.root, source.repository)
         if (
-            held is None
+            dest is None
             or match.ordered
-            or _has_left(session, held)
-            or (match.place.project and not held.place.project)
+            or _has_left(session, dest)
+            or (match.place.project and not dest.place.project)
         ):
             return match.place
         # It went on in another folder of the same repository, such as a worktree, and the client moved its files.
-        if source.origin and source.repository == held.place.repository and source.inside != held.place.inside:
-            if session.outline.turns > held.outline.turns:
-                return self._machine.place_of(join(held.place.style, root_at(source, held.place), *source.inside))
-        return held.place
+        if source.origin and source.repository == dest.place.repository and source.inside != dest.place.inside:
+            if session.outline.turns > dest.outline.turns:
+                return self._machine.place_of(join(dest.place.style, root_at(source, dest.place), *source.inside))
+        return dest.place
 
-    def _matches(self, items: Sequence[Documents | Code]) -> list[tuple[Documents | Code, Match]]:
+    def _matches(self, items: Sequence[FileSet | Code]) -> list[tuple[FileSet | Code, Match]]:
         found = []
         for item, match in zip(
             items, self._matcher.match_all([Location("", each.place) for each in items]), strict=True
@@ -171,7 +171,7 @@ class _Transfer:
             if isinstance(match, Match):
                 found.append((item, match))
             elif not any(done.action in UNFINISHED and done.reason == match.message for done in self._outcomes):
-                self._outcomes.append(setback(item, match))
+                self._outcomes.append(failure_outcome(item, match))
         return found
 
     def _bring_code(self, sessions: list[Session]) -> set[str]:
@@ -216,7 +216,7 @@ class _Transfer:
         found = self._source.documents(request.topics, project_filter(request.scope, sessions, is_here))
         incoming = [(documents, machine.base) for documents in found if documents.topic == "setup"]
         for documents, match in self._matches([documents for documents in found if documents.topic != "setup"]):
-            assert isinstance(documents, Documents)
+            assert isinstance(documents, FileSet)
             if match.missing:
                 self._missing[match.root] = documents.place.origin
             if match.missing and documents.topic == "project-setup" and documents.place.origin:
@@ -236,6 +236,6 @@ class _Transfer:
             self._source.remember(receiver.arrived)
 
 
-def _has_left(session: Session, held: Session) -> bool:
+def _has_left(session: Session, dest: Session) -> bool:
     """Whether the session has gone on in another project than the one that the held copy is in."""
-    return session.place.relocations > held.place.relocations and session.outline.ids.startswith(held.outline.ids)
+    return session.place.relocations > dest.place.relocations and session.outline.ids.startswith(dest.outline.ids)

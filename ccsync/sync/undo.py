@@ -13,11 +13,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ccsync.errors import ITEM_ERRORS, CcsyncError, ItemError, explained
+from ccsync.errors import ITEM_ERRORS, CcsyncError, ItemError, to_user_error
 from ccsync.files.interface import Range
 from ccsync.files.local import read_range
 from ccsync.files.locks import locked
-from ccsync.files.streams import checked, holding
+from ccsync.files.streams import checked, from_bytes
 from ccsync.git.work import WorkingTree
 from ccsync.machine.edits import Busy, Edit, Stamp, Transaction, stamp_of
 from ccsync.machine.journal import (
@@ -197,7 +197,7 @@ class _Reverser:
         if entry.before is None:
             return Edit(entry.path, None, entry.after)
         size, mtime = entry.before
-        content: Content = holding(b"")
+        content: Content = from_bytes(b"")
         if entry.saved:
             content = partial(_saved_bytes, self._run / entry.saved, size - (entry.keep or 0))
         return Edit(entry.path, content, entry.after, mtime, entry.keep, executable=entry.executable, restores=True)
@@ -262,7 +262,9 @@ class _Reverser:
         kind = prefix if prefix in ("memory", "setup", "project-setup", "code") else "session"
         if error is None:
             return Outcome(kind, item_id, title, self._verb)
-        return Outcome(kind, item_id, title, "skipped", reason=explained(error).message, hint=explained(error).hint)
+        return Outcome(
+            kind, item_id, title, "skipped", reason=to_user_error(error).message, hint=to_user_error(error).hint
+        )
 
 
 def _units(entries: list[FileEntry]) -> list[_Unit]:

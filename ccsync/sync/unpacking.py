@@ -5,10 +5,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ccsync.bundle.bundle_file import BundleFile
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
-from ccsync.model.items import Code, Documents
-from ccsync.store.bundle_file import BundleFile
+from ccsync.model.items import Code, FileSet
 from ccsync.sync.request import Request, Scope
 from ccsync.sync.results import NOTHING_DONE, Note, Result
 from ccsync.sync.to_machine import to_machine
@@ -24,7 +24,7 @@ def from_bundle(bundle: BundleFile, machine: Machine, request: Request, state: P
     if not request.code and any(isinstance(item, Code) for item in bundle.items()):
         notes.append(Note("The bundle also holds uncommitted code. Add --code to take it."))
     if not request.setup:
-        if any(isinstance(item, Documents) for item in bundle.items()):
+        if any(isinstance(item, FileSet) for item in bundle.items()):
             notes.append(Note("The bundle also holds memory or set-up files. Add --setup to take them."))
         bundle.leave_out_setup()
     sessions = {session.id: session for session in bundle.sessions()}

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ccsync.claude.bookkeeping import masked_hash
-from ccsync.claude.copying import Copy
 from ccsync.claude.folders import folder_name
 from ccsync.claude.relocation import Relocation
+from ccsync.claude.rewrite import TranscriptRewrite
 from ccsync.claude.scanner import scan
 from ccsync.model.place import Place
 from tests import readers
@@ -61,7 +61,7 @@ def mangled(draw):
 
 
 def copied(data, old, new):
-    copy = Copy(scan([data], old.folder).outline, Relocation(old, "id", new, "id"))
+    copy = TranscriptRewrite(scan([data], old.folder).outline, Relocation(old, "id", new, "id"))
     return b"".join(copy([data[:50], data[50:]])), copy.outline_of_copy()
 
 

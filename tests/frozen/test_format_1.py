@@ -9,7 +9,7 @@ import pytest
 from ccsync.cli import config
 from ccsync.files.local import LocalFiles
 from ccsync.machine.journal import FileEntry, read_run
-from ccsync.machine.notes import Notes
+from ccsync.machine.sync_state import SyncState
 from ccsync.model.place import Place
 
 SAMPLES = Path(__file__).parent / "format-1"
@@ -71,7 +71,9 @@ def test_the_config_and_the_state(desktop, store):
     assert any(isinstance(entry, FileEntry) and entry.path.endswith(f"{SESSION}.jsonl") for entry in entries)
 
     shutil.copytree(SAMPLES / "state", desktop.claude / "ccsync")
-    notes = Notes(LocalFiles(), Place("windows" if os.name == "nt" else "posix", "", str(desktop.claude), ""), print)
+    notes = SyncState(
+        LocalFiles(), Place("windows" if os.name == "nt" else "posix", "", str(desktop.claude), ""), print
+    )
     assert notes.arrivals()[SESSION][0].source.machine == "laptop"
     assert notes.lineage("/Users/me/.claude/projects/-Users-me-code-app/memory/MEMORY.md").generation == 1
 

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from ccsync.files.dial import dial
+from ccsync.files.connect import connect_sftp
 from ccsync.files.interface import Write
 from ccsync.files.ssh import Address
 from ccsync.machine import lease
@@ -91,7 +91,7 @@ def test_the_lease_is_renewed_while_the_only_channel_is_busy(laptop, desktop, co
             yield bytes(1 << 16)
         raise AssertionError("the renewals wait behind the transfer")
 
-    with contextlib.closing(dial(Address("desktop"), 30)) as files:
+    with contextlib.closing(connect_sftp(Address("desktop"), 30)) as files:
         files._unopened = 0  # as on Windows, whose `ssh` cannot share a connection
         held = lease.Lease(files, str(desktop.home), "desktop", "ab")
         held.acquire(0)

@@ -12,7 +12,7 @@ from paramiko import sftp
 from ccsync.files.local import LocalFiles
 from ccsync.files.sftp import SftpFiles
 from ccsync.files.sftp_channel import Channel
-from ccsync.store.s3_objects import S3Objects
+from ccsync.store.s3_backend import S3Backend
 
 _CHANGES = ("write", "append", "link", "rename", "remove")
 
@@ -73,7 +73,7 @@ def failing_at(countdown, *, crash):
                 patch.setattr(kind, name, fault.in_batch(getattr(kind, name)))
             patch.setattr(kind, "flush", fault.raising(kind.flush))
         for name in ("put", "delete"):
-            patch.setattr(S3Objects, name, fault.raising(getattr(S3Objects, name)))
+            patch.setattr(S3Backend, name, fault.raising(getattr(S3Backend, name)))
         yield fault
 
 

@@ -8,7 +8,7 @@ import time
 import psutil
 import pytest
 
-from ccsync.store.folder_objects import FolderObjects
+from ccsync.store.folder_backend import FolderBackend
 from tests.rigs.faults import Crash
 from tests.rigs.needs import posix_only
 from tests.rigs.ports import LOOPBACK
@@ -106,7 +106,7 @@ def test_a_killed_push_of_one_large_session_goes_on_from_its_parts(grows, laptop
     (session,) = incompressible(laptop, 1, 3_000_000)
     for each in (laptop, desktop):
         each.ccsync("remote", "add", "vault", tmp_path / "vault")
-    real, sent = FolderObjects.put, []
+    real, sent = FolderBackend.put, []
 
     def put(objects, pairs):
         real(objects, pairs)
@@ -114,7 +114,7 @@ def test_a_killed_push_of_one_large_session_goes_on_from_its_parts(grows, laptop
         if len(sent) == 3:
             raise Crash
 
-    monkeypatch.setattr(FolderObjects, "put", put)
+    monkeypatch.setattr(FolderBackend, "put", put)
     with pytest.raises(Crash):
         laptop.ccsync("push", "vault")
     if grows:

@@ -17,8 +17,8 @@ from ccsync.files.local import LocalFiles
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
 from ccsync.model.place import Place
-from ccsync.store import upkeep
-from ccsync.store.folder_objects import FolderObjects
+from ccsync.store import maintenance
+from ccsync.store.folder_backend import FolderBackend
 from ccsync.store.store import Access, Store
 from ccsync.sync.outgoing import to_store
 from ccsync.sync.request import Request, Routing, Scope
@@ -159,7 +159,7 @@ class Histories(RuleBasedStateMachine):
     @rule(index=INDEX)
     def prune(self, index):
         self.days += 15
-        assert not upkeep.prune(self.store(self.computer(index)), None, self.days * 86_400, False, SILENT).problems
+        assert not maintenance.prune(self.store(self.computer(index)), None, self.days * 86_400, False, SILENT).problems
 
     def machine(self, computer):
         style = "windows" if LocalFiles.windows else "posix"
@@ -167,7 +167,7 @@ class Histories(RuleBasedStateMachine):
 
     def store(self, computer):
         cache = computer.home / "cache"
-        objects = FolderObjects(LocalFiles(), str(self.root / "store"), cache)
+        objects = FolderBackend(LocalFiles(), str(self.root / "store"), cache)
         return Store(objects, Access("store", False, cache, cache / "key", None), create=True)
 
     def run(self, computer, transfer):

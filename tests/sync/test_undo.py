@@ -55,10 +55,10 @@ def test_undo_reaches_the_machine_that_was_pushed_to(laptop, desktop, connect):
 
 
 def test_the_journal_is_bounded(laptop, desktop, carry, shared):
-    for turn in range(journal.MOST_RUNS + 3):
+    for turn in range(journal.MAX_RUNS + 3):
         shared[0].say(f"turn {turn}")
         carry(laptop, desktop)
-    assert len(list(desktop.home.rglob("undo/*/journal"))) == journal.MOST_RUNS
+    assert len(list(desktop.home.rglob("undo/*/journal"))) == journal.MAX_RUNS
 
 
 def test_undo_follows_a_pull_that_only_stamped_a_session(desktop, shared):
@@ -101,7 +101,7 @@ def test_several_runs_are_redone_in_their_order(laptop, desktop, carry, shared):
 
 
 def test_what_undo_removed_outlives_the_journals_bounds(laptop, desktop, carry, shared, monkeypatch):
-    monkeypatch.setattr(journal, "MOST_BYTES", 1)
+    monkeypatch.setattr(journal, "MAX_BYTES", 1)
     desktop.ccsync("undo")
     other = laptop.session("other")
     laptop.ccsync("push", "shelf")

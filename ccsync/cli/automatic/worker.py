@@ -10,13 +10,13 @@ from ccsync.cli.automatic.outbox import Outbox
 from ccsync.cli.output import Output
 from ccsync.cli.run import Run
 from ccsync.cli.transfers import push_to
-from ccsync.errors import explained
+from ccsync.errors import to_user_error
 from ccsync.machine.journal import AUTOMATIC
 from ccsync.model.names import is_id
 from ccsync.sync.results import UNFINISHED
 
 _QUIET_SECONDS = 1.5  # the client goes on writing after the hook has fired
-_MOST_ROUNDS = 3  # a session that keeps growing is in a new turn, whose end fires the hook again
+_MAX_ROUNDS = 3  # a session that keeps growing is in a new turn, whose end fires the hook again
 
 
 def work(claude_dir: str, remote: str, session_ids: Collection[str]) -> None:
@@ -25,7 +25,7 @@ def work(claude_dir: str, remote: str, session_ids: Collection[str]) -> None:
         for session_id in filter(is_id, session_ids):
             outbox.add(session_id)
         next_in_line = FileLock(run.state / "next-push.lock", mode=0o600)
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             try:
                 if not outbox.waiting() or not _push_once(run, remote, outbox, next_in_line):
                     return
@@ -49,7 +49,7 @@ def _push_once(outer: Run, remote_name: str, outbox: Outbox, next_in_line: FileL
             request = run.request(run.scope(ids=list(marks)), code_if_any=remote.settings.code)
             result = push_to(run, remote, run.open(remote), request, run.journal("push", AUTOMATIC))
     except Exception as error:  # nobody sees a traceback here, so `status` must be able to tell of any failure
-        told = explained(error)
+        told = to_user_error(error)
         outbox.note_push(remote_name, told.message or type(error).__name__, told.hint)
         return False
     unfinished = [item for item in result.items if item.action in UNFINISHED]

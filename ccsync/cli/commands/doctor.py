@@ -10,7 +10,7 @@ from ccsync.cli.config import config_path
 from ccsync.cli.remotes import LOCAL
 from ccsync.cli.run import Run
 from ccsync.cli.tables import ago_text, lined_up
-from ccsync.errors import CcsyncError, explained
+from ccsync.errors import CcsyncError, to_user_error
 from ccsync.machine.machine import Machine
 from ccsync.model.items import Session
 from ccsync.sync.checkup import Finding, examine
@@ -28,7 +28,7 @@ def command(run: Run) -> int:
         try:
             other = run.open(remote)
         except (CcsyncError, OSError) as error:
-            told = explained(error)
+            told = to_user_error(error)
             findings.append(
                 Finding("remote", f"{remote.label}: {told.message}. {told.hint}", f"ccsync status {remote.name}")
             )

@@ -2,12 +2,12 @@ from pathlib import Path
 
 import click
 
+from ccsync.bundle.bundle_file import check_target
 from ccsync.bundle.encryption import parse_recipient
 from ccsync.cli import options
 from ccsync.cli.passphrase import passphrase
 from ccsync.cli.run import Run
 from ccsync.cli.transfers import conclude
-from ccsync.store.bundle_file import check_target
 from ccsync.sync.outgoing import to_bundle
 
 

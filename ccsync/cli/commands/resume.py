@@ -15,7 +15,7 @@ from ccsync.cli.render import print_notes, print_result
 from ccsync.cli.run import Run
 from ccsync.cli.tables import age_text, ago_text, lined_up, shortened
 from ccsync.cli.transfers import no_sessions
-from ccsync.errors import CcsyncError, UsageError, explained
+from ccsync.errors import CcsyncError, UsageError, to_user_error
 from ccsync.machine.liveness import running_error
 from ccsync.model.endpoint import Endpoint
 from ccsync.model.items import Session
@@ -29,7 +29,7 @@ from ccsync.sync.results import Result
 from ccsync.sync.selection import id_named
 from ccsync.sync.to_machine import to_machine
 
-_MOST_OFFERED = 15
+_MAX_OFFERED = 15
 
 
 class _WithClaudeArguments(click.Command):
@@ -61,7 +61,7 @@ def command(run: Run, name: str | None, remote_name: str | None, pick: bool, cod
     ends: list[Endpoint] = [run.here, *([source] if source else [])]
     session_id = id_named(ends, name) if name is not None else _chosen(run, ends, request, pick)
     pulled = _pull(run, source, request, session_id, whole_project=name is None and not pick) if source else None
-    run.look_again()
+    run.refresh()
     # After a fork, the newest turns may be under another id.
     halves = [h.id for item in (pulled.items if pulled else ()) if item.id == session_id for h in item.fork]
     found = [copies[0] for copies in best_first(run.here.sessions({session_id, *halves})).values()]
@@ -78,7 +78,7 @@ def _reached(run: Run, remote: Remote) -> Endpoint | None:
     try:
         return run.open_source(remote)
     except (CcsyncError, OSError) as error:
-        run.output.warn(f"Going on with what is here: {explained(error).message}")
+        run.output.warn(f"Going on with what is here: {to_user_error(error).message}")
         return None
 
 
@@ -95,7 +95,7 @@ def _chosen(run: Run, ends: list[Endpoint], request: Request, pick: bool) -> str
     lines = [
         (shortened(r.title, 30), shortened(f"{r.machine}:{r.short_project}", 34), age_text(r.last_used)) for r in found
     ]
-    return found[run.output.choose("Which session?", lined_up(lines[:_MOST_OFFERED]))].id
+    return found[run.output.choose("Which session?", lined_up(lines[:_MAX_OFFERED]))].id
 
 
 def _pull(run: Run, source: Endpoint, request: Request, session_id: str, *, whole_project: bool) -> Result | None:
@@ -107,7 +107,7 @@ def _pull(run: Run, source: Endpoint, request: Request, session_id: str, *, whol
     try:
         result = to_machine(source, run.here, request, run.state, run.journal("resume"))
     except (CcsyncError, OSError) as error:
-        run.output.warn(f"Going on with what is here: {explained(error).message}")
+        run.output.warn(f"Going on with what is here: {to_user_error(error).message}")
         return None
     if not run.output.as_json and any(item.action not in ("unchanged", "ahead", "left-out") for item in result.items):
         notes = [note for note in result.notes if not note.about_checkout]  # the summary has that

@@ -10,7 +10,7 @@ from ccsync.cli.passphrase import passphrase
 from ccsync.cli.run import Run
 from ccsync.cli.tables import size_text
 from ccsync.errors import CcsyncError
-from ccsync.store import upkeep
+from ccsync.store import maintenance
 from ccsync.store.keys import Keyring
 from ccsync.sync.results import count_text, of_problems
 from ccsync.sync.selection import named
@@ -34,7 +34,7 @@ def command() -> None:
 def verify(run: Run, remote_name: str | None, read_data: bool, rebuild: bool) -> int:
     """Check that a new machine could restore everything from the store."""
     store = run.open_store(run.remotes.find(remote_name), trust_cache=False)
-    done = upkeep.rebuild(store, run.output) if rebuild else upkeep.verify(store, read_data, run.output)
+    done = maintenance.rebuild(store, run.output) if rebuild else maintenance.verify(store, read_data, run.output)
     how = "Rebuilt the log" if rebuild else "Read everything" if read_data else "Checked by listing"
     lines = [f"{how}: {count_text(len(done.problems), 'problem') if done.problems else 'no problems'}."]
     if done.unchecked_keys:
@@ -60,12 +60,12 @@ def prune(run: Run, remote_name: str | None, older_than: float) -> int:
     A session's last version goes only if both runs are given --older-than, and it was not pushed in between.
     """
     store = run.open_store(run.remotes.find(remote_name))
-    done = upkeep.prune(store, older_than or None, time.time(), run.dry_run, run.output)
+    done = maintenance.prune(store, older_than or None, time.time(), run.dry_run, run.output)
     lines = [f"Deleted {count_text(done.deleted, 'version')}, {size_text(done.freed)}."]
     if done.waiting:
         again = "Run the same command" if older_than else "Prune"
         lines.append(
-            f"Marked {count_text(done.waiting, 'version')}. {again} again in {upkeep.GRACE_DAYS} days to delete."
+            f"Marked {count_text(done.waiting, 'version')}. {again} again in {maintenance.GRACE_DAYS} days to delete."
         )
     if older_than:
         old = {session.id: session.title for session in store.sessions()}
@@ -90,14 +90,14 @@ def forget(run: Run, remote_name: str, names: tuple[str, ...], yes: bool) -> int
     titles = {session.id: session.title for session in store.sessions()}
     ids = {session.id for session in named(store, names)}
 
-    def listed(done: upkeep.Upkeep) -> list[str]:
+    def listed(done: maintenance.MaintenanceResult) -> list[str]:
         return [f'{session_id[:8]} "{titles.get(session_id, "")}"' for session_id in done.forgotten]
 
     if run.output.can_ask and not (yes or run.dry_run):
-        doomed = listed(upkeep.forget(store, ids, True, run.output))
+        doomed = listed(maintenance.forget(store, ids, True, run.output))
         if not run.output.confirm(f"This deletes from {store.label}, for good:", doomed):
             raise CcsyncError("nothing was deleted")
-    done = upkeep.forget(store, ids, run.dry_run, run.output)
+    done = maintenance.forget(store, ids, run.dry_run, run.output)
     deleted = f"Deleted {count_text(done.deleted, 'version')}, {size_text(done.freed)}."
     return _show(run, done, [*(f"Forgot {name}." for name in listed(done)), deleted, _OUT_OF_REACH])
 
@@ -124,12 +124,12 @@ def passwd(run: Run, remote_name: str | None) -> None:
     run.output.result({"store": store.label}, lambda: run.output.paragraph(text))
 
 
-def _show(run: Run, done: upkeep.Upkeep, lines: Sequence[str]) -> int:
+def _show(run: Run, done: maintenance.MaintenanceResult, lines: Sequence[str]) -> int:
     problems = of_problems(done.problems)
 
     def as_text() -> None:
-        held = f"{count_text(done.sessions, 'session')} in {count_text(done.versions, 'version')}"
-        run.output.line(f"{done.store}: {held}, {size_text(done.size)}" + " (dry run)" * done.dry_run, bold=True)
+        contents = f"{count_text(done.sessions, 'session')} in {count_text(done.versions, 'version')}"
+        run.output.line(f"{done.store}: {contents}, {size_text(done.size)}" + " (dry run)" * done.dry_run, bold=True)
         for problem in problems:
             run.output.warn(f"{problem.id[:8] or 'store'}: {problem.reason}", problem.hint)
         for line in lines:

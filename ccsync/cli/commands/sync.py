@@ -26,7 +26,7 @@ def command(run: Run, remote_name: str | None, everything: bool, **flags: bool) 
     if pulled.items and not run.output.as_json:  # at once, so that a push that fails cannot hide it
         print_result(run.output, pulled)
         run.output.line()
-    run.look_again()
+    run.refresh()
     pushed = push_to(run, remote, other, request, journal)
     if not (pulled.items or pushed.items or everything):
         raise no_sessions(request.scope, f"{run.claude_dir} or {remote.label}")

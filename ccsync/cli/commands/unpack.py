@@ -2,12 +2,12 @@ from pathlib import Path
 
 import click
 
+from ccsync.bundle.bundle_file import BundleFile
 from ccsync.bundle.encryption import read_identities
 from ccsync.cli import options
 from ccsync.cli.passphrase import passphrase
 from ccsync.cli.run import Run
 from ccsync.cli.transfers import conclude
-from ccsync.store.bundle_file import BundleFile
 from ccsync.sync.request import Maps
 from ccsync.sync.unpacking import from_bundle
 

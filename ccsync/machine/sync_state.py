@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from ccsync.files.interface import Files, Move, Write, raise_first, read_whole
-from ccsync.files.streams import holding
+from ccsync.files.streams import from_bytes
 from ccsync.machine.listing import temporary_name
 from ccsync.model.items import GitState, Lineage, Session
 from ccsync.model.place import Place, join
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 ARRIVALS = "arrivals.jsonl"
 LINEAGE = "lineage.json"
-MOST_ARRIVAL_BYTES = 4 << 20
+MAX_ARRIVAL_BYTES = 4 << 20
 
 
 class ArrivalNote(Struct, omit_defaults=True):
@@ -42,7 +42,7 @@ class _Told(Struct):
     told: str
 
 
-class Notes:
+class SyncState:
     def __init__(self, files: Files, base: Place, report: Callable[[Exception], None]) -> None:
         """`report` is given the error of a file that cannot be read or written."""
         self._files, self._style, self._report = files, base.style, report
@@ -106,7 +106,7 @@ class Notes:
     def mark_told(self, session_id: str) -> None:
         """Appends rather than rewrites, since a transfer may be adding its notes at the same moment."""
         line = b"\n" + msgspec.json.encode(_Told(session_id)) + b"\n"
-        raise_first(self._files.write([Write(self.path(ARRIVALS), holding(line), append=True)]))
+        raise_first(self._files.write([Write(self.path(ARRIVALS), from_bytes(line), append=True)]))
 
     def compact_arrivals(self, session_ids: Collection[str]) -> None:
         """Keeps only the last notes of these sessions."""
@@ -119,7 +119,7 @@ class Notes:
             return
         temporary = self.path(temporary_name())
         self._files.make_folders([self.folder])
-        raise_first(self._files.write([Write(temporary, holding(data))]))
+        raise_first(self._files.write([Write(temporary, from_bytes(data))]))
         raise_first(self._files.rename([Move(temporary, self.path(name))]))
 
 

@@ -8,13 +8,13 @@ from ccsync.bundle.manifest import BadBundle, Manifest
 from ccsync.errors import ItemError
 from ccsync.files.streams import in_threads
 from ccsync.model.endpoint import Problem, Progress, Want
-from ccsync.model.heads import adds_to, by_id, descent_test, is_held, needless, seed_turn
+from ccsync.model.heads import adds_to, by_id, descent_test, relation_to_stored, seed_turn, superseded_versions
 from ccsync.model.items import AnyItem, Session
 from ccsync.model.times import DAY
 from ccsync.store.bundles import NotHere, damaged
 from ccsync.store.catalog import Catalog
 from ccsync.store.keys import Keyring
-from ccsync.store.log import Facts, union
+from ccsync.store.log import LogEntry, union
 from ccsync.store.store import Store
 from ccsync.store.versions import Version, pieces
 
@@ -22,7 +22,7 @@ GRACE_DAYS = 14  # far longer than a push that chose a base can take to finish, 
 
 
 @dataclass
-class Upkeep:
+class MaintenanceResult:
     store: str
     dry_run: bool = False
     sessions: int = 0
@@ -47,14 +47,16 @@ def _is_listed(version: Version, listed: dict[str, int]) -> bool:
     return all(listed.get(part.name) == part.size for part in version.parts)
 
 
-def _summary(store: Store, dry_run: bool = False) -> Upkeep:
+def _summary(store: Store, dry_run: bool = False) -> MaintenanceResult:
     versions = store.catalog.versions.values()
     size = sum(part.size for version in versions for part in version.parts)
-    return Upkeep(store.label, dry_run, len({session.id for session in store.sessions()}), len(versions), size)
+    return MaintenanceResult(
+        store.label, dry_run, len({session.id for session in store.sessions()}), len(versions), size
+    )
 
 
-def verify(store: Store, read_all: bool, progress: Progress) -> Upkeep:
-    result, listed = _summary(store), store.objects.sizes("bundles")
+def verify(store: Store, read_all: bool, progress: Progress) -> MaintenanceResult:
+    result, listed = _summary(store), store.backend.sizes("bundles")
     result.problems = list(store.problems)
     result.unlogged = len(listed.keys() - _names(store.catalog.versions.values()))
     present = []
@@ -80,7 +82,7 @@ def verify(store: Store, read_all: bool, progress: Progress) -> Upkeep:
     return result
 
 
-def _check_keys(store: Store, result: Upkeep, *, thoroughly: bool) -> None:
+def _check_keys(store: Store, result: MaintenanceResult, *, thoroughly: bool) -> None:
     if isinstance(store.cipher, Keyring):
         errors, result.unchecked_keys = store.cipher.check(thoroughly=thoroughly)
         result.problems += [Problem("", error) for error in errors]
@@ -105,10 +107,10 @@ def _misfits(store: Store, known_bad: Collection[str]) -> list[Problem]:
 def _lost_from_the_log(store: Store, listed: dict[str, int], progress: Progress) -> list[Problem]:
     """Names the items of which a bundle outside the log has more than a pull would bring."""
     orphans, _ = _unlogged(store, listed, progress)
-    catalog, orphan_ids = Catalog(union([store.catalog.facts, Facts(versions=orphans)])), {v.id for v in orphans}
+    catalog, orphan_ids = Catalog(union([store.catalog.facts, LogEntry(versions=orphans)])), {v.id for v in orphans}
     heads, missing = by_id(store.sessions()), {}
     for item in (head for head in catalog.heads if head.version in orphan_ids):
-        is_news = not is_held(item, heads) if isinstance(item, Session) else adds_to(item, store.items())
+        is_news = not relation_to_stored(item, heads) if isinstance(item, Session) else adds_to(item, store.items())
         if is_news and item.id not in catalog.facts.forgotten:
             missing[item.id] = ItemError(
                 f"bundles/{item.version} is not in the log, so a pull would not bring it",
@@ -117,14 +119,14 @@ def _lost_from_the_log(store: Store, listed: dict[str, int], progress: Progress)
     return [Problem(item_id, error) for item_id, error in missing.items()]
 
 
-def rebuild(store: Store, progress: Progress) -> Upkeep:
+def rebuild(store: Store, progress: Progress) -> MaintenanceResult:
     """The log becomes what the bundles say. What cannot be restored leaves it, so that the next push sends it again."""
-    old, listed = store.catalog.facts, store.objects.sizes("bundles")
+    old, listed = store.catalog.facts, store.backend.sizes("bundles")
     whole, _ = _describe(store, {name: size for name, size in listed.items() if name not in old.deleted}, progress)
-    found = Catalog(union([Facts(versions=whole)]))
+    found = Catalog(union([LogEntry(versions=whole)]))
     # Nothing stays condemned: a version that was spare may now be the last one of its session.
-    facts = Facts(versions=[v for v in whole if found.chain(v)], deleted=old.deleted)
-    facts.forgotten, facts.superseded = old.forgotten, needless(reversed(found.heads))
+    facts = LogEntry(versions=[v for v in whole if found.chain(v)], deleted=old.deleted)
+    facts.forgotten, facts.superseded = old.forgotten, superseded_versions(reversed(found.heads))
     # An entry that cannot be read may be sound, and written with a key that this passphrase does not open.
     foreign = isinstance(store.cipher, Keyring) and len(store.cipher.key_files) > 1 and store.cipher.unopened
     store.log.replace([*store.log.entries, *([] if foreign else store.log.unreadable)], facts)
@@ -152,7 +154,7 @@ def _describe(store: Store, sizes: dict[str, int], progress: Progress) -> tuple[
         return store.downloader.describe(name)
 
     progress.start("Reading", sum(sizes.values()))
-    described = in_threads(describe, sorted(sizes), store.objects.lanes)
+    described = in_threads(describe, sorted(sizes), store.backend.concurrency)
     return [version for _, version in described if version], [
         told for told, version in described if told and not version
     ]
@@ -163,13 +165,15 @@ def _unlogged(store: Store, listed: dict[str, int], progress: Progress) -> tuple
     return _describe(store, {name: size for name, size in listed.items() if name not in known}, progress)
 
 
-def prune(store: Store, last_used_before: float | None, now: float, dry_run: bool, progress: Progress) -> Upkeep:
-    listed, result = store.objects.sizes("bundles"), _summary(store, dry_run)
+def prune(
+    store: Store, last_used_before: float | None, now: float, dry_run: bool, progress: Progress
+) -> MaintenanceResult:
+    listed, result = store.backend.sizes("bundles"), _summary(store, dry_run)
     result.problems = list(store.problems)
     orphans, _ = _unlogged(store, listed, progress)
-    with_orphans = Catalog(union([store.catalog.facts, Facts(versions=orphans)]))
-    facts = Facts(versions=[version for version in orphans if with_orphans.chain(version)])
-    facts.superseded = needless(with_orphans.heads)
+    with_orphans = Catalog(union([store.catalog.facts, LogEntry(versions=orphans)]))
+    facts = LogEntry(versions=[version for version in orphans if with_orphans.chain(version)])
+    facts.superseded = superseded_versions(with_orphans.heads)
     catalog = Catalog(union([store.catalog.facts, facts]))
     condemned = catalog.facts.condemned
 
@@ -202,22 +206,22 @@ def prune(store: Store, last_used_before: float | None, now: float, dry_run: boo
     if not dry_run:
         if facts.deleted:
             store.log.replace(list(store.log.entries), union([store.catalog.facts, facts]))
-        elif facts != Facts():
+        elif facts != LogEntry():
             store.record(facts)
-        store.objects.delete([f"bundles/{name}" for name in sorted(doomed)])
+        store.backend.delete([f"bundles/{name}" for name in sorted(doomed)])
     return result
 
 
-def forget(store: Store, ids: Collection[str], dry_run: bool, progress: Progress) -> Upkeep:
-    listed, result = store.objects.sizes("bundles"), _summary(store, dry_run)
+def forget(store: Store, ids: Collection[str], dry_run: bool, progress: Progress) -> MaintenanceResult:
+    listed, result = store.backend.sizes("bundles"), _summary(store, dry_run)
     orphans, unfinished = _unlogged(store, listed, progress)
-    catalog = Catalog(union([store.catalog.facts, Facts(versions=orphans)]))
+    catalog = Catalog(union([store.catalog.facts, LogEntry(versions=orphans)]))
     family = _with_forks([head for head in catalog.heads if isinstance(head, Session)], ids)
     versions = [
         version for session_id in {*ids, *(each.id for each in family)} for version in catalog.by_item[session_id]
     ]
     versions += _before_the_fork(catalog, family)
-    facts = Facts(deleted=_names(versions), forgotten={session.id: session.outline.ids for session in family})
+    facts = LogEntry(deleted=_names(versions), forgotten={session.id: session.outline.ids for session in family})
     facts.deleted.update(name for told in unfinished if told.items[0].item.id in facts.forgotten for name in told.parts)
     doomed = (facts.deleted | catalog.facts.deleted) & listed.keys()
     result.forgotten, result.deleted = sorted(facts.forgotten), len(versions)
@@ -225,7 +229,7 @@ def forget(store: Store, ids: Collection[str], dry_run: bool, progress: Progress
     if not dry_run:
         # The old entries go too: they hold its title and prompts.
         store.log.replace(list(store.log.entries), union([store.catalog.facts, facts]))
-        store.objects.delete([f"bundles/{name}" for name in sorted(doomed)])
+        store.backend.delete([f"bundles/{name}" for name in sorted(doomed)])
     return result
 
 

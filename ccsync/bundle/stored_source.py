@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 
 from ccsync.model.endpoint import Location
-from ccsync.model.items import AnyItem, Code, Documents, GitState, Session, Topic
+from ccsync.model.items import AnyItem, Code, FileSet, GitState, Session, Topic
 from ccsync.model.place import Place
 
 
-class Shelved(ABC):
+class StoredSource(ABC):
     @abstractmethod
     def items(self) -> list[AnyItem]: ...
 
@@ -18,8 +18,8 @@ class Shelved(ABC):
     def sessions(self, ids: Collection[str] | None = None) -> list[Session]:
         return [item for item in self.items() if isinstance(item, Session) and (ids is None or item.id in ids)]
 
-    def documents(self, topics: Collection[Topic], wanted: Callable[[Place], bool]) -> list[Documents]:
-        found = [item for item in self.items() if isinstance(item, Documents) and item.topic in topics]
+    def documents(self, topics: Collection[Topic], wanted: Callable[[Place], bool]) -> list[FileSet]:
+        found = [item for item in self.items() if isinstance(item, FileSet) and item.topic in topics]
         return [item for item in found if item.topic == "setup" or wanted(item.place)]
 
     def code(self, places: Collection[Place], *, expected: bool) -> list[Code]:
@@ -29,5 +29,5 @@ class Shelved(ABC):
     def git_states(self, sessions: Sequence[Session]) -> list[GitState | None]:
         return [session.git for session in sessions]
 
-    def remember(self, exchanged: Sequence[Documents | Code]) -> None:  # noqa: B027
+    def remember(self, exchanged: Sequence[FileSet | Code]) -> None:  # noqa: B027
         """Each item carries its lineage with it."""

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ccsync.files.sftp import SftpFiles
 
 
-def dial(address: Address, stall_seconds: float) -> "SftpFiles":
+def connect_sftp(address: Address, stall_seconds: float) -> "SftpFiles":
     connection = _connect(address, stall_seconds)
     try:
         first = connection.open_pipe()

@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from msgspec.structs import replace
 
-from ccsync.model.copies import (
+from ccsync.model.compare import (
     Relation,
     compare,
     file_changes,
@@ -30,13 +30,13 @@ class Action(Enum):
 
 
 @dataclass(frozen=True)
-class Step:
+class Operation:
     action: Action
     source: Session
     own: bool  # the source is a copy that the destination already has
     target_id: str
     place: Place
-    held: Session | None
+    dest: Session | None
     name: str = ""  # appended as a change of name
     size: int = 0  # about how many bytes it writes
 
@@ -45,7 +45,7 @@ class Step:
 class Arrival:
     """What it takes to apply one copy."""
 
-    steps: list[Step] = field(default_factory=list)
+    steps: list[Operation] = field(default_factory=list)
     involved: list[str] = field(default_factory=list)  # the ids that it looked at, in order
     results: dict[str, Session] = field(default_factory=dict)
     relation: Relation = Relation.SAME  # to the copy where it landed
@@ -56,14 +56,14 @@ class Arrival:
         return len(self.involved) > 1
 
 
-class Shelf:
+class Reconciler:
     """One copy of each session. Every arrival is planned against the result of those accepted before it."""
 
     def __init__(self, sessions: Iterable[Session] = ()) -> None:
         self.sessions = {session.id: session for session in sessions}
 
     @classmethod
-    def filled_with(cls, copies: Iterable[Session]) -> "Shelf":
+    def from_copies(cls, copies: Iterable[Session]) -> "Reconciler":
         """What an empty machine would hold after pulling `copies`."""
         shelf = cls()
         for copy in forks_first(copies):
@@ -86,16 +86,16 @@ class Shelf:
         while target in arrival.involved:  # only after a cut turn and a wrong clock together
             target = fork_id(target.encode())
         arrival.involved.append(target)
-        held = self.sessions.get(target)
-        relation = compare(source.outline, held.outline) if held else Relation.MORE_TURNS
+        dest = self.sessions.get(target)
+        relation = compare(source.outline, dest.outline) if dest else Relation.MORE_TURNS
         # Sidecars whose transcript has yet to come are in the right folder, but cannot tell its project.
-        if held and (held.place.project or held.place.folder != place.folder):
-            place = held.place
-        if held and relation is Relation.DIVERGED:
-            if not keeps_id(source.outline, held.outline):
-                return self._arrive(arrival, source, fork_id(first_own_turn(source.outline, held.outline)), place, own)
-            self._arrive(arrival, held, fork_id(first_own_turn(held.outline, source.outline)), place, True)
-        _write(arrival, source, target, place, own, held, relation)
+        if dest and (dest.place.project or dest.place.folder != place.folder):
+            place = dest.place
+        if dest and relation is Relation.DIVERGED:
+            if not keeps_id(source.outline, dest.outline):
+                return self._arrive(arrival, source, fork_id(first_own_turn(source.outline, dest.outline)), place, own)
+            self._arrive(arrival, dest, fork_id(first_own_turn(dest.outline, source.outline)), place, True)
+        _write(arrival, source, target, place, own, dest, relation)
         return target, relation
 
 
@@ -105,26 +105,26 @@ def forks_first(sessions: Iterable[Session]) -> list[Session]:
 
 
 def _write(
-    arrival: Arrival, source: Session, target: str, place: Place, own: bool, held: Session | None, relation: Relation
+    arrival: Arrival, source: Session, target: str, place: Place, own: bool, dest: Session | None, relation: Relation
 ) -> None:
-    changes = file_changes(source, target, held)
+    changes = file_changes(source, target, dest)
     if not changes:
         return
     name = ""
-    if held is None or (TRANSCRIPT in source.files and TRANSCRIPT not in held.files):
+    if dest is None or (TRANSCRIPT in source.files and TRANSCRIPT not in dest.files):
         action = Action.CREATE
         if target != source.id:
             name = f"{source.title or source.id[:8]} (from {source.place.machine})"
     elif relation is Relation.MORE_TURNS:
-        action, name = Action.APPEND, name_to_repeat(source.outline, held.outline)
+        action, name = Action.APPEND, name_to_repeat(source.outline, dest.outline)
     else:
         action = Action.REPLACE if relation is Relation.DIVERGED else Action.UPDATE
-    files = dict(held.files) if held else {}
+    files = dict(dest.files) if dest else {}
     files.update((change.name, replace(change.file, path="")) for change in changes)
     if name:
         outline = source.outline
         named = replace(outline, names=(*outline.names, (outline.turns, name)), tail=(*outline.tail, (b"name", 0)))
         files[TRANSCRIPT] = replace(files[TRANSCRIPT], outline=named)
-    size = sum(max(c.file.size - c.held.size, 0) if c.grows and c.held else c.file.size for c in changes)
-    arrival.steps.append(Step(action, source, own, target, place, held, name, size))
+    size = sum(max(c.file.size - c.dest.size, 0) if c.grows and c.dest else c.file.size for c in changes)
+    arrival.steps.append(Operation(action, source, own, target, place, dest, name, size))
     arrival.results[target] = Session(id=target, place=place, files=files)

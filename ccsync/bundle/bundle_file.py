@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from ccsync.bundle import encryption
 from ccsync.bundle.archive import ZSTD_MAGIC, BundleReader, compressed, tar_stream
 from ccsync.bundle.manifest import FORMAT, BadBundle, Manifest, entry_for, members_of
+from ccsync.bundle.stored_source import StoredSource
 from ccsync.claude.scanner import scan
 from ccsync.errors import CcsyncError, ItemError
 from ccsync.files.interface import CHUNK
@@ -22,12 +23,11 @@ from ccsync.files.private import cache_folder, open_private
 from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import counted
 from ccsync.model.endpoint import Content, Endpoint, Problem, Progress, Want
-from ccsync.model.items import AnyItem, Documents, Session
+from ccsync.model.items import AnyItem, FileSet, Session
 from ccsync.model.names import HISTORY, is_transcript
-from ccsync.store.shelved import Shelved
 
 
-class BundleFile(Shelved):
+class BundleFile(StoredSource):
     def __init__(
         self, path: Path, passphrase: Callable[[], str], identities: Sequence[Any], progress: Progress
     ) -> None:
@@ -51,7 +51,7 @@ class BundleFile(Shelved):
 
     def leave_out_setup(self) -> None:
         """Memory, prompt history and set-up files reach beyond the sessions, so they are taken only on request."""
-        self._items = [item for item in self._items if not isinstance(item, Documents)]
+        self._items = [item for item in self._items if not isinstance(item, FileSet)]
         for session in self.sessions():
             session.files.pop(HISTORY, None)
 
@@ -91,7 +91,7 @@ def _plain(file: Any, passphrase: Callable[[], str], identities: Sequence[Any], 
     if not start:
         raise BadBundle("is empty", "`ccsync pack` makes a bundle.")
     if start.startswith(encryption.PASSPHRASE_MAGIC):
-        data = file.read(encryption.MOST_WITH_PASSPHRASE + 2 * CHUNK)
+        data = file.read(encryption.MAX_WITH_PASSPHRASE + 2 * CHUNK)
         return [encryption.decrypt_with_passphrase(data, passphrase())]
     if start.startswith(encryption.AGE_MAGIC):
         if not identities:

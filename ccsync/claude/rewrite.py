@@ -15,7 +15,7 @@ from ccsync.model.outline import Outline
 
 
 @dataclass
-class Copy:
+class TranscriptRewrite:
     """Relocates the lines of `outline`'s transcript, and follows where they land."""
 
     outline: Outline
@@ -59,12 +59,12 @@ class Copy:
         )
 
 
-def join_point(held: Outline, chunks: Iterable[bytes]) -> tuple[int, Iterator[bytes]]:
-    """Where `held` is cut, and the source's bytes from there. `chunks` start after the last turn that both have.
+def join_point(dest: Outline, chunks: Iterable[bytes]) -> tuple[int, Iterator[bytes]]:
+    """Where `dest` is cut, and the source's bytes from there. `chunks` start after the last turn that both have.
 
     The idle lines that both have stay as they are. The offset is one past the end if the file lacks its last newline.
     """
-    offset, idle = held.offset_after(held.turns), list(reversed(held.tail))
+    offset, idle = dest.offset_after(dest.turns), list(reversed(dest.tail))
     batches = batches_of_lines(chunks)
     for lines in batches:
         for index, line in enumerate(lines):

@@ -9,17 +9,17 @@ from pathlib import Path
 from ccsync.files.interface import Files, Move, Range, Write, raise_first
 from ccsync.files.private import load_cached, save_cached
 from ccsync.files.spool import Spool
-from ccsync.files.streams import holding
+from ccsync.files.streams import from_bytes
 from ccsync.model.place import join, style_of
 from ccsync.model.times import DAY
-from ccsync.store.objects import LARGEST_OBJECT, OBJECT_NAME, Denied
+from ccsync.store.backend import LARGEST_OBJECT, OBJECT_NAME, Denied
 
 
-class FolderObjects:
+class FolderBackend:
     exposed = False
 
     def __init__(self, files: Files, root: str, cache: Path) -> None:
-        self._files, self._root, self.lanes = files, root, files.lanes
+        self._files, self._root, self.concurrency = files, root, files.concurrency
         # Unfinished files begin with this, so that the next run can tell its own litter from another machine's work.
         self._prefix = load_cached(cache / "prefix", str) or secrets.token_hex(4)
         self._prefix_path = cache / "prefix"
@@ -38,7 +38,7 @@ class FolderObjects:
         temporaries = [self._path(f"tmp/{self._prefix}{secrets.token_hex(8)}.tmp") for _ in objects]
         try:
             pairs = list(zip(temporaries, objects, strict=True))
-            raise_first(self._files.write([Write(temporary, holding(data)) for temporary, (_, data) in pairs]))
+            raise_first(self._files.write([Write(temporary, from_bytes(data)) for temporary, (_, data) in pairs]))
             self._files.flush(temporaries)
             raise_first(self._files.rename([Move(temporary, self._path(name)) for temporary, (name, _) in pairs]))
         except OSError:

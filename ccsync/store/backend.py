@@ -17,9 +17,9 @@ class Denied(CcsyncError):
     """The credentials are good, but not for this."""
 
 
-class Objects(Protocol):
+class Backend(Protocol):
     exposed: bool  # whether bytes go to a third party, rather than to a folder or over SSH
-    lanes: int
+    concurrency: int
 
     def put(self, objects: Sequence[tuple[str, bytes]]) -> None:
         """Returns once they are durable. Each appears whole or not at all."""
@@ -45,27 +45,27 @@ def folder_of(url: str) -> Path:
     return Path(unquote(typed)).expanduser()
 
 
-def open_objects(url: str, cache: Path, stall_seconds: float, options: dict[str, str]) -> Objects:
+def open_backend(url: str, cache: Path, stall_seconds: float, options: dict[str, str]) -> Backend:
     """Each kind is imported only when it is used: s3fs alone takes longer than a push with nothing new."""
     if url.startswith("file://"):
         from ccsync.files.local import LocalFiles
-        from ccsync.store.folder_objects import FolderObjects
+        from ccsync.store.folder_backend import FolderBackend
 
-        return FolderObjects(LocalFiles(), str(folder_of(url)), cache)
+        return FolderBackend(LocalFiles(), str(folder_of(url)), cache)
     if url.startswith("sftp://"):
-        from ccsync.files.dial import dial
+        from ccsync.files.connect import connect_sftp
         from ccsync.files.ssh import Address
-        from ccsync.store.folder_objects import FolderObjects
+        from ccsync.store.folder_backend import FolderBackend
 
         address = Address.parse(url)
         if not address.path:
             raise CcsyncError(f"{url} names no folder", "Write sftp://host/absolute/path or sftp://host/~/path.")
-        files = dial(address, stall_seconds)
-        return FolderObjects(files, files.native(address.path), cache)
+        files = connect_sftp(address, stall_seconds)
+        return FolderBackend(files, files.native(address.path), cache)
     if url.startswith("s3://"):
-        from ccsync.store.s3_objects import S3Objects
+        from ccsync.store.s3_backend import S3Backend
 
-        return S3Objects(url, stall_seconds, options)
-    from ccsync.store.fsspec_objects import FsspecObjects
+        return S3Backend(url, stall_seconds, options)
+    from ccsync.store.fsspec_backend import FsspecBackend
 
-    return FsspecObjects(url)
+    return FsspecBackend(url)

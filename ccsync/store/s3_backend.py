@@ -11,7 +11,7 @@ from botocore import exceptions
 
 from ccsync.errors import CcsyncError
 from ccsync.files.interface import CHUNK
-from ccsync.store.fsspec_objects import FsspecObjects
+from ccsync.store.fsspec_backend import FsspecBackend
 
 R = TypeVar("R")
 
@@ -32,7 +32,7 @@ class _Body(io.BytesIO):
         return super().read(size)
 
 
-class S3Objects(FsspecObjects):
+class S3Backend(FsspecBackend):
     """botocore has no timeout for sending, and retries multiply the one for receiving. So stalls are watched here."""
 
     def __init__(self, url: str, stall_seconds: float, options: dict[str, str]) -> None:
@@ -124,7 +124,7 @@ class S3Objects(FsspecObjects):
     def _is_missing_object(self, error: FileNotFoundError) -> bool:
         return _code(error) != "NoSuchBucket"
 
-    def _explain(self, error: Exception) -> CcsyncError:
+    def _to_user_error(self, error: Exception) -> CcsyncError:
         if isinstance(error, CcsyncError):
             return error
         bucket = self._url.split("/")[2]
@@ -141,7 +141,7 @@ class S3Objects(FsspecObjects):
             return CcsyncError(f"the bucket {bucket} does not exist", "Create it, or check its name and the endpoint.")
         if _code(error) in _BAD_CREDENTIALS:
             return CcsyncError(f"the AWS credentials for {self._url} were rejected: {error}", _CREDENTIALS_HINT)
-        return super()._explain(error)
+        return super()._to_user_error(error)
 
 
 def _code(error: Exception) -> str:

@@ -22,21 +22,21 @@ class Relation(Enum):
     DIVERGED = auto()
 
 
-def compare(source: Outline, held: Outline) -> Relation:
-    if source.ids == held.ids:
-        return Relation.NEWER_TAIL if _tail_wins(source, held) else Relation.SAME
-    if source.ids.startswith(held.ids):
+def compare(source: Outline, dest: Outline) -> Relation:
+    if source.ids == dest.ids:
+        return Relation.NEWER_TAIL if _tail_wins(source, dest) else Relation.SAME
+    if source.ids.startswith(dest.ids):
         return Relation.MORE_TURNS
-    return Relation.FEWER_TURNS if held.ids.startswith(source.ids) else Relation.DIVERGED
+    return Relation.FEWER_TURNS if dest.ids.startswith(source.ids) else Relation.DIVERGED
 
 
-def _tail_wins(source: Outline, held: Outline) -> bool:
-    theirs, ours = [mask for mask, _ in source.tail], [mask for mask, _ in held.tail]
+def _tail_wins(source: Outline, dest: Outline) -> bool:
+    theirs, ours = [mask for mask, _ in source.tail], [mask for mask, _ in dest.tail]
     if theirs == ours:
-        return (held.ending, source.ending) == ("open", "newline")
+        return (dest.ending, source.ending) == ("open", "newline")
     if theirs[: len(ours)] == ours[: len(theirs)]:
         return len(theirs) > len(ours)
-    return (len(source.names), source.name) > (len(held.names), held.name)
+    return (len(source.names), source.name) > (len(dest.names), dest.name)
 
 
 def shared_turns(one: Outline, other: Outline) -> int:
@@ -67,11 +67,11 @@ def is_fork_id(session_id: str) -> bool:
     return session_id[13:15] == "-5"
 
 
-def name_to_repeat(source: Outline, held: Outline) -> str:
+def name_to_repeat(source: Outline, dest: Outline) -> str:
     """The name that would be lost when the idle lines that `source` lacks are set aside."""
     known = (name for _, name in source.names)
-    known_to_source = all(name in known for _, name in held.names)  # consuming `known` makes this a subsequence test
-    return "" if known_to_source or held.name == source.name else held.name
+    known_to_source = all(name in known for _, name in dest.names)  # consuming `known` makes this a subsequence test
+    return "" if known_to_source or dest.name == source.name else dest.name
 
 
 @dataclass(frozen=True)
@@ -79,17 +79,17 @@ class FileChange:
     name: str  # at the destination
     source_name: str
     file: File
-    held: File | None
+    dest: File | None
     grows: bool = False  # the new lines are appended; otherwise the file arrives whole
 
 
-def file_changes(source: Session, target_id: str, held: Session | None) -> list[FileChange]:
+def file_changes(source: Session, target_id: str, dest: Session | None) -> list[FileChange]:
     """What applying `source` writes, the transcript last. Between diverged copies, `source` is the winner."""
-    relation = compare(source.outline, held.outline) if held else Relation.MORE_TURNS
+    relation = compare(source.outline, dest.outline) if dest else Relation.MORE_TURNS
     if relation is Relation.FEWER_TURNS:
         return []
-    held_files = held.files if held else {}
-    takes_name = held is None or (relation is not Relation.SAME and source.outline.name != held.outline.name)
+    dest_files = dest.files if dest else {}
+    takes_name = dest is None or (relation is not Relation.SAME and source.outline.name != dest.outline.name)
     changes = []
     names = (
         (each, name) for each in source.files for name in ([each] if target_id == source.id else names_in_fork(each))
@@ -97,11 +97,11 @@ def file_changes(source: Session, target_id: str, held: Session | None) -> list[
     for source_name, name in names:
         if name == HISTORY:
             continue
-        file, existing = source.files[source_name], held_files.get(name)
+        file, existing = source.files[source_name], dest_files.get(name)
         if existing is None:
             changes.append(FileChange(name, source_name, file, None))
         elif file.outline is not None and existing.outline is not None:
-            changes += _transcript_change(name, source_name, file, held_files, relation is Relation.DIVERGED)
+            changes += _transcript_change(name, source_name, file, dest_files, relation is Relation.DIVERGED)
         elif _follows(name, relation, takes_name) and not (file.sha256 and file.sha256 == existing.sha256):
             changes.append(FileChange(name, source_name, file, existing))
     by_name = {change.name: change for change in changes}
@@ -124,9 +124,9 @@ def _follows(name: str, relation: Relation, takes_name: bool) -> bool:
 
 
 def _transcript_change(
-    name: str, source_name: str, file: File, held_files: dict[str, File], replacing: bool
+    name: str, source_name: str, file: File, dest_files: dict[str, File], replacing: bool
 ) -> list[FileChange]:
-    existing = held_files.get(name)
+    existing = dest_files.get(name)
     if existing is None or existing.outline is None or file.outline is None:
         return [FileChange(name, source_name, file, existing)]
     relation = compare(file.outline, existing.outline)
@@ -137,5 +137,5 @@ def _transcript_change(
     if relation is Relation.DIVERGED:
         # A subagent went two ways inside one conversation: keep the second way beside the first.
         beside = f"{name.removesuffix('.jsonl')}.{first_own_turn(file.outline, existing.outline).hex()[:8]}.jsonl"
-        return _transcript_change(beside, source_name, file, held_files, replacing)
+        return _transcript_change(beside, source_name, file, dest_files, replacing)
     return []

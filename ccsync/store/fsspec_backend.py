@@ -8,24 +8,24 @@ import fsspec
 
 from ccsync.errors import CcsyncError
 from ccsync.files.streams import in_threads
-from ccsync.store.objects import OBJECT_NAME, Denied
+from ccsync.store.backend import OBJECT_NAME, Denied
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
-class FsspecObjects:
+class FsspecBackend:
     exposed = True
-    lanes = 1
+    concurrency = 1
 
     def __init__(self, url: str, **options: object) -> None:
         self._url = url
-        with self._explained():
+        with self._as_user_errors():
             # A cached listing hides what another machine has just written.
             self._fs, root = fsspec.core.url_to_fs(url, use_listings_cache=False, skip_instance_cache=True, **options)
         self._root = root.rstrip("/")
         # Only the asynchronous file systems may be called from several threads.
-        self.lanes, self._at_once = (3, 24) if self._fs.async_impl else (1, 1)
+        self.concurrency, self._at_once = (3, 24) if self._fs.async_impl else (1, 1)
 
     def put(self, objects: Sequence[tuple[str, bytes]]) -> None:
         if not self._fs.async_impl:
@@ -37,7 +37,7 @@ class FsspecObjects:
         return self._each(lambda name: self._unless_missing(self._read, name), names)
 
     def sizes(self, folder: str) -> dict[str, int]:
-        with self._explained():
+        with self._as_user_errors():
             found = self._unless_missing(self._list, folder) or []
         named = {path.rpartition("/")[2]: size for path, size in found}
         return {name: size for name, size in named.items() if OBJECT_NAME.fullmatch(name)}
@@ -70,17 +70,17 @@ class FsspecObjects:
         return True
 
     def _each(self, action: Callable[[T], R], things: Sequence[T]) -> list[R]:
-        with self._explained():
+        with self._as_user_errors():
             return in_threads(action, things, self._at_once)
 
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _as_user_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # every file system has exceptions of its own
-            raise self._explain(error) from error
+            raise self._to_user_error(error) from error
 
-    def _explain(self, error: Exception) -> CcsyncError:
+    def _to_user_error(self, error: Exception) -> CcsyncError:
         if isinstance(error, ImportError) or "Protocol not known" in str(error):
             return CcsyncError(f"cannot open {self._url}: {error}", "Install its fsspec package beside ccsync.")
         if isinstance(error, PermissionError):
