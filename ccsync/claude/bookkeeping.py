@@ -1,4 +1,4 @@
-"""The few strings in a record that the model never sees and that name a place."""
+"""Finds the few strings in a record that the model never sees and that name a place."""
 
 import hashlib
 import re
@@ -13,21 +13,24 @@ PARENT_FOLDER = re.compile(rb'("realParentDir"(?<!\\"realParentDir")\s*:\s*)(' +
 
 
 class Field(Enum):
+    """What a bookkeeping string holds, which decides how it is rewritten."""
+
     PATH = auto()
     CHECKPOINT_KEY = auto()  # relative, with the system's separator, for a file inside the project
     SESSION_ID = auto()
 
 
 def bookkeeping(line: bytes) -> Iterator[tuple[Field, Span]]:
-    """`line` must be a JSON object."""
+    """Yields the kind and position of each bookkeeping string in `line`, which must be a JSON object."""
     top = members(line)
 
     def inner(parent: dict[str, Member], key: str) -> dict[str, Member]:
         return members(line, parent[key].value[0]) if key in parent else {}
 
     def strings(field: Field, parent: dict[str, Member], *keys: str) -> Iterator[tuple[Field, Span]]:
-        spans = (parent[key].value for key in keys if key in parent)
-        return ((field, span) for span in spans if line.startswith(b'"', span[0]))
+        for key in keys:
+            if key in parent and line.startswith(b'"', parent[key].value[0]):
+                yield field, parent[key].value
 
     yield from strings(Field.SESSION_ID, top, "sessionId")
     yield from strings(Field.PATH, top, "cwd", "relocatedCwd")
@@ -35,13 +38,15 @@ def bookkeeping(line: bytes) -> Iterator[tuple[Field, Span]]:
     yield from strings(Field.PATH, inner(top, "toolUseResult"), "persistedOutputPath")
     if "type" in top and string_at(line, top["type"].value) in CHECKPOINT_RECORDS:
         yield from strings(Field.CHECKPOINT_KEY, top, "trackingPath")
-        yield from ((Field.PATH, found.span(2)) for found in PARENT_FOLDER.finditer(line))
-        for holder in (top, inner(top, "snapshot")):
-            yield from ((Field.CHECKPOINT_KEY, member.key) for member in inner(holder, "trackedFileBackups").values())
+        for found in PARENT_FOLDER.finditer(line):
+            yield Field.PATH, found.span(2)
+        for parent in (top, inner(top, "snapshot")):
+            for member in inner(parent, "trackedFileBackups").values():
+                yield Field.CHECKPOINT_KEY, member.key
 
 
 def masked_hash(line: bytes) -> bytes:
-    """The same for every relocated or forked copy of a line."""
+    """Returns a hash of the line without its bookkeeping, which is the same for every relocated or forked copy."""
     line = line.removesuffix(b"\n")
     if is_object(line):
         line = spliced(line, ((span, b'""') for _, span in bookkeeping(line)))
@@ -49,6 +54,8 @@ def masked_hash(line: bytes) -> bytes:
 
 
 def with_session_id(line: bytes, session_id: str) -> bytes:
+    """Returns the line with its top-level `sessionId` replaced, if it has one."""
     if not is_object(line):
         return line
-    return spliced(line, ((span, quoted(session_id)) for field, span in bookkeeping(line) if field is Field.SESSION_ID))
+    edits = [(span, quoted(session_id)) for field, span in bookkeeping(line) if field is Field.SESSION_ID]
+    return spliced(line, edits)

@@ -4,18 +4,22 @@ import re
 import string
 import struct
 
-_LONGEST = 200
+_MAX_LENGTH = 200
 _DIGITS = string.digits + string.ascii_lowercase
-_OTHER = re.compile(r"[^A-Za-z0-9]")
+_NOT_ALPHANUMERIC = re.compile(r"[^A-Za-z0-9]")
 
 
 def folder_name(project: str) -> str:
+    """Returns the project's path with hyphens for all but letters and digits. A long one is cut, and gets a hash."""
     # The client counts UTF-16 units, so a character outside the basic plane becomes two hyphens.
-    name = _OTHER.sub(lambda found: "--" if found[0] > "\uffff" else "-", project)
-    return name if len(name) <= _LONGEST else f"{name[:_LONGEST]}-{_base36(abs(_hash(project)))}"
+    name = _NOT_ALPHANUMERIC.sub(lambda found: "--" if found[0] > "\uffff" else "-", project)
+    if len(name) <= _MAX_LENGTH:
+        return name
+    return f"{name[:_MAX_LENGTH]}-{_base36(abs(_hash(project)))}"
 
 
 def _hash(text: str) -> int:
+    """Returns the client's string hash: a signed 32-bit number, computed over UTF-16 units."""
     value = 0
     for (unit,) in struct.iter_unpack("<H", text.encode("utf-16-le", "surrogatepass")):
         value = (value * 31 + unit) & 0xFFFFFFFF

@@ -20,27 +20,38 @@ _decode = msgspec.json.Decoder(_Prompt).decode
 
 
 def _identify(line: bytes) -> tuple[str, bytes]:
-    """The line's session, and what tells it from that session's other lines."""
+    """Returns the line's session id, and a key that tells it from that session's other lines."""
     try:
         prompt = _decode(line)
     except (ValueError, RecursionError):
-        found = members(line) if is_object(line) else {}
-        if "sessionId" not in found:
-            return "", b""
-        key = b"".join(line[slice(*found[name].value)] for name in ("timestamp", "display") if name in found)
-        return string_at(line, found["sessionId"].value) or "", key
+        return _identify_slowly(line)
     return prompt.sessionId, bytes(prompt.timestamp) + bytes(prompt.display)
 
 
+def _identify_slowly(line: bytes) -> tuple[str, bytes]:
+    """Does the same for a line that msgspec refuses, such as one with a lone surrogate."""
+    found = members(line) if is_object(line) else {}
+    if "sessionId" not in found:
+        return "", b""
+    key = b""
+    for name in ("timestamp", "display"):
+        if name in found:
+            start, end = found[name].value
+            key += line[start:end]
+    return string_at(line, found["sessionId"].value) or "", key
+
+
 def by_session(history: bytes) -> dict[str, bytes]:
+    """Returns the lines of each session, by its id. Lines that name no session are left out."""
     lines = defaultdict(list)
     for line in history.split(b"\n"):
-        lines[_identify(line)[0]].append(line + b"\n")
+        session_id, _ = _identify(line)
+        lines[session_id].append(line + b"\n")
     return {session_id: b"".join(found) for session_id, found in lines.items() if session_id}
 
 
 def missing_lines(incoming: bytes, present: bytes, session_id: str, relocation: Relocation) -> bytes:
-    """The lines of `incoming` that `present` lacks, as they must read for this session in its new place."""
+    """Returns the lines of `incoming` that `present` lacks, rewritten for this session in its new place."""
     known = {_identify(line)[1] for line in present.split(b"\n")}
     added = []
     for line in incoming.split(b"\n"):
@@ -51,15 +62,26 @@ def missing_lines(incoming: bytes, present: bytes, session_id: str, relocation: 
     return b"".join(added)
 
 
-def _with_strings(line: bytes, change: dict[str, Callable[[str], str]]) -> bytes:
+def _with_strings(line: bytes, rewrites: dict[str, Callable[[str], str]]) -> bytes:
+    """Returns the line with the string under each key of `rewrites` passed through that key's function."""
     edits = []
     for key, member in members(line).items():
-        old = string_at(line, member.value) if key in change else None
-        if old is not None and change[key](old) != old:
-            edits.append((member.value, quoted(change[key](old))))
+        if key not in rewrites:
+            continue
+        old = string_at(line, member.value)
+        if old is None:
+            continue
+        new = rewrites[key](old)
+        if new != old:
+            edits.append((member.value, quoted(new)))
     return spliced(line, edits)
 
 
 def with_projects_moved(history: bytes, new_path: Callable[[str], str]) -> bytes:
-    lines = history.split(b"\n")
-    return b"\n".join(_with_strings(line, {"project": new_path}) if is_object(line) else line for line in lines)
+    """Returns the history with each prompt's project passed through `new_path`."""
+    lines = []
+    for line in history.split(b"\n"):
+        if is_object(line):
+            line = _with_strings(line, {"project": new_path})
+        lines.append(line)
+    return b"\n".join(lines)

@@ -17,6 +17,7 @@ class Separated(NamedTuple):
 
 
 def lines_of(chunks: Iterable[bytes]) -> list[bytes]:
+    """Returns all the lines in `chunks`, with their newlines."""
     return [line for batch in batches_of_lines(chunks) for line in batch]
 
 
@@ -25,7 +26,10 @@ def separate(end: bytes, ours: bytes) -> Separated:
     start = end.rfind(ours)  # the last, since a run that took over may have appended the same lines before
     if start >= 0:
         return Separated(lines_of([end[:start]]), ours, lines_of([end[start + len(ours) :]]))
-    early, late, spliced, position = list[bytes](), list[bytes](), False, 0
+    early: list[bytes] = []
+    late: list[bytes] = []
+    spliced = False
+    position = 0  # how much of `ours` has been found
     for line in lines_of([end]):
         own = _own_part(line, ours[position : position + len(line)])
         if own:
@@ -34,8 +38,10 @@ def separate(end: bytes, ours: bytes) -> Separated:
             late = []
         if own < len(line):
             late.append(line[own:])
-            spliced |= own > 0
-    return Separated(early, ours[: ours.rfind(b"\n", 0, position) + 1], late, spliced)
+            if own:
+                spliced = True
+    whole_lines_end = ours.rfind(b"\n", 0, position) + 1
+    return Separated(early, ours[:whole_lines_end], late, spliced)
 
 
 def _own_part(line: bytes, expected: bytes) -> int:
@@ -44,23 +50,43 @@ def _own_part(line: bytes, expected: bytes) -> int:
         return len(line)
     if is_object(line):
         return 0
-    differences = (index for index, byte in enumerate(expected) if byte != line[index])
-    start = next(differences, len(expected)) + 1
-    while (start := line.rfind(b"{", 0, start)) > 0:
+    # Their record begins at the first byte that differs, or earlier if it happens to start as our bytes go on.
+    start = line.rfind(b"{", 0, _common_prefix_length(line, expected) + 1)
+    while start > 0:
         if is_object(line[start:]):
             return start
+        start = line.rfind(b"{", 0, start)
     return 0
+
+
+def _common_prefix_length(line: bytes, expected: bytes) -> int:
+    for index, byte in enumerate(expected):
+        if byte != line[index]:
+            return index
+    return len(expected)
 
 
 def _links(line: bytes) -> tuple[str, str]:
     """Returns a record's uuid and its parent's. Either may be empty."""
     found = members(line) if is_object(line) else {}
-    own, parent = (string_at(line, found[key].value) if key in found else "" for key in ("uuid", "parentUuid"))
-    return own or "", parent or ""
+
+    def text(key: str) -> str:
+        if key not in found:
+            return ""
+        return string_at(line, found[key].value) or ""
+
+    return text("uuid"), text("parentUuid")
 
 
 def uuids_in(chunks: Iterable[bytes]) -> list[str]:
-    return [uuid for batch in batches_of_lines(chunks) for line in batch if (uuid := _links(line)[0])]
+    """Returns the uuids of the records that have one, in order."""
+    uuids = []
+    for batch in batches_of_lines(chunks):
+        for line in batch:
+            uuid, _ = _links(line)
+            if uuid:
+                uuids.append(uuid)
+    return uuids
 
 
 def parents_in_new(old: list[str], new: list[str]) -> set[str]:
@@ -68,7 +94,10 @@ def parents_in_new(old: list[str], new: list[str]) -> set[str]:
 
     Where the new version is the shorter one, that is its last record.
     """
-    return (set(new) - set(old)) | (set(new[-1:]) - set(old[-1:]))
+    parents = set(new) - set(old)
+    if new and new[-1:] != old[-1:]:
+        parents.add(new[-1])
+    return parents
 
 
 @dataclass
@@ -78,21 +107,25 @@ class Continuations:
     of_old: list[bytes] = field(default_factory=list)
     of_new: list[bytes] = field(default_factory=list)
     new_was_continued: bool = False  # a client has loaded our lines, and built on them
-    new_is_last: bool = False
+    new_is_last: bool = False  # the last record with a uuid goes on from our version
 
 
 def sort_by_parent(early: list[bytes], late: list[bytes], new_uuids: set[str]) -> Continuations:
-    """Follows each record's parent. `new_uuids` are those that stand for our version.
+    """Sorts the other writer's lines by the version that they go on from, following each record's parent.
 
-    A record without a parent stays with the one before it.
+    `new_uuids` are those that stand for our version. A record without a parent stays with the one before it.
     """
-    found, new_uuids = Continuations(list(early)), set(new_uuids)
+    found = Continuations(of_old=list(early))
+    new_uuids = set(new_uuids)
     is_new = not early
     for line in late:
         own, parent = _links(line)
         if parent:
             is_new = parent in new_uuids
-        (found.of_new if is_new else found.of_old).append(line)
+        if is_new:
+            found.of_new.append(line)
+        else:
+            found.of_old.append(line)
         if own:
             found.new_is_last = is_new
         if own and is_new:

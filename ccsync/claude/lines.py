@@ -1,4 +1,7 @@
-"""Lines are bytes, split at \\n alone. Parts of one are found by offset, so that nothing is ever re-serialised."""
+"""Splits JSON lines, and finds and replaces parts of one by offset, so that nothing is ever re-serialised.
+
+Lines are bytes, split at \\n alone.
+"""
 
 import io
 import json
@@ -9,19 +12,28 @@ from typing import NamedTuple
 from ccsync.errors import ItemError
 from ccsync.model import limits
 
+# The quantifiers are possessive (`*+`), so that a line of many megabytes costs no backtracking.
 STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
+# A key, and then its value, or only the opening bracket if that is an array or object.
 _MEMBER = re.compile(rb"[\s,]*+(" + STRING + rb")\s*+:\s*+(" + STRING + rb"|[\[{]|[^\s,\]}]++)")
+# Everything up to the next bracket that is not in a string.
 _TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|' + STRING + rb")*+([\[\]{}])")
 
 
 def batches_of_lines(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
-    """Each line keeps its newline; only the very last may lack one."""
-    pending: list[bytes] = []
+    """Yields the lines that each chunk completes, as a list: a yield for each line would be slower.
+
+    Each line keeps its newline. Only the very last may lack one, and then it comes in a list of its own.
+    """
+    pending: list[bytes] = []  # the pieces of a line that has not ended yet
     pending_size = 0
     for chunk in chunks:
         lines = io.BytesIO(chunk).readlines()
-        rest = lines.pop() if lines and not lines[-1].endswith(b"\n") else b""
-        if pending_size + len(lines[0] if lines else rest) > limits.LINE:
+        rest = b""
+        if lines and not lines[-1].endswith(b"\n"):
+            rest = lines.pop()
+        first_piece = lines[0] if lines else rest
+        if pending_size + len(first_piece) > limits.LINE:
             raise ItemError(f"it has a line of more than {limits.LINE // limits.MIB} MiB")
         if lines:
             if pending:
@@ -39,12 +51,17 @@ Span = tuple[int, int]  # start and end
 
 
 class Member(NamedTuple):
+    """Where a key of a JSON object and its value are in a line, quotes included."""
+
     key: Span
     value: Span
 
 
 def is_object(line: bytes) -> bool:
-    """The slow, tolerant check: it takes lone surrogates and broken UTF-8, as the client does."""
+    """Returns whether the line is a JSON object.
+
+    This is the slow, tolerant check: it takes lone surrogates and broken UTF-8, as the client does.
+    """
     try:
         return isinstance(json.loads(line.decode("latin-1")), dict)
     except (ValueError, RecursionError):
@@ -52,28 +69,36 @@ def is_object(line: bytes) -> bool:
 
 
 def members(line: bytes, start: int | None = None) -> dict[str, Member]:
-    """The members of the object at `start` in a line that is valid JSON; none if something else is there."""
+    """Returns the members of the object at `start` by key, or nothing if something else is there.
+
+    The line must be valid JSON. Without `start`, the object is the line itself.
+    """
     position = len(line) - len(line.lstrip()) if start is None else start
     found: dict[str, Member] = {}
     if line[position : position + 1] != b"{":
         return found
     position += 1
     while member := _MEMBER.match(line, position):
-        position = _after_bracket(line, member.end()) if member[2] in (b"{", b"[") else member.end()
+        position = member.end()
+        if member[2] in (b"{", b"["):
+            position = _after_bracket(line, position)
         found[unquoted(member[1])] = Member(member.span(1), (member.start(2), position))
     return found
 
 
 def string_at(line: bytes, span: Span) -> str | None:
+    """Returns the JSON string at `span`, decoded, or None if the value there is not a string."""
     return unquoted(line[span[0] : span[1]]) if line.startswith(b'"', span[0]) else None
 
 
 def unquoted(string: bytes) -> str:
+    """Decodes a JSON string. Most have no escapes, and need no parser."""
     text = string.decode("utf-8", "surrogateescape")
     return str(json.loads(text)) if "\\" in text else text[1:-1]
 
 
 def spliced(line: bytes, edits: Iterable[tuple[Span, bytes]]) -> bytes:
+    """Returns the line with each span replaced by the bytes given with it. The spans must not overlap."""
     pieces, position = [], 0
     for (start, end), new in sorted(edits):
         pieces += [line[position:start], new]
@@ -82,12 +107,12 @@ def spliced(line: bytes, edits: Iterable[tuple[Span, bytes]]) -> bytes:
 
 
 def quoted(text: str) -> bytes:
-    """As the client writes a string: UTF-8, with an escape for what UTF-8 cannot hold."""
+    """Encodes a JSON string as the client does: UTF-8, with an escape for what UTF-8 cannot hold."""
     return json.dumps(text, ensure_ascii=False).encode("utf-8", "backslashreplace")
 
 
 def _after_bracket(line: bytes, position: int) -> int:
-    """Where the array or object that has just been opened ends."""
+    """Returns where the array or object that has just been opened ends."""
     depth = 1
     while depth and (bracket := _TO_BRACKET.match(line, position)):
         depth += 1 if bracket[1] in b"[{" else -1

@@ -12,10 +12,12 @@ from ccsync.claude.lines import is_object, members, quoted, string_at
 _ABSENT = Raw()
 _COMMAND_ECHOES = ("<command-name>", "<local-command-")
 _EMPTY_VALUE = re.compile(rb'"(?:content|text|thinking)":\s*(?:""|\[\]|null)')
-_LONGEST_EMPTY_MESSAGE = 1500  # an answer also holds its model, id and usage
+_MAX_EMPTY_MESSAGE_SIZE = 1500  # an answer also holds its model, id and usage
 
 
 class Record(Struct, gc=False):
+    """The fields of a line, under the client's names. The large ones stay undecoded."""
+
     type: str = ""
     uuid: str = ""
     timestamp: str = ""
@@ -38,7 +40,7 @@ _decode = msgspec.json.Decoder(Record).decode
 
 
 def parse(line: bytes) -> Record | None:
-    """None if the line is not a JSON object."""
+    """Returns the line's record, or None if it is not a JSON object."""
     try:
         return _decode(line)
     except (ValueError, RecursionError):
@@ -46,22 +48,24 @@ def parse(line: bytes) -> Record | None:
 
 
 def _parse_slowly(line: bytes) -> Record:
-    """For lone surrogates, broken UTF-8, and fields of a type that no known client writes."""
+    """Parses what msgspec refuses: lone surrogates, broken UTF-8, and fields of a type that no known client writes."""
     found = members(line)
     values: dict[str, Any] = {}
     for field in msgspec.structs.fields(Record):
-        if field.name in found:
-            span = found[field.name].value
-            if field.type is str:
-                values[field.name] = _encodable(string_at(line, span) or "")
-            else:
-                raw = line[slice(*span)]
-                values[field.name] = raw == b"true" if field.type is bool else Raw(raw)
+        if field.name not in found:
+            continue
+        start, end = found[field.name].value
+        if field.type is str:
+            values[field.name] = _encodable(string_at(line, (start, end)) or "")
+        elif field.type is bool:
+            values[field.name] = line[start:end] == b"true"
+        else:
+            values[field.name] = Raw(line[start:end])
     return Record(**values)
 
 
 def message_text(record: Record) -> str:
-    """The first text in the record's message."""
+    """Returns the start of the first text in the record's message, or "" if it has none."""
     try:
         content = json.loads(bytes(record.message).decode("utf-8", "replace"))["content"]
         if not isinstance(content, str):
@@ -72,29 +76,35 @@ def message_text(record: Record) -> str:
 
 
 def is_empty(record: Record) -> bool:
-    """Whether the record's message says nothing, as after a tool or a bug has emptied it."""
-    if len(record.message) > _LONGEST_EMPTY_MESSAGE:
+    """Returns whether the record's message says nothing, as after a tool or a bug has emptied it."""
+    if len(record.message) > _MAX_EMPTY_MESSAGE_SIZE:
         return False
     raw = bytes(record.message)
     if b'"content"' not in raw:
         return True
-    if not _EMPTY_VALUE.search(raw):
+    if not _EMPTY_VALUE.search(raw):  # spares nearly every turn the parsing below
         return False
     try:
-        content = json.loads(raw)["content"]
-        return not any(block.get(key) for block in content or () for key in ("text", "content", "signature", "name"))
+        blocks = json.loads(raw)["content"] or []
+        return not any(_says_something(block) for block in blocks)
     except (ValueError, LookupError, TypeError, AttributeError):
         return False
 
 
+def _says_something(block: dict[str, Any]) -> bool:
+    return any(block.get(key) for key in ("text", "content", "signature", "name"))
+
+
 def is_command_echo(text: str) -> bool:
+    """Returns whether a user message is only the client's note of a local command, such as /model."""
     return text.startswith(_COMMAND_ECHOES)
 
 
 def naming_line(name: str, session_id: str) -> bytes:
-    """The only record that ccsync ever writes."""
+    """Returns the line that gives a session a name. It is the only record that ccsync ever writes."""
     return b'{"type":"custom-title","customTitle":%b,"sessionId":%b}\n' % (quoted(name), quoted(session_id))
 
 
 def _encodable(text: str) -> str:
+    """Returns `text` with a question mark for each lone surrogate."""
     return text.encode("utf-8", "replace").decode()

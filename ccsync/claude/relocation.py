@@ -18,7 +18,7 @@ class _ToolResult(Struct, gc=False):
     persistedOutputPath: Raw = _ABSENT
 
 
-class _Glance(Struct, gc=False):
+class _PathFields(Struct, gc=False):
     """Tells the common record, whose only bookkeeping path is `cwd`, from the rest."""
 
     type: str = ""
@@ -30,18 +30,21 @@ class _Glance(Struct, gc=False):
 
 
 class _Anything(Struct, gc=False):
-    pass
+    """Takes any JSON object, to check the syntax without building values."""
 
 
-_glance = msgspec.json.Decoder(_Glance).decode
+_decode_path_fields = msgspec.json.Decoder(_PathFields).decode
 _validate = msgspec.json.Decoder(_Anything).decode
-_REFUSED = (ValueError, RecursionError)
+_DECODE_ERRORS = (ValueError, RecursionError)
 _CWD = b',"cwd":'
 _ABSOLUTE_KEY = re.compile(rb'[{,]\s*"(?:[/\\]|[A-Za-z]:)')
-_LONGEST_KEPT_ENDING = 512
+_MAX_CACHED_ENDING_SIZE = 512
+_MAX_CACHED_ENDINGS = 1000
 
 
 class Relocation:
+    """Maps the paths and lines of one session from its old place and id to its new ones."""
+
     def __init__(self, old: Place, old_id: str, new: Place, new_id: str) -> None:
         self._old, self._new = old, new
         self._new_id = quoted(new_id) if new_id != old_id else None
@@ -60,6 +63,7 @@ class Relocation:
         self.changes_nothing = old.style == new.style and all(before == after for before, after in pairs)
 
     def path(self, path: str) -> str:
+        """Returns the path in the new place. One that is below none of the mapped folders stays as it is."""
         for before, after in self._pairs:
             parts = parts_below(self._old.style, path, before)
             if parts is not None:
@@ -67,49 +71,61 @@ class Relocation:
         return path
 
     def line(self, line: bytes) -> bytes:
+        """Returns the line with its bookkeeping rewritten.
+
+        This runs for every line. `_relocate_any` is right for every record, but slow, so the common ones take
+        shortcuts: a checkpoint with only relative keys, and a record whose only path is `cwd`.
+        """
         try:
-            record = _glance(line)
-        except _REFUSED:
-            return self._any_record(line) if is_object(line) else line
+            record = _decode_path_fields(line)
+        except _DECODE_ERRORS:
+            return self._relocate_any(line) if is_object(line) else line
         saved_output = getattr(record.toolUseResult, "persistedOutputPath", None)
         if self._new_id or record.relocatedCwd or record.worktreeSession or saved_output:
-            return self._any_record(line)
+            return self._relocate_any(line)
         if record.type in CHECKPOINT_RECORDS:
-            if record.cwd or record.trackingPath or self._old.style != self._new.style or _ABSOLUTE_KEY.search(line):
-                return self._any_record(line)
-            return PARENT_FOLDER.sub(lambda found: found[1] + self._value(Field.PATH, found[2]), line)
+            changes_style = self._old.style != self._new.style
+            if record.cwd or record.trackingPath or changes_style or _ABSOLUTE_KEY.search(line):
+                return self._relocate_any(line)
+            return PARENT_FOLDER.sub(lambda found: found[1] + self._new_value(Field.PATH, found[2]), line)
         if not record.cwd:
             return line
         start = line.rfind(_CWD)
-        ending = self._endings.get(line[start:]) or self._ending(line[start:], bytes(record.cwd))
-        return line[:start] + ending if ending else self._any_record(line)
+        ending = self._endings.get(line[start:]) or self._relocate_ending(line[start:], bytes(record.cwd))
+        return line[:start] + ending if ending else self._relocate_any(line)
 
-    def _ending(self, ending: bytes, cwd: bytes) -> bytes:
-        """The end of a line, relocated. Empty unless it begins with the record's own `cwd`."""
+    def _relocate_ending(self, ending: bytes, cwd: bytes) -> bytes:
+        """Returns the end of a line, relocated, and caches it. Empty unless it begins with the record's own `cwd`."""
         rest = ending.removeprefix(_CWD + cwd)
         if len(rest) == len(ending) or not cwd.startswith(b'"'):
             return b""
         try:
             # If what follows closes exactly one object, this was the top-level key and not one in a tool's input.
             _validate(b'{"":0' + rest)
-        except _REFUSED:
+        except _DECODE_ERRORS:
             return b""
-        relocated = _CWD + self._value(Field.PATH, cwd) + rest
-        if len(ending) <= _LONGEST_KEPT_ENDING and len(self._endings) < 1000:
+        relocated = _CWD + self._new_value(Field.PATH, cwd) + rest
+        if len(ending) <= _MAX_CACHED_ENDING_SIZE and len(self._endings) < _MAX_CACHED_ENDINGS:
             self._endings[ending] = relocated
         return relocated
 
-    def _any_record(self, line: bytes) -> bytes:
-        return spliced(line, [(span, self._value(field, line[slice(*span)])) for field, span in bookkeeping(line)])
+    def _relocate_any(self, line: bytes) -> bytes:
+        edits = []
+        for field, span in bookkeeping(line):
+            start, end = span
+            edits.append((span, self._new_value(field, line[start:end])))
+        return spliced(line, edits)
 
-    def _value(self, field: Field, raw: bytes) -> bytes:
+    def _new_value(self, field: Field, raw: bytes) -> bytes:
+        """Returns the JSON string that replaces `raw`. One that does not change keeps its exact bytes."""
         if field is Field.SESSION_ID:
             return self._new_id or raw
         known = self._rewritten.get((field, raw))
         if known is None:
             old = unquoted(raw)
             new = self._checkpoint_key(old) if field is Field.CHECKPOINT_KEY else self.path(old)
-            known = self._rewritten[field, raw] = raw if new == old else quoted(new)
+            known = raw if new == old else quoted(new)
+            self._rewritten[field, raw] = known
         return known
 
     def _checkpoint_key(self, key: str) -> str:
@@ -120,8 +136,14 @@ class Relocation:
 
 
 def _roots(old: Place, new: Place) -> list[tuple[str, str]]:
-    """The git root moves too, if the project keeps its path inside it."""
-    project, depth = pure(new.style, new.project), len(old.inside)
+    """Returns the old and the new git root as a pair to map, if the new one can be told.
+
+    It can if the project keeps its path inside the root, or if both places are clones of one repository.
+    """
+    project = pure(new.style, new.project)
+    depth = len(old.inside)
     if depth and project.parts[-depth:] == old.inside:
         return [(old.root, str(project.parents[depth - 1]))]
-    return [(old.root, new.root)] if old.origin and old.repository == new.repository else []
+    if old.origin and old.repository == new.repository:
+        return [(old.root, new.root)]
+    return []

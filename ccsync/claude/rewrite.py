@@ -2,6 +2,7 @@
 
 from array import array
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate, chain
@@ -23,9 +24,12 @@ class TranscriptRewrite:
     last_line: bytes = b""  # added at the end
 
     def __post_init__(self) -> None:
-        self._source_ends, self._new_ends = array("q", [0]), array("q", [0])
+        # The offset after each line, before and after relocation.
+        self._source_ends = array("q", [0])
+        self._new_ends = array("q", [0])
 
     def __call__(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """Yields the relocated bytes of `chunks`, and then `last_line`."""
         if self.relocation.changes_nothing and not self.last_line:
             yield from chunks
             return
@@ -34,41 +38,54 @@ class TranscriptRewrite:
                 # A torn line that was ended would count as a turn from then on.
                 lines = [] if self.outline.ending == "torn" else [lines[-1] + b"\n"]
             relocated = list(map(self.relocation.line, lines))
-            for ends, each in ((self._source_ends, lines), (self._new_ends, relocated)):
-                ends.extend(accumulate(map(len, each), initial=ends.pop()))
+            _add_line_ends(self._source_ends, lines)
+            _add_line_ends(self._new_ends, relocated)
             yield b"".join(relocated)
         yield self.last_line
 
     def outline_of_copy(self) -> Outline:
-        """Valid after a whole transcript has gone through, with no line added. It saves reading the copy back."""
+        """Returns the outline of what was written, which saves reading it back.
+
+        It is valid after a whole transcript has gone through, with no line added.
+        """
         if self.relocation.changes_nothing:
             return self.outline
 
-        # An outline counts a last newline that is missing.
-        old, new = (ends + array("q", [ends[-1] + 1]) for ends in (self._source_ends, self._new_ends))
+        # An outline counts a last newline that is missing, so an offset may be one past the end.
+        source_ends = self._source_ends
+        new_ends = self._new_ends + array("q", [self._new_ends[-1] + 1])
 
-        def moved(ends: Iterable[int]) -> list[int]:
-            return [new[bisect_left(old, end, 0, len(old) - 1)] for end in ends]
+        def moved(end: int) -> int:
+            return new_ends[bisect_left(source_ends, end)]
 
-        masks, tail_ends = [mask for mask, _ in self.outline.tail], moved(end for _, end in self.outline.tail)
+        turn_ends = array("q", self.outline.ends)
         return replace(
             self.outline,
-            ends=array("q", moved(array("q", self.outline.ends))).tobytes(),
-            tail=tuple(zip(masks, tail_ends, strict=True)),
+            ends=array("q", map(moved, turn_ends)).tobytes(),
+            tail=tuple((line_hash, moved(end)) for line_hash, end in self.outline.tail),
             project=self.relocation.path(self.outline.project),
         )
 
 
-def join_point(dest: Outline, chunks: Iterable[bytes]) -> tuple[int, Iterator[bytes]]:
-    """Where `dest` is cut, and the source's bytes from there. `chunks` start after the last turn that both have.
+def _add_line_ends(ends: "array[int]", lines: list[bytes]) -> None:
+    """Appends the offset after each line, counting on from the last offset in `ends`."""
+    start = ends.pop()  # `accumulate` yields it again
+    ends.extend(accumulate(map(len, lines), initial=start))
 
-    The idle lines that both have stay as they are. The offset is one past the end if the file lacks its last newline.
+
+def join_point(dest: Outline, chunks: Iterable[bytes]) -> tuple[int, Iterator[bytes]]:
+    """Returns the offset at which `dest` is cut, and the source's bytes from there.
+
+    `chunks` start after the last turn that both have. The idle lines that both have stay as they are. The offset is
+    one past the end if the file lacks its last newline.
     """
-    offset, idle = dest.offset_after(dest.turns), list(reversed(dest.tail))
+    offset = dest.offset_after(dest.turns)
+    idle = deque(dest.tail)
     batches = batches_of_lines(chunks)
     for lines in batches:
         for index, line in enumerate(lines):
-            if not idle or masked_hash(line) != idle[-1][0]:
-                return offset, chain([b"".join(lines[index:])], map(b"".join, batches))
-            offset = idle.pop()[1]
+            if not idle or masked_hash(line) != idle[0][0]:
+                rest_of_batch = b"".join(lines[index:])
+                return offset, chain([rest_of_batch], map(b"".join, batches))
+            _, offset = idle.popleft()
     return offset, iter(())

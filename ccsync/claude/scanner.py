@@ -12,23 +12,29 @@ from ccsync.claude.bookkeeping import masked_hash
 from ccsync.claude.folders import folder_name
 from ccsync.claude.lines import batches_of_lines
 from ccsync.claude.records import Record, is_command_echo, is_empty, message_text, parse
-from ccsync.model.outline import NO_TRANSCRIPT, TURN_ID_SIZE, Outline
+from ccsync.model.outline import NO_TRANSCRIPT, NUMBER, TURN_ID_SIZE, Outline
 
+# The evidence for a transcript's project, from weakest to strongest.
 FIRST_CWD, MATCHES_FOLDER, RELOCATED = 1, 2, 3
-_EXCERPT = 400
+_MAX_EXCERPT_LENGTH = 400
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 
 
 class Scanned(NamedTuple):
+    """A transcript's outline, with the size and hash of the bytes that were read."""
+
     outline: Outline
     size: int
     sha256: str
-    settled_sha256: str
+    settled_sha256: str  # of the bytes through the last turn
 
 
 def scan(chunks: Iterable[bytes], folder: str, *, whole_lines: bool = False) -> Scanned:
-    """With `whole_lines`, a last line that is still being written is left out."""
+    """Returns the outline and hashes of a transcript that lies in the project folder named `folder`.
+
+    With `whole_lines`, a last line that is still being written is left out.
+    """
     scanner = _Scanner(NO_TRANSCRIPT, folder)
     digest = hashlib.sha256()
     settled = digest.copy()
@@ -37,6 +43,7 @@ def scan(chunks: Iterable[bytes], folder: str, *, whole_lines: bool = False) -> 
             break
         start = scanner.offset
         scanner.read(lines)
+        # One pass gives both hashes: the digest is copied where the last turn so far ends.
         data = memoryview(b"".join(lines))
         through_last_turn = max(scanner.ends[-1] - start, 0) if scanner.ends else 0
         if through_last_turn:
@@ -47,19 +54,22 @@ def scan(chunks: Iterable[bytes], folder: str, *, whole_lines: bool = False) -> 
 
 
 def resume_offset(known: Outline) -> int:
-    """Where to read from to scan only what was added: early enough to see the last known turn again."""
+    """Returns where to read from to scan only what was added: early enough to see the last known turn again."""
     return known.offset_after(max(known.turns - 1, 0))
 
 
 def scan_further(known: Outline, chunks: Iterable[bytes], folder: str, *, whole_lines: bool) -> Scanned | None:
-    """`chunks` start at `resume_offset`. None if the last known turn is no longer where it was."""
+    """Extends `known` by what was appended. Returns None if the last known turn is no longer where it was.
+
+    `chunks` start at `resume_offset`. The result has no hashes, since the start of the file is not read.
+    """
     kept = known.turns - 1
     before = replace(
         known,
         ids=known.ids[: kept * TURN_ID_SIZE],
-        times=known.times[: kept * 8],
-        ends=known.ends[: kept * 8],
-        names=tuple(change for change in known.names if change[0] < kept),
+        times=known.times[: kept * NUMBER.size],
+        ends=known.ends[: kept * NUMBER.size],
+        names=tuple((turns, name) for turns, name in known.names if turns < kept),
         empty_turns=tuple(index for index in known.empty_turns if index < kept),
     )
     scanner = _Scanner(before, folder, prompts_from=known.turns)
@@ -74,34 +84,49 @@ def scan_further(known: Outline, chunks: Iterable[bytes], folder: str, *, whole_
 
 def time_of_clear(start: bytes) -> float:
     """Returns when the /clear was typed that began this transcript, in seconds. 0 if it began in another way."""
-    for record in filter(None, map(parse, start.split(b"\n"))):
-        if record.type in ("user", "assistant") and not record.isMeta:
+    for line in start.split(b"\n"):
+        record = parse(line)
+        if record and record.type in ("user", "assistant") and not record.isMeta:
             is_clear = "<command-name>/clear<" in message_text(record)
             return _milliseconds(record.timestamp) / 1000 if is_clear else 0
     return 0
 
 
 class _Scanner:
+    """Builds an outline from batches of lines, going on from the turns in `known`."""
+
     def __init__(self, known: Outline, folder: str, prompts_from: int = 0) -> None:
-        self._known, self._folder, self._prompts_from = known, folder.lower(), prompts_from
+        self._known = known
+        self._folder = folder.lower()
+        self._prompts_from = prompts_from  # `known` has the prompts of the turns before this index
         self.offset = known.offset_after(known.turns)
-        self._ids, self._times, self.ends = bytearray(known.ids), array("q", known.times), array("q", known.ends)
+        self.ends = array("q", known.ends)
+        self._ids = bytearray(known.ids)
+        self._times = array("q", known.times)
+        self._empty_turns = list(known.empty_turns)
         self._tail: list[tuple[bytes, int]] = []
         self._ending: Literal["newline", "open", "torn"] = "newline"
-        self._names, self._prompts, self._slugs = list(known.names), [known.prompts], dict.fromkeys(known.slugs)
-        self._title, self._branch, self._mode = known.automatic_title, known.branch, known.permission_mode
-        self._owner, self._project, self._rank = known.owner, known.project, known.project_rank
-        self._last_cwd, self._relocations = "", known.relocations
+        self._names = list(known.names)
+        self._title = known.automatic_title
+        self._prompts = [known.prompts]
         self._answer: Record | None = None
-        self._empty_turns = list(known.empty_turns)
+        self._slugs = dict.fromkeys(known.slugs)  # a set that keeps its order
+        self._branch = known.branch
+        self._mode = known.permission_mode
+        self._owner = known.owner
+        self._project = known.project
+        self._rank = known.project_rank
+        self._relocations = known.relocations
+        self._last_cwd = ""
 
     def read(self, lines: list[bytes]) -> None:
-        idle: list[tuple[bytes, int]] = []
+        """Takes in one batch from `batches_of_lines`."""
+        idle: list[tuple[bytes, int]] = []  # hashing is slow, so it waits: most are followed by a turn and dropped
         terminated = lines[-1].endswith(b"\n")
         self._ending = "newline" if terminated else "open"
         for line in lines:
             self.offset += len(line)
-            end = self.offset + (not terminated)  # a line without its newline comes in a batch of its own
+            end = self.offset if terminated else self.offset + 1  # a line without its newline is alone in its batch
             record = parse(line)
             if record is None and not terminated:
                 self._ending = "torn"
@@ -155,12 +180,14 @@ class _Scanner:
 
     def _saw_idle(self, record: Record) -> None:
         if record.type == "custom-title":
-            if record.customTitle != (self._names[-1][1] if self._names else ""):
+            current_name = self._names[-1][1] if self._names else ""
+            if record.customTitle != current_name:
                 self._names.append((len(self.ends), record.customTitle))
         elif record.type in ("ai-title", "summary"):
             self._title = _excerpt(record.aiTitle or record.summary) or self._title
         elif record.relocatedCwd:
-            self._relocations += record.relocatedCwd != self._project
+            if record.relocatedCwd != self._project:
+                self._relocations += 1
             self._project, self._rank = record.relocatedCwd, RELOCATED
 
     def outline(self) -> Outline:
@@ -186,12 +213,12 @@ class _Scanner:
 
 
 def _unreadable_turn(line: bytes) -> bytes | None:
-    """A line that does not parse may hold a turn, so it counts as one unless it is blank."""
+    """Returns the identity of a line that does not parse. It may hold a turn, so it counts as one unless blank."""
     return hashlib.sha256(line).digest() if line.strip(b"\0 \t\r\n") else None
 
 
 def _excerpt(text: str) -> str:
-    return " ".join(text.split())[:_EXCERPT]
+    return " ".join(text.split())[:_MAX_EXCERPT_LENGTH]
 
 
 def _milliseconds(timestamp: str) -> int:

@@ -1,4 +1,4 @@
-"""Past these, input is refused at once. Each is several times the largest case seen in real use."""
+"""The sizes past which input is refused at once. Each is several times the largest case seen in real use."""
 
 MIB = 1 << 20
 GIB = 1 << 30
@@ -6,5 +6,5 @@ GIB = 1 << 30
 LINE = 64 * MIB
 FILE = 16 * GIB
 MANIFEST = 64 * MIB
-MEMBERS = 300_000
+MEMBERS = 300_000  # the files in one bundle
 DOCUMENT = 32 * MIB  # a memory or set-up file, which is merged in memory

@@ -4,11 +4,11 @@ from enum import Enum, auto
 
 from ccsync.model.items import Lineage
 
-_REMEMBERED = 200
+_MAX_MARKS = 200
 
 
 class Descent(Enum):
-    """Of the source to the destination."""
+    """How the source's version relates to the destination's."""
 
     SAME = auto()
     NEWER = auto()
@@ -17,46 +17,57 @@ class Descent(Enum):
 
 
 def mark(digest: str) -> str:
+    """Returns the short form of a hash, by which a lineage remembers a version."""
     return digest[:16]
 
 
 def advanced(lineage: Lineage | None, digest: str) -> Lineage:
-    """`lineage`, ending in the version with this hash."""
+    """Returns `lineage` with the version of this hash as its latest."""
     lineage = lineage or Lineage()
     if lineage.marks[-1:] == (mark(digest),):
         return lineage
-    return Lineage(lineage.generation + 1, (*lineage.marks, mark(digest))[-_REMEMBERED:])
+    return Lineage(lineage.generation + 1, (*lineage.marks, mark(digest))[-_MAX_MARKS:])
 
 
 def joined(kept: Lineage, absorbed: Lineage | None) -> Lineage:
-    """`kept`, now also succeeding every version of `absorbed`."""
+    """Returns `kept` as a successor of every version in `absorbed` too. Its latest version stays the latest."""
     if absorbed is None:
         return kept
     earlier = [item for item in absorbed.marks if item not in kept.marks]
     marks = (*kept.marks[:-1], *earlier, kept.marks[-1])
-    return Lineage(max(kept.generation, absorbed.generation + bool(earlier)), marks[-_REMEMBERED:])
+    min_generation = absorbed.generation + 1 if earlier else absorbed.generation
+    return Lineage(max(kept.generation, min_generation), marks[-_MAX_MARKS:])
 
 
 def descent(source: Lineage | None, dest: Lineage | None) -> Descent:
+    """Returns how `source` relates to `dest`: a side is newer if it has been through the other's latest version."""
     if dest is None or not dest.marks:
         return Descent.NEWER
     if source is None or not source.marks:
         return Descent.BOTH_CHANGED
-    if source.marks[-1] == dest.marks[-1]:
+    source_latest, dest_latest = source.marks[-1], dest.marks[-1]
+    if source_latest == dest_latest:
         return Descent.SAME
-    newer, older = dest.marks[-1] in source.marks, source.marks[-1] in dest.marks
-    if newer and older:  # one side went back to an earlier version, or both kept their own in a conflict
-        newer = (source.generation, source.marks[-1]) > (dest.generation, dest.marks[-1])
-    if newer or older:
-        return Descent.NEWER if newer else Descent.OLDER
+    source_saw_dest = dest_latest in source.marks
+    dest_saw_source = source_latest in dest.marks
+    if source_saw_dest and dest_saw_source:
+        # One side went back to an earlier version, or both kept their own in a conflict.
+        source_wins = (source.generation, source_latest) > (dest.generation, dest_latest)
+        return Descent.NEWER if source_wins else Descent.OLDER
+    if source_saw_dest:
+        return Descent.NEWER
+    if dest_saw_source:
+        return Descent.OLDER
     return Descent.BOTH_CHANGED
 
 
 def lines_of_both(dest: bytes, source: bytes) -> bytes:
-    """`dest`, followed by the lines that only `source` has."""
+    """Returns `dest`, followed by the lines that only `source` has."""
     present = set(dest.splitlines())
     extra = [line for line in source.splitlines() if line.strip() and line not in present]
     if not extra:
         return dest
     newline = b"\r\n" if b"\r\n" in dest else b"\n"
-    return dest + (b"" if dest.endswith(b"\n") or not dest else newline) + newline.join(extra) + newline
+    if dest and not dest.endswith(b"\n"):
+        dest += newline
+    return dest + newline.join(extra) + newline

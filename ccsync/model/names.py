@@ -24,41 +24,53 @@ _NOT_ON_WINDOWS = re.compile(
 
 
 def is_id(text: str) -> bool:
+    """Returns whether `text` can be a session's id, and so name its transcript and its folder."""
+    if not _ID.fullmatch(text):
+        return False
     # These would name another thing's folder or file beside the transcripts.
-    return bool(_ID.fullmatch(text)) and text.lower() != "memory" and not text.lower().startswith("agent-")
+    return text.lower() != "memory" and not text.lower().startswith("agent-")
 
 
 def is_relative_name(name: str) -> bool:
-    """Whether joining `name` to a folder stays inside it on every system."""
+    """Returns whether joining `name` to a folder stays inside it on every system."""
     return len(name) <= 1024 and not _ESCAPES.search(name)
 
 
 def is_session_file(name: str) -> bool:
+    """Returns whether a session can have a file of this name."""
     return is_relative_name(name) and bool(_SESSION_FILE.fullmatch(name))
 
 
 def is_transcript(name: str) -> bool:
+    """Returns whether the file is a transcript: the session's own, or a subagent's."""
     return bool(_TRANSCRIPT.fullmatch(name))
 
 
 def is_shared(name: str) -> bool:
-    """Whether the file's path has no session id in it, so that another session may own it."""
+    """Returns whether the file's path has no session id in it, so that another session may own it."""
     return name.startswith(("plans/", "agents/"))
 
 
 def names_in_fork(name: str) -> list[str]:
-    """A fork keeps in its own folder what it would share: a flat subagent file, and a copy of the plan as it was."""
+    """Returns the names that a file gets in a fork.
+
+    A fork keeps in its own folder what it would share: a flat subagent file, and a copy of the plan as it was.
+    """
     if name.startswith("agents/"):
         return ["session/subagents/" + name.removeprefix("agents/")]
-    return [name, f"session/{name}"] if name.startswith("plans/") else [name]
+    if name.startswith("plans/"):
+        return [name, f"session/{name}"]
+    return [name]
 
 
 def check_storable(style: Style, names: list[str]) -> None:
+    """Raises ItemError unless a machine of this style can hold files with all of these names."""
     if style != "windows":
         return
     seen: dict[str, str] = {}
     for name in names:
         if _NOT_ON_WINDOWS.search(name):
             raise ItemError(f"Windows does not allow the file name {name}", "Rename that file at the source.")
-        if seen.setdefault(name.lower(), name) != name:
-            raise ItemError(f"{name} and {seen[name.lower()]} are one file on Windows", "Rename one at the source.")
+        first_spelling = seen.setdefault(name.lower(), name)
+        if first_spelling != name:
+            raise ItemError(f"{name} and {first_spelling} are one file on Windows", "Rename one at the source.")

@@ -10,6 +10,8 @@ NUMBER = struct.Struct("<q")
 
 
 class Outline(Struct, frozen=True, omit_defaults=True):
+    """A transcript's turns, idle tail, names and project, as one pass over its lines finds them."""
+
     # Three packed arrays with one element for each turn: a year of sessions loads in milliseconds.
     ids: bytes = b""
     times: bytes = b""  # milliseconds since the epoch; 0 if unknown
@@ -35,10 +37,12 @@ class Outline(Struct, frozen=True, omit_defaults=True):
 
     @property
     def name(self) -> str:
+        """The name that the user last gave the session, if any."""
         return self.names[-1][1] if self.names else ""
 
     @property
     def title(self) -> str:
+        """What to call the session: its name, else the client's title, else its first prompt."""
         return self.name or self.automatic_title or self.prompts.partition("\n")[0][:80]
 
     @property
@@ -49,15 +53,21 @@ class Outline(Struct, frozen=True, omit_defaults=True):
         return self.ids[index * TURN_ID_SIZE : (index + 1) * TURN_ID_SIZE]
 
     def turn_time(self, index: int) -> int:
+        """Returns the turn's time in milliseconds since the epoch, or 0 if it is unknown."""
         return int(NUMBER.unpack_from(self.times, index * NUMBER.size)[0])
 
     def offset_after(self, turns: int) -> int:
+        """Returns the offset in the file at which the first `turns` turns end."""
         return int(NUMBER.unpack_from(self.ends, (turns - 1) * NUMBER.size)[0]) if turns else 0
 
     @property
     def last_turn_time(self) -> float:
-        """In seconds; 0 if no turn has a timestamp."""
-        return next(filter(None, map(self.turn_time, reversed(range(self.turns)))), 0) / 1000
+        """The time of the last turn that has a timestamp, in seconds. 0 if none has."""
+        for index in reversed(range(self.turns)):
+            milliseconds = self.turn_time(index)
+            if milliseconds:
+                return milliseconds / 1000
+        return 0.0
 
 
 NO_TRANSCRIPT = Outline()

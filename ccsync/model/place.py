@@ -9,12 +9,16 @@ from msgspec import Struct
 
 Style = Literal["posix", "windows"]
 
+_URL_START = re.compile(r"^[a-z+]+://(?:[^/@]*@)?([^/:]*)(?::\d+)?")  # scheme://user@host:port
+_SCP_START = re.compile(r"^(?:[^/@]*@)?([^/:]{2,}):")  # user@host: where one letter would be a drive
+
 
 def style_of(is_windows: bool) -> Style:
     return "windows" if is_windows else "posix"
 
 
 def pure(style: Style, path: str) -> PurePath:
+    """Returns `path` as a pathlib path of that style, whichever system this runs on."""
     return PureWindowsPath(path) if style == "windows" else PurePosixPath(path)
 
 
@@ -23,7 +27,7 @@ def separator(style: Style) -> str:
 
 
 def join(style: Style, base: str, *parts: str) -> str:
-    """`parts` are names, or relative paths with forward slashes."""
+    """Returns `base` with `parts` added. Each is a name, or a relative path with forward slashes."""
     if not parts:
         return base
     sep = separator(style)
@@ -31,19 +35,26 @@ def join(style: Style, base: str, *parts: str) -> str:
 
 
 def parts_below(style: Style, path: str, base: str) -> tuple[str, ...] | None:
-    """The names that lead from `base` down to `path`; None if it is elsewhere. Windows paths are case-blind."""
-    (names, compared), (_, above) = _parts(style, path), _parts(style, base)
-    return names[len(above) :] if above and compared[: len(above)] == above else None
+    """Returns the names that lead from `base` down to `path`, or None if it is elsewhere. Windows ignores case."""
+    names, path_key = _parts(style, path)
+    _, base_key = _parts(style, base)
+    if base_key and path_key[: len(base_key)] == base_key:
+        return names[len(base_key) :]
+    return None
 
 
 @lru_cache(maxsize=4096)
 def _parts(style: Style, path: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """As they are spelt, and as they compare. pathlib is too slow to ask again for each session."""
+    """Returns a path's parts as they are spelt, and as they compare. pathlib is too slow to ask for each session."""
     parts = pure(style, path).parts
-    return parts, tuple(part.lower() for part in parts) if style == "windows" else parts
+    if style == "windows":
+        return parts, tuple(part.lower() for part in parts)
+    return parts, parts
 
 
 class Place(Struct, frozen=True, omit_defaults=True):
+    """A project on one machine: its paths there, and what identifies it elsewhere."""
+
     style: Style
     home: str
     config_dir: str
@@ -58,14 +69,23 @@ class Place(Struct, frozen=True, omit_defaults=True):
     @property
     def repository(self) -> str:
         """The origin in a form that is the same for its HTTPS and SSH addresses."""
-        address = re.sub(r"^[a-z+]+://([^/@]*@)?([^/:]*)(:\d+)?|^([^/@]*@)?([^/:]{2,}):", r"\2\5/", self.origin.lower())
+        address = self.origin.lower()
+        start = _URL_START.match(address) or _SCP_START.match(address)
+        if start:
+            host, path = start[1], address[start.end() :]
+            address = f"{host}/{path}"
         return re.sub(r"/+", "/", address).rstrip("/").removesuffix(".git")
 
     @property
     def identity(self) -> str:
         """The best guess at a name for the project that holds on every machine."""
+        repository = self.repository
+        if repository:
+            return repository
         below_home = parts_below(self.style, self.main, self.home)
-        return self.repository or ("/".join(("~", *below_home)) if below_home is not None else self.main or self.folder)
+        if below_home is not None:
+            return "/".join(("~", *below_home))
+        return self.main or self.folder
 
     @property
     def inside(self) -> tuple[str, ...]:
@@ -81,5 +101,5 @@ class Place(Struct, frozen=True, omit_defaults=True):
         return self.root
 
     def within(self, directory: str) -> bool:
-        """Whether this is the project in `directory`, one of its subfolders or one of its worktrees."""
+        """Returns whether this is the project in `directory`, one of its subfolders or one of its worktrees."""
         return any(parts_below(self.style, path, directory) is not None for path in (self.project, self.main))

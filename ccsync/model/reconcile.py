@@ -1,4 +1,4 @@
-"""The table for two copies, played out on an imagined machine."""
+"""Works out, without I/O, what happens when a copy of a session arrives. docs/architecture.md has the table."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -7,6 +7,7 @@ from enum import Enum, auto
 from msgspec.structs import replace
 
 from ccsync.model.compare import (
+    FileChange,
     Relation,
     compare,
     file_changes,
@@ -16,12 +17,14 @@ from ccsync.model.compare import (
     keeps_id,
     name_to_repeat,
 )
-from ccsync.model.items import Session
+from ccsync.model.items import File, Session
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.place import Place
 
 
 class Action(Enum):
+    """What an operation does to the destination's copy."""
+
     CREATE = auto()
     APPEND = auto()  # new turns
     UPDATE = auto()  # the same turns: idle lines or files
@@ -31,6 +34,8 @@ class Action(Enum):
 
 @dataclass(frozen=True)
 class Operation:
+    """One change to one session at the destination."""
+
     action: Action
     source: Session
     own: bool  # the source is a copy that the destination already has
@@ -43,46 +48,56 @@ class Operation:
 
 @dataclass
 class Arrival:
-    """What it takes to apply one copy."""
+    """The operations that apply one copy, and the sessions that they result in."""
 
     steps: list[Operation] = field(default_factory=list)
     involved: list[str] = field(default_factory=list)  # the ids that it looked at, in order
     results: dict[str, Session] = field(default_factory=dict)
     relation: Relation = Relation.SAME  # to the copy where it landed
-    landed: str = ""
+    landed: str = ""  # the id under which the copy ends up
 
     @property
     def forks(self) -> bool:
+        """Whether the copy had diverged from the destination's."""
         return len(self.involved) > 1
 
 
 class Reconciler:
-    """One copy of each session. Every arrival is planned against the result of those accepted before it."""
+    """Tracks a destination's one copy of each session. An arrival is planned against those accepted before it."""
 
     def __init__(self, sessions: Iterable[Session] = ()) -> None:
         self.sessions = {session.id: session for session in sessions}
 
     @classmethod
     def from_copies(cls, copies: Iterable[Session]) -> "Reconciler":
-        """What an empty machine would hold after pulling `copies`."""
-        shelf = cls()
+        """Returns a reconciler with what an empty machine would have after pulling `copies`."""
+        reconciler = cls()
         for copy in forks_first(copies):
-            if copy.id in shelf.sessions:
-                shelf.accept(shelf.consider(copy, copy.place))
+            if copy.id in reconciler.sessions:
+                reconciler.accept(reconciler.consider(copy, copy.place))
             else:
-                shelf.sessions[copy.id] = copy
-        return shelf
+                reconciler.sessions[copy.id] = copy
+        return reconciler
 
     def consider(self, source: Session, place: Place, *, own: bool = False) -> Arrival:
-        """`place` is where the session is created if the shelf has no copy."""
+        """Plans the arrival of `source`, and changes nothing until it is accepted.
+
+        `place` is where the session is created if the destination has no copy. `own` says that `source` is itself a
+        copy at the destination.
+        """
         arrival = Arrival()
         arrival.landed, arrival.relation = self._arrive(arrival, source, source.id, place, own)
         return arrival
 
     def accept(self, arrival: Arrival) -> None:
+        """Takes the arrival as applied, so that later ones are planned against its results."""
         self.sessions.update(arrival.results)
 
     def _arrive(self, arrival: Arrival, source: Session, target: str, place: Place, own: bool) -> tuple[str, Relation]:
+        """Adds the operations that put `source` under `target`, or under a fork's id if it loses there.
+
+        Returns the id under which it lands, and its relation to the copy that had this id.
+        """
         while target in arrival.involved:  # only after a cut turn and a wrong clock together
             target = fork_id(target.encode())
         arrival.involved.append(target)
@@ -93,20 +108,27 @@ class Reconciler:
             place = dest.place
         if dest and relation is Relation.DIVERGED:
             if not keeps_id(source.outline, dest.outline):
-                return self._arrive(arrival, source, fork_id(first_own_turn(source.outline, dest.outline)), place, own)
-            self._arrive(arrival, dest, fork_id(first_own_turn(dest.outline, source.outline)), place, True)
-        _write(arrival, source, target, place, own, dest, relation)
+                source_fork = fork_id(first_own_turn(source.outline, dest.outline))
+                return self._arrive(arrival, source, source_fork, place, own)
+            # The destination's copy loses. It is saved as a fork before it is replaced.
+            dest_fork = fork_id(first_own_turn(dest.outline, source.outline))
+            self._arrive(arrival, dest, dest_fork, place, own=True)
+        _add_operation(arrival, source, target, place, own, dest, relation)
         return target, relation
 
 
 def forks_first(sessions: Iterable[Session]) -> list[Session]:
-    """A fork that already exists arrives under its own name before anything would create and name it again."""
+    """Returns the sessions with the forks first.
+
+    A fork that already exists then arrives under its own name, before anything would create and name it again.
+    """
     return sorted(sessions, key=lambda session: not is_fork_id(session.id))
 
 
-def _write(
+def _add_operation(
     arrival: Arrival, source: Session, target: str, place: Place, own: bool, dest: Session | None, relation: Relation
 ) -> None:
+    """Adds the operation that writes `source` under `target`, and its result, unless no file would change."""
     changes = file_changes(source, target, dest)
     if not changes:
         return
@@ -116,15 +138,31 @@ def _write(
         if target != source.id:
             name = f"{source.title or source.id[:8]} (from {source.place.machine})"
     elif relation is Relation.MORE_TURNS:
-        action, name = Action.APPEND, name_to_repeat(source.outline, dest.outline)
+        action = Action.APPEND
+        name = name_to_repeat(source.outline, dest.outline)
+    elif relation is Relation.DIVERGED:
+        action = Action.REPLACE
     else:
-        action = Action.REPLACE if relation is Relation.DIVERGED else Action.UPDATE
+        action = Action.UPDATE
+    size = sum(_bytes_to_write(change) for change in changes)
+    arrival.steps.append(Operation(action, source, own, target, place, dest, name, size))
+    arrival.results[target] = Session(id=target, place=place, files=_files_after(source, dest, changes, name))
+
+
+def _bytes_to_write(change: FileChange) -> int:
+    if change.grows and change.dest:
+        return max(change.file.size - change.dest.size, 0)
+    return change.file.size
+
+
+def _files_after(source: Session, dest: Session | None, changes: list[FileChange], name: str) -> dict[str, File]:
+    """Returns the destination's files once `changes` are written and `name`, if there is one, is appended."""
     files = dict(dest.files) if dest else {}
-    files.update((change.name, replace(change.file, path="")) for change in changes)
+    for change in changes:
+        files[change.name] = replace(change.file, path="")
     if name:
         outline = source.outline
-        named = replace(outline, names=(*outline.names, (outline.turns, name)), tail=(*outline.tail, (b"name", 0)))
+        naming_line = (b"name", 0)  # stands in for an idle line that is yet to be written
+        named = replace(outline, names=(*outline.names, (outline.turns, name)), tail=(*outline.tail, naming_line))
         files[TRANSCRIPT] = replace(files[TRANSCRIPT], outline=named)
-    size = sum(max(c.file.size - c.dest.size, 0) if c.grows and c.dest else c.file.size for c in changes)
-    arrival.steps.append(Operation(action, source, own, target, place, dest, name, size))
-    arrival.results[target] = Session(id=target, place=place, files=files)
+    return files
