@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 
 def connect_sftp(address: Address, stall_seconds: float) -> "SftpFiles":
+    """Logs in to `address` and returns its files. A link that is silent for `stall_seconds` counts as lost."""
     connection = _connect(address, stall_seconds)
     try:
         first = connection.open_pipe()
@@ -26,6 +27,7 @@ def connect_sftp(address: Address, stall_seconds: float) -> "SftpFiles":
 
 
 def _connect(address: Address, stall_seconds: float) -> Connection:
+    """Returns a connection through CCSYNC_SSH, else the system's `ssh`, else paramiko."""
     line = os.environ.get("CCSYNC_SSH", "")
     try:
         command = shlex.split(line.replace("\\", "/") if os.name == "nt" else line)

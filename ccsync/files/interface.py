@@ -10,10 +10,13 @@ CHUNK = 1 << 20
 FLUSH_EACH_UP_TO = 40  # for more files than this, one call that flushes the whole file system is faster
 
 Kind = Literal["file", "dir", "link", "other"]
+_FILE_TYPE_BITS = 0o170000
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "dir", stat.S_IFLNK: "link"}
 
 
 class Stat(NamedTuple):
+    """What a listing tells of one entry."""
+
     kind: Kind
     size: int
     mtime: float
@@ -21,10 +24,13 @@ class Stat(NamedTuple):
 
     @classmethod
     def of(cls, mode: int, size: int, mtime: float) -> "Stat":
-        return cls(_KINDS.get(mode & 0o170000, "other"), size, mtime, bool(mode & stat.S_IXUSR))
+        """Builds one from the fields of a system's or a server's answer."""
+        return cls(_KINDS.get(mode & _FILE_TYPE_BITS, "other"), size, mtime, bool(mode & stat.S_IXUSR))
 
 
 class Range(NamedTuple):
+    """The bytes of a file from `start` up to, but not including, `end`."""
+
     path: str
     start: int
     end: int
@@ -50,38 +56,49 @@ class Append(NamedTuple):
 
 
 class Move(NamedTuple):
+    """Renames `old` to `new`."""
+
     old: str
     new: str
     replace: bool = True  # if false, a file at `new` stays, and the move fails with FileExistsError
 
 
 class Completed(NamedTuple):
+    """A program's exit code, standard output and standard error."""
+
     code: int
     output: bytes
     errors: str
 
 
 Listing = dict[str, Stat] | OSError
-Failures = list[Exception | None]
+Failures = list[Exception | None]  # one for each request of a batch; None where it succeeded
 
 
 class Files(Protocol):
+    """The files of one machine. A call that takes a batch returns its results in the same order."""
+
     windows: bool
     remote: bool
     concurrency: int  # how many threads it is worth using it from
 
     def list_folders(self, paths: Sequence[str]) -> list[Listing]:
-        """Links are not followed. A folder that does not exist is empty."""
+        """Returns each folder's entries, or its error. Links are not followed. A missing folder is empty."""
 
-    def stat(self, paths: Sequence[str], *, follow: bool = False) -> list[Stat | None]: ...
+    def stat(self, paths: Sequence[str], *, follow: bool = False) -> list[Stat | None]:
+        """Returns what is at each path, or None if nothing can be seen there."""
 
     def resolve(self, paths: Sequence[str]) -> list[str]:
-        """Each path with its symlinks resolved, as far as it exists."""
+        """Returns each path with its symlinks resolved, as far as it exists."""
 
-    def read_link(self, path: str) -> str | None: ...
+    def read_link(self, path: str) -> str | None:
+        """Returns a symlink's target, or None if `path` is not one."""
 
     def fetch(self, ranges: Sequence[Range], spool: Spool) -> list[Callable[[], Iterator[bytes]]]:
-        """Each yields less than its range if the file ends early, and raises if the file cannot be read."""
+        """Returns, for each range, a function that yields its bytes. Those of another machine wait in `spool`.
+
+        It yields less than its range if the file ends early, and raises if the file cannot be read.
+        """
 
     def write(self, writes: Sequence[Write]) -> Failures: ...
 
@@ -92,7 +109,7 @@ class Files(Protocol):
         """Sets a file's size, which also sets its mtime by that machine's own clock. It creates nothing."""
 
     def resize_soon(self, path: str, size: int) -> None:
-        """Like `resize`, but it does not queue behind a transfer that is under way, and it reports no failure."""
+        """Resizes like `resize`, but does not queue behind a transfer that is under way, and reports no failure."""
 
     def rename(self, moves: Sequence[Move]) -> Failures:
         """Renames in the order given."""
@@ -101,18 +118,19 @@ class Files(Protocol):
         """Gives each file a second name. Not every file system or server can."""
 
     def remove(self, paths: Sequence[str]) -> Failures:
-        """A file that is already gone is no failure."""
+        """Removes files. One that is already gone is no failure."""
 
     def make_folders(self, paths: Iterable[str]) -> dict[str, bool | OSError]:
-        """With their parents. Tells for each folder on the way whether it is new, or why it cannot be made."""
+        """Makes folders with their parents. Returns for each on the way whether it is new, or why it failed."""
 
-    def remove_empty_folders(self, paths: Iterable[str]) -> None: ...
+    def remove_empty_folders(self, paths: Iterable[str]) -> None:
+        """Removes those of the folders that are empty, the deepest first."""
 
     def flush(self, paths: Sequence[str]) -> None:
         """Returns once these files and folders are on disk."""
 
     def run(self, command: Sequence[str], environment: Mapping[str, str] = {}, feed: bytes = b"") -> Completed | None:
-        """None where programs cannot be run."""
+        """Runs a program with `feed` as its input. Returns None if it is missing, or programs cannot be run."""
 
     def temporary_folder(self) -> str:
         """Makes a private folder, which `close` removes with all that is in it. Over SSH it takes a shell."""
@@ -121,7 +139,7 @@ class Files(Protocol):
 
 
 def read_small(files: Files, paths: Sequence[str], limit: int = 1 << 16) -> list[bytes | None]:
-    """The start of each file; None for one that cannot be read."""
+    """Returns the first `limit` bytes of each file, or None for one that cannot be read."""
     found: list[bytes | None] = []
     with Spool() as spool:
         for content in files.fetch([Range(path, 0, limit) for path in paths], spool):
@@ -133,12 +151,13 @@ def read_small(files: Files, paths: Sequence[str], limit: int = 1 << 16) -> list
 
 
 def read_whole(files: Files, path: str) -> bytes | None:
-    """None if there is no such file."""
+    """Returns a file's content, or None if there is no such file."""
     (found,) = files.stat([path], follow=True)
     if found is None:
         return None
     with Spool() as spool:
-        return b"".join(files.fetch([Range(path, 0, found.size)], spool)[0]())
+        (content,) = files.fetch([Range(path, 0, found.size)], spool)
+        return b"".join(content())
 
 
 def raise_first(failures: Failures) -> None:

@@ -33,21 +33,28 @@ T = TypeVar("T")
 _WINDOWS = os.name == "nt"
 _BUFFER = 1 << 13  # given, so that Python does not ask the system about each file
 _STALE_SECONDS = 86_400
+_MAX_FLUSH_THREADS = 8
+_FLUSHES_PER_THREAD = 8
+_JUNCTION_TAG = 0xA0000003  # Windows' IO_REPARSE_TAG_MOUNT_POINT
 _MISSING = (FileNotFoundError, NotADirectoryError)
 
 
 def extended(path: str) -> str:
-    """The form of a long Windows path that is not limited to 260 characters. Folders have 12 fewer."""
+    """Returns a long Windows path in the form that is not limited to 260 characters. Folders have 12 fewer."""
     if len(path) < 248 or path.startswith("\\\\?\\"):
         return path
     path = ntpath.normpath(path)
-    return "\\\\?\\UNC" + path[1:] if path.startswith("\\\\") else "\\\\?\\" + path
+    if path.startswith("\\\\"):
+        return "\\\\?\\UNC" + path[1:]
+    return "\\\\?\\" + path
 
 
 _native: Callable[[str], str] = extended if _WINDOWS else str
 
 
 class LocalFiles:
+    """Implements `Files` with system calls. The methods are described there."""
+
     windows = _WINDOWS
     remote = False
     concurrency = 3
@@ -62,12 +69,7 @@ class LocalFiles:
         return [_stat(path, follow) for path in paths]
 
     def resolve(self, paths: Sequence[str]) -> list[str]:
-        resolved = [os.path.realpath(path) for path in paths]
-        # The client keeps the letter of a mapped drive, where realpath puts the share behind it.
-        return [
-            os.path.abspath(path) if real.startswith("\\\\") and not path.startswith("\\\\") else real
-            for path, real in zip(paths, resolved, strict=True)
-        ]
+        return [_resolve(path) for path in paths]
 
     def read_link(self, path: str) -> str | None:
         return os.readlink(path) if os.path.islink(path) else None
@@ -116,7 +118,7 @@ class LocalFiles:
             for path in devices.values():
                 _flush_file_system(path)
         else:
-            in_threads(_flush, paths, len(paths) // 8 if len(paths) < 64 else 8)
+            in_threads(_flush, paths, min(len(paths) // _FLUSHES_PER_THREAD, _MAX_FLUSH_THREADS))
 
     def run(self, command: Sequence[str], environment: Mapping[str, str] = {}, feed: bytes = b"") -> Completed | None:
         import subprocess
@@ -132,10 +134,10 @@ class LocalFiles:
     def temporary_folder(self) -> str:
         # Not the system's temporary folder, which is often held in memory.
         parent = private_folder(cache_folder() / "tmp")
-        for left in parent.iterdir():  # by a run that was killed
+        for leftover in parent.iterdir():  # of a run that was killed
             with contextlib.suppress(OSError):
-                if left.stat().st_mtime < time.time() - _STALE_SECONDS:
-                    shutil.rmtree(left)
+                if leftover.stat().st_mtime < time.time() - _STALE_SECONDS:
+                    shutil.rmtree(leftover)
         folder = tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True)
         return self._temporary_folders.enter_context(folder)
 
@@ -143,11 +145,12 @@ class LocalFiles:
         self._temporary_folders.close()
 
 
-def _each(action: Callable[[T], None], things: Sequence[T]) -> Failures:
+def _each(action: Callable[[T], None], items: Sequence[T]) -> Failures:
+    """Applies `action` to every item, and returns each one's error or None."""
     failures: Failures = []
-    for thing in things:
+    for item in items:
         try:
-            action(thing)
+            action(item)
             failures.append(None)
         except ITEM_ERRORS as error:
             failures.append(error)
@@ -164,7 +167,7 @@ def _list(path: str) -> Listing:
                     found = os.lstat(_native(entry.path)) if _WINDOWS else entry.stat(follow_symlinks=False)
                 except FileNotFoundError:
                     continue
-                listing[entry.name] = _converted(found)
+                listing[entry.name] = _to_stat(found)
     except _MISSING:
         return {}
     except OSError as error:
@@ -172,29 +175,43 @@ def _list(path: str) -> Listing:
     return listing
 
 
-def _converted(found: os.stat_result) -> Stat:
+def _to_stat(found: os.stat_result) -> Stat:
     result = Stat.of(found.st_mode, found.st_size, found.st_mtime)
-    is_junction = _WINDOWS and getattr(found, "st_reparse_tag", 0) == 0xA0000003
-    return result._replace(kind="link") if is_junction else result
+    if _WINDOWS and getattr(found, "st_reparse_tag", 0) == _JUNCTION_TAG:
+        return result._replace(kind="link")
+    return result
+
+
+def _resolve(path: str) -> str:
+    real = os.path.realpath(path)
+    if real.startswith("\\\\") and not path.startswith("\\\\"):
+        # The client keeps the letter of a mapped drive, where realpath puts the share behind it.
+        return os.path.abspath(path)
+    return real
 
 
 def _stat(path: str, follow: bool) -> Stat | None:
     try:
-        return _converted(os.stat(_native(path), follow_symlinks=follow))
+        return _to_stat(os.stat(_native(path), follow_symlinks=follow))
     except (OSError, ValueError):
         return None
 
 
 def read_range(wanted: Range) -> Iterator[bytes]:
+    """Yields the bytes of the range in chunks, and fewer if the file ends early."""
     with open(_native(wanted.path), "rb", buffering=0) as file:
-        left = wanted.end - file.seek(wanted.start)
-        while left > 0 and (chunk := file.read(min(left, CHUNK))):
-            left -= len(chunk)
+        remaining = wanted.end - file.seek(wanted.start)
+        while remaining > 0:
+            chunk = file.read(min(remaining, CHUNK))
+            if not chunk:
+                return
+            remaining -= len(chunk)
             yield chunk
 
 
 def _write(write: Write) -> None:
-    path, mode = _native(write.path), 0o700 if write.executable else 0o600
+    path = _native(write.path)
+    mode = 0o700 if write.executable else 0o600
     with open(path, "ab" if write.append else "xb", _BUFFER, opener=partial(os.open, mode=mode)) as file:
         file.writelines(write.content())
     if write.mtime is not None:
@@ -229,19 +246,26 @@ def _rename_unless_taken(old: str, new: str) -> None:
 
 
 def _make_folder(path: str, made: dict[str, bool | OSError]) -> bool | OSError:
+    """Makes a folder after its parents. Returns whether it is new, or its error, and notes that in `made`."""
     if path not in made:
-        parent = os.path.dirname(path)
-        if made.get(parent) is not True and os.path.isdir(_native(path)):
-            made[path] = False
-        elif parent != path and isinstance(above := _make_folder(parent, made), OSError):
-            made[path] = above
-        else:
-            try:
-                os.mkdir(_native(path), 0o700)
-                made[path] = True
-            except OSError as error:
-                made[path] = False if os.path.isdir(_native(path)) else error
+        made[path] = _make_unseen_folder(path, made)
     return made[path]
+
+
+def _make_unseen_folder(path: str, made: dict[str, bool | OSError]) -> bool | OSError:
+    parent = os.path.dirname(path)
+    parent_is_new = made.get(parent) is True  # then there is no need to look into it
+    if not parent_is_new and os.path.isdir(_native(path)):
+        return False
+    if parent != path:
+        parent_result = _make_folder(parent, made)
+        if isinstance(parent_result, OSError):
+            return parent_result
+    try:
+        os.mkdir(_native(path), 0o700)
+    except OSError as error:
+        return False if os.path.isdir(_native(path)) else error
+    return True
 
 
 def _flush(path: str) -> None:

@@ -22,29 +22,33 @@ _CACHE_HEADER = struct.Struct(">HI")  # the version, and a checksum of the rest
 
 
 def cache_folder() -> Path:
-    """Anything here can be deleted at any time."""
+    """Returns the folder for caches, and makes it if need be. Anything in it can be deleted at any time."""
     return private_folder(platformdirs.user_cache_path("ccsync", appauthor=False))
 
 
 def data_folder() -> Path:
+    """Returns the folder for what cannot be made again, and makes it if need be."""
     return private_folder(platformdirs.user_data_path("ccsync", appauthor=False))
 
 
 def private_folder(path: Path) -> Path:
+    """Makes `path` a folder that only the user can open, unless it exists, and returns it."""
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     return path
 
 
 def name_for(*keys: str) -> str:
-    """A file name that stands for a path or a URL."""
+    """Returns a file name that stands for a path or a URL."""
     return hashlib.sha256("\0".join(keys).encode("utf-8", "surrogatepass")).hexdigest()[:20]
 
 
 def open_private(path: str, flags: int) -> int:
+    """Opens a file that, if new, only the user can read. It is an `opener` for `open`."""
     return os.open(path, flags, 0o600)
 
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """Replaces a file in one step, keeping its mode. If `durable`, the bytes are on disk first."""
     path = path.resolve()  # a dotfile manager's symlink stays one
     temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
@@ -61,11 +65,13 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
 
 
 def load_cached(path: Path, kind: type[T]) -> T | None:
-    """Reads a cache file. None if it is missing, damaged or of another version."""
+    """Reads a cache file. Returns None if it is missing, damaged or of another version."""
     try:
         data = memoryview(path.read_bytes())
         header, body = data[: _CACHE_HEADER.size], data[_CACHE_HEADER.size :]
-        return msgspec.msgpack.decode(body, type=kind) if header == _cache_header(body) else None
+        if header != _cache_header(body):
+            return None
+        return msgspec.msgpack.decode(body, type=kind)
     except (OSError, ValueError):
         return None
 
@@ -89,10 +95,12 @@ def load_state(path: Path, kind: type[T], consequence: str) -> T | None:
     except FileNotFoundError:
         return None
     except (OSError, ValueError) as error:
-        log.warning("%s %s. %s", path, "cannot be read" if isinstance(error, OSError) else "is damaged", consequence)
+        problem = "cannot be read" if isinstance(error, OSError) else "is damaged"
+        log.warning("%s %s. %s", path, problem, consequence)
         return None
 
 
 def save_state(path: Path, value: object, *, durable: bool = False) -> None:
+    """Writes a file for `load_state`. Unlike `save_cached`, it raises if it cannot."""
     private_folder(path.parent)
     write_atomically(path, msgspec.msgpack.encode(value), durable=durable)

@@ -22,8 +22,8 @@ R = TypeVar("R")
 _MAX_PROCESSES = 4
 
 
-def in_processes(work: Callable[[T], R], things: Sequence[T]) -> Iterator[R]:
-    """Yields the result for each thing, in order. `work` must only read: its process may be ended at any moment."""
+def in_processes(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """Yields the result for each item, in order. `work` must only read: its process may be ended at any moment."""
     command = [sys.executable, "-P", "-m", __name__]
     count = min(os.cpu_count() or 1, _MAX_PROCESSES)
     workers = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(count)]
@@ -31,11 +31,11 @@ def in_processes(work: Callable[[T], R], things: Sequence[T]) -> Iterator[R]:
     for worker in workers:
         idle.put(worker)
 
-    def ask(thing: T) -> R:
+    def ask(item: T) -> R:
         worker = idle.get()
         assert worker.stdin and worker.stdout
         try:
-            pickle.dump((work, thing), worker.stdin)
+            pickle.dump((work, item), worker.stdin)
             worker.stdin.flush()
             result: R = pickle.load(worker.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
@@ -46,7 +46,7 @@ def in_processes(work: Callable[[T], R], things: Sequence[T]) -> Iterator[R]:
 
     pool = ThreadPoolExecutor(count)
     try:
-        yield from pool.map(ask, things)
+        yield from pool.map(ask, items)
     finally:
         for worker in workers:
             worker.kill()
@@ -60,8 +60,8 @@ def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         while True:
-            work, thing = pickle.load(sys.stdin.buffer)
-            pickle.dump(work(thing), sys.stdout.buffer)
+            work, item = pickle.load(sys.stdin.buffer)
+            pickle.dump(work(item), sys.stdout.buffer)
             sys.stdout.buffer.flush()
     except (EOFError, BrokenPipeError):
         os._exit(0)

@@ -43,6 +43,8 @@ _APPENDS_IN_ONE_COMMAND = 50
 
 
 class SftpFiles:
+    """Implements `Files` over SFTP. Where the machine also has a shell, some calls use it to be faster."""
+
     remote = True
 
     def __init__(self, connection: Connection, first: Pipe) -> None:
@@ -53,9 +55,10 @@ class SftpFiles:
         self.windows = False
         self._temporary_folders: list[str] = []
         self._server_copies = True  # until it refuses
-        self._listed_ahead: dict[str, dict[str, Stat]] = {}
+        self._prefetched: dict[str, dict[str, Stat]] = {}
         self._channels = [Channel(first)]
-        self._idle, self._unopened = list(self._channels), self.concurrency - 1
+        self._idle = list(self._channels)
+        self._unopened = self.concurrency - 1  # how many more channels may be opened
         self._changed = threading.Condition()
         (home,) = self._each(lambda tasks, path: tasks.name(CMD_REALPATH, path), [b"."])
         if not isinstance(home, str):
@@ -66,20 +69,29 @@ class SftpFiles:
         self._known_folders = {self.home}
 
     def native(self, path: str) -> str:
-        """A path as that machine's programs spell it, given SFTP's spelling or one below `~`."""
+        """Returns a path as that machine's programs spell it, given SFTP's spelling or one below `~`."""
         if path == "~" or path.startswith(("~/", "~\\")):
             path = self.home + path[1:]
-        return ntpath.normpath(re.sub(r"^/(?=[A-Za-z]:)", "", path)) if self.windows else posixpath.normpath(path)
+        if self.windows:
+            return ntpath.normpath(re.sub(r"^/(?=[A-Za-z]:)", "", path))  # SFTP writes C:\ as /C:/
+        return posixpath.normpath(path)
 
     def list_folders(self, paths: Sequence[str]) -> list[Listing]:
         # A walk asks for the next level at once, so what `find` saw there is kept for one call.
-        ahead, self._listed_ahead = self._listed_ahead, {}
-        if not ahead.keys() >= set(paths) and self.system == "Linux" and len(paths) >= remote_find.WORTH_IT:
-            ahead = self._listed_ahead = remote_find.find_below(self, paths)
-        unknown = [path for path in paths if path not in ahead]
+        prefetched, self._prefetched = self._prefetched, {}
+        worth_a_find = self.system == "Linux" and len(paths) >= remote_find.WORTH_IT
+        if worth_a_find and any(path not in prefetched for path in paths):
+            prefetched = remote_find.find_below(self, paths)
+            self._prefetched = prefetched
+        unknown = [path for path in paths if path not in prefetched]
         asked = dict(zip(unknown, self._each(Tasks.list_folder, unknown), strict=True))
-        results = [ahead[path] if path in ahead else asked[path] for path in paths]
-        return [found if isinstance(found, dict | OSError) else OSError(str(found)) for found in results]
+        listings: list[Listing] = []
+        for path in paths:
+            found = prefetched[path] if path in prefetched else asked[path]
+            if not isinstance(found, dict | OSError):
+                found = OSError(str(found))
+            listings.append(found)
+        return listings
 
     def stat(self, paths: Sequence[str], *, follow: bool = False) -> list[Stat | None]:
         results = self._each(lambda tasks, path: tasks.stat(path, follow), paths)
@@ -90,8 +102,11 @@ class SftpFiles:
             real = yield from tasks.name(CMD_REALPATH, path)
             parent, name = self._paths.split(path)
             if real is None and name:
-                return str(self._paths.join((yield from resolved(tasks, parent)), name))
-            return path if real is None or (self.windows and real.startswith("//")) else self.native(real)
+                real_parent = yield from resolved(tasks, parent)
+                return str(self._paths.join(real_parent, name))
+            if real is None or (self.windows and real.startswith("//")):  # a mapped drive keeps its letter
+                return path
+            return self.native(real)
 
         return [str(found) for found in self._each(resolved, paths)]
 
@@ -113,16 +128,23 @@ class SftpFiles:
                 return failures
             self._server_copies = False
         if self.system:
-            starts = range(0, len(appends), _APPENDS_IN_ONE_COMMAND)
-            groups = [appends[start : start + _APPENDS_IN_ONE_COMMAND] for start in starts]
-            return [failure for group in groups for failure in self._append_by_shell(group)]
+            failures = []
+            for start in range(0, len(appends), _APPENDS_IN_ONE_COMMAND):
+                failures += self._append_by_shell(appends[start : start + _APPENDS_IN_ONE_COMMAND])
+            return failures
+        return self._append_by_download(appends)
+
+    def _append_by_download(self, appends: Sequence[Append]) -> Failures:
+        """Fetches the bytes and sends them back, for a machine that cannot copy them itself."""
         with Spool() as spool:
             contents = self.fetch([Range(append.source, 0, append.size) for append in appends], spool)
             pairs = zip(appends, contents, strict=True)
             return self.write([Write(append.path, content, append.mtime, append=True) for append, content in pairs])
 
     def _append_by_shell(self, appends: Sequence[Append]) -> Failures:
-        words = [word for append in appends for word in (str(append.size), append.source, append.path)]
+        words = []
+        for append in appends:
+            words += [str(append.size), append.source, append.path]
         done = self.run(["sh", "-c", _APPEND, "sh", *words])
         statuses = re.findall(rb"(?m)^status=(\d+)$", done.output) if done else []
         if done is None or len(statuses) != len(appends):
@@ -131,7 +153,8 @@ class SftpFiles:
         def finish(tasks: Tasks, pair: tuple[Append, bytes]) -> Task[None]:
             append, status = pair
             if status != b"0":
-                raise OSError(errno.EIO, done.errors.strip().rpartition(": ")[2] or "Writing failed", append.path)
+                reason = done.errors.strip().rpartition(": ")[2]
+                raise OSError(errno.EIO, reason or "Writing failed", append.path)
             yield from tasks.set_time(append.path, append.mtime)
 
         return self._each(finish, list(zip(appends, statuses, strict=True)))
@@ -168,12 +191,14 @@ class SftpFiles:
         # A server takes one channel's requests in order, so parents can go in the same batch as their children.
         ordered = sorted(unknown, key=len)
         for path, result in zip(ordered, self._each(Tasks.make_folder, ordered), strict=True):
-            above = made.get(self._paths.dirname(path))
+            parent_result = made.get(self._paths.dirname(path))
             if isinstance(result, bool):
                 made[path] = result
                 self._known_folders.add(path)
+            elif isinstance(parent_result, OSError):
+                made[path] = parent_result
             else:
-                made[path] = above if isinstance(above, OSError) else OSError(*result.args[:2], path)
+                made[path] = OSError(*result.args[:2], path)
         return made
 
     def remove_empty_folders(self, paths: Iterable[str]) -> None:
@@ -194,7 +219,9 @@ class SftpFiles:
         self._raise_if_lost()
         words = ["env", *(f"{key}={value}" for key, value in environment.items()), *command]
         done = self.connection.execute(shlex.join(words), feed)
-        return None if done is None or done.code == 127 else done
+        if done is None or done.code == 127:  # no such program
+            return None
+        return done
 
     def temporary_folder(self) -> str:
         done = self.run(["sh", "-c", 'mktemp -d "${TMPDIR:-/tmp}/ccsync-XXXXXXXXXX"'])
@@ -212,16 +239,17 @@ class SftpFiles:
             channel.close()
         self.connection.close()
 
-    def _each(self, task: Callable[[Tasks, T], Task[R]], things: Sequence[T]) -> list[R | Exception]:
-        if not things:
+    def _each(self, task: Callable[[Tasks, T], Task[R]], items: Sequence[T]) -> list[R | Exception]:
+        """Runs `task` for every item, interleaved on one channel. Returns each one's result or error."""
+        if not items:
             return []
         self._raise_if_lost()
         with self._channel() as channel:
             tasks = Tasks(channel, self.windows)
-            return channel.run(task(tasks, thing) for thing in things)
+            return channel.run(task(tasks, item) for item in items)
 
     def _raise_if_lost(self) -> None:
-        """The channels share one connection. Trying the others would only wait for the timeout again."""
+        """Raises if any channel is lost. They share one connection, so the others would only time out too."""
         for channel in self._channels:
             if channel.lost:
                 raise channel.lost
@@ -237,6 +265,7 @@ class SftpFiles:
                 self._changed.notify()
 
     def _take(self) -> Channel:
+        """Returns an idle channel, else a new one, else waits for one to become idle."""
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._idle or self._unopened)

@@ -23,10 +23,13 @@ T = TypeVar("T")
 _BROKEN = (OSError, EOFError, ValueError, paramiko.SSHException, sftp.SFTPError)
 _ERRNO = {sftp.SFTP_NO_SUCH_FILE: errno.ENOENT, sftp.SFTP_PERMISSION_DENIED: errno.EACCES}
 _WORD = struct.Struct(">I")
-_USUAL_ATTRIBUTES = struct.Struct(">IQIIIII")
+_USUAL_ATTRIBUTES = struct.Struct(">IQIIIII")  # flags, size, uid, gid, mode, atime, mtime
+_USUAL_FLAGS = 0b1111  # size, owner, mode and times are all there, as OpenSSH sends them
 
 
 class Reply(NamedTuple):
+    """A server's answer: the packet's type, and what follows the request number."""
+
     kind: int
     body: bytes
 
@@ -35,29 +38,37 @@ class Reply(NamedTuple):
         return int(_WORD.unpack_from(self.body)[0]) if self.kind == sftp.CMD_STATUS else sftp.SFTP_OK
 
     def check(self, path: str) -> "Reply":
+        """Returns the reply, or raises the OSError about `path` that its status stands for."""
         if self.status != sftp.SFTP_OK:
-            said = paramiko.Message(self.body[4:]).get_binary().decode("utf-8", "replace")
-            raise OSError(_ERRNO.get(self.status, errno.EIO), said or "Failure", path)
+            reason = paramiko.Message(self.body[4:]).get_binary().decode("utf-8", "replace")
+            raise OSError(_ERRNO.get(self.status, errno.EIO), reason or "Failure", path)
         return self
 
     def string(self) -> bytes:
+        """Returns the string that the body starts with: a handle, or a file's data."""
         return self.body[4 : 4 + _WORD.unpack_from(self.body)[0]]
 
     def stat(self) -> Stat:
         return _attributes(self.body, 0)[0]
 
     def entries(self) -> list[tuple[str, Stat]]:
+        """Returns the names and attributes in a NAME reply.
+
+        It unpacks by offset, since paramiko's `Message` is too slow for large listings.
+        """
         found, position = [], 4
         for _ in range(_WORD.unpack_from(self.body)[0]):
             name_end = position + 4 + _WORD.unpack_from(self.body, position)[0]
             name = self.body[position + 4 : name_end].decode("utf-8", "surrogateescape")
-            attributes, position = _attributes(self.body, name_end + 4 + _WORD.unpack_from(self.body, name_end)[0])
+            long_name_end = name_end + 4 + _WORD.unpack_from(self.body, name_end)[0]  # as `ls -l` shows it; unused
+            attributes, position = _attributes(self.body, long_name_end)
             found.append((name, attributes))
         return found
 
 
 def _attributes(body: bytes, start: int) -> tuple[Stat, int]:
-    if _WORD.unpack_from(body, start)[0] == 15:  # all four fields, as OpenSSH sends them
+    """Returns the attributes at `start`, and the offset after them."""
+    if _WORD.unpack_from(body, start)[0] == _USUAL_FLAGS:
         _, size, _, _, mode, _, mtime = _USUAL_ATTRIBUTES.unpack_from(body, start)
         return Stat.of(mode, size, mtime), start + _USUAL_ATTRIBUTES.size
     message = paramiko.Message(body[start:])
@@ -73,7 +84,7 @@ Task = Generator[int, Any, T]
 
 
 class Channel:
-    """For one thread at a time."""
+    """Sends requests without waiting, and hands each answer to its task. It is for one thread at a time."""
 
     def __init__(self, pipe: Pipe) -> None:
         self._pipe = pipe
@@ -83,7 +94,10 @@ class Channel:
         self._failure: Exception | None = None
         self.lost: CcsyncError | None = None  # set once the connection itself has failed
         self.urgent: deque[Request] = deque(maxlen=1)  # from another thread; it goes out before the next request
-        self.chunk, self._open_files, self._max_pending = 32_768, 64, 128
+        # What any server takes. One that states its limits gets more, below.
+        self.chunk = 32_768
+        self._max_open_files = 64
+        self._max_pending = 128
         try:
             self._client: Any = paramiko.SFTPClient(pipe)  # type: ignore[arg-type]
         except _BROKEN:
@@ -93,12 +107,16 @@ class Channel:
         pipe.established()
         limits = self._answer(self.send(sftp.CMD_EXTENDED, b"limits@openssh.com"))
         if limits.kind == sftp.CMD_EXTENDED_REPLY:
-            _, most_read, most_written, open_files = struct.unpack_from(">4Q", limits.body)
-            self.chunk = min(most_read or self.chunk, most_written or self.chunk, 1 << 18)
-            self._open_files, self._max_pending = min(open_files or 1000, 1000), 4096
+            _, max_read, max_write, open_files = struct.unpack_from(">4Q", limits.body)
+            self.chunk = min(max_read or self.chunk, max_write or self.chunk, 1 << 18)
+            self._max_open_files = min(open_files or 1000, 1000)
+            self._max_pending = 4096
 
     def send(self, kind: int, *arguments: Any, on_arrival: Callable[[Reply], Any] | None = None) -> int:
-        """`on_arrival` turns the reply into what is kept for the task, so that data need not wait in memory."""
+        """Sends a request, and returns the number that a task yields to get its answer.
+
+        `on_arrival` turns the reply into what is kept for the task, so that data need not wait in memory.
+        """
         if self._failure:
             raise self._failure
         if self.urgent:
@@ -112,7 +130,10 @@ class Channel:
             if isinstance(argument, paramiko.SFTPAttributes):
                 argument._pack(message)  # type: ignore[attr-defined]
             elif isinstance(argument, int):
-                (message.add_int64 if isinstance(argument, int64) else message.add_int)(argument)
+                if isinstance(argument, int64):
+                    message.add_int64(argument)
+                else:
+                    message.add_int(argument)
             else:
                 message.add_int(len(argument))
                 message.add_bytes(argument)
@@ -124,7 +145,7 @@ class Channel:
         return self._number
 
     def run(self, tasks: Iterable[Task[T]]) -> list[T | Exception]:
-        """Runs the tasks interleaved. One that fails gives its error as its result."""
+        """Runs the tasks interleaved, and returns their results in order. That of one that fails is its error."""
         results: dict[int, T | Exception] = {}
         waiting: deque[tuple[int, Task[T], int]] = deque()
 
@@ -136,18 +157,18 @@ class Channel:
             except ITEM_ERRORS as error:
                 results[index] = error
 
-        def work_down_to(count: int) -> None:
+        def wait_until_at_most(count: int) -> None:
             while len(waiting) > count:
                 index, task, number = waiting.popleft()
                 resume(index, task, self._answer(number))
 
         try:
             for index, task in enumerate(tasks):
-                work_down_to(self._open_files - 1)
+                wait_until_at_most(self._max_open_files - 1)
                 resume(index, task, None)
-            work_down_to(0)
+            wait_until_at_most(0)
         except BaseException as error:
-            # It may have stopped inside a packet, so nothing more can be said on this channel.
+            # It may have stopped inside a packet, so nothing more can be sent on this channel.
             self._failure = self._failure or CcsyncError(f"the transfer was stopped: {error}")
             for _, task, _ in waiting:
                 with contextlib.suppress(CcsyncError):
@@ -175,6 +196,7 @@ class Channel:
         self._answers[number] = on_arrival(reply) if on_arrival else reply
 
     def _lost(self) -> Exception:
+        """Marks the connection as lost, and returns the error to raise."""
         self.lost = self.lost or self._pipe.failure()
         self._failure = self._failure or self.lost
         return self._failure

@@ -12,6 +12,8 @@ from ccsync.files.sftp_channel import Channel, Reply, Request, Task
 from ccsync.files.spool import Piece, Spool, Spooled, piece_size
 
 _MAX_ENTRIES = 1_000_000
+_READS_IN_FLIGHT = 128  # for one file
+_CREATE = sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE | sftp.SFTP_FLAG_EXCL
 _APPEND = sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE | sftp.SFTP_FLAG_APPEND
 
 
@@ -20,33 +22,41 @@ class Unsupported(ItemError):
 
 
 class Tasks:
+    """Makes a `Task` for each operation on one path, for `Channel.run`. `yield` waits for a request's answer."""
+
     def __init__(self, channel: Channel, windows: bool) -> None:
         self._send, self._chunk, self._windows = channel.send, channel.chunk, windows
 
     def _wire(self, path: str) -> bytes:
+        """Returns a native path as SFTP spells it."""
         if self._windows:
             path = path.replace("\\", "/")
-            path = path if path.startswith("/") else "/" + path
+            if not path.startswith("/"):
+                path = "/" + path
         return path.encode("utf-8", "surrogateescape")
 
     def _open(self, path: str, flags: int, mode: int | None = None) -> Task[bytes]:
         reply: Reply = yield self._send(sftp.CMD_OPEN, self._wire(path), flags, _attributes(st_mode=mode))
-        return _check_write(reply, path).string() if flags & sftp.SFTP_FLAG_WRITE else reply.check(path).string()
+        if flags & sftp.SFTP_FLAG_WRITE:
+            return _check_write(reply, path).string()
+        return reply.check(path).string()
 
     def list_folder(self, path: str) -> Task[dict[str, Stat]]:
         reply: Reply = yield self._send(sftp.CMD_OPENDIR, self._wire(path))
         if reply.status == sftp.SFTP_NO_SUCH_FILE:
             return {}
-        handle, listing = reply.check(path).string(), dict[str, Stat]()
+        handle = reply.check(path).string()
+        listing: dict[str, Stat] = {}
         try:
-            ahead = 2  # the first brings a small folder's entries, the second its end
+            in_flight = 2  # the first brings a small folder's entries, the second its end
             while len(listing) < _MAX_ENTRIES:
-                for number in [self._send(sftp.CMD_READDIR, handle) for _ in range(ahead)]:
+                sent = [self._send(sftp.CMD_READDIR, handle) for _ in range(in_flight)]
+                for number in sent:
                     reply = yield number
                     if reply.status == sftp.SFTP_EOF:
                         return {name: found for name, found in listing.items() if name not in (".", "..")}
                     listing.update(reply.check(path).entries())
-                ahead = 16
+                in_flight = 16
             raise OSError(errno.EFBIG, f"More than {_MAX_ENTRIES:,} entries", path)
         finally:
             self._send(sftp.CMD_CLOSE, handle)
@@ -56,11 +66,13 @@ class Tasks:
         return reply.stat() if reply.kind == sftp.CMD_ATTRS else None
 
     def name(self, request: int, path: bytes | str) -> Task[str | None]:
-        """REALPATH or READLINK, in the server's spelling."""
+        """Returns the answer to a REALPATH or READLINK request in the server's spelling, or None if it fails."""
         reply: Reply = yield self._send(request, self._wire(path) if isinstance(path, str) else path)
         return reply.entries()[0][0] if reply.kind == sftp.CMD_NAME else None
 
     def read(self, wanted: Range, spool: Spool) -> Task[Spooled]:
+        """Reads a range into `spool`, a window of requests at a time. It stops early where the file ends."""
+
         def keep(reply: Reply) -> Piece | Reply | OSError:
             try:
                 return spool.put(reply.string()) if reply.kind == sftp.CMD_DATA else reply
@@ -73,10 +85,13 @@ class Tasks:
         handle = yield from self._open(wanted.path, sftp.SFTP_FLAG_READ)
         pieces: list[Piece] = []
         try:
-            for window in range(wanted.start, wanted.end, 128 * self._chunk):
-                offsets = range(window, min(window + 128 * self._chunk, wanted.end), self._chunk)
-                spans = [(offset, min(offset + self._chunk, wanted.end)) for offset in offsets]
-                for (offset, end), number in [(span, ask(*span)) for span in spans]:
+            window_size = _READS_IN_FLIGHT * self._chunk
+            for window in range(wanted.start, wanted.end, window_size):
+                sent = []
+                for offset in range(window, min(window + window_size, wanted.end), self._chunk):
+                    end = min(offset + self._chunk, wanted.end)
+                    sent.append((offset, end, ask(offset, end)))
+                for offset, end, number in sent:
                     while True:  # a server may give less than was asked for
                         answer = yield number
                         if isinstance(answer, OSError):
@@ -99,7 +114,7 @@ class Tasks:
         if write.append:  # some servers go by the offset in spite of the flag
             found = yield from self.stat(write.path, follow=True)
             offset = found.size if found else 0
-        flags = _APPEND if write.append else sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE | sftp.SFTP_FLAG_EXCL
+        flags = _APPEND if write.append else _CREATE
         handle = yield from self._open(write.path, flags, 0o700 if write.executable else 0o600)
         sent: list[int] = []
         try:
@@ -109,10 +124,14 @@ class Tasks:
         if write.mtime is not None:
             sent.append(self._send(sftp.CMD_SETSTAT, self._wire(write.path), _times(write.mtime)))
         for number in sent:
-            _check_write((yield number), write.path)
+            reply: Reply = yield number
+            _check_write(reply, write.path)
 
     def _send_data(self, handle: bytes, offset: int, chunks: Iterable[bytes]) -> Iterator[int]:
-        """Apart from `write`, so that no file's last chunk stays in memory while its answers are awaited."""
+        """Sends the chunks, and yields the number of each request.
+
+        It is apart from `write`, so that no file's last chunk stays in memory while its answers are awaited.
+        """
         for chunk in chunks:
             view = memoryview(chunk)
             for start in range(0, len(view), self._chunk):
@@ -121,10 +140,11 @@ class Tasks:
 
     def append(self, append: Append) -> Task[None]:
         """Has the server copy the bytes, which OpenSSH can from version 9."""
-        size = self._send(sftp.CMD_STAT, self._wire(append.path))  # some servers go by the offset in spite of the flag
+        # Some servers go by the offset in spite of the append flag, so the size is needed.
+        stat_request = self._send(sftp.CMD_STAT, self._wire(append.path))
         source = yield from self._open(append.source, sftp.SFTP_FLAG_READ)
         try:
-            found: Reply = yield size
+            found: Reply = yield stat_request
             offset = int64(found.stat().size if found.kind == sftp.CMD_ATTRS else 0)
             target = yield from self._open(append.path, _APPEND, 0o600)
             sent = []
@@ -143,15 +163,19 @@ class Tasks:
 
     def set_time(self, path: str, mtime: float | None) -> Task[None]:
         if mtime is not None:
-            (yield self._send(sftp.CMD_SETSTAT, self._wire(path), _times(mtime))).check(path)
+            reply: Reply = yield self._send(sftp.CMD_SETSTAT, self._wire(path), _times(mtime))
+            reply.check(path)
 
     def resize_request(self, path: str, size: int) -> Request:
+        """Returns the request that sets a file's size, without sending it."""
         return sftp.CMD_SETSTAT, self._wire(path), _attributes(st_size=size)
 
     def resize(self, path: str, size: int) -> Task[None]:
-        (yield self._send(*self.resize_request(path, size))).check(path)
+        reply: Reply = yield self._send(*self.resize_request(path, size))
+        reply.check(path)
 
     def rename(self, move: Move) -> Task[None]:
+        """Renames a file. SFTP's own rename never replaces, so replacing takes OpenSSH's extension."""
         paths = self._wire(move.old), self._wire(move.new)
         if move.replace:
             reply: Reply = yield self._send(sftp.CMD_EXTENDED, b"posix-rename@openssh.com", *paths)
@@ -159,14 +183,18 @@ class Tasks:
                 reply.check(move.new)
                 return
         reply = yield self._send(sftp.CMD_RENAME, *paths)
-        if reply.status != sftp.SFTP_OK and (yield from self.stat(move.new, follow=False)):
+        if reply.status == sftp.SFTP_OK:
+            return
+        existing = yield from self.stat(move.new, follow=False)
+        if existing:
             if move.replace:
                 raise ItemError(f"this SFTP server cannot replace {move.new} in one step", "It needs OpenSSH's server.")
             raise FileExistsError(errno.EEXIST, "File exists", move.new)
         reply.check(move.new)
 
     def link(self, old: str, new: str) -> Task[None]:
-        (yield self._send(sftp.CMD_EXTENDED, b"hardlink@openssh.com", self._wire(old), self._wire(new))).check(new)
+        reply: Reply = yield self._send(sftp.CMD_EXTENDED, b"hardlink@openssh.com", self._wire(old), self._wire(new))
+        reply.check(new)
 
     def remove(self, path: str) -> Task[None]:
         reply: Reply = yield self._send(sftp.CMD_REMOVE, self._wire(path))
@@ -174,6 +202,7 @@ class Tasks:
             reply.check(path)
 
     def make_folder(self, path: str) -> Task[bool]:
+        """Makes a folder, and returns whether it is new."""
         reply: Reply = yield self._send(sftp.CMD_MKDIR, self._wire(path), _attributes(st_mode=0o700))
         if reply.status != sftp.SFTP_OK:
             found = yield from self.stat(path, follow=True)
@@ -209,6 +238,7 @@ def _times(mtime: float) -> SFTPAttributes:
 
 
 def _check_write(reply: Reply, path: str) -> Reply:
+    """Checks a reply as `Reply.check` does, but takes a failure without a reason for a full disk."""
     if reply.status == sftp.SFTP_FAILURE:  # this version of the protocol has no status for a full disk
         raise OSError(errno.ENOSPC, "Writing failed on the other machine; its disk is probably full", path)
     return reply.check(path)

@@ -1,5 +1,6 @@
 """Holds bytes between arriving and being used: in memory while they are few, then in one nameless file."""
 
+import os
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,8 @@ Piece = bytes | tuple[int, int]  # the bytes themselves, or their offset and siz
 
 
 class Spool:
+    """Stores pieces of bytes until it is closed: the first `memory` bytes in memory, the rest on disk. Thread-safe."""
+
     def __init__(self, memory: int = 24 << 20) -> None:
         self._memory_left = memory
         self._file: IO[bytes] | None = None
@@ -27,13 +30,15 @@ class Spool:
             self._file.close()
 
     def put(self, data: bytes) -> Piece:
+        """Stores `data`, and returns the piece with which `get` finds it."""
         with self._lock:
             if len(data) <= self._memory_left:
                 self._memory_left -= len(data)
                 return data
-            # Not the system's temporary folder, which is often held in memory.
-            self._file = self._file or tempfile.TemporaryFile(dir=cache_folder())  # noqa: SIM115
-            offset = self._file.seek(0, 2)
+            if self._file is None:
+                # Not the system's temporary folder, which is often held in memory.
+                self._file = tempfile.TemporaryFile(dir=cache_folder())  # noqa: SIM115
+            offset = self._file.seek(0, os.SEEK_END)
             self._file.write(data)
             self._file.flush()
             return offset, len(data)
@@ -42,11 +47,13 @@ class Spool:
         if isinstance(piece, bytes):
             return piece
         assert self._file
+        offset, size = piece
         with self._lock:
-            self._file.seek(piece[0])
-            return self._file.read(piece[1])
+            self._file.seek(offset)
+            return self._file.read(size)
 
     def keep(self, chunks: Iterable[bytes]) -> "Spooled":
+        """Stores a whole stream, so that it can be read any number of times."""
         return Spooled(self, [self.put(chunk) for chunk in chunks])
 
 
@@ -65,7 +72,7 @@ class Spooled:
         end = self.size if end is None else end
         position = 0
         for piece in self._pieces:
-            following = position + piece_size(piece)
-            if following > start and position < end:
+            piece_end = position + piece_size(piece)
+            if piece_end > start and position < end:
                 yield self._spool.get(piece)[max(start - position, 0) : end - position]
-            position = following
+            position = piece_end

@@ -9,8 +9,13 @@ from ccsync.files.interface import Completed
 
 CONNECT_SECONDS = 10
 
+_HOST = re.compile(r"[\w:][\w.:%-]*")
+_USER = re.compile(r"(\w[\w.@\\ -]*)?")
+
 
 class Address(NamedTuple):
+    """Another machine, and optionally its config directory."""
+
     host: str
     user: str = ""
     port: int | None = None
@@ -18,6 +23,7 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, url: str) -> "Address":
+        """Reads an ssh:// URL. Raises UsageError if it is malformed, or if `ssh` could take a part for an option."""
         hint = "Write it as [user@]host, or ssh://[user@]host[:port][/config-dir]."
         try:
             parts = urlsplit(url)
@@ -27,10 +33,12 @@ class Address(NamedTuple):
         # urlsplit lowers the host's case, which an alias in an SSH config must keep.
         host = re.sub(r":\d*$", "", parts.netloc.rpartition("@")[2]).strip("[]")
         user = unquote(parts.username or "")
-        if not re.fullmatch(r"[\w:][\w.:%-]*", host) or not re.fullmatch(r"(\w[\w.@\\ -]*)?", user) or parts.password:
+        if not _HOST.fullmatch(host) or not _USER.fullmatch(user) or parts.password:
             raise UsageError(f"{parts.hostname or url} is not a remote, a URL or an SSH host", hint)
         path = unquote(parts.path).rstrip("/")
-        return cls(host, user, port, path[1:] if path.startswith("/~") else path)
+        if path.startswith("/~"):
+            path = path[1:]
+        return cls(host, user, port, path)
 
 
 class Pipe(Protocol):
@@ -45,18 +53,22 @@ class Pipe(Protocol):
     def get_name(self) -> str: ...
 
     def established(self) -> None:
-        """Logging in is over, so from now on silence means a stall."""
+        """Notes that logging in is over, so that from now on silence means a stall."""
 
     def failure(self) -> CcsyncError:
-        """Why the channel ended."""
+        """Returns the error that says why the channel ended."""
 
 
 class Connection(Protocol):
+    """A login to another machine, which carries SFTP channels and commands."""
+
     max_pipes: int
 
-    def open_pipe(self) -> Pipe: ...
+    def open_pipe(self) -> Pipe:
+        """Opens one more SFTP channel."""
 
-    def execute(self, command_line: str, feed: bytes = b"", seconds: float | None = None) -> Completed | None: ...
+    def execute(self, command_line: str, feed: bytes = b"", seconds: float | None = None) -> Completed | None:
+        """Runs a line in the login shell, with `feed` as its input. Returns None if the connection fails."""
 
     def close(self) -> None: ...
 

@@ -23,6 +23,8 @@ class _RefuseUnknown(paramiko.MissingHostKeyPolicy):
 
 
 class BuiltinSsh:
+    """Implements `Connection` with paramiko, from the user's SSH config and known hosts."""
+
     max_pipes = 4
 
     def __init__(self, address: ssh.Address, stall_seconds: float) -> None:
@@ -50,12 +52,17 @@ class BuiltinSsh:
             raise ssh.unreachable(address.host, getattr(error, "strerror", None) or str(error)) from None
 
     def _trust(self, known_hosts: str) -> None:
-        """Line by line, since paramiko gives up on the whole file at one `@cert-authority`."""
+        """Loads the known host keys, line by line: paramiko gives up on the whole file at one `@cert-authority`."""
         lines = [line.strip() for line in known_hosts.splitlines()]
-        revoked = {field for line in lines if line.startswith("@revoked") for field in line.split()}
+        revoked: set[str] = set()
         for line in lines:
+            if line.startswith("@revoked"):
+                revoked.update(line.split())
+        for line in lines:
+            if line.startswith(("#", "@")):
+                continue
             try:
-                entry = None if line.startswith(("#", "@")) else HostKeyEntry.from_line(line)
+                entry = HostKeyEntry.from_line(line)
             except (InvalidHostKey, paramiko.SSHException, ValueError):
                 continue
             if entry and entry.key and entry.key.get_base64() not in revoked:
@@ -103,6 +110,8 @@ class BuiltinSsh:
 
 
 class _ChannelPipe:
+    """Implements `Pipe` on a paramiko channel."""
+
     def __init__(self, channel: paramiko.Channel, host: str) -> None:
         self._channel, self._host = channel, host
 

@@ -21,19 +21,29 @@ T = TypeVar("T")
 
 # What `sftp` itself turns off, and limits on how long a dead host can keep us waiting.
 _OPTIONS = [
-    *("-oClearAllForwardings=yes", "-oForwardAgent=no", "-oForwardX11=no", "-oPermitLocalCommand=no"),
-    *("-oRemoteCommand=none", "-oRequestTTY=no", "-oServerAliveCountMax=3", f"-oConnectTimeout={ssh.CONNECT_SECONDS}"),
+    "-oClearAllForwardings=yes",
+    "-oForwardAgent=no",
+    "-oForwardX11=no",
+    "-oPermitLocalCommand=no",
+    "-oRemoteCommand=none",
+    "-oRequestTTY=no",
+    "-oServerAliveCountMax=3",
+    f"-oConnectTimeout={ssh.CONNECT_SECONDS}",
 ]
 # Processors do AES in hardware, at several times the speed. Only the order of the user's own list changes.
 _USUAL_CIPHER, _FAST_CIPHER = "chacha20-poly1305@openssh.com", "aes128-gcm@openssh.com"
 
 
 class SystemSsh:
+    """Implements `Connection` with one `ssh` process for each channel or command. They share a login if they can."""
+
     def __init__(self, command: list[str], address: ssh.Address, stall_seconds: float) -> None:
         self._host, self._stall_seconds = address.host, stall_seconds
         self._command = [*command, *_OPTIONS, f"-oServerAliveInterval={math.ceil(stall_seconds / 4)}"]
-        self._command += ["-p", str(address.port)] if address.port else []
-        self._command += ["-l", address.user] if address.user else []
+        if address.port:
+            self._command += ["-p", str(address.port)]
+        if address.user:
+            self._command += ["-l", address.user]
         self._socket_folder = ""
         self._logged_in = False
         # Windows OpenSSH cannot share a connection, and a second login might ask for the password again.
@@ -42,13 +52,15 @@ class SystemSsh:
         settings = self._user_settings()
         ciphers = settings.get("ciphers", "").split(",")
         if ciphers[0] == _USUAL_CIPHER and _FAST_CIPHER in ciphers:
-            self._command.append("-oCiphers=" + ",".join(sorted(ciphers, key=_FAST_CIPHER.__ne__)))
+            fast_first = sorted(ciphers, key=lambda cipher: cipher != _FAST_CIPHER)
+            self._command.append("-oCiphers=" + ",".join(fast_first))
         user_shares_connections = "controlpath" in settings and settings.get("controlmaster", "").startswith("auto")
         if self.max_pipes > 1 and not user_shares_connections:
             self._socket_folder = tempfile.mkdtemp(prefix="ccsync-", dir="/tmp")  # a socket's path must be short
             self._command += ["-oControlMaster=auto", f"-oControlPath={self._socket_folder}/s", "-oControlPersist=no"]
 
     def _user_settings(self) -> dict[str, str]:
+        """Returns the settings that `ssh` would use for this host."""
         try:
             shown = subprocess.run([*self._command, "-G", "--", self._host], input=b"", capture_output=True).stdout
         except OSError as error:
@@ -58,7 +70,10 @@ class SystemSsh:
     def open_pipe(self) -> "_ProcessPipe":
         may_prompt = not self._logged_in and sys.stdin is not None and sys.stdin.isatty()
         self._logged_in = True
-        command = [*self._command, *([] if may_prompt else ["-oBatchMode=yes"]), "-s", "--", self._host, "sftp"]
+        command = list(self._command)
+        if not may_prompt:
+            command.append("-oBatchMode=yes")
+        command += ["-s", "--", self._host, "sftp"]
         return _ProcessPipe(command, self._host, self._stall_seconds, may_prompt)
 
     def execute(self, command_line: str, feed: bytes = b"", seconds: float | None = None) -> Completed | None:
@@ -68,10 +83,12 @@ class SystemSsh:
             try:
                 code = subprocess.run(command, input=feed, stdout=output, stderr=errors, timeout=seconds).returncode
             except subprocess.TimeoutExpired:
-                code = 124
+                code = 124  # as `timeout` reports it
+            if code == 255:  # `ssh` itself failed
+                return None
             output.seek(0)
             errors.seek(0)
-            return None if code == 255 else Completed(code, output.read(), errors.read().decode("utf-8", "replace"))
+            return Completed(code, output.read(), errors.read().decode("utf-8", "replace"))
 
     def close(self) -> None:
         if self._socket_folder:
@@ -79,6 +96,8 @@ class SystemSsh:
 
 
 class _ProcessPipe:
+    """Implements `Pipe` on the input and output of an `ssh` process."""
+
     def __init__(self, command: list[str], host: str, stall_seconds: float, may_prompt: bool) -> None:
         self._host, self._stall_seconds = host, stall_seconds
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
@@ -96,7 +115,10 @@ class _ProcessPipe:
             for stream in (self._input, self._output):
                 with contextlib.suppress(OSError):  # the user's share of pipe memory may be used up
                     fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, CHUNK)
-        self._patient, self._established, self._stalled, self._unsent = may_prompt, False, False, False
+        self._may_be_prompting = may_prompt  # the time that the user takes to answer is no stall
+        self._established = False
+        self._stalled = False
+        self._unsent = False  # writes are buffered until an answer is needed
         self._waiting_since: float | None = None
         self._closed = threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
@@ -115,7 +137,8 @@ class _ProcessPipe:
         return self._host
 
     def established(self) -> None:
-        self._patient, self._established = False, True
+        self._may_be_prompting = False
+        self._established = True
 
     def close(self) -> None:
         self._closed.set()
@@ -133,24 +156,25 @@ class _ProcessPipe:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(2)
         self._errors.seek(0)
-        said = self._errors.read().decode("utf-8", "replace").strip()
-        last = said.splitlines()[-1].removeprefix("ssh: ") if said else "it closed the connection"
+        stderr = self._errors.read().decode("utf-8", "replace").strip()
+        reason = stderr.splitlines()[-1].removeprefix("ssh: ") if stderr else "it closed the connection"
         if self._established:
-            return ssh.connection_lost(self._host, last)
-        if "IDENTIFICATION HAS CHANGED" in said:
+            return ssh.connection_lost(self._host, reason)
+        if "IDENTIFICATION HAS CHANGED" in stderr:
             return ssh.changed_host_key(self._host)
-        if "Host key verification failed" in said:
+        if "Host key verification failed" in stderr:
             return ssh.unknown_host_key(self._host)
-        if "Permission denied" in said:
+        if "Permission denied" in stderr:
             return ssh.login_refused(self._host)
-        if "subsystem request failed" in said or self._process.returncode is None:
+        if "subsystem request failed" in stderr or self._process.returncode is None:
             return CcsyncError(
                 f"{self._host} does not answer in SFTP",
                 f"Check that `sftp {self._host}` works: a shell start-up file that prints something breaks it.",
             )
-        return ssh.unreachable(self._host, last)
+        return ssh.unreachable(self._host, reason)
 
     def _watched(self, action: Callable[[], T]) -> T:
+        """Runs a read or write, and lets `_watch` see how long it has been blocked."""
         self._waiting_since = time.monotonic()
         try:
             return action()
@@ -158,10 +182,10 @@ class _ProcessPipe:
             self._waiting_since = None
 
     def _watch(self) -> None:
-        """Pipes have no timeout that works on every system, so a stalled `ssh` is ended from here."""
+        """Ends `ssh` when it has stalled. Pipes have no timeout that works on every system."""
         while not self._closed.wait(min(self._stall_seconds / 4, 1)):
             since = self._waiting_since
-            if since is not None and not self._patient and time.monotonic() - since > self._stall_seconds:
+            if since is not None and not self._may_be_prompting and time.monotonic() - since > self._stall_seconds:
                 self._stalled = True
                 self._process.kill()
                 return

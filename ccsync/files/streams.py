@@ -13,6 +13,8 @@ R = TypeVar("R")
 
 
 def raising(error: Exception) -> Callable[[], Iterator[bytes]]:
+    """Returns a file's content that raises `error` when it is read."""
+
     def content() -> NoReturn:
         raise error
 
@@ -20,11 +22,12 @@ def raising(error: Exception) -> Callable[[], Iterator[bytes]]:
 
 
 def from_bytes(data: bytes) -> Callable[[], Iterator[bytes]]:
+    """Returns a file's content that yields `data` each time it is read."""
     return lambda: iter([data])
 
 
 def checked(chunks: Iterable[bytes], size: int, sha256: str, mismatch: CcsyncError) -> Iterator[bytes]:
-    """Raises at the end unless the bytes had this size and, if one is given, this hash."""
+    """Yields the chunks, then raises `mismatch` unless they had this size and, if one is given, this hash."""
     digest = hashlib.sha256()
     for chunk in chunks:
         size -= len(chunk)
@@ -43,12 +46,14 @@ def sha256_of(chunks: Iterable[bytes]) -> str:
 
 
 def counted(chunks: Iterable[bytes], advance: Callable[[int], None]) -> Iterator[bytes]:
+    """Yields the chunks, and tells `advance` the size of each."""
     for chunk in chunks:
         advance(len(chunk))
         yield chunk
 
 
 def sliced(chunks: Iterable[bytes], start: int, end: int) -> Iterator[bytes]:
+    """Yields the bytes of a stream from `start` up to `end`, and reads no further."""
     position = 0
     for chunk in chunks:
         if position + len(chunk) > start:
@@ -75,31 +80,36 @@ class ChunkReader(io.RawIOBase):
                 return 0
             self._rest = memoryview(chunk)
         size = min(len(buffer), len(self._rest))
-        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        buffer[:size] = self._rest[:size]
+        self._rest = self._rest[size:]
         return size
 
 
-def batched(things: Iterable[T], size_of: Callable[[T], int], max_bytes: int, most: int) -> list[list[T]]:
+def batched(items: Iterable[T], size_of: Callable[[T], int], max_bytes: int, limit: int) -> list[list[T]]:
+    """Splits items, in order, into batches of at most `limit` items and `max_bytes`. A larger item goes alone."""
     batches: list[list[T]] = []
     size = 0
-    for thing in things:
-        if not batches or len(batches[-1]) >= most or size + size_of(thing) > max_bytes:
+    for item in items:
+        if not batches or len(batches[-1]) >= limit or size + size_of(item) > max_bytes:
             batches.append([])
             size = 0
-        batches[-1].append(thing)
-        size += size_of(thing)
+        batches[-1].append(item)
+        size += size_of(item)
     return batches
 
 
-def in_threads(work: Callable[[T], R], things: Sequence[T], threads: int) -> list[R]:
-    """In order. After a failure or an interrupt nothing more is started, and what has started is waited for."""
-    if len(things) < 2 or threads < 2:
-        return [work(thing) for thing in things]
+def in_threads(work: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
+    """Runs `work` on each item in up to `threads` threads, and returns the results in order.
+
+    After a failure or an interrupt nothing more is started, and what has started is waited for.
+    """
+    if len(items) < 2 or threads < 2:
+        return [work(item) for item in items]
     from concurrent.futures import ThreadPoolExecutor
 
     pool = ThreadPoolExecutor(threads)
     try:
-        return list(pool.map(work, things))
+        return list(pool.map(work, items))
     finally:
         pool.shutdown(cancel_futures=True)
 
