@@ -1,4 +1,4 @@
-"""age around a bundle file: to recipients' public keys, or to a passphrase."""
+"""Encrypts and decrypts a bundle file with age: to recipients' public keys, or to a passphrase."""
 
 import io
 from collections.abc import Callable, Iterable, Sequence
@@ -16,20 +16,27 @@ from ccsync.model import limits
 AGE_MAGIC = b"age-encryption.org/v1\n"
 PASSPHRASE_MAGIC = AGE_MAGIC + b"-> scrypt "
 MAX_WITH_PASSPHRASE = limits.GIB  # pyrage does this kind in memory
+_PUBLIC_KEY_PREFIXES = ("age1", "ssh-")
 
 
 def parse_recipient(text: str) -> Any:
-    """An age or SSH public key, or a file that holds one."""
-    key = text if text.startswith(("age1", "ssh-")) else next(iter(_key_lines(Path(text).expanduser())), "")
+    """Returns pyrage's recipient for an age or SSH public key, or for the first key in the file that `text` names."""
+    if text.startswith(_PUBLIC_KEY_PREFIXES):
+        key = text
+    else:
+        lines = _key_lines(Path(text).expanduser())
+        key = lines[0] if lines else ""
+    key_type = pyrage.x25519 if key.startswith("age1") else pyrage.ssh
     try:
-        return (pyrage.x25519 if key.startswith("age1") else pyrage.ssh).Recipient.from_str(key.strip())
+        return key_type.Recipient.from_str(key.strip())
     except pyrage.RecipientError:
         raise UsageError("that recipient is not a public key", "Give age1…, ssh-ed25519 … or ssh-rsa ….") from None
 
 
 def read_identities(path: Path) -> list[Any]:
+    """Reads the private keys in an age identity file, or the one in an SSH key file."""
     lines = _key_lines(path)
-    if any(line.startswith(("age1", "ssh-")) for line in lines):
+    if any(line.startswith(_PUBLIC_KEY_PREFIXES) for line in lines):
         raise CcsyncError(f"{path} is a public key", "Give the private key that belongs to it.")
     try:
         if any(line.startswith("AGE-SECRET-KEY-") for line in lines):
@@ -46,14 +53,16 @@ def _key_lines(path: Path) -> list[str]:
 
 
 def encrypt_to_recipients(chunks: Iterable[bytes], write: Callable[[bytes], object], recipients: Sequence[Any]) -> None:
-    _through(pyrage.encrypt_io, chunks, write, recipients)
+    """Encrypts a stream so that any one of the recipients can read it, and hands the result to `write`."""
+    _run_age(pyrage.encrypt_io, chunks, write, recipients)
 
 
 def decrypt_with_identities(
     chunks: Iterable[bytes], write: Callable[[bytes], object], identities: Sequence[Any]
 ) -> None:
+    """Decrypts a stream into `write`. Raises BadBundle if no key fits, or if it is damaged."""
     try:
-        _through(pyrage.decrypt_io, chunks, write, identities)
+        _run_age(pyrage.decrypt_io, chunks, write, identities)
     except pyrage.DecryptError:
         raise BadBundle("is not encrypted to that key", "Give the recipient's private key with --identity.") from None
 
@@ -61,7 +70,8 @@ def decrypt_with_identities(
 def encrypt_with_passphrase(chunks: Iterable[bytes], passphrase: str) -> bytes:
     data = io.BytesIO()
     for chunk in chunks:
-        if data.tell() + data.write(chunk) > MAX_WITH_PASSPHRASE:
+        data.write(chunk)
+        if data.tell() > MAX_WITH_PASSPHRASE:
             raise CcsyncError("a bundle with a passphrase holds at most 1 GiB", "Use --recipient, or a store.")
     return age_passphrase.encrypt(data.getvalue(), passphrase)
 
@@ -75,8 +85,11 @@ def decrypt_with_passphrase(data: bytes, passphrase: str) -> bytes:
         raise BadBundle(f"is damaged or cut short: {error}", "Copy it again, or pack it anew.") from None
 
 
-def _through(age: Any, chunks: Iterable[bytes], write: Callable[[bytes], object], keys: Sequence[Any]) -> None:
-    """pyrage swallows or renames what its reader and writer raise, so their errors are kept aside."""
+def _run_age(age: Any, chunks: Iterable[bytes], write: Callable[[bytes], object], keys: Sequence[Any]) -> None:
+    """Runs one of pyrage's stream functions from `chunks` to `write`.
+
+    pyrage swallows or renames what its reader and writer raise, so their errors are kept aside and raised here.
+    """
     failures: list[BaseException] = []
 
     def guarded(action: Callable[..., Any]) -> Callable[..., Any]:

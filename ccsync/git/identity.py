@@ -3,44 +3,70 @@
 import configparser
 import re
 from collections.abc import Collection
+from itertools import chain
 from typing import NamedTuple
 
-from ccsync.files.interface import Files, read_small
+from ccsync.files.interface import Files, Stat, read_small
 from ccsync.model.place import Style, join, pure
 
 
 class Checkout(NamedTuple):
+    """Where a project's repository is."""
+
     root: str
-    main: str
+    main: str  # the main checkout; differs from `root` for a linked worktree
     origin: str = ""
 
 
 def identify(files: Files, style: Style, home: str, projects: Collection[str]) -> dict[str, Checkout]:
-    """A project outside any repository is its own root."""
-    chains = {project: _upwards(style, home, project) for project in projects}
-    folders = list({folder for chain in chains.values() for folder in chain})
-    marks = dict(
-        zip(folders, files.stat([join(style, folder, ".git") for folder in folders], follow=True), strict=True)
-    )
-    roots = {project: next((folder for folder in chain if marks[folder]), None) for project, chain in chains.items()}
-    git_folders = {root: join(style, root, ".git") for root in roots.values() if root}
-    linked = [root for root in git_folders if (mark := marks[root]) and mark.kind == "file"]
-    git_folders |= _follow(files, style, {root: (root, git_folders[root]) for root in linked}, "gitdir:")
-    shared = _follow(files, style, {r: (git_folders[r], join(style, git_folders[r], "commondir")) for r in linked}, "")
-    configs = read_small(
-        files, [join(style, shared.get(root, folder), "config") for root, folder in git_folders.items()]
-    )
+    """Returns the checkout of each project. A project outside any repository is its own root."""
+    candidates = {project: _possible_roots(style, home, project) for project in projects}
+    folders = list(set(chain.from_iterable(candidates.values())))
+    stats = files.stat([join(style, folder, ".git") for folder in folders], follow=True)
+    dot_git = {folder: stat for folder, stat in zip(folders, stats, strict=True) if stat}
+
+    roots = {}
+    for project, nearest_first in candidates.items():
+        for folder in nearest_first:
+            if folder in dot_git:
+                roots[project] = folder
+                break
+    by_root = _read_checkouts(files, style, {root: dot_git[root] for root in roots.values()})
+
     checkouts = {}
-    for root, config in zip(git_folders, configs, strict=True):
-        common = pure(style, shared.get(root, root))
-        checkouts[root] = Checkout(root, str(common.parent) if common.name == ".git" else root, _origin(config or b""))
-    return {
-        project: checkouts[root] if root else Checkout(*[chains[project][0]] * 2) for project, root in roots.items()
-    }
+    for project, nearest_first in candidates.items():
+        if project in roots:
+            checkouts[project] = by_root[roots[project]]
+        else:
+            checkouts[project] = Checkout(root=nearest_first[0], main=nearest_first[0])
+    return checkouts
 
 
-def _upwards(style: Style, home: str, project: str) -> list[str]:
-    """Where to look for `.git`. A worktree made by `claude -w` counts as the checkout that holds it, even once gone."""
+def _read_checkouts(files: Files, style: Style, dot_git: dict[str, Stat]) -> dict[str, Checkout]:
+    """Returns the checkout at each root, given what its `.git` is."""
+    git_folders = {root: join(style, root, ".git") for root in dot_git}
+    # In a linked worktree or a submodule, `.git` is a file that names the git folder.
+    linked = [root for root, stat in dot_git.items() if stat.kind == "file"]
+    gitdir_files = {root: (root, git_folders[root]) for root in linked}
+    git_folders |= _follow(files, style, gitdir_files, "gitdir:")
+    # A worktree's git folder in turn names that of the main checkout, which has the config.
+    commondir_files = {root: (git_folders[root], join(style, git_folders[root], "commondir")) for root in linked}
+    common_folders = _follow(files, style, commondir_files, "")
+
+    config_paths = [join(style, common_folders.get(root, folder), "config") for root, folder in git_folders.items()]
+    checkouts = {}
+    for root, config in zip(git_folders, read_small(files, config_paths), strict=True):
+        common = pure(style, common_folders.get(root, root))
+        main = str(common.parent) if common.name == ".git" else root
+        checkouts[root] = Checkout(root, main, _origin(config or b""))
+    return checkouts
+
+
+def _possible_roots(style: Style, home: str, project: str) -> list[str]:
+    """Returns the folders in which to look for `.git`, nearest first.
+
+    A worktree made by `claude -w` counts as the checkout that holds it, even once it is gone.
+    """
     path = pure(style, re.sub(r"[/\\]\.claude[/\\]worktrees[/\\].+", "", project) or project)
     # A repository of dotfiles in the home is not the project of everything below it.
     above_home = {pure(style, home), *pure(style, home).parents}
@@ -48,26 +74,36 @@ def _upwards(style: Style, home: str, project: str) -> list[str]:
 
 
 def _follow(files: Files, style: Style, pointers: dict[str, tuple[str, str]], prefix: str) -> dict[str, str]:
-    """Reads files that each hold a path, which may be relative to the folder given with it."""
+    """Reads files that each hold a path after `prefix`, and returns those paths, resolved, under the same keys.
+
+    A pointer is the folder that a relative path starts from, and the file to read.
+    """
+    contents = read_small(files, [path for _, path in pointers.values()])
     targets = {}
-    for key, data in zip(pointers, read_small(files, [path for _, path in pointers.values()]), strict=True):
+    for (key, (folder, _)), data in zip(pointers.items(), contents, strict=True):
         if data:
             target = data.decode("utf-8", "replace").removeprefix(prefix).strip()
-            targets[key] = str(pure(style, pointers[key][0]) / target)
-    return dict(zip(targets, files.resolve(list(targets.values())), strict=True))
+            targets[key] = str(pure(style, folder) / target)
+    resolved = files.resolve(list(targets.values()))
+    return dict(zip(targets, resolved, strict=True))
 
 
 def _origin(config: bytes) -> str:
+    """Returns the URL of the remote `origin` in a git config file, or ""."""
     parser = configparser.ConfigParser(strict=False, interpolation=None, allow_no_value=True)
     try:
         parser.read_string("\n".join(line.strip() for line in config.decode("utf-8-sig", "replace").splitlines()))
     except configparser.Error:
         return ""
-    return without_credentials((parser.get('remote "origin"', "url", fallback="") or "").strip('"'))
+    url = parser.get('remote "origin"', "url", fallback="") or ""
+    return without_credentials(url.strip('"'))
 
 
 def without_credentials(url: str) -> str:
-    """An SSH address keeps its user, which cloning needs. Over HTTP the user is often the token."""
+    """Returns the URL without its password or token.
+
+    An SSH address keeps its user, which cloning needs. Over HTTP the user is often the token.
+    """
     if re.match(r"(git\+)?ssh://", url):
         return re.sub(r"(?<=://)([^/:@]*):[^/]*@", r"\1@", url)
     return re.sub(r"(?<=://)[^/]*@|\?.*", "", url)

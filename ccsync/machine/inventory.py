@@ -11,7 +11,7 @@ from ccsync.claude.scanner import MATCHES_FOLDER
 from ccsync.errors import ItemError, to_user_error
 from ccsync.files.interface import Files
 from ccsync.git.identity import Checkout, identify
-from ccsync.machine.listing import Listing, Tree
+from ccsync.machine.listing import Found, Listing, Tree
 from ccsync.machine.reader import Reader, Request
 from ccsync.model.endpoint import Location, Problem
 from ccsync.model.items import File, Session
@@ -21,8 +21,12 @@ from ccsync.model.place import Place
 
 _SESSION_AREAS = ("file-history", "tasks", "todos", "plans")
 
+_Copy = tuple[str, str]  # a session's id, and the project folder that it is in
+
 
 class Inventory:
+    """Tells which sessions a config directory has, and where their projects are."""
+
     def __init__(self, files: Files, base: Place, reader: Reader) -> None:
         self._files, self._base, self._reader = files, base, reader
         self._checkouts: dict[str, Checkout] = {}
@@ -34,11 +38,13 @@ class Inventory:
         return Listing(self._files, self._base)
 
     def refresh(self) -> None:
-        if listing := vars(self).pop("listing", None):
+        """Drops the listing, so that the next use makes a new one."""
+        listing = vars(self).pop("listing", None)  # where `cached_property` keeps it
+        if listing:
             self._earlier_temp_files |= listing.stale_temp_files
 
     def stale_temp_files(self) -> set[str]:
-        """The temporary files of interrupted runs, in the folders that have been looked at."""
+        """Returns the temporary files of interrupted runs, in the folders that have been listed."""
         return self._earlier_temp_files | self.listing.stale_temp_files
 
     def look_for_leftovers(self, ids: Iterable[str]) -> None:
@@ -46,53 +52,58 @@ class Inventory:
         self.listing.sidecars([(session_id, "") for session_id in ids if session_id not in self.listing.transcripts])
 
     def places_of(self, projects: Iterable[str]) -> dict[str, Place]:
+        """Returns the place on this machine of each project path. That of "" has no project."""
         projects = set(projects)
         unknown = projects - self._checkouts.keys() - {""}
         if unknown:
             self._checkouts |= identify(self._files, self._base.style, self._base.home, unknown)
-        return {
-            project: replace(
-                self._base, project=project, folder=folder_name(project), **self._checkouts[project]._asdict()
-            )
-            if project
-            else self._base
-            for project in projects
-        }
+        return {project: self._place_of(project) for project in projects}
+
+    def _place_of(self, project: str) -> Place:
+        if not project:
+            return self._base
+        root, main, origin = self._checkouts[project]
+        return replace(self._base, project=project, folder=folder_name(project), root=root, main=main, origin=origin)
 
     def locations(self, ids: Collection[str] | None = None) -> list[Location]:
+        """Returns where each copy of these sessions is, or of all. It reads only what it takes to tell the project."""
         copies = self.listing.copies(ids)
-        return [Location(copy[0], place) for copy, place in zip(copies, self._places(copies, {}), strict=True)]
+        places = self._places(copies, {})
+        return [Location(session_id, place) for (session_id, _), place in zip(copies, places, strict=True)]
 
     def sessions(self, ids: Collection[str] | None, running: Collection[str]) -> tuple[list[Session], list[Problem]]:
+        """Returns each copy of these sessions, or of all if `ids` is None, and what could not be read.
+
+        `running` has the ids of the sessions that a client has open.
+        """
         copies = self.listing.copies(ids)
         if ids is None:
             self._reader.forget_transcripts_except(set(self.listing.transcripts))
         trees = [Tree() for _ in copies] if self.transcripts_only else self.listing.sidecars(copies)
-        requests = {}
-        for (session_id, folder), tree in zip(copies, trees, strict=True):
-            live = session_id in running
-            requests[session_id, folder] = {
-                name: Request(found, is_transcript(name), running=live) for name, found in tree.files.items()
-            }
-            if transcript := self.listing.transcripts.get(session_id, {}).get(folder):
-                requests[session_id, folder][TRANSCRIPT] = Request(transcript, True, folder, live)
+        requests = {copy: self._requests(copy, tree, running) for copy, tree in zip(copies, trees, strict=True)}
         described = self._describe(requests)
-        outlines = {copy: outline for copy, files in described.items() if (outline := _outline(files.get(TRANSCRIPT)))}
-        loose = {} if self.transcripts_only else self._plans_and_flat_agents(outlines, running)
-        for copy, files in self._describe(loose).items():
+        outlines = _transcript_outlines(described)
+        shared_requests = {} if self.transcripts_only else self._plans_and_flat_agents(outlines, running)
+        for copy, files in self._describe(shared_requests).items():
             described[copy].update(files)
-        sessions = []
-        problems = self.unreadable_projects("") if ids is None else []
+
+        problems = []
+        if ids is None:
+            problems += self.unreadable_projects("")
         if copies and not self.transcripts_only:
             problems += self._unreadable([self.listing.path(area) for area in _SESSION_AREAS])
+        sessions = []
         for copy, tree, place in zip(copies, trees, self._places(copies, outlines), strict=True):
-            if isinstance(failure := described[copy].get(TRANSCRIPT), Exception):
-                problems.append(Problem(copy[0], to_user_error(failure)))
+            session_id, _ = copy
+            transcript = described[copy].get(TRANSCRIPT)
+            if isinstance(transcript, Exception):
+                problems.append(Problem(session_id, to_user_error(transcript)))
                 continue
             readable, errors = _readable(described[copy])
-            problems += [Problem("", to_user_error(error), part_of=copy[0]) for error in [*tree.errors, *errors]]
+            for error in [*tree.errors, *errors]:
+                problems.append(Problem("", to_user_error(error), part_of=session_id))
             if readable:
-                sessions.append(Session(id=copy[0], place=place, files=readable, running=copy[0] in running))
+                sessions.append(Session(id=session_id, place=place, files=readable, running=session_id in running))
         return sessions, problems
 
     def unreadable_projects(self, directory: str) -> list[Problem]:
@@ -104,51 +115,89 @@ class Inventory:
         unreadable = self.listing.unreadable
         return [Problem("", to_user_error(unreadable[path])) for path in paths if path in unreadable]
 
-    def _describe(
-        self, requests: dict[tuple[str, str], dict[str, Request]]
-    ) -> dict[tuple[str, str], dict[str, File | Exception]]:
-        results = iter(self._reader.describe([request for named in requests.values() for request in named.values()]))
-        return {copy: {name: next(results) for name in named} for copy, named in requests.items()}
+    def _transcript(self, copy: _Copy) -> Found | None:
+        session_id, folder = copy
+        return self.listing.transcripts.get(session_id, {}).get(folder)
+
+    def _requests(self, copy: _Copy, sidecars: Tree, running: Collection[str]) -> dict[str, Request]:
+        """Returns what to ask the reader for a copy's sidecars and its transcript, by their names in the session."""
+        session_id, folder = copy
+        is_running = session_id in running
+        requests = {}
+        for name, found in sidecars.files.items():
+            requests[name] = Request(found, is_transcript(name), running=is_running)
+        transcript = self._transcript(copy)
+        if transcript:
+            requests[TRANSCRIPT] = Request(transcript, True, folder, is_running)
+        return requests
+
+    def _describe(self, requests: dict[_Copy, dict[str, Request]]) -> dict[_Copy, dict[str, File | Exception]]:
+        """Has the reader describe the files of all copies in one batch, and returns its answers under the same keys."""
+        batch: list[Request] = []
+        for by_name in requests.values():
+            batch += by_name.values()
+        results = iter(self._reader.describe(batch))
+        described = {}
+        for copy, by_name in requests.items():
+            described[copy] = {name: next(results) for name in by_name}
+        return described
 
     def _plans_and_flat_agents(
-        self, outlines: dict[tuple[str, str], Outline], running: Collection[str]
-    ) -> dict[tuple[str, str], dict[str, Request]]:
-        """These have no session id in their paths: only the records tell whose they are."""
-        requests: dict[tuple[str, str], dict[str, Request]] = defaultdict(dict)
+        self, outlines: dict[_Copy, Outline], running: Collection[str]
+    ) -> dict[_Copy, dict[str, Request]]:
+        """Returns the requests for the files with no session id in their paths. Only records tell whose they are."""
+        requests: dict[_Copy, dict[str, Request]] = defaultdict(dict)
         for copy, outline in outlines.items():
             for slug in outline.slugs:
-                if found := self.listing.plan(slug):
-                    requests[copy][f"plans/{slug}.md"] = Request(found)
+                plan = self.listing.plan(slug)
+                if plan:
+                    requests[copy][f"plans/{slug}.md"] = Request(plan)
         agents = self.listing.flat_agents({folder for _, folder in outlines})
         described = self._reader.describe([Request(found, True) for found in agents.values()])
         for (relative, found), file in zip(agents.items(), described, strict=True):
             folder, name = relative.split("/")
-            if (agent := _outline(file)) and (agent.owner, folder) in outlines:
+            agent = _outline(file)
+            if agent and (agent.owner, folder) in outlines:
                 requests[agent.owner, folder][f"agents/{name}"] = Request(found, True, running=agent.owner in running)
         return requests
 
-    def _places(self, copies: list[tuple[str, str]], outlines: dict[tuple[str, str], Outline]) -> list[Place]:
-        outlines = outlines | self._outlines_for_projects([copy for copy in copies if copy not in outlines])
-        projects = {copy: outline.project for copy, outline in outlines.items() if outline.project}
+    def _places(self, copies: list[_Copy], outlines: dict[_Copy, Outline]) -> list[Place]:
+        """Returns the place of each copy. `outlines` has those that have been read already."""
+        unread = [copy for copy in copies if copy not in outlines]
+        outlines = outlines | self._outlines_for_projects(unread)
+        own_projects = {copy: outline.project for copy, outline in outlines.items() if outline.project}
         # An empty transcript names no project, but its neighbours may.
-        nameless = {folder for session_id, folder in copies if (session_id, folder) not in projects}
-        neighbours = self._outlines_for_projects(
-            [c for c in self.listing.copies() if c[1] in nameless] if nameless else []
-        )
-        by_folder = {c[1]: found.project for c, found in neighbours.items() if folder_name(found.project) == c[1]}
-        named = [projects.get(copy) or by_folder.get(copy[1], "") for copy in copies]
-        places = self.places_of(named)
-        return [
-            replace(places[project], folder=copy[1], relocations=outlines.get(copy, NO_TRANSCRIPT).relocations)
-            for project, copy in zip(named, copies, strict=True)
-        ]
+        unnamed_folders = {folder for session_id, folder in copies if (session_id, folder) not in own_projects}
+        folder_projects = self._projects_of_folders(unnamed_folders)
+        projects = []
+        for session_id, folder in copies:
+            projects.append(own_projects.get((session_id, folder)) or folder_projects.get(folder, ""))
 
-    def _outlines_for_projects(self, copies: list[tuple[str, str]]) -> dict[tuple[str, str], Outline]:
-        requests = {
-            (session_id, folder): Request(found, True, folder)
-            for session_id, folder in copies
-            if (found := self.listing.transcripts.get(session_id, {}).get(folder))
-        }
+        by_project = self.places_of(projects)
+        places = []
+        for (session_id, folder), project in zip(copies, projects, strict=True):
+            outline = outlines.get((session_id, folder), NO_TRANSCRIPT)
+            places.append(replace(by_project[project], folder=folder, relocations=outline.relocations))
+        return places
+
+    def _projects_of_folders(self, folders: set[str]) -> dict[str, str]:
+        """Returns the project that each folder is named after, where a transcript in it tells."""
+        if not folders:
+            return {}
+        copies = [(session_id, folder) for session_id, folder in self.listing.copies() if folder in folders]
+        projects = {}
+        for (_, folder), outline in self._outlines_for_projects(copies).items():
+            if folder_name(outline.project) == folder:
+                projects[folder] = outline.project
+        return projects
+
+    def _outlines_for_projects(self, copies: list[_Copy]) -> dict[_Copy, Outline]:
+        """Returns outlines that are good for telling the project. A whole file is read only if a peek leaves doubt."""
+        requests = {}
+        for session_id, folder in copies:
+            transcript = self._transcript((session_id, folder))
+            if transcript:
+                requests[session_id, folder] = Request(transcript, True, folder)
         outlines = dict(zip(requests, self._reader.peek(list(requests.values())), strict=True))
         unsure = [copy for copy, outline in outlines.items() if outline.project_rank < MATCHES_FOLDER]
         for copy, file in zip(unsure, self._reader.describe([requests[copy] for copy in unsure]), strict=True):
@@ -158,6 +207,16 @@ class Inventory:
 
 def _outline(file: File | Exception | None) -> Outline | None:
     return file.outline if isinstance(file, File) else None
+
+
+def _transcript_outlines(described: dict[_Copy, dict[str, File | Exception]]) -> dict[_Copy, Outline]:
+    """Returns the outline of each copy whose transcript could be read."""
+    outlines = {}
+    for copy, files in described.items():
+        outline = _outline(files.get(TRANSCRIPT))
+        if outline:
+            outlines[copy] = outline
+    return outlines
 
 
 def _readable(described: dict[str, File | Exception]) -> tuple[dict[str, File], list[Exception]]:
