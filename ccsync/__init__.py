@@ -1,1 +1,34 @@
-"""Move Claude Code sessions between machines, and back them up."""
+"""Move Claude Code sessions between machines, and back them up.
+
+The names here are the Python API. Each is imported when it is first used, because `--help` and the hook come through
+this file too, and must start at once.
+"""
+
+TYPE_CHECKING = False  # importing `typing` for it would take longer than the hook itself
+
+if TYPE_CHECKING:
+    from ccsync.api import SessionList, Status, SyncResult, list_sessions, move, pack, pull, push, status, sync, unpack
+    from ccsync.errors import CcsyncError, NothingFound, UsageError
+    from ccsync.hooks.outbox import LastPush
+    from ccsync.model.request import UserInterface
+    from ccsync.model.results import Branch, Note, Outcome, Result
+    from ccsync.transfer.status import Row, Standing
+
+__all__ = [
+    "Branch", "CcsyncError", "LastPush", "Note", "NothingFound", "Outcome", "Result", "Row", "SessionList", "Standing",
+    "Status", "SyncResult", "UsageError", "UserInterface",
+    "list_sessions", "move", "pack", "pull", "push", "status", "sync", "unpack",
+]  # fmt: skip
+
+if not TYPE_CHECKING:  # a type checker would take any name for valid
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module 'ccsync' has no attribute {name!r}")
+        from ccsync import api, errors
+        from ccsync.model import results
+
+        return next(getattr(module, name) for module in (api, errors, results) if hasattr(module, name))
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

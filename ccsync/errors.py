@@ -1,9 +1,15 @@
-"""Failures that a user can act on: one line that names the cause, and a hint that names the fix."""
+"""Failures that a user can act on: one line that names the cause, and a hint that names the fix.
+
+Errors travel one way. What ends a run is raised, up to the API's caller. What concerns one item is a value: a batch
+returns it in that item's place, and it ends as the item's outcome in the result.
+"""
 
 import errno
 
 
 class CcsyncError(Exception):
+    """The base of every error that ccsync raises."""
+
     def __init__(self, message: str, hint: str = "") -> None:
         super().__init__(message)
         self.message = message
@@ -11,11 +17,26 @@ class CcsyncError(Exception):
 
 
 class UsageError(CcsyncError):
-    """The command line asks for something that makes no sense."""
+    """The arguments ask for something that makes no sense."""
+
+
+class NothingFound(CcsyncError):
+    """No session answers to the name, or the project has none."""
 
 
 class ItemError(CcsyncError):
     """One session or file cannot travel. The others go on."""
+
+
+class Busy(ItemError):
+    """An item has to wait: its destination is in use, or needs the user's decision. It is skipped, not failed."""
+
+
+class Changed(Busy):
+    """Someone else has written to a file since the plan saw it. A new plan may go through."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what} changed in the meantime", "Run the command again.")
 
 
 ITEM_ERRORS = (ItemError, OSError)
@@ -29,6 +50,7 @@ _HINTS = {
 
 
 def to_user_error(error: Exception) -> CcsyncError:
+    """Returns any error as a message and a hint."""
     if isinstance(error, CcsyncError):
         return error
     if isinstance(error, OSError) and error.strerror:

@@ -32,20 +32,23 @@ def transcript(data):
 
 
 def manifest(data):
-    from ccsync.bundle.manifest import BadBundle, decode, members_of
+    from ccsync.bundle.format import BadBundle
+    from ccsync.bundle.manifest import decode, members_of
+    from ccsync.kinds import kinds_by_name
 
     with contextlib.suppress(BadBundle):
-        found = decode(data)
+        found = decode(data, kinds_by_name())
         assert not any(".." in member.name.split("/") for member in members_of(found))
         assert all(isinstance(entry.item.place.identity + entry.item.title, str) for entry in found.items)
 
 
 def bundle(data):
     from ccsync.bundle.archive import BundleReader, compressed
-    from ccsync.bundle.manifest import BadBundle
+    from ccsync.bundle.format import BadBundle
+    from ccsync.kinds import kinds_by_name
 
     with contextlib.suppress(BadBundle):
-        for member, chunks in BundleReader(compressed([data])).members():
+        for member, chunks in BundleReader(compressed([data]), kinds_by_name()).members():
             assert sum(map(len, chunks)) == member.file.size - member.start
 
 

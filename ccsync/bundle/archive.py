@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
 from ccsync.bundle import manifest as manifests
-from ccsync.bundle.manifest import BadBundle, Manifest, Member
+from ccsync.bundle.format import BadBundle, Kinds
+from ccsync.bundle.manifest import Manifest, Member
 from ccsync.files.interface import CHUNK
 from ccsync.files.streams import checked
 from ccsync.model import limits
@@ -27,12 +28,14 @@ _AGAIN = "Copy it again, or pack it anew."
 
 
 class CutShort(BadBundle):
+    """The bundle ends too early."""
+
     def __init__(self) -> None:
         super().__init__("is cut short", _AGAIN)
 
 
 def tar_stream(manifest: Manifest, contents: Sequence[Content]) -> Iterator[bytes]:
-    """`contents` has one element for each member, in order."""
+    """Yields the bundle before compression. `contents` has one element for each member, in order."""
     data = manifests.encode(manifest)
     yield _header(manifests.NAME, len(data), manifest.time) + data + _padding(len(data))
     for member, content in zip(manifests.members_of(manifest), contents, strict=True):
@@ -44,7 +47,7 @@ def tar_stream(manifest: Manifest, contents: Sequence[Content]) -> Iterator[byte
 
 
 def compressed(chunks: Iterable[bytes], threads: int = 0) -> Iterator[bytes]:
-    """One zstd frame."""
+    """Yields the chunks as one zstd frame."""
     compressor = zstd.ZstdCompressor(options=_OPTIONS | {zstd.CompressionParameter.nb_workers: threads})
     pending, size = [], 0
     for chunk in chunks:
@@ -57,6 +60,7 @@ def compressed(chunks: Iterable[bytes], threads: int = 0) -> Iterator[bytes]:
 
 
 def decompressed(data: bytes, limit: int) -> bytes:
+    """Returns at most `limit` bytes. Raises ValueError for data that is not zstd's."""
     try:
         return zstd.ZstdFile(io.BytesIO(data)).read(limit)
     except (zstd.ZstdError, EOFError) as error:
@@ -64,7 +68,9 @@ def decompressed(data: bytes, limit: int) -> bytes:
 
 
 class BundleReader:
-    def __init__(self, chunks: Iterable[bytes]) -> None:
+    """Reads a compressed bundle from start to end. Making one reads the manifest."""
+
+    def __init__(self, chunks: Iterable[bytes], kinds: Kinds) -> None:
         self._plain, self._rest = _inflated(chunks), memoryview(b"")
         not_a_bundle = BadBundle("is not a ccsync bundle", "`ccsync pack` makes one.")
         try:
@@ -75,10 +81,10 @@ class BundleReader:
             raise not_a_bundle
         if first[1] > limits.MANIFEST:
             raise BadBundle(f"has a manifest of more than {limits.MANIFEST // limits.MIB} MiB")
-        self.manifest = manifests.decode(b"".join(self._data(first[1])))
+        self.manifest = manifests.decode(b"".join(self._data(first[1])), kinds)
 
     def members(self, *, hashed: bool = True) -> Iterator[tuple[Member, Iterator[bytes]]]:
-        """Exactly the manifest's members, each checked as it is read. The bundle is sound only once this has ended.
+        """Yields the manifest's members, each checked as it is read. The bundle is sound only once this has ended.
 
         They need not be `hashed` where the bundle as a whole has been.
         """
@@ -86,6 +92,9 @@ class BundleReader:
         while found := self._next_member():
             name, size = found
             member = expected.pop(name, None)
+            if member is None and self.manifest.unknown:
+                _drain(self._data(size))
+                continue
             if member is None:
                 raise BadBundle(f"has a file that its manifest does not list: {name[:200]}")
             if size != member.file.size - member.start:
@@ -93,16 +102,18 @@ class BundleReader:
             damaged = BadBundle(f"is damaged: {name} does not match its hash", _AGAIN)
             chunks = checked(self._data(size), size, member.file.sha256 if hashed and not member.start else "", damaged)
             yield member, chunks
-            for _ in chunks:
-                pass
+            _drain(chunks)
         if expected:
             raise BadBundle(f"lacks {next(iter(expected))}", _AGAIN)
         # Reading to the end also checks zstd's own checksum.
         if any(size > CHUNK for size in accumulate(map(len, self._plain), initial=len(self._rest))):
             raise BadBundle("goes on after its end")
 
+    def check_to_the_end(self) -> None:
+        _drain(self.members())
+
     def _next_member(self) -> tuple[str, int] | None:
-        """tarfile's own reader takes a header of any size into memory."""
+        """Returns the next file's name and size. tarfile's own reader takes a header of any size into memory."""
         extended: dict[bytes, bytes] = {}
         for _ in range(64):
             block = b"".join(self._data(tarfile.BLOCKSIZE))
@@ -129,8 +140,7 @@ class BundleReader:
 
     def _data(self, size: int) -> Iterator[bytes]:
         yield from map(bytes, self._take(size))
-        for _ in self._take(-size % tarfile.BLOCKSIZE):
-            pass
+        _drain(self._take(-size % tarfile.BLOCKSIZE))
 
     def _take(self, size: int) -> Iterator[memoryview]:
         while size:
@@ -142,8 +152,13 @@ class BundleReader:
             yield piece
 
 
+def _drain(chunks: Iterable[object]) -> None:
+    for _ in chunks:
+        pass
+
+
 def _inflated(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Any number of frames, in pieces of a bounded size. zstd's file object would copy each byte twice more."""
+    """Decompresses any number of frames, in bounded pieces. zstd's file object would copy each byte twice more."""
     frame = None
     for data in chunks:
         while data or (frame and not frame.needs_input):

@@ -1,4 +1,4 @@
-"""A bundle file as an endpoint. All of it is checked before any of it is offered."""
+"""Reads and writes a bundle as a file of its own."""
 
 import contextlib
 import os
@@ -13,7 +13,8 @@ from msgspec.structs import replace
 
 from ccsync.bundle import encryption
 from ccsync.bundle.archive import ZSTD_MAGIC, BundleReader, compressed, tar_stream
-from ccsync.bundle.manifest import FORMAT, BadBundle, Manifest, entry_for, members_of
+from ccsync.bundle.format import BadBundle, Kinds, entry_for
+from ccsync.bundle.manifest import Manifest, members_of
 from ccsync.bundle.stored_source import StoredSource
 from ccsync.claude.scanner import scan
 from ccsync.errors import CcsyncError, ItemError
@@ -22,23 +23,25 @@ from ccsync.files.local import LocalFiles
 from ccsync.files.private import cache_folder, open_private
 from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import counted
-from ccsync.model.endpoint import Content, Endpoint, Problem, Progress, Want
-from ccsync.model.items import AnyItem, FileSet, Session
-from ccsync.model.names import HISTORY, is_transcript
+from ccsync.model.endpoint import Content, Progress, Source, Want
+from ccsync.model.items import Item, Session
+from ccsync.model.names import is_transcript
+from ccsync.model.results import Problem
 
 
 class BundleFile(StoredSource):
+    """A bundle file as a source. It may be a stranger's, so all of it is checked before any of it is offered."""
+
     def __init__(
-        self, path: Path, passphrase: Callable[[], str], identities: Sequence[Any], progress: Progress
+        self, path: Path, kinds: Kinds, passphrase: Callable[[], str], identities: Sequence[Any], progress: Progress
     ) -> None:
-        self.label = str(path)
-        self.problems: list[Problem] = []
+        super().__init__(str(path))
         self._spool = Spool()
-        self._items: list[AnyItem] = []
+        self._items: list[Item] = []
         self._contents: dict[tuple[str, str], Spooled] = {}
         try:
             with open(path, "rb") as file, Spool() as decrypted:
-                self._load(BundleReader(_plain(file, passphrase, identities, decrypted)), progress)
+                self._load(BundleReader(_plain(file, passphrase, identities, decrypted), kinds), progress)
         except BadBundle as error:
             self.close()
             raise CcsyncError(f"{path} {error.message}", error.hint) from None
@@ -46,14 +49,8 @@ class BundleFile(StoredSource):
     def close(self) -> None:
         self._spool.close()
 
-    def items(self) -> list[AnyItem]:
+    def items(self) -> list[Item]:
         return self._items
-
-    def leave_out_setup(self) -> None:
-        """Memory, prompt history and set-up files reach beyond the sessions, so they are taken only on request."""
-        self._items = [item for item in self._items if not isinstance(item, FileSet)]
-        for session in self.sessions():
-            session.files.pop(HISTORY, None)
 
     @contextlib.contextmanager
     def fetch(self, wants: Sequence[Want]) -> Iterator[list[Content]]:
@@ -74,18 +71,21 @@ class BundleFile(StoredSource):
                 self._items.append(self._outlined(replace(entry.item, version=str(index))))
             except ItemError as error:
                 self.problems.append(Problem(entry.item.id, error))
+        self._note_unknown_items(len(reader.manifest.unknown))
 
-    def _outlined(self, item: AnyItem) -> AnyItem:
-        """From the bytes: what a stranger's manifest says about turns decides nothing."""
+    def _outlined(self, item: Item) -> Item:
+        """Returns the item with outlines made from its bytes: what a stranger's manifest says decides nothing."""
         files = {}
         for name, file in item.files.items():
-            outlined = isinstance(item, Session) and is_transcript(name)
-            outline = scan(self._contents[item.version, name](), item.place.folder).outline if outlined else None
+            outline = None
+            if isinstance(item, Session) and is_transcript(name):
+                outline = scan(self._contents[item.version, name](), item.place.folder).outline
             files[name] = replace(file, outline=outline)
         return replace(item, files=files)
 
 
 def _plain(file: Any, passphrase: Callable[[], str], identities: Sequence[Any], spool: Spool) -> Iterable[bytes]:
+    """Returns the file's bytes, decrypted if need be."""
     start = file.peek(len(encryption.PASSPHRASE_MAGIC))
     chunks = iter(partial(file.read, CHUNK), b"")
     if not start:
@@ -103,7 +103,7 @@ def _plain(file: Any, passphrase: Callable[[], str], identities: Sequence[Any], 
 
 
 def check_target(path: Path) -> None:
-    """A slip after -o must not cost a file."""
+    """Raises unless a bundle may be written to `path`. A slip after -o must not cost a file."""
     hint = "Give -o the name of a new file, such as sessions.ccsync."
     if str(path) == "-" or path.is_dir():
         raise CcsyncError(f"{path} is not a file's name", hint)
@@ -118,19 +118,18 @@ def check_target(path: Path) -> None:
 
 def write_bundle(
     path: Path,
-    source: Endpoint,
-    items: Sequence[AnyItem],
+    source: Source,
+    items: Sequence[Item],
     passphrase: str,
     recipients: Sequence[Any],
     progress: Progress,
 ) -> None:
-    """The file appears whole or not at all."""
-    entries = [entry_for(item) for item in items]
-    for entry in entries:
-        entry.item.files.update(
-            (name, replace(file, outline=None, settled_sha256="")) for name, file in entry.item.files.items()
-        )
-    manifest = Manifest(FORMAT, entries)
+    """Writes the items to a file, which appears whole or not at all."""
+    entries = []
+    for item in items:  # whoever unpacks it makes the outlines anew
+        files = {name: replace(file, outline=None, settled_sha256="") for name, file in item.files.items()}
+        entries.append(entry_for(replace(item, files=files), item.title))
+    manifest = Manifest(entries)
     progress.start("Packing", sum(item.size for item in items))
     temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
@@ -141,13 +140,16 @@ def write_bundle(
             chunks = compressed(counted(tar_stream(manifest, contents), progress.advance), min(os.cpu_count() or 1, 4))
             if recipients:
                 encryption.encrypt_to_recipients(chunks, file.write, recipients)
+            elif passphrase:
+                file.write(encryption.encrypt_with_passphrase(chunks, passphrase))
             else:
-                file.writelines([encryption.encrypt_with_passphrase(chunks, passphrase)] if passphrase else chunks)
+                file.writelines(chunks)
         LocalFiles().flush([str(temporary)])
         temporary.replace(path)
         LocalFiles().flush([str(path.absolute().parent)])
     except OSError as error:
-        error.filename = str(path) if error.filename in (None, str(temporary)) else error.filename
+        if error.filename in (None, str(temporary)):
+            error.filename = str(path)
         raise
     finally:
         with contextlib.suppress(OSError):

@@ -8,7 +8,7 @@ from typing import Any
 import pyrage
 
 from ccsync.bundle import passphrase as age_passphrase
-from ccsync.bundle.manifest import BadBundle
+from ccsync.bundle.format import BadBundle
 from ccsync.errors import CcsyncError, UsageError
 from ccsync.files.streams import ChunkReader
 from ccsync.model import limits

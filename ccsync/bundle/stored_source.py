@@ -1,16 +1,29 @@
-"""The part of an endpoint that is the same wherever items lie ready-made: a store, a bundle file."""
+"""The part of a source that is the same wherever items lie ready-made: in a store, or in a bundle file."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 
-from ccsync.model.endpoint import Location
-from ccsync.model.items import AnyItem, Code, FileSet, GitState, Session, Topic
-from ccsync.model.place import Place
+from ccsync.model.endpoint import Collector, Content, ItemT, Location, Want
+from ccsync.model.items import GitState, Item, Session
+from ccsync.model.request import Selection
+from ccsync.model.results import Note, Problem
+from ccsync.model.text import count_text
 
 
 class StoredSource(ABC):
+    def __init__(self, label: str) -> None:
+        self.label = label
+        self.url: str | None = None
+        self.problems: list[Problem] = []
+        self.notes: list[Note] = []
+
     @abstractmethod
-    def items(self) -> list[AnyItem]: ...
+    def items(self) -> list[Item]:
+        """Returns every item of the kinds that this release knows."""
+
+    @abstractmethod
+    def fetch(self, wants: Sequence[Want]) -> AbstractContextManager[list[Content]]: ...
 
     def locations(self) -> list[Location]:
         return [Location(session.id, session.place) for session in self.sessions()]
@@ -18,16 +31,25 @@ class StoredSource(ABC):
     def sessions(self, ids: Collection[str] | None = None) -> list[Session]:
         return [item for item in self.items() if isinstance(item, Session) and (ids is None or item.id in ids)]
 
-    def documents(self, topics: Collection[Topic], wanted: Callable[[Place], bool]) -> list[FileSet]:
-        found = [item for item in self.items() if isinstance(item, FileSet) and item.topic in topics]
-        return [item for item in found if item.topic == "setup" or wanted(item.place)]
-
-    def code(self, places: Collection[Place], *, expected: bool) -> list[Code]:
-        projects = {place.identity for place in places}
-        return [item for item in self.items() if isinstance(item, Code) and item.place.identity in projects]
+    def offer(self, kind: Collector[ItemT], selection: Selection) -> list[ItemT]:
+        return kind.pick([item for item in self.items() if isinstance(item, kind.item_type)], selection)
 
     def git_states(self, sessions: Sequence[Session]) -> list[GitState | None]:
         return [session.git for session in sessions]
 
-    def remember(self, exchanged: Sequence[FileSet | Code]) -> None:  # noqa: B027
-        """Each item carries its lineage with it."""
+    def with_hashes(self, item: ItemT) -> ItemT:
+        return item
+
+    def remember(self, exchanged: Sequence[Item]) -> None:  # noqa: B027
+        """Does nothing: each stored item carries its lineage with it."""
+
+    def read_transcripts_only(self) -> None:  # noqa: B027
+        """Does nothing: every file is described already."""
+
+    def report_unreadable_projects(self, directory: str) -> None:  # noqa: B027
+        """Does nothing: whatever cannot be read is known from the start."""
+
+    def _note_unknown_items(self, count: int) -> None:
+        if count:
+            items = count_text(count, "item")
+            self.notes.append(Note(f"{self.label} also holds {items} that only a newer ccsync can read. Upgrade it."))

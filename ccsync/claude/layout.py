@@ -4,16 +4,8 @@ import re
 
 from ccsync.claude.folders import folder_name
 from ccsync.errors import ItemError
-from ccsync.model.items import Topic
 from ccsync.model.names import HISTORY, TRANSCRIPT, is_id, is_relative_name, is_session_file
 from ccsync.model.place import Place, join
-
-SETUP_FILES = ("CLAUDE.md", "keybindings.json", "settings.json")
-SETUP_FOLDERS = ("rules", "skills", "agents", "commands", "output-styles")
-PROJECT_SETUP_FILE = "CLAUDE.local.md"
-NEVER_IN_SETUP = frozenset(
-    {".git", "node_modules", ".venv", "venv", "site-packages", "__pycache__", ".DS_Store", ".credentials.json", ".env"}
-)
 
 _UUID_LENGTH = 36
 _OWN_ID = "{id}"  # an old task list has the session id in its name a second time
@@ -21,10 +13,12 @@ _MACHINE_STATE = re.compile(r"tasks/(.*/)?\.lock")
 
 
 def todo_name(file_name: str, session_id: str) -> str:
+    """Returns an old task list's name within its session."""
     return "todos/" + file_name.removeprefix(session_id + "-").replace(session_id, _OWN_ID)
 
 
 def is_machine_state(name: str) -> bool:
+    """Whether a file in a session's folders only has a meaning on this machine."""
     return bool(_MACHINE_STATE.fullmatch(name))
 
 
@@ -33,7 +27,7 @@ def project_folder(place: Place) -> str:
 
 
 def session_path(place: Place, session_id: str, name: str) -> str:
-    """Every write to a session goes through here, so this is where names from elsewhere are checked."""
+    """Returns where a session's file lies. Every write goes through here, so names from elsewhere are checked."""
     if not is_id(session_id) or not is_relative_name(place.folder) or "/" in place.folder:
         raise ItemError(f"{place.folder}/{session_id} is not a session's name")
     if not is_session_file(name) or is_machine_state(name):
@@ -56,23 +50,11 @@ def session_path(place: Place, session_id: str, name: str) -> str:
     return join(place.style, place.config_dir, relative)
 
 
-def documents_folder(place: Place, topic: Topic) -> str:
-    if topic == "memory":
-        # A subfolder or a worktree shares the memory of its main checkout.
-        folder = folder_name(place.main) if place.folder == folder_name(place.project) and place.main else place.folder
-        if not is_relative_name(folder) or "/" in folder:
-            raise ItemError(f"{folder} is not a project's folder")
-        return join(place.style, place.config_dir, "projects", folder, "memory")
-    return place.config_dir if topic == "setup" else place.main
-
-
-def document_path(place: Place, topic: Topic, name: str) -> str:
-    parts = name.split("/")
-    allowed = {
-        "memory": True,
-        "setup": name in SETUP_FILES or (len(parts) > 1 and parts[0] in SETUP_FOLDERS),
-        "project-setup": name == PROJECT_SETUP_FILE,
-    }[topic]
-    if not allowed or not is_relative_name(name):
-        raise ItemError(f"{name} is not a {topic} file")
-    return join(place.style, documents_folder(place, topic), name)
+def memory_folder(place: Place) -> str:
+    """Returns the folder of a project's auto memory. A subfolder or a worktree shares that of its main checkout."""
+    folder = place.folder
+    if place.main and folder == folder_name(place.project):
+        folder = folder_name(place.main)
+    if not is_relative_name(folder) or "/" in folder:
+        raise ItemError(f"{folder} is not a project's folder")
+    return join(place.style, place.config_dir, "projects", folder, "memory")

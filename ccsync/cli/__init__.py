@@ -1,1 +1,1 @@
-"""The command line: one thin file for each command, and the output."""
+"""The command line: it parses, calls the layers below, and renders."""

@@ -9,11 +9,11 @@ from typing import TypeVar
 import click
 from click.shell_completion import CompletionItem
 
-from ccsync.cli.output import Output, plain
-from ccsync.cli.remotes import LOCAL
-from ccsync.cli.run import Run
+from ccsync.context import Context
 from ccsync.errors import CcsyncError
 from ccsync.model.items import Session
+from ccsync.model.text import plain
+from ccsync.remotes import LOCAL
 
 T = TypeVar("T")
 
@@ -28,8 +28,8 @@ def remote_names(context: click.Context, _parameter: click.Parameter, typed: str
 
 
 def session_names(context: click.Context, _parameter: click.Parameter, typed: str) -> list[CompletionItem]:
-    def sessions(run: Run) -> list[Session]:
-        run.here.inventory.transcripts_only = True
+    def sessions(run: Context) -> list[Session]:
+        run.here.read_transcripts_only()
         return run.here.sessions()
 
     # zsh and fish quote an offer themselves; bash pastes it as it is.
@@ -49,10 +49,10 @@ def folders(_context: click.Context, _parameter: click.Parameter, typed: str) ->
     return [CompletionItem(typed, type="dir")]
 
 
-def _asked(context: click.Context, question: Callable[[Run], list[T]]) -> list[T]:
+def _asked(context: click.Context, question: Callable[[Context], list[T]]) -> list[T]:
     claude_dir = context.params.get("claude_dir") or context.find_root().params.get("claude_dir")
     try:
-        with Run(claude_dir, Output.silent()) as run:
+        with Context(claude_dir) as run:
             return question(run)
     except (CcsyncError, OSError):
         return []

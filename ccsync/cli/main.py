@@ -3,6 +3,7 @@
 import gc
 import importlib
 import io
+import itertools
 import sys
 
 import click
@@ -20,7 +21,7 @@ _COMMANDS = {
     },
     "Look": {
         "list": "Show the sessions here, or on a remote.",
-        "status": "Compare the sessions here with a remote's.",
+        "status": "Show what a sync with a remote would do.",
         "scan": "Find secrets in sessions.",
         "doctor": "Check that sessions can be found and that backups work.",
     },
@@ -34,6 +35,8 @@ _COMMANDS = {
 
 
 class _LazyGroup(click.Group):
+    """Lists the commands from the table above, and imports one only to run it."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [name for section in _COMMANDS.values() for name in section]
 
@@ -65,12 +68,25 @@ class _LazyGroup(click.Group):
     epilog="Start with `ccsync push --all`: it backs every session up on this disk.",
 )
 @click.option("--claude-dir", metavar="DIR", help="Claude Code's config directory, if not the usual.")
+@click.option("--debug", is_flag=True, help="Show what was decided and why, on stderr.")
 @click.version_option(package_name="ccsync")
-def ccsync(claude_dir: str | None) -> None:
+def ccsync(claude_dir: str | None, debug: bool) -> None:
     """Move Claude Code sessions between machines, and back them up."""
 
 
+def _print_as_json_if_asked(error: click.ClickException) -> None:
+    """Prints a usage error as every other error is printed. The options could not be parsed, so it looks for itself."""
+    own_arguments = itertools.takewhile(lambda word: word != "--", sys.argv[1:])
+    if "--json" in own_arguments:
+        import json
+
+        context = getattr(error, "ctx", None)
+        hint = f"`{context.command_path if context else 'ccsync'} --help` shows how to call it."
+        click.echo(json.dumps({"error": error.format_message(), "hint": hint}, indent=2))
+
+
 def main() -> None:
+    """Runs the command line, and exits."""
     gc.set_threshold(50_000)  # an inventory is many small objects that all stay
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -80,6 +96,7 @@ def main() -> None:
         code = ccsync.main(prog_name="ccsync", standalone_mode=False, windows_expand_args=False)
     except click.ClickException as error:
         error.show()
+        _print_as_json_if_asked(error)
         code = error.exit_code
     except (click.Abort, KeyboardInterrupt):
         from ccsync.cli import interrupt

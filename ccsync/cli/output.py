@@ -4,72 +4,68 @@ import contextlib
 import json
 import logging
 import os
-import re
 import shutil
 import sys
 import textwrap
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
 import msgspec
 
+from ccsync.debug_log import DebugFormatter, logging_to
 from ccsync.errors import CcsyncError
+from ccsync.model.request import UserInterface
+from ccsync.model.results import Result
+from ccsync.model.text import plain
 
-# Control characters, line separators, and the marks that reorder text.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _WORTH_A_BAR = 1 << 20
 
 
-def plain(text: str) -> str:
-    """Text from a transcript, a bundle or a remote, with nothing in it that a terminal acts on."""
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
 class _LogShower(logging.Handler):
-    """Shows each of the library's messages and warnings once."""
+    """Shows each of the library's messages and warnings once, and its debug log if that was asked for."""
 
-    def __init__(self, output: "Output") -> None:
-        super().__init__(logging.INFO)
+    def __init__(self, output: "Output", level: int) -> None:
+        super().__init__(level)
+        self.setFormatter(DebugFormatter())
         self._output = output
         self._shown: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno < logging.INFO:
+            for line in self.format(record).split("\n"):
+                click.echo(plain(line), err=True)
+            return
         text = record.getMessage()
-        if text not in self._shown:
-            self._shown.add(text)
-            if record.levelno >= logging.WARNING:
-                self._output.warn(f"warning: {text}")
-            else:
-                self._output.message(text)
+        if text in self._shown:
+            return
+        self._shown.add(text)
+        if record.levelno >= logging.WARNING:
+            self._output.warn(f"warning: {text}", getattr(record, "hint", ""))
+        else:
+            self._output.message(text)
 
 
-class Output:
+class Output(UserInterface):
+    """Prints results, messages and progress, and asks questions where there is a terminal."""
+
     def __init__(self, *, as_json: bool = False, quiet: bool = False, verbose: bool = False) -> None:
         self.as_json, self.quiet, self.verbose = as_json, quiet, verbose
         self.can_ask = bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
+        self.on_pulled: Callable[[Result], None] | None = None
         self._bar: Any = None
         self._bar_lock = threading.Lock()
 
-    @classmethod
-    def silent(cls) -> "Output":
-        """For work that nobody watches."""
-        output = cls(quiet=True)
-        output.can_ask = False
-        return output
+    def showing_log(self, *, debug: bool) -> contextlib.AbstractContextManager[None]:
+        return logging_to(_LogShower(self, logging.DEBUG if debug else logging.INFO))
 
-    @contextlib.contextmanager
-    def showing_log(self) -> Iterator[None]:
-        logger, handler = logging.getLogger("ccsync"), _LogShower(self)
-        logger.setLevel(logging.INFO)
-        logger.addHandler(handler)
-        try:
-            yield
-        finally:
-            logger.removeHandler(handler)
+    def pulled(self, result: Result) -> None:
+        if self.on_pulled:
+            self.on_pulled(result)
 
     def result(self, value: object, as_text: Callable[[], None]) -> None:
+        """Prints a command's result: `value` with --json, and otherwise whatever `as_text` prints."""
         if self.as_json:
             self.end_progress()
             click.echo(json.dumps(msgspec.to_builtins(value), indent=2))
@@ -81,16 +77,18 @@ class Output:
             self._write(text, False, colour, bold)
 
     def message(self, text: str) -> None:
+        """Prints to stderr, unless it is to be quiet."""
         if not self.quiet:
             self._write(text, True)
 
     def paragraph(self, text: str, *, colour: str | None = None) -> None:
-        """Wrapped on a terminal only, so that a pipe gets whole lines."""
+        """Prints text, wrapped on a terminal only, so that a pipe gets whole lines."""
         width = shutil.get_terminal_size().columns - 1 if sys.stdout.isatty() else sys.maxsize
         for line in textwrap.wrap(plain(text), width, break_long_words=False, break_on_hyphens=False):
             self.line(line, colour=colour)
 
     def warn(self, text: str, hint: str = "", details: Sequence[str] = (), colour: str = "yellow") -> None:
+        """Prints to stderr, even with --quiet."""
         self._write(text, True, colour)
         for detail in details:
             self._write(f"  {detail}", True)

@@ -1,29 +1,28 @@
-"""Columns that fit the terminal, and the short forms of sizes and ages."""
+"""Columns that fit the terminal, and the short forms of texts and sizes."""
 
 import shutil
 import sys
 from collections.abc import Collection, Sequence
-from datetime import UTC, datetime
 
 from rich.cells import cell_len, set_cell_size
 
-from ccsync.cli.output import Output, plain
-from ccsync.model.times import DAY
+from ccsync.cli.output import Output
+from ccsync.model.text import plain
 
 _GAP = "  "
 _NARROWEST = 10
-_AGES = (("y", 365 * DAY), ("mo", 30 * DAY), ("d", DAY), ("h", 3600), ("min", 60))
 
 
 def table(output: Output, rows: Sequence[Sequence[str]], *, cut: Collection[int] = (), paths: int = -1) -> None:
-    """The first row is the heading. Columns in `cut` lose their end to fit, and the column of `paths` its start."""
-    heading, *body = lined_up(rows, cut=() if output.verbose else cut, paths=-1 if output.verbose else paths)
+    """Prints rows, of which the first is the heading. With --verbose nothing is cut."""
+    heading, *body = lined_up(rows) if output.verbose else lined_up(rows, cut=cut, paths=paths)
     output.line(heading, bold=True)
     for line in body:
         output.line(line)
 
 
 def lined_up(rows: Sequence[Sequence[str]], *, cut: Collection[int] = (), paths: int = -1) -> list[str]:
+    """Returns the rows as lines. To fit, columns in `cut` lose their end, and the column of `paths` its start."""
     # rich's own tables take a second for a thousand rows.
     cells = [[plain(cell) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
@@ -47,11 +46,13 @@ def _width(text: str) -> int:
 def _fitted(text: str, width: int, keep_end: bool) -> str:
     if _width(text) <= width:
         return text + " " * (width - _width(text))
-    return ".." + set_cell_size(text[::-1], width - 2)[::-1] if keep_end else set_cell_size(text, width - 2) + ".."
+    if keep_end:
+        return ".." + set_cell_size(text[::-1], width - 2)[::-1]
+    return set_cell_size(text, width - 2) + ".."
 
 
-def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 2] + ".."
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 2] + ".."
 
 
 def size_text(size: float) -> str:
@@ -60,12 +61,3 @@ def size_text(size: float) -> str:
             return f"{size:.1f} {unit}" if size < 9.95 and unit != "B" else f"{size:.0f} {unit}"
         size /= 1000
     return f"{size:.1f} GB"
-
-
-def age_text(then: datetime) -> str:
-    seconds = (datetime.now(UTC) - then).total_seconds()
-    return next((f"{int(seconds / length)}{unit}" for unit, length in _AGES if seconds >= length), "now")
-
-
-def ago_text(then: datetime) -> str:
-    return "just now" if (age := age_text(then)) == "now" else f"{age} ago"

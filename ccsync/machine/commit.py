@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import msgspec
 
-from ccsync.errors import ITEM_ERRORS, CcsyncError, ItemError
+from ccsync.errors import ITEM_ERRORS, Busy, CcsyncError, Changed, ItemError
 from ccsync.files.interface import Append, Failures, Files, Move, Range, Stat, Write, raise_first, read_whole
 from ccsync.files.spool import Spool
 from ccsync.files.streams import from_bytes
-from ccsync.machine.edits import Busy, Changed, Edit, Transaction, stamp_of
+from ccsync.machine.edits import Edit, Transaction, stamp_of
 from ccsync.machine.journal import Entry, FileEntry, FoldersEntry, Journal, NotMade
 from ccsync.machine.listing import backup_name, temporary_name
 from ccsync.machine.races import Change, Examination, is_append_only, went_undisturbed

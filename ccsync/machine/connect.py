@@ -1,5 +1,6 @@
 """Opens this machine, or one over SSH, and learns its home, path style and config directory."""
 
+import logging
 import os
 import re
 import shlex
@@ -14,6 +15,8 @@ from ccsync.model.place import Place, join, style_of
 if TYPE_CHECKING:
     from ccsync.files.sftp import SftpFiles
 
+log = logging.getLogger(__name__)
+
 _PROBE_SECONDS = 8
 _VARIABLES = ("CLAUDE_CONFIG_DIR", "CLAUDE_CODE_PROJECT_DIR_NAME")
 _REPORT = "; ".join(f'echo; echo "{name}=${name}"' for name in _VARIABLES)
@@ -26,9 +29,8 @@ _POSIX_PROBE = "sh -c " + shlex.quote(
 def this_machine(config_dir: Path, name: str, progress: Progress) -> Machine:
     files = LocalFiles()
     style = style_of(files.windows)
-    machine = Machine(files, Place(style, files.resolve([str(Path.home())])[0], str(config_dir), name), "", progress)
-    machine.fixed_folder = _fixed_folder(dict(os.environ))
-    return machine
+    (home,) = files.resolve([str(Path.home())])
+    return Machine(files, Place(style, home, str(config_dir), name), "", progress, _fixed_folder(dict(os.environ)))
 
 
 def ssh_machine(url: str, name: str, stall_seconds: float, progress: Progress) -> Machine:
@@ -41,13 +43,13 @@ def ssh_machine(url: str, name: str, stall_seconds: float, progress: Progress) -
     files.system = variables.get("SYSTEM", "")
     style = style_of(files.windows)
     config_dir = files.native(address.path or variables.get("CLAUDE_CONFIG_DIR") or join(style, files.home, ".claude"))
-    machine = Machine(files, Place(style, files.home, config_dir, name or address.host), url, progress)
-    machine.fixed_folder = _fixed_folder(variables)
-    return machine
+    log.debug("%s: system %s, config directory %s", address.host, files.system or "unknown", config_dir)
+    base = Place(style, files.home, config_dir, name or address.host)
+    return Machine(files, base, url, progress, _fixed_folder(variables))
 
 
 def _probe(files: "SftpFiles") -> dict[str, str]:
-    """Empty for an account that is limited to SFTP."""
+    """Returns the other side's system and variables. Empty for an account that is limited to SFTP."""
     done = files.connection.execute("cmd /c set CLAUDE_" if files.windows else _POSIX_PROBE, seconds=_PROBE_SECONDS)
     said = done.output.decode("utf-8", "replace") if done else ""
     return dict(re.findall(rf"^({'|'.join(('SYSTEM', *_VARIABLES))})=([^\r\n]+)", said, re.MULTILINE))

@@ -1,10 +1,9 @@
-"""Changes to a machine's files, as values, and the reasons why one may have to wait."""
+"""Changes to a machine's files, as values."""
 
 import time
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ccsync.errors import ItemError
 from ccsync.files.interface import Stat
 from ccsync.model.endpoint import Content
 
@@ -12,18 +11,8 @@ Stamp = tuple[int, float]  # size and mtime
 
 
 def stamp_of(found: Stat | None) -> Stamp | None:
+    """Returns what tells whether a file has changed. None stands for no file."""
     return (found.size, found.mtime) if found else None
-
-
-class Busy(ItemError):
-    """The destination is in use, or is no longer what the plan saw."""
-
-
-class Changed(Busy):
-    """Someone else has written to a file since the plan saw it. A new plan may go through."""
-
-    def __init__(self, what: str) -> None:
-        super().__init__(f"{what} changed in the meantime", "Run the command again.")
 
 
 @dataclass(eq=False)

@@ -13,11 +13,12 @@ from ccsync.files.interface import Files
 from ccsync.git.identity import Checkout, identify
 from ccsync.machine.listing import Found, Listing, Tree
 from ccsync.machine.reader import Reader, Request
-from ccsync.model.endpoint import Location, Problem
+from ccsync.model.endpoint import Location
 from ccsync.model.items import File, Session
 from ccsync.model.names import TRANSCRIPT, is_relative_name, is_transcript
 from ccsync.model.outline import NO_TRANSCRIPT, Outline
 from ccsync.model.place import Place
+from ccsync.model.results import Problem
 
 _SESSION_AREAS = ("file-history", "tasks", "todos", "plans")
 

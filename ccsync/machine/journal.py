@@ -24,7 +24,6 @@ from ccsync.files.private import private_folder, write_atomically
 from ccsync.files.streams import from_bytes
 from ccsync.machine.edits import Stamp
 from ccsync.model.endpoint import Content
-from ccsync.model.items import Work
 from ccsync.model.times import DAY
 
 log = logging.getLogger(__name__)
@@ -45,6 +44,8 @@ class Header(Struct, tag="run"):
 
 
 class FileEntry(Struct, tag="file", omit_defaults=True):
+    """A change to one file."""
+
     ids: tuple[str, ...]  # what must be taken back together
     title: str
     path: str
@@ -62,19 +63,21 @@ class NotMade(Struct, tag="not-made"):
 
 
 class FoldersEntry(Struct, tag="folders"):
+    """Folders that were made, and go again if they are empty."""
+
     created: list[str]
 
 
-class CodeEntry(Struct, tag="code", omit_defaults=True):
-    checkout: str
-    before: Work
-    after: Work
-    branch_was: str  # the commit that the incoming branch pointed at
-    worktree_of: str  # set if the checkout was made by this run
-    removed_worktree_of: str = ""  # set if it was removed by this run
+class KindEntry(Struct):
+    """A change that is not to a file. Its kind writes it as a Struct tagged with its own name, and takes it back."""
+
+    type: str
+    json: bytes = b""
 
 
-Entry = Header | FileEntry | NotMade | FoldersEntry | CodeEntry
+_CommonEntry = Header | FileEntry | NotMade | FoldersEntry
+_COMMON_TAGS = ("run", "file", "not-made", "folders")
+Entry = _CommonEntry | KindEntry
 _local = LocalFiles()
 
 
@@ -102,12 +105,13 @@ class Journal(contextlib.ExitStack):
         """Says which machine the following entries are about."""
         self._unwritten_header = Header(machine, url, self._time, self._command)
 
-    def record(self, entries: Sequence[tuple[Entry, Content | None]]) -> None:
+    def record(self, entries: Sequence[tuple[Struct, Content | None]]) -> None:
+        """Writes entries to disk, each with the bytes that its change is about to replace."""
         if not entries:
             return
         with self._lock:
             self._folder = self._folder or self._open_folder()
-            lines: list[Entry] = [self._unwritten_header] if self._unwritten_header else []
+            lines: list[Struct] = [self._unwritten_header] if self._unwritten_header else []
             writes = []
             for entry, content in entries:
                 if content and isinstance(entry, FileEntry):
@@ -157,10 +161,24 @@ def read_run(run: Path) -> list[Entry]:
     entries = []
     for line in filter(None, lines):
         with contextlib.suppress(ValueError):
-            entries.append(msgspec.json.decode(line, type=Entry))
+            entries.append(_decode(line))
     if len(entries) < sum(map(bool, lines)):
         log.warning("%s is damaged. What its unreadable lines describe cannot be taken back.", path)
     return entries
+
+
+def _decode(line: bytes) -> Entry:
+    tag = msgspec.json.decode(line, type=KindEntry).type
+    if tag not in _COMMON_TAGS:
+        return KindEntry(tag, line)
+    entry: Entry = msgspec.json.decode(line, type=_CommonEntry)
+    return entry
+
+
+def is_used_up(run: Path) -> bool:
+    """Whether the run has been taken back or skipped, or never came to record anything."""
+    path = run / "journal"
+    return not path.exists() or not path.stat().st_size
 
 
 def read_sections(run: Path) -> list[Section]:
@@ -186,5 +204,10 @@ def _cancel(entries: list[Entry], path: str) -> None:
 
 
 def rewrite_run(run: Path, sections: Sequence[Section]) -> None:
-    lines = [line for section in sections if section.entries for line in (section.header, *section.entries)]
+    """Leaves only these entries in a run."""
+    lines: list[object] = []
+    for section in sections:
+        if section.entries:
+            lines.append(section.header)
+        lines += [msgspec.Raw(entry.json) if isinstance(entry, KindEntry) else entry for entry in section.entries]
     write_atomically(run / "journal", msgspec.json.Encoder().encode_lines(lines))

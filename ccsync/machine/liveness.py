@@ -10,10 +10,9 @@ from msgspec import Struct
 
 from ccsync.claude.folders import folder_name
 from ccsync.claude.scanner import time_of_clear
-from ccsync.errors import to_user_error
+from ccsync.errors import Busy, to_user_error
 from ccsync.files.interface import Files, Range, Stat, read_small
 from ccsync.files.spool import Spool
-from ccsync.machine.edits import Busy
 from ccsync.machine.listing import Listing
 from ccsync.model.place import Place, join
 from ccsync.model.times import DAY
@@ -22,6 +21,10 @@ _START_SLACK = 60  # the clock may be stepped between a process's start and its 
 _STATUS_SLACK = 60  # between a /clear and the entry's last change of status
 _WRITE_SLACK = 2  # the client writes to the old transcript once more just after /clear
 _LARGEST_ENTRY = 1 << 16
+
+
+class OpenElsewhere(Busy):
+    """A session may be open where this machine cannot see a window for it."""
 
 
 class _Entry(Struct):
@@ -51,7 +54,7 @@ class Registry:
             entries = self._entries()
         except OSError as error:
             told = to_user_error(error)
-            unknown = Busy(f"it may be running on {machine}: {told.message}", told.hint)
+            unknown = OpenElsewhere(f"it may be running on {machine}: {told.message}", told.hint)
             return dict.fromkeys(listing.transcripts, unknown)
         for path, stat, entry in entries:
             reason = self._reason(path, stat, entry)
@@ -63,7 +66,7 @@ class Registry:
         return found
 
     def _entries(self) -> list[tuple[str, Stat, _Entry]]:
-        """Raises if an entry that may be a live client's cannot be read."""
+        """Returns the entries, with their files. Raises if one that may be a live client's cannot be read."""
         (listing,) = self._files.list_folders([self._folder])
         if isinstance(listing, OSError):
             raise listing
@@ -84,12 +87,12 @@ class Registry:
         return entries
 
     def _reason(self, path: str, stat: Stat, entry: _Entry) -> Busy | None:
-        """Returns None for the entry of a client that has ended."""
+        """Returns why the entry's session must wait, or None if its client has ended."""
         machine = self._base.machine
         if not 0 < entry.pid < 1 << 32:
             return None
         if _is_of_another_host(self._files, entry):
-            return Busy(
+            return OpenElsewhere(
                 f"it is running on another host that shares the home of {machine}",
                 f"Quit Claude Code on that host. If it has crashed, or the home was copied from there, delete {path}",
             )
@@ -133,7 +136,7 @@ def _is_of_another_host(files: Files, entry: _Entry) -> bool:
 
 
 def _is_alive(files: Files, entry: _Entry) -> bool | None:
-    """None where it cannot be told."""
+    """Whether the entry's process is still running. None where that cannot be told."""
     if not files.windows:
         status, own_status = read_small(files, [f"/proc/{entry.pid}/stat", "/proc/self/stat"], 4096)
         fields = (status or b"").rpartition(b")")[2].split()
@@ -173,5 +176,5 @@ def _asked_by_shell(files: Files, entry: _Entry) -> bool | None:
 
 
 def _started_in_time(entry: _Entry, started: float) -> bool:
-    """A process that began after the entry was written has only inherited the pid."""
+    """Whether a process can be the entry's. One that began after it was written has only inherited the pid."""
     return entry.startedAt is None or started <= entry.startedAt / 1000 + _START_SLACK

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from ccsync.claude.scanner import Scanned, resume_offset, scan, scan_further
@@ -27,6 +28,8 @@ _WORTH_PROCESSES = 8  # batches
 
 
 class Request(NamedTuple):
+    """Asks for the description of one file."""
+
     found: Found
     transcript: bool = False
     folder: str = ""  # given for a main transcript
@@ -34,16 +37,34 @@ class Request(NamedTuple):
     hashed: bool = False  # a remote file is fetched for its hash only on request
 
 
+class _CachedFile(msgspec.Struct, omit_defaults=True, gc=False):
+    """What the cache holds of a file. A change to it, or to what an outline means, needs a new CACHE_VERSION."""
+
+    size: int
+    mtime: float
+    path: str
+    sha256: str = ""
+    outline: Outline | None = None
+    settled_sha256: str = ""
+
+
+def _load(cache: Path) -> dict[str, File]:
+    return msgspec.convert(load_cached(cache, dict[str, _CachedFile]) or {}, dict[str, File], from_attributes=True)
+
+
 class Reader:
+    """Describes and fetches a machine's files, through a cache on the machine that runs the command."""
+
     def __init__(self, files: Files, cache: Path, progress: Progress) -> None:
         self._files, self._cache_path, self._progress = files, cache, progress
-        self._known = load_cached(cache, dict[str, File]) or {}
+        self._known = _load(cache)
         self._learned = False
         self.failed: set[str] = set()  # files whose content nothing has seen, and which must not be replaced
         self.spool = Spool()
         self._downloads: dict[str, tuple[int, Spooled]] = {}  # so that each remote byte crosses the wire once
 
     def describe(self, requests: Sequence[Request]) -> list[File | Exception]:
+        """Returns each file's size, hash and outline, or why it cannot be read."""
         results: dict[str, File | Exception] = {}
         unread = {}
         for request in requests:
@@ -70,8 +91,9 @@ class Reader:
         return self._files.remote or os.access(path, os.R_OK)  # a change of permissions leaves the mtime alone
 
     def peek(self, requests: Sequence[Request]) -> list[Outline]:
-        """Enough of each transcript's outline to tell its project, in most cases."""
-        outlines = {r.found.path: known.outline for r in requests if (known := self._known.get(r.found.path))}
+        """Returns enough of each transcript's outline to tell its project, in most cases."""
+        paths = [request.found.path for request in requests]
+        outlines = {path: self._known[path].outline for path in paths if path in self._known}
         unknown = [request for request in requests if not outlines.get(request.found.path)]
         with Spool() as spool:
             heads = self._files.fetch([Range(r.found.path, 0, min(r.found.stat.size, _PEEK)) for r in unknown], spool)
@@ -80,10 +102,10 @@ class Reader:
                     outlines[request.found.path] = scan(head(), request.folder, whole_lines=True).outline
                 except ITEM_ERRORS:
                     continue
-        return [outlines.get(request.found.path) or Outline() for request in requests]
+        return [outlines.get(path) or Outline() for path in paths]
 
     def fetch(self, wants: Sequence[tuple[File, int]], spool: Spool) -> list[Content]:
-        """Each file from an offset up to the size that it was described with."""
+        """Returns the content of each file, from an offset up to the size that it was described with."""
         contents: dict[int, Content] = {}
         for index, (file, start) in enumerate(wants):
             offset, download = self._downloads.get(file.path, (0, None))
@@ -109,6 +131,7 @@ class Reader:
         return sliced(whole, start, file.size + 1) if start else whole  # past the end, so that the check is reached
 
     def learn(self, file: File) -> None:
+        """Caches a description that is known without reading the file."""
         self._known[file.path] = file
         self._learned = True
 
@@ -117,20 +140,22 @@ class Reader:
         self._learned |= self._known.pop(path, None) is not None
 
     def forget_transcripts_except(self, ids: set[str]) -> None:
-        """Keeps the cache from growing with sessions that cleanup took long ago."""
+        """Drops the sessions that cleanup has taken from the cache, once there are many."""
         transcripts = (path for path, file in self._known.items() if file.outline)
         stems = {path: path.replace("\\", "/").rpartition("/")[2].removesuffix(".jsonl") for path in transcripts}
         gone = {stem for stem in stems.values() if stem not in ids and not stem.startswith("agent-")}
         if len(gone) > 100:
-            for path in [path for path in self._known if gone & {*path.replace("\\", "/").split("/"), stems.get(path)}]:
-                self.forget(path)
+            for path in list(self._known):
+                if stems.get(path) in gone or gone.intersection(path.replace("\\", "/").split("/")):
+                    self.forget(path)
 
     def close(self) -> None:
         self.spool.close()
         if self._learned:
-            save_cached(self._cache_path, self._known)
+            save_cached(self._cache_path, msgspec.convert(self._known, dict[str, _CachedFile], from_attributes=True))
 
     def _start(self, request: Request) -> int:
+        """Returns where to read from. Of a remote transcript that is known, only the end is fetched."""
         known = self._known.get(request.found.path)
         if self._files.remote and known and known.outline and known.outline.turns > 1 and not request.hashed:
             return min(resume_offset(known.outline), request.found.stat.size)
@@ -179,7 +204,7 @@ class Reader:
 
 
 def _range_to_check(file: File, start: int) -> Range:
-    """The end of a transcript can be checked by its turns. Any other file has only the hash of all of it."""
+    """Returns what to read. The end of a transcript can be checked by its turns, and any other file only whole."""
     return Range(file.path, start if file.outline else 0, file.size)
 
 
@@ -207,7 +232,9 @@ def _described(request: Request, chunks: Iterable[bytes]) -> File:
         try:
             return _transcript(request, scan(chunks, request.folder, whole_lines=request.running))
         except ItemError as error:
-            raise error if request.folder else ItemError(f"{request.found.path}: {error.message}") from None
+            if request.folder:  # the session itself is named
+                raise
+            raise ItemError(f"{request.found.path}: {error.message}") from None
     path, stat = request.found
     return File(stat.size, stat.mtime, sha256_of(chunks), path=path)
 
@@ -227,5 +254,5 @@ def _suffices(known: File, request: Request) -> bool:
 
 
 def _without_excerpts(outline: Outline) -> Outline:
-    """Nothing shows a subagent's prompts, and a store's log would carry them all."""
+    """Trims a subagent's outline. Nothing shows its prompts, and a store's log would carry them all."""
     return replace(outline, prompts="", last_answer="", branch="", slugs=(), project="", project_rank=0)

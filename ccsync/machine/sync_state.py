@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 ARRIVALS = "arrivals.jsonl"
 LINEAGE = "lineage.json"
+ORIGINS = "origins.json"
 MAX_ARRIVAL_BYTES = 4 << 20
 
 
@@ -42,12 +43,22 @@ class _Told(Struct):
     told: str
 
 
+class _Origins(Struct):
+    """Which repository was in the project's folder when each session or file first travelled."""
+
+    of: dict[str, str] = {}  # by session id or path
+    commits: dict[str, str] = {}  # by origin: a commit that it is known to have
+
+
 class SyncState:
+    """Reads and writes that folder."""
+
     def __init__(self, files: Files, base: Place, report: Callable[[Exception], None]) -> None:
         """`report` is given the error of a file that cannot be read or written."""
         self._files, self._style, self._report = files, base.style, report
         self.folder = join(base.style, base.config_dir, "ccsync")
         self._changes: dict[str, Lineage | None] = {}
+        self._origins_changed = False
 
     def path(self, name: str) -> str:
         return join(self._style, self.folder, name)
@@ -67,10 +78,31 @@ class SyncState:
             log.warning("%s is damaged. A memory file that differs is kept twice, this once.", self.path(LINEAGE))
             return {}
 
+    @cached_property
+    def _origins(self) -> _Origins:
+        try:
+            return msgspec.json.decode(self._read(ORIGINS) or b"{}", type=_Origins)
+        except ValueError:
+            log.warning("%s is damaged. Each session goes by its folder's present origin.", self.path(ORIGINS))
+            return _Origins()
+
+    def recorded_origin(self, key: str) -> tuple[str, str]:
+        """Returns the origin that a session or file has travelled with, and a commit of it. Either may be empty."""
+        origin = self._origins.of.get(key, "")
+        return origin, self._origins.commits.get(origin, "")
+
+    def record_origin(self, key: str, origin: str, commit: str) -> None:
+        if self._origins.of.get(key) != origin or (commit and origin not in self._origins.commits):
+            self._origins.of[key] = origin
+            if commit:
+                self._origins.commits.setdefault(origin, commit)
+            self._origins_changed = True
+
     def refresh(self) -> None:
         vars(self).pop("_lineages", None)
 
     def lineage(self, path: str) -> Lineage | None:
+        """Returns the versions that a file or checkout had when it was exchanged."""
         return self._changes[path] if path in self._changes else self._lineages.get(path)
 
     def set_lineage(self, path: str, lineage: Lineage | None) -> None:
@@ -78,7 +110,10 @@ class SyncState:
             self._changes[path] = lineage
 
     def save(self) -> None:
-        """Writes the changed lineages over what is there now: a run that only reads this machine holds no lease."""
+        """Writes what has changed. Lineages are merged into what is there now: a run that only reads has no lease."""
+        if self._origins_changed:
+            self._replace(ORIGINS, msgspec.json.encode(self._origins))
+            self._origins_changed = False
         if not self._changes:
             return
         self.refresh()
@@ -104,7 +139,7 @@ class SyncState:
         return next((note for note in notes if note.last_turn in session.outline.ids), None)
 
     def mark_told(self, session_id: str) -> None:
-        """Appends rather than rewrites, since a transfer may be adding its notes at the same moment."""
+        """Cancels a session's notes. It appends, since a transfer may be adding its own at the same moment."""
         line = b"\n" + msgspec.json.encode(_Told(session_id)) + b"\n"
         raise_first(self._files.write([Write(self.path(ARRIVALS), from_bytes(line), append=True)]))
 
@@ -124,5 +159,5 @@ class SyncState:
 
 
 def arrival_lines(notes: Iterable[ArrivalNote]) -> bytes:
-    """The leading newline ends a line that a kill cut short."""
+    """Returns the notes as lines to append. The leading newline ends a line that a kill cut short."""
     return b"\n" + msgspec.json.Encoder().encode_lines(list(notes))

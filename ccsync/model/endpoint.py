@@ -1,36 +1,33 @@
-"""What every holder of sessions offers as a source: a machine, a store, a bundle file."""
+"""What every holder of items offers as a source: a machine, a store, a bundle file."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
-from ccsync.errors import CcsyncError
-from ccsync.model.items import AnyItem, Code, FileSet, GitState, Session, Topic
+from ccsync.model.items import GitState, Item, Session
 from ccsync.model.place import Place
+from ccsync.model.request import Selection
+from ccsync.model.results import Note, Problem
+
+ItemT = TypeVar("ItemT", bound=Item)
 
 Content = Callable[[], Iterator[bytes]]
 """Yields a file's bytes in pieces. A file that cannot be read raises here, so that it fails alone."""
 
 
 class Want(NamedTuple):
-    item: AnyItem
+    """Asks for one file of an item, from an offset on."""
+
+    item: Item
     name: str
     start: int = 0
 
 
 class Location(NamedTuple):
+    """Where a session is, without its content."""
+
     id: str
     place: Place
-
-
-@dataclass(frozen=True)
-class Problem:
-    """Something that an endpoint holds and cannot offer."""
-
-    id: str
-    error: CcsyncError
-    part_of: str = ""  # for one file of a session that is otherwise whole: that session's id
 
 
 class Progress(Protocol):
@@ -39,26 +36,49 @@ class Progress(Protocol):
     def advance(self, size: int) -> None: ...
 
 
-class Endpoint(Protocol):
+class Collector(Protocol[ItemT]):
+    """The part of a kind that finds its items in a source."""
+
+    item_type: type[ItemT]
+
+    def collect(self, machine: Any, selection: Selection) -> list[ItemT]: ...
+
+    def pick(self, stored: list[ItemT], selection: Selection) -> list[ItemT]: ...
+
+
+class Source(Protocol):
     label: str
-    problems: list[Problem]
+    url: str | None  # of a machine, and empty for this one; None for a store or a bundle file
+    problems: list[Problem]  # grows as things are looked at
+    notes: list[Note]  # what anyone who takes from it should know
 
     def locations(self) -> list[Location]:
-        """Which sessions there are and where they belong, without reading them through."""
+        """Returns which sessions there are and where they belong, without reading them through."""
 
     def sessions(self, ids: Collection[str] | None = None) -> list[Session]:
-        """Every copy of these sessions; None asks for all."""
+        """Returns every copy of these sessions; None asks for all."""
 
-    def documents(self, topics: Collection[Topic], wanted: Callable[[Place], bool]) -> list[FileSet]:
-        """Those of the wanted projects, and those of no project."""
+    def read_transcripts_only(self) -> None:
+        """Says that the sessions will only be shown, so that their other files need not be looked at."""
 
-    def code(self, places: Collection[Place], *, expected: bool) -> list[Code]:
-        """A project that is no checkout is a problem only if its code is `expected`."""
+    def report_unreadable_projects(self, directory: str) -> None:
+        """Adds a problem for each folder of sessions that cannot be listed, and may be that of `directory`."""
+
+    def offer(self, kind: Collector[ItemT], selection: Selection) -> list[ItemT]:
+        """Returns the items of one kind that go with the selected sessions."""
 
     def git_states(self, sessions: Sequence[Session]) -> list[GitState | None]:
-        """Apart from `sessions`, because on a machine it runs git: only sessions that travel are worth that."""
+        """Returns the state of each one's checkout. A machine has to run git, so ask only about those that travel."""
 
-    def remember(self, exchanged: Sequence[FileSet | Code]) -> None:
+    def with_hashes(self, item: ItemT) -> ItemT:
+        """Returns the item with a hash for every file, as a manifest needs."""
+
+    def remember(self, exchanged: Sequence[Item]) -> None:
         """Notes that another endpoint now has these versions."""
 
-    def fetch(self, wants: Sequence[Want]) -> AbstractContextManager[list[Content]]: ...
+    def fetch(self, wants: Sequence[Want]) -> AbstractContextManager[list[Content]]:
+        """Gives the content of each file, for the length of the block."""
+
+
+def is_this_machine(source: Source) -> bool:
+    return source.url == ""

@@ -1,7 +1,7 @@
-"""The things that travel: sessions, the documents around them, and uncommitted code."""
+"""What travels, as the rules see it at run time. `bundle/format.py` has the types in which it is stored."""
 
 import hashlib
-from typing import Literal
+from typing import Any, ClassVar
 
 from msgspec import Struct
 
@@ -17,7 +17,9 @@ class Lineage(Struct, frozen=True):
     marks: tuple[str, ...] = ()
 
 
-class File(Struct, frozen=True, omit_defaults=True):
+class File(Struct, frozen=True):
+    """Describes one file of an item."""
+
     size: int
     mtime: float
     sha256: str = ""  # empty until a remote machine's file has been read
@@ -26,6 +28,7 @@ class File(Struct, frozen=True, omit_defaults=True):
     lineage: Lineage | None = None
     executable: bool = False
     path: str = ""  # where a machine keeps it
+    generated: Any = None  # the Content of one that a machine makes up, and that has no path
 
     @property
     def settled(self) -> tuple[int, str]:
@@ -36,12 +39,20 @@ class File(Struct, frozen=True, omit_defaults=True):
 
 
 class GitState(Struct, frozen=True):
+    """Where a session's checkout stood when the session left it."""
+
     branch: str  # empty when detached
     commit: str  # empty before the first commit
     dirty: bool
 
 
-class Item(Struct, frozen=True, omit_defaults=True, kw_only=True, tag_field="kind"):
+class Item(Struct, frozen=True, kw_only=True):
+    """Something that travels as a whole: named files, and the place that they belong to. Each kind has a subclass."""
+
+    kind: ClassVar[str]  # its name in bundles and stores
+    stored_details: ClassVar[type[Struct] | None] = None  # the stored form of the fields that the subclass adds
+    is_in_format_1: ClassVar[bool] = False  # if not, storing one tells the releases of that format to upgrade
+
     id: str
     place: Place
     files: dict[str, File]
@@ -49,17 +60,36 @@ class Item(Struct, frozen=True, omit_defaults=True, kw_only=True, tag_field="kin
     version: str = ""  # which of a store's versions this is
 
     @property
+    def label(self) -> str:
+        """What a result gives as its kind."""
+        return self.kind
+
+    @property
+    def title(self) -> str:
+        return self.label
+
+    @property
     def size(self) -> int:
         return sum(file.size for file in self.files.values())
 
     @property
     def mtime(self) -> float:
+        """That of its transcript, or else of its newest file."""
         if TRANSCRIPT in self.files:
             return self.files[TRANSCRIPT].mtime
         return max((file.mtime for file in self.files.values()), default=0.0)
 
+    def lineages(self) -> dict[str, Lineage]:
+        """Returns what its machine must remember once another has this version, by path."""
+        return {file.path: file.lineage for file in self.files.values() if file.lineage}
 
-class Session(Item, frozen=True, kw_only=True, tag="session"):
+
+class Session(Item, frozen=True, kw_only=True):
+    """One copy of a conversation: its transcript, and every file that belongs to it."""
+
+    kind = "session"
+    is_in_format_1 = True
+
     running: bool = False
 
     @property
@@ -77,47 +107,6 @@ class Session(Item, frozen=True, kw_only=True, tag="session"):
         return self.outline.last_turn_time or self.mtime
 
 
-Topic = Literal["memory", "setup", "project-setup"]
-
-
-class FileSet(Item, frozen=True, kw_only=True, tag="documents"):
-    """Files with no transcript to follow: a project's memory, or what the user wrote to set Claude Code up."""
-
-    topic: Topic
-
-    @property
-    def title(self) -> str:
-        return {"memory": "memory", "setup": "set-up files", "project-setup": "CLAUDE.local.md"}[self.topic]
-
-
-class Work(Struct, frozen=True):
-    """The state of a checkout, as git object ids."""
-
-    branch: str
-    head: str
-    staged: str  # the index as a tree
-    tree: str  # the working tree, untracked files included
-
-    @property
-    def digest(self) -> str:
-        return hashlib.sha256(f"{self.branch} {self.head} {self.staged} {self.tree}".encode()).hexdigest()
-
-
-class Code(Item, frozen=True, kw_only=True, tag="code"):
-    """A checkout's unpushed commits and uncommitted changes, as one git bundle."""
-
-    work: Work
-    lineage: Lineage
-    left_behind: tuple[str, ...] = ()  # small ignored files; with a slash at the end, submodules with changes
-
-    @property
-    def title(self) -> str:
-        return f"code on {self.work.branch or self.work.head[:8]}"
-
-
-AnyItem = Session | FileSet | Code
-
-
-def item_id(kind: str, *identity: str) -> str:
-    """An id for what has none of its own."""
-    return f"{kind}-{hashlib.sha256(' '.join(identity).encode('utf-8', 'replace')).hexdigest()[:16]}"
+def item_id(label: str, *identity: str) -> str:
+    """Returns an id for an item that has none of its own."""
+    return f"{label}-{hashlib.sha256(' '.join(identity).encode('utf-8', 'replace')).hexdigest()[:16]}"

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 from urllib.parse import unquote
 
-from ccsync.errors import CcsyncError
+from ccsync.errors import CcsyncError, ItemError
 
 OBJECT_NAME = re.compile(r"[0-9a-f]{32}")
 LARGEST_OBJECT = 1 << 30
@@ -17,36 +17,53 @@ class Denied(CcsyncError):
     """The credentials are good, but not for this."""
 
 
+class Inaccessible(ItemError):
+    """One object is there, and may not be read."""
+
+
 class Backend(Protocol):
+    """Where a store's objects lie."""
+
     exposed: bool  # whether bytes go to a third party, rather than to a folder or over SSH
     concurrency: int
 
     def put(self, objects: Sequence[tuple[str, bytes]]) -> None:
-        """Returns once they are durable. Each appears whole or not at all."""
+        """Writes objects, and returns once they are durable. Each appears whole or not at all."""
 
-    def get(self, names: Sequence[str]) -> list[bytes | None]:
-        """None for one that is not there."""
+    def get(self, names: Sequence[str]) -> list[bytes | Inaccessible | None]:
+        """Returns each object's bytes, or None for one that is not there."""
 
     def sizes(self, folder: str) -> dict[str, int]:
-        """The objects in a folder, by their names in it. Other files, such as a sync tool's, are left out."""
+        """Returns the size of each object in a folder, by name. Other files, such as a sync tool's, are left out."""
 
     def delete(self, names: Sequence[str]) -> None: ...
 
     def close(self) -> None: ...
 
 
+def get_or_raise(backend: Backend, names: Sequence[str]) -> list[bytes | None]:
+    """Returns objects without which nothing can go on."""
+    found = []
+    for data in backend.get(names):
+        if isinstance(data, Inaccessible):
+            raise Denied(data.message, data.hint)
+        found.append(data)
+    return found
+
+
 def new_name() -> str:
+    """Returns a name for a new object."""
     return secrets.token_hex(16)
 
 
 def folder_of(url: str) -> Path:
-    """The folder that a file:// URL names, whether it was typed or escaped."""
+    """Returns the folder that a file:// URL names, whether it was typed or escaped."""
     typed = re.sub(r"^(localhost)?/(?=~|[A-Za-z]:)|^localhost(?=/)", "", url.removeprefix("file://"))
     return Path(unquote(typed)).expanduser()
 
 
 def open_backend(url: str, cache: Path, stall_seconds: float, options: dict[str, str]) -> Backend:
-    """Each kind is imported only when it is used: s3fs alone takes longer than a push with nothing new."""
+    """Returns the backend for a URL. Each is imported only when it is used: s3fs alone takes half a second."""
     if url.startswith("file://"):
         from ccsync.files.local import LocalFiles
         from ccsync.store.folder_backend import FolderBackend

@@ -6,20 +6,24 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 
 from ccsync.bundle.archive import BundleReader, compressed, tar_stream
-from ccsync.bundle.manifest import FORMAT, BadBundle, Entry, Manifest
+from ccsync.bundle.format import BadBundle, Entry, Kinds
+from ccsync.bundle.manifest import Manifest
 from ccsync.errors import ItemError
 from ccsync.files.streams import batched, counted
 from ccsync.model.endpoint import Content, Progress
-from ccsync.store.backend import OBJECT_NAME, Backend, new_name
+from ccsync.store.backend import OBJECT_NAME, Backend, Inaccessible, get_or_raise, new_name
 from ccsync.store.keys import Cipher
+from ccsync.store.log_format import unknown_version_of, version_of
 from ccsync.store.uploads import Upload, UploadRecord
-from ccsync.store.versions import Part, Version
+from ccsync.store.versions import AnyVersion, Part, Version
 
 PART_BYTES = 24 << 20  # before compression
 _IN_MEMORY = 12 << 20
 
 
 class NotHere(ItemError):
+    """The log names an object that the store does not have."""
+
     def __init__(self, name: str) -> None:
         super().__init__(
             f"bundles/{name} is not here yet",
@@ -28,13 +32,14 @@ class NotHere(ItemError):
 
 
 def damaged(name: str, how: str = "is not what was stored") -> ItemError:
+    """Returns the error for an object that is there, and is wrong."""
     return ItemError(
         f"bundles/{name} {how}", "Run `ccsync store verify --rebuild`, then push from a machine that has it."
     )
 
 
 class Uploader:
-    """Gathers small objects, so that they go together."""
+    """Makes bundles and sends them. Small objects are gathered, so that they go together."""
 
     def __init__(self, backend: Backend, cipher: Cipher, record: UploadRecord, progress: Progress) -> None:
         self._backend, self._cipher, self._record, self._progress = backend, cipher, record, progress
@@ -43,13 +48,13 @@ class Uploader:
         self._unrecorded: dict[str, Upload] = {}
 
     def add(self, entry: Entry, base: str, contents: Sequence[Content]) -> Version:
-        """The version is stored only after `finish`."""
+        """Makes the bundle of one entry, and returns its version. It is in the store only after `finish`."""
         size = entry.item.size - sum(entry.starts.values())
         names = [new_name() for _ in range(max(math.ceil(size / PART_BYTES), 1))]
-        fresh = Upload(Manifest(FORMAT, [entry], names, base, time.time()))
+        fresh = Upload(Manifest([entry], names, base, time.time()))
         earlier = self._record.resumable(fresh.manifest) or fresh
         sent = dict(zip(earlier.plain_hashes, earlier.parts, strict=True))
-        upload, names = Upload(earlier.manifest), earlier.manifest.parts
+        upload, names = Upload(earlier.manifest), list(earlier.manifest.parts)
         stream = counted(tar_stream(upload.manifest, contents), self._progress.advance)
         for name in names:
             # Each part is a zstd frame of its own, so that the parts only need joining.
@@ -63,7 +68,7 @@ class Uploader:
             upload.plain_hashes.append(plain_hash)
             if self._waiting_bytes > _IN_MEMORY:
                 self.finish()
-        return upload.version()
+        return version_of(upload.manifest, upload.parts)
 
     def _queue(self, name: str, data: bytes) -> Part:
         self._waiting.append((f"bundles/{name}", data))
@@ -84,23 +89,27 @@ def _first(chunks: Iterator[bytes], size: int) -> Iterator[bytes]:
 
 
 class Downloader:
-    def __init__(self, backend: Backend, cipher: Cipher) -> None:
-        self._backend, self._cipher = backend, cipher
+    """Fetches bundles, and checks each object against the log."""
 
-    def each(self, versions: Iterable[Version]) -> Iterator[tuple[Version, Iterator[bytes]]]:
-        """Each version's compressed bundle. The first parts of several are fetched together."""
+    def __init__(self, backend: Backend, cipher: Cipher, kinds: Kinds) -> None:
+        self._backend, self._cipher, self._kinds = backend, cipher, kinds
+
+    def each(self, versions: Iterable[AnyVersion]) -> Iterator[tuple[AnyVersion, Iterator[bytes]]]:
+        """Yields each version's compressed bundle. The first parts of several are fetched together."""
         for group in batched(versions, lambda version: version.parts[0].size, _IN_MEMORY, 500):
             firsts = self._backend.get([f"bundles/{version.id}" for version in group])
             for version in group:
                 yield version, self._parts(version, firsts.pop(0))
 
-    def _parts(self, version: Version, first: bytes | None) -> Iterator[bytes]:
+    def _parts(self, version: AnyVersion, first: bytes | Inaccessible | None) -> Iterator[bytes]:
         yield self._checked(version.parts[0], first)
         for group in batched(version.parts[1:], lambda part: part.size, _IN_MEMORY, 8):
             for part, data in zip(group, self._backend.get([f"bundles/{part.name}" for part in group]), strict=True):
                 yield self._checked(part, data)
 
-    def _checked(self, part: Part, data: bytes | None) -> bytes:
+    def _checked(self, part: Part, data: bytes | Inaccessible | None) -> bytes:
+        if isinstance(data, Inaccessible):
+            raise data
         if data is None:
             raise NotHere(part.name)
         plain = self._cipher.open(data) if hashlib.sha256(data).hexdigest() == part.sha256 else None
@@ -108,27 +117,30 @@ class Downloader:
             raise damaged(part.name)
         return plain
 
-    def describe(self, name: str) -> tuple[Manifest | None, Version | None]:
-        """For an object outside the log: its manifest if it begins a bundle, and the version if it is whole."""
+    def describe(self, name: str) -> tuple[Manifest | None, AnyVersion | None]:
+        """Reads an object without the log. Returns its manifest if it begins a bundle, and its version if whole."""
         parts: list[Part] = []
         names = [name]
 
         def chunks() -> Iterator[bytes]:
             for part in names:  # the manifest, in the first part, adds the others
-                (data,) = self._backend.get([f"bundles/{part}"])
+                (data,) = get_or_raise(self._backend, [f"bundles/{part}"])  # or it would pass for damaged
                 parts.append(Part(part, len(data or b""), hashlib.sha256(data or b"").hexdigest()))
                 yield self._checked(parts[-1], data)
 
         manifest = None
         try:
-            reader = BundleReader(chunks())
-            told = reader.manifest
-            if told.parts[:1] != [name] or len(told.items) != 1 or not all(map(OBJECT_NAME.fullmatch, told.parts)):
-                raise BadBundle("describes another object")
-            manifest = told
+            reader = BundleReader(chunks(), self._kinds)
+            _check_begins_at(reader.manifest, name)
+            manifest = reader.manifest
             names += manifest.parts[1:]
-            for _ in reader.members():
-                pass
+            reader.check_to_the_end()
         except ItemError:
             return manifest, None
-        return manifest, Version(parts, manifest.time, manifest.items[0], manifest.base)
+        return manifest, version_of(manifest, parts) if manifest.items else unknown_version_of(manifest, parts)
+
+
+def _check_begins_at(manifest: Manifest, name: str) -> None:
+    has_one_item = len(manifest.items) + len(manifest.unknown) == 1
+    if list(manifest.parts[:1]) != [name] or not has_one_item or not all(map(OBJECT_NAME.fullmatch, manifest.parts)):
+        raise BadBundle("describes another object")

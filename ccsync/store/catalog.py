@@ -1,27 +1,38 @@
-"""What the log's facts add up to: versions, their chains, and the heads."""
+"""What the log adds up to: versions, their chains, and the heads."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from ccsync.model.items import AnyItem
-from ccsync.store.log import LogEntry
-from ccsync.store.versions import MAX_DELTAS, Version, applied
+from ccsync.bundle.format import Kinds
+from ccsync.model.items import Item
+from ccsync.store.log_format import LogEntry, entry_of, union
+from ccsync.store.versions import MAX_DELTAS, AnyVersion, Version, applied
 
 
 class Catalog:
-    def __init__(self, facts: LogEntry) -> None:
-        self.facts = facts
-        self.versions = {version.id: version for version in facts.versions}
+    """A store's contents at one moment. It covers the known kinds; `total` has the rest as well."""
+
+    def __init__(self, total: LogEntry) -> None:
+        self.total = total
+        self.versions = {version.id: version for version in total.versions}
         self.by_item: dict[str, list[Version]] = defaultdict(list)  # oldest first
-        for version in facts.versions:
+        self.heads: list[Item] = []
+        self.baseless: list[Version] = []  # newest versions whose base has not arrived
+        for version in total.versions:
             self.by_item[version.entry.item.id].append(version)
-        unsuperseded = [version for version in facts.versions if version.id not in facts.superseded]
-        self.heads = [self.item(version) for version in unsuperseded if self.chain(version)]
-        # A version whose base `prune` or `forget` has deleted is not waiting for it.
-        self.baseless = [v for v in unsuperseded if not self.chain(v) and v.base not in facts.deleted]
+            if version.id in total.superseded:
+                continue
+            if self.chain(version):
+                self.heads.append(self.item(version))
+            elif version.base not in total.deleted:
+                self.baseless.append(version)
+
+    def with_versions(self, versions: Iterable[AnyVersion]) -> "Catalog":
+        """Returns the catalog as it would be with these too."""
+        return Catalog(union([self.total, entry_of(versions)]))
 
     def chain(self, version: Version) -> list[Version]:
-        """From `version` back to a whole one. Empty if a base is not in the log."""
+        """Returns the versions from this one back to a whole one. Empty if a base is not in the log."""
         chain = [version]
         while chain[-1].base:
             if chain[-1].base not in self.versions or len(chain) > 10 * MAX_DELTAS:
@@ -29,18 +40,31 @@ class Catalog:
             chain.append(self.versions[chain[-1].base])
         return chain
 
-    def item(self, version: Version) -> AnyItem:
+    def chain_of(self, item: Item) -> list[Version]:
+        return self.chain(self.versions[item.version])
+
+    def item(self, version: Version) -> Item:
+        """Returns the whole item as it was at this version."""
         *deltas, whole = self.chain(version) or [version]
         item = applied(None, whole)
         for later in reversed(deltas):
             item = applied(item, later)
         return item
 
-    def possible_bases(self, item: AnyItem) -> Iterator[tuple[AnyItem, int]]:
-        """Newest first, each with the number of deltas under it. Only the same place can have the same bytes."""
+    def possible_bases(self, item: Item) -> Iterator[tuple[Item, int]]:
+        """Yields the versions that a delta might build on, newest first, each with the number of deltas under it."""
         for version in reversed(self.by_item.get(item.id, [])):
             place = version.entry.item.place
+            # Only the same place can have the same bytes.
             if (place.config_dir, place.project) == (item.place.config_dir, item.place.project):
                 chain = self.chain(version)
-                if chain and not any(link.id in self.facts.condemned for link in chain):
+                if chain and not any(link.id in self.total.condemned for link in chain):
                     yield self.item(version), len(chain) - 1
+
+
+def superseded_versions(heads: Iterable[Item], kinds: Kinds) -> set[str]:
+    """Returns the versions of the heads that have nothing which the others lack."""
+    by_kind = defaultdict(list)
+    for head in heads:
+        by_kind[head.kind].append(head)
+    return {version for kind, found in by_kind.items() for version in kinds[kind].superseded(found)}

@@ -1,26 +1,32 @@
 """A store in a folder, here or over SFTP."""
 
 import contextlib
+import re
 import secrets
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from ccsync.errors import to_user_error
 from ccsync.files.interface import Files, Move, Range, Write, raise_first
 from ccsync.files.private import load_cached, save_cached
 from ccsync.files.spool import Spool
 from ccsync.files.streams import from_bytes
 from ccsync.model.place import join, style_of
 from ccsync.model.times import DAY
-from ccsync.store.backend import LARGEST_OBJECT, OBJECT_NAME, Denied
+from ccsync.store.backend import LARGEST_OBJECT, OBJECT_NAME, Denied, Inaccessible
+
+_TEMPORARY = re.compile(r"[0-9a-f]{24}\.tmp")
 
 
 class FolderBackend:
+    """Keeps each object as a file, written in `tmp/` and then renamed."""
+
     exposed = False
 
     def __init__(self, files: Files, root: str, cache: Path) -> None:
         self._files, self._root, self.concurrency = files, root, files.concurrency
-        # Unfinished files begin with this, so that the next run can tell its own litter from another machine's work.
+        # Unfinished files begin with this, so that the next run can tell its own leftovers from another machine's work.
         self._prefix = load_cached(cache / "prefix", str) or secrets.token_hex(4)
         self._prefix_path = cache / "prefix"
         self._wrote = False
@@ -46,16 +52,19 @@ class FolderBackend:
             raise
         self._files.flush([*folders, *([self._root] if True in made.values() else [])])
 
-    def get(self, names: Sequence[str]) -> list[bytes | None]:
+    def get(self, names: Sequence[str]) -> list[bytes | Inaccessible | None]:
         paths = [self._path(name) for name in names]
         sizes = [min(found.size, LARGEST_OBJECT) if found else 0 for found in self._files.stat(paths, follow=True)]
-        results: list[bytes | None] = []
+        results: list[bytes | Inaccessible | None] = []
         with Spool(memory=LARGEST_OBJECT) as spool:
             for content in self._files.fetch([Range(p, 0, size) for p, size in zip(paths, sizes, strict=True)], spool):
                 try:
                     results.append(b"".join(content()))
                 except FileNotFoundError:
                     results.append(None)
+                except OSError as error:
+                    cause = to_user_error(error)
+                    results.append(Inaccessible(cause.message, cause.hint))
         return results
 
     def sizes(self, folder: str) -> dict[str, int]:
@@ -77,11 +86,12 @@ class FolderBackend:
         self._files.close()
 
     def _sweep(self) -> None:
+        """Removes this machine's unfinished files, and anybody's old ones."""
         (listing,) = self._files.list_folders([self._path("tmp")])
-        stale = [
-            self._path(f"tmp/{name}")
-            for name, stat in (listing.items() if isinstance(listing, dict) else ())
-            if name.endswith(".tmp") and OBJECT_NAME.fullmatch(name[:-4].ljust(32, "0"))
-            if name.startswith(self._prefix) or stat.mtime < time.time() - DAY
-        ]
+        if isinstance(listing, OSError):
+            return
+        stale = []
+        for name, stat in listing.items():
+            if _TEMPORARY.fullmatch(name) and (name.startswith(self._prefix) or stat.mtime < time.time() - DAY):
+                stale.append(self._path(f"tmp/{name}"))
         self._files.remove(stale)

@@ -8,18 +8,25 @@ import fsspec
 
 from ccsync.errors import CcsyncError
 from ccsync.files.streams import in_threads
-from ccsync.store.backend import OBJECT_NAME, Denied
+from ccsync.store.backend import OBJECT_NAME, Denied, Inaccessible
 
 T = TypeVar("T")
 R = TypeVar("R")
 
+_INSTALL_HINT = "Install its fsspec package beside ccsync."
+
 
 class FsspecBackend:
+    """Keeps each object as a file of an fsspec file system."""
+
     exposed = True
     concurrency = 1
 
     def __init__(self, url: str, **options: object) -> None:
         self._url = url
+        protocol = url.partition("://")[0]
+        if protocol not in (*fsspec.available_protocols(), *fsspec.registry) and "::" not in protocol:
+            raise CcsyncError(f"cannot open {url}: no file system is known as {protocol}", _INSTALL_HINT)
         with self._as_user_errors():
             # A cached listing hides what another machine has just written.
             self._fs, root = fsspec.core.url_to_fs(url, use_listings_cache=False, skip_instance_cache=True, **options)
@@ -33,8 +40,17 @@ class FsspecBackend:
             self._each(lambda folder: self._fs.makedirs(folder, exist_ok=True), list(folders))
         self._each(lambda pair: self._fs.pipe_file(f"{self._root}/{pair[0]}", pair[1]), objects)
 
-    def get(self, names: Sequence[str]) -> list[bytes | None]:
-        return self._each(lambda name: self._unless_missing(self._read, name), names)
+    def get(self, names: Sequence[str]) -> list[bytes | Inaccessible | None]:
+        def get_one(name: str) -> bytes | Inaccessible | None:
+            try:
+                return self._unless_missing(self._read, name)
+            except PermissionError as error:
+                cause = self._to_user_error(error)
+                if not isinstance(cause, Denied):  # the credentials are bad for everything
+                    raise
+                return Inaccessible(cause.message, cause.hint)
+
+        return self._each(get_one, names)
 
     def sizes(self, folder: str) -> dict[str, int]:
         with self._as_user_errors():
@@ -81,8 +97,8 @@ class FsspecBackend:
             raise self._to_user_error(error) from error
 
     def _to_user_error(self, error: Exception) -> CcsyncError:
-        if isinstance(error, ImportError) or "Protocol not known" in str(error):
-            return CcsyncError(f"cannot open {self._url}: {error}", "Install its fsspec package beside ccsync.")
+        if isinstance(error, ImportError):
+            return CcsyncError(f"cannot open {self._url}: {error}", _INSTALL_HINT)
         if isinstance(error, PermissionError):
             return Denied(f"access to {self._url} was denied: {error}", "Check what the credentials may do.")
         return CcsyncError(f"{self._url}: {str(error) or type(error).__name__}", "Run the command again.")

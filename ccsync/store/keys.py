@@ -13,7 +13,7 @@ from msgspec import Struct
 from ccsync.bundle import passphrase as age_passphrase
 from ccsync.errors import CcsyncError
 from ccsync.files.private import load_state, save_state
-from ccsync.store.backend import Backend
+from ccsync.store.backend import Backend, get_or_raise
 
 log = logging.getLogger(__name__)
 
@@ -56,11 +56,15 @@ class _Unlocked(Struct, omit_defaults=True):
 
 
 class KeyCheck(NamedTuple):
+    """What `verify` says of the key files."""
+
     problems: list[CcsyncError]
     unchecked: list[str]  # key files that only the passphrase can check, which was not at hand
 
 
 class Keyring:
+    """Encrypts and decrypts a store's objects, and looks after its key files."""
+
     def __init__(self, backend: Backend, label: str, path: Path, ask: AskPassphrase) -> None:
         self._backend, self._label, self._path, self._ask = backend, label, path, ask
         consequence = f"The passphrase of {label} is needed once more."
@@ -83,6 +87,7 @@ class Keyring:
 
     @property
     def unopened(self) -> set[str]:
+        """The key files that this machine has neither written nor opened."""
         return self.key_files - set(self._unlocked.key_files)
 
     @property
@@ -102,12 +107,14 @@ class Keyring:
         return bytes(pyrage.encrypt(data, [self._recipient]))
 
     def open(self, data: bytes) -> bytes | None:
+        """Decrypts an object. Returns None if it is damaged, or is for another identity."""
         try:
             return bytes(pyrage.decrypt(data, self._identities)) if self._identities else None
         except (pyrage.DecryptError, OSError):
             return None
 
     def create(self) -> None:
+        """Makes the identity of a new store, and writes its key file."""
         passphrase = self._ask(True)
         self._unlocked = _Unlocked([str(pyrage.x25519.Identity.generate())])
         self._add_key_file(passphrase)
@@ -131,26 +138,41 @@ class Keyring:
         raise CcsyncError(f"wrong passphrase for {self._label}", hint)
 
     def check(self, *, thoroughly: bool) -> KeyCheck:
-        """Tells whether the key files would give a new machine every identity."""
+        """Tells whether the key files would give a new machine every identity.
+
+        Done `thoroughly`, it asks for the passphrase if a file has no checksum, or has never been opened here.
+        """
         files = self._fetch(self.key_files)
         sound = {name: data for name, data in files.items() if _looks_sound(name, data)}
         problems: list[CcsyncError] = [self._damaged(name) for name in files if name not in sound]
-        needed = len(self._unlocked.identities) - len(self._unlocked.unconfirmed)
-        if not problems and sum(map(_identities_in, sound.values())) < max(needed, 1):
+        needed = set(self._unlocked.identities) - set(self._unlocked.unconfirmed)
+        if not problems and sum(map(_identities_in, sound.values())) < max(len(needed), 1):
             problems.append(self.loss or KeyLost(f"a key file of {self._label} is missing", self._label))
-        unchecked = [name for name in sound if thoroughly and not name.startswith(_NAMED_BY_HASH)]
+        doubtful = [name for name in sound if name in self.unopened or not name.startswith(_NAMED_BY_HASH)]
+        if problems or not thoroughly or not doubtful:
+            return KeyCheck(problems, [])
         try:
-            passphrase = self._ask(False) if unchecked else ""
+            passphrase = self._ask(False)
         except CcsyncError:
-            return KeyCheck(problems, unchecked)
-        for name in unchecked:
+            return KeyCheck([], doubtful)
+        return KeyCheck(self._check_by_opening(sound, passphrase, needed), [])
+
+    def _check_by_opening(self, files: dict[str, bytes], passphrase: str, needed: set[str]) -> list[CcsyncError]:
+        problems: list[CcsyncError] = []
+        found = set()
+        for name, data in files.items():
             try:
-                age_passphrase.decrypt(sound[name], passphrase)
+                found.update(age_passphrase.decrypt(data, passphrase).decode().split())
             except age_passphrase.Undecryptable:
                 problems.append(self._damaged(name))
             except age_passphrase.WrongPassphrase:
                 problems.append(KeyLost(f"keys/{name} is damaged, or is for another passphrase", self._label))
-        return KeyCheck(problems, [])
+        if not problems and not needed <= found:
+            problems.append(KeyLost(f"the key file of {self._label} is that of another store", self._label))
+        if not problems and found <= needed and self.unopened:
+            self._unlocked.key_files += sorted(self.unopened)
+            self._keep()
+        return problems
 
     def change_passphrase(self, ask_new: Callable[[], str], *, reads_everything: bool) -> None:
         """Writes every identity to a new key file, and deletes the files that it makes needless.
@@ -177,7 +199,7 @@ class Keyring:
         return KeyLost(f"the key file keys/{name} of {self._label} is damaged", self._label)
 
     def _fetch(self, names: Collection[str]) -> dict[str, bytes]:
-        found = self._backend.get([f"keys/{name}" for name in sorted(names)])
+        found = get_or_raise(self._backend, [f"keys/{name}" for name in sorted(names)])
         return {name: data or b"" for name, data in zip(sorted(names), found, strict=True)}
 
     def _add_key_file(self, passphrase: str) -> str:
@@ -204,9 +226,11 @@ class Keyring:
                 continue
         if opened:
             unlocked = self._unlocked
-            known, doubtful = unlocked.identities, unlocked.unconfirmed if self.is_proven else unlocked.identities
-            # The first identity is the one written to, so it must be one that a key file of this store holds.
-            unlocked.identities = list(dict.fromkeys(known + found if self.is_proven else found + known))
+            if self.is_proven:
+                ordered, doubtful = unlocked.identities + found, unlocked.unconfirmed
+            else:  # the first identity is the one written to, so it must be one that a key file of this store holds
+                ordered, doubtful = found + unlocked.identities, unlocked.identities
+            unlocked.identities = list(dict.fromkeys(ordered))
             unlocked.unconfirmed = [identity for identity in doubtful if identity not in found]
             unlocked.key_files += opened
             self._keep()

@@ -1,130 +1,137 @@
 """The log: a set of facts, spread over entries that are never changed. Anyone may fold several into one."""
 
 import contextlib
-from collections.abc import Collection, Iterable
+import logging
+from collections.abc import Collection
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 
 from ccsync.bundle.archive import compressed, decompressed
-from ccsync.bundle.manifest import BadBundle, check
+from ccsync.bundle.encryption import AGE_MAGIC
+from ccsync.bundle.format import Kinds
 from ccsync.errors import CcsyncError
 from ccsync.files.private import load_cached, save_cached
 from ccsync.files.streams import batched
-from ccsync.store.backend import LARGEST_OBJECT, OBJECT_NAME, Backend, Denied, new_name
+from ccsync.store import log_format
+from ccsync.store.backend import LARGEST_OBJECT, Backend, Denied, Inaccessible, new_name
 from ccsync.store.keys import Cipher
-from ccsync.store.versions import Version
+from ccsync.store.log_format import LogEntry, union
+
+log = logging.getLogger(__name__)
 
 FOLD_AT = 12  # with 101 bundles and the fixed requests, a restore of one session stays under 120
+_MAX_LISTINGS = 10
 
 
-class LogEntry(Struct, omit_defaults=True):
-    name: str = ""  # the entry's own, so that it cannot be passed off as another
-    versions: list[Version] = []
-    superseded: set[str] = set()
-    condemned: dict[str, float] = {}  # version: since when
-    deleted: set[str] = set()  # objects that must not be adopted again
-    forgotten: dict[str, bytes] = {}  # session id: its turn ids, by which a later fork of it is known
-    folds: set[str] = set()  # entries that this one makes needless
-
-
-def union(entries: Iterable[LogEntry]) -> LogEntry:
-    facts, versions = LogEntry(), dict[str, Version]()
-    for entry in entries:
-        versions.update((version.id, version) for version in entry.versions)
-        facts.superseded |= entry.superseded
-        facts.deleted |= entry.deleted
-        facts.forgotten |= entry.forgotten
-        for version_id, since in entry.condemned.items():
-            facts.condemned[version_id] = max(since, facts.condemned.get(version_id, 0))
-    facts.versions = sorted((v for v in versions.values() if v.id not in facts.deleted), key=lambda v: (v.time, v.id))
-    facts.superseded -= facts.deleted
-    facts.condemned = {
-        version_id: since for version_id, since in facts.condemned.items() if version_id not in facts.deleted
-    }
-    return facts
+class _CachedEntry(Struct):
+    json: bytes
+    kinds: list[str]  # those that were known when it was checked
+    passed_over: set[str]
 
 
 class Log:
-    def __init__(self, backend: Backend, cipher: Cipher, cache: Path) -> None:
-        self._backend, self._cipher, self._cache = backend, cipher, cache
+    """The entries of one store's log, read through a cache on this machine."""
+
+    def __init__(self, backend: Backend, cipher: Cipher, kinds: Kinds, cache: Path) -> None:
+        self._backend, self._cipher, self._kinds, self._cache = backend, cipher, kinds, cache
         self.entries: dict[str, LogEntry] = {}
-        self.unreadable: list[str] = []
+        self.unreadable: list[str] = []  # damaged, or written with another key
+        self.inaccessible: list[Inaccessible] = []
+        self.has_encrypted_entries = False
         self._sizes: dict[str, int] = {}
 
+    @property
+    def is_complete(self) -> bool:
+        return not self.unreadable and not self.inaccessible
+
     def read(self, *, trust_cache: bool = True) -> None:
-        for _ in range(10):
+        for _ in range(_MAX_LISTINGS):
             self._sizes = self._backend.sizes("log")
             if self._load(trust_cache):
                 break
         else:
             raise CcsyncError("the store's log keeps changing while it is read", "Run the command again.")
+        log.debug("log: %d entries, %d unreadable", len(self.entries), len(self.unreadable))
         for path in self._cache.glob("[0-9a-f]*"):
             if path.name not in self.entries:
                 with contextlib.suppress(OSError):
                     path.unlink()
 
     def _load(self, trust_cache: bool) -> bool:
-        """False if an entry has vanished since the listing: it was folded into one that is not listed."""
-        self.entries, self.unreadable = {}, []
-        for name in self._sizes if trust_cache else ():
-            if cached := load_cached(self._cache / name, LogEntry):
-                self.entries[name] = cached
+        """Returns False if an entry has vanished since the listing: it was folded into one that is not listed."""
+        self.entries, self.unreadable, self.inaccessible = {}, [], []
+        if trust_cache:
+            self._load_from_cache()
         unread = self._sizes.keys() - self.entries.keys() - self._folded()
         for names in batched(sorted(unread), self._sizes.__getitem__, 32 << 20, 1000):
             for name, data in zip(names, self._backend.get([f"log/{name}" for name in names]), strict=True):
                 if data is None:
                     return False
-                if facts := self._decode(name, data):
-                    self.entries[name] = facts
-                    save_cached(self._cache / name, facts)
+                if isinstance(data, Inaccessible):
+                    self.inaccessible.append(data)
                 else:
-                    self.unreadable.append(name)
+                    self._take(name, data)
         return True
 
-    def _decode(self, name: str, data: bytes) -> LogEntry | None:
+    def _load_from_cache(self) -> None:
+        for name in self._sizes:
+            cached = load_cached(self._cache / name, _CachedEntry)
+            if cached and cached.kinds == sorted(self._kinds):
+                self.entries[name] = log_format.decode(cached.json, self._kinds, cached.passed_over)
+
+    def _take(self, name: str, sealed: bytes) -> None:
         try:
-            facts = msgspec.json.decode(decompressed(self._cipher.open(data) or b"", LARGEST_OBJECT), type=LogEntry)
-            for version in facts.versions:
-                check(version.entry)
-        except (ValueError, RecursionError, BadBundle):
-            return None
-        objects = [*facts.deleted, *facts.folds, *(part.name for version in facts.versions for part in version.parts)]
-        sound = all(map(OBJECT_NAME.fullmatch, objects)) and all(version.parts for version in facts.versions)
-        return facts if sound and facts.name == name else None
+            data = decompressed(self._cipher.open(sealed) or b"", LARGEST_OBJECT)
+            entry = log_format.decode(data, self._kinds)
+        except (ValueError, RecursionError):
+            entry = None
+        if entry and entry.name == name:
+            self._keep(entry, data)
+        else:
+            self.unreadable.append(name)
+            self.has_encrypted_entries |= sealed.startswith(AGE_MAGIC)
+
+    def _keep(self, entry: LogEntry, data: bytes) -> None:
+        self.entries[entry.name] = entry
+        passed_over = {version.id for version in entry.unknown_versions}
+        save_cached(self._cache / entry.name, _CachedEntry(data, sorted(self._kinds), passed_over))
 
     def _folded(self) -> set[str]:
-        return {name for facts in self.entries.values() for name in facts.folds}
+        """Returns the entries that another has replaced, though they may not have been deleted."""
+        return {name for entry in self.entries.values() for name in entry.folds}
 
-    def facts(self) -> LogEntry:
+    def total(self) -> LogEntry:
+        """Returns all that the log says."""
         folded = self._folded()
-        return union(facts for name, facts in self.entries.items() if name not in folded)
+        return union(entry for name, entry in self.entries.items() if name not in folded)
 
-    def append(self, facts: LogEntry) -> None:
-        facts.name = new_name()
-        data = self._cipher.seal(b"".join(compressed([msgspec.json.encode(facts)])))
-        self._backend.put([(f"log/{facts.name}", data)])
-        self.entries[facts.name], self._sizes[facts.name] = facts, len(data)
-        save_cached(self._cache / facts.name, facts)
+    def append(self, entry: LogEntry) -> None:
+        entry.name = new_name()
+        data = log_format.encode(entry)
+        sealed = self._cipher.seal(b"".join(compressed([data])))
+        self._backend.put([(f"log/{entry.name}", sealed)])
+        self._sizes[entry.name] = len(sealed)
+        self._keep(entry, data)
 
-    def replace(self, names: Collection[str], facts: LogEntry) -> None:
-        """Writes `facts`, then deletes exactly these entries, and those that an earlier fold could not."""
-        facts.folds = {*names, *(self._folded() & self._sizes.keys())}
-        self.append(facts)
-        self._backend.delete([f"log/{name}" for name in sorted(facts.folds)])
-        for name in facts.folds:
+    def replace(self, names: Collection[str], entry: LogEntry) -> None:
+        """Writes `entry`, then deletes exactly these entries, and those that an earlier fold could not."""
+        entry.folds = {*names, *(self._folded() & self._sizes.keys())}
+        self.append(entry)
+        self._backend.delete([f"log/{name}" for name in sorted(entry.folds)])
+        for name in entry.folds:
             self.entries.pop(name, None)
             self._sizes.pop(name, None)
             (self._cache / name).unlink(missing_ok=True)
 
     def fold_if_long(self) -> None:
-        """The small entries only, so that a long history is not uploaded again after every few turns."""
+        """Folds the small entries into one. The large ones stay, so that a long history is not uploaded again."""
         live = sorted(self.entries.keys() - self._folded(), key=self._sizes.__getitem__)
         if len(live) < FOLD_AT:
             return
         count = len(live) - FOLD_AT // 3
         while count < len(live) and self._sizes[live[count]] <= sum(self._sizes[name] for name in live[:count]):
             count += 1
+        log.debug("log: folding %d of %d entries", count, len(live))
         with contextlib.suppress(Denied):  # the entries stay, and everyone passes over them
             self.replace(live[:count], union(self.entries[name] for name in live[:count]))

@@ -11,6 +11,7 @@ from botocore import exceptions
 
 from ccsync.errors import CcsyncError
 from ccsync.files.interface import CHUNK
+from ccsync.store.backend import Inaccessible
 from ccsync.store.fsspec_backend import FsspecBackend
 
 R = TypeVar("R")
@@ -33,7 +34,10 @@ class _Body(io.BytesIO):
 
 
 class S3Backend(FsspecBackend):
-    """botocore has no timeout for sending, and retries multiply the one for receiving. So stalls are watched here."""
+    """Keeps each object in a bucket.
+
+    botocore has no timeout for sending, and retries multiply the one for receiving. So stalls are watched for here.
+    """
 
     def __init__(self, url: str, stall_seconds: float, options: dict[str, str]) -> None:
         super().__init__(
@@ -61,7 +65,7 @@ class S3Backend(FsspecBackend):
 
         self._each(put_one, objects)
 
-    def get(self, names: Sequence[str]) -> list[bytes | None]:
+    def get(self, names: Sequence[str]) -> list[bytes | Inaccessible | None]:
         found = super().get(names)
         self._fs.retries = 5
         return found
@@ -89,7 +93,7 @@ class S3Backend(FsspecBackend):
         self._watched(self._fs._rm_file(path))
 
     def _list(self, path: str) -> list[tuple[str, int]]:
-        """s3fs's own listing spends two more requests on a folder that is empty."""
+        """Returns each key below `path`, with its size. s3fs's own listing costs more requests."""
         bucket, _, prefix = path.partition("/")
         found, page = [], dict[str, str]()
         while True:
@@ -145,5 +149,5 @@ class S3Backend(FsspecBackend):
 
 
 def _code(error: Exception) -> str:
-    """s3fs turns the service's errors into OSErrors, and keeps the original as the cause."""
+    """Returns the service's code for an error. s3fs turns it into an OSError, and keeps the original as the cause."""
     return str(getattr(error.__cause__, "response", {}).get("Error", {}).get("Code", ""))

@@ -1,50 +1,54 @@
-"""A store as an endpoint."""
+"""A store: opening it, adding versions to it, and reading items back."""
 
 import contextlib
-import threading
-import time
+import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from ccsync.bundle.archive import BundleReader
-from ccsync.bundle.manifest import BadBundle, Entry, entry_for
+from ccsync.bundle.format import FORMAT, BadBundle, Entry, FormatMarker, Kinds, entry_for, marker_for
 from ccsync.bundle.stored_source import StoredSource
 from ccsync.errors import ITEM_ERRORS, CcsyncError, ItemError
 from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import batched, checked, in_threads, raising, sha256_of, sliced
-from ccsync.model.endpoint import Content, Endpoint, Problem, Progress, Want
-from ccsync.model.heads import superseded_versions
-from ccsync.model.items import AnyItem, Code, FileSet
+from ccsync.model.endpoint import Content, Progress, Source, Want
+from ccsync.model.items import Item
 from ccsync.model.names import HISTORY, TRANSCRIPT
-from ccsync.model.times import DAY
-from ccsync.store.backend import Backend, Denied
+from ccsync.model.results import Problem
+from ccsync.store.backend import Backend, get_or_raise
 from ccsync.store.bundles import Downloader, NotHere, Uploader, damaged
-from ccsync.store.catalog import Catalog
-from ccsync.store.keys import AskPassphrase, Cipher, KeyLost, Keyring, Plain
-from ccsync.store.log import Log, LogEntry, union
+from ccsync.store.catalog import Catalog, superseded_versions
+from ccsync.store.keys import AskPassphrase, Cipher, KeyCheck, KeyLost, Keyring, Plain
+from ccsync.store.log import Log
+from ccsync.store.log_format import LogEntry
 from ccsync.store.uploads import UploadRecord
 from ccsync.store.versions import MAX_DELTAS, Piece, Version, continues, delta, pieces
 
-FORMAT = 1
-_RESUMABLE_DAYS = 14
+log = logging.getLogger(__name__)
+
+IfMissing = Literal["fail", "create", "empty"]
+"""What opening does where there is no store. "empty" stands in for one that a real run would create."""
+
+_BATCH_BYTES = 48 << 20
+_BATCH_ITEMS = 96
+_Downloads = dict[str, dict[str, Spooled] | Exception]  # by version, then by file name
 
 
 class NoStore(CcsyncError):
-    pass
-
-
-class _Marker(msgspec.Struct):
-    format: int
+    """There is no store at the address."""
 
 
 @dataclass(frozen=True)
 class Access:
+    """What this machine needs to open one store."""
+
     label: str
     encrypted: bool
     cache: Path
@@ -52,46 +56,81 @@ class Access:
     ask: AskPassphrase
 
 
+class _Addition(NamedTuple):
+    """An item, and the form in which it is to be stored."""
+
+    position: int
+    item: Item
+    entry: Entry
+    base: str
+
+    @property
+    def size(self) -> int:
+        return self.entry.item.size - sum(self.entry.starts.values())
+
+
 class Store(StoredSource):
-    def __init__(self, backend: Backend, access: Access, *, create: bool = False, trust_cache: bool = True) -> None:
-        self.backend, self.label = backend, access.label
-        self.created = not self._exists()
-        if self.created and not create:
+    """An open store. As a source, it offers its heads."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        access: Access,
+        kinds: Kinds,
+        *,
+        if_missing: IfMissing = "fail",
+        trust_cache: bool = True,
+    ) -> None:
+        super().__init__(access.label)
+        self.backend, self.kinds = backend, kinds
+        marker = self._read_marker()
+        if marker is None and if_missing == "fail":
             raise NoStore(
                 f"there is no store at {self.label}", "If its disk is attached, `ccsync remote add` makes one."
             )
-        self.cipher = self._cipher(access)
-        if self.created:
-            backend.put([("store.json", b'{"format": %d}\n' % FORMAT)])
-        self.log = Log(backend, self.cipher, access.cache / "log")
+        self.created = marker is None and if_missing == "create"
+        self._marker = marker or FormatMarker(FORMAT)
+        self.cipher = self._cipher(access) if marker or self.created else Plain()
+        self.log = Log(backend, self.cipher, kinds, access.cache / "log")
         self.log.read(trust_cache=trust_cache)
-        if isinstance(self.cipher, Keyring) and self.cipher.unopened:
-            self._unlock_if_needed(self.cipher)
-        self.key_loss = self.cipher.loss if isinstance(self.cipher, Keyring) else None
-        if self.key_loss and self.log.unreadable and not self.log.entries:  # the identity here is another store's
-            raise self._keyless()
-        self._uploads = UploadRecord(access.cache / "uploads")
-        self.downloader = Downloader(backend, self.cipher)
-        self.catalog = Catalog(self.log.facts())
-        self.problems = [Problem("", _unreadable(name)) for name in self.log.unreadable]
+        self.key_loss = self._confirm_identities(self.cipher) if isinstance(self.cipher, Keyring) else None
+        if isinstance(self.cipher, Plain) and self.log.has_encrypted_entries and (marker or self.created):
+            raise self._encrypted()
+        if self.created:
+            self._write_marker(self._marker)
+            self.created = not self.log.entries  # otherwise only store.json was lost
+        self.downloader = Downloader(backend, self.cipher, kinds)
+        self._uploads = UploadRecord(backend, kinds, access.cache / "uploads")
+        self.catalog = Catalog(self.log.total())
+        self.problems += [Problem("", _unreadable(name)) for name in self.log.unreadable]
+        self.problems += [Problem("", error) for error in self.log.inaccessible]
         self.problems += [Problem(version.entry.item.id, NotHere(version.base)) for version in self.catalog.baseless]
+        unknown = {version.id for version in self.catalog.total.unknown_versions}
+        self._note_unknown_items(len(unknown - self.catalog.total.superseded))
 
-    def _exists(self) -> bool:
-        (data,) = self.backend.get(["store.json"])
+    def _read_marker(self) -> FormatMarker | None:
+        (data,) = get_or_raise(self.backend, ["store.json"])
+        if data is None:
+            return None
         try:
-            found = None if data is None else msgspec.json.decode(data, type=_Marker).format
+            marker = msgspec.json.decode(data, type=FormatMarker)
         except ValueError:
-            raise CcsyncError(f"store.json in {self.label} is not a ccsync store's", "Check the URL.") from None
-        if found and found > FORMAT:
+            hint = "Check the URL. If that is right, delete the file, and `ccsync remote add` writes it again."
+            raise CcsyncError(f"store.json in {self.label} is damaged, or is not a ccsync store's", hint) from None
+        if not marker.is_readable:
             raise CcsyncError(
-                f"{self.label} has format {found}, and this ccsync reads up to {FORMAT}", "Upgrade ccsync."
+                f"{self.label} has format {marker.format}, and this ccsync reads up to {FORMAT}", "Upgrade ccsync."
             )
-        return found is not None
+        return marker
+
+    def _write_marker(self, marker: FormatMarker) -> None:
+        self.backend.put([("store.json", msgspec.json.format(msgspec.json.encode(marker), indent=0) + b"\n")])
+        self._marker = marker
 
     def _cipher(self, access: Access) -> Cipher:
         if not access.encrypted:
             if self.backend.sizes("keys"):
-                raise CcsyncError(f"{self.label} is encrypted", "Add it without --no-encrypt.")
+                raise self._encrypted()
             return Plain()
         keyring = Keyring(self.backend, self.label, access.key_file, access.ask)
         # Where only the log and the bundles are left, a new key would take the place of the one that opens them.
@@ -103,169 +142,173 @@ class Store(StoredSource):
             keyring.unlock()
         return keyring
 
+    def _encrypted(self) -> CcsyncError:
+        return CcsyncError(f"{self.label} is encrypted", "Add it without --no-encrypt.")
+
     def _keyless(self) -> CcsyncError:
         return CcsyncError(
             f"{self.label} has no key, and nothing unencrypted is accepted from it",
-            "If it was made with --no-encrypt, add it with `ccsync remote add NAME URL --no-encrypt`. "
-            "If its key file is lost, `ccsync store passwd` on a machine that has used the store writes it again.",
+            "If its key file is lost, `ccsync store passwd` on a machine that has used the store writes it again. "
+            "If it was made with --no-encrypt, add it with `ccsync remote add NAME URL --no-encrypt`.",
         )
 
+    def _confirm_identities(self, keyring: Keyring) -> KeyLost | None:
+        """Makes sure that the identities here are this store's. Returns what a new machine would run into."""
+        if keyring.unopened:
+            self._unlock_if_needed(keyring)
+        if keyring.loss and self.log.unreadable and not self.log.entries:
+            raise self._keyless()
+        return keyring.loss
+
     def _unlock_if_needed(self, keyring: Keyring) -> None:
-        """A key file is new. After a change of passphrase the identities are still the same, and none is needed."""
-        if self.log.entries and not self.log.unreadable:
-            return
-        if keyring.is_proven and not self.log.unreadable:
+        """Opens a key file that is new, unless the log reads without it, as after a change of passphrase."""
+        is_usable = keyring.is_proven or bool(self.log.entries)
+        if is_usable and not self.log.unreadable:
             return
         try:
             keyring.unlock()
         except CcsyncError as error:
             is_empty = isinstance(error, KeyLost) and not self.log.unreadable
-            if not (keyring.is_proven or self.log.entries or is_empty):
+            if not (is_usable or is_empty):
                 raise
         else:
             self.log.read()
 
-    def items(self) -> list[AnyItem]:
+    def check_keys(self, *, thoroughly: bool) -> KeyCheck:
+        """Tells whether the key files would open this store on a new machine."""
+        return self.cipher.check(thoroughly=thoroughly) if isinstance(self.cipher, Keyring) else KeyCheck([], [])
+
+    def items(self) -> list[Item]:
         return self.catalog.heads
 
-    def record(self, facts: LogEntry) -> None:
-        self.log.append(facts)
-        self.catalog = Catalog(self.log.facts())
+    def record(self, entry: LogEntry) -> None:
+        """Adds an entry to the log."""
+        self.log.append(entry)
+        self.catalog = Catalog(self.log.total())
+
+    def replace_log(self, entry: LogEntry, also: Sequence[str] = ()) -> None:
+        """Puts one entry in the place of all readable ones, and of the unreadable ones named in `also`."""
+        self.log.replace([*self.log.entries, *also], entry)
+        self.catalog = Catalog(self.log.total())
 
     def adopt_stopped_push(self, *, dry_run: bool) -> None:
         """Logs the bundles that an earlier push from this machine sent whole, so that they are not sent again."""
-        self._uploads.load()
-        facts = self.catalog.facts
-        known = self.catalog.versions.keys() | facts.deleted
-        unlogged = [upload for upload in self._uploads.uploads.values() if upload.id not in known]
-        listed = self.backend.sizes("bundles") if unlogged else {}
-        arrived = {part for upload in unlogged for part in upload.parts if listed.get(part.name) == part.size}
-        whole, begun = [], []
-        for upload in unlogged:
-            is_whole = len(upload.parts) == len(upload.manifest.parts) and arrived.issuperset(upload.parts)
-            has_base = not upload.manifest.base or upload.manifest.base in self.catalog.versions
-            if is_whole and has_base and upload.item_id not in facts.forgotten:
-                whole.append(upload.version())
-            elif arrived.intersection(upload.parts):
-                begun.append(upload)
-        if dry_run:
-            self.catalog = Catalog(union([facts, LogEntry(versions=whole)]))
-            return
+        whole = self._uploads.find_whole(self.catalog)
         if whole:
+            log.debug("%d bundles of a stopped push have arrived", len(whole))
+        if whole and dry_run:
+            self.catalog = self.catalog.with_versions(whole)
+        elif whole:
             self._log_push(whole)
-        if self._uploads.uploads:
-            self._uploads.keep_only(begun)
-            self._uploads.arrived = {part for upload in begun for part in upload.parts} & arrived
+        if not dry_run:
+            self._uploads.forget_all_but_begun()
 
-    def _drop_finished_uploads(self, stored: Sequence[Version]) -> None:
-        """Deletes the parts of unfinished bundles that a newer version, or their age, has made useless."""
-        replaced, oldest = {version.entry.item.id for version in stored}, time.time() - _RESUMABLE_DAYS * DAY
-        unfinished = [upload for upload in self._uploads.uploads.values() if upload.id not in self.catalog.versions]
-        useless = [upload for upload in unfinished if upload.item_id in replaced or upload.manifest.time < oldest]
-        with contextlib.suppress(Denied):
-            self.backend.delete([f"bundles/{part.name}" for upload in useless for part in upload.parts])
-        self._uploads.keep_only(upload for upload in unfinished if upload not in useless)
-
-    def lift_marks(self, heads: Sequence[AnyItem], progress: Progress) -> None:
+    def lift_marks(self, heads: Sequence[Item], progress: Progress) -> None:
         """Takes the marks of `prune` off these heads, by putting an empty delta on top of each.
 
         Marks cannot be withdrawn from the log, and every release keeps what an unmarked version builds on.
         """
         uploader = Uploader(self.backend, self.cipher, self._uploads, progress)
-        entries = [(replace(entry_for(replace(head, files={})), title=head.title), head.version) for head in heads]
-        versions = [uploader.add(entry, base, []) for entry, base in entries]
+        versions = [uploader.add(entry_for(replace(head, files={}), head.title), head.version, []) for head in heads]
         uploader.finish()
         if versions:
             self.record(LogEntry(versions=versions, superseded={head.version for head in heads}))
 
-    def add(self, source: Endpoint, items: Sequence[AnyItem], progress: Progress) -> list[int | Exception]:
-        """Uploads a version of each item, then writes the log. Tells for each how many bytes were stored."""
+    def add(self, source: Source, items: Sequence[Item], progress: Progress) -> list[int | Exception]:
+        """Uploads a version of each item, then writes the log. Returns for each how many bytes were stored."""
+        needed = marker_for(items)
+        if needed.format > self._marker.format:
+            self._write_marker(needed)
         results: dict[int, int | Exception] = {}
         stored: list[Version] = []
-        planned = []
-        for index, item in enumerate(items):
+        additions = []
+        for position, item in enumerate(items):
             try:
-                planned.append((index, *self._entry(source, item)))
+                additions.append(_Addition(position, item, *self._entry(source, item)))
             except ITEM_ERRORS as error:
-                results[index] = error
-        sizes = {index: entry.item.size - sum(entry.starts.values()) for index, entry, _ in planned}
-        progress.start("Pushing", sum(sizes.values()))
-        lock = threading.Lock()
+                results[position] = error
+        progress.start("Pushing", sum(addition.size for addition in additions))
 
-        def upload(batch: list[tuple[int, Entry, str]]) -> None:
-            uploader, versions = Uploader(self.backend, self.cipher, self._uploads, progress), {}
-            for index, entry, base in batch:
-                wants = [Want(items[index], name, entry.starts.get(name, 0)) for name in entry.item.files]
-                try:
-                    with source.fetch(wants) as contents:
-                        versions[index] = uploader.add(entry, base, [partial(_of_source, each) for each in contents])
-                except ItemError as error:
-                    results[index] = error
-            uploader.finish()
-            with lock:
-                stored.extend(versions.values())
-                results.update((index, sum(part.size for part in v.parts)) for index, v in versions.items())
+        def upload(batch: list[_Addition]) -> None:
+            for addition, result in zip(batch, self._upload(source, batch, progress), strict=True):
+                if isinstance(result, Version):
+                    stored.append(result)
+                    results[addition.position] = sum(part.size for part in result.parts)
+                else:
+                    results[addition.position] = result
 
+        batches = batched(additions, lambda addition: addition.size, _BATCH_BYTES, _BATCH_ITEMS)
         try:
-            in_threads(upload, batched(planned, lambda plan: sizes[plan[0]], 48 << 20, 96), self.backend.concurrency)
+            in_threads(upload, batches, self.backend.concurrency)
         except Exception:
             with contextlib.suppress(CcsyncError, OSError):  # what did arrive can be pulled
                 self._log_push(stored)
             raise
         self._log_push(stored)
-        if self._uploads.uploads:
-            self._drop_finished_uploads(stored)
+        self._uploads.finish(self.catalog, stored)
         if stored:
             self.log.fold_if_long()
-        return [results[index] for index in range(len(items))]
+        return [results[position] for position in range(len(items))]
+
+    def _upload(self, source: Source, batch: list[_Addition], progress: Progress) -> list[Version | ItemError]:
+        uploader = Uploader(self.backend, self.cipher, self._uploads, progress)
+        results: list[Version | ItemError] = []
+        for _, item, entry, base in batch:
+            wants = [Want(item, name, entry.starts.get(name, 0)) for name in entry.item.files]
+            try:
+                with source.fetch(wants) as contents:
+                    results.append(uploader.add(entry, base, [partial(_of_source, each) for each in contents]))
+            except ItemError as error:
+                results.append(error)
+        uploader.finish()
+        return results
 
     def _log_push(self, versions: list[Version]) -> None:
-        facts = LogEntry(versions=versions)
-        facts.superseded = superseded_versions(
-            Catalog(union([self.catalog.facts, facts])).heads if versions else self.items()
-        )
-        if facts.versions or facts.superseded:
-            self.record(facts)
+        catalog = self.catalog.with_versions(versions) if versions else self.catalog
+        superseded = superseded_versions(catalog.heads, self.kinds)
+        if versions or superseded:
+            self.record(LogEntry(versions=versions, superseded=superseded))
 
-    def _entry(self, source: Endpoint, item: AnyItem) -> tuple[Entry, str]:
-        """The item as a delta if a version here is a base for it; else whole."""
+    def _entry(self, source: Source, item: Item) -> tuple[Entry, str]:
+        """Returns the item as a delta, with its base, if a version here can be that. Otherwise it goes whole."""
 
         def prefix_hash(name: str, size: int) -> str:
             with source.fetch([Want(item, name)]) as (content,):
                 return sha256_of(sliced(content(), 0, size))
 
-        new = item.files.get(TRANSCRIPT)
-        for base, depth in () if isinstance(item, Code) else self.catalog.possible_bases(item):
-            old = base.files.get(TRANSCRIPT)
-            if isinstance(item, FileSet) or (new and old and continues(new, old, partial(prefix_hash, TRANSCRIPT))):
-                return (delta(item, base, prefix_hash), base.version) if depth < MAX_DELTAS else (entry_for(item), "")
+        def file_continues(base: Item, name: str) -> bool:
+            new, old = item.files.get(name), base.files.get(name)
+            return bool(new and old and continues(new, old, partial(prefix_hash, name)))
+
+        for base, depth in self.catalog.possible_bases(item):
+            if self.kinds[item.kind].can_build_on(item, base, partial(file_continues, base)):
+                if depth >= MAX_DELTAS:
+                    break
+                log.debug("%s is stored as a delta on %s", item.id, base.version)
+                return delta(item, base, prefix_hash), base.version
+        log.debug("%s is stored whole", item.id)
         return entry_for(item), ""
 
     @contextlib.contextmanager
     def fetch(self, wants: Sequence[Want]) -> Iterator[list[Content]]:
-        chains = {want.item.version: self.catalog.chain(self.catalog.versions[want.item.version]) for want in wants}
+        items = {want.item.version: want.item for want in wants}
+        chains = {version: self.catalog.chain_of(item) for version, item in items.items()}
         layouts = [pieces(chains[item.version], name, start, item.files[name].size) for item, name, start in wants]
-        # Old prompts are not worth a download of their own: they came with the old turns.
-        needed = {
-            p.version.id for want, layout in zip(wants, layouts, strict=True) if want.name != HISTORY for p in layout
-        }
-        with_turns = {want.item.version for want in wants if want.name == TRANSCRIPT}
+        layouts = _without_old_prompts(wants, layouts)
         names: dict[str, set[str]] = defaultdict(set)
         for want, layout in zip(wants, layouts, strict=True):
-            if want.name == HISTORY and want.item.version in with_turns:
-                layout[:] = [piece for piece in layout if piece.version.id in needed]
             for piece in layout:
                 names[piece.version.id].add(want.name)
         with Spool(memory=40 << 20) as spool:
             found = self._download(names, spool)
             yield [_reassembled(want, layout, found) for want, layout in zip(wants, layouts, strict=True)]
 
-    def _download(self, names: dict[str, set[str]], spool: Spool) -> dict[str, dict[str, Spooled] | Exception]:
-        found: dict[str, dict[str, Spooled] | Exception] = {}
+    def _download(self, names: dict[str, set[str]], spool: Spool) -> _Downloads:
+        found: _Downloads = {}
         for version, chunks in self.downloader.each(self.catalog.versions[version_id] for version_id in names):
             try:
                 wanted = names[version.id]
-                members = BundleReader(chunks).members(hashed=False)
+                members = BundleReader(chunks, self.kinds).members(hashed=False)
                 kept = {member.file_name: spool.keep(data) for member, data in members if member.file_name in wanted}
                 found[version.id] = kept if kept.keys() == wanted else damaged(version.id)
             except BadBundle as error:
@@ -283,14 +326,30 @@ def _unreadable(name: str) -> ItemError:
 
 
 def _of_source(content: Content) -> Iterator[bytes]:
-    """A source file that cannot be read fails one item; an error of the store's disk fails the push."""
+    """Yields a source file. Its errors become the item's, whereas an error of the store's disk fails the push."""
     try:
         yield from content()
     except OSError as error:
         raise ItemError(f"{error.filename}: {error.strerror}") from error
 
 
-def _reassembled(want: Want, layout: list[Piece], found: dict[str, dict[str, Spooled] | Exception]) -> Content:
+def _without_old_prompts(wants: Sequence[Want], layouts: list[list[Piece]]) -> list[list[Piece]]:
+    """Drops the pieces of prompt history that would need a download of their own: they came with the old turns."""
+    needed: set[str] = set()
+    for want, layout in zip(wants, layouts, strict=True):
+        if want.name != HISTORY:
+            needed.update(piece.version.id for piece in layout)
+    with_turns = {want.item.version for want in wants if want.name == TRANSCRIPT}
+    trimmed = []
+    for want, layout in zip(wants, layouts, strict=True):
+        if want.name == HISTORY and want.item.version in with_turns:
+            layout = [piece for piece in layout if piece.version.id in needed]
+        trimmed.append(layout)
+    return trimmed
+
+
+def _reassembled(want: Want, layout: list[Piece], found: _Downloads) -> Content:
+    """Returns one file's content, joined from its pieces."""
     parts = []
     for version, start, end in layout:
         members = found[version.id]

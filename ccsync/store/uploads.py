@@ -3,25 +3,36 @@
 It is a cache: without it, those objects are sent again, and `prune` adopts or marks the first ones.
 """
 
+import contextlib
 import shutil
 import threading
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec import Struct
 
+from ccsync.bundle import manifest as manifests
+from ccsync.bundle.format import BadBundle, Kinds
 from ccsync.bundle.manifest import Manifest
 from ccsync.files.private import load_cached, save_cached
-from ccsync.store.backend import new_name
+from ccsync.model.times import DAY
+from ccsync.store.backend import Backend, Denied, new_name
+from ccsync.store.catalog import Catalog
+from ccsync.store.log_format import version_of
 from ccsync.store.versions import Part, Version
 
+_RESUMABLE_DAYS = 14
 
-class Upload(Struct):
+
+@dataclass(eq=False)
+class Upload:
     """One bundle, as far as it has been sent."""
 
     manifest: Manifest
-    parts: list[Part] = []
-    plain_hashes: list[str] = []  # of each part before encryption, which gives other bytes every time
+    parts: list[Part] = field(default_factory=list)
+    plain_hashes: list[str] = field(default_factory=list)  # before encryption, which gives other bytes every time
 
     @property
     def id(self) -> str:
@@ -31,39 +42,81 @@ class Upload(Struct):
     def item_id(self) -> str:
         return self.manifest.items[0].item.id
 
-    def version(self) -> Version:
-        return Version(self.parts, self.manifest.time, self.manifest.items[0], self.manifest.base)
+
+class _CachedUpload(Struct):
+    manifest: bytes
+    parts: list[Part]
+    plain_hashes: list[str]
 
 
 class UploadRecord:
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._lock = folder, threading.Lock()
-        self.uploads: dict[str, Upload] = {}
-        self.arrived: set[Part] = set()  # parts of the earlier uploads that are known to be in the store
+    def __init__(self, backend: Backend, kinds: Kinds, folder: Path) -> None:
+        self._backend, self._kinds, self._folder = backend, kinds, folder
+        self._lock = threading.Lock()
+        self._uploads: dict[str, Upload] = {}
+        self._begun: list[Upload] = []  # of earlier pushes, and not whole
+        self.arrived: set[Part] = set()  # their parts that are in the store
 
-    def load(self) -> None:
+    def find_whole(self, catalog: Catalog) -> list[Version]:
+        """Reads the record of earlier pushes. Returns the versions that arrived whole, and are not in the log."""
+        self._load()
+        known = catalog.versions.keys() | catalog.total.deleted
+        unlogged = [upload for upload in self._uploads.values() if upload.id not in known]
+        listed = self._backend.sizes("bundles") if unlogged else {}
+        self.arrived = {part for upload in unlogged for part in upload.parts if listed.get(part.name) == part.size}
+        whole, self._begun = [], []
+        for upload in unlogged:
+            manifest = upload.manifest
+            is_whole = len(upload.parts) == len(manifest.parts) and self.arrived.issuperset(upload.parts)
+            has_base = not manifest.base or manifest.base in catalog.versions
+            if is_whole and has_base and upload.item_id not in catalog.total.forgotten:
+                whole.append(version_of(manifest, upload.parts))
+            elif self.arrived.intersection(upload.parts):
+                self._begun.append(upload)
+        return whole
+
+    def _load(self) -> None:
         for path in self._folder.glob("[0-9a-f]*"):
-            for upload in load_cached(path, list[Upload]) or ():
-                if len(upload.parts) >= len(self.uploads.get(upload.id, upload).parts):
-                    self.uploads[upload.id] = upload
+            for cached in load_cached(path, list[_CachedUpload]) or ():
+                with contextlib.suppress(BadBundle):
+                    upload = Upload(manifests.decode(cached.manifest, self._kinds), cached.parts, cached.plain_hashes)
+                    is_furthest = len(upload.parts) >= len(self._uploads.get(upload.id, upload).parts)
+                    if upload.manifest.items and is_furthest:
+                        self._uploads[upload.id] = upload
 
-    def note(self, uploads: list[Upload]) -> None:
-        """Call it before their parts are sent: a part may arrive though its answer does not."""
+    def note(self, uploads: Sequence[Upload]) -> None:
+        """Records these uploads. Call it before their parts are sent: a part may arrive though its answer does not."""
         with self._lock:
-            self.uploads.update((upload.id, upload) for upload in uploads)
-        save_cached(self._folder / new_name(), uploads)
+            self._uploads.update((upload.id, upload) for upload in uploads)
+        cached = [_CachedUpload(manifests.encode(each.manifest), each.parts, each.plain_hashes) for each in uploads]
+        save_cached(self._folder / new_name(), cached)
 
     def resumable(self, manifest: Manifest) -> Upload | None:
         """Returns an earlier upload of the same bundle, if some part of it has arrived."""
-        if not self.arrived:
-            return None
-        with self._lock:
-            begun = [upload for upload in self.uploads.values() if self.arrived.intersection(upload.parts)]
-        same = (each for each in begun if (each.manifest.items, each.manifest.base) == (manifest.items, manifest.base))
-        return next(same, None)
+        for upload in self._begun:
+            if (upload.manifest.items[0].json, upload.manifest.base) == (manifest.items[0].json, manifest.base):
+                return upload
+        return None
 
-    def keep_only(self, uploads: Iterable[Upload]) -> None:
-        self.uploads = {}
+    def forget_all_but_begun(self) -> None:
+        """Call it once the whole versions are in the log."""
+        if self._uploads:
+            self._keep_only(self._begun)
+
+    def finish(self, catalog: Catalog, stored: Sequence[Version]) -> None:
+        """Forgets what is in the log now. Deletes the unfinished bundles that a newer one, or age, has made useless."""
+        if not self._uploads:
+            return
+        replaced, oldest = {version.entry.item.id for version in stored}, time.time() - _RESUMABLE_DAYS * DAY
+        unfinished = [upload for upload in self._uploads.values() if upload.id not in catalog.versions]
+        useless = [upload for upload in unfinished if upload.item_id in replaced or upload.manifest.time < oldest]
+        with contextlib.suppress(Denied):
+            self._backend.delete([f"bundles/{part.name}" for upload in useless for part in upload.parts])
+        self._keep_only(upload for upload in unfinished if upload not in useless)
+
+    def _keep_only(self, uploads: Iterable[Upload]) -> None:
+        kept = list(uploads)
+        self._uploads = {}
         shutil.rmtree(self._folder, ignore_errors=True)
-        if kept := list(uploads):
+        if kept:
             self.note(kept)

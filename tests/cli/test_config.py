@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from ccsync.cli import config
+from ccsync import config
 
 EXAMPLE = Path(__file__).parents[2] / "config.example.toml"
 

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from ccsync.cli.automatic import worker
-from ccsync.cli.automatic.hook import MODULE
+from ccsync.hooks import worker
+from ccsync.hooks.hook import MODULE
 from tests.rigs.computer import environment
 from tests.rigs.sessions import write
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ccsync.cli import config
+from ccsync import config
 from ccsync.files.local import LocalFiles
 from ccsync.machine.journal import FileEntry, read_run
 from ccsync.machine.sync_state import SyncState

@@ -93,7 +93,7 @@ class Done:
         return json.loads(self.out)
 
     def expect(self, code):
-        assert "Traceback" not in self.err, self.err
+        assert "Traceback" not in self.err and "a fault in ccsync" not in self.err + self.out, self.err + self.out
         assert code is None or self.code == code, f"exit code {self.code}\n{self.out}{self.err}"
         return self
 

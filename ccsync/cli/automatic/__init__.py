@@ -1,1 +1,1 @@
-"""What the client's hooks do: push after each turn, and tell of a move or of newer turns at the start."""
+"""Keeps the module path that users' settings files name. The hooks themselves are in `ccsync.hooks`."""

@@ -1,9 +1,10 @@
+"""`ccsync hooks`."""
+
 import click
 
 from ccsync.cli import options
-from ccsync.cli.automatic import installing
-from ccsync.cli.automatic.outbox import Outbox
-from ccsync.cli.run import Run
+from ccsync.hooks import install as settings
+from ccsync.hooks.outbox import Outbox
 
 
 @click.group("hooks")
@@ -13,25 +14,27 @@ def command() -> None:
 
 @command.command(epilog=options.REMOTE_HELP)
 @options.remote
-@options.with_run()
-def install(run: Run, remote_name: str | None) -> None:
+@options.common()
+def install(call: options.Call, remote: str | None) -> None:
     """Push each session to REMOTE after every turn, in the background."""
-    remote = run.remotes.find(remote_name)
+    context, output = call.context, call.output
+    target = context.remotes.find(remote)
     # A passphrase can be typed now, and never later. And a mistyped name would pass for an SSH host.
-    if not (remote.is_machine and remote.name):
-        run.open(remote, create=not remote.name)
-    run.lock_settings()
-    path = installing.install(run.claude_dir, run.state, remote.name or remote.url)
-    text = f"From its next start, Claude Code pushes each turn to {remote.label}. The hooks are in {path}"
-    run.output.result({"remote": remote.label, "settings": str(path)}, lambda: run.output.paragraph(text))
+    if not (target.is_machine and target.name):
+        context.open(target, create=not target.name)
+    context.lock_settings()
+    path = settings.install(context.claude_dir, context.state, target.name or target.url)
+    text = f"From its next start, Claude Code pushes each turn to {target.label}. The hooks are in {path}"
+    output.result({"remote": target.label, "settings": str(path)}, lambda: output.paragraph(text))
 
 
 @command.command()
-@options.with_run()
-def uninstall(run: Run) -> None:
+@options.common()
+def uninstall(call: options.Call) -> None:
     """Stop pushing automatically, and leave settings.json as it was."""
-    run.lock_settings()
-    removed = installing.uninstall(run.claude_dir, run.state)
-    Outbox(run.state).clear()
+    context, output = call.context, call.output
+    context.lock_settings()
+    removed = settings.uninstall(context.claude_dir, context.state)
+    Outbox(context.state).clear()
     text = "Removed ccsync's hooks." if removed else "ccsync's hooks were not installed."
-    run.output.result({"removed": removed}, lambda: run.output.line(text))
+    output.result({"removed": removed}, lambda: output.line(text))

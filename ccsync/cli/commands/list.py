@@ -1,57 +1,45 @@
+"""`ccsync list`."""
+
 import click
 
+from ccsync import api
 from ccsync.cli import options
-from ccsync.cli.run import Run
-from ccsync.cli.tables import age_text, size_text, table
-from ccsync.errors import UsageError
-from ccsync.machine.machine import Machine
-from ccsync.model.endpoint import Endpoint
-from ccsync.sync.overview import Row, in_scope, rows
-from ccsync.sync.results import of_problems
+from ccsync.cli.output import Output
+from ccsync.cli.render import print_problems
+from ccsync.cli.tables import size_text, table
+from ccsync.model.text import age_text
+from ccsync.transfer.status import Row
 
 
 @click.command("list", epilog="REMOTE is a name from `ccsync remote list`, a URL, or [user@]host for SSH.")
 @options.remote
 @options.everything
 @click.option("--search", metavar="TEXT", help="Only those with these words in a name, prompt or branch.")
-@options.with_run()
-def command(run: Run, remote_name: str | None, everything: bool, search: str | None) -> int:
+@options.common()
+def command(call: options.Call, remote: str | None, all: bool, search: str | None) -> int:
     """Show the current project's sessions, newest first: this machine's, or those of REMOTE."""
-    if search is not None and not search.strip():
-        raise UsageError("--search needs a word", 'For example: --search "auth bug".')
-    source: Endpoint = run.here if remote_name is None else run.open_source(run.remotes.find(remote_name))
-    if isinstance(source, Machine):
-        source.inventory.transcripts_only = True
-    request = run.request(run.scope((), everything))
-    found = rows(source.sessions() if everything else in_scope(source, run.here, request, run.state), search or "")
-    problems = of_problems(source.problems)
+    found, output = api.list_sessions(remote, all=all, search=search, **call.api_options), call.output
 
     def as_text() -> None:
-        if found:
-            _print(run, found)
+        if found.sessions:
+            _print_rows(output, found.sessions)
         else:
-            place = run.claude_dir if remote_name is None else source.label
-            which = f' matches "{search}"' if search else " was found"
-            project = f" That is for {request.scope.here.main} alone; try --all." * (not everything)
-            run.output.paragraph(f"No session in {place}{which}.{project}")
-        for problem in problems:
-            run.output.warn(f"skipped {problem.id or 'a file'}: {problem.reason}", problem.hint)
+            place = call.context.claude_dir if remote is None else found.source
+            text = f'No session in {place} matches "{search}".' if search else f"No session in {place} was found."
+            if not all:
+                text += f" That is for {call.context.scope().here.main} alone; try --all."
+            output.paragraph(text)
+        print_problems(output, found.problems)
 
-    run.output.result({"source": source.label, "sessions": found, "problems": problems}, as_text)
-    return 3 if problems else 0
+    output.result(found, as_text)
+    return found.exit_code
 
 
-def _print(run: Run, found: list[Row]) -> None:
-    lines = [
-        (
-            row.id if run.output.verbose else row.id[:8],
-            row.title,
-            row.short_project,
-            row.branch,
-            age_text(row.last_used),
-            size_text(row.bytes),
-            "running" * row.running,
+def _print_rows(output: Output, rows: list[Row]) -> None:
+    lines = [("ID", "NAME", "PROJECT", "BRANCH", "AGE", "SIZE", "")]
+    for row in rows:
+        shown_id, running = row.id if output.verbose else row.id[:8], "running" if row.running else ""
+        lines.append(
+            (shown_id, row.title, row.short_project, row.branch, age_text(row.last_used), size_text(row.bytes), running)
         )
-        for row in found
-    ]
-    table(run.output, [("ID", "NAME", "PROJECT", "BRANCH", "AGE", "SIZE", ""), *lines], cut=[1, 3], paths=2)
+    table(output, lines, cut=[1, 3], paths=2)

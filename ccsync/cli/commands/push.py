@@ -1,9 +1,12 @@
+"""`ccsync push`."""
+
+from typing import Any
+
 import click
 
+from ccsync import api
 from ccsync.cli import options
-from ccsync.cli.run import Run
-from ccsync.cli.transfers import conclude, push_to
-from ccsync.sync.request import Maps
+from ccsync.cli.render import show
 
 
 @click.command("push", epilog=f"{options.REMOTE_HELP}\n\n{options.SESSION_HELP}")
@@ -15,15 +18,7 @@ from ccsync.sync.request import Maps
 @options.code
 @options.setup
 @options.allow_secrets
-@options.with_run(changes=True)
-def command(
-    run: Run, remote_name: str | None, names: tuple[str, ...], everything: bool, to: str, maps: Maps, **flags: bool
-) -> int:
+@options.common(changes=True)
+def command(call: options.Call, remote: str | None, sessions: tuple[str, ...], **flags: Any) -> int:
     """Send sessions to another machine or to a store."""
-    remote = run.remotes.find(remote_name)
-    request = run.request(run.scope(names, everything), to, maps, code_if_any=remote.settings.code, **flags)
-    run.lock_pushes(remote)
-    # A configured store that has gone is a disk that is not attached, and must not be made anew.
-    destination = run.open(remote, create=not remote.name and not run.dry_run)
-    result = push_to(run, remote, destination, request, run.journal(f"push {remote.label}"))
-    return conclude(run, result, request.scope, str(run.claude_dir))
+    return show(call.output, api.push(remote, *sessions, **flags, **call.api_options))

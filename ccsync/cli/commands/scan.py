@@ -1,44 +1,52 @@
+"""`ccsync scan`."""
+
 import click
 
 from ccsync.cli import options
-from ccsync.cli.run import Run
+from ccsync.cli.output import Output
+from ccsync.cli.render import print_problems
 from ccsync.cli.tables import shortened, size_text
-from ccsync.cli.transfers import no_sessions
-from ccsync.sync.results import count_text, of_problems
-from ccsync.sync.secrets import Finding, find_secrets
-from ccsync.sync.selection import select
+from ccsync.kinds import kinds_by_name
+from ccsync.model.items import Session
+from ccsync.model.results import outcomes_of_problems
+from ccsync.model.text import count_text
+from ccsync.transfer.plan import Offer
+from ccsync.transfer.secrets import Finding, find_secrets
+from ccsync.transfer.select import nothing_in_project
 
 
 @click.command("scan", epilog=options.SESSION_HELP)
 @options.sessions
 @options.everything
-@options.with_run()
-def command(run: Run, names: tuple[str, ...], everything: bool) -> int:
+@options.common()
+def command(call: options.Call, sessions: tuple[str, ...], all: bool) -> int:
     """Find secrets in sessions, offline. It never shows a value, and exits 1 if it finds any."""
-    scope = run.scope(names, everything)
-    sessions = select(run.here, scope)
-    if not sessions and not everything:
-        raise no_sessions(scope, str(run.claude_dir))
-    findings, problems = find_secrets(run.here, sessions, run.output), of_problems(run.here.problems)
-    size = sum(session.size for session in sessions)
+    context, output, kind = call.context, call.output, kinds_by_name()[Session.kind]
+    request = context.request(context.scope(sessions, all))
+    items = context.here.offer(kind, context.select(context.here, request))
+    if not items and not all:
+        raise nothing_in_project(request.scope, str(context.claude_dir), "name a session", "pass --all")
+    findings = find_secrets(context.here, [Offer(kind, items)], output)
+    problems, size = outcomes_of_problems(context.here.problems), sum(item.size for item in items)
 
     def as_text() -> None:
-        _print(run, findings)
+        _print_findings(output, findings)
         found = count_text(len(findings), "finding") if findings else "No secrets"
-        run.output.line(f"{found} in {count_text(len(sessions), 'session')} ({size_text(size)}).")
+        output.line(f"{found} in {count_text(len(items), 'session')} ({size_text(size)}).")
         if findings:
-            run.output.paragraph("Rotate what is real. Nothing is redacted: that would change what the model saw.")
-        for problem in problems:
-            run.output.warn(f"skipped {problem.id or 'a file'}: {problem.reason}", problem.hint)
+            output.paragraph("Rotate what is real. Nothing is redacted: that would change what the model saw.")
+        print_problems(output, problems)
 
-    run.output.result({"sessions": len(sessions), "bytes": size, "findings": findings, "problems": problems}, as_text)
-    return 1 if findings else 3 if problems else 0
+    output.result({"sessions": len(items), "bytes": size, "findings": findings, "problems": problems}, as_text)
+    if findings:
+        return 1
+    return 3 if problems else 0
 
 
-def _print(run: Run, findings: list[Finding]) -> None:
+def _print_findings(output: Output, findings: list[Finding]) -> None:
     for before, finding in zip([None, *findings], findings, strict=False):
         if before is None or before.session != finding.session:
-            run.output.line(f'{finding.session[:8]} "{shortened(finding.title, 60)}"', bold=True)
+            output.line(f'{finding.session[:8]} "{shortened(finding.title, 60)}"', bold=True)
         if before is None or before.file != finding.file:
-            run.output.line(f"  {finding.file}")
-        run.output.line(f"    line {finding.line}: {finding.kind}")
+            output.line(f"  {finding.file}")
+        output.line(f"    line {finding.line}: {finding.kind}")

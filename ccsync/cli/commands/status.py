@@ -1,74 +1,91 @@
+"""`ccsync status`."""
+
 from collections import Counter
 
 import click
 
+from ccsync import api
 from ccsync.cli import options
-from ccsync.cli.automatic.outbox import LastPush, Outbox
-from ccsync.cli.run import Run
-from ccsync.cli.tables import ago_text, table
+from ccsync.cli.output import Output
+from ccsync.cli.render import print_failures
+from ccsync.cli.tables import table
 from ccsync.errors import CcsyncError
-from ccsync.machine.machine import Machine
-from ccsync.sync.overview import Standing, in_scope, standings
-from ccsync.sync.results import count_text, of_problems
+from ccsync.hooks.outbox import LastPush, Outbox
+from ccsync.model.text import ago_text, count_text, shell_line
+from ccsync.transfer.status import Standing
 
-_ADVICE = {"ahead": "push", "only-here": "push", "behind": "pull", "only-there": "pull", "diverged": "sync"}
+_COMMAND_FOR = {"ahead": "push", "only-here": "push", "behind": "pull", "only-there": "pull", "diverged": "sync"}
 
 
 @click.command("status", epilog=options.REMOTE_HELP)
 @options.remote
 @options.everything
-@options.with_run()
-def command(run: Run, remote_name: str | None, everything: bool) -> int:
-    """Show which sessions are ahead of REMOTE, behind it, diverged or running, and the last automatic push."""
-    remote, outbox = run.remotes.find(remote_name), Outbox(run.state)
-    last, waiting = outbox.last_push(), len(outbox.waiting())
+@options.code
+@options.common()
+def command(call: options.Call, remote: str | None, all: bool, code: bool) -> int:
+    """Show which sessions, memory and code are ahead of REMOTE, behind it or diverged, and the last automatic push.
+
+    It plans a `sync` and changes nothing. The exit code is the one that `sync` would have.
+    """
+    output = call.output
     try:
-        other = run.open_source(remote)
+        status = api.status(remote, all=all, code=code, **call.api_options)
     except CcsyncError:
-        if not run.output.as_json:  # being offline is when this matters most
-            _print_automatic(run, last, waiting)
+        if not output.as_json:  # being offline is when this matters most
+            outbox = Outbox(call.context.state)
+            _print_automatic(output, outbox.last_push(), len(outbox.waiting()))
         raise
-    request = run.request(run.scope((), everything))
-    ids = {session.id for end in (run.here, other) for session in in_scope(end, run.here, request, run.state)}
-    forgotten = {} if isinstance(other, Machine) else other.catalog.facts.forgotten
-    found, problems = standings(run.here, other, ids, forgotten), of_problems([*run.here.problems, *other.problems])
 
     def as_text() -> None:
-        run.output.line(f"{run.here.label} compared with {other.label}", bold=True)
-        _print_standings(run, found, " ".join([*filter(None, [remote_name]), *["--all"] * everything]))
-        _print_automatic(run, last, waiting)
-        for problem in problems:
-            run.output.warn(f"skipped {problem.id or 'a file'}: {problem.reason}", problem.hint)
+        output.line(f"{status.here} compared with {status.remote}", bold=True)
+        _print_standings(output, status)
+        commands = {
+            _COMMAND_FOR[each.state] for each in (*status.sessions, *status.items) if each.state in _COMMAND_FOR
+        }
+        if commands:
+            words = ["ccsync", commands.pop() if len(commands) == 1 else "sync"]
+            words += [word for word, is_given in ((remote or "", remote), ("--all", all), ("--code", code)) if is_given]
+            output.line(f"To even them out: {shell_line(call.context.here.base.style, *words)}")
+        _print_automatic(output, status.last_automatic_push, status.waiting)
+        print_failures(output, status.problems, "sync would skip")
 
-    ends = {"here": run.here.label, "remote": other.label}
-    run.output.result(
-        ends | {"sessions": found, "problems": problems, "last_automatic_push": last, "waiting": waiting}, as_text
-    )
-    return 3 if problems else 0
+    output.result(status, as_text)
+    return status.exit_code
 
 
-def _print_standings(run: Run, found: list[Standing], arguments: str) -> None:
-    shown = [s for s in found if run.output.verbose or s.state != "same" or s.running_here or s.running_there]
-    lines = [(each.id[:8], each.title, each.state, _running(each)) for each in shown]
+def _print_standings(output: Output, status: api.Status) -> None:
+    lines = []
+    for each in (*status.sessions, *status.items):
+        if output.verbose or each.state != "same" or _running(each):
+            if each.kind == "session":
+                lines.append((each.id[:8], each.title, each.state, _running(each)))
+            else:
+                lines.append(("", ", ".join(filter(None, [each.title, each.project])), each.state, ""))
     if lines:
-        table(run.output, [("ID", "NAME", "STATE", ""), *lines], cut=[1])
-    counts = Counter(each.state for each in found)
-    run.output.line(f"Sessions: {', '.join(f'{count:,} {state}' for state, count in counts.most_common()) or 'none'}.")
-    if verbs := {_ADVICE[state] for state in counts if state in _ADVICE}:
-        run.output.line(f"To even them out: ccsync {verbs.pop() if len(verbs) == 1 else 'sync'} {arguments}".rstrip())
+        table(output, [("ID", "NAME", "STATE", ""), *lines], cut=[1])
+    summary = f"Sessions: {_counts(status.sessions) or 'none'}."
+    if status.items:
+        summary += f" Other items: {_counts(status.items)}."
+    output.line(summary)
+
+
+def _counts(standings: list[Standing]) -> str:
+    counts = Counter(each.state for each in standings)
+    return ", ".join(f"{count:,} {state}" for state, count in counts.most_common())
 
 
 def _running(standing: Standing) -> str:
-    ends = ["here"] * standing.running_here + ["there"] * standing.running_there
-    return f"running {' and '.join(ends)}" if ends else ""
+    if standing.running_here and standing.running_there:
+        return "running here and there"
+    if standing.running_here:
+        return "running here"
+    return "running there" if standing.running_there else ""
 
 
-def _print_automatic(run: Run, last: LastPush | None, waiting: int) -> None:
+def _print_automatic(output: Output, last: LastPush | None, waiting: int) -> None:
     if last and last.error:
-        run.output.warn(
-            f"The last automatic push, to {last.remote}, failed {ago_text(last.time)}: {last.error}", last.hint
-        )
+        output.warn(f"The last automatic push, to {last.remote}, failed {ago_text(last.time)}: {last.error}", last.hint)
     elif last:
-        run.output.line(f"Last automatic push: to {last.remote}, {ago_text(last.time)}.")
+        output.line(f"Last automatic push: to {last.remote}, {ago_text(last.time)}.")
     if waiting:
-        run.output.line(f"Waiting for the next automatic push: {count_text(waiting, 'session')}.")
+        output.line(f"Waiting for the next automatic push: {count_text(waiting, 'session')}.")

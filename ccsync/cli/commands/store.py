@@ -1,23 +1,33 @@
+"""`ccsync store`."""
+
 import dataclasses
 import time
 from collections.abc import Sequence
 
 import click
 
+from ccsync.arguments import parse_moment
 from ccsync.cli import options
 from ccsync.cli.completing import remote_names, session_names
-from ccsync.cli.passphrase import passphrase
-from ccsync.cli.run import Run
 from ccsync.cli.tables import size_text
 from ccsync.errors import CcsyncError
-from ccsync.store import maintenance
+from ccsync.model.items import Session
+from ccsync.model.results import outcomes_of_problems
+from ccsync.model.text import count_text
+from ccsync.passphrase import get_passphrase
+from ccsync.store import deletion, maintenance
 from ccsync.store.keys import Keyring
-from ccsync.sync.results import count_text, of_problems
-from ccsync.sync.selection import named
+from ccsync.store.maintenance import MaintenanceResult
+from ccsync.store.store import Store
+from ccsync.transfer.select import named
 
 _OUT_OF_REACH = (
     "This does not reach the copies on your machines, or old versions that the bucket or a sync tool keeps. "
     "If a key or password leaked, rotate it."
+)
+_KEY_UNCHECKED = (
+    "The key file could not be checked in full without the passphrase. Run this in a terminal, or run "
+    "`ccsync store passwd` once: the key file that it writes can be checked here without."
 )
 
 
@@ -30,110 +40,118 @@ def command() -> None:
 @options.remote
 @click.option("--read-data", is_flag=True, help="Download and check every byte.")
 @click.option("--rebuild", is_flag=True, help="Write the log anew from the bundles.")
-@options.with_run()
-def verify(run: Run, remote_name: str | None, read_data: bool, rebuild: bool) -> int:
+@options.common()
+def verify(call: options.Call, remote: str | None, read_data: bool, rebuild: bool) -> int:
     """Check that a new machine could restore everything from the store."""
-    store = run.open_store(run.remotes.find(remote_name), trust_cache=False)
-    done = maintenance.rebuild(store, run.output) if rebuild else maintenance.verify(store, read_data, run.output)
-    how = "Rebuilt the log" if rebuild else "Read everything" if read_data else "Checked by listing"
+    store = call.context.open_store(call.context.remotes.find(remote), trust_cache=False)
+    if rebuild:
+        done, how = maintenance.rebuild(store, call.output), "Rebuilt the log"
+    else:
+        done = maintenance.verify(store, read_data, call.output)
+        how = "Read everything" if read_data else "Checked by listing"
     lines = [f"{how}: {count_text(len(done.problems), 'problem') if done.problems else 'no problems'}."]
     if done.unchecked_keys:
-        lines.append(
-            "The key file could not be checked in full without the passphrase. Run this in a terminal, or run "
-            "`ccsync store passwd` once: the key file that it writes can be checked without."
-        )
+        lines.append(_KEY_UNCHECKED)
     if done.unlogged and not rebuild:
-        lines.append(
-            f"Not in the log: {count_text(done.unlogged, 'object')}. `ccsync store prune` adopts what is whole."
-        )
-    return _show(run, done, lines) and (3 if rebuild else 1)
+        unlogged = count_text(done.unlogged, "object")
+        lines.append(f"Not in the log: {unlogged}. `ccsync store prune` adopts what is whole.")
+    code = _show(call, store, done, lines)
+    return 1 if code and not rebuild else code
 
 
 @command.command()
 @options.remote
-@click.option("--older-than", metavar="AGE", callback=options.moment, help="Also whole sessions unused for, say, 1y.")
-@options.with_run(changes=True)
-def prune(run: Run, remote_name: str | None, older_than: float) -> int:
+@click.option("--older-than", metavar="AGE", help="Also whole sessions unused for, say, 1y.")
+@options.common(changes=True)
+def prune(call: options.Call, remote: str | None, older_than: str | None) -> int:
     """Free the space of versions that no session needs.
 
     One run marks them, and a run at least 14 days later deletes them, so that a push under way loses nothing.
     A session's last version goes only if both runs are given --older-than, and it was not pushed in between.
     """
-    store = run.open_store(run.remotes.find(remote_name))
-    done = maintenance.prune(store, older_than or None, time.time(), run.dry_run, run.output)
-    lines = [f"Deleted {count_text(done.deleted, 'version')}, {size_text(done.freed)}."]
+    last_used_before = parse_moment(older_than)
+    store = call.context.open_store(call.context.remotes.find(remote))
+    plan, sessions = deletion.plan_prune(store, last_used_before, time.time(), call.output), store.sessions()
+    if not call.dry_run:
+        plan.apply(store)
+    done = plan.result
+    deleted, marked = ("Would delete", "Would mark") if call.dry_run else ("Deleted", "Marked")
+    lines = [f"{deleted} {count_text(done.deleted, 'version')}, {size_text(done.freed)}."]
     if done.waiting:
         again = "Run the same command" if older_than else "Prune"
-        lines.append(
-            f"Marked {count_text(done.waiting, 'version')}. {again} again in {maintenance.GRACE_DAYS} days to delete."
-        )
-    if older_than:
-        old = {session.id: session.title for session in store.sessions()}
-        recent = {session.id for session in store.sessions() if session.active >= older_than}
-        lines += [f'Unused that long: {each[:8]} "{title}"' for each, title in old.items() if each not in recent]
+        waiting = count_text(done.waiting, "version")
+        lines.append(f"{marked} {waiting}. {again} again in {deletion.GRACE_DAYS} days to delete.")
+    recent = {session.id for session in sessions if session.active >= last_used_before}
+    remaining = {session.id for session in sessions if session.version not in plan.entry.deleted}
+    for session in {session.id: session for session in sessions if session.id not in recent}.values():
+        lines.append(f"Unused that long, and {'marked' if session.id in remaining else 'deleted'}: {_name(session)}")
     if done.adopted:
         lines.append(f"Adopted {count_text(done.adopted, 'version')} that the log lacked.")
-    return _show(run, done, lines)
+    return _show(call, store, done, lines)
 
 
 @command.command()
-@click.argument("remote_name", metavar="REMOTE", shell_complete=remote_names)
+@click.argument("remote", shell_complete=remote_names)
 @click.argument("names", metavar="SESSION...", nargs=-1, required=True, shell_complete=session_names)
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
-@options.with_run(changes=True)
-def forget(run: Run, remote_name: str, names: tuple[str, ...], yes: bool) -> int:
+@options.common(changes=True)
+def forget(call: options.Call, remote: str, names: tuple[str, ...], yes: bool) -> int:
     """Delete every version of a session and of its forks, now.
 
     Later pushes leave it out, unless it is named.
     """
-    store = run.open_store(run.remotes.find(remote_name))
-    titles = {session.id: session.title for session in store.sessions()}
-    ids = {session.id for session in named(store, names)}
-
-    def listed(done: maintenance.MaintenanceResult) -> list[str]:
-        return [f'{session_id[:8]} "{titles.get(session_id, "")}"' for session_id in done.forgotten]
-
-    if run.output.can_ask and not (yes or run.dry_run):
-        doomed = listed(maintenance.forget(store, ids, True, run.output))
-        if not run.output.confirm(f"This deletes from {store.label}, for good:", doomed):
+    store = call.context.open_store(call.context.remotes.find(remote))
+    plan = deletion.plan_forget(store, {session.id for session in named(store, names)}, call.output)
+    known = {session.id: _name(session) for session in store.sessions()}
+    forgotten = [known.get(session_id, session_id[:8]) for session_id in plan.result.forgotten]
+    if not call.dry_run:
+        must_ask = call.output.can_ask and not yes
+        if must_ask and not call.output.confirm(f"This deletes from {store.label}, for good:", forgotten):
             raise CcsyncError("nothing was deleted")
-    done = maintenance.forget(store, ids, run.dry_run, run.output)
-    deleted = f"Deleted {count_text(done.deleted, 'version')}, {size_text(done.freed)}."
-    return _show(run, done, [*(f"Forgot {name}." for name in listed(done)), deleted, _OUT_OF_REACH])
+        plan.apply(store)
+    deleted = f"Deleted {count_text(plan.result.deleted, 'version')}, {size_text(plan.result.freed)}."
+    return _show(call, store, plan.result, [*(f"Forgot {name}." for name in forgotten), deleted, _OUT_OF_REACH])
 
 
 @command.command()
 @options.remote
-@options.with_run()
-def passwd(run: Run, remote_name: str | None) -> None:
+@options.common()
+def passwd(call: options.Call, remote: str | None) -> None:
     """Change the passphrase, or write a lost or damaged key file again.
 
     Without a terminal, the new one comes from CCSYNC_NEW_PASSPHRASE.
     """
-    store = run.open_store(run.remotes.find(remote_name))
+    store = call.context.open_store(call.context.remotes.find(remote))
     if not isinstance(store.cipher, Keyring):
         raise CcsyncError(f"{store.label} is not encrypted", "Add a new store without --no-encrypt, and push to it.")
     store.cipher.change_passphrase(
-        lambda: passphrase(run.output, store.label, "", is_new=True, variable="CCSYNC_NEW_PASSPHRASE"),
-        reads_everything=not store.log.unreadable,
+        lambda: get_passphrase(call.output, store.label, is_new=True, variable="CCSYNC_NEW_PASSPHRASE"),
+        reads_everything=store.log.is_complete,
     )
     text = (
         f"Changed the passphrase of {store.label}. That revokes nothing: a machine that has opened the store, or "
         "anyone with the old passphrase and the old key file, can still read it. To shut them out, start a new store."
     )
-    run.output.result({"store": store.label}, lambda: run.output.paragraph(text))
+    call.output.result({"store": store.label}, lambda: call.output.paragraph(text))
 
 
-def _show(run: Run, done: maintenance.MaintenanceResult, lines: Sequence[str]) -> int:
-    problems = of_problems(done.problems)
+def _name(session: Session) -> str:
+    return f'{session.id[:8]} "{session.title}"'
+
+
+def _show(call: options.Call, store: Store, done: MaintenanceResult, lines: Sequence[str]) -> int:
+    """Prints the result. Returns 3 if it has problems."""
+    output, problems = call.output, outcomes_of_problems(done.problems)
 
     def as_text() -> None:
         contents = f"{count_text(done.sessions, 'session')} in {count_text(done.versions, 'version')}"
-        run.output.line(f"{done.store}: {contents}, {size_text(done.size)}" + " (dry run)" * done.dry_run, bold=True)
+        heading = f"{done.store}: {contents}, {size_text(done.size)}"
+        output.line(f"{heading} (dry run)" if call.dry_run else heading, bold=True)
         for problem in problems:
-            run.output.warn(f"{problem.id[:8] or 'store'}: {problem.reason}", problem.hint)
-        for line in lines:
-            run.output.paragraph(line)
+            output.warn(f"{problem.id[:8] or 'store'}: {problem.reason}", problem.hint)
+        for line in (*lines, *(note.text for note in store.notes)):
+            output.paragraph(line)
 
-    run.output.result(dataclasses.asdict(dataclasses.replace(done, problems=[])) | {"problems": problems}, as_text)
+    fields = dataclasses.asdict(dataclasses.replace(done, dry_run=call.dry_run, problems=[]))
+    output.result(fields | {"problems": problems}, as_text)
     return 3 if problems else 0

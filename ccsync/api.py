@@ -1,0 +1,379 @@
+"""The Python API. Each function is the command of its name, with the flags as keywords; `docs/api.md` has the rest.
+
+They print nothing, raise `CcsyncError`, and return results whose fields are the command's JSON.
+"""
+
+import contextlib
+import dataclasses
+import logging
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ccsync.arguments import StrPath, as_list, parse_maps, parse_moment
+from ccsync.context import Context
+from ccsync.errors import CcsyncError, UsageError, to_user_error
+from ccsync.hooks.outbox import LastPush, Outbox
+from ccsync.kinds import KINDS, kinds_by_name
+from ccsync.kinds.base import Renaming
+from ccsync.model.endpoint import Source
+from ccsync.model.items import Item, Session
+from ccsync.model.request import Request, Scope, UserInterface
+from ccsync.model.results import NOTHING_DONE, UNFINISHED, Note, Outcome, Result, exit_code_of, outcomes_of_problems
+from ccsync.passphrase import get_passphrase
+from ccsync.remotes import Remote
+from ccsync.transfer.after_pull import AfterPull
+from ccsync.transfer.plan import Transferred, conclude
+from ccsync.transfer.select import nothing_in_project
+from ccsync.transfer.status import Row, Standing, rows, standings
+from ccsync.transfer.to_machine import MachineDestination
+
+log = logging.getLogger(__name__)
+
+MapArgument = Mapping[str, str] | str | Iterable[str]
+
+_MORE_THAN_TEXT = (
+    "Resuming a session also restores its permission mode and scheduled tasks, and /rewind writes the files that "
+    "its checkpoints name. Resume only what you trust."
+)
+
+
+class SyncResult(Struct, frozen=True):
+    """The two halves of a `sync`."""
+
+    pull: Result
+    push: Result
+
+    @property
+    def exit_code(self) -> int:
+        return exit_code_of([*self.pull.items, *self.push.items])
+
+
+class SessionList(Struct, frozen=True):
+    """The result of `list_sessions`."""
+
+    source: str
+    sessions: list[Row]
+    problems: list[Outcome]
+
+    @property
+    def exit_code(self) -> int:
+        return 3 if self.problems else 0
+
+
+class Status(Struct, frozen=True):
+    """The result of `status`: what a `sync` would do, and the state of each item that follows from that."""
+
+    here: str
+    remote: str
+    sessions: list[Standing]
+    problems: list[Outcome]  # what that `sync` would skip, or fail at
+    last_automatic_push: LastPush | None
+    waiting: int  # sessions, for the next automatic push
+    items: list[Standing]  # of the other kinds
+    pull: Result
+    push: Result
+
+    @property
+    def exit_code(self) -> int:
+        return exit_code_of([*self.pull.items, *self.push.items])
+
+
+def push(
+    remote: StrPath | None = None,
+    *sessions: str,
+    all: bool = False,
+    to: StrPath = "",
+    map: MapArgument = (),
+    code: bool = False,
+    setup: bool = False,
+    allow_secrets: bool = False,
+    dry_run: bool = False,
+    claude_dir: StrPath | None = None,
+    ui: UserInterface | None = None,
+) -> Result:
+    """Sends sessions to another machine or to a store."""
+    with _running(claude_dir, ui, dry_run) as context:
+        target = _find(context, remote)
+        flags = {"code": code, "code_if_any": target.settings.code, "setup": setup, "allow_secrets": allow_secrets}
+        request = context.request(context.scope(sessions, all), to, parse_maps(map), **flags)
+        context.lock_pushes(target)
+        # A configured store that has gone is a disk that is not attached, and must not be made anew.
+        opened = context.open(target, create=not target.name)
+        destination = context.destination(target, opened, context.journal(f"push {target.label}"))
+        result = context.send(destination, request).result
+        return _unless_empty(context, result, request.scope, "name a session", "give --to DIR", "pass --all")
+
+
+def pull(
+    remote: StrPath | None = None,
+    *sessions: str,
+    all: bool = False,
+    to: StrPath = "",
+    map: MapArgument = (),
+    code: bool = False,
+    setup: bool = False,
+    since: str | datetime | None = None,
+    dry_run: bool = False,
+    claude_dir: StrPath | None = None,
+    ui: UserInterface | None = None,
+) -> Result:
+    """Brings sessions from another machine or from a store."""
+    with _running(claude_dir, ui, dry_run) as context:
+        origin, scope = _find(context, remote), context.scope(sessions, all, since=parse_moment(since))
+        request = context.request(scope, to, parse_maps(map), code=code, code_if_any=origin.settings.code, setup=setup)
+        result = context.receive(context.open_source(origin), request, context.journal(f"pull {origin.label}")).result
+        return _unless_empty(
+            context, result, scope, "name a session", "give --to DIR", "pass --all", source=origin.label
+        )
+
+
+def sync(
+    remote: StrPath | None = None,
+    *,
+    all: bool = False,
+    code: bool = False,
+    allow_secrets: bool = False,
+    dry_run: bool = False,
+    claude_dir: StrPath | None = None,
+    ui: UserInterface | None = None,
+) -> SyncResult:
+    """Pulls, then pushes. A session that Claude Code's cleanup would delete again is not brought back."""
+    with _running(claude_dir, ui, dry_run) as context:
+        other = _find(context, remote)
+        request = _sync_request(context, other, all, code, allow_secrets)
+        pulled, pushed = _pull_and_push(context, other, request, context.ui)
+        if not (pulled.result.items or pushed.result.items or all):
+            raise nothing_in_project(request.scope, f"{context.claude_dir} or {other.label}", "pass --all")
+        return SyncResult(pulled.result, pushed.result)
+
+
+def status(
+    remote: StrPath | None = None,
+    *,
+    all: bool = False,
+    code: bool = False,
+    claude_dir: StrPath | None = None,
+    ui: UserInterface | None = None,
+) -> Status:
+    """Compares this machine with a remote, by planning a `sync`. It changes nothing, and does not scan for secrets."""
+    with _running(claude_dir, ui, dry_run=True) as context:
+        other, outbox = _find(context, remote), Outbox(context.state)
+        request = _sync_request(context, other, all, code, allow_secrets=True)
+        request = dataclasses.replace(request, ui=_ProgressOnly(context.ui))
+        pulled, pushed = _pull_and_push(context, other, request, request.ui)
+        found = standings(pulled.plan, pushed.plan, {session_id for session_id, _ in context.here.listing.copies()})
+        problems = [item for item in (*pulled.result.items, *pushed.result.items) if item.action in UNFINISHED]
+        return Status(
+            here=context.here.label,
+            remote=pulled.result.source,
+            sessions=[standing for standing in found if standing.kind == Session.kind],
+            problems=list(dict.fromkeys(problems)),
+            last_automatic_push=outbox.last_push(),
+            waiting=len(outbox.waiting()),
+            items=[standing for standing in found if standing.kind != Session.kind],
+            pull=pulled.result,
+            push=pushed.result,
+        )
+
+
+def list_sessions(
+    remote: StrPath | None = None,
+    *,
+    all: bool = False,
+    search: str | None = None,
+    claude_dir: StrPath | None = None,
+    ui: UserInterface | None = None,
+) -> SessionList:
+    """Lists the current project's sessions, newest first: this machine's, or those of a remote."""
+    if search is not None and not search.strip():
+        raise UsageError("--search needs a word", 'For example: --search "auth bug".')
+    with _running(claude_dir, ui, dry_run=True) as context:
+        source: Source = context.here if remote is None else context.open_source(_find(context, remote))
+        source.read_transcripts_only()
+        request = context.request(context.scope((), all))
+        sessions = source.sessions() if all else context.select(source, request).sessions
+        return SessionList(source.label, rows(sessions, search or ""), outcomes_of_problems(source.problems))
+
+
+def pack(
+    *sessions: str,
+    output: StrPath,
+    all: bool = False,
+    encrypt: bool = False,
+    recipient: StrPath | Iterable[StrPath] = (),
+    allow_secrets: bool = False,
+    code: bool = False,
+    setup: bool = False,
+    dry_run: bool = False,
+    claude_dir: StrPath | None = None,
+    ui: UserInterface | None = None,
+) -> Result:
+    """Writes sessions to a bundle file."""
+    from ccsync.bundle.bundle_file import check_target
+    from ccsync.bundle.encryption import parse_recipient
+    from ccsync.transfer.to_store import BundleDestination
+
+    with _running(claude_dir, ui, dry_run) as context:
+        flags = {"code": code, "setup": setup, "personal": setup, "allow_secrets": allow_secrets}
+        request, path = context.request(context.scope(sessions, all), "", (), **flags), Path(output).expanduser()
+        check_target(path)
+        recipients = [parse_recipient(key) for key in as_list(recipient)]
+        passphrase = partial(get_passphrase, context.ui, os.fspath(output), is_new=True)
+        destination = BundleDestination(path, passphrase if encrypt and not recipients else None, recipients)
+        result = context.send(destination, request).result
+        return _unless_empty(context, result, request.scope, "name a session", "pass --all")
+
+
+def unpack(
+    file: StrPath,
+    *,
+    to: StrPath = "",
+    map: MapArgument = (),
+    all: bool = False,
+    code: bool = False,
+    setup: bool = False,
+    identity: StrPath | Iterable[StrPath] = (),
+    dry_run: bool = False,
+    claude_dir: StrPath | None = None,
+    ui: UserInterface | None = None,
+) -> Result:
+    """Restores the sessions in a bundle file. All of it is checked first."""
+    from ccsync.bundle.bundle_file import BundleFile
+    from ccsync.bundle.encryption import read_identities
+
+    with _running(claude_dir, ui, dry_run) as context:
+        scope, path = context.scope((), all), Path(file).expanduser()
+        request = context.request(scope, to, parse_maps(map), code=code, setup=setup, personal=setup)
+        identities = [each for key in as_list(identity) for each in read_identities(Path(key).expanduser())]
+        passphrase = partial(get_passphrase, context.ui, os.fspath(file), is_new=False)
+        bundle = BundleFile(path, kinds_by_name(), passphrase, identities, context.ui)
+        context.callback(bundle.close)
+        ids = list({session.id for session in bundle.sessions()})
+        # Unpacking a single session is asking for it by name.
+        everything = Scope(scope.here, ids if len(ids) == 1 else (), everything=True)
+        request = dataclasses.replace(request, scope=everything)
+        result = context.receive(bundle, request, context.journal(f"unpack {path.name}")).result
+        result = replace(result, notes=[*result.notes, *_bundle_notes(bundle.items(), request, result)])
+        return _unless_empty(context, result, scope, "give --to DIR", "pass --all", source=os.fspath(file))
+
+
+def move(
+    old: StrPath,
+    new: StrPath,
+    *,
+    dry_run: bool = False,
+    claude_dir: StrPath | None = None,
+    ui: UserInterface | None = None,
+) -> Result:
+    """Has a project's sessions, memory and prompt history follow its folder from `old` to `new`, on this machine.
+
+    With both the same, each session is put in the folder where the client looks, once.
+    """
+    with _running(claude_dir, ui, dry_run) as context:
+        old, new = (os.path.abspath(os.path.expanduser(path)) for path in (old, new))
+        if not os.path.isdir(new):
+            raise CcsyncError(f"{new} does not exist", "Rename or clone the project first; then its sessions follow.")
+        here, request = context.here, context.request(context.scope())
+        destination = MachineDestination(here, context.state, context.journal(f"move {old} {new}"))
+        with destination.opened(request):
+            real_old, real_new = here.files.resolve([old, new])
+            # OLD may by now be a link to NEW, and then only its typed form names the sessions.
+            is_recorded = any(place.within(old) for _, place in here.locations())
+            renaming = Renaming(here.base.style, old if is_recorded else real_old, real_new)
+            plan = destination.plan_move(renaming, request)
+            if not any(step.outcomes for step in plan.steps):
+                hint = "`ccsync list --all` shows each session's project."
+                raise CcsyncError(f"no session belongs to {renaming.old}", hint)
+            return replace(conclude(destination, plan).result, source=renaming.old, destination=renaming.new)
+
+
+@contextlib.contextmanager
+def _running(claude_dir: StrPath | None, ui: UserInterface | None, dry_run: bool) -> Iterator[Context]:
+    """Gives a context, and lets only ccsync's own errors out of its block."""
+    try:
+        with Context(claude_dir, ui, dry_run=dry_run) as context:
+            yield context
+    except BrokenPipeError:  # of the caller's own output
+        raise
+    except OSError as error:
+        raise to_user_error(error) from error
+
+
+class _ProgressOnly(UserInterface):
+    """Shows another interface's progress, and asks nothing."""
+
+    def __init__(self, ui: UserInterface) -> None:
+        self._ui = ui
+
+    def start(self, label: str, total: int) -> None:
+        self._ui.start(label, total)
+
+    def advance(self, size: int) -> None:
+        self._ui.advance(size)
+
+
+def _find(context: Context, remote: StrPath | None) -> Remote:
+    """Returns the remote that an argument stands for. A path object is always a folder, never a host."""
+    if remote is None or isinstance(remote, str):
+        return context.remotes.find(remote)
+    return context.remotes.find(os.path.abspath(os.path.expanduser(remote)))
+
+
+def _sync_request(context: Context, remote: Remote, everything: bool, code: bool, allow_secrets: bool) -> Request:
+    flags = {"code": code, "code_if_any": remote.settings.code, "allow_secrets": allow_secrets}
+    return context.request(context.scope((), everything), "", (), revive=False, **flags)
+
+
+def _pull_and_push(
+    context: Context, remote: Remote, request: Request, ui: UserInterface
+) -> tuple[Transferred, Transferred]:
+    context.lock_pushes(remote)
+    opened, journal = context.open(remote), context.journal(f"sync {remote.label}")
+    pulled = context.receive(opened, request, journal)
+    ui.pulled(pulled.result)
+    destination = context.destination(remote, opened, journal)
+    if request.dry_run:
+        return pulled, context.send(destination, request, AfterPull(context.here, pulled.plan))
+    context.reopen_here()
+    return pulled, context.send(destination, request)
+
+
+def _unless_empty(context: Context, result: Result, scope: Scope, *other_ways: str, source: str = "") -> Result:
+    """Raises if the current project has nothing. If every project was asked for, a note says that there is nothing."""
+    if result.items:
+        return result
+    looked_in = source or str(context.claude_dir)
+    if not (scope.everything or scope.since):
+        raise nothing_in_project(scope, looked_in, *other_ways)
+    if not source and not context.claude_dir.exists():  # cron must not take this for a backup
+        log.warning("%s does not exist, so nothing was sent", looked_in)
+    which = ""
+    if scope.since:
+        which = " that recent"
+    elif scope.exclude:
+        which = " outside the config's `exclude`"
+    return replace(result, notes=[Note(f"No sessions{which} were found in {looked_in}."), *result.notes])
+
+
+def _bundle_notes(items: list[Item], request: Request, result: Result) -> list[Note]:
+    """Says what else a bundle holds, and what comes back with its sessions."""
+    notes = []
+    for kind in KINDS:
+        of_kind = [item for item in items if isinstance(item, kind.item_type)]
+        if of_kind and (note := kind.unpicked_note(of_kind, request)):
+            notes.append(note)
+    changed = {each.id for each in result.items if each.action not in NOTHING_DONE}
+    arrived = [item for item in items if isinstance(item, Session) and item.id in changed]
+    if arrived:
+        modes = {session.id[:8]: session.outline.permission_mode for session in arrived}
+        details = [
+            f"{short}: permission mode {mode[:40]}" for short, mode in modes.items() if mode not in ("", "default")
+        ]
+        notes.append(Note(_MORE_THAN_TEXT, details=tuple(details)))
+    return notes

@@ -1,0 +1,50 @@
+"""Reads the values that the command line and the API take as text."""
+
+import os
+import re
+import time
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+
+from ccsync.errors import UsageError
+from ccsync.model.request import Maps
+from ccsync.model.times import DAY
+
+StrPath = str | os.PathLike[str]
+
+_SECONDS = {"minute": 60, "hour": 3600, "day": DAY, "week": 7 * DAY, "month": 30 * DAY, "year": 365 * DAY}
+
+
+def parse_moment(value: str | datetime | None) -> float:
+    """Returns an age such as `7d`, or a date, in seconds since the epoch. 0 stands for none."""
+    if value is None:
+        return 0
+    if isinstance(value, datetime):
+        return max(value.timestamp(), 1)
+    if age := re.fullmatch(r"(\d{1,6}) *([a-z]+?)s?( ago)?", value.strip().lower()):
+        units = [seconds for name, seconds in _SECONDS.items() if name.startswith(age[2])]
+        if len(units) == 1:
+            return max(time.time() - int(age[1]) * units[0], 1)
+    try:
+        return max(datetime.fromisoformat(value.strip()).timestamp(), 1)
+    except (ValueError, OSError):
+        hint = "Give an age such as 12h, 7d, 2w or 6mo, or a date such as 2026-03-01."
+        raise UsageError(f'"{value}" is neither an age nor a date', hint) from None
+
+
+def parse_maps(values: Mapping[str, str] | str | Iterable[str]) -> Maps:
+    """Returns the pairs of old and new path, given as a dict or as `OLD=NEW`."""
+    if isinstance(values, Mapping):
+        pairs = [(str(old), str(new)) for old, new in values.items()]
+    else:
+        pairs = [(old, new) for old, _, new in (text.partition("=") for text in as_list(values))]
+    if not all(old and new for old, new in pairs):
+        raise UsageError("--map needs two paths", "Write it as OLD=NEW, such as ~/code=~/work.")
+    return pairs
+
+
+def as_list(values: StrPath | Iterable[StrPath]) -> list[str]:
+    """Returns the values of an option that may be given several times, where one alone needs no list."""
+    if isinstance(values, str | os.PathLike):
+        return [os.fspath(values)]
+    return [os.fspath(value) for value in values]

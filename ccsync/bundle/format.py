@@ -1,0 +1,208 @@
+"""How an item is written in a manifest and in a store's log.
+
+These types are the format: a field may be added to them, and none may change. What a reader does not know, it passes
+over. It keeps the JSON that it read, so that writing it again loses nothing.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+import msgspec
+from msgspec import Raw, Struct
+
+from ccsync.errors import ItemError
+from ccsync.model import limits
+from ccsync.model.items import File, Item
+from ccsync.model.names import is_id
+from ccsync.model.outline import NUMBER
+from ccsync.model.place import pure
+
+FORMAT = 1
+EXTENDED_FORMAT = 2  # format 1 with more kinds. The first release cannot pass over those, and so must refuse it
+
+
+class BadBundle(ItemError):
+    """A bundle cannot be read. The message continues a sentence that begins with the bundle's name."""
+
+
+class FormatMarker(Struct, omit_defaults=True):
+    """Begins a manifest, and is all of `store.json`."""
+
+    format: int
+    extends: int = 0  # set if the format only adds kinds and fields to this earlier one
+
+    @property
+    def is_readable(self) -> bool:
+        return self.format <= FORMAT or self.extends == FORMAT
+
+
+def marker_for(items: Iterable[Item]) -> FormatMarker:
+    """Returns the oldest format that can hold these items."""
+    if all(item.is_in_format_1 for item in items):
+        return FormatMarker(FORMAT)
+    return FormatMarker(EXTENDED_FORMAT, extends=FORMAT)
+
+
+class StoredLineage(Struct, frozen=True):
+    generation: int = 0
+    marks: tuple[str, ...] = ()
+
+
+class _Outline(Struct, omit_defaults=True, gc=False):
+    ids: bytes = b""
+    times: bytes = b""
+    ends: bytes = b""
+    tail: tuple[tuple[bytes, int], ...] = ()
+    ending: Literal["newline", "open", "torn"] = "newline"
+    names: tuple[tuple[int, str], ...] = ()
+    automatic_title: str = ""
+    prompts: str = ""
+    last_answer: str = ""
+    branch: str = ""
+    permission_mode: str = ""
+    slugs: tuple[str, ...] = ()
+    owner: str = ""
+    project: str = ""
+    project_rank: int = 0
+    relocations: int = 0
+    empty_turns: tuple[int, ...] = ()
+
+
+class _File(Struct, omit_defaults=True, gc=False):
+    size: int
+    mtime: float
+    sha256: str = ""
+    outline: _Outline | None = None
+    settled_sha256: str = ""
+    lineage: StoredLineage | None = None
+    executable: bool = False
+
+
+class _Place(Struct, omit_defaults=True, gc=False):
+    style: Literal["posix", "windows"]
+    home: str
+    config_dir: str
+    machine: str
+    project: str = ""
+    folder: str = ""
+    root: str = ""
+    main: str = ""
+    origin: str = ""
+    relocations: int = 0
+
+
+class _GitState(Struct, gc=False):
+    branch: str
+    commit: str
+    dirty: bool
+
+
+class _Item(Struct, omit_defaults=True, gc=False):
+    """The fields that every kind has. Its `stored_details` stand beside them, in the same JSON object."""
+
+    kind: str
+    id: str
+    place: _Place
+    files: dict[str, _File]
+    git: _GitState | None = None
+
+
+class _Entry(Struct, omit_defaults=True, gc=False):
+    title: str
+    item: Raw
+    starts: dict[str, int] = {}
+
+
+class _Kinded(Struct, gc=False):
+    kind: str
+
+
+_decode_entry = msgspec.json.Decoder(_Entry).decode
+_decode_item = msgspec.json.Decoder(_Item).decode
+
+
+class StoredKind(Protocol):
+    """What bundles and stores need to know of a kind."""
+
+    item_type: type[Any]
+
+    def check(self, item: Any) -> None: ...
+
+    def adds_to(self, item: Any, heads: Mapping[str, Sequence[Any]]) -> bool: ...
+
+    def superseded(self, heads: Sequence[Any]) -> set[str]: ...
+
+    def can_build_on(self, item: Any, base: Any, continues: Callable[[str], bool]) -> bool: ...
+
+
+Kinds = Mapping[str, StoredKind]
+"""The kinds that this release knows, by their stored names."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One item of a bundle."""
+
+    item: Item
+    starts: Mapping[str, int]  # for a file of which only the end is here: where that begins
+    json: bytes
+
+
+def entry_for(item: Item, title: str | None = None, starts: Mapping[str, int] | None = None) -> Entry:
+    """Returns the item as it is stored, without what only makes sense on the machine that it comes from."""
+    stored = msgspec.convert(item, _Item, from_attributes=True)
+    details = msgspec.convert(item, item.stored_details, from_attributes=True) if item.stored_details else None
+    fields = msgspec.to_builtins(stored) | msgspec.to_builtins(details) if details else stored
+    entry = _Entry(item.title if title is None else title, Raw(msgspec.json.encode(fields)), dict(starts or {}))
+    return Entry(_to_item(stored, details, type(item)), entry.starts, msgspec.json.encode(entry))
+
+
+def decode_entry(data: bytes, kinds: Kinds) -> Entry | None:
+    """Returns None for an item that only a later release knows. Raises ValueError if it is in no known form."""
+    entry = _decode_entry(data)
+    try:
+        stored = _decode_item(entry.item)
+    except msgspec.ValidationError:
+        if msgspec.json.decode(entry.item, type=_Kinded).kind in kinds:
+            raise
+        return None
+    if stored.kind not in kinds:
+        return None
+    item_type, details = kinds[stored.kind].item_type, None
+    if item_type.stored_details:
+        try:
+            details = msgspec.json.decode(entry.item, type=item_type.stored_details)
+        except msgspec.ValidationError:  # such as a new topic of file sets
+            return None
+    return Entry(_to_item(stored, details, item_type), entry.starts, data)
+
+
+def _to_item(stored: _Item, details: Struct | None, item_type: type[Item]) -> Item:
+    fields = msgspec.structs.asdict(stored) | msgspec.structs.asdict(details) if details else stored
+    return msgspec.convert(fields, item_type, from_attributes=True)
+
+
+def check(entry: Entry, kinds: Kinds) -> None:
+    """Raises BadBundle for what no ccsync would have written."""
+    item, place = entry.item, entry.item.place
+    if not is_id(item.id):
+        raise BadBundle(f"has a session id that is not one: {item.id[:80]}")
+    for path in (place.home, place.config_dir, place.project, place.root, place.main):
+        if "\0" in path or ".." in pure(place.style, path).parts:
+            raise BadBundle(f"names a path that leads elsewhere: {path[:200]}")
+    if (item.git and "\0" in item.git.branch) or (place.project and not place.root):
+        raise BadBundle("does not describe a project properly")
+    kinds[item.kind].check(item)
+    for name, file in item.files.items():
+        _check_file(name, file, entry.starts.get(name, 0))
+
+
+def _check_file(name: str, file: File, start: int) -> None:
+    if not 0 <= start <= file.size <= limits.FILE:
+        raise BadBundle(f"gives {name} a size that is not between 0 and {limits.FILE // limits.GIB} GiB")
+    if len(file.sha256) != 64 or not 0 <= file.mtime < 1 << 40:
+        raise BadBundle(f"does not describe {name} properly")
+    outline = file.outline
+    if outline and not len(outline.times) == len(outline.ends) == outline.turns * NUMBER.size:
+        raise BadBundle(f"does not describe the turns of {name} properly")

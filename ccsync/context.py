@@ -1,0 +1,185 @@
+"""What one run works with: the config directory in use, the endpoints that it has open, and its locks."""
+
+import contextlib
+import os
+import shutil
+import socket
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ccsync import config, debug_log
+from ccsync.arguments import StrPath
+from ccsync.errors import CcsyncError, UsageError
+from ccsync.files.locks import locked
+from ccsync.files.private import cache_folder, data_folder, private_folder
+from ccsync.kinds import kinds_by_name
+from ccsync.machine.connect import ssh_machine, this_machine
+from ccsync.machine.journal import UNDO, Journal
+from ccsync.machine.machine import Machine
+from ccsync.model.endpoint import Source
+from ccsync.model.request import Maps, Request, Routing, Scope, Selection, UserInterface
+from ccsync.model.results import Note
+from ccsync.passphrase import get_passphrase
+from ccsync.remotes import LOCAL, Remote, Remotes, identity
+from ccsync.transfer.plan import Destination, Transferred, transfer
+from ccsync.transfer.select import select
+from ccsync.transfer.to_machine import MachineDestination
+
+if TYPE_CHECKING:
+    from ccsync.store.store import IfMissing, Store
+
+log = debug_log.LOGGER.getChild("context")
+
+_STAYED_HERE = Note(
+    "This backup stayed on this disk. To keep one elsewhere, add a remote:",
+    ("ccsync remote add s3 s3://BUCKET/claude --default",),
+)
+
+
+class Context(contextlib.ExitStack):
+    """Opens things as they are needed, and closes them when its block ends."""
+
+    def __init__(
+        self, claude_dir: StrPath | None = None, ui: UserInterface | None = None, *, dry_run: bool = False
+    ) -> None:
+        super().__init__()
+        chosen = claude_dir or os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude"
+        self.claude_dir = Path(os.path.abspath(os.path.expanduser(chosen)))
+        self.ui, self.dry_run = ui or UserInterface(), dry_run
+
+    @cached_property
+    def config(self) -> config.Config:
+        return config.load(config.config_path())
+
+    @cached_property
+    def remotes(self) -> Remotes:
+        return Remotes(self.config, self.claude_dir)
+
+    @cached_property
+    def state(self) -> Path:
+        """ccsync's own folder for this config directory: keys, journals and locks."""
+        return private_folder(private_folder(data_folder() / "state") / identity(self.claude_dir))
+
+    @cached_property
+    def here(self) -> Machine:
+        """This machine."""
+        if self.claude_dir.is_file():
+            raise CcsyncError(f"{self.claude_dir} is a file", "Claude Code's config directory is a folder.")
+        name = self.config.machine_name or socket.gethostname().partition(".")[0]
+        log.debug("this machine is %s, with the config directory %s", name, self.claude_dir)
+        machine = this_machine(self.claude_dir, name, self.ui)
+        self.callback(machine.close)
+        return machine
+
+    def reopen_here(self) -> None:
+        """Starts afresh with this machine, after it has changed."""
+        self.here.close()
+        del self.here
+
+    def lock_settings(self) -> None:
+        """Keeps other runs from editing the config file and the hooks until this one ends."""
+        self.enter_context(locked(self.state / "settings.lock"))
+
+    def lock_pushes(self, remote: Remote) -> None:
+        """Keeps other runs here from pushing to this remote until this one ends. Other remotes are not held up."""
+        if not self.dry_run:
+            self.enter_context(locked(self.state / f"push-{remote.key}.lock"))
+
+    def journal(self, command: str, stack: str = UNDO) -> Journal:
+        """Returns a new journal. `command` is what `undo` calls this run."""
+        return self.enter_context(Journal(self.state / stack, command))
+
+    # Endpoints
+
+    def open(self, remote: Remote, *, create: bool = False) -> "Machine | Store":
+        """Connects to a remote. With `create`, a store that is not there is made, or in a dry run imagined."""
+        if remote.is_machine:
+            return self.open_machine(remote.url, remote.name)
+        return self.open_store(remote, create=create)
+
+    def open_source(self, remote: Remote) -> Source:
+        """Connects to a remote that is only read. A lost key file does not stand in the way, but must be known."""
+        if remote.is_machine:
+            return self.open_machine(remote.url, remote.name)
+        store = self.open_store(remote)
+        if store.key_loss:
+            log.warning("%s", store.key_loss.message, extra={"hint": store.key_loss.hint})
+        return store
+
+    def open_machine(self, url: str, name: str) -> Machine:
+        machine = ssh_machine(url, name, self.config.timeout, self.ui)
+        self.callback(machine.close)
+        return machine
+
+    def open_store(self, remote: Remote, *, create: bool = False, trust_cache: bool = True) -> "Store":
+        from ccsync.store.backend import open_backend
+        from ccsync.store.store import Access, Store
+
+        if remote.is_machine:
+            raise UsageError(f"{remote.label} is a machine, not a store", "`ccsync remote list` shows your stores.")
+        settings, cache = remote.settings, private_folder(self._cache(remote))
+        options = {"profile": settings.profile, "endpoint": settings.endpoint}
+        backend = open_backend(remote.url, cache, self.config.timeout, options)
+        self.callback(backend.close)
+
+        def ask(is_new: bool) -> str:
+            command = settings.passphrase_command or self.config.passphrase_command
+            return get_passphrase(self.ui, remote.label, command, is_new=is_new)
+
+        if_missing: IfMissing = "fail"
+        if create or remote.name == LOCAL:
+            if_missing = "empty" if self.dry_run else "create"
+        access = Access(remote.label, settings.encrypt, cache, self.key_file(remote), ask)
+        return Store(backend, access, kinds_by_name(), if_missing=if_missing, trust_cache=trust_cache)
+
+    def destination(self, remote: Remote, opened: "Machine | Store", journal: Journal) -> Destination[Any]:
+        """Returns an open remote as a destination. Nothing above this asks which sort it is."""
+        if isinstance(opened, Machine):
+            return MachineDestination(opened, self.state, journal)
+        from ccsync.transfer.to_store import StoreDestination
+
+        scan_first = opened.backend.exposed and not remote.settings.encrypt
+        return StoreDestination(opened, scan_first=scan_first, notes=[_STAYED_HERE] if remote.name == LOCAL else [])
+
+    def key_file(self, remote: Remote) -> Path:
+        """Returns where this machine keeps a store's unwrapped identities."""
+        return self.state / "keys" / remote.key
+
+    def forget_store(self, remote: Remote) -> None:
+        """Deletes a store's unwrapped keys, and the cached log with its titles and prompts."""
+        self.key_file(remote).unlink(missing_ok=True)
+        shutil.rmtree(self._cache(remote), ignore_errors=True)
+
+    def _cache(self, remote: Remote) -> Path:
+        return cache_folder() / f"{identity(self.claude_dir)}-{remote.key}"
+
+    # Transfers
+
+    def scope(self, names: Sequence[str] = (), everything: bool = False, **more: Any) -> Scope:
+        """Returns a scope that stands in the current directory."""
+        if names and everything:
+            raise UsageError("--all and a session's name exclude each other", "Give one of the two.")
+        try:
+            (directory,) = self.here.files.resolve([os.getcwd()])
+        except FileNotFoundError:
+            raise CcsyncError("the current directory no longer exists", "Change to one that does.") from None
+        return Scope(self.here.place_of(directory), names, everything, self.config.exclude, **more)
+
+    def request(self, scope: Scope, to: StrPath = "", maps: Maps = (), **more: Any) -> Request:
+        routing = Routing(os.fspath(to), maps, list(self.config.map.items()), anywhere=scope.everything)
+        return Request(scope, self.ui, routing, dry_run=self.dry_run, **more)
+
+    def select(self, source: Source, request: Request) -> Selection:
+        return select(self.here, self.state, source, request)
+
+    def send(self, destination: Destination[Any], request: Request, source: Source | None = None) -> Transferred:
+        """Runs a transfer from this machine. A dry run may give a `source` that stands in for it."""
+        if not self.dry_run:
+            self.here.recover_if_free(self.state)
+        return transfer(source or self.here, destination, request, self.select)
+
+    def receive(self, source: Source, request: Request, journal: Journal) -> Transferred:
+        """Runs a transfer to this machine."""
+        return transfer(source, MachineDestination(self.here, self.state, journal), request, self.select)

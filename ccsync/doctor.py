@@ -1,0 +1,164 @@
+"""Why a session is not in the picker, and whether the backup works."""
+
+import os
+import shutil
+import stat
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from ccsync.config import config_path
+from ccsync.context import Context
+from ccsync.debug_log import background_log_path
+from ccsync.errors import CcsyncError, to_user_error
+from ccsync.hooks.install import installed_hook
+from ccsync.hooks.outbox import Outbox
+from ccsync.kinds.sessions.plan import best_first
+from ccsync.machine.machine import Machine
+from ccsync.model.items import Session
+from ccsync.model.names import TRANSCRIPT
+from ccsync.model.reconcile import Reconciler
+from ccsync.model.text import ago_text, count_text, shell_line
+from ccsync.model.times import DAY
+from ccsync.remotes import LOCAL, Remote
+
+
+class Finding(Struct, frozen=True):
+    """One thing that is wrong, and the command that fixes it."""
+
+    check: str
+    text: str
+    fix: str
+
+
+class Diagnosis(Struct, frozen=True):
+    """The result of `doctor`. Its fields are the JSON output."""
+
+    claude_dir: str
+    config_file: str
+    sessions: int
+    remotes: dict[str, bool]  # whether each is reachable
+    findings: list[Finding]
+    log_file: str  # of the background work
+
+
+def diagnose(context: Context) -> Diagnosis:
+    """Runs every check."""
+    here, remotes = context.here, context.remotes
+    sessions = here.sessions()
+    findings: list[Finding] = []
+    stored: list[Session] = []
+    reachable = {}
+    for remote in [remotes.local(), *remotes.own()]:
+        try:
+            stored += _check_remote(context, remote, findings)
+            reachable[remote.name] = True
+        except (CcsyncError, OSError) as error:
+            cause = to_user_error(error)
+            text = f"{remote.label}: {cause.message}. {cause.hint}"
+            findings.append(Finding("remote", text, f"ccsync status {remote.name}"))
+            reachable[remote.name] = False
+    stores = [remote.name for remote in [remotes.default(), *remotes.own()] if remote and not remote.is_machine]
+    resumable = [session for session in sessions if TRANSCRIPT in session.files]
+    findings += _unreadable(here)
+    findings += _misfiled(here, resumable)
+    findings += _without_project(resumable)
+    findings += _expiring(here, resumable, stored, stores[0] if stores else LOCAL)
+    findings += _exposed(here, resumable)
+    findings += _hook_trouble(context)
+    count, log_file = len({session.id for session in sessions}), background_log_path(context.state)
+    return Diagnosis(str(context.claude_dir), str(config_path()), count, reachable, findings, str(log_file))
+
+
+def _check_remote(context: Context, remote: Remote, findings: list[Finding]) -> list[Session]:
+    """Connects, and adds what is wrong with a store to `findings`. Returns the sessions that it backs up."""
+    if remote.is_machine:
+        context.open(remote)
+        return []
+    store = context.open_store(remote)
+    for problem in store.problems:
+        findings.append(
+            Finding("remote", f"{remote.label}: {problem.error.message}", f"ccsync store verify {remote.name}")
+        )
+    if store.key_loss:
+        findings.append(Finding("remote", store.key_loss.message, f"ccsync store passwd {remote.name}"))
+    return store.sessions()
+
+
+def _unreadable(machine: Machine) -> Iterator[Finding]:
+    for problem in machine.problems:
+        text = f"{problem.id}: {problem.error.message}" if problem.id else problem.error.message
+        yield Finding("unreadable", text, problem.error.hint or "ccsync list --all")
+
+
+def _hook_trouble(context: Context) -> Iterator[Finding]:
+    hook = installed_hook(context.claude_dir)
+    if hook is None:
+        return
+    if not shutil.which(hook.program):
+        yield Finding("hooks", f"the hooks run {hook.program}, which does not exist", "ccsync hooks install")
+    last = Outbox(context.state).last_push()
+    if last and last.error:
+        text = f"the last automatic push failed {ago_text(last.time)}: {last.error}"
+        yield Finding("hooks", text, f"ccsync push {last.remote} --all")
+
+
+def _misfiled(machine: Machine, sessions: Sequence[Session]) -> Iterator[Finding]:
+    for session_id, copies in best_first(sessions).items():
+        place, named = copies[0].place, f'{session_id[:8]} "{copies[0].title}"'
+        if not place.project:
+            continue
+        (real,) = machine.files.resolve([place.project])
+        fix = shell_line(place.style, "ccsync", "move", place.project, real)
+        if len(copies) > 1:
+            yield Finding("two-copies", f"{named} is in {' and '.join(copy.place.folder for copy in copies)}", fix)
+        elif place.folder.lower() != (expected := machine.place_of(real).folder).lower():
+            yield Finding("wrong-folder", f"{named} is in {place.folder}; the client looks in {expected}", fix)
+
+
+def _without_project(sessions: Sequence[Session]) -> Iterator[Finding]:
+    projects = sorted({session.place.project for session in sessions if session.place.project})
+    for project in (path for path in projects if not os.path.isdir(path)):
+        theirs = [session.place for session in sessions if session.place.project == project]
+        place = theirs[0]
+        if place.checkout != place.root and os.path.isdir(place.root):
+            fix = shell_line(place.style, "git", "-C", place.root, "worktree", "add", place.checkout)
+        else:
+            fix = shell_line(place.style, "ccsync", "move", project, "NEW_PATH")
+        text = f"{project} does not exist, and has {count_text(len(theirs), 'session')}."
+        if place.origin and not os.path.isdir(place.root):
+            text += f" Clone {place.origin} to {place.root}, or say where it is:"
+        yield Finding("project-gone", text, fix)
+
+
+def _expiring(
+    machine: Machine, sessions: Sequence[Session], stored: Sequence[Session], remote: str
+) -> Iterator[Finding]:
+    backup, deadline = Reconciler.from_copies(stored), time.time() - (machine.cleanup_days - 7) * DAY
+    at_risk = [each for each in sessions if each.mtime < deadline and backup.consider(each, each.place).steps]
+    if at_risk:
+        shown = ", ".join(f'{session.id[:8]} "{session.title[:30]}"' for session in at_risk[:3])
+        text = (
+            f"cleanup will delete {count_text(len(at_risk), 'session')} within a week, with no copy in a store: {shown}"
+        )
+        yield Finding("expiring", text, shell_line(machine.base.style, "ccsync", "push", remote, "--all"))
+
+
+def _exposed(machine: Machine, sessions: Sequence[Session]) -> Iterator[Finding]:
+    if machine.base.style == "windows":
+        return
+    top = Path(machine.base.config_dir)
+
+    def readable(path: Path) -> bool:
+        folders = [folder for folder in path.parents if folder.is_relative_to(top)]
+        return bool(path.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH)) and all(
+            folder.stat().st_mode & (stat.S_IXGRP | stat.S_IXOTH) for folder in folders
+        )
+
+    paths = (file.path for session in sessions for file in session.files.values())
+    exposed = [path for path in paths if readable(Path(path))]
+    if exposed:
+        text = f"other users may read {count_text(len(exposed), 'session file')}, such as {exposed[0]}"
+        yield Finding("readable", text, shell_line("posix", "chmod", "-R", "go-rwx", str(top)))

@@ -1,0 +1,22 @@
+"""The kinds of things that travel. A new one is a module here, and a line in this list."""
+
+from typing import Any
+
+from ccsync.kinds.base import Kind
+from ccsync.kinds.code import CodeKind
+from ccsync.kinds.file_sets import FileSetKind
+from ccsync.kinds.prompts import PromptKind
+from ccsync.kinds.sessions import SessionKind
+
+# They are planned and applied in this order. Code goes first, so that the model can be told whether it came.
+KINDS: list[Kind[Any, Any]] = [
+    CodeKind(),
+    SessionKind(),
+    PromptKind(),
+    FileSetKind(),
+]
+
+
+def kinds_by_name() -> dict[str, Kind[Any, Any]]:
+    """Returns the kinds by the names that they have in bundles, stores and journals."""
+    return {kind.item_type.kind: kind for kind in KINDS}

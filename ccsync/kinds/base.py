@@ -1,0 +1,212 @@
+"""What a kind is, and the values that pass between it and a transfer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Generic, Literal, NamedTuple, Self, TypeVar
+
+from ccsync.bundle.format import BadBundle
+from ccsync.errors import ItemError
+from ccsync.machine.journal import Journal
+from ccsync.machine.machine import Machine
+from ccsync.model.endpoint import Content, ItemT, Location, Source
+from ccsync.model.heads import split_superseded
+from ccsync.model.items import Item, Session
+from ccsync.model.names import is_relative_name
+from ccsync.model.place import Style, join, parts_below
+from ccsync.model.request import Match, Request, Selection
+from ccsync.model.results import UNFINISHED, Note, Outcome, failure, outcome
+
+CLONE_REASON = "clone, then pull again"
+CLONE_HINT = "Clone it, then run the command again."
+
+Effect = Literal["none", "creates", "changes", "conflicts", "forgotten"]
+"""What an item would do to the destination, even if it is held back. `status` goes by this."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """What happens to one item. A kind's subclass adds what it takes to carry that out."""
+
+    item: Item
+    outcomes: tuple[Outcome, ...]  # one, except that a set of files may partly fail, and a silent step has none
+    effect: Effect = "none"
+    match: Match | None = None  # where it goes on a machine
+    dest_id: str = ""  # the id of its counterpart there
+    results: tuple[Item, ...] = ()  # what the destination then has in place of its own
+    notes: tuple[Note, ...] = ()
+
+    @property
+    def is_unfinished(self) -> bool:
+        return any(each.action in UNFINISHED for each in self.outcomes)
+
+    def failed(self, error: Exception) -> Self:
+        """Returns the step as it turned out, if carrying it out went wrong."""
+        project = self.outcomes[0].project if self.outcomes else ""
+        return replace(self, outcomes=(failure(self.item, error, project),), results=(), notes=())
+
+
+StepT = TypeVar("StepT", bound=Step)
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """One transfer into a machine."""
+
+    source: Source
+    machine: Machine
+    request: Request
+    journal: Journal
+    match: Callable[[Sequence[Location]], list[Match | ItemError]]
+    existing: Sequence[Session] = ()  # the machine's copies of the selected sessions, and its forks
+
+    def match_projects(self, items: Sequence[Item]) -> list[Match | ItemError]:
+        """Returns where each item's project is on the machine."""
+        return self.match([Location("", item.place) for item in items])
+
+
+class StoreContents(NamedTuple):
+    """What a store has, for planning a push."""
+
+    heads: Mapping[str, Sequence[Item]]  # by id
+    forgotten: Mapping[str, bytes]  # the turn ids of the sessions that are to be left out
+
+
+@dataclass(frozen=True)
+class Renaming:
+    """A project's folder has a new path on one machine."""
+
+    style: Style
+    old: str
+    new: str
+
+    def covers(self, path: str) -> bool:
+        """Whether a path moves along. After a move into its own subfolder, what is already there stays."""
+        goes_deeper = self.old != self.new and parts_below(self.style, self.new, self.old) is not None
+        if goes_deeper and parts_below(self.style, path, self.new) is not None:
+            return False
+        return parts_below(self.style, path, self.old) is not None
+
+    def moved(self, path: str) -> str:
+        if not self.covers(path):
+            return path
+        return join(self.style, self.new, *(parts_below(self.style, path, self.old) or ()))
+
+
+class Undoing(NamedTuple):
+    """What a kind needs to take back a change of its own."""
+
+    machine: Machine
+    journal: Journal | None  # for the reverse change; None in a dry run
+    changed_since: ItemError  # what to raise if it is too late
+
+
+class Kind(ABC, Generic[ItemT, StepT]):
+    """Knows how to collect, compare, plan, apply and undo one kind of item.
+
+    A subclass sets `item_type`, and writes `collect`, `plan` and `apply`. The rest has defaults that suit plain files.
+    Planning may read, and never writes. Whatever goes wrong with one item becomes that item's outcome.
+    """
+
+    item_type: type[ItemT]
+
+    # Finding its items
+
+    @abstractmethod
+    def collect(self, machine: Machine, selection: Selection) -> list[ItemT]:
+        """Returns a machine's items that go with the selected sessions."""
+
+    def pick(self, stored: list[ItemT], selection: Selection) -> list[ItemT]:
+        """Returns those of a store's or a bundle's items that go with the selected sessions."""
+        return [item for item in stored if selection.wants_project(item.place)]
+
+    def unpicked_note(self, stored: list[ItemT], request: Request) -> Note | None:
+        """Says which option would take the items that a bundle holds beyond what was asked for."""
+        return None
+
+    # To a machine
+
+    @abstractmethod
+    def plan(self, items: list[ItemT], delivery: Delivery, earlier: Sequence[Step]) -> list[StepT]:
+        """Decides what happens to each item. `earlier` are the steps of the kinds before this one."""
+
+    def plan_move(self, renaming: Renaming, delivery: Delivery) -> list[StepT]:
+        """Decides what follows a project that was renamed."""
+        return []
+
+    @abstractmethod
+    def apply(self, steps: Sequence[StepT], delivery: Delivery, earlier: Sequence[Step]) -> list[StepT]:
+        """Carries the steps out, and returns them as they turned out. Files change through `Machine.commit`."""
+
+    def notes_on_arrival(self, steps: Sequence[StepT], delivery: Delivery, earlier: Sequence[Step]) -> list[Note]:
+        """Returns what the user should know about the steps as a whole."""
+        return []
+
+    def title_of_entry(self, entry: bytes) -> str:
+        """Returns what `undo` calls the change in a journal entry that this kind wrote."""
+        return self.item_type.kind
+
+    def undo(self, entry: bytes, undoing: Undoing) -> bool:
+        """Takes back a journal entry that this kind wrote. Changes to files need none: those are taken back for it.
+
+        Returns False if the change was never made.
+        """
+        raise ItemError("this ccsync cannot take that back")
+
+    # To a store or a bundle file
+
+    def plan_storing(self, items: list[ItemT], contents: StoreContents, request: Request) -> list[Step]:
+        """Decides which items a store gets a new version of."""
+        steps = []
+        for item in items:
+            if self.adds_to(item, contents.heads):
+                steps.append(self.storing(item, contents.heads.get(item.id, ())))
+            else:
+                steps.append(Step(item=item, outcomes=(outcome(item, "unchanged"),)))
+        return steps
+
+    def storing(self, item: ItemT, heads: Sequence[Item]) -> Step:
+        """Returns the step that stores an item. Its size is an estimate, before compression."""
+        known = {file.sha256 for head in heads for file in head.files.values()}
+        size = sum(file.size for file in item.files.values() if file.sha256 not in known)
+        return Step(item=item, outcomes=(outcome(item, "stored", size=size),), effect="changes" if heads else "creates")
+
+    def for_manifest(self, items: list[ItemT], source: Source) -> list[ItemT]:
+        """Returns the items with what is worth finding out only for those that are stored."""
+        return items
+
+    def notes_on_leaving(self, items: list[ItemT], source: Source) -> list[Note]:
+        """Returns what the user should know about items that were stored."""
+        return []
+
+    def text_of(self, item: ItemT, name: str) -> Content | None:
+        """Returns what the scan for secrets reads in place of a file that is not text."""
+        return None
+
+    # In a store
+
+    def check(self, item: ItemT) -> None:
+        """Raises BadBundle for a stored item that no ccsync would have written."""
+        for name in item.files:
+            if not is_relative_name(name):
+                raise BadBundle(f"has a file that does not belong to a session: {name[:200]}")
+
+    def adds_to(self, item: ItemT, heads: Mapping[str, Sequence[Item]]) -> bool:
+        """Whether the item has something that a store with these heads lacks."""
+        rivals = heads.get(item.id, ())
+        for name, file in item.files.items():
+            if not any(name in head.files and head.files[name].sha256 == file.sha256 for head in rivals):
+                return True
+        return False
+
+    def superseded(self, heads: Sequence[ItemT]) -> set[str]:
+        """Returns the versions of the heads that have nothing which another lacks."""
+
+        def yields(head: ItemT, other: ItemT) -> bool:
+            return not self.adds_to(head, {head.id: [other]}) and self.adds_to(other, {head.id: [head]})
+
+        return split_superseded(heads, yields)[0]
+
+    def can_build_on(self, item: ItemT, base: ItemT, continues: Callable[[str], bool]) -> bool:
+        """Whether the item may be stored as a delta on `base`. `continues` tells whether a file has only grown."""
+        return True

@@ -1,0 +1,150 @@
+"""Prompts: the lines of `history.jsonl` behind the up-arrow.
+
+They are stored as one more file of their session, and arrive in the same download. So the sessions' writer hands them
+to `prompt_transactions`, before the turns: a run that is killed after those have landed would leave no sign that
+prompts are missing. What is left for this kind's own steps are the sessions that do not change, and a project that
+moves.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ccsync.claude.history import missing_lines, with_projects_moved
+from ccsync.claude.relocation import Relocation
+from ccsync.errors import ITEM_ERRORS, Changed
+from ccsync.files.interface import raise_first
+from ccsync.files.streams import from_bytes
+from ccsync.kinds.base import Delivery, Kind, Renaming, Step
+from ccsync.machine.edits import Edit, Transaction
+from ccsync.machine.machine import Machine
+from ccsync.model.endpoint import Want
+from ccsync.model.items import File, Item, Session
+from ccsync.model.names import HISTORY, TRANSCRIPT
+from ccsync.model.place import Place
+from ccsync.model.request import Selection
+
+
+class Prompts(Item, frozen=True, kw_only=True):
+    """Stands for a machine's prompt history in a plan. It is never stored by itself."""
+
+    kind = "prompts"
+
+
+class IncomingPrompts(NamedTuple):
+    """One session's lines, on their way to its copy at `place`."""
+
+    source: Session
+    target_id: str
+    place: Place
+    lines: bytes
+
+
+@dataclass(frozen=True, kw_only=True)
+class PromptStep(Step):
+    sessions: tuple[tuple[Session, Place], ...] = ()  # those that are there without any of their prompts
+    renaming: Renaming | None = None
+
+
+class PromptKind(Kind[Prompts, PromptStep]):
+    item_type = Prompts
+
+    def collect(self, machine: Machine, selection: Selection) -> list[Prompts]:
+        return []
+
+    def plan(self, items: list[Prompts], delivery: Delivery, earlier: Sequence[Step]) -> list[PromptStep]:
+        lacking = []
+        for step in earlier:
+            session = step.item
+            if not isinstance(session, Session) or HISTORY not in session.files or not step.match:
+                continue
+            has_prompts = session.id in delivery.machine.history.lines  # this also finds out if it cannot be read
+            if step.effect == "none" and step.dest_id == session.id and not has_prompts:
+                lacking.append((session, step.match.place))
+        return [PromptStep(item=_prompts_of(delivery.machine), outcomes=(), sessions=tuple(lacking))] if lacking else []
+
+    def plan_move(self, renaming: Renaming, delivery: Delivery) -> list[PromptStep]:
+        data = delivery.machine.history.data
+        if with_projects_moved(data, renaming.moved) == data:
+            return []
+        return [PromptStep(item=_prompts_of(delivery.machine), outcomes=(), renaming=renaming)]
+
+    def apply(self, steps: Sequence[PromptStep], delivery: Delivery, earlier: Sequence[Step]) -> list[PromptStep]:
+        for step in steps:
+            try:
+                if step.renaming:
+                    _rewrite_projects(step.renaming, delivery)
+                else:
+                    add_prompts(_fetched(step.sessions, delivery), delivery)
+            except ITEM_ERRORS as error:
+                delivery.machine.report(error)
+        return list(steps)
+
+
+def with_prompts(machine: Machine, session: Session) -> Session:
+    """Returns a machine's session with its lines of the history as one more file."""
+    has_history = HISTORY in machine.listing.areas[""] and TRANSCRIPT in session.files
+    lines = machine.history.lines.get(session.id) if has_history else None
+    if not lines:
+        return session
+    file = File(len(lines), session.mtime, hashlib.sha256(lines).hexdigest(), generated=from_bytes(lines))
+    return replace(session, files=session.files | {HISTORY: file})
+
+
+def without_prompts(session: Session) -> Session:
+    return replace(session, files={name: file for name, file in session.files.items() if name != HISTORY})
+
+
+def prompt_transactions(incoming: Sequence[IncomingPrompts], machine: Machine) -> list[Transaction]:
+    """Returns what appends the lines that the machine lacks. From then on they count as being there."""
+    if not any(prompts.lines for prompts in incoming):
+        return []
+    history, added = machine.history, []
+    for source, target_id, place, lines in incoming:
+        present = history.lines.get(target_id, b"")
+        added.append(missing_lines(lines, present, target_id, Relocation(source.place, source.id, place, target_id)))
+        if added[-1]:
+            history.lines[target_id] = present + added[-1]
+    if history.is_unreadable or not any(added):
+        return []
+    separator = b"\n" if history.data and not history.data.endswith(b"\n") else b""
+    # A client may be adding its own lines at the same moment, so these go wherever the end is by then.
+    edit = Edit(history.path, from_bytes(separator + b"".join(added)), keep=0, otherwise="append anyway", optional=True)
+    return [Transaction(("",), "prompt history", [edit])]
+
+
+def add_prompts(incoming: Sequence[IncomingPrompts], delivery: Delivery) -> None:
+    transactions = prompt_transactions(incoming, delivery.machine)
+    delivery.machine.commit(transactions, delivery.journal)
+    raise_first([transaction.error for transaction in transactions])
+
+
+def _prompts_of(machine: Machine) -> Prompts:
+    return Prompts(id="prompts", place=machine.base, files={})
+
+
+def _fetched(sessions: Sequence[tuple[Session, Place]], delivery: Delivery) -> list[IncomingPrompts]:
+    found = []
+    with delivery.source.fetch([Want(session, HISTORY) for session, _ in sessions]) as contents:
+        for (session, place), content in zip(sessions, contents, strict=True):
+            try:
+                found.append(IncomingPrompts(session, session.id, place, b"".join(content())))
+            except ITEM_ERRORS:  # the next run tries again
+                continue
+    return found
+
+
+def _rewrite_projects(renaming: Renaming, delivery: Delivery) -> None:
+    machine = delivery.machine
+    machine.refresh()  # a fork that the move has made may have added lines
+    history = machine.history
+    (found,) = machine.files.stat([history.path])
+    if found is None or found.size != len(history.data):
+        raise Changed(history.path)
+    edit = Edit(history.path, from_bytes(with_projects_moved(history.data, renaming.moved)), (found.size, found.mtime))
+    transaction = Transaction(("",), "prompt history", [edit])
+    machine.commit([transaction], delivery.journal)
+    raise_first([transaction.error])

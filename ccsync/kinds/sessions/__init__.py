@@ -1,0 +1,154 @@
+"""Sessions: a transcript, with its subagents, tool results, checkpoints, tasks and plan."""
+
+import dataclasses
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import cast
+
+from msgspec.structs import replace
+
+from ccsync.bundle.format import BadBundle
+from ccsync.errors import Changed
+from ccsync.kinds.base import Delivery, Kind, Renaming, Step, StoreContents
+from ccsync.kinds.code import checkouts_with_code
+from ccsync.kinds.prompts import with_prompts, without_prompts
+from ccsync.kinds.sessions.apply import Applier
+from ccsync.kinds.sessions.hints import Arrived, checkout_notes
+from ccsync.kinds.sessions.move_notice import compact_notices_if_large, notice_transactions
+from ccsync.kinds.sessions.steps import SessionStep, plan_arrivals, plan_renaming, with_forks
+from ccsync.machine.machine import Machine
+from ccsync.model.compare import Relation
+from ccsync.model.endpoint import Source
+from ccsync.model.heads import forgotten_test, relation_to_stored, superseded_sessions
+from ccsync.model.items import Item, Session
+from ccsync.model.names import TRANSCRIPT, is_relative_name, is_session_file
+from ccsync.model.request import Request, Selection
+from ccsync.model.results import Note, outcome
+from ccsync.model.text import count_text
+
+log = logging.getLogger(__name__)
+
+_MAX_PLANS = 3  # for a session that keeps changing while it is written
+_KNOWN_AREAS = ("session", "file-history", "tasks", "todos", "plans", "agents")
+_AREA_PREFIXES = tuple(f"{area}/" for area in _KNOWN_AREAS)
+
+
+class SessionKind(Kind[Session, SessionStep]):
+    item_type = Session
+
+    def collect(self, machine: Machine, selection: Selection) -> list[Session]:
+        sessions = []
+        for session in selection.sessions:
+            if origin := machine.earlier_origin(session.id, session.place):
+                session = replace(session, place=replace(session.place, origin=origin))
+            sessions.append(with_prompts(machine, session) if selection.request.personal else session)
+        return sessions
+
+    def pick(self, stored: list[Session], selection: Selection) -> list[Session]:
+        if selection.request.personal:
+            return list(selection.sessions)
+        return [without_prompts(session) for session in selection.sessions]
+
+    def plan(self, items: list[Session], delivery: Delivery, earlier: Sequence[Step]) -> list[SessionStep]:
+        known = [_without_unknown_files(session) for session in items]
+        steps = plan_arrivals(known, delivery.existing, delivery)
+        passed_over = {session.id for session, kept in zip(items, known, strict=True) if kept is not session}
+        if passed_over and steps:
+            text = f"Of {count_text(len(passed_over), 'session')}, some files need a newer ccsync, and stay behind."
+            steps[0] = dataclasses.replace(steps[0], notes=(Note(text),))
+        return steps
+
+    def plan_move(self, renaming: Renaming, delivery: Delivery) -> list[SessionStep]:
+        return plan_renaming(renaming, delivery.machine)
+
+    def apply(self, steps: Sequence[SessionStep], delivery: Delivery, earlier: Sequence[Step]) -> list[SessionStep]:
+        """Applies the plans. A session that got a turn in the meantime is planned again, now as the fork that it is."""
+        machine, finished = delivery.machine, list[SessionStep]()
+        compact_notices_if_large(machine)
+        for attempts_left in reversed(range(_MAX_PLANS)):
+            steps, disturbed = _apply_once(steps, delivery, earlier)
+            if not disturbed or not attempts_left:
+                break
+            log.debug("planning again, since they changed meanwhile: %s", " ".join(sorted(disturbed)))
+            finished += [step for step in steps if step.item.id not in disturbed]
+            copies = [copy for step in steps if step.item.id in disturbed for copy in step.copies]
+            machine.refresh_sessions()
+            steps = plan_arrivals(copies, with_forks(machine, disturbed), delivery)
+        finished += steps
+        delivery.source.remember([replace(s.item, git=s.git) for s in finished if s.copies and s.goes_through])
+        return finished
+
+    def notes_on_arrival(self, steps: Sequence[SessionStep], delivery: Delivery, earlier: Sequence[Step]) -> list[Note]:
+        arrived = []
+        for step in steps:
+            if step.plan and step.goes_through and step.plan.brings_turns:
+                arrived.append(Arrived(step.item, step.plan.place, step.git))
+        return checkout_notes(delivery.machine, arrived, checkouts_with_code(earlier))
+
+    def plan_storing(self, items: list[Session], contents: StoreContents, request: Request) -> list[Step]:
+        heads = dict(cast(Mapping[str, Sequence[Session]], contents.heads))
+        is_forgotten = forgotten_test(contents.forgotten)
+        steps = []
+        for session in items:
+            if not request.scope.names and is_forgotten(session):
+                done = outcome(session, "left-out", reason="the store forgot it", hint="Name it to push it anyway.")
+                steps.append(Step(item=session, outcomes=(done,), effect="forgotten"))
+            elif relation := relation_to_stored(session, heads):
+                done = outcome(session, "ahead" if relation is Relation.FEWER_TURNS else "unchanged")
+                steps.append(Step(item=session, outcomes=(done,)))
+            else:
+                steps.append(self.storing(session, contents.heads.get(session.id, ())))
+                heads[session.id] = [*heads.get(session.id, ()), session]  # a second copy here may add nothing to it
+        return steps
+
+    def storing(self, item: Session, heads: Sequence[Item]) -> Step:
+        size = max(item.size - max((head.size for head in heads), default=0), 0)
+        return Step(item=item, outcomes=(outcome(item, "stored", size=size),), effect="changes" if heads else "creates")
+
+    def for_manifest(self, items: list[Session], source: Source) -> list[Session]:
+        return [replace(session, git=git) for session, git in zip(items, source.git_states(items), strict=True)]
+
+    def check(self, item: Session) -> None:
+        for name in item.files:
+            if not is_session_file(name) and not _is_in_unknown_area(name):
+                raise BadBundle(f"has a file that does not belong to a session: {name[:200]}")
+
+    def adds_to(self, item: Session, heads: Mapping[str, Sequence[Item]]) -> bool:
+        return relation_to_stored(item, cast(Mapping[str, Sequence[Session]], heads)) is None
+
+    def superseded(self, heads: Sequence[Session]) -> set[str]:
+        return superseded_sessions(heads)
+
+    def can_build_on(self, item: Session, base: Session, continues: Callable[[str], bool]) -> bool:
+        return continues(TRANSCRIPT)
+
+
+def _apply_once(
+    steps: Sequence[SessionStep], delivery: Delivery, earlier: Sequence[Step]
+) -> tuple[list[SessionStep], set[str]]:
+    """Returns the steps as they turned out, and the ids that another writer disturbed, if they can be planned again."""
+    git_states = {step.item.id: step.git for step in steps}
+    notices = partial(notice_transactions, delivery.machine, git_states, checkouts_with_code(earlier))
+    errors = Applier(delivery, notices).apply([step.plan for step in steps if step.plan])
+    changed = {each for plan, error in errors.items() if isinstance(error, Changed) for each in plan.involved}
+    done, disturbed = [], set()
+    for step in steps:
+        if step.plan is None or step.plan not in errors:
+            done.append(step)
+            continue
+        done.append(step.failed(errors[step.plan]))
+        if step.copies and changed.intersection(step.plan.involved):
+            disturbed.add(step.item.id)
+    return done, disturbed
+
+
+def _is_in_unknown_area(name: str) -> bool:
+    """Whether a file lies in a folder that a later release has added to sessions."""
+    area, slash, _ = name.partition("/")
+    return bool(slash) and area not in _KNOWN_AREAS and is_relative_name(name)
+
+
+def _without_unknown_files(session: Session) -> Session:
+    known = {name: file for name, file in session.files.items() if "/" not in name or name.startswith(_AREA_PREFIXES)}
+    return session if len(known) == len(session.files) else replace(session, files=known)

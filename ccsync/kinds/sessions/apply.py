@@ -1,0 +1,215 @@
+"""Carries out sessions' plans, in waves: an operation starts only once those that it builds on are on disk."""
+
+import contextlib
+import dataclasses
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ccsync.errors import ITEM_ERRORS, Busy, Changed
+from ccsync.files.interface import raise_first
+from ccsync.files.streams import batched, counted, from_bytes, in_threads
+from ccsync.kinds.base import Delivery
+from ccsync.kinds.prompts import IncomingPrompts, prompt_transactions
+from ccsync.kinds.sessions.plan import SessionPlan
+from ccsync.kinds.sessions.writer import SessionWriter
+from ccsync.machine.edits import Edit, Transaction
+from ccsync.model.endpoint import Content, Want
+from ccsync.model.items import Session
+from ccsync.model.names import HISTORY, TRANSCRIPT
+from ccsync.model.place import pure
+from ccsync.model.reconcile import Action, Operation
+from ccsync.model.times import restored_times
+
+_BATCH_BYTES = 32 << 20
+_REMOTE_BATCH_BYTES = 72 << 20  # each batch costs some twenty round trips
+_BATCH_SESSIONS = 200
+
+
+class _Job(NamedTuple):
+    plan: SessionPlan
+    operation: Operation
+
+
+class _Prepared(NamedTuple):
+    plan: SessionPlan
+    writer: SessionWriter
+    transaction: Transaction
+    prompts: IncomingPrompts
+
+
+class Applier:
+    """Applies one list of plans."""
+
+    def __init__(self, delivery: Delivery, notices: Callable[[Sequence[Operation]], list[Transaction]]) -> None:
+        """`notices` returns what must be written before these operations, so that the model is told of the move."""
+        self._delivery, self._machine, self._notices = delivery, delivery.machine, notices
+        self._errors: dict[SessionPlan, Exception] = {}
+        self._times: dict[str, int] = {}
+        self._shared_files = threading.Lock()
+
+    def apply(self, plans: Sequence[SessionPlan]) -> Mapping[SessionPlan, Exception]:
+        """Returns the error of each plan that did not go through."""
+        request = self._delivery.request
+        jobs = [_Job(plan, operation) for plan in plans if not plan.is_held_back for operation in plan.operations]
+        named = [plan.session.id for plan in plans] if request.scope.names else []
+        self._times = self._new_times(jobs, named)
+        request.ui.start("Copying", sum(job.operation.size for job in jobs))
+        for number, wave in enumerate(_waves(jobs)):
+            ready = self._without_blocked(wave)
+            if number:
+                ready = self._with_real_copies(ready)
+            self._machine.look_for_leftovers({job.operation.target_id for job in ready})
+            limit = _REMOTE_BATCH_BYTES if self._machine.files.remote else _BATCH_BYTES
+            batches = batched(ready, lambda job: job.operation.size, limit, _BATCH_SESSIONS)
+            in_threads(self._write, batches, self._machine.files.concurrency)
+        if named:
+            self._stamp_unwritten(plans)
+        return self._errors
+
+    def _new_times(self, jobs: Sequence[_Job], named: Sequence[str]) -> dict[str, int]:
+        """Returns each session's mtime. Named ones are stamped now, so that `claude --continue` opens them."""
+        oldest_first = sorted((job.operation for job in jobs), key=lambda each: (each.source.mtime, each.source.active))
+        sources = [(operation.target_id, operation.source.mtime) for operation in oldest_first]
+        return restored_times(sources, named, self._machine.cleanup_days if jobs else 0, time.time())
+
+    def _stamp_unwritten(self, plans: Sequence[SessionPlan]) -> None:
+        """Sets the mtime of the transcripts that nothing was written to. As an edit, so that `undo` can follow it."""
+        transactions = []
+        for plan in plans:
+            for copy in plan.results:
+                file = copy.files.get(TRANSCRIPT)
+                if copy.id == plan.session.id and file and file.path and not copy.running:
+                    edit = Edit(
+                        file.path, from_bytes(b""), (file.size, file.mtime), self._times[copy.id], keep=file.size
+                    )
+                    transactions.append(Transaction((copy.id,), copy.title, [edit]))
+        self._machine.commit(transactions, self._delivery.journal)
+
+    def _without_blocked(self, wave: list[_Job]) -> list[_Job]:
+        failed = {session_id for plan in self._errors for session_id in plan.involved}
+        for plan, _ in wave:
+            if failed.intersection(plan.involved):
+                self._errors.setdefault(plan, Busy("it waits for a related session", "Run the command again."))
+        return [job for job in wave if job.plan not in self._errors]
+
+    def _with_real_copies(self, jobs: list[_Job]) -> list[_Job]:
+        """Reads the results of earlier operations, which the plan only imagined. Appending needs the real offsets."""
+        self._machine.refresh_sessions()
+        ids = {session_id for _, operation in jobs for session_id in (operation.target_id, operation.source.id)}
+        real = {(session.id, session.place.folder): session for session in self._machine.sessions(ids)}
+
+        def as_it_is(imagined: Session) -> Session:
+            found = real.get((imagined.id, imagined.place.folder))
+            if found is None or found.outline.ids != imagined.outline.ids:
+                raise Changed("it")
+            return replace(found, place=imagined.place)
+
+        ready = []
+        for plan, operation in jobs:
+            try:
+                source = as_it_is(operation.source) if operation.own else operation.source
+                dest = as_it_is(operation.dest) if operation.dest else None
+                ready.append(_Job(plan, dataclasses.replace(operation, source=source, dest=dest)))
+            except Changed as error:
+                self._errors[plan] = error
+        return ready
+
+    def _write(self, jobs: list[_Job]) -> None:
+        writers = []
+        for plan, operation in jobs:
+            try:
+                writers.append(
+                    (plan, SessionWriter(operation, self._times[operation.target_id], self._machine.leftover_at))
+                )
+            except ITEM_ERRORS as error:
+                self._errors[plan] = error
+        with contextlib.ExitStack() as stack:
+            prepared = self._prepare(writers, stack)
+            try:
+                self._write_shared_files(prepared)
+                self._machine.commit([each.transaction for each in prepared], self._delivery.journal)
+            except ITEM_ERRORS as error:
+                for each in prepared:
+                    each.transaction.error = error
+        for plan, writer, transaction, _ in prepared:
+            if transaction.error:
+                self._errors.setdefault(plan, transaction.error)
+            else:
+                self._tidy_up(writer, transaction)
+
+    def _prepare(
+        self, writers: list[tuple[SessionPlan, SessionWriter]], stack: contextlib.ExitStack
+    ) -> list[_Prepared]:
+        """Fetches what the writers need, and has them make their edits."""
+        incoming = [want for _, writer in writers if not writer.operation.own for want in _wants(writer)]
+        own = [want for _, writer in writers if writer.operation.own for want in _wants(writer)]
+        from_source = iter(stack.enter_context(self._delivery.source.fetch(incoming)))
+        from_machine = iter(stack.enter_context(self._machine.fetch(own)))
+        prepared = []
+        for plan, writer in writers:
+            operation = writer.operation
+            contents = [next(from_machine if operation.own else from_source) for _ in _wants(writer)]
+            try:
+                lines = b"".join(contents.pop()()) if _brings_prompts(operation) else self._own_prompts(operation)
+                edits = writer.edits([partial(self._counted, content) for content in contents])
+            except ITEM_ERRORS as error:
+                self._errors[plan] = error
+                continue
+            prompts = IncomingPrompts(operation.source, operation.target_id, operation.place, lines)
+            prepared.append(_Prepared(plan, writer, Transaction(plan.involved, plan.session.title, edits), prompts))
+        return prepared
+
+    def _own_prompts(self, operation: Operation) -> bytes:
+        """Returns the prompts of a copy here that becomes a fork, and so needs them under its new id too."""
+        if not operation.own or operation.target_id == operation.source.id:
+            return b""
+        with self._shared_files:
+            return self._machine.history.lines.get(operation.source.id, b"")
+
+    def _write_shared_files(self, prepared: list[_Prepared]) -> None:
+        """Writes the prompts and the notices. They go first, since a kill after the turns would lose them for good."""
+        with self._shared_files:
+            transactions = prompt_transactions([each.prompts for each in prepared], self._machine)
+            transactions += self._notices([each.writer.operation for each in prepared])
+            self._machine.commit(transactions, self._delivery.journal)
+        raise_first([transaction.error for transaction in transactions])
+
+    def _tidy_up(self, writer: SessionWriter, transaction: Transaction) -> None:
+        for file in writer.results():
+            self._machine.learn(file)
+        if writer.operation.action is Action.RETIRE:
+            place = writer.operation.source.place
+            projects = pure(place.style, place.config_dir) / "projects"
+            above = {folder for edit in transaction.edits for folder in pure(place.style, edit.path).parents}
+            self._machine.files.remove_empty_folders(str(folder) for folder in above if projects in folder.parents)
+
+    def _counted(self, content: Content) -> Iterator[bytes]:
+        return counted(content(), self._delivery.request.ui.advance)
+
+
+def _brings_prompts(operation: Operation) -> bool:
+    return HISTORY in operation.source.files and not operation.own
+
+
+def _wants(writer: SessionWriter) -> list[Want]:
+    wants = writer.wants()
+    if _brings_prompts(writer.operation):
+        wants.append(Want(writer.operation.source, HISTORY))
+    return wants
+
+
+def _waves(jobs: Sequence[_Job]) -> list[list[_Job]]:
+    """Groups the jobs so that no two in one wave touch the same session."""
+    waves: dict[int, list[_Job]] = defaultdict(list)
+    free_from: dict[str, int] = defaultdict(int)
+    for job in jobs:
+        wave = max(free_from[session_id] for session_id in job.plan.involved)
+        waves[wave].append(job)
+        free_from.update(dict.fromkeys(job.plan.involved, wave + 1))
+    return list(waves.values())

@@ -1,0 +1,68 @@
+"""What the user may have to do to a checkout before a session that has arrived goes on there."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from ccsync.errors import ItemError
+from ccsync.files.streams import in_threads
+from ccsync.machine.machine import Machine
+from ccsync.model.items import GitState, Session
+from ccsync.model.place import Place
+from ccsync.model.results import Note
+from ccsync.model.text import shell_line
+
+
+class Arrived(NamedTuple):
+    session: Session  # as the source has it
+    place: Place
+    git: GitState | None
+
+
+def checkout_note(machine: Machine, place: Place, then: GitState, source_machine: str) -> Note | None:
+    """Returns how a checkout differs from the state that a session left, with the commands that mend that."""
+    found = machine.working_tree(place.checkout).differences(then, source_machine)
+    if not found:
+        return None
+    commands = tuple(shell_line(place.style, "git", "-C", place.checkout, *each.fix) for each in found if each.fix)
+    differences = "; ".join(each.text for each in found)
+    return Note(f"The code in {place.checkout} differs: {differences}.", commands, about_checkout=True)
+
+
+def checkout_notes(machine: Machine, arrived: Sequence[Arrived], with_code: Collection[str]) -> list[Note]:
+    """Returns a note for each checkout that is not as its newest session left it, unless its code came along."""
+    newest = {each.place.checkout: each for each in sorted(arrived, key=lambda each: each.session.active)}
+    doubtful = []
+    for checkout, each in newest.items():
+        is_worktree = checkout != each.place.root
+        if checkout not in with_code and each.place.project and (each.git or is_worktree):
+            doubtful.append(each)
+    exists = machine.files.stat([each.place.checkout for each in doubtful], follow=True)
+
+    def note(index: int) -> Note | None:
+        session, place, git = doubtful[index]
+        if exists[index]:
+            return checkout_note(machine, place, git, session.place.machine) if git else None
+        if place.checkout == place.root:
+            return None
+        return worktree_note(machine, place, git.branch if git else session.outline.branch)
+
+    return [found for found in in_threads(note, range(len(doubtful)), 4) if found]
+
+
+def worktree_note(machine: Machine, place: Place, branch: str) -> Note:
+    """Returns the command that makes a session's worktree again."""
+    if branch in ("", "HEAD") or branch.startswith("-"):
+        arguments = [place.checkout]
+    elif _may_know_branch(machine, place, branch):
+        arguments = [place.checkout, branch]
+    else:
+        arguments = ["-b", branch, place.checkout]
+    command = shell_line(place.style, "git", "-C", place.root, "worktree", "add", *arguments)
+    return Note("The session ran in a worktree. Make it again, or bring it with --code:", (command,))
+
+
+def _may_know_branch(machine: Machine, place: Place, branch: str) -> bool:
+    try:
+        return machine.working_tree(place.root).knows_branch(branch)
+    except ItemError:
+        return True

@@ -1,0 +1,80 @@
+"""What the model is told, once, when a session resumes after a move. As hook output, it leaves history intact."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from ccsync.claude.layout import memory_folder, session_path
+from ccsync.files.streams import from_bytes
+from ccsync.kinds.sessions.hints import checkout_note
+from ccsync.kinds.sessions.plan import brings_turns
+from ccsync.machine.edits import Edit, Transaction
+from ccsync.machine.machine import Machine
+from ccsync.machine.sync_state import ARRIVALS, MAX_ARRIVAL_BYTES, ArrivalNote, arrival_lines
+from ccsync.model.items import GitState, Session
+from ccsync.model.names import TRANSCRIPT
+from ccsync.model.place import Place
+from ccsync.model.reconcile import Operation
+from ccsync.model.results import Note
+
+
+def notice_transactions(
+    machine: Machine,
+    git_states: Mapping[str, GitState | None],
+    with_code: Collection[str],
+    operations: Sequence[Operation],
+) -> list[Transaction]:
+    """Returns what notes the arrival of these operations' turns. `with_code` are the checkouts whose code came too."""
+    notes = []
+    for operation in filter(brings_turns, operations):
+        source, code_came = operation.source, operation.place.checkout in with_code
+        last_turn = source.outline.turn_id(source.outline.turns - 1)
+        git = git_states.get(source.id)
+        notes.append(ArrivalNote(operation.target_id, source.id, source.place, git, code_came, last_turn))
+    if not notes:
+        return []
+    path = machine.sync_state.path(ARRIVALS)
+    edit = Edit(path, from_bytes(arrival_lines(notes)), keep=0, otherwise="append anyway", optional=True)
+    return [Transaction(("",), "notes", [edit])]
+
+
+def compact_notices_if_large(machine: Machine) -> None:
+    found = machine.listing.areas["ccsync"].get(ARRIVALS)
+    if found and found.size > MAX_ARRIVAL_BYTES:
+        try:
+            machine.sync_state.compact_arrivals(machine.listing.transcripts)
+        except OSError as error:
+            machine.report(error)
+
+
+def code_note(machine: Machine, session: Session, arrival: ArrivalNote) -> Note | None:
+    """Returns how the checkout differs from the one that the session left, unless the code came along."""
+    if arrival.git is None or arrival.code_came:
+        return None
+    return checkout_note(machine, session.place, arrival.git, arrival.source.machine)
+
+
+def notice_text(machine: Machine, session: Session, arrival: ArrivalNote) -> str:
+    """Returns what the model is told. Empty if nothing that it knows has become wrong."""
+    old = _paths_known_to_the_model(arrival.source, arrival.source_id, session)
+    new = _paths_known_to_the_model(session.place, session.id, session)
+    moved = [f"- {what}: {path} (was {old[what]})" for what, path in new.items() if path != old[what]]
+    code = code_note(machine, session, arrival)
+    if not moved and not code:
+        return ""
+    lines = [f"This session was moved here from {arrival.source.machine} by ccsync."]
+    if moved:
+        lines += ["Earlier messages name the old paths. Use these now:", *moved]
+    if code:
+        lines.append(f"{code.text} Check the files before relying on edits made earlier in this conversation.")
+    elif arrival.code_came:
+        lines.append("The branch and the uncommitted changes came along, so the code is as it was.")
+    return "\n".join(lines)
+
+
+def _paths_known_to_the_model(place: Place, session_id: str, session: Session) -> dict[str, str]:
+    paths = {"project": place.project, "memory": memory_folder(place)}
+    for name in session.files:
+        if name.startswith("plans/"):
+            paths["plan"] = session_path(place, session_id, name)
+    paths["transcript"] = session_path(place, session_id, TRANSCRIPT)
+    paths["saved tool output"] = session_path(place, session_id, "session/tool-results")
+    return paths

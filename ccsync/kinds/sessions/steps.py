@@ -1,0 +1,180 @@
+"""Decides where each session goes on a machine, and puts its plan into the words of a result."""
+
+import dataclasses
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from ccsync.errors import CcsyncError, ItemError
+from ccsync.kinds.base import Delivery, Effect, Renaming, Step
+from ccsync.kinds.sessions.plan import SessionPlan, best_first, plan_sessions
+from ccsync.kinds.sessions.writer import changes_of
+from ccsync.machine.liveness import running_error
+from ccsync.machine.machine import Machine
+from ccsync.model import results
+from ccsync.model.compare import is_fork_id
+from ccsync.model.endpoint import Location
+from ccsync.model.items import GitState, Session
+from ccsync.model.place import Place, join
+from ccsync.model.reconcile import Action
+from ccsync.model.request import Match
+from ccsync.model.results import Branch, Outcome, failure, outcome
+from ccsync.model.text import resume_line
+from ccsync.model.times import DAY
+
+log = logging.getLogger(__name__)
+
+_REPORTED_AS: dict[Action, results.Action] = {  # a plan is reported by the first of these that it has
+    Action.CREATE: "created",
+    Action.APPEND: "appended",
+    Action.RETIRE: "moved",
+    Action.UPDATE: "updated",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionStep(Step):
+    item: Session
+    plan: SessionPlan | None = None  # None if it cannot go at all
+    copies: tuple[Session, ...] = ()  # all that the source has, for planning it again
+    git: GitState | None = None  # of the source's checkout
+
+    @property
+    def goes_through(self) -> bool:
+        return self.plan is not None and not self.plan.is_held_back and not self.is_unfinished
+
+
+def with_forks(machine: Machine, ids: set[str]) -> list[Session]:
+    """Returns a machine's copies of these sessions, and all its forks: a copy that loses may land in any of them."""
+    return machine.sessions(ids | set(filter(is_fork_id, machine.listing.transcripts)))
+
+
+def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], delivery: Delivery) -> list[SessionStep]:
+    """Returns a step for each incoming id. `existing` is what `with_forks` gives for them."""
+    machine, request = delivery.machine, delivery.request
+    incoming, own = best_first(sessions), best_first(existing)
+    best = [copies[0] for copies in incoming.values()]
+    unreadable = {problem.id for problem in machine.problems}
+    steps, matches = [], {}
+    for session, match in zip(best, delivery.match([Location(each.id, each.place) for each in best]), strict=True):
+        if isinstance(match, ItemError):
+            steps.append(SessionStep(item=session, outcomes=(failure(session, match),), effect="creates"))
+        elif session.id not in unreadable:
+            dest = own[session.id][0] if session.id in own else None
+            place = _place_for(session, match, dest, machine)
+            matches[session.id] = dataclasses.replace(match, place=place)
+            if dest and _has_left(session, dest):
+                # Its files follow, as the client moved them. Its earlier lines still belong to the old project.
+                own[session.id] = [replace(c, place=replace(place, folder=c.place.folder)) for c in own[session.id]]
+    oldest = 0 if request.revive else time.time() - machine.cleanup_days * DAY
+    places = {session_id: match.place for session_id, match in matches.items()}
+    copies = [copy for found in own.values() for copy in found]
+    plans = plan_sessions(sessions, places, copies, lambda session_id: 0 if session_id in request.wanted else oldest)
+
+    arriving = [plan.session for plan in plans if plan.brings_turns and not plan.is_held_back]
+    git_states = dict(zip([each.id for each in arriving], delivery.source.git_states(arriving), strict=True))
+    for plan in plans:
+        session_id = plan.session.id
+        step = _step_for(plan, matches[session_id], machine)
+        steps.append(dataclasses.replace(step, copies=tuple(incoming[session_id]), git=git_states.get(session_id)))
+    return steps
+
+
+def plan_renaming(renaming: Renaming, machine: Machine) -> list[SessionStep]:
+    """Returns a step for each session below the old path."""
+    ids = {session_id for session_id, place in machine.locations() if renaming.covers(place.project)}
+    existing = []
+    for session in with_forks(machine, ids):
+        # The old folder may be gone, and with it what told that a subfolder was part of it.
+        if renaming.covers(session.place.root):
+            session = replace(session, place=replace(session.place, root=renaming.old))
+        existing.append(session)
+    places = {}
+    for session_id, copies in best_first(existing).items():
+        if session_id in ids:
+            project = next(copy.place.project for copy in copies if renaming.covers(copy.place.project))
+            places[session_id] = machine.place_of(renaming.moved(project))
+    _refuse_linked_folders(machine, places)
+    return [_step_for(plan, Match(plan.place), machine) for plan in plan_sessions([], places, existing)]
+
+
+def _refuse_linked_folders(machine: Machine, places: Mapping[str, Place]) -> None:
+    listing = machine.listing
+    for folder in {place.folder for place in places.values()}:
+        if folder in listing.areas["projects"] and folder not in listing.folders:
+            hint = "Remove the link; the sessions then move."
+            raise CcsyncError(f"{listing.path('projects', folder)} is a link", hint)
+
+
+def _place_for(session: Session, match: Match, dest: Session | None, machine: Machine) -> Place:
+    """Returns where the session goes. It stays where the machine has it, unless it was told to move or has moved."""
+    if dest is None or match.ordered or _has_left(session, dest) or (match.place.project and not dest.place.project):
+        return match.place
+    source = session.place
+    is_same_repository = bool(source.origin) and source.repository == dest.place.repository
+    # It went on in another folder of the same repository, such as a worktree, and the client moved its files.
+    if is_same_repository and source.inside != dest.place.inside and session.outline.turns > dest.outline.turns:
+        return machine.place_of(join(dest.place.style, dest.place.root, *source.inside))
+    return dest.place
+
+
+def _has_left(session: Session, dest: Session) -> bool:
+    """Whether the session has gone on in another project than the one that the destination's copy is in."""
+    return session.place.relocations > dest.place.relocations and session.outline.ids.startswith(dest.outline.ids)
+
+
+def _step_for(plan: SessionPlan, match: Match, machine: Machine) -> SessionStep:
+    for operation in plan.operations:
+        log.debug(
+            "%s: %s %s in %s, since the source has %d turns and the destination %s",
+            *(plan.session.id, operation.action.name.lower(), operation.target_id, operation.place.folder),
+            *(operation.source.outline.turns, operation.dest.outline.turns if operation.dest else "no copy"),
+        )
+    step = SessionStep(
+        item=plan.session,
+        outcomes=(_outcome_of(plan, machine),),
+        effect=_effect_of(plan),
+        match=match,
+        dest_id=plan.involved[-1],
+        results=plan.results if plan.operations and not plan.is_held_back else (),
+        plan=plan,
+    )
+    try:
+        if not plan.is_held_back:
+            for operation in plan.operations:
+                changes_of(operation)  # only to learn now whether each name can be stored
+    except ItemError as error:
+        return dataclasses.replace(step.failed(error), plan=None)
+    return step
+
+
+def _effect_of(plan: SessionPlan) -> Effect:
+    if plan.forks:
+        return "conflicts"
+    if any(operation.action is Action.CREATE and not operation.own for operation in plan.operations):
+        return "creates"
+    return "changes" if plan.operations else "none"
+
+
+def _outcome_of(plan: SessionPlan, machine: Machine) -> Outcome:
+    session, project = plan.session, plan.place.project
+    if plan.running:
+        reason = machine.open_sessions.get(plan.running.id) or running_error(plan.running.place.machine)
+        return failure(session, reason, project)
+    if plan.too_old:
+        return outcome(session, "left-out", project, reason="cleanup would delete it again", hint="`pull` brings it.")
+    size = sum(operation.size for operation in plan.operations)
+    if plan.forks:
+        branches = [
+            Branch(each.id, each.title, each.outline.last_prompt, resume_line(each.place, each.id))
+            for each in plan.results
+        ]
+        return replace(outcome(session, "forked", project, size), fork=tuple(branches))
+    actions = {each.action for each in plan.operations if not each.own or each.action is Action.RETIRE}
+    for action, reported in _REPORTED_AS.items():
+        if action in actions:
+            return outcome(session, reported, project, size)
+    return outcome(session, "ahead" if plan.ahead else "unchanged", project, size)

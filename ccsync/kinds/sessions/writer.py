@@ -1,0 +1,121 @@
+"""Turns one operation of a session's plan into edits of files."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
+
+from msgspec.structs import replace
+
+from ccsync.claude.layout import session_path
+from ccsync.claude.records import naming_line
+from ccsync.claude.relocation import Relocation
+from ccsync.claude.rewrite import TranscriptRewrite, join_point
+from ccsync.claude.scanner import MATCHES_FOLDER
+from ccsync.machine.edits import Edit, Stamp
+from ccsync.model.compare import FileChange, file_changes
+from ccsync.model.endpoint import Content, Want
+from ccsync.model.items import File
+from ccsync.model.names import HISTORY, TRANSCRIPT, check_storable, is_shared
+from ccsync.model.reconcile import Action, Operation
+
+
+def changes_of(operation: Operation) -> list[tuple[FileChange, str]]:
+    """Returns the files that an operation writes, each with its path. Raises if one cannot be stored there."""
+    if operation.action is Action.RETIRE:
+        return []
+    place, target_id = operation.place, operation.target_id
+    changes = file_changes(operation.source, target_id, operation.dest)
+    check_storable(place.style, [f"{target_id}.jsonl", *(change.name for change in changes)])
+    found = []
+    for change in changes:
+        path = change.dest.path if change.dest else session_path(place, target_id, change.name)
+        if not operation.own or path != change.file.path:
+            found.append((change, path))
+        elif change.file.outline:  # in a move, it is where it belongs already, and only its paths change
+            found.append((dataclasses.replace(change, dest=change.file), path))
+    return found
+
+
+class SessionWriter:
+    """Its operation must describe both copies as they really are, offsets included."""
+
+    def __init__(self, operation: Operation, mtime: float, leftover_at: Callable[[str], Stamp | None]) -> None:
+        """`leftover_at` tells of a file that was seen at a path, though it is no part of the destination's copy."""
+        self.operation, self._mtime, self._leftover_at = operation, mtime, leftover_at
+        self._relocation = Relocation(operation.source.place, operation.source.id, operation.place, operation.target_id)
+        self._changes = changes_of(operation)
+        self._written: list[tuple[FileChange, Edit, TranscriptRewrite | None]] = []
+
+    def wants(self) -> list[Want]:
+        """Returns what it needs of the source."""
+        return [Want(self.operation.source, change.source_name, _start(change)) for change, _ in self._changes]
+
+    def edits(self, contents: list[Content]) -> list[Edit]:
+        """Returns the edits, the transcript's last, given the content of each of its wants."""
+        if self.operation.action is Action.RETIRE:
+            return self._removals()
+        for (change, path), content in zip(self._changes, contents, strict=True):
+            self._written.append((change, *self._edit(change, path, content)))
+        return [edit for _, edit, _ in self._written]
+
+    def results(self) -> Iterator[File]:
+        """Yields the written files that can be described without reading them back."""
+        for change, edit, rewrite in self._written:
+            if change.grows or edit.dropped or (rewrite and rewrite.last_line):
+                continue
+            file = replace(change.file, size=edit.written, mtime=edit.mtime, path=edit.path)
+            if rewrite and not self._relocation.changes_nothing:
+                outline = replace(rewrite.outline_of_copy(), owner=self.operation.target_id)
+                if outline.project and outline.project != self.operation.place.project:
+                    continue
+                if outline.project_rank:
+                    outline = replace(outline, project_rank=max(outline.project_rank, MATCHES_FOLDER))
+                file = replace(file, sha256="", settled_sha256="", outline=outline)
+            yield file
+
+    def _edit(self, change: FileChange, path: str, content: Content) -> tuple[Edit, TranscriptRewrite | None]:
+        dest, operation = change.dest, self.operation
+        edit = Edit(path, content, self._expected(change, path), self._mtime)
+        # A file of this machine's own must arrive, since the one that it is copied from may go next.
+        edit.optional = change.name != TRANSCRIPT and not operation.own
+        if dest is None and (edit.optional or is_shared(change.name)):
+            edit.otherwise = "skip"
+        if change.file.outline is None:
+            return edit, None
+        last_line = b""
+        if change.name == TRANSCRIPT and operation.name:
+            last_line = naming_line(operation.name, operation.target_id)
+        rewrite = TranscriptRewrite(change.file.outline, self._relocation, last_line)
+        if change.grows and dest and dest.outline:
+            offset, rest = join_point(dest.outline, content())
+            missing_newline = b"\n" if offset > dest.size else b""
+            edit.keep = min(offset, dest.size)
+            edit.content = partial(chain, [missing_newline], rewrite(rest))
+        else:
+            edit.content = lambda: rewrite(content())
+        return edit, rewrite
+
+    def _expected(self, change: FileChange, path: str) -> Stamp | None:
+        if change.dest:
+            return change.dest.size, change.dest.mtime
+        if change.name == TRANSCRIPT or is_shared(change.name):
+            return None
+        return self._leftover_at(path)
+
+    def _removals(self) -> list[Edit]:
+        """Returns edits that remove, of a second copy, whatever the first has somewhere else."""
+        kept = self.operation.dest.files if self.operation.dest else {}
+        transcript_last = sorted(self.operation.source.files.items(), key=lambda pair: pair[0] == TRANSCRIPT)
+        edits = []
+        for name, file in transcript_last:
+            if name != HISTORY and name in kept and kept[name].path != file.path:
+                edits.append(Edit(file.path, None, (file.size, file.mtime)))
+        return edits
+
+
+def _start(change: FileChange) -> int:
+    """Returns the offset in the source from which the destination lacks a file."""
+    if change.grows and change.dest and change.dest.outline and change.file.outline:
+        return min(change.file.outline.offset_after(change.dest.outline.turns), change.file.size)
+    return 0

@@ -1,0 +1,103 @@
+"""What the user asked for, apart from the two ends, and how a run talks to the user."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from ccsync.errors import CcsyncError
+from ccsync.model.items import Session
+from ccsync.model.place import Place
+from ccsync.model.results import Result
+
+Maps = Sequence[tuple[str, str]]
+
+
+class UserInterface:
+    """Shows progress and asks questions. This one shows nothing and cannot ask; the command line overrides it."""
+
+    can_ask = False
+
+    def start(self, label: str, total: int) -> None:
+        """Begins a stage of about `total` bytes."""
+
+    def advance(self, size: int) -> None:
+        """Counts bytes of the current stage. Several threads may call it."""
+
+    def pulled(self, result: Result) -> None:
+        """Is given the first half of a `sync` or `resume` at once, so that a later failure cannot hide it."""
+
+    def choose(self, question: str, options: Sequence[str]) -> int:
+        """Returns the index of the user's choice."""
+        raise CcsyncError(f"nobody is there to answer: {question}")
+
+    def confirm(self, question: str, details: Sequence[str]) -> bool:
+        return False
+
+    def secret(self, question: str, *, twice: bool) -> str:
+        """Asks for a passphrase."""
+        raise CcsyncError(f"nobody is there to answer: {question}")
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Which sessions. With none named and no `everything`: those of the project at `here`."""
+
+    here: Place
+    names: Sequence[str] = ()
+    everything: bool = False
+    exclude: Sequence[str] = ()
+    since: float = 0
+    ids: Sequence[str] = ()  # chosen by ccsync rather than named by the user
+
+    @property
+    def is_current_project(self) -> bool:
+        return not (self.names or self.ids or self.everything)
+
+
+@dataclass(frozen=True)
+class Routing:
+    """What decides where a project goes."""
+
+    to: str = ""
+    maps: Maps = ()
+    configured_maps: Maps = ()
+    anywhere: bool = False  # also to a folder that does not exist yet
+
+
+@dataclass(frozen=True)
+class Request:
+    """One transfer's options."""
+
+    scope: Scope
+    ui: UserInterface = field(default_factory=UserInterface)
+    routing: Routing = field(default_factory=Routing)
+    code: bool = False  # asked for on the command line, so a project that has none is worth a line
+    code_if_any: bool = False  # the remote's setting
+    setup: bool = False
+    personal: bool = True  # memory and typed prompts go along. A bundle is for others, so there it takes --setup
+    dry_run: bool = False
+    allow_secrets: bool = False
+    revive: bool = True  # False for `sync`: it creates no session that cleanup would take again
+    wanted: Sequence[str] = ()  # ids that come even so
+
+    @property
+    def with_code(self) -> bool:
+        return self.code or self.code_if_any
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The sessions that a transfer is about. Each kind finds its own items from these."""
+
+    request: Request
+    sessions: Sequence[Session]  # every copy that the source has
+    wants_project: Callable[[Place], bool]  # for items that belong to a project rather than to a session
+
+
+@dataclass(frozen=True)
+class Match:
+    """Where a project of the source is at the destination."""
+
+    place: Place
+    root: str = ""  # what stands for the source's root
+    ordered: bool = False  # by --to or --map, which also move a copy that is somewhere else
+    missing: bool = False  # the folder does not exist yet

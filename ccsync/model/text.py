@@ -1,0 +1,61 @@
+"""Small pieces of messages: counts, ages, and command lines that can be pasted."""
+
+import re
+import shlex
+from datetime import UTC, datetime
+
+from ccsync.model.place import Place, Style
+from ccsync.model.times import DAY
+
+# Control characters, line separators, and the marks that reorder text.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_AGES = (("y", 365 * DAY), ("mo", 30 * DAY), ("d", DAY), ("h", 3600), ("min", 60))
+
+
+def count_text(number: int, thing: str) -> str:
+    """Returns "1 session" or "2 sessions"."""
+    return f"1 {thing}" if number == 1 else f"{number:,} {thing}s"
+
+
+def shell_line(style: Style, *words: str) -> str:
+    """Returns the words quoted for that system's shell."""
+    if style == "posix":
+        return shlex.join(words)
+    return " ".join(map(_windows_word, words))
+
+
+def _windows_word(word: str) -> str:
+    if re.fullmatch(r"[\w:\\/.+-]+", word):
+        return word
+    # Double quotes suit both cmd and PowerShell, until there is something in them that either would expand.
+    if re.search('[$`%!"\u201c-\u201e]', word):
+        return "'" + re.sub("(['\u2018-\u201b])", r"\1\1", word) + "'"
+    return f'"{word}"'
+
+
+def resume_line(place: Place, session_id: str) -> str:
+    """Returns the line that goes to the session's project and resumes it."""
+    command = shell_line(place.style, "claude", "--resume", session_id)
+    if not place.project:
+        return command
+    literal = ["-LiteralPath"] if place.style == "windows" and "[" in place.project else []
+    return f"{shell_line(place.style, 'cd', *literal, place.project)} && {command}"
+
+
+def age_text(then: datetime) -> str:
+    """Returns an age in its largest unit, such as "3h", or "now"."""
+    seconds = (datetime.now(UTC) - then).total_seconds()
+    for unit, length in _AGES:
+        if seconds >= length:
+            return f"{int(seconds / length)}{unit}"
+    return "now"
+
+
+def ago_text(then: datetime) -> str:
+    age = age_text(then)
+    return "just now" if age == "now" else f"{age} ago"
+
+
+def plain(text: str) -> str:
+    """Returns text from a transcript, a bundle or a remote, with nothing in it that a terminal acts on."""
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)

@@ -1,0 +1,51 @@
+"""Where a passphrase comes from: the environment, a command, or the user."""
+
+import logging
+import os
+
+from ccsync.errors import CcsyncError
+from ccsync.model.request import UserInterface
+
+log = logging.getLogger(__name__)
+
+_ENOUGH_GUESSES = 1e10  # zxcvbn's own bar for a secret behind a slow hash that can be attacked offline
+_LONGEST_JUDGED = 72  # its limit
+
+
+def get_passphrase(
+    ui: UserInterface, subject: str, command: str = "", *, is_new: bool, variable: str = "CCSYNC_PASSPHRASE"
+) -> str:
+    """Returns the passphrase of a store or bundle. A new one comes with the warnings that it needs."""
+    given = os.environ.get(variable) or (command and _printed_by(command))
+    if not given and not ui.can_ask:
+        raise CcsyncError(
+            f"{subject} needs a {'new passphrase' if is_new else 'passphrase'}, and there is no terminal to ask on",
+            f"Run this once in a terminal, or set {variable}.",
+        )
+    if is_new:
+        log.info("Keep the passphrase safe. If it is lost, it cannot be recovered, and neither can the data.")
+    given = given or ui.secret(f"{'New passphrase' if is_new else 'Passphrase'} for {subject}", twice=is_new)
+    if is_new and _is_weak(given):
+        hint = "Four or more random words make a strong one. For a store, `ccsync store passwd` changes it."
+        log.warning(
+            "that passphrase is weak. Whoever gets the encrypted data can guess without limit.", extra={"hint": hint}
+        )
+    return given
+
+
+def _is_weak(phrase: str) -> bool:
+    from zxcvbn import zxcvbn
+
+    return bool(zxcvbn(phrase[:_LONGEST_JUDGED], user_inputs=["ccsync", "claude"])["guesses"] < _ENOUGH_GUESSES)
+
+
+def _printed_by(command: str) -> str:
+    import subprocess
+
+    done = subprocess.run(command, shell=True, stdout=subprocess.PIPE)  # the user's own line, from the config file
+    # Password managers print the password first, and notes after it.
+    first = done.stdout.decode("utf-8-sig", "replace").partition("\n")[0].removesuffix("\r")
+    if done.returncode or not first:
+        what = f"failed with exit code {done.returncode}" if done.returncode else "printed nothing"
+        raise CcsyncError(f"passphrase_command {what}", f"Try it in a shell: {command}")
+    return first

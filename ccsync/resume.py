@@ -1,0 +1,154 @@
+"""What `ccsync resume` does: choose a session, pull it, and work out how to start Claude Code in it."""
+
+import dataclasses
+import logging
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from ccsync.context import Context
+from ccsync.errors import CcsyncError, UsageError, to_user_error
+from ccsync.hooks.install import installed_hook, launch_settings
+from ccsync.kinds.sessions.hints import worktree_note
+from ccsync.kinds.sessions.move_notice import code_note
+from ccsync.kinds.sessions.plan import best_first
+from ccsync.machine.liveness import OpenElsewhere
+from ccsync.model.endpoint import Source
+from ccsync.model.items import Session
+from ccsync.model.names import TRANSCRIPT
+from ccsync.model.request import Request
+from ccsync.model.results import Note, Result
+from ccsync.remotes import Remote, is_same_folder
+from ccsync.transfer.select import id_named, nothing_in_project
+from ccsync.transfer.status import Row, row_of, rows
+
+log = logging.getLogger(__name__)
+
+Choose = Callable[[Sequence[Row]], Row]
+"""Lets the user pick one of several sessions."""
+
+
+class Resumption(Struct, frozen=True):
+    """Where a session stopped. Its fields are the JSON output."""
+
+    session: Row
+    machine: str  # where it was last used
+    last_answer: str
+    notes: list[Note]
+    pull: Result | None
+
+
+class Launch(NamedTuple):
+    """How to start the client."""
+
+    command: list[str]
+    folder: str
+    environment: dict[str, str]  # on top of this process's
+
+
+def prepare(
+    context: Context, name: str | None, remote_name: str | None, *, pick: bool, code: bool, choose: Choose
+) -> tuple[Session, Resumption]:
+    """Finds the session, and pulls. If the remote cannot be reached, it goes on with what is here."""
+    if name in context.config.remotes and not remote_name:
+        raise UsageError(f"{name} is a remote", f"Write `ccsync resume --from {name}`.")
+    remote = _remote(context, remote_name)
+    request = context.request(context.scope(), code=code, code_if_any=remote.settings.code, revive=False)
+    source = _reached(context, remote)
+    sources: list[Source] = [context.here, source] if source else [context.here]
+    session_id = id_named(sources, name) if name is not None else _chosen(context, sources, request, pick, choose)
+    pulled = _pull(context, source, request, session_id, whole_project=name is None and not pick) if source else None
+    context.reopen_here()
+    ids = {session_id}
+    if pulled:  # after a fork, the newest turns may be under another id
+        ids.update(branch.id for item in pulled.items if item.id == session_id for branch in item.fork)
+    found = [copies[0] for copies in best_first(context.here.sessions(ids)).values()]
+    if not found and context.dry_run and source:
+        found = source.sessions({session_id})
+    if not found:
+        raise CcsyncError(f"session {session_id[:8]} did not arrive", "`ccsync pull` with --to DIR says where it goes.")
+    session = max(found, key=lambda each: each.active)
+    return session, _resumption(context, session, pulled)
+
+
+def _remote(context: Context, name: str | None) -> Remote:
+    """Returns the named remote, or else the default one, or else the one that the hooks push to."""
+    if not name and not context.remotes.default() and (hook := installed_hook(context.claude_dir)):
+        name = hook.remote
+    return context.remotes.find(name)
+
+
+def _reached(context: Context, remote: Remote) -> Source | None:
+    try:
+        return context.open_source(remote)
+    except (CcsyncError, OSError) as error:
+        log.warning("Going on with what is here: %s", to_user_error(error).message)
+        return None
+
+
+def _chosen(context: Context, sources: list[Source], request: Request, pick: bool, choose: Choose) -> str:
+    found = rows([session for source in sources for session in context.select(source, request).sessions])
+    if found and not pick:
+        return found[0].id
+    if pick and not context.ui.can_ask:
+        raise CcsyncError("--pick needs a terminal", "Name the session instead.")
+    if not found and context.ui.can_ask:
+        found = rows([session for source in sources for session in source.sessions()])
+    if not found:
+        raise nothing_in_project(request.scope, " or ".join(source.label for source in sources), "name a session")
+    return choose(found).id
+
+
+def _pull(context: Context, source: Source, request: Request, session_id: str, *, whole_project: bool) -> Result | None:
+    if not whole_project or session_id not in context.here.listing.transcripts:  # then it comes however old it is
+        ids = {session.id for session in context.select(source, request).sessions} if whole_project else set()
+        scope = dataclasses.replace(request.scope, ids=sorted(ids) if session_id in ids else [session_id])
+        request = dataclasses.replace(request, scope=scope, wanted=[session_id])
+    try:
+        result = context.receive(source, request, context.journal("resume")).result
+    except (CcsyncError, OSError) as error:
+        log.warning("Going on with what is here: %s", to_user_error(error).message)
+        return None
+    context.ui.pulled(result)
+    return result
+
+
+def _resumption(context: Context, session: Session, pulled: Result | None) -> Resumption:
+    arrival, row = context.here.sync_state.arrival_of(session), row_of(session)
+    note = code_note(context.here, session, arrival) if arrival else None
+    machine = arrival.source.machine if arrival else row.machine
+    return Resumption(row, machine, session.outline.last_answer, [note] if note else [], pulled)
+
+
+def launch_for(context: Context, session: Session, arguments: Sequence[str]) -> Launch:
+    """Returns how to start the client in a session, with more arguments for it. Raises if it cannot be started."""
+    _check_resumable(context, session)
+    program = shutil.which("claude")
+    if program is None:
+        raise CcsyncError("`claude` is not on the PATH", "Install Claude Code, then run `ccsync resume` again.")
+    settings = str(launch_settings(context.state))
+    environment = {"PWD": session.place.project}
+    # Set to the usual directory, the variable would still make the client look for its login elsewhere.
+    if not is_same_folder(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude", context.claude_dir):
+        environment["CLAUDE_CONFIG_DIR"] = str(context.claude_dir)
+    command = [os.path.abspath(program), "--resume", session.id, "--settings", settings, *arguments]
+    return Launch(command, session.place.project, environment)
+
+
+def _check_resumable(context: Context, session: Session) -> None:
+    place, reason = session.place, context.here.open_sessions.get(session.id)
+    if isinstance(reason, OpenElsewhere):
+        raise CcsyncError(f"that session cannot be resumed: {reason.message}", reason.hint)
+    if session.running:
+        hint = "Switch to its window, or choose another with --pick."
+        raise CcsyncError("that session is already running here", hint)
+    if TRANSCRIPT not in session.files or not place.project:
+        raise CcsyncError("that session has no conversation to resume", "Choose another with --pick.")
+    if not os.path.isdir(place.project):
+        hint = "Clone it there, or say where it went with `ccsync move OLD NEW`."
+        if place.checkout != place.root and os.path.isdir(place.root):
+            hint = f"Pass --code, or run: {worktree_note(context.here, place, session.outline.branch).commands[0]}"
+        raise CcsyncError(f"{place.project} does not exist", hint)

@@ -1,0 +1,158 @@
+"""The only two ways in which anything leaves a store: `prune` and `forget`. Each is planned, then carried out."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from ccsync.model.endpoint import Progress
+from ccsync.model.heads import descent_test, seed_turn
+from ccsync.model.items import Item, Session
+from ccsync.model.times import DAY
+from ccsync.store.catalog import Catalog, superseded_versions
+from ccsync.store.log_format import LogEntry, entry_of, union
+from ccsync.store.maintenance import MaintenanceResult, find_unlogged, object_names, summary
+from ccsync.store.store import Store
+from ccsync.store.versions import Version
+
+GRACE_DAYS = 14  # far longer than a push that chose a base can take to finish, or a sync tool to deliver it
+
+
+@dataclass(frozen=True)
+class Deletion:
+    """What a prune or a forget is going to do."""
+
+    entry: LogEntry  # what the log is told
+    objects: set[str]
+    result: MaintenanceResult
+
+    def apply(self, store: Store) -> None:
+        # The old entries go too: they hold the titles and prompts of what is deleted.
+        if self.entry.deleted or self.entry.forgotten:
+            store.replace_log(union([store.catalog.total, self.entry]))
+        elif self.entry != LogEntry():
+            store.record(self.entry)
+        store.backend.delete([f"bundles/{name}" for name in sorted(self.objects)])
+
+
+def _deletion(store: Store, entry: LogEntry, listed: dict[str, int], result: MaintenanceResult) -> Deletion:
+    """Adds the objects that an earlier run failed to delete."""
+    objects = (entry.deleted | store.catalog.total.deleted) & listed.keys()
+    result.freed = sum(listed[name] for name in objects)
+    return Deletion(entry, objects, result)
+
+
+def plan_prune(store: Store, last_used_before: float, now: float, progress: Progress) -> Deletion:
+    """Adopts the bundles that the log lacks, marks the versions that nothing needs, and deletes those marked long ago.
+
+    With `last_used_before` other than 0, sessions that have not been used since then are not needed either.
+    """
+    listed = store.backend.sizes("bundles")
+    unlogged = find_unlogged(store, listed, progress).whole
+    with_unlogged = store.catalog.with_versions(unlogged)
+    entry = entry_of(each for each in unlogged if not isinstance(each, Version) or with_unlogged.chain(each))
+    entry.superseded = superseded_versions(with_unlogged.heads, store.kinds)
+    catalog = Catalog(union([store.catalog.total, entry]))
+
+    spare = _spare_versions(catalog, listed, last_used_before)
+    # An entry that cannot be read may hold a head that needs them.
+    due = _due_versions(catalog, spare, now) if store.log.is_complete else []
+    entry.condemned = {version.id: now for version in spare if version.id not in catalog.total.condemned}
+    entry.deleted = object_names(due)
+
+    result = summary(store)
+    result.problems = list(store.problems)
+    result.adopted, result.condemned = len(entry.all_versions), len(entry.condemned)
+    result.deleted, result.waiting = len(due), len(spare) - len(due)
+    return _deletion(store, entry, listed, result)
+
+
+def _spare_versions(catalog: Catalog, listed: dict[str, int], last_used_before: float) -> list[Version]:
+    """Returns the versions that nothing needs.
+
+    An earlier mark decides nothing here: only a run that is told to may take a session's last version.
+    """
+
+    def is_too_old(item: Item) -> bool:
+        return isinstance(item, Session) and item.active < last_used_before
+
+    def is_listed(version: Version) -> bool:
+        return all(listed.get(part.name) == part.size for part in version.parts)
+
+    kept_ids = {head.id for head in catalog.heads if not is_too_old(head)}
+    chains = [catalog.chain_of(head) for head in catalog.heads if head.id in kept_ids]
+    needed = {version.id for chain in chains for version in chain}
+    for unknown in catalog.total.unknown_versions:
+        if unknown.base in catalog.versions:
+            needed.update(version.id for version in catalog.chain(catalog.versions[unknown.base]))
+
+    # While an item's newest version cannot be restored from this copy of the store, its older ones are all there is.
+    incomplete = {chain[0].entry.item.id for chain in chains if not all(map(is_listed, chain))}
+    incomplete.update(version.entry.item.id for version in catalog.baseless)
+    for item_id in catalog.by_item.keys() - {head.id for head in catalog.heads}:
+        restorable = [catalog.item(version) for version in catalog.by_item[item_id] if catalog.chain(version)]
+        if not all(map(is_too_old, restorable)):
+            incomplete.add(item_id)
+    unneeded = (version for version in catalog.versions.values() if version.id not in needed)
+    return [version for version in unneeded if version.entry.item.id not in incomplete]
+
+
+def _due_versions(catalog: Catalog, spare: list[Version], now: float) -> list[Version]:
+    """Returns the spare versions that were marked long enough ago, and that no remaining version builds on."""
+    marked_by = now - GRACE_DAYS * DAY
+    expired = {version.id for version in spare if catalog.total.condemned.get(version.id, now) <= marked_by}
+    remaining = (version for version in catalog.versions.values() if version.id not in expired)
+    built_on = {link.id for version in remaining for link in catalog.chain(version)}
+    return [catalog.versions[version_id] for version_id in expired - built_on]
+
+
+def plan_forget(store: Store, ids: Collection[str], progress: Progress) -> Deletion:
+    """Deletes every version of these sessions and of their forks, and notes that later pushes are to leave them out."""
+    listed = store.backend.sizes("bundles")
+    unlogged = find_unlogged(store, listed, progress)
+    catalog = store.catalog.with_versions(unlogged.whole)
+    heads = [head for head in catalog.heads if isinstance(head, Session)]
+    family = _with_forks(heads, ids)
+    family_ids = {*ids, *(session.id for session in family)}
+    versions = [version for session_id in family_ids for version in catalog.by_item[session_id]]
+    versions += _before_the_fork(catalog, heads, family)
+
+    entry = LogEntry(deleted=object_names(versions), forgotten={session.id: session.outline.ids for session in family})
+    for manifest in unlogged.unfinished:
+        if any(each.item.id in entry.forgotten for each in manifest.items):
+            entry.deleted.update(manifest.parts)
+
+    result = summary(store)
+    result.forgotten, result.deleted = sorted(entry.forgotten), len(versions)
+    return _deletion(store, entry, listed, result)
+
+
+def _with_forks(heads: list[Session], ids: Collection[str]) -> list[Session]:
+    family = [head for head in heads if head.id in ids]
+    for member in family:  # grows as it goes, for forks of forks
+        known, descends = {each.id for each in family}, descent_test(member.id, member.outline)
+        for head in heads:
+            # Under another id, a head that has a fork's turns is that fork before it lost: its rivals must stay.
+            if head.id not in known and descends(head) and _seed(head) >= _seed(member):
+                family.append(head)
+    return family
+
+
+def _seed(session: Session) -> int:
+    """Returns the index of the turn at which a fork began, or -1 for a session that is none."""
+    seed = seed_turn(session.id, session.outline)
+    return -1 if seed is None else seed
+
+
+def _before_the_fork(catalog: Catalog, heads: list[Session], family: list[Session]) -> list[Version]:
+    """Returns the versions in which a fork's own turns were pushed under the id that it had before it lost."""
+    found, family_ids = [], {member.id for member in family}
+    for fork in family:
+        if _seed(fork) < 0:
+            continue
+        descends = descent_test(fork.id, fork.outline)
+        related = (head for head in heads if head.outline.turn_id(0) == fork.outline.turn_id(0))
+        for session_id in {head.id for head in related if not descends(head)} - family_ids:
+            for version in catalog.by_item[session_id]:
+                item = catalog.item(version)
+                if isinstance(item, Session) and descends(item):
+                    found.append(version)
+    return found

@@ -1,0 +1,148 @@
+"""What one entry of a store's log says, and how it is written."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+from msgspec import Raw, Struct
+
+from ccsync.bundle.format import BadBundle, Kinds, check, decode_entry
+from ccsync.bundle.manifest import Manifest
+from ccsync.store.backend import OBJECT_NAME
+from ccsync.store.versions import AnyVersion, Part, Version
+
+
+class _StoredVersion(Struct, omit_defaults=True, gc=False):
+    parts: list[Part]
+    time: float
+    entry: Raw
+    base: str = ""
+
+
+class _StoredEntry(Struct, omit_defaults=True):
+    name: str = ""
+    versions: list[Raw] = []
+    superseded: set[str] = set()
+    condemned: dict[str, float] = {}
+    deleted: set[str] = set()
+    forgotten: dict[str, bytes] = {}
+    folds: set[str] = set()
+    carried: list[Raw] = []
+
+
+_decode_version = msgspec.json.Decoder(_StoredVersion).decode
+
+
+@dataclass
+class LogEntry:
+    """A set of facts about a store. The whole log is the union of its entries."""
+
+    name: str = ""  # the entry's own, so that it cannot be passed off as another
+    versions: list[Version] = field(default_factory=list)
+    superseded: set[str] = field(default_factory=set)
+    condemned: dict[str, float] = field(default_factory=dict)  # version: since when `prune` has marked it
+    deleted: set[str] = field(default_factory=set)  # objects that must not be adopted again
+    forgotten: dict[str, bytes] = field(default_factory=dict)  # session id: its turn ids, by which a fork is known
+    folds: set[str] = field(default_factory=set)  # entries that this one replaces
+    # What only a later release knows.
+    unknown_versions: list[AnyVersion] = field(default_factory=list)
+    carried: set[bytes] = field(default_factory=set)  # for each entry that had unknown fields, a JSON object of those
+
+    @property
+    def all_versions(self) -> list[AnyVersion]:
+        return [*self.versions, *self.unknown_versions]
+
+
+def union(entries: Iterable[LogEntry]) -> LogEntry:
+    """Returns all that the entries say, without what is about deleted objects."""
+    total, versions = LogEntry(), dict[str, AnyVersion]()
+    for entry in entries:
+        versions.update((version.id, version) for version in entry.all_versions)
+        total.superseded |= entry.superseded
+        total.deleted |= entry.deleted
+        total.forgotten |= entry.forgotten
+        total.carried |= entry.carried
+        for version_id, since in entry.condemned.items():
+            total.condemned[version_id] = max(since, total.condemned.get(version_id, 0))
+    remaining = (version for version_id, version in versions.items() if version_id not in total.deleted)
+    _add_versions(total, sorted(remaining, key=lambda version: (version.time, version.id)))
+    total.superseded -= total.deleted
+    for version_id in total.condemned.keys() & total.deleted:
+        del total.condemned[version_id]
+    return total
+
+
+def entry_of(versions: Iterable[AnyVersion]) -> LogEntry:
+    """Returns an entry that only adds these versions."""
+    entry = LogEntry()
+    _add_versions(entry, versions)
+    return entry
+
+
+def _add_versions(entry: LogEntry, versions: Iterable[AnyVersion]) -> None:
+    for version in versions:
+        if isinstance(version, Version):
+            entry.versions.append(version)
+        else:
+            entry.unknown_versions.append(version)
+
+
+def version_of(manifest: Manifest, parts: Sequence[Part]) -> Version:
+    """Returns what the log says of a bundle that holds one item of a known kind."""
+    (entry,) = manifest.items
+    return Version(parts, manifest.time, manifest.base, _version_json(manifest, parts, entry.json), entry)
+
+
+def unknown_version_of(manifest: Manifest, parts: Sequence[Part]) -> AnyVersion:
+    """Returns what the log says of a bundle that holds one item of an unknown kind."""
+    (entry_json,) = manifest.unknown
+    return AnyVersion(parts, manifest.time, manifest.base, _version_json(manifest, parts, entry_json))
+
+
+def _version_json(manifest: Manifest, parts: Sequence[Part], entry_json: bytes) -> bytes:
+    return msgspec.json.encode(_StoredVersion(list(parts), manifest.time, Raw(entry_json), manifest.base))
+
+
+def encode(entry: LogEntry) -> bytes:
+    versions = [Raw(version.json) for version in entry.all_versions]
+    stored = _StoredEntry(entry.name, versions, entry.superseded, entry.condemned, entry.deleted, entry.forgotten)
+    stored.folds, stored.carried = entry.folds, [Raw(fields) for fields in sorted(entry.carried)]
+    return msgspec.json.encode(stored)
+
+
+def decode(data: bytes, kinds: Kinds, passed_over: Collection[str] | None = None) -> LogEntry:
+    """Reads an entry. Raises ValueError if it is damaged.
+
+    A version that this release cannot take counts as a later release's. `passed_over` may give those from an earlier
+    reading, which spares checking the others again.
+    """
+    stored = msgspec.json.decode(data, type=_StoredEntry)
+    entry = entry_of(_decoded_version(bytes(raw), kinds, passed_over) for raw in stored.versions)
+    entry.name, entry.folds, entry.forgotten = stored.name, stored.folds, stored.forgotten
+    entry.superseded, entry.condemned, entry.deleted = stored.superseded, stored.condemned, stored.deleted
+    entry.carried = set(map(bytes, stored.carried))
+    fields = msgspec.json.decode(data, type=dict[str, Raw])
+    if unknown := {name: value for name, value in fields.items() if name not in _StoredEntry.__struct_fields__}:
+        entry.carried.add(msgspec.json.encode(unknown))
+    if passed_over is None:
+        parts = (part.name for version in entry.all_versions for part in version.parts)
+        if not all(map(OBJECT_NAME.fullmatch, [*entry.deleted, *entry.folds, *parts])):
+            raise ValueError("it names something that is not an object")
+    return entry
+
+
+def _decoded_version(data: bytes, kinds: Kinds, passed_over: Collection[str] | None) -> AnyVersion:
+    stored = _decode_version(data)
+    if not stored.parts:
+        raise ValueError("a version has no parts")
+    try:
+        entry = (
+            None if passed_over and stored.parts[0].name in passed_over else decode_entry(bytes(stored.entry), kinds)
+        )
+        if entry and passed_over is None:
+            check(entry, kinds)
+    except (ValueError, BadBundle):
+        entry = None
+    if entry is None:
+        return AnyVersion(stored.parts, stored.time, stored.base, data)
+    return Version(stored.parts, stored.time, stored.base, data, entry)

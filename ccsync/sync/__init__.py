@@ -1,1 +1,0 @@
-"""The one operation: match projects, plan, apply, undo."""

@@ -1,0 +1,320 @@
+"""Which project at the destination an item belongs to. `docs/everyday-use.md` has the rules in order."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePath
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ccsync.claude.folders import folder_name
+from ccsync.errors import Busy, ItemError, UsageError
+from ccsync.machine.machine import Machine
+from ccsync.model.endpoint import Location
+from ccsync.model.place import Place, join, parts_below, pure
+from ccsync.model.request import Maps, Match, Request
+from ccsync.transfer.project_map import ProjectMap
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Root:
+    """What stands for a source's root at the destination. An empty path means: where it has the session."""
+
+    path: str
+    why: str
+    ordered: bool = False
+    missing: bool = False
+
+
+class _Guesses(NamedTuple):
+    mapped: str  # by the config's [map]
+    mapped_back: str  # by the same, read from right to left
+    earlier: str
+    same_path: str  # below the destination's home
+
+
+class _ProjectKey(NamedTuple):
+    """A path alone does not name a project: containers mount one repository after another at the same one."""
+
+    home: str
+    root: str
+    repository: str
+
+
+def _key(place: Place) -> _ProjectKey:
+    return _ProjectKey(place.home, place.root, place.repository)
+
+
+def typed_path(machine: Machine, request: Request, path: str) -> PurePath:
+    """Returns a path that the user typed for the destination. On another machine, a relative one starts at its home."""
+    base = machine.base
+    start = base.home if machine.url else request.scope.here.project
+    if base.style == "windows" and path[:1] == "/" and path[2:3] == ":":  # as SFTP spells it
+        path = path[1:]
+    return pure(base.style, start) / _expanded(path, base.home)
+
+
+def anchors_for_to(machine: Machine, request: Request, places: Sequence[Place], standing_in: str) -> dict[str, str]:
+    """Returns the source's folder that --to stands for, by the source's home.
+
+    `standing_in` is the current project, if that is the source's.
+    """
+    if not request.routing.to:
+        return {}
+    target = typed_path(machine, request, request.routing.to)
+    by_home: dict[str, list[Place]] = defaultdict(list)
+    for place in places:
+        if place.project:
+            by_home[place.home].append(place)
+    return {home: _anchor(group, target, standing_in) for home, group in by_home.items()}
+
+
+def _anchor(places: list[Place], target: PurePath, standing_in: str) -> str:
+    mains = sorted({place.main for place in places}, key=len)
+    candidates = [standing_in, *mains] if standing_in else mains
+    anchor = next((folder for folder in candidates if all(place.within(folder) for place in places)), None)
+    repositories = {(place.main, place.repository) for place in places if place.origin}
+    if anchor is None or len(repositories) > len({main for main, _ in repositories}):
+        raise UsageError("--to needs the sessions of one project", "Name a session, or use --map OLD=NEW.")
+    first = places[0]
+    is_one_subfolder = bool(first.inside) and all(place.project == first.project for place in places)
+    if is_one_subfolder and target.parts[-len(first.inside) :] == first.inside:
+        return first.project
+    return anchor
+
+
+class Matcher:
+    """Finds the place of a source's items on one machine."""
+
+    def __init__(
+        self,
+        machine: Machine,
+        request: Request,
+        project_map: ProjectMap,
+        incoming: Iterable[Location],
+        existing: Iterable[Location],
+        anchors: Mapping[str, str] = {},
+    ) -> None:
+        """`existing` says where the machine has sessions of `incoming`, which also tells where their siblings go.
+
+        `anchors` come from `anchors_for_to`. Without them, --to is no more than one more checkout to consider.
+        """
+        self._machine, self._base, self._url = machine, machine.base, machine.url or ""
+        self._request, self._project_map, self._anchors = request, project_map, anchors
+        self._existing = {session_id: place for session_id, place in existing if place.project}
+        self._siblings: dict[_ProjectKey, str] = {}
+        self._claims: dict[str, Place] = {}  # by a root here: the source's project that goes there
+        self._real_folders: dict[str, str | None] = {}
+        self._roots: dict[tuple[_ProjectKey, str, bool], _Root | ItemError] = {}
+        for location in incoming:
+            self._learn_from(location)
+
+    def _learn_from(self, location: Location) -> None:
+        place, there = location.place, self._existing.get(location.id)
+        if there and place.relocations > there.relocations:  # it has left the project that the copy is in
+            del self._existing[location.id]
+        elif there and place.relocations == there.relocations and not _are_different_repositories(place, there):
+            if root := _root_at(place, there):
+                self._siblings[_key(place)] = root
+                self._claim(root, place)
+
+    def match_all(self, locations: Sequence[Location], *, ask: bool = True) -> list[Match | ItemError]:
+        """Returns the place of each, or why it has none. All at once, since another machine is a round trip away."""
+        unknown = {place for _, place in locations if _key(place) not in self._siblings}
+        self._look_up(path for place in unknown for path in self._guesses(place))
+        roots = [self._root(place, session_id in self._existing, ask) for session_id, place in locations]
+        projects = {}
+        for root, (_, place) in zip(roots, locations, strict=True):
+            if isinstance(root, _Root) and root.path:
+                projects[root.path, place.inside] = join(self._base.style, root.path, *place.inside)
+        real = dict(zip(projects, self._machine.files.resolve(list(projects.values())), strict=True))
+        places = self._machine.places_of(real.values())
+        matches: list[Match | ItemError] = []
+        for root, (session_id, place) in zip(roots, locations, strict=True):
+            if isinstance(root, ItemError):
+                matches.append(root)
+            elif root.path:
+                matches.append(Match(places[real[root.path, place.inside]], root.path, root.ordered, root.missing))
+            else:
+                matches.append(Match(self._existing.get(session_id) or self._by_folder_alone(place)))
+        return matches
+
+    def _root(self, place: Place, is_there: bool, ask: bool) -> _Root | ItemError:
+        if not place.project:
+            return _Root("", "nothing names its project")
+        key = (_key(place), place.project, is_there)
+        if key not in self._roots:
+            try:
+                root = self._ordered(place)
+                if root is None:
+                    root = _Root("", "it is there already") if is_there else self._found(place, ask)
+                log.debug("%s of %s goes to %s: %s", place.project, place.machine, root.path or "its copy", root.why)
+                self._roots[key] = root
+            except ItemError as error:
+                self._roots[key] = error
+        return self._roots[key]
+
+    def _ordered(self, place: Place) -> _Root | None:
+        """Returns where --to or --map sends the project."""
+        routing = self._request.routing
+        to = [(self._anchors[place.home], routing.to)] if place.home in self._anchors else []
+        path = self._mapped(place, [*to, *routing.maps])
+        if not path:
+            return None
+        hint = "Check the path given to --to or --map, or clone the project there first."
+        home = self._request.scope.here.home
+        if home != self._base.home and parts_below(self._base.style, path, home) is not None:
+            hint = "Your shell took ~ for this machine's home. Quote it: --to '~/DIR'."
+        root = self._must_exist(path, hint)
+        return _Root(root.path, "--to or --map says so", ordered=True, missing=root.missing)
+
+    def _found(self, place: Place, ask: bool) -> _Root:
+        if sibling := self._siblings.get(_key(place)):
+            return _Root(sibling, "its other sessions are there")
+        guesses = self._guesses(place)
+        reasons = ("the config's [map] says so", "the config's [map] says so", "an earlier transfer put it there")
+        for path, why in zip(guesses[:3], reasons, strict=True):
+            real = self._real_folder(path)
+            if real and not self._other_repository(real, place):
+                return _Root(real, why)
+        is_mapped_to_nothing = bool(guesses.mapped) and not self._real_folder(guesses.mapped)
+        if not is_mapped_to_nothing and (checkout := self._checkout(place, guesses.same_path, ask)):
+            return _Root(checkout, "that checkout has the same origin")
+        hint = "Say where the project is with --to DIR, or clone it there first."
+        root = self._must_exist(guesses.mapped or guesses.same_path, hint)
+        if guesses.mapped and not root.missing:  # the user's map leads there, so it may be a fork of the repository
+            return root
+        if other := self._other_repository(root.path, place):
+            raise Busy(
+                f"it belongs to {place.origin}, and {root.path} on {self._machine.label} to {other}",
+                "Clone its repository there and run the command in that clone, or say where it goes with --to DIR.",
+            )
+        self._claim(root.path, place)
+        return root
+
+    def _claim(self, root: str, place: Place) -> None:
+        if place.origin:
+            self._claims.setdefault(root, place)
+
+    def _other_repository(self, root: str, place: Place) -> str:
+        """Returns the origin of another repository that has this folder, or whose sessions go there."""
+        if not place.origin:
+            return ""
+        there = self._machine.place_of(root)
+        was_chosen = root == self._real_folder(self._project_map.root_for(place, self._url))
+        if there.origin and was_chosen and there.repository == self._project_map.repository_for(place, self._url):
+            return ""
+        occupant = there if there.origin else self._claims.get(root, place)
+        return occupant.origin if _are_different_repositories(place, occupant) else ""
+
+    def _guesses(self, place: Place) -> _Guesses:
+        maps, base = self._request.routing.configured_maps, self._base
+        below_home = parts_below(place.style, place.root, place.home)
+        if below_home is not None:
+            same_path = join(base.style, base.home, *below_home)
+        elif place.style == base.style:
+            same_path = place.root
+        else:
+            same_path = join(base.style, base.home, *pure(place.style, place.root).parts[1:])
+        mapped_back = self._mapped(place, [(new, old) for old, new in maps])
+        return _Guesses(self._mapped(place, maps), mapped_back, self._project_map.root_for(place, self._url), same_path)
+
+    def _mapped(self, place: Place, maps: Maps) -> str:
+        """Returns the root's new path, by the map that fits the project most closely. Empty if none fits."""
+        for typed, new in sorted(maps, key=lambda pair: -len(pair[0])):
+            old = _expanded(typed, place.home)
+            # A worktree outside the main checkout counts as that checkout.
+            for path in (place.project, join(place.style, place.main, *place.inside)):
+                below = parts_below(place.style, path, old)
+                if below is None:
+                    continue
+                new_folder = str(typed_path(self._machine, self._request, new))
+                root = _root_above(pure(self._base.style, join(self._base.style, new_folder, *below)), place.inside)
+                if not root:
+                    raise UsageError(f"{old} is inside the repository {place.root}", "Map the repository's root.")
+                return root
+        return ""
+
+    def _checkout(self, place: Place, same_path: str, ask: bool) -> str:
+        """Returns a checkout of the same repository. Empty if there is none."""
+        candidates = self._checkouts.get(place.repository, []) if place.origin else []
+        here, ui = self._request.scope.here, self._request.ui
+        is_restore = place.home == self._base.home or place.root != place.main
+        real = self._real_folder(same_path) if is_restore else None
+        if real and self._machine.place_of(real).repository == place.repository:
+            return real
+        if not self._url and here.main in candidates:
+            return here.main
+        if len(candidates) <= 1:
+            return "".join(candidates)
+        if not (ask and ui.can_ask):
+            raise Busy(f"it could go to {' or '.join(candidates)}", "Choose one with --to DIR.")
+        chosen = candidates[ui.choose(f"Where on {self._machine.label} does {place.root} go?", candidates)]
+        self._siblings[_key(place)] = chosen
+        return chosen
+
+    @cached_property
+    def _checkouts(self) -> dict[str, list[str]]:
+        """The machine's known main checkouts, by repository."""
+        places, to = self._machine.known_projects(), self._request.routing.to
+        if not self._url:
+            places.append(self._request.scope.here)
+        if to:
+            places.append(self._machine.place_of(str(typed_path(self._machine, self._request, to))))
+        mains = defaultdict(set)
+        for place in places:
+            mains[place.repository].add(place.main)
+        return {repository: sorted(paths) for repository, paths in mains.items()}
+
+    def _must_exist(self, path: str, hint: str) -> _Root:
+        if real := self._real_folder(path):
+            return _Root(real, "the folder has the same path")
+        if not self._request.routing.anywhere:
+            raise ItemError(f"{path} does not exist on {self._machine.label}", hint)
+        return _Root(path, "nothing better exists, and --all restores anyway", missing=True)
+
+    def _real_folder(self, path: str) -> str | None:
+        """Returns the folder with its links resolved, or None if there is no such folder."""
+        self._look_up([path])
+        return self._real_folders.get(path)
+
+    def _look_up(self, paths: Iterable[str]) -> None:
+        new = list(set(paths) - self._real_folders.keys() - {""})
+        stats = self._machine.files.stat(new, follow=True)
+        folders = [path for path, stat in zip(new, stats, strict=True) if stat and stat.kind == "dir"]
+        self._real_folders |= dict.fromkeys(new)
+        self._real_folders.update(zip(folders, self._machine.files.resolve(folders), strict=True))
+
+    def _by_folder_alone(self, place: Place) -> Place:
+        """Returns a place for what names no project. A folder's name cannot be decoded, but its home can be swapped."""
+        old, new = folder_name(place.home), folder_name(self._base.home)
+        if (place.folder + "-").startswith(old + "-"):
+            return replace(self._base, folder=new + place.folder.removeprefix(old))
+        return replace(self._base, folder=place.folder)
+
+
+def _are_different_repositories(one: Place, other: Place) -> bool:
+    return bool(one.origin and other.origin) and one.repository != other.repository
+
+
+def _expanded(path: str, home: str) -> str:
+    return home + path[1:] if path[:2] in ("~", "~/", "~\\") else path
+
+
+def _root_above(project: PurePath, inside: tuple[str, ...]) -> str:
+    """Returns the root in which `project` is the subfolder `inside`. Empty if its path does not end that way."""
+    if not inside:
+        return str(project)
+    return str(project.parents[len(inside) - 1]) if project.parts[-len(inside) :] == inside else ""
+
+
+def _root_at(source: Place, dest: Place) -> str:
+    """Returns what stands for the source's root, given that a copy of its session is at `dest`."""
+    if source.origin and source.repository == dest.repository:
+        return dest.root
+    return _root_above(pure(dest.style, dest.project), source.inside)

@@ -1,0 +1,183 @@
+"""Which of a source's sessions and projects a command is about."""
+
+import re
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+
+from ccsync.claude.folders import folder_name
+from ccsync.errors import CcsyncError, NothingFound
+from ccsync.machine.machine import Machine
+from ccsync.model.endpoint import Location, Source, is_this_machine
+from ccsync.model.items import Session
+from ccsync.model.place import Place, pure
+from ccsync.model.request import Match, Request, Scope, Selection
+from ccsync.transfer.match import Matcher, typed_path
+from ccsync.transfer.project_map import ProjectMap
+
+_MAX_SHOWN = 5
+
+
+def select(here: Machine, state: Path, source: Source, request: Request) -> Selection:
+    """Returns what the request is about. `here` is this machine, and `state` ccsync's folder on it."""
+    scope, current = request.scope, _CurrentProject(here, state, source, request)
+    if scope.names:
+        sessions = named(source, scope.names)
+    elif scope.is_current_project:
+        source.report_unreadable_projects(scope.here.main)
+        # Standing in an excluded project is asking for it. Standing above one is not.
+        exclude = () if is_excluded(scope.here, scope.exclude) else scope.exclude
+        ids = {session_id for session_id, place in current.locations() if not is_excluded(place, exclude)}
+        sessions = _used_since(source.sessions(ids), scope)
+    else:
+        included = [each for each in source.sessions(scope.ids or None) if not is_excluded(each.place, scope.exclude)]
+        sessions = _used_since(included, scope)
+    identities = {session.place.identity for session in sessions}
+
+    def wants_project(place: Place) -> bool:
+        if place.identity in identities:
+            return True
+        if is_excluded(place, scope.exclude):
+            return False
+        return scope.everything or (scope.is_current_project and current.contains([Location("", place)])[0])
+
+    return Selection(request, sessions, wants_project)
+
+
+def _used_since(sessions: list[Session], scope: Scope) -> list[Session]:
+    """Returns every copy of the sessions of which one is recent enough."""
+    if not scope.since:
+        return sessions
+    recent = {session.id for session in sessions if session.active >= scope.since}
+    return [session for session in sessions if session.id in recent]
+
+
+class _CurrentProject:
+    """Tells which of a source's things belong to the project where the user stands."""
+
+    def __init__(self, here: Machine, state: Path, source: Source, request: Request) -> None:
+        self._here, self._state, self._source, self._request = here, state, source, request
+
+    @cached_property
+    def _all(self) -> list[Location]:
+        return self._source.locations()
+
+    @cached_property
+    def _matcher(self) -> Matcher:
+        existing = self._here.locations({location.id for location in self._all})
+        return Matcher(self._here, self._request, ProjectMap(self._state), self._all, existing)
+
+    def contains(self, locations: Sequence[Location]) -> list[bool]:
+        main, to = self._request.scope.here.main, self._request.routing.to
+        if is_this_machine(self._source):
+            return [place.within(main) for _, place in locations]
+        folders = [main]
+        if to:  # then the home is only where the user happens to stand
+            target = self._here.files.resolve([str(typed_path(self._here, self._request, to))])
+            folders = target if main == self._here.base.home else [*target, main]
+        matches = self._matcher.match_all(locations, ask=False)
+        return [isinstance(match, Match) and any(map(match.place.within, folders)) for match in matches]
+
+    def locations(self) -> list[Location]:
+        ours = [location for location, is_ours in zip(self._all, self.contains(self._all), strict=True) if is_ours]
+        if ours or not self._request.routing.to or is_this_machine(self._source):
+            return ours
+        # --to alone is enough where there is little doubt about what it is for.
+        name = typed_path(self._here, self._request, self._request.routing.to).name
+        projects = {place.identity for _, place in self._all if place.project}
+        if len(projects) != 1:
+            projects = {place.identity for _, place in self._all if pure(place.style, place.main).name == name}
+        return [location for location in self._all if {location.place.identity} == projects]
+
+
+def is_excluded(place: Place, patterns: Sequence[str]) -> bool:
+    """Whether the config's `exclude` covers a project. A pattern is a path or a glob, and covers all below it."""
+
+    def normal(path: str) -> str:
+        path = path.replace("\\", "/").rstrip("/")
+        return path.lower() if place.style == "windows" else path
+
+    if not patterns:
+        return False
+    if not place.project:  # cleanup has taken the transcripts, so only the folder's lossy name is left
+        return any(fnmatchcase(normal(f"{place.folder}-"), normal(_as_folder(each, place.home))) for each in patterns)
+    home, spellings = normal(place.home), set()
+    for path in (pure(place.style, place.project), pure(place.style, place.main or place.project)):
+        for folder in (normal(str(each)) for each in (path, *path.parents)):
+            spellings.add(folder)
+            if (folder + "/").startswith(home + "/"):
+                spellings.add("~" + folder.removeprefix(home))
+            if not (home + "/").startswith(folder + "/"):  # the home's own name excludes nothing
+                spellings.add(folder.rpartition("/")[2])
+    return any(each == pattern or fnmatchcase(each, pattern) for pattern in map(normal, patterns) for each in spellings)
+
+
+def _as_folder(pattern: str, home: str) -> str:
+    """Returns a glob for the names of the project folders that a pattern covers."""
+    pattern = re.sub(r"^~", lambda _: home, pattern.rstrip("/\\"))
+    encoded = "*".join(map(folder_name, re.split(r"[*?]|\[.*?\]", pattern)))
+    return f"{encoded}-*" if re.search(r"[/\\]", pattern) else f"*-{encoded}-*"
+
+
+def named(source: Source, names: Sequence[str]) -> list[Session]:
+    """Returns every copy of each named session."""
+    sessions = _candidates([source], names)
+    ids = {_only_match([source], sessions, name) for name in names}
+    return [session for session in sessions if session.id in ids]
+
+
+def id_named(sources: Sequence[Source], name: str) -> str:
+    """Returns the id of the one session that a name stands for, in any of the sources."""
+    return _only_match(sources, _candidates(sources, [name]), name)
+
+
+def _candidates(sources: Sequence[Source], names: Sequence[str]) -> list[Session]:
+    ids = None
+    if all(re.fullmatch(r"[0-9a-f]{8}[0-9a-f-]*", name) for name in names):  # ids need no transcript to be read
+        found = {each.id for source in sources for each in source.locations() if each.id.startswith(tuple(names))}
+        if all(any(session_id.startswith(name) for session_id in found) for name in names):
+            ids = found
+    return [session for source in sources for session in source.sessions(ids)]
+
+
+def _only_match(sources: Sequence[Source], sessions: list[Session], name: str) -> str:
+    wanted = name.strip().casefold()
+    not_found = NothingFound(
+        f'no session matches "{name}" in {" or ".join(source.label for source in sources)}',
+        "`ccsync list [REMOTE] --all` shows them.",
+    )
+    if not wanted:
+        raise not_found
+
+    def titles(session: Session) -> list[str]:
+        return [title.casefold() for title in (session.title, session.outline.automatic_title) if title]
+
+    strictest_first: list[Callable[[Session], bool]] = [
+        lambda session: session.id.casefold() == wanted,
+        lambda session: wanted in titles(session)[:1],
+        lambda session: session.id.casefold().startswith(wanted) or any(wanted in title for title in titles(session)),
+    ]
+    for matches in strictest_first:
+        found = {session.id: session for session in sessions if matches(session)}
+        if len(found) == 1:
+            return next(iter(found))
+        if found:
+            raise _ambiguous(name, list(found.values()))
+    for problem in (problem for source in sources for problem in source.problems):
+        if problem.id.startswith(wanted):
+            raise CcsyncError(f"session {problem.id}: {problem.error.message}", problem.error.hint)
+    raise not_found
+
+
+def _ambiguous(name: str, sessions: list[Session]) -> CcsyncError:
+    shown = [f"{session.id[:8]} ({session.title[:30]})" for session in sessions[:_MAX_SHOWN]]
+    if len(sessions) > _MAX_SHOWN:
+        shown.append("...")
+    return CcsyncError(f'"{name}" matches {len(sessions)} sessions: {", ".join(shown)}', "Give an id, or more of it.")
+
+
+def nothing_in_project(scope: Scope, looked_in: str, *other_ways: str) -> NothingFound:
+    """Returns the error for a current project that has no session. `other_ways` are what the command also takes."""
+    hint = ", or ".join(["Run this in the project's folder", *other_ways]) + "."
+    return NothingFound(f"no session in {looked_in} belongs to {scope.here.main}", hint)

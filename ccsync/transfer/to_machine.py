@@ -1,0 +1,136 @@
+"""A machine as a destination: of a push over SSH, a pull, an unpack or a move."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ccsync.kinds import KINDS
+from ccsync.kinds.base import Delivery, Renaming, Step
+from ccsync.kinds.sessions.plan import best_first
+from ccsync.kinds.sessions.steps import SessionStep, with_forks
+from ccsync.machine.journal import Journal
+from ccsync.machine.machine import Machine
+from ccsync.model.endpoint import Location, Source, is_this_machine
+from ccsync.model.items import Session
+from ccsync.model.names import TRANSCRIPT
+from ccsync.model.request import Request
+from ccsync.model.results import Note, Result
+from ccsync.model.text import resume_line, shell_line
+from ccsync.transfer.match import Matcher, anchors_for_to
+from ccsync.transfer.plan import Offer, Part, Plan, result_of, steps_of
+from ccsync.transfer.project_map import ProjectMap
+
+
+@dataclass(frozen=True)
+class MachinePlan(Plan):
+    delivery: Delivery
+
+
+class MachineDestination:
+    """Lets each kind merge its items into a config directory, under one lease and one journal."""
+
+    def __init__(self, machine: Machine, state: Path, journal: Journal) -> None:
+        """`state` is ccsync's folder on the machine that runs the command."""
+        self._machine, self._state, self._journal = machine, state, journal
+        self._project_map = ProjectMap(state)
+        self.label = machine.label
+
+    @contextlib.contextmanager
+    def opened(self, request: Request) -> Iterator[None]:
+        with contextlib.nullcontext() if request.dry_run else self._machine.leased(self._state):
+            self._machine.prefetch()
+            yield
+
+    def plan(self, source: Source, offers: Sequence[Offer], request: Request) -> MachinePlan:
+        machine = self._machine
+        sessions = [item for offer in offers for item in offer.items if isinstance(item, Session)]
+        existing = with_forks(machine, {session.id for session in sessions})
+        incoming = _best_locations(sessions)
+        pushes_own_project = is_this_machine(source) and not (request.scope.names or request.scope.everything)
+        standing_in = request.scope.here.main if pushes_own_project else ""
+        anchors = anchors_for_to(machine, request, [place for _, place in incoming], standing_in)
+        matcher = Matcher(machine, request, self._project_map, incoming, _best_locations(existing), anchors)
+        delivery = Delivery(source, machine, request, self._journal, matcher.match_all, existing)
+        parts: list[Part] = []
+        for kind, items in offers:
+            parts.append(Part(kind, tuple(kind.plan(items, delivery, steps_of(parts)))))
+        return MachinePlan(source, request, tuple(parts), delivery)
+
+    def plan_move(self, renaming: Renaming, request: Request) -> MachinePlan:
+        """Decides what follows a project that was renamed. The machine is its own source."""
+        machine = self._machine
+        matcher = Matcher(machine, request, self._project_map, [], [])
+        delivery = Delivery(machine, machine, request, self._journal, matcher.match_all)
+        parts = tuple(Part(kind, tuple(kind.plan_move(renaming, delivery))) for kind in KINDS)
+        return MachinePlan(machine, request, parts, delivery)
+
+    def apply(self, plan: MachinePlan) -> MachinePlan:
+        self._journal.begin(self._machine.label, self._machine.url or "")
+        parts: list[Part] = []
+        for kind, steps in plan.parts:
+            parts.append(Part(kind, tuple(kind.apply(steps, plan.delivery, steps_of(parts)))))
+        self._machine.finish_writing()
+        self._remember_matches(plan)
+        return dataclasses.replace(plan, parts=tuple(parts))
+
+    def report(self, plan: MachinePlan) -> Result:
+        notes = []
+        for index, (kind, steps) in enumerate(plan.parts):
+            notes += kind.notes_on_arrival(steps, plan.delivery, steps_of(plan.parts[:index]))
+        notes += self._missing_project_notes(plan.steps)
+        steps_to_show = _without_repeated_mismatches(plan.steps)
+        return result_of(plan, self.label, steps_to_show, notes, self._machine.problems, _resume_line(plan.steps))
+
+    def _remember_matches(self, plan: MachinePlan) -> None:
+        """Notes where each project went, in both directions, so that --to is needed only once."""
+        for step in plan.steps:
+            match, place = step.match, step.item.place
+            if isinstance(step.item, Session) and match and match.root and not match.missing:
+                self._project_map.note(place, self._machine.url or "", match.root, match.place.repository)
+                if plan.source.url is not None and match.place.root == match.root:
+                    self._project_map.note(match.place, plan.source.url, place.root, place.repository)
+        self._project_map.save()
+
+    def _missing_project_notes(self, steps: Sequence[Step]) -> list[Note]:
+        origins = {step.match.root: step.item.place.origin for step in steps if step.match and step.match.missing}
+        clones, others = [], []
+        for path, origin in sorted(origins.items()):
+            if origin:
+                arguments = ["--", origin] if origin.startswith("-") else [origin]
+                clones.append(shell_line(self._machine.base.style, "git", "clone", *arguments, path))
+            else:
+                others.append(path)
+        notes = []
+        if clones:
+            notes.append(Note(f"These projects are not on {self.label} yet:", tuple(clones)))
+        if others:
+            text = f"These folders are not on {self.label} yet, and have no origin to clone:"
+            notes.append(Note(text, details=tuple(others)))
+        return notes
+
+
+def _best_locations(sessions: Sequence[Session]) -> list[Location]:
+    return [Location(session_id, copies[0].place) for session_id, copies in best_first(sessions).items()]
+
+
+def _without_repeated_mismatches(steps: Sequence[Step]) -> list[Step]:
+    """Drops a project's other items where its sessions already say that it has no place here."""
+    said = {each.reason for step in steps if isinstance(step.item, Session) for each in step.outcomes}
+    kept = []
+    for step in steps:
+        if not isinstance(step.item, Session) and step.match is None and step.is_unfinished:
+            if step.outcomes[0].reason in said:
+                continue
+            said.add(step.outcomes[0].reason)
+        kept.append(step)
+    return kept
+
+
+def _resume_line(steps: Sequence[Step]) -> str:
+    """Returns the line for the newest session that changed, or else the newest of all."""
+    arrived = [step.plan for step in steps if isinstance(step, SessionStep) and step.plan and step.goes_through]
+    resumable = [plan for plan in arrived if TRANSCRIPT in plan.session.files]
+    newest = max(resumable, key=lambda plan: (bool(plan.operations), plan.session.active), default=None)
+    return resume_line(newest.place, newest.session.id) if newest else ""

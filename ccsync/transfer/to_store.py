@@ -1,0 +1,168 @@
+"""The destinations that keep what they are given as it is: a store, and a bundle file."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from ccsync.bundle.bundle_file import write_bundle
+from ccsync.errors import ITEM_ERRORS, UsageError
+from ccsync.kinds.base import Step, StoreContents
+from ccsync.model.endpoint import Source
+from ccsync.model.heads import by_id, descent_test, relation_to_stored
+from ccsync.model.items import Item, Session
+from ccsync.model.request import Request
+from ccsync.model.results import Note, Problem, Result, outcome
+from ccsync.model.text import count_text
+from ccsync.store.store import Store
+from ccsync.transfer.plan import Offer, Part, Plan, result_of, steps_of
+from ccsync.transfer.secrets import refuse_secrets
+
+_EMBEDS = Note("A transcript embeds your global CLAUDE.md and the project's memory, and whatever a tool printed.")
+
+
+@dataclass(frozen=True)
+class StorePlan(Plan):
+    marked: tuple[Session, ...]  # the heads whose mark of `prune` this push lifts
+
+
+class StoreDestination:
+    """Adds a version of each item that has something new. It needs no lease: nothing in a store is overwritten."""
+
+    def __init__(self, store: Store, *, scan_first: bool, notes: Sequence[Note] = ()) -> None:
+        self._store, self._scan_first, self._notes = store, scan_first, notes
+        self.label = store.label
+
+    @contextlib.contextmanager
+    def opened(self, request: Request) -> Iterator[None]:
+        if request.routing.to or request.routing.maps:
+            hint = "Give --to or --map when you pull."
+            raise UsageError(f"{self.label} is a store, and keeps each path as it is", hint)
+        self._store.adopt_stopped_push(dry_run=request.dry_run)
+        yield
+
+    def plan(self, source: Source, offers: Sequence[Offer], request: Request) -> StorePlan:
+        contents = StoreContents(by_id(self._store.items()), self._store.catalog.total.forgotten)
+        parts = tuple(Part(kind, tuple(kind.plan_storing(items, contents, request))) for kind, items in offers)
+        if self._scan_first and not request.allow_secrets:
+            refuse_secrets(
+                source, _leaving(parts), request.ui, "Use an encrypted store (the default; for `pack`, --encrypt)"
+            )
+        sessions = [step.item for step in steps_of(parts) if isinstance(step.item, Session)]
+        return StorePlan(source, request, parts, self._marked_heads(sessions))
+
+    def apply(self, plan: StorePlan) -> StorePlan:
+        parts = _apply(plan, lambda items: self._store.add(plan.source, items, plan.request.ui))
+        # A session that got a new version no longer depends on the heads that this supersedes.
+        current = {head.version for head in self._store.items()} if plan.marked else set()
+        self._store.lift_marks([head for head in plan.marked if head.version in current], plan.request.ui)
+        return dataclasses.replace(plan, parts=parts)
+
+    def report(self, plan: StorePlan) -> Result:
+        notes = _notes_on_leaving(plan)
+        if plan.marked:
+            count = count_text(len(by_id(plan.marked)), "session")
+            notes.append(Note(f"`store prune` had marked {count} for deletion. That is lifted."))
+        problems = [problem for problem in self._store.problems if not problem.id]
+        if self._store.key_loss:
+            problems.append(Problem("", self._store.key_loss))
+        return result_of(plan, self.label, plan.steps, [*notes, *self._notes], problems)
+
+    def _marked_heads(self, sessions: Sequence[Session]) -> tuple[Session, ...]:
+        """Returns the heads that hold these sessions, under their ids or as forks, and that `prune` has marked."""
+        condemned, stored = self._store.catalog.total.condemned, self._store.sessions()
+        marked = [head for head in stored if head.version in condemned]
+        if not marked:
+            return ()
+        ids, heads = {session.id for session in sessions}, by_id(stored)
+        safe = by_id(head for head in stored if head.id in ids or head.version not in condemned)
+        # These lost their id in the store, this machine has not pulled since, and only a marked fork holds them.
+        forked = [each for each in sessions if relation_to_stored(each, heads) and not relation_to_stored(each, safe)]
+        tests = [descent_test(session.id, session.outline) for session in forked]
+        return tuple(head for head in marked if head.id in ids or any(descends(head) for descends in tests))
+
+
+class BundleDestination:
+    """Writes every item into one new file."""
+
+    def __init__(self, path: Path, passphrase: Callable[[], str] | None, recipients: Sequence[Any]) -> None:
+        """With neither a passphrase nor recipients, the file is not encrypted."""
+        self._path, self._passphrase, self._recipients = path, passphrase, recipients
+        self.label = str(path)
+
+    def opened(self, request: Request) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def plan(self, source: Source, offers: Sequence[Offer], request: Request) -> Plan:
+        def packing(item: Item) -> Step:
+            return Step(item=item, outcomes=(outcome(item, "packed", size=item.size),), effect="creates")
+
+        parts = tuple(Part(kind, tuple(map(packing, items))) for kind, items in offers)
+        if not (self._passphrase or self._recipients or request.allow_secrets):
+            refuse_secrets(source, _leaving(parts), request.ui, "Add --encrypt")
+        return Plan(source, request, parts)
+
+    def apply(self, plan: Plan) -> Plan:
+        def write(items: list[Item]) -> list[int | Exception]:
+            if items:
+                passphrase = self._passphrase() if self._passphrase else ""
+                write_bundle(self._path, plan.source, items, passphrase, self._recipients, plan.request.ui)
+            return [item.size for item in items]
+
+        return dataclasses.replace(plan, parts=_apply(plan, write))
+
+    def report(self, plan: Plan) -> Result:
+        notes = _notes_on_leaving(plan)
+        if any(map(_leaves, plan.steps)):
+            notes.append(_EMBEDS)
+        return result_of(plan, self.label, plan.steps, notes, [])
+
+
+def _leaves(step: Step) -> bool:
+    return any(each.action in ("stored", "packed") for each in step.outcomes)
+
+
+def _leaving(parts: Sequence[Part]) -> list[Offer]:
+    return [Offer(kind, [step.item for step in steps if _leaves(step)]) for kind, steps in parts]
+
+
+def _notes_on_leaving(plan: Plan) -> list[Note]:
+    return [note for kind, items in _leaving(plan.parts) for note in kind.notes_on_leaving(items, plan.source)]
+
+
+def _apply(plan: Plan, write: Callable[[list[Item]], list[int | Exception]]) -> tuple[Part, ...]:
+    """Has `write` store the items that leave, and returns the parts as they turned out.
+
+    `write` returns for each item how many bytes that took, or why it failed.
+    """
+    completed = [_for_manifest(part, plan.source) for part in plan.parts]
+    sessions_first = sorted(filter(_leaves, steps_of(completed)), key=lambda step: not isinstance(step.item, Session))
+    sizes = dict(zip(map(id, sessions_first), write([step.item for step in sessions_first]), strict=True))
+
+    def turned_out(step: Step) -> Step:
+        size = sizes.get(id(step))
+        if size is None:
+            return step
+        if isinstance(size, Exception):
+            return step.failed(size)
+        return dataclasses.replace(step, outcomes=(replace(step.outcomes[0], bytes=size),))
+
+    parts = tuple(Part(kind, tuple(map(turned_out, steps))) for kind, steps in completed)
+    plan.source.remember([step.item for step in steps_of(parts) if not step.is_unfinished])
+    return parts
+
+
+def _for_manifest(part: Part, source: Source) -> Part:
+    """Returns the part with all that a manifest tells of the items that leave. One that cannot be read fails."""
+    leaving = iter(part.kind.for_manifest([step.item for step in part.steps if _leaves(step)], source))
+    steps = []
+    for step in part.steps:
+        try:
+            steps.append(dataclasses.replace(step, item=source.with_hashes(next(leaving))) if _leaves(step) else step)
+        except ITEM_ERRORS as error:
+            steps.append(step.failed(error))
+    return Part(part.kind, tuple(steps))

@@ -1,0 +1,122 @@
+"""Takes back the last command that changed a machine, or puts back what that took.
+
+Taking a run back is itself journaled, on the other stack, so `undo` and `undo --redo` are one operation.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ccsync.errors import CcsyncError
+from ccsync.files.locks import locked
+from ccsync.machine.journal import (
+    REDO,
+    UNDO,
+    Header,
+    Journal,
+    Section,
+    all_runs,
+    is_used_up,
+    read_sections,
+    rewrite_run,
+)
+from ccsync.machine.machine import Machine
+from ccsync.model.results import Note, Outcome, Result, as_datetime
+from ccsync.transfer.reverse import Reverser, skip_command
+
+
+class PastRun(Struct, frozen=True):
+    """The run that an undo is about."""
+
+    command: str  # empty for a run of the first release
+    time: datetime
+
+
+class UndoResult(Result, frozen=True, kw_only=True):
+    run: PastRun
+
+
+@dataclass(frozen=True)
+class Undo:
+    """One call of `undo`, with its options."""
+
+    state: Path
+    open_machine: Callable[[Header], Machine]
+    redo: bool = False
+    dry_run: bool = False
+
+    def take_back(self) -> UndoResult:
+        """Takes back the newest run. What cannot be taken back now stays in it for the next try."""
+        with self._newest_run() as run:
+            sections = read_sections(run)
+            if not sections:
+                message = f"the record of the last run is damaged: {run / 'journal'}"
+                raise CcsyncError(message, f"To pass over it, and go further back: `{skip_command(self.redo)}`.")
+            return self._take_back_run(run, sections)
+
+    def skip(self) -> UndoResult:
+        """Leaves the newest run as it is, so that the one before it is next."""
+        with self._newest_run() as run:
+            sections = read_sections(run) or [Section(Header("this machine", "", run.stat().st_mtime), [])]
+            if not self.dry_run:
+                rewrite_run(run, [])
+        text = f"Nothing was changed. The next `{skip_command(self.redo).removesuffix(' --skip')}` goes further back."
+        return self._result("skipping", sections, [], [Note(text)])
+
+    @contextlib.contextmanager
+    def _newest_run(self) -> Iterator[Path]:
+        """Gives the newest run that has something left. One that is still going on is waited for."""
+        with locked(self.state / "undo.lock"):
+            for run in filter(Path.is_dir, all_runs(self.state / (REDO if self.redo else UNDO))):
+                with locked(run / "lock"):
+                    if not is_used_up(run):
+                        yield run
+                        return
+        if self.redo:
+            raise CcsyncError("there is nothing to redo", "It puts back what `ccsync undo` took on this machine.")
+        hint = "Run it on the machine where the pull, unpack, move or push was typed."
+        raise CcsyncError("there is nothing to undo", hint)
+
+    def _take_back_run(self, run: Path, sections: list[Section]) -> UndoResult:
+        # Every machine is reached first, so that a `sync` is not left half undone because one is off.
+        machines = [self.open_machine(section.header) for section in sections]
+        header, outcomes = sections[0].header, []
+        with Journal(self.state / (UNDO if self.redo else REDO), header.command, header.time) as journal:
+            for section, machine in reversed(list(zip(sections, machines, strict=True))):
+                journal.begin(machine.label, machine.url or "")
+                reverser = Reverser(machine, run, None if self.dry_run else journal, self.redo)
+                with contextlib.nullcontext() if self.dry_run else machine.leased(self.state):
+                    section.entries = reverser.reverse(section.entries)
+                if not self.dry_run:
+                    rewrite_run(run, sections)
+                for each in reverser.outcomes:
+                    outcomes.append(
+                        replace(each, reason=each.reason or f"on {machine.label}") if machines[1:] else each
+                    )
+        if not self.dry_run and not any(section.entries for section in sections):
+            for saved in run.glob("saved-*"):
+                saved.unlink()
+        return self._result("redoing" if self.redo else "undoing", sections, outcomes, self._notes(sections, outcomes))
+
+    def _notes(self, sections: list[Section], outcomes: list[Outcome]) -> list[Note]:
+        notes = []
+        if not outcomes:  # it failed before it changed anything, or an earlier try was stopped at its very end
+            notes.append(Note("Nothing of that run is left to take back. Run the command again to go further back."))
+        if self.redo:
+            return notes
+        if not self.dry_run and any(outcome.action == "undone" for outcome in outcomes):
+            notes.append(Note("What this removed is kept. To put it back:", ("ccsync undo --redo",)))
+        if sections[0].header.command.startswith("sync") and not any(each.header.url for each in sections):
+            notes.append(Note("Whatever that run pushed to a store stays there."))
+        return notes
+
+    def _result(self, doing: str, sections: list[Section], outcomes: list[Outcome], notes: list[Note]) -> UndoResult:
+        past = PastRun(sections[0].header.command, as_datetime(sections[0].header.time))
+        source = f"{doing} the run of {past.time.astimezone():%Y-%m-%d %H:%M}"
+        machines = " and ".join(dict.fromkeys(section.header.machine for section in sections))
+        return UndoResult(source, machines, self.dry_run, outcomes, notes, run=past)
