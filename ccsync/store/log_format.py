@@ -114,7 +114,7 @@ def decode(data: bytes, kinds: Kinds, passed_over: Collection[str] | None = None
     """Reads an entry. Raises ValueError if it is damaged.
 
     A version that this release cannot take counts as a later release's. `passed_over` may give those from an earlier
-    reading, which spares checking the others again.
+    reading. Then only they are checked again, since an upgrade may have made them readable.
     """
     stored = msgspec.json.decode(data, type=_StoredEntry)
     entry = entry_of(_decoded_version(bytes(raw), kinds, passed_over) for raw in stored.versions)
@@ -136,10 +136,8 @@ def _decoded_version(data: bytes, kinds: Kinds, passed_over: Collection[str] | N
     if not stored.parts:
         raise ValueError("a version has no parts")
     try:
-        entry = (
-            None if passed_over and stored.parts[0].name in passed_over else decode_entry(bytes(stored.entry), kinds)
-        )
-        if entry and passed_over is None:
+        entry = decode_entry(bytes(stored.entry), kinds)
+        if entry and (passed_over is None or stored.parts[0].name in passed_over):
             check(entry, kinds)
     except (ValueError, BadBundle):
         entry = None
