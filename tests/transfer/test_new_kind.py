@@ -1,0 +1,92 @@
+"""A kind that is one module and one entry in `KINDS` goes wherever the others go."""
+
+import pytest
+
+from tests.rigs.scratchpad import SCRATCHPAD, knowing_scratchpads
+from tests.rigs.sessions import write
+
+
+@pytest.fixture(autouse=True)
+def pad(laptop, desktop):
+    laptop.session("begin")
+    desktop.project()
+    with knowing_scratchpads():
+        yield write(laptop.claude / SCRATCHPAD, "first")
+
+
+@pytest.fixture(params=["store", "bundle", "push", "pull"])
+def way(request, laptop, desktop):
+    """The computer that runs the last command of a transfer to the desktop, and what runs the whole transfer."""
+    if request.param == "store":
+        request.getfixturevalue("folder_store")
+        prepare, runner, command = ("push", "shelf"), desktop, ("pull", "shelf")
+    elif request.param == "bundle":
+        prepare, runner, command = (
+            ("pack", "--allow-secrets", "-o", desktop.home / "bundle"),
+            desktop,
+            ("unpack", "~/bundle"),
+        )
+    else:
+        runner, other = (laptop, desktop) if request.param == "push" else (desktop, laptop)
+        request.getfixturevalue("connect")(runner, other)
+        prepare, command = (), (request.param, f"{other.name}:")
+
+    def send(*options):
+        if prepare:
+            laptop.ccsync(*prepare)
+        return action(runner, *command, *options)
+
+    return runner, send
+
+
+def action(computer, *arguments):
+    (item,) = (item for item in computer.ccsync(*arguments, "--json").json["items"] if item["kind"] == "scratchpad")
+    return item["action"]
+
+
+def state(computer):
+    (item,) = computer.ccsync("status", "shelf", "--json").json["items"]
+    assert item["kind"] == "scratchpad"
+    return item["state"]
+
+
+def test_it_arrives_and_so_do_its_changes(way, desktop, pad):
+    _, send = way
+    assert (send(), desktop.files()[SCRATCHPAD]) == ("created", b"first")
+    assert send() == "unchanged"
+    write(pad, "first, and more")
+    assert (send(), desktop.files()[SCRATCHPAD]) == ("updated", b"first, and more")
+
+
+def test_a_dry_run_shows_it_and_writes_nothing(way, desktop):
+    _, send = way
+    assert (send("--dry-run"), desktop.files()) == ("created", {})
+
+
+@pytest.mark.parametrize("before", [None, b"the desktop's own"])
+def test_it_is_undone(before, way, desktop):
+    runner, send = way
+    if before:
+        write(desktop.claude / SCRATCHPAD, before)
+    send()
+    assert desktop.files()[SCRATCHPAD] == b"first"
+    assert "scratchpad" in runner.ccsync("undo").out
+    assert desktop.files().get(SCRATCHPAD) == before
+
+
+def test_a_dry_run_of_a_push_shows_it_and_leaves_the_stores_format(laptop, folder_store):
+    marker = (folder_store / "store.json").read_bytes()
+    assert action(laptop, "push", "shelf", "--dry-run") == "stored"
+    assert (folder_store / "store.json").read_bytes() == marker and not list(folder_store.glob("bundles/*"))
+
+
+def test_status_shows_it(laptop, desktop, folder_store, pad):
+    assert state(laptop) == "only-here"
+    laptop.ccsync("push", "shelf")
+    assert (state(laptop), state(desktop)) == ("same", "only-there")
+    assert "scratchpad" in desktop.ccsync("status", "shelf").out
+    desktop.ccsync("pull", "shelf")
+    assert state(desktop) == "same"
+    write(pad, "first, and more")
+    laptop.ccsync("push", "shelf")
+    assert state(desktop) == "behind"
