@@ -17,6 +17,8 @@ jobs:
         python: ["3.11", "3.14"]
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The tests take the first release from the history.
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
@@ -34,6 +36,8 @@ jobs:
         shell: bash
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # The tests take the first release from the history.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
@@ -45,4 +49,4 @@ jobs:
           echo "CCSYNC_TEST_OLD_CLIENTS=$RUNNER_TEMP/clients" >>"$GITHUB_ENV"
       - run: python -m pip install uv && uv sync --locked --extra test
       - run: uv run --no-sync python examples/move_a_session.py
-      - run: uv run --no-sync pytest -n auto
+      - run: uv run --no-sync pytest -n auto -m ""
