@@ -1,6 +1,7 @@
 """The config file as people save it, and the remotes in it."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -63,3 +64,12 @@ def test_removing_a_remote_leaves_its_data(laptop, folder_store):
     laptop.ccsync("remote", "remove", "shelf")
     assert "shelf" not in laptop.ccsync("remote", "list").out and (folder_store / "store.json").exists()
     assert "no remote" in laptop.refused("remote", "remove", "shelf")
+
+
+def test_adding_a_remote_again_follows_the_flag(laptop, tmp_path):
+    laptop.session("begin")
+    laptop.ccsync("remote", "add", "disk", tmp_path / "disk", "--no-encrypt", "--code")
+    shutil.rmtree(tmp_path / "disk")
+    added = laptop.ccsync("remote", "add", "disk", tmp_path / "disk", "--json").json
+    assert added["encrypted"] and added["code"] and "encrypt" not in laptop.config.read_text()
+    assert set(laptop.actions("push", "disk").values()) == {"stored"}

@@ -97,3 +97,10 @@ def test_completion(typed, offered, laptop, folder_store):
 )
 def test_a_likely_slip_gets_its_own_hint(typed, words, laptop, folder_store):
     assert words in laptop.ccsync(*typed, code=2).err
+
+
+@pytest.mark.parametrize(
+    "arguments", [["push", "--nope"], ["pack"], ["nope"], ["store", "nope"], ["pull", "--since=x"]]
+)
+def test_usage_errors_are_json_too(arguments, laptop):
+    assert laptop.ccsync(*arguments, "--json", code=2).json["error"]

@@ -163,6 +163,11 @@ class Computer:
                 sys.argv = before
         raise AssertionError("main() always exits")
 
+    def call(self, function, *arguments, **keywords):
+        """Calls a function of the Python API on this computer."""
+        with environment(self._environment(None)), contextlib.chdir(self.cwd):
+            return function(*arguments, **keywords)
+
     def actions(self, *arguments, **options):
         """What a transfer did with each session."""
         items = self.ccsync(*arguments, "--json", **options).json["items"]

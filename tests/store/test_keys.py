@@ -165,3 +165,30 @@ def test_the_passphrase_comes_from_a_prompt_or_a_command(laptop, desktop, tmp_pa
 
     desktop.configure(f"passphrase_command = 'echo {PASSPHRASE}'")
     assert "Joined" in desktop.ccsync("remote", "add", "vault", tmp_path / "vault").out
+
+
+def test_an_encrypted_store_cannot_be_joined_as_a_plain_one(laptop, computer, vault):
+    pushed(laptop, vault, "begin")
+    shutil.rmtree(vault / "keys")
+    assert "is encrypted" in computer("new", "cy").refused("remote", "add", "vault", vault, "--no-encrypt")
+
+
+def test_a_key_file_of_another_store_is_found(laptop, vault, tmp_path):
+    pushed(laptop, vault, "begin")
+    laptop.ccsync("remote", "add", "other", tmp_path / "other")
+    shutil.rmtree(vault / "keys")
+    shutil.copytree(tmp_path / "other/keys", vault / "keys")
+    assert "passwd" in laptop.ccsync("store", "verify", "vault", "--read-data", code=1).err
+
+
+def test_a_remote_stays_while_this_machine_has_its_only_key(laptop, vault):
+    pushed(laptop, vault, "begin")
+    shutil.rmtree(vault / "keys")
+    assert "store passwd vault" in laptop.refused("remote", "remove", "vault")
+    laptop.ccsync("store", "passwd", "vault", env={"CCSYNC_NEW_PASSPHRASE": PASSPHRASE})
+    laptop.ccsync("remote", "remove", "vault")
+
+
+def test_a_remote_whose_store_is_gone_can_be_removed(laptop, vault):
+    shutil.rmtree(vault)
+    assert laptop.ccsync("remote", "remove", "vault", "--json").json == {"removed": "vault"}

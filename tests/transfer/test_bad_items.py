@@ -1,5 +1,6 @@
 """What cannot be read or written is named, and the rest goes on. Damaged state gets a message."""
 
+import os
 import shutil
 
 import pytest
@@ -128,3 +129,26 @@ def test_damaged_state_never_gives_a_traceback(how, laptop, desktop, tmp_path):
             if command == "pull --all" and how != "a folder":
                 assert done.code == 0, (path, done)
                 assert desktop.find(session.id).prompts == session.prompts
+
+
+@pytest.mark.parametrize("folder", ["bundles", "log"])
+def test_one_unreadable_object_of_a_store_stops_nothing_else(folder, laptop, desktop, folder_store):
+    posix_only()
+    laptop.session("first")
+    laptop.ccsync("push", "shelf")
+    (unreadable,) = folder_store.glob(f"{folder}/*")
+    second = laptop.session("second")
+    laptop.ccsync("push", "shelf")
+    unreadable.chmod(0)
+    desktop.project()
+    desktop.obeys_permissions = True
+    assert unreadable.name in desktop.installed("pull", "shelf", code=3).err
+    assert set(desktop.sessions()) == {second.id}
+
+
+def test_a_pipe_in_the_place_of_the_prompt_history_is_not_waited_for(laptop, desktop, folder_store):
+    posix_only()
+    session = laptop.session("begin")
+    os.mkfifo(laptop.claude / "history.jsonl")
+    laptop.installed("push", "shelf", code=None)
+    assert desktop.actions("pull", "shelf", "--all") == {session.id: "created"}

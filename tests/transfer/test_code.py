@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.rigs.needs import posix_only
 from tests.rigs.sessions import write
 
 
@@ -231,3 +232,10 @@ def test_a_repository_of_dotfiles_gives_only_tracked_files(laptop, desktop, fold
     laptop.session("hello", project=laptop.home)
     send(laptop, desktop)
     assert (desktop.home / ".bashrc").exists() and ".credentials.json" not in desktop.files()
+
+
+def test_a_folder_that_git_cannot_read_is_named(laptop, edited):
+    posix_only()
+    write(laptop.cwd / "locked/new.txt", "new").parent.chmod(0)
+    laptop.obeys_permissions = True
+    assert "locked" in laptop.installed("push", "shelf", "--code", code=3).err

@@ -6,30 +6,36 @@ CCSYNC_TEST_HISTORIES sets how many; the seed is fixed.
 import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 
-from ccsync.sync.outgoing import to_store
-from ccsync.sync.request import Request, Routing, Scope
-from ccsync.sync.to_machine import to_machine
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
-from ccsync.cli.output import Output
 from ccsync.files.local import LocalFiles
+from ccsync.kinds import kinds_by_name
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
 from ccsync.model.place import Place
-from ccsync.store import maintenance
+from ccsync.model.request import Request, Routing, Scope, UserInterface
+from ccsync.store.deletion import plan_prune
 from ccsync.store.folder_backend import FolderBackend
 from ccsync.store.store import Access, Store
+from ccsync.transfer.plan import transfer
+from ccsync.transfer.select import select
+from ccsync.transfer.to_machine import MachineDestination
+from ccsync.transfer.to_store import StoreDestination
 from tests.rigs.computer import Computer
 from tests.rigs.faults import before_each_step
 from tests.rigs.needs import OUTER_ENVIRONMENT
 from tests.rigs.sessions import new_id, write
 
+pytestmark = pytest.mark.slow
+
 INDEX = st.integers(0, 11)
-SILENT = Output(quiet=True)
+SILENT = UserInterface()
 
 
 def branches(computer):
@@ -159,7 +165,10 @@ class Histories(RuleBasedStateMachine):
     @rule(index=INDEX)
     def prune(self, index):
         self.days += 15
-        assert not maintenance.prune(self.store(self.computer(index)), None, self.days * 86_400, False, SILENT).problems
+        store = self.store(self.computer(index))
+        plan = plan_prune(store, 0, self.days * 86_400, SILENT)
+        plan.apply(store)
+        assert not plan.result.problems
 
     def machine(self, computer):
         style = "windows" if LocalFiles.windows else "posix"
@@ -167,22 +176,22 @@ class Histories(RuleBasedStateMachine):
 
     def store(self, computer):
         cache = computer.home / "cache"
-        objects = FolderBackend(LocalFiles(), str(self.root / "store"), cache)
-        return Store(objects, Access("store", False, cache, cache / "key", None), create=True)
+        backend = FolderBackend(LocalFiles(), str(self.root / "store"), cache)
+        return Store(backend, Access("store", False, cache, cache / "key", None), kinds_by_name(), if_missing="create")
 
-    def run(self, computer, transfer):
-        """Tells whether anything changed."""
-        machine = self.machine(computer)
-        result = transfer(machine, Request(Scope(machine.base, everything=True), SILENT, Routing(anywhere=True)))
-        machine.close()
-        actions = {item.action for item in result.items}
-        assert not actions & {"skipped", "failed"}, result
-        return bool(actions - {"unchanged", "ahead"})
+    def run(self, here, source, destination, state, dry_run=False):
+        """Returns what changed."""
+        request = Request(Scope(here.base, everything=True), SILENT, Routing(anywhere=True), dry_run=dry_run)
+        result = transfer(source, destination, request, partial(select, here, state)).result
+        here.close()
+        assert result.exit_code == 0, result
+        return sorted((item.id, item.action) for item in result.items if item.action not in ("unchanged", "ahead"))
 
-    def transfer(self, source, computer, state):
+    def transfer(self, source, computer, state, dry_run=False):
         """`state` is that of the machine where the command is typed."""
+        here = self.machine(computer)
         with Journal(state / "undo", "push") as journal:
-            return self.run(computer, lambda here, request: to_machine(source, here, request, state, journal))
+            return self.run(here, source, MachineDestination(here, state, journal), state, dry_run)
 
     def receive(self, source, offered, computer):
         before = branches(computer)
@@ -192,14 +201,18 @@ class Histories(RuleBasedStateMachine):
         return changed
 
     def direct(self, source, destination):
-        return self.receive(self.machine(source), branches(source), destination)
+        planned = self.transfer(self.machine(source), destination, destination.home / "state", dry_run=True)
+        done = self.receive(self.machine(source), branches(source), destination)
+        assert planned == done
+        return done
 
     def pull(self, computer):
         return self.receive(self.store(computer), self.stored, computer)
 
     def push(self, computer):
         self.stored = list({*self.stored, *branches(computer)})
-        return self.run(computer, lambda here, request: to_store(here, self.store(computer), request, scan_first=False))
+        here = self.machine(computer)
+        return self.run(here, here, StoreDestination(self.store(computer), scan_first=False), computer.home / "state")
 
     def sync_all(self):
         return sum(bool(step(computer)) for computer in self.computers for step in (self.pull, self.push))

@@ -194,3 +194,21 @@ def test_a_fork_of_the_repository_is_taken_once_it_was_asked_for(laptop, desktop
     later = laptop.session("later")
     carry(laptop, desktop)
     assert desktop.find(later.id).project == str(fork)
+
+
+def test_a_session_keeps_its_repository_when_another_takes_its_folder(laptop, desktop, carry):
+    """As with one ~/.claude volume under several containers, each with its own /workspace."""
+    laptop.project("workspace", origin="git@example.com:one")
+    first = laptop.session("about one")
+    write(first.path.parent / "memory/one.md", "- one\n")
+    laptop.ccsync("push", "shelf")
+    (laptop.cwd / ".git/config").write_text('[remote "origin"]\n\turl = git@example.com:two\n')
+    second = laptop.session("about two")
+    first.say("more about one")
+    projects = [desktop.project(name, origin=f"git@example.com:{name}") for name in ("one", "two")]
+    known = [desktop.session("makes the checkout known", project=project) for project in projects]
+
+    carry(laptop, desktop)
+
+    assert [desktop.find(each.id).project for each in (first, second)] == list(map(str, projects))
+    assert [(each.path.parent / "memory/one.md").exists() for each in known] == [True, False]

@@ -153,3 +153,24 @@ def test_saved_bytes_that_are_damaged_are_not_put_back(desktop, shared):
         saved.write_bytes(saved.read_bytes()[:-5])
     assert "is damaged" in desktop.ccsync("undo", "--redo", code=3).err
     assert not desktop.sessions()
+
+
+def test_opening_and_quitting_does_not_block_undo(laptop, desktop, carry, shared):
+    before = desktop.files()
+    shared[0].say("more")
+    carry(laptop, desktop)
+    shared[1].open_and_quit()
+    opened = desktop.files()
+    desktop.ccsync("undo")
+    assert desktop.files() == before
+    desktop.ccsync("undo", "--redo")
+    assert desktop.files() == opened
+
+
+def test_a_damaged_journal_does_not_let_undo_take_an_older_run(laptop, desktop, carry, shared):
+    older = set(desktop.home.rglob("undo/*/journal"))
+    shared[0].say("more")
+    carry(laptop, desktop)
+    (newest,) = set(desktop.home.rglob("undo/*/journal")) - older
+    newest.write_bytes(b"damaged")
+    assert "--skip" in desktop.refused("undo")

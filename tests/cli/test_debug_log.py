@@ -1,0 +1,58 @@
+"""--debug, and the log of background work."""
+
+import logging
+from pathlib import Path
+
+import pytest
+
+from ccsync import debug_log
+from ccsync.hooks import worker
+from ccsync.store.store import Store
+from tests.rigs.computer import PASSPHRASE
+from tests.rigs.sessions import write
+
+
+@pytest.fixture
+def session(laptop, desktop, tmp_path, monkeypatch):
+    monkeypatch.setattr(worker, "_QUIET_SECONDS", 0)
+    for each in (laptop, desktop):
+        each.project(origin="https://me:private-token@example.com/app.git")
+        each.ccsync("remote", "add", "vault", tmp_path / "vault")
+    session = laptop.session("a private prompt").typed("private, too").rename("a private title")
+    write(session.path.parent / "memory/MEMORY.md", "- a private fact\n")
+    return session
+
+
+def background_log(computer):
+    return Path(computer.ccsync("doctor", "--json", code=None).json["log_file"])
+
+
+def test_debug_says_what_was_decided_and_nothing_private(laptop, desktop, session):
+    said = laptop.ccsync("push", "vault", "--debug").err + desktop.ccsync("--debug", "pull", "vault", "--json").err
+    for each in (laptop, desktop):
+        each.find(session.id).say(f"private on {each.name}")
+        said += each.ccsync("sync", "vault", "--debug", "--json").err
+
+    assert all(f"{session.id} {what}" in said for what in ("is stored whole", "created", "forked"))
+    assert "private" not in said and PASSPHRASE not in said
+    assert not laptop.ccsync("push", "vault").err
+
+
+def test_a_fault_in_the_background_leaves_a_traceback(laptop, session, monkeypatch):
+    laptop.call(worker.work, str(laptop.claude), "vault", [session.id])
+    monkeypatch.setattr(Store, "add", lambda *_: int(session.prompts[0]))
+    session.say("more")
+    laptop.call(worker.work, str(laptop.claude), "vault", [session.id])
+
+    path = background_log(laptop)
+    logged = path.read_text()
+    assert f"{session.id} stored" in logged and "Traceback" in logged and "ValueError" in logged
+    assert "private" not in logged and PASSPHRASE not in logged
+    assert path.name in laptop.ccsync("doctor", code=None).out
+
+
+def test_the_background_log_stays_small(tmp_path):
+    with debug_log.background_log(tmp_path):
+        for _ in range(2000):
+            logging.getLogger("ccsync.test").debug("x" * 1000)
+    assert 0 < sum(path.stat().st_size for path in tmp_path.glob("background.log*")) <= 512 << 10
