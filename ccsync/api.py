@@ -7,15 +7,14 @@ import contextlib
 import dataclasses
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ccsync.arguments import StrPath, as_list, parse_maps, parse_moment
+from ccsync.arguments import MapArgument, Moment, StrPath, as_list, parse_maps, parse_moment
 from ccsync.context import Context
 from ccsync.errors import CcsyncError, UsageError, to_user_error
 from ccsync.hooks.outbox import LastPush, Outbox
@@ -25,7 +24,7 @@ from ccsync.model.endpoint import Source
 from ccsync.model.items import Item, Session
 from ccsync.model.request import Request, Scope, UserInterface
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Note, Outcome, Result, exit_code_of, outcomes_of_problems
-from ccsync.passphrase import get_passphrase
+from ccsync.passphrase import get_passphrase, require_passphrase
 from ccsync.remotes import Remote
 from ccsync.transfer.after_pull import AfterPull
 from ccsync.transfer.plan import Transferred, conclude
@@ -34,8 +33,6 @@ from ccsync.transfer.status import Row, Standing, rows, standings
 from ccsync.transfer.to_machine import MachineDestination
 
 log = logging.getLogger(__name__)
-
-MapArgument = Mapping[str, str] | str | Iterable[str]
 
 _MORE_THAN_TEXT = (
     "Resuming a session also restores its permission mode and scheduled tasks, and /rewind writes the files that "
@@ -76,6 +73,7 @@ class Status(Struct, frozen=True):
     last_automatic_push: LastPush | None
     waiting: int  # sessions, for the next automatic push
     items: list[Standing]  # of the other kinds
+    notes: list[Note]  # about the remote itself
     pull: Result
     push: Result
 
@@ -88,8 +86,8 @@ def push(
     remote: StrPath | None = None,
     *sessions: str,
     all: bool = False,
-    to: StrPath = "",
-    map: MapArgument = (),
+    to: StrPath | None = None,
+    map: MapArgument = None,
     code: bool = False,
     setup: bool = False,
     allow_secrets: bool = False,
@@ -114,11 +112,11 @@ def pull(
     remote: StrPath | None = None,
     *sessions: str,
     all: bool = False,
-    to: StrPath = "",
-    map: MapArgument = (),
+    to: StrPath | None = None,
+    map: MapArgument = None,
     code: bool = False,
     setup: bool = False,
-    since: str | datetime | None = None,
+    since: Moment | None = None,
     dry_run: bool = False,
     claude_dir: StrPath | None = None,
     ui: UserInterface | None = None,
@@ -177,6 +175,7 @@ def status(
             last_automatic_push=outbox.last_push(),
             waiting=len(outbox.waiting()),
             items=[standing for standing in found if standing.kind != Session.kind],
+            notes=list(pulled.plan.source.notes),
             pull=pulled.result,
             push=pushed.result,
         )
@@ -206,7 +205,7 @@ def pack(
     output: StrPath,
     all: bool = False,
     encrypt: bool = False,
-    recipient: StrPath | Iterable[StrPath] = (),
+    recipient: StrPath | Iterable[StrPath] | None = None,
     allow_secrets: bool = False,
     code: bool = False,
     setup: bool = False,
@@ -225,6 +224,8 @@ def pack(
         check_target(path)
         recipients = [parse_recipient(key) for key in as_list(recipient)]
         passphrase = partial(get_passphrase, context.ui, os.fspath(output), is_new=True)
+        if encrypt and not recipients:
+            require_passphrase(context.ui, os.fspath(output), is_new=True)
         destination = BundleDestination(path, passphrase if encrypt and not recipients else None, recipients)
         result = context.send(destination, request).result
         return _unless_empty(context, result, request.scope, "name a session", "pass --all")
@@ -233,12 +234,12 @@ def pack(
 def unpack(
     file: StrPath,
     *,
-    to: StrPath = "",
-    map: MapArgument = (),
+    to: StrPath | None = None,
+    map: MapArgument = None,
     all: bool = False,
     code: bool = False,
     setup: bool = False,
-    identity: StrPath | Iterable[StrPath] = (),
+    identity: StrPath | Iterable[StrPath] | None = None,
     dry_run: bool = False,
     claude_dir: StrPath | None = None,
     ui: UserInterface | None = None,

@@ -4,23 +4,27 @@ import os
 import re
 import time
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import date, datetime, timedelta
+from typing import Any
 
 from ccsync.errors import UsageError
 from ccsync.model.request import Maps
 from ccsync.model.times import DAY
 
 StrPath = str | os.PathLike[str]
+Moment = str | date | timedelta  # a datetime is a date
+MapArgument = Mapping[Any, StrPath] | str | Iterable[str | tuple[StrPath, StrPath]] | None
 
 _SECONDS = {"minute": 60, "hour": 3600, "day": DAY, "week": 7 * DAY, "month": 30 * DAY, "year": 365 * DAY}
 
 
-def parse_moment(value: str | datetime | None) -> float:
+def parse_moment(value: Moment | None) -> float:
     """Returns an age such as `7d`, or a date, in seconds since the epoch. 0 stands for none."""
     if value is None:
         return 0
-    if isinstance(value, datetime):
-        return max(value.timestamp(), 1)
+    if isinstance(value, timedelta):
+        return max(time.time() - value.total_seconds(), 1)
+    value = str(value)  # a date's text is in ISO form
     if age := re.fullmatch(r"(\d{1,6}) *([a-z]+?)s?( ago)?", value.strip().lower()):
         units = [seconds for name, seconds in _SECONDS.items() if name.startswith(age[2])]
         if len(units) == 1:
@@ -32,19 +36,23 @@ def parse_moment(value: str | datetime | None) -> float:
         raise UsageError(f'"{value}" is neither an age nor a date', hint) from None
 
 
-def parse_maps(values: Mapping[str, str] | str | Iterable[str]) -> Maps:
-    """Returns the pairs of old and new path, given as a dict or as `OLD=NEW`."""
+def parse_maps(values: MapArgument) -> Maps:
+    """Returns the pairs of old and new path, given as a dict, as pairs or as `OLD=NEW`."""
     if isinstance(values, Mapping):
-        pairs = [(str(old), str(new)) for old, new in values.items()]
-    else:
-        pairs = [(old, new) for old, _, new in (text.partition("=") for text in as_list(values))]
+        values = list(values.items())
+    elif isinstance(values, str):
+        values = [values]
+    pairs = []
+    for value in values or ():
+        old, new = value.partition("=")[::2] if isinstance(value, str) else value
+        pairs.append((os.fspath(old), os.fspath(new)))
     if not all(old and new for old, new in pairs):
         raise UsageError("--map needs two paths", "Write it as OLD=NEW, such as ~/code=~/work.")
     return pairs
 
 
-def as_list(values: StrPath | Iterable[StrPath]) -> list[str]:
+def as_list(values: StrPath | Iterable[StrPath] | None) -> list[str]:
     """Returns the values of an option that may be given several times, where one alone needs no list."""
     if isinstance(values, str | os.PathLike):
         return [os.fspath(values)]
-    return [os.fspath(value) for value in values]
+    return [os.fspath(value) for value in values or ()]

@@ -21,7 +21,7 @@ from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Source
 from ccsync.model.request import Maps, Request, Routing, Scope, Selection, UserInterface
 from ccsync.model.results import Note
-from ccsync.passphrase import get_passphrase
+from ccsync.passphrase import get_passphrase, require_passphrase
 from ccsync.remotes import LOCAL, Remote, Remotes, identity
 from ccsync.transfer.plan import Destination, Transferred, transfer
 from ccsync.transfer.select import select
@@ -124,15 +124,19 @@ class Context(contextlib.ExitStack):
         backend = open_backend(remote.url, cache, self.config.timeout, options)
         self.callback(backend.close)
 
+        command = settings.passphrase_command or self.config.passphrase_command
+
         def ask(is_new: bool) -> str:
-            command = settings.passphrase_command or self.config.passphrase_command
             return get_passphrase(self.ui, remote.label, command, is_new=is_new)
 
         if_missing: IfMissing = "fail"
         if create or remote.name == LOCAL:
             if_missing = "empty" if self.dry_run else "create"
         access = Access(remote.label, settings.encrypt, cache, self.key_file(remote), ask)
-        return Store(backend, access, kinds_by_name(), if_missing=if_missing, trust_cache=trust_cache)
+        store = Store(backend, access, kinds_by_name(), if_missing=if_missing, trust_cache=trust_cache)
+        if store.is_imagined and settings.encrypt:
+            require_passphrase(self.ui, remote.label, command, is_new=True)
+        return store
 
     def destination(self, remote: Remote, opened: "Machine | Store", journal: Journal) -> Destination[Any]:
         """Returns an open remote as a destination. Nothing above this asks which sort it is."""
@@ -159,6 +163,8 @@ class Context(contextlib.ExitStack):
 
     def scope(self, names: Sequence[str] = (), everything: bool = False, **more: Any) -> Scope:
         """Returns a scope that stands in the current directory."""
+        if not all(isinstance(name, str) for name in names):
+            raise UsageError("a session is given by its id or name, as a string", "For a list of them, write *ids.")
         if names and everything:
             raise UsageError("--all and a session's name exclude each other", "Give one of the two.")
         try:
@@ -167,8 +173,8 @@ class Context(contextlib.ExitStack):
             raise CcsyncError("the current directory no longer exists", "Change to one that does.") from None
         return Scope(self.here.place_of(directory), names, everything, self.config.exclude, **more)
 
-    def request(self, scope: Scope, to: StrPath = "", maps: Maps = (), **more: Any) -> Request:
-        routing = Routing(os.fspath(to), maps, list(self.config.map.items()), anywhere=scope.everything)
+    def request(self, scope: Scope, to: StrPath | None = None, maps: Maps = (), **more: Any) -> Request:
+        routing = Routing(os.fspath(to or ""), maps, list(self.config.map.items()), anywhere=scope.everything)
         return Request(scope, self.ui, routing, dry_run=self.dry_run, **more)
 
     def select(self, source: Source, request: Request) -> Selection:

@@ -16,12 +16,8 @@ def get_passphrase(
     ui: UserInterface, subject: str, command: str = "", *, is_new: bool, variable: str = "CCSYNC_PASSPHRASE"
 ) -> str:
     """Returns the passphrase of a store or bundle. A new one comes with the warnings that it needs."""
+    require_passphrase(ui, subject, command, is_new=is_new, variable=variable)
     given = os.environ.get(variable) or (command and _printed_by(command))
-    if not given and not ui.can_ask:
-        raise CcsyncError(
-            f"{subject} needs a {'new passphrase' if is_new else 'passphrase'}, and there is no terminal to ask on",
-            f"Run this once in a terminal, or set {variable}.",
-        )
     if is_new:
         log.info("Keep the passphrase safe. If it is lost, it cannot be recovered, and neither can the data.")
     given = given or ui.secret(f"{'New passphrase' if is_new else 'Passphrase'} for {subject}", twice=is_new)
@@ -31,6 +27,17 @@ def get_passphrase(
             "that passphrase is weak. Whoever gets the encrypted data can guess without limit.", extra={"hint": hint}
         )
     return given
+
+
+def require_passphrase(
+    ui: UserInterface, subject: str, command: str = "", *, is_new: bool, variable: str = "CCSYNC_PASSPHRASE"
+) -> None:
+    """Raises if there is no way to get a passphrase. It asks for none, so a dry run can call it."""
+    if not (os.environ.get(variable) or command or ui.can_ask):
+        raise CcsyncError(
+            f"{subject} needs a {'new passphrase' if is_new else 'passphrase'}, and there is no terminal to ask on",
+            f"Run this once in a terminal, or set {variable}.",
+        )
 
 
 def _is_weak(phrase: str) -> bool:

@@ -15,6 +15,7 @@ from ccsync.store.backend import folder_of
 LOCAL = "local"
 
 _FOLDER = re.compile(r"[/\\~]|\.\.?([/\\]|$)|[A-Za-z]:[/\\]")
+_BROKEN_PASSWORD = re.compile(r"[^/?#@:\[]+:(?!\d*/|:)[^/?#@]*[/?#].*@")
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,11 @@ def is_same_folder(typed: str, folder: Path) -> bool:
 def url_of(text: str) -> str:
     """Returns the one spelling of a URL, a folder or an SSH host."""
     text = text.strip()
+    if not text:
+        raise UsageError("the remote's name is empty", "Leave it out to use the default.")
     scheme, is_url, rest = text.partition("://")
+    if scheme.lower() != "file" and _BROKEN_PASSWORD.match(rest):  # a library's error would quote it as a port
+        raise UsageError("that URL has a password with /, ? or # in it", "Write those as %2F, %3F and %23.")
     if is_url and scheme.lower() != "file":
         url = f"{scheme.lower()}://{rest.rstrip('/')}"
     elif is_url or _FOLDER.match(text):

@@ -4,6 +4,7 @@ import inspect
 import json
 import subprocess
 import sys
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 import click
@@ -74,6 +75,16 @@ def test_errors_are_ccsyncs_own(laptop, folder_store):
         laptop.call(ccsync.push, "shelf", "a name", all=True)
     with pytest.raises(ccsync.CcsyncError, match="missing"):
         laptop.call(ccsync.unpack, "missing")
+
+
+def test_arguments_as_python_has_them(laptop, desktop, shared):
+    for since in (timedelta(days=1), date(2000, 1, 1), datetime(2000, 1, 1, tzinfo=UTC)):
+        assert desktop.call(ccsync.pull, "shelf", since=since, to=None, map=None).items
+    for pairs in ({laptop.cwd: desktop.cwd}, [(laptop.cwd, desktop.cwd)], f"{laptop.cwd}={desktop.cwd}"):
+        assert desktop.call(ccsync.pull, "shelf", map=pairs).items
+    for arguments, keywords in ((["shelf", [shared[0].id]], {}), (["shelf"], {"since": 7}), ([""], {})):
+        with pytest.raises(ccsync.UsageError):
+            desktop.call(ccsync.pull, *arguments, **keywords)
 
 
 def test_every_name_is_there_and_none_is_loaded_early():

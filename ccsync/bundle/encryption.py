@@ -21,7 +21,7 @@ _PUBLIC_KEY_PREFIXES = ("age1", "ssh-")
 
 def parse_recipient(text: str) -> Any:
     """Returns pyrage's recipient for an age or SSH public key, or for the first key in the file that `text` names."""
-    if text.startswith(_PUBLIC_KEY_PREFIXES):
+    if text.startswith((*_PUBLIC_KEY_PREFIXES, "AGE-SECRET-KEY-")):  # taken for a path, a private key would be printed
         key = text
     else:
         lines = _key_lines(Path(text).expanduser())

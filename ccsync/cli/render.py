@@ -16,8 +16,13 @@ def show(output: Output, result: Result) -> int:
     if result.items:
         output.result(result, lambda: print_result(output, result))
     else:
-        output.result(result, lambda: output.line(result.notes[0].text))
+        output.result(result, lambda: _print_texts(output, result.notes))
     return result.exit_code
+
+
+def _print_texts(output: Output, notes: Sequence[Note]) -> None:
+    for note in notes:
+        output.line(note.text)
 
 
 def print_result(output: Output, result: Result, heading: str = "") -> None:

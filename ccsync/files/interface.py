@@ -9,15 +9,15 @@ from ccsync.files.spool import Spool
 CHUNK = 1 << 20
 FLUSH_EACH_UP_TO = 40  # for more files than this, one call that flushes the whole file system is faster
 
-Kind = Literal["file", "dir", "link", "other"]
+FileType = Literal["file", "dir", "link", "other"]
 _FILE_TYPE_BITS = 0o170000
-_KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "dir", stat.S_IFLNK: "link"}
+_KINDS: dict[int, FileType] = {stat.S_IFREG: "file", stat.S_IFDIR: "dir", stat.S_IFLNK: "link"}
 
 
 class Stat(NamedTuple):
     """What a listing tells of one entry."""
 
-    kind: Kind
+    kind: FileType
     size: int
     mtime: float
     executable: bool = False

@@ -3,14 +3,14 @@
 import stat
 from collections.abc import Sequence
 
-from ccsync.files.interface import Files, Kind, Stat
+from ccsync.files.interface import Files, FileType, Stat
 
 WORTH_IT = 200  # the number of folders from which `find` is faster
 
 # Prints each entry's type, mode, size, mtime, depth and path.
 _FIND = """xargs -0 sh -c 'exec find -H "$@" -maxdepth 3 -printf "%y %m %s %Ts %d %p\\0"' find"""
 _MAX_DEPTH = "3"
-_KINDS: dict[str, Kind] = {"f": "file", "d": "dir", "l": "link"}
+_KINDS: dict[str, FileType] = {"f": "file", "d": "dir", "l": "link"}
 
 
 def find_below(files: Files, folders: Sequence[str]) -> dict[str, dict[str, Stat]]:

@@ -30,7 +30,8 @@ class Repository:
         done = self.files.run(["git", "-C", self.path, *arguments], _ENVIRONMENT | dict(environment), feed)
         if done is None:
             raise ItemError(f"git cannot be run on {self.machine}", "Install git there, or go through a store.")
-        log.debug("git %s in %s on %s: exit code %d", _subcommand(arguments), self.path, self.machine, done.code)
+        if done.code:
+            log.debug("git %s in %s on %s: exit code %d", _subcommand(arguments), self.path, self.machine, done.code)
         return done
 
     def git(self, *arguments: str, environment: Mapping[str, str] = {}) -> str:
@@ -87,7 +88,9 @@ class Repository:
             elif not found:
                 found.append(Difference(f"it has diverged from commit {short}", ("merge", short)))
         if then.dirty:
-            found.append(Difference(f"{machine} had uncommitted changes, which travel only with --code"))
+            found.append(
+                Difference(f"{machine} had uncommitted changes, which did not come along. They travel with --code")
+            )
         elif now.dirty:
             found.append(Difference("it has uncommitted changes that the session has not seen", ("status",)))
         return found

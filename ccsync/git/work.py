@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from ccsync.errors import Changed, ItemError
+from ccsync.errors import Busy, Changed, ItemError
 from ccsync.files.interface import Completed, Files, Range, Stat, Write, raise_first, read_whole
 from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import from_bytes
@@ -214,8 +214,23 @@ class WorkingTree(Repository):
                 return f"the folder {name}, which has ignored files, would be replaced"
         return ""
 
+    def refuse_if_blocked(self, wanted: Work) -> None:
+        """Raises if git would stop `switch` halfway, when the files have already changed."""
+        own, common = self._git_folders
+        locks = [join(self._style, own, name) for name in ("index.lock", "HEAD.lock")]
+        if wanted.branch:
+            locks.append(join(self._style, common, f"refs/heads/{wanted.branch}.lock"))
+        for lock, found in zip(locks, self.files.stat(locks), strict=True):
+            if found:
+                raise Busy(f"git has locked {self.path}", f"If no git is running on {self.machine}, delete {lock}.")
+        for branch in self.git("for-each-ref", "--format=%(refname:strip=2)", "refs/heads").split("\n"):
+            if branch.startswith(f"{wanted.branch}/") or wanted.branch.startswith(f"{branch}/"):
+                hint = "Rename one with `git branch -m`."
+                raise Busy(f"{self.path} has a branch {branch}, and git allows no {wanted.branch} beside it", hint)
+
     def switch(self, current: Work, wanted: Work) -> None:
         """Makes the branch, the index and the files those of `wanted`. `current` is kept as refs/ccsync/before."""
+        self.refuse_if_blocked(wanted)
         with self._examined() as (work, with_copy):
             if work != current:
                 raise Changed(self.path)

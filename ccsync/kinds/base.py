@@ -11,7 +11,8 @@ from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Content, ItemT, Location, Source
 from ccsync.model.heads import split_superseded
-from ccsync.model.items import Item, Session
+from ccsync.model.items import File, Item, Session
+from ccsync.model.lineage import Descent, descent
 from ccsync.model.names import is_relative_name
 from ccsync.model.place import Style, join, parts_below
 from ccsync.model.request import Match, Request, Selection
@@ -192,10 +193,18 @@ class Kind(ABC, Generic[ItemT, StepT]):
                 raise BadBundle(f"has a file that does not belong to a session: {name[:200]}")
 
     def adds_to(self, item: ItemT, heads: Mapping[str, Sequence[Item]]) -> bool:
-        """Whether the item has something that a store with these heads lacks."""
-        rivals = heads.get(item.id, ())
+        """Whether the item has something that a store with these heads lacks.
+
+        A file that can change needs a lineage. Without one, no version of it ever takes the place of another.
+        """
+
+        def is_in(file: File, stored: File) -> bool:
+            if file.lineage is None:
+                return file.sha256 == stored.sha256
+            return descent(file.lineage, stored.lineage) in (Descent.SAME, Descent.OLDER)
+
         for name, file in item.files.items():
-            if not any(name in head.files and head.files[name].sha256 == file.sha256 for head in rivals):
+            if not any(is_in(file, head.files[name]) for head in heads.get(item.id, ()) if name in head.files):
                 return True
         return False
 

@@ -15,7 +15,7 @@ from ccsync.files.interface import Append, Failures, Files, Move, Range, Stat, W
 from ccsync.files.spool import Spool
 from ccsync.files.streams import from_bytes
 from ccsync.machine.edits import Edit, Transaction, stamp_of
-from ccsync.machine.journal import Entry, FileEntry, FoldersEntry, Journal, NotMade
+from ccsync.machine.journal import FileEntry, FoldersEntry, Journal, JournalEntry, NotMade
 from ccsync.machine.listing import backup_name, temporary_name
 from ccsync.machine.races import Change, Examination, is_append_only, went_undisturbed
 from ccsync.model.endpoint import Content
@@ -193,7 +193,7 @@ class Commit:
                 replaced[job] = self._spool.keep(content())
             except ITEM_ERRORS as error:
                 job.fail(Changed(job.edit.path) if isinstance(error, FileNotFoundError) else error)
-        entries: list[tuple[Entry, Content | None]] = []
+        entries: list[tuple[JournalEntry, Content | None]] = []
         for job in self._live():
             edit, job.journaled = job.edit, True
             entry = FileEntry(

@@ -12,7 +12,7 @@ from ccsync.errors import ItemError, to_user_error
 from ccsync.files.interface import Files
 from ccsync.git.identity import Checkout, identify
 from ccsync.machine.listing import Found, Listing, Tree
-from ccsync.machine.reader import Reader, Request
+from ccsync.machine.reader import Reader, ReadRequest
 from ccsync.model.endpoint import Location
 from ccsync.model.items import File, Session
 from ccsync.model.names import TRANSCRIPT, is_relative_name, is_transcript
@@ -120,21 +120,21 @@ class Inventory:
         session_id, folder = copy
         return self.listing.transcripts.get(session_id, {}).get(folder)
 
-    def _requests(self, copy: _Copy, sidecars: Tree, running: Collection[str]) -> dict[str, Request]:
+    def _requests(self, copy: _Copy, sidecars: Tree, running: Collection[str]) -> dict[str, ReadRequest]:
         """Returns what to ask the reader for a copy's sidecars and its transcript, by their names in the session."""
         session_id, folder = copy
         is_running = session_id in running
         requests = {}
         for name, found in sidecars.files.items():
-            requests[name] = Request(found, is_transcript(name), running=is_running)
+            requests[name] = ReadRequest(found, is_transcript(name), running=is_running)
         transcript = self._transcript(copy)
         if transcript:
-            requests[TRANSCRIPT] = Request(transcript, True, folder, is_running)
+            requests[TRANSCRIPT] = ReadRequest(transcript, True, folder, is_running)
         return requests
 
-    def _describe(self, requests: dict[_Copy, dict[str, Request]]) -> dict[_Copy, dict[str, File | Exception]]:
+    def _describe(self, requests: dict[_Copy, dict[str, ReadRequest]]) -> dict[_Copy, dict[str, File | Exception]]:
         """Has the reader describe the files of all copies in one batch, and returns its answers under the same keys."""
-        batch: list[Request] = []
+        batch: list[ReadRequest] = []
         for by_name in requests.values():
             batch += by_name.values()
         results = iter(self._reader.describe(batch))
@@ -145,21 +145,23 @@ class Inventory:
 
     def _plans_and_flat_agents(
         self, outlines: dict[_Copy, Outline], running: Collection[str]
-    ) -> dict[_Copy, dict[str, Request]]:
+    ) -> dict[_Copy, dict[str, ReadRequest]]:
         """Returns the requests for the files with no session id in their paths. Only records tell whose they are."""
-        requests: dict[_Copy, dict[str, Request]] = defaultdict(dict)
+        requests: dict[_Copy, dict[str, ReadRequest]] = defaultdict(dict)
         for copy, outline in outlines.items():
             for slug in outline.slugs:
                 plan = self.listing.plan(slug)
                 if plan:
-                    requests[copy][f"plans/{slug}.md"] = Request(plan)
+                    requests[copy][f"plans/{slug}.md"] = ReadRequest(plan)
         agents = self.listing.flat_agents({folder for _, folder in outlines})
-        described = self._reader.describe([Request(found, True) for found in agents.values()])
+        described = self._reader.describe([ReadRequest(found, True) for found in agents.values()])
         for (relative, found), file in zip(agents.items(), described, strict=True):
             folder, name = relative.split("/")
             agent = _outline(file)
             if agent and (agent.owner, folder) in outlines:
-                requests[agent.owner, folder][f"agents/{name}"] = Request(found, True, running=agent.owner in running)
+                requests[agent.owner, folder][f"agents/{name}"] = ReadRequest(
+                    found, True, running=agent.owner in running
+                )
         return requests
 
     def _places(self, copies: list[_Copy], outlines: dict[_Copy, Outline]) -> list[Place]:
@@ -198,7 +200,7 @@ class Inventory:
         for session_id, folder in copies:
             transcript = self._transcript((session_id, folder))
             if transcript:
-                requests[session_id, folder] = Request(transcript, True, folder)
+                requests[session_id, folder] = ReadRequest(transcript, True, folder)
         outlines = dict(zip(requests, self._reader.peek(list(requests.values())), strict=True))
         unsure = [copy for copy, outline in outlines.items() if outline.project_rank < MATCHES_FOLDER]
         for copy, file in zip(unsure, self._reader.describe([requests[copy] for copy in unsure]), strict=True):

@@ -77,7 +77,7 @@ class KindEntry(Struct):
 
 _CommonEntry = Header | FileEntry | NotMade | FoldersEntry
 _COMMON_TAGS = ("run", "file", "not-made", "folders")
-Entry = _CommonEntry | KindEntry
+JournalEntry = _CommonEntry | KindEntry
 _local = LocalFiles()
 
 
@@ -86,7 +86,7 @@ class Section:
     """What one run did to one machine."""
 
     header: Header
-    entries: list[Entry]
+    entries: list[JournalEntry]
 
 
 class Journal(contextlib.ExitStack):
@@ -154,7 +154,7 @@ def all_runs(stack: Path) -> list[Path]:
     return sorted(stack.glob("[0-9]" * 8), reverse=True)
 
 
-def read_run(run: Path) -> list[Entry]:
+def read_run(run: Path) -> list[JournalEntry]:
     """Returns a run's entries. There are none once it has been taken back."""
     path = run / "journal"
     *lines, _cut_short = (path.read_bytes() if path.exists() else b"").split(b"\n")
@@ -167,11 +167,11 @@ def read_run(run: Path) -> list[Entry]:
     return entries
 
 
-def _decode(line: bytes) -> Entry:
+def _decode(line: bytes) -> JournalEntry:
     tag = msgspec.json.decode(line, type=KindEntry).type
     if tag not in _COMMON_TAGS:
         return KindEntry(tag, line)
-    entry: Entry = msgspec.json.decode(line, type=_CommonEntry)
+    entry: JournalEntry = msgspec.json.decode(line, type=_CommonEntry)
     return entry
 
 
@@ -195,7 +195,7 @@ def read_sections(run: Path) -> list[Section]:
     return sections
 
 
-def _cancel(entries: list[Entry], path: str) -> None:
+def _cancel(entries: list[JournalEntry], path: str) -> None:
     for index in reversed(range(len(entries))):
         entry = entries[index]
         if isinstance(entry, FileEntry) and entry.path == path:

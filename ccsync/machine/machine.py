@@ -28,7 +28,7 @@ from ccsync.machine.listing import Found, Listing
 from ccsync.machine.liveness import Registry
 from ccsync.machine.prompt_history import PromptHistory
 from ccsync.machine.races import Change
-from ccsync.machine.reader import Reader, Request
+from ccsync.machine.reader import Reader, ReadRequest
 from ccsync.machine.sync_state import LINEAGE, SyncState
 from ccsync.model.endpoint import Collector, Content, ItemT, Location, Progress, Want
 from ccsync.model.items import File, GitState, Item, Session
@@ -153,7 +153,7 @@ class Machine:
 
     def describe(self, files: Sequence[Found]) -> list[File | Exception]:
         """Returns the hash of each of these files, or why it cannot be read."""
-        return self._reader.describe([Request(found, hashed=True) for found in files])
+        return self._reader.describe([ReadRequest(found, hashed=True) for found in files])
 
     def could_not_read(self, path: str) -> bool:
         """Whether there is a file whose content nothing has seen, and which therefore must not be replaced."""
@@ -223,7 +223,7 @@ class Machine:
         for name, file in unhashed.items():
             found = Found(file.path, Stat("file", file.size, file.mtime))
             folder = item.place.folder if name == TRANSCRIPT else ""
-            requests.append(Request(found, transcript=file.outline is not None, folder=folder, hashed=True))
+            requests.append(ReadRequest(found, transcript=file.outline is not None, folder=folder, hashed=True))
         files = dict(item.files)
         for name, described in zip(unhashed, self._reader.describe(requests), strict=True):
             if isinstance(described, Exception):

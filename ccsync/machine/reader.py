@@ -27,7 +27,7 @@ _BATCH_BYTES = 16 << 20
 _WORTH_PROCESSES = 8  # batches
 
 
-class Request(NamedTuple):
+class ReadRequest(NamedTuple):
     """Asks for the description of one file."""
 
     found: Found
@@ -63,7 +63,7 @@ class Reader:
         self.spool = Spool()
         self._downloads: dict[str, tuple[int, Spooled]] = {}  # so that each remote byte crosses the wire once
 
-    def describe(self, requests: Sequence[Request]) -> list[File | Exception]:
+    def describe(self, requests: Sequence[ReadRequest]) -> list[File | Exception]:
         """Returns each file's size, hash and outline, or why it cannot be read."""
         results: dict[str, File | Exception] = {}
         unread = {}
@@ -84,13 +84,13 @@ class Reader:
         self.failed.update(path for path, result in results.items() if isinstance(result, Exception))
         return [results[request.found.path] for request in requests]
 
-    def _is_current(self, known: File, request: Request) -> bool:
+    def _is_current(self, known: File, request: ReadRequest) -> bool:
         path, stat = request.found
         if (known.size, known.mtime) != (stat.size, stat.mtime) or not _suffices(known, request):
             return False
         return self._files.remote or os.access(path, os.R_OK)  # a change of permissions leaves the mtime alone
 
-    def peek(self, requests: Sequence[Request]) -> list[Outline]:
+    def peek(self, requests: Sequence[ReadRequest]) -> list[Outline]:
         """Returns enough of each transcript's outline to tell its project, in most cases."""
         paths = [request.found.path for request in requests]
         outlines = {path: self._known[path].outline for path in paths if path in self._known}
@@ -154,14 +154,14 @@ class Reader:
         if self._learned:
             save_cached(self._cache_path, msgspec.convert(self._known, dict[str, _CachedFile], from_attributes=True))
 
-    def _start(self, request: Request) -> int:
+    def _start(self, request: ReadRequest) -> int:
         """Returns where to read from. Of a remote transcript that is known, only the end is fetched."""
         known = self._known.get(request.found.path)
         if self._files.remote and known and known.outline and known.outline.turns > 1 and not request.hashed:
             return min(resume_offset(known.outline), request.found.stat.size)
         return 0
 
-    def _read_all(self, requests: list[Request]) -> dict[str, File | Exception]:
+    def _read_all(self, requests: list[ReadRequest]) -> dict[str, File | Exception]:
         batches = batched(requests, lambda request: request.found.stat.size, _BATCH_BYTES, 2000)
         if self._files.remote:
             described: Iterable[list[File | Exception]] = in_threads(self._download, batches, self._files.concurrency)
@@ -180,7 +180,7 @@ class Reader:
                     self._progress.advance(0 if self._files.remote else file.size)
         return results
 
-    def _download(self, requests: list[Request]) -> list[File | Exception]:
+    def _download(self, requests: list[ReadRequest]) -> list[File | Exception]:
         ranges = [Range(request.found.path, self._start(request), request.found.stat.size) for request in requests]
         results: list[File | Exception] = []
         for request, wanted, content in zip(requests, ranges, self._files.fetch(ranges, self.spool), strict=True):
@@ -190,7 +190,7 @@ class Reader:
                 results.append(error)
         return results
 
-    def _downloaded(self, request: Request, wanted: Range, content: Content) -> File:
+    def _downloaded(self, request: ReadRequest, wanted: Range, content: Content) -> File:
         if isinstance(content, Spooled):
             self._downloads[wanted.path] = wanted.start, content
         chunks = counted(content(), self._progress.advance)
@@ -217,7 +217,7 @@ def _is_end_of(whole: Outline, start: int, end: Outline) -> bool:
     return last_masks[len(last_masks) - len(masks) :] == masks
 
 
-def _read_here(requests: list[Request]) -> list[File | Exception]:
+def _read_here(requests: list[ReadRequest]) -> list[File | Exception]:
     results: list[File | Exception] = []
     for request in requests:
         try:
@@ -227,7 +227,7 @@ def _read_here(requests: list[Request]) -> list[File | Exception]:
     return results
 
 
-def _described(request: Request, chunks: Iterable[bytes]) -> File:
+def _described(request: ReadRequest, chunks: Iterable[bytes]) -> File:
     if request.transcript:
         try:
             return _transcript(request, scan(chunks, request.folder, whole_lines=request.running))
@@ -239,13 +239,13 @@ def _described(request: Request, chunks: Iterable[bytes]) -> File:
     return File(stat.size, stat.mtime, sha256_of(chunks), path=path)
 
 
-def _transcript(request: Request, scanned: Scanned) -> File:
+def _transcript(request: ReadRequest, scanned: Scanned) -> File:
     path, stat = request.found
     outline = scanned.outline if request.folder else _without_excerpts(scanned.outline)
     return File(scanned.size, stat.mtime, scanned.sha256, outline, scanned.settled_sha256, path=path)
 
 
-def _suffices(known: File, request: Request) -> bool:
+def _suffices(known: File, request: ReadRequest) -> bool:
     if request.hashed and not known.sha256:
         return False
     if known.outline is None:

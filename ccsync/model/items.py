@@ -9,12 +9,15 @@ from ccsync.model.names import TRANSCRIPT
 from ccsync.model.outline import NO_TRANSCRIPT, Outline
 from ccsync.model.place import Place
 
+_LABELS_OF_FORMAT_1 = ("session", "memory", "setup", "project-setup", "code")
 
-class Lineage(Struct, frozen=True):
+
+class Lineage(Struct, frozen=True, omit_defaults=True):
     """The versions that a file or a working tree had when it was exchanged. The last is its present one."""
 
     generation: int = 0
     marks: tuple[str, ...] = ()
+    own_generation: int = 0  # what this machine had reached before it took another's version; it is not sent to stores
 
 
 class File(Struct, frozen=True):
@@ -51,7 +54,6 @@ class Item(Struct, frozen=True, kw_only=True):
 
     kind: ClassVar[str]  # its name in bundles and stores
     stored_details: ClassVar[type[Struct] | None] = None  # the stored form of the fields that the subclass adds
-    is_in_format_1: ClassVar[bool] = False  # if not, storing one tells the releases of that format to upgrade
 
     id: str
     place: Place
@@ -79,6 +81,11 @@ class Item(Struct, frozen=True, kw_only=True):
             return self.files[TRANSCRIPT].mtime
         return max((file.mtime for file in self.files.values()), default=0.0)
 
+    @property
+    def is_in_format_1(self) -> bool:
+        """Whether the first release can read it. If not, storing it tells that release to upgrade."""
+        return self.label in _LABELS_OF_FORMAT_1
+
     def lineages(self) -> dict[str, Lineage]:
         """Returns what its machine must remember once another has this version, by path."""
         return {file.path: file.lineage for file in self.files.values() if file.lineage}
@@ -88,7 +95,6 @@ class Session(Item, frozen=True, kw_only=True):
     """One copy of a conversation: its transcript, and every file that belongs to it."""
 
     kind = "session"
-    is_in_format_1 = True
 
     running: bool = False
 

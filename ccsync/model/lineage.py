@@ -26,7 +26,8 @@ def advanced(lineage: Lineage | None, digest: str) -> Lineage:
     lineage = lineage or Lineage()
     if lineage.marks[-1:] == (mark(digest),):
         return lineage
-    return Lineage(lineage.generation + 1, (*lineage.marks, mark(digest))[-_MAX_MARKS:])
+    generation = max(lineage.generation, lineage.own_generation) + 1
+    return Lineage(generation, (*lineage.marks, mark(digest))[-_MAX_MARKS:])
 
 
 def joined(kept: Lineage, absorbed: Lineage | None) -> Lineage:
@@ -36,7 +37,19 @@ def joined(kept: Lineage, absorbed: Lineage | None) -> Lineage:
     earlier = [item for item in absorbed.marks if item not in kept.marks]
     marks = (*kept.marks[:-1], *earlier, kept.marks[-1])
     min_generation = absorbed.generation + 1 if earlier else absorbed.generation
-    return Lineage(max(kept.generation, min_generation), marks[-_MAX_MARKS:])
+    return Lineage(
+        max(kept.generation, min_generation), marks[-_MAX_MARKS:], max(kept.own_generation, absorbed.own_generation)
+    )
+
+
+def adopted(incoming: Lineage, replaced: Lineage | None) -> Lineage:
+    """Returns the lineage of a copy that was replaced by the incoming version.
+
+    It keeps that version's generation. Were it raised, taking a version would count as an edit, and would beat its
+    author's going back to what this copy held before.
+    """
+    both = joined(incoming, replaced)
+    return Lineage(incoming.generation, both.marks, max(both.generation, both.own_generation))
 
 
 def descent(source: Lineage | None, dest: Lineage | None) -> Descent:

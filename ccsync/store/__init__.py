@@ -1,1 +1,1 @@
-"""A store or a bundle file as an endpoint."""
+"""A store: its objects, its log and its keys, on any backend."""

@@ -1,6 +1,7 @@
 """A store on any file system that fsspec knows."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -8,6 +9,7 @@ import fsspec
 
 from ccsync.errors import CcsyncError
 from ccsync.files.streams import in_threads
+from ccsync.git.identity import without_credentials
 from ccsync.store.backend import OBJECT_NAME, Denied, Inaccessible
 
 T = TypeVar("T")
@@ -23,10 +25,10 @@ class FsspecBackend:
     concurrency = 1
 
     def __init__(self, url: str, **options: object) -> None:
-        self._url = url
+        self._url = without_credentials(url)  # for messages
         protocol = url.partition("://")[0]
         if protocol not in (*fsspec.available_protocols(), *fsspec.registry) and "::" not in protocol:
-            raise CcsyncError(f"cannot open {url}: no file system is known as {protocol}", _INSTALL_HINT)
+            raise CcsyncError(f"cannot open {self._url}: no file system is known as {protocol}", _INSTALL_HINT)
         with self._as_user_errors():
             # A cached listing hides what another machine has just written.
             self._fs, root = fsspec.core.url_to_fs(url, use_listings_cache=False, skip_instance_cache=True, **options)
@@ -97,8 +99,9 @@ class FsspecBackend:
             raise self._to_user_error(error) from error
 
     def _to_user_error(self, error: Exception) -> CcsyncError:
+        said = re.sub(r"\w+://\S+", lambda url: without_credentials(url[0]), str(error)) or type(error).__name__
         if isinstance(error, ImportError):
-            return CcsyncError(f"cannot open {self._url}: {error}", _INSTALL_HINT)
+            return CcsyncError(f"cannot open {self._url}: {said}", _INSTALL_HINT)
         if isinstance(error, PermissionError):
-            return Denied(f"access to {self._url} was denied: {error}", "Check what the credentials may do.")
-        return CcsyncError(f"{self._url}: {str(error) or type(error).__name__}", "Run the command again.")
+            return Denied(f"access to {self._url} was denied: {said}", "Check what the credentials may do.")
+        return CcsyncError(f"{self._url}: {said}", "Run the command again.")

@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ccsync.bundle.archive import BundleReader
-from ccsync.bundle.format import FORMAT, BadBundle, Entry, FormatMarker, Kinds, entry_for, marker_for
+from ccsync.bundle.format import EXTENDED_FORMAT, FORMAT, BadBundle, Entry, FormatMarker, Kinds, entry_for, marker_for
 from ccsync.bundle.stored_source import StoredSource
 from ccsync.errors import ITEM_ERRORS, CcsyncError, ItemError
 from ccsync.files.spool import Spool, Spooled
@@ -89,6 +89,7 @@ class Store(StoredSource):
                 f"there is no store at {self.label}", "If its disk is attached, `ccsync remote add` makes one."
             )
         self.created = marker is None and if_missing == "create"
+        self.is_imagined = marker is None and if_missing == "empty"
         self._marker = marker or FormatMarker(FORMAT)
         self.cipher = self._cipher(access) if marker or self.created else Plain()
         self.log = Log(backend, self.cipher, kinds, access.cache / "log")
@@ -96,12 +97,12 @@ class Store(StoredSource):
         self.key_loss = self._confirm_identities(self.cipher) if isinstance(self.cipher, Keyring) else None
         if isinstance(self.cipher, Plain) and self.log.has_encrypted_entries and (marker or self.created):
             raise self._encrypted()
+        self.catalog = Catalog(self.log.total())
         if self.created:
-            self._write_marker(self._marker)
+            self._write_marker(self._marker_for_contents())
             self.created = not self.log.entries  # otherwise only store.json was lost
         self.downloader = Downloader(backend, self.cipher, kinds)
         self._uploads = UploadRecord(backend, kinds, access.cache / "uploads")
-        self.catalog = Catalog(self.log.total())
         self.problems += [Problem("", _unreadable(name)) for name in self.log.unreadable]
         self.problems += [Problem("", error) for error in self.log.inaccessible]
         self.problems += [Problem(version.entry.item.id, NotHere(version.base)) for version in self.catalog.baseless]
@@ -122,6 +123,11 @@ class Store(StoredSource):
                 f"{self.label} has format {marker.format}, and this ccsync reads up to {FORMAT}", "Upgrade ccsync."
             )
         return marker
+
+    def _marker_for_contents(self) -> FormatMarker:
+        if self.catalog.total.unknown_versions:
+            return FormatMarker(EXTENDED_FORMAT, extends=FORMAT)
+        return marker_for([version.entry.item for version in self.catalog.versions.values()])
 
     def _write_marker(self, marker: FormatMarker) -> None:
         self.backend.put([("store.json", msgspec.json.format(msgspec.json.encode(marker), indent=0) + b"\n")])
@@ -148,8 +154,8 @@ class Store(StoredSource):
     def _keyless(self) -> CcsyncError:
         return CcsyncError(
             f"{self.label} has no key, and nothing unencrypted is accepted from it",
-            "If its key file is lost, `ccsync store passwd` on a machine that has used the store writes it again. "
-            "If it was made with --no-encrypt, add it with `ccsync remote add NAME URL --no-encrypt`.",
+            "If it was made with --no-encrypt, add it with `ccsync remote add NAME URL --no-encrypt`. "
+            "If its key file is lost, `ccsync store passwd` on a machine that has used the store writes it again.",
         )
 
     def _confirm_identities(self, keyring: Keyring) -> KeyLost | None:

@@ -25,7 +25,7 @@ class Offer(NamedTuple):
     items: list[Item]
 
 
-class Part(NamedTuple):
+class KindSteps(NamedTuple):
     """The steps of one kind."""
 
     kind: Kind[Any, Any]
@@ -38,7 +38,7 @@ class Plan:
 
     source: Source
     request: Request
-    parts: tuple[Part, ...]
+    parts: tuple[KindSteps, ...]
 
     @property
     def steps(self) -> list[Step]:
@@ -116,7 +116,7 @@ def _log_steps(stage: str, plan: Plan, destination: str) -> None:
         log.debug("%s: %s %s %s%s", stage, each.kind, each.id, each.action, f" ({each.reason})" if each.reason else "")
 
 
-def steps_of(parts: Sequence[Part]) -> list[Step]:
+def steps_of(parts: Sequence[KindSteps]) -> list[Step]:
     return [step for part in parts for step in part.steps]
 
 

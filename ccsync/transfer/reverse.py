@@ -14,10 +14,10 @@ from ccsync.kinds import kinds_by_name
 from ccsync.kinds.base import Undoing
 from ccsync.machine.edits import Edit, Stamp, Transaction, stamp_of
 from ccsync.machine.journal import (
-    Entry,
     FileEntry,
     FoldersEntry,
     Journal,
+    JournalEntry,
     KindEntry,
 )
 from ccsync.machine.machine import Machine
@@ -53,13 +53,13 @@ class Reverser:
         self._changed_since = Busy("it has changed since", kept + self._skip_hint)
         self.outcomes: list[Outcome] = []
 
-    def reverse(self, entries: list[Entry]) -> list[Entry]:
+    def reverse(self, entries: list[JournalEntry]) -> list[JournalEntry]:
         """Returns the entries that were refused, for a later try."""
         units = self._units_to_reverse([entry for entry in entries if isinstance(entry, FileEntry)])
         of_items = [unit for unit in units if unit.ids != {""}]
         self._reverse_files([unit for unit in of_items if not unit.error])
         self.outcomes += [outcome for unit in of_items for outcome in self._outcomes_of(unit)]
-        refused: list[Entry] = [entry for unit in of_items if unit.error for entry in reversed(unit.entries)]
+        refused: list[JournalEntry] = [entry for unit in of_items if unit.error for entry in reversed(unit.entries)]
         for entry in reversed(entries):
             if isinstance(entry, KindEntry) and not self._reverse_by_kind(entry):
                 refused.append(entry)

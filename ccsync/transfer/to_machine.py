@@ -19,7 +19,7 @@ from ccsync.model.request import Request
 from ccsync.model.results import Note, Result
 from ccsync.model.text import resume_line, shell_line
 from ccsync.transfer.match import Matcher, anchors_for_to
-from ccsync.transfer.plan import Offer, Part, Plan, result_of, steps_of
+from ccsync.transfer.plan import KindSteps, Offer, Plan, result_of, steps_of
 from ccsync.transfer.project_map import ProjectMap
 
 
@@ -53,9 +53,9 @@ class MachineDestination:
         anchors = anchors_for_to(machine, request, [place for _, place in incoming], standing_in)
         matcher = Matcher(machine, request, self._project_map, incoming, _best_locations(existing), anchors)
         delivery = Delivery(source, machine, request, self._journal, matcher.match_all, existing)
-        parts: list[Part] = []
+        parts: list[KindSteps] = []
         for kind, items in offers:
-            parts.append(Part(kind, tuple(kind.plan(items, delivery, steps_of(parts)))))
+            parts.append(KindSteps(kind, tuple(kind.plan(items, delivery, steps_of(parts)))))
         return MachinePlan(source, request, tuple(parts), delivery)
 
     def plan_move(self, renaming: Renaming, request: Request) -> MachinePlan:
@@ -63,14 +63,14 @@ class MachineDestination:
         machine = self._machine
         matcher = Matcher(machine, request, self._project_map, [], [])
         delivery = Delivery(machine, machine, request, self._journal, matcher.match_all)
-        parts = tuple(Part(kind, tuple(kind.plan_move(renaming, delivery))) for kind in KINDS)
+        parts = tuple(KindSteps(kind, tuple(kind.plan_move(renaming, delivery))) for kind in KINDS)
         return MachinePlan(machine, request, parts, delivery)
 
     def apply(self, plan: MachinePlan) -> MachinePlan:
         self._journal.begin(self._machine.label, self._machine.url or "")
-        parts: list[Part] = []
+        parts: list[KindSteps] = []
         for kind, steps in plan.parts:
-            parts.append(Part(kind, tuple(kind.apply(steps, plan.delivery, steps_of(parts)))))
+            parts.append(KindSteps(kind, tuple(kind.apply(steps, plan.delivery, steps_of(parts)))))
         self._machine.finish_writing()
         self._remember_matches(plan)
         return dataclasses.replace(plan, parts=tuple(parts))

@@ -19,7 +19,7 @@ from ccsync.model.request import Request
 from ccsync.model.results import Note, Problem, Result, outcome
 from ccsync.model.text import count_text
 from ccsync.store.store import Store
-from ccsync.transfer.plan import Offer, Part, Plan, result_of, steps_of
+from ccsync.transfer.plan import KindSteps, Offer, Plan, result_of, steps_of
 from ccsync.transfer.secrets import refuse_secrets
 
 _EMBEDS = Note("A transcript embeds your global CLAUDE.md and the project's memory, and whatever a tool printed.")
@@ -47,7 +47,7 @@ class StoreDestination:
 
     def plan(self, source: Source, offers: Sequence[Offer], request: Request) -> StorePlan:
         contents = StoreContents(by_id(self._store.items()), self._store.catalog.total.forgotten)
-        parts = tuple(Part(kind, tuple(kind.plan_storing(items, contents, request))) for kind, items in offers)
+        parts = tuple(KindSteps(kind, tuple(kind.plan_storing(items, contents, request))) for kind, items in offers)
         if self._scan_first and not request.allow_secrets:
             refuse_secrets(
                 source, _leaving(parts), request.ui, "Use an encrypted store (the default; for `pack`, --encrypt)"
@@ -101,7 +101,7 @@ class BundleDestination:
         def packing(item: Item) -> Step:
             return Step(item=item, outcomes=(outcome(item, "packed", size=item.size),), effect="creates")
 
-        parts = tuple(Part(kind, tuple(map(packing, items))) for kind, items in offers)
+        parts = tuple(KindSteps(kind, tuple(map(packing, items))) for kind, items in offers)
         if not (self._passphrase or self._recipients or request.allow_secrets):
             refuse_secrets(source, _leaving(parts), request.ui, "Add --encrypt")
         return Plan(source, request, parts)
@@ -126,7 +126,7 @@ def _leaves(step: Step) -> bool:
     return any(each.action in ("stored", "packed") for each in step.outcomes)
 
 
-def _leaving(parts: Sequence[Part]) -> list[Offer]:
+def _leaving(parts: Sequence[KindSteps]) -> list[Offer]:
     return [Offer(kind, [step.item for step in steps if _leaves(step)]) for kind, steps in parts]
 
 
@@ -134,7 +134,7 @@ def _notes_on_leaving(plan: Plan) -> list[Note]:
     return [note for kind, items in _leaving(plan.parts) for note in kind.notes_on_leaving(items, plan.source)]
 
 
-def _apply(plan: Plan, write: Callable[[list[Item]], list[int | Exception]]) -> tuple[Part, ...]:
+def _apply(plan: Plan, write: Callable[[list[Item]], list[int | Exception]]) -> tuple[KindSteps, ...]:
     """Has `write` store the items that leave, and returns the parts as they turned out.
 
     `write` returns for each item how many bytes that took, or why it failed.
@@ -151,12 +151,12 @@ def _apply(plan: Plan, write: Callable[[list[Item]], list[int | Exception]]) -> 
             return step.failed(size)
         return dataclasses.replace(step, outcomes=(replace(step.outcomes[0], bytes=size),))
 
-    parts = tuple(Part(kind, tuple(map(turned_out, steps))) for kind, steps in completed)
+    parts = tuple(KindSteps(kind, tuple(map(turned_out, steps))) for kind, steps in completed)
     plan.source.remember([step.item for step in steps_of(parts) if not step.is_unfinished])
     return parts
 
 
-def _for_manifest(part: Part, source: Source) -> Part:
+def _for_manifest(part: KindSteps, source: Source) -> KindSteps:
     """Returns the part with all that a manifest tells of the items that leave. One that cannot be read fails."""
     leaving = iter(part.kind.for_manifest([step.item for step in part.steps if _leaves(step)], source))
     steps = []
@@ -165,4 +165,4 @@ def _for_manifest(part: Part, source: Source) -> Part:
             steps.append(dataclasses.replace(step, item=source.with_hashes(next(leaving))) if _leaves(step) else step)
         except ITEM_ERRORS as error:
             steps.append(step.failed(error))
-    return Part(part.kind, tuple(steps))
+    return KindSteps(part.kind, tuple(steps))

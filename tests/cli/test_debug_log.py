@@ -56,3 +56,18 @@ def test_the_background_log_stays_small(tmp_path):
         for _ in range(2000):
             logging.getLogger("ccsync.test").debug("x" * 1000)
     assert 0 < sum(path.stat().st_size for path in tmp_path.glob("background.log*")) <= 512 << 10
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        *(["push", f"nothing://me:{password}@127.0.0.1:9/x"] for password in ("PRIVATE", "a@PRIVATE", "PRIVATE/a")),
+        ["push", "nothing://127.0.0.1:9/x?token=PRIVATE"],
+        ["push", "sftp://me:PRIVATE#a@127.0.0.1:9/x"],
+        ["pack", "-o", "~/bundle", "-r", "AGE-SECRET-KEY-1PRIVATE"],
+    ],
+)
+def test_an_error_does_not_repeat_a_secret_that_was_typed(arguments, laptop):
+    laptop.session("begin")
+    said = laptop.ccsync(*arguments, code=None).err
+    assert "error: " in said and "PRIVATE" not in said

@@ -4,6 +4,8 @@ import random
 import shutil
 from pathlib import Path
 
+import pytest
+
 from tests.rigs.needs import posix_only
 from tests.rigs.sessions import write
 
@@ -44,6 +46,7 @@ def test_one_more_turn_on_a_large_session_is_two_small_writes(laptop, desktop, b
     assert desktop.find(session.id).prompts == session.prompts
 
 
+@pytest.mark.slow
 def test_a_session_pushed_after_each_of_a_thousand_turns(laptop, desktop, bucket, tmp_path):
     posix_only()  # it takes a quarter of an hour under Wine
     # The pushes go to a folder, which is far quicker and holds the same objects.

@@ -315,3 +315,17 @@ def test_a_cache_of_another_version_is_ignored(later, session, laptop, desktop, 
         write(entry, entry.read_bytes()[::-1])
         assert "cannot be read" not in desktop.ccsync("list", "shelf").err
     assert f"log/{entry.name} cannot be read" in desktop.ccsync("pull", "shelf", "--all", code=3).err
+
+
+def test_a_store_of_nothing_but_unknown_items_says_so_and_keeps_its_format(laptop, desktop, folder_store):
+    laptop.session("begin")
+    write(laptop.claude / SCRATCHPAD, "a note")
+    with knowing_scratchpads():
+        laptop.ccsync("push", "shelf")
+    laptop.ccsync("store", "forget", "shelf", "begin", "-y")
+    (folder_store / "store.json").unlink()
+    desktop.ccsync("remote", "add", "shelf", folder_store, "--no-encrypt")
+
+    assert json.loads((folder_store / "store.json").read_text()) == EXTENDED
+    for command in ("pull", "status"):
+        assert "pgrade" in desktop.ccsync(command, "shelf", "--all").out

@@ -239,3 +239,39 @@ def test_a_folder_that_git_cannot_read_is_named(laptop, edited):
     write(laptop.cwd / "locked/new.txt", "new").parent.chmod(0)
     laptop.obeys_permissions = True
     assert "locked" in laptop.installed("push", "shelf", "--code", code=3).err
+
+
+@pytest.mark.parametrize("edit", ["one", "two", "three"])  # a tie would be settled by the hash
+@pytest.mark.parametrize("first", ["laptop", "desktop"])
+def test_an_edit_that_was_discarded_does_not_come_back(first, edit, laptop, desktop, session):
+    clean = tree(laptop)
+    write(laptop.cwd / "base.txt", edit)
+    if first == "desktop":
+        desktop.ccsync("push", "shelf", "--code")
+    laptop.ccsync("push", "shelf", "--code")
+    desktop.ccsync("pull", "shelf", "--code")
+    laptop.git("restore", ".")
+    for each in (laptop, desktop, laptop):
+        each.ccsync("sync", "shelf", "--code")
+    assert tree(laptop) == tree(desktop) == clean
+
+
+@pytest.mark.parametrize("blocker", ["index.lock", "HEAD.lock", "refs/heads/feature.lock", "a branch"])
+def test_what_would_stop_git_halfway_is_seen_first(blocker, laptop, desktop, edited):
+    if blocker == "a branch":
+        desktop.git("branch", "feature/login")
+    else:
+        write(desktop.cwd / ".git" / blocker, "")
+    before = tree(desktop)
+    laptop.ccsync("push", "shelf", "--code")
+    for options in (["-n"], []):
+        said = desktop.ccsync("pull", "shelf", "--code", *options, code=3).err
+        assert ("feature/login" if blocker == "a branch" else blocker.rpartition("/")[2]) in said
+    assert tree(desktop) == before
+
+
+def test_a_file_that_comes_as_code_and_as_setup_is_no_conflict(laptop, desktop, session):
+    write(laptop.cwd / "CLAUDE.local.md", "mine")
+    laptop.ccsync("push", "shelf", "--code", "--setup")
+    desktop.ccsync("pull", "shelf", "--code", "--setup")
+    assert (desktop.cwd / "CLAUDE.local.md").read_text() == "mine"

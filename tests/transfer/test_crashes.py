@@ -66,6 +66,7 @@ def restorer(folder, spare):
 @pytest.mark.parametrize(
     ("way", "crash"), [("pull", False), ("pull", True), ("unpack", True), ("ssh", False), ("ssh", True)]
 )
+@pytest.mark.slow
 def test_a_fault_at_every_step_of_writing_a_machine(way, crash, laptop, desktop, work, tmp_path, request):
     laptop.ccsync("push", "shelf")
     laptop.ccsync("pack", "-o", desktop.home / "b", "--allow-secrets")
@@ -157,6 +158,7 @@ def test_a_fault_at_every_step_of_an_undo_or_a_move(laptop, desktop, work, carry
             assert len(list(desktop.claude.glob("projects/*/*.jsonl"))) == len(desktop.sessions())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["push shelf", "pull shelf", "push s3", "push desktop", "unpack"])
 def test_a_kill_at_a_random_moment(way, laptop, desktop, work, tmp_path, request):
     chance = random.Random(way)

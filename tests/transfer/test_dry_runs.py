@@ -188,3 +188,10 @@ def test_status_tells_of_memory_and_code_that_wait(laptop, desktop, checkouts):
     assert "memory" in desktop.ccsync("status", "shelf").out
     desktop.ccsync("pull", "shelf", "--code")
     assert states(desktop) == {"memory": "same", "code": "same"}
+
+
+@pytest.mark.parametrize("command", [["pack", "--encrypt", "-o", "~/bundle"], ["push", "~/new-store"]])
+def test_a_dry_run_foresees_that_no_passphrase_can_be_had(command, laptop):
+    laptop.session("begin")
+    planned, real = (laptop.refused(*command, *more, env={"CCSYNC_PASSPHRASE": None}) for more in (["-n"], []))
+    assert planned == real

@@ -74,12 +74,15 @@ def situation(request, shared):
 WAYS = [
     *((way, situation, delay) for way in ["here"] for situation in ("append", "cut", "fork") for delay in (0, 2, 999)),
     *(("no hard links", situation, delay) for situation in ("cut", "fork") for delay in (0, 1)),
-    *(("sftp", situation, delay) for situation in ("append", "cut", "fork") for delay in (0,)),
+]
+OVER_SFTP = [
+    *(("sftp", situation, 0) for situation in ("append", "cut", "fork")),
     ("sftp", "append", 4),
     ("plain sftp", "append", 0),
     ("plain sftp", "cut", 1),
     ("old openssh", "append", 0),
 ]
+WAYS += [pytest.param(*way, marks=pytest.mark.slow) for way in OVER_SFTP]
 
 
 @pytest.mark.parametrize(("way", "situation", "delay"), WAYS, indirect=["situation"])

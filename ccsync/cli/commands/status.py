@@ -25,7 +25,7 @@ _COMMAND_FOR = {"ahead": "push", "only-here": "push", "behind": "pull", "only-th
 def command(call: options.Call, remote: str | None, all: bool, code: bool) -> int:
     """Show which sessions, memory and code are ahead of REMOTE, behind it or diverged, and the last automatic push.
 
-    It plans a `sync` and changes nothing. The exit code is the one that `sync` would have.
+    It plans a `sync` and changes nothing. It exits with 3 if that `sync` would skip something.
     """
     output = call.output
     try:
@@ -46,6 +46,8 @@ def command(call: options.Call, remote: str | None, all: bool, code: bool) -> in
             words = ["ccsync", commands.pop() if len(commands) == 1 else "sync"]
             words += [word for word, is_given in ((remote or "", remote), ("--all", all), ("--code", code)) if is_given]
             output.line(f"To even them out: {shell_line(call.context.here.base.style, *words)}")
+        for note in status.notes:
+            output.line(note.text)
         _print_automatic(output, status.last_automatic_push, status.waiting)
         print_failures(output, status.problems, "sync would skip")
 

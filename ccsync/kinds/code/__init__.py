@@ -96,8 +96,9 @@ class CodeKind(Kind[Code, CodeStep]):
             raise BadBundle("has code without a git bundle")
 
     def adds_to(self, item: Code, heads: Mapping[str, Sequence[Item]]) -> bool:
-        lineages = (head.lineage for head in heads.get(item.id, ()) if isinstance(head, Code))
-        return all(descent(item.lineage, lineage) not in (Descent.SAME, Descent.OLDER) for lineage in lineages)
+        found = {descent(item.lineage, head.lineage) for head in heads.get(item.id, ()) if isinstance(head, Code)}
+        # Work that an old head also has is still news if it takes back what another head added.
+        return Descent.OLDER not in found and (Descent.SAME not in found or Descent.NEWER in found)
 
     def can_build_on(self, item: Code, base: Code, continues: Callable[[str], bool]) -> bool:
         return False

@@ -32,7 +32,6 @@ class Code(Item, frozen=True, kw_only=True):
 
     kind = "code"
     stored_details = _StoredDetails
-    is_in_format_1 = True
 
     work: Work
     lineage: Lineage

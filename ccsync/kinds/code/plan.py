@@ -15,7 +15,7 @@ from ccsync.kinds.code.item import Code, code_id
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Content, Want
 from ccsync.model.items import Lineage
-from ccsync.model.lineage import Descent, advanced, descent, joined, mark
+from ccsync.model.lineage import Descent, adopted, advanced, descent, joined, mark
 from ccsync.model.names import WORK_BUNDLE
 from ccsync.model.place import Place
 from ccsync.model.request import Match
@@ -139,13 +139,14 @@ def _plan_one(step: CodeStep, place: Place, checkouts: dict[str, _Checkout], del
         ref, error = _left_alone(code, place, tree.path, obstacle)
         done = failure(code, error, path)
         return dataclasses.replace(step, outcomes=(done,), effect="conflicts", bundle=bundle, keep_as=ref)
+    tree.refuse_if_blocked(wanted)
     checkout.work, checkout.moved_branches[wanted.branch] = wanted, wanted.head
     return decided(
         "created" if is_new_worktree else "updated",
         effect="creates" if is_new_worktree else "changes",
         bundle=bundle,
         switch=_Switch(current, branch_was, is_new_worktree),
-        lineage=joined(advanced(code.lineage, wanted.digest), checkout.lineage),
+        lineage=adopted(advanced(code.lineage, wanted.digest), checkout.lineage),
     )
 
 

@@ -1,5 +1,6 @@
 """File sets: a project's auto memory, and the files that set Claude Code up."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
@@ -7,7 +8,8 @@ from msgspec.structs import replace
 
 from ccsync.claude.folders import folder_name
 from ccsync.claude.layout import memory_folder
-from ccsync.errors import ItemError
+from ccsync.errors import ITEM_ERRORS, Changed, ItemError
+from ccsync.files.interface import read_whole
 from ccsync.files.streams import from_bytes
 from ccsync.kinds.base import CLONE_HINT, CLONE_REASON, Delivery, Kind, Renaming, Step
 from ccsync.kinds.file_sets.item import FileSet, Topic, folder_of, read_file_sets
@@ -15,8 +17,6 @@ from ccsync.kinds.file_sets.plan import FileSetStep, FileWrite, FolderPlanner, o
 from ccsync.machine.edits import Edit, Transaction
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Source, Want
-from ccsync.model.items import Item
-from ccsync.model.lineage import Descent, descent
 from ccsync.model.place import Place, join, pure
 from ccsync.model.request import Match, Request, Selection
 from ccsync.model.results import Note, failure, outcome
@@ -109,13 +109,6 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
     def notes_on_leaving(self, items: list[FileSet], source: Source) -> list[Note]:
         return _shared_memory_notes(source, [item.place for item in items if item.topic == "memory"])
 
-    def adds_to(self, item: FileSet, heads: Mapping[str, Sequence[Item]]) -> bool:
-        for name, file in item.files.items():
-            stored = (head.files[name] for head in heads.get(item.id, ()) if name in head.files)
-            if not any(descent(file.lineage, other.lineage) in (Descent.SAME, Descent.OLDER) for other in stored):
-                return True
-        return False
-
 
 def _topics(request: Request) -> list[Topic]:
     if request.setup:
@@ -185,15 +178,21 @@ def _write(steps: Sequence[FileSetStep], delivery: Delivery) -> dict[str, Except
     for step in steps:
         writes.update((each.write.path, (step, each.write)) for each in step.decisions if each.write)
     wants = [write.content for _, write in writes.values() if isinstance(write.content, Want)]
-    transactions = {}
+    transactions, new_contents = {}, {}
     with delivery.source.fetch(wants) as contents:
         fetched = iter(contents)
         for path, (step, write) in writes.items():
-            content = from_bytes(write.content) if isinstance(write.content, bytes) else next(fetched)
-            edit = Edit(path, content, write.expected, executable=write.executable)
+            new_contents[path] = from_bytes(write.content) if isinstance(write.content, bytes) else next(fetched)
+            edit = Edit(path, new_contents[path], write.expected, executable=write.executable)
             transactions[path] = Transaction((step.dest_id,), step.item.title, [edit])
         delivery.machine.commit(list(transactions.values()), delivery.journal)
-    return {path: transaction.error for path, transaction in transactions.items() if transaction.error}
+        errors = {path: transaction.error for path, transaction in transactions.items() if transaction.error}
+        # The code of this same run may have brought the file: CLAUDE.local.md lies in the checkout.
+        for path in [path for path, error in errors.items() if isinstance(error, Changed)]:
+            with contextlib.suppress(*ITEM_ERRORS):
+                if read_whole(delivery.machine.files, path) == b"".join(new_contents[path]()):
+                    del errors[path]
+    return errors
 
 
 def _with_errors(step: FileSetStep, errors: Mapping[str, Exception]) -> FileSetStep:

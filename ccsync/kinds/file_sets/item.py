@@ -39,7 +39,6 @@ class FileSet(Item, frozen=True, kw_only=True):
 
     kind = "documents"
     stored_details = _StoredDetails
-    is_in_format_1 = True
 
     topic: Topic
 

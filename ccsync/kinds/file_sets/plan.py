@@ -112,6 +112,7 @@ class FolderPlanner:
         relation = descent(file.lineage, dest.lineage) if dest else Descent.NEWER
         if dest and dest.sha256 == file.sha256:
             return FileDecision(name, lineage=self._absorb(name, dest, file))
+        log.debug("%s, %s: the incoming version is %s", incoming.id, name, relation.name.lower() if dest else "new")
         if relation is Descent.OLDER:
             return FileDecision(name)
         check_storable(machine.base.style, [name])

@@ -15,11 +15,11 @@ from ccsync.kinds.sessions.writer import changes_of
 from ccsync.machine.liveness import running_error
 from ccsync.machine.machine import Machine
 from ccsync.model import results
-from ccsync.model.compare import is_fork_id
+from ccsync.model.compare import is_fork_id, shared_turns
 from ccsync.model.endpoint import Location
 from ccsync.model.items import GitState, Session
 from ccsync.model.place import Place, join
-from ccsync.model.reconcile import Action
+from ccsync.model.reconcile import Action, Operation
 from ccsync.model.request import Match
 from ccsync.model.results import Branch, Outcome, failure, outcome
 from ccsync.model.text import resume_line
@@ -126,12 +126,19 @@ def _has_left(session: Session, dest: Session) -> bool:
     return session.place.relocations > dest.place.relocations and session.outline.ids.startswith(dest.outline.ids)
 
 
+def _turns_there(operation: Operation) -> str:
+    if operation.dest is None:
+        return "no copy"
+    dest = operation.dest.outline
+    return f"{dest.turns}, of which they share the first {shared_turns(operation.source.outline, dest)}"
+
+
 def _step_for(plan: SessionPlan, match: Match, machine: Machine) -> SessionStep:
     for operation in plan.operations:
         log.debug(
-            "%s: %s %s in %s, since the source has %d turns and the destination %s",
+            "%s: %s %s in %s. The source has %d turns, and the destination %s",
             *(plan.session.id, operation.action.name.lower(), operation.target_id, operation.place.folder),
-            *(operation.source.outline.turns, operation.dest.outline.turns if operation.dest else "no copy"),
+            *(operation.source.outline.turns, _turns_there(operation)),
         )
     step = SessionStep(
         item=plan.session,
