@@ -1,5 +1,6 @@
 """The entry point. It imports a command only when that runs, so that `--help` is instant."""
 
+import atexit
 import gc
 import importlib
 import io
@@ -88,6 +89,7 @@ def _print_as_json_if_asked(error: click.ClickException) -> None:
 def main() -> None:
     """Runs the command line, and exits."""
     gc.set_threshold(50_000)  # an inventory is many small objects that all stay
+    atexit.register(gc.freeze)  # nor need they be collected on the way out
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a title must not crash a cp1252 console

@@ -49,6 +49,7 @@ def test_another_clients_writes_are_seen_at_once(opened):
     assert name in ours.sizes("log") and ours.get([f"log/{name}"]) == [b"new"]
 
 
+@pytest.mark.slow
 def test_more_objects_than_one_page_lists(opened):
     objects, names = opened(), [new_name() for _ in range(1005)]
     objects.put([(f"bundles/{name}", b"x") for name in names])

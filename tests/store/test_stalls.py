@@ -76,6 +76,7 @@ def is_alive(process):
 
 
 @pytest.mark.parametrize("link", ["s3"], indirect=True)
+@pytest.mark.slow
 def test_a_slow_upload_is_no_stall(laptop, link):
     laptop.configure("timeout = 3")
     incompressible(laptop, 1, 24_000_000)
@@ -85,6 +86,7 @@ def test_a_slow_upload_is_no_stall(laptop, link):
 
 
 @pytest.mark.parametrize("link", ["s3", "sftp"], indirect=True)
+@pytest.mark.slow
 def test_a_push_that_was_cut_off_goes_on_from_what_arrived(laptop, link, monkeypatch):
     monkeypatch.setattr("ccsync.store.bundles._IN_MEMORY", 1)
     incompressible(laptop, 20, 200_000)

@@ -1,5 +1,7 @@
 """Hooks on, real git and the real client: the office, home, and the office again."""
 
+import pytest
+
 from tests.rigs.real_client import ALLOW_TOOLS, history_is_intact, shown, text, tool
 from tests.rigs.sessions import write
 
@@ -13,6 +15,7 @@ def running(command):
     return [[tool("Bash", command=command)], [text("done")]]
 
 
+@pytest.mark.slow
 def test_the_conversation_and_the_tree_follow(laptop, desktop, client, tmp_path):
     origin = tmp_path / "origin.git"
     laptop.git("init", "--bare", origin)

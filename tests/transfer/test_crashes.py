@@ -116,6 +116,7 @@ def test_a_fault_at_every_step_of_a_projects_first_session(laptop, desktop, fold
 @pytest.mark.parametrize(
     ("kind", "crash"), [("folder", False), ("folder", True), ("s3", False), ("s3", True), ("sftp", True)]
 )
+@pytest.mark.slow
 def test_a_fault_at_every_step_of_a_push_to_a_store(kind, crash, laptop, desktop, tmp_path, request):
     for prompt in "ab":
         laptop.session(prompt).with_sidecars()
@@ -139,6 +140,7 @@ def test_a_fault_at_every_step_of_a_push_to_a_store(kind, crash, laptop, desktop
     assert step >= 3
 
 
+@pytest.mark.slow
 def test_a_fault_at_every_step_of_an_undo_or_a_move(laptop, desktop, work, carry, tmp_path):
     held = whole_turns(desktop)
     carry(laptop, desktop)
