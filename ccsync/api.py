@@ -223,10 +223,11 @@ def pack(
         request, path = context.request(context.scope(sessions, all), "", (), **flags), Path(output).expanduser()
         check_target(path)
         recipients = [parse_recipient(key) for key in as_list(recipient)]
-        passphrase = partial(get_passphrase, context.ui, os.fspath(output), is_new=True)
+        passphrase = None
         if encrypt and not recipients:
             require_passphrase(context.ui, os.fspath(output), is_new=True)
-        destination = BundleDestination(path, passphrase if encrypt and not recipients else None, recipients)
+            passphrase = partial(get_passphrase, context.ui, os.fspath(output), is_new=True)
+        destination = BundleDestination(path, passphrase, recipients)
         result = context.send(destination, request).result
         return _unless_empty(context, result, request.scope, "name a session", "pass --all")
 

@@ -94,7 +94,7 @@ class Context(contextlib.ExitStack):
     # Endpoints
 
     def open(self, remote: Remote, *, create: bool = False) -> "Machine | Store":
-        """Connects to a remote. With `create`, a store that is not there is made, or in a dry run imagined."""
+        """Connects to a remote. With `create`, a missing store is made; a dry run gets an empty stand-in."""
         if remote.is_machine:
             return self.open_machine(remote.url, remote.name)
         return self.open_store(remote, create=create)
@@ -134,7 +134,7 @@ class Context(contextlib.ExitStack):
             if_missing = "empty" if self.dry_run else "create"
         access = Access(remote.label, settings.encrypt, cache, self.key_file(remote), ask)
         store = Store(backend, access, kinds_by_name(), if_missing=if_missing, trust_cache=trust_cache)
-        if store.is_imagined and settings.encrypt:
+        if store.is_stand_in and settings.encrypt:
             require_passphrase(self.ui, remote.label, command, is_new=True)
         return store
 

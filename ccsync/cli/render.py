@@ -16,11 +16,12 @@ def show(output: Output, result: Result) -> int:
     if result.items:
         output.result(result, lambda: print_result(output, result))
     else:
-        output.result(result, lambda: _print_texts(output, result.notes))
+        output.result(result, lambda: print_note_texts(output, result.notes))
     return result.exit_code
 
 
-def _print_texts(output: Output, notes: Sequence[Note]) -> None:
+def print_note_texts(output: Output, notes: Sequence[Note]) -> None:
+    """Prints one line for each note, without its commands and details."""
     for note in notes:
         output.line(note.text)
 

@@ -136,10 +136,12 @@ class Commit:
                 job.staged = self._beside(job.edit.path, temporary_name())
         # Cutting a file in place could take a turn with it, so the part that stays is copied.
         cuts = [job for job in self._live() if job.cuts]
-        _blame(cuts, self._files.append([Append(job.edit.path, job.edit.keep or 0, job.staged) for job in cuts]))
+        _record_failures(
+            cuts, self._files.append([Append(job.edit.path, job.edit.keep or 0, job.staged) for job in cuts])
+        )
         jobs = [job for job in self._live() if job.staged]
         writes = [Write(job.staged, _measured(job), job.edit.mtime, job.cuts, job.edit.executable) for job in jobs]
-        _blame(jobs, self._files.write(writes))
+        _record_failures(jobs, self._files.write(writes))
 
     def _hold_in_spool(self, job: _Job) -> None:
         """For lines that may go anywhere in their file, and so need no check afterwards."""
@@ -217,10 +219,10 @@ class Commit:
     def _append(self, jobs: list[_Job]) -> None:
         checked = [job for job in jobs if job.staged]
         appends = [Append(job.staged, job.edit.written, job.edit.path, job.edit.mtime) for job in checked]
-        _blame(checked, self._files.append(appends))
+        _record_failures(checked, self._files.append(appends))
         plain = [(job, job.edit.content) for job in jobs if not job.staged and job.edit.content]
         writes = [Write(job.edit.path, content, job.edit.mtime, append=True) for job, content in plain]
-        _blame([job for job, _ in plain], self._files.write(writes))
+        _record_failures([job for job, _ in plain], self._files.write(writes))
 
     def _swap(self, jobs: list[_Job]) -> None:
         """Replaces or removes each file, and keeps the old one as a backup.
@@ -398,7 +400,8 @@ def _measured(job: _Job) -> Content:
     return measured
 
 
-def _blame(jobs: Sequence[_Job], failures: Failures) -> None:
+def _record_failures(jobs: Sequence[_Job], failures: Failures) -> None:
+    """Fails each job whose request in a batch failed."""
     for job, failure in zip(jobs, failures, strict=True):
         if failure:
             job.fail(failure)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeVar
 
 from ccsync.model.compare import (
     Relation,
@@ -15,10 +14,9 @@ from ccsync.model.compare import (
     keeps_id,
     shared_turns,
 )
-from ccsync.model.items import Item, Session
+from ccsync.model.endpoint import ItemT
+from ccsync.model.items import Session
 from ccsync.model.outline import Outline
-
-ItemT = TypeVar("ItemT", bound=Item)
 
 
 def by_id(items: Iterable[ItemT]) -> dict[str, list[ItemT]]:

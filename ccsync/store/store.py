@@ -89,7 +89,7 @@ class Store(StoredSource):
                 f"there is no store at {self.label}", "If its disk is attached, `ccsync remote add` makes one."
             )
         self.created = marker is None and if_missing == "create"
-        self.is_imagined = marker is None and if_missing == "empty"
+        self.is_stand_in = marker is None and if_missing == "empty"
         self._marker = marker or FormatMarker(FORMAT)
         self.cipher = self._cipher(access) if marker or self.created else Plain()
         self.log = Log(backend, self.cipher, kinds, access.cache / "log")

@@ -7,7 +7,7 @@ import click
 from ccsync import api
 from ccsync.cli import options
 from ccsync.cli.output import Output
-from ccsync.cli.render import print_failures
+from ccsync.cli.render import print_failures, print_note_texts
 from ccsync.cli.tables import table
 from ccsync.errors import CcsyncError
 from ccsync.hooks.outbox import LastPush, Outbox
@@ -46,8 +46,7 @@ def command(call: options.Call, remote: str | None, all: bool, code: bool) -> in
             words = ["ccsync", commands.pop() if len(commands) == 1 else "sync"]
             words += [word for word, is_given in ((remote or "", remote), ("--all", all), ("--code", code)) if is_given]
             output.line(f"To even them out: {shell_line(call.context.here.base.style, *words)}")
-        for note in status.notes:
-            output.line(note.text)
+        print_note_texts(output, status.notes)
         _print_automatic(output, status.last_automatic_push, status.waiting)
         print_failures(output, status.problems, "sync would skip")
 
