@@ -89,6 +89,8 @@ def push(
     to: StrPath | None = None,
     map: MapArgument = None,
     code: bool = False,
+    no_code: bool = False,
+    on_code_conflict: str | None = None,
     setup: bool = False,
     allow_secrets: bool = False,
     dry_run: bool = False,
@@ -98,8 +100,10 @@ def push(
     """Sends sessions to another machine or to a store."""
     with _running(claude_dir, ui, dry_run) as context:
         target = _find(context, remote)
-        flags = {"code": code, "code_if_any": target.settings.code, "setup": setup, "allow_secrets": allow_secrets}
-        request = context.request(context.scope(sessions, all), to, parse_maps(map), **flags)
+        request = context.request(
+            context.scope(sessions, all), to, parse_maps(map), setup=setup, allow_secrets=allow_secrets
+        )
+        request = context.with_code(request, "push", target, code, no_code, on_code_conflict)
         context.lock_pushes(target)
         # A configured store that has gone is a disk that is not attached, and must not be made anew.
         opened = context.open(target, create=not target.name)
@@ -115,6 +119,8 @@ def pull(
     to: StrPath | None = None,
     map: MapArgument = None,
     code: bool = False,
+    no_code: bool = False,
+    on_code_conflict: str | None = None,
     setup: bool = False,
     since: Moment | None = None,
     dry_run: bool = False,
@@ -124,7 +130,8 @@ def pull(
     """Brings sessions from another machine or from a store."""
     with _running(claude_dir, ui, dry_run) as context:
         origin, scope = _find(context, remote), context.scope(sessions, all, since=parse_moment(since))
-        request = context.request(scope, to, parse_maps(map), code=code, code_if_any=origin.settings.code, setup=setup)
+        request = context.request(scope, to, parse_maps(map), setup=setup)
+        request = context.with_code(request, "pull", origin, code, no_code, on_code_conflict)
         result = context.receive(context.open_source(origin), request, context.journal(f"pull {origin.label}")).result
         return _unless_empty(
             context, result, scope, "name a session", "give --to DIR", "pass --all", source=origin.label
@@ -136,6 +143,8 @@ def sync(
     *,
     all: bool = False,
     code: bool = False,
+    no_code: bool = False,
+    on_code_conflict: str | None = None,
     allow_secrets: bool = False,
     dry_run: bool = False,
     claude_dir: StrPath | None = None,
@@ -144,7 +153,8 @@ def sync(
     """Pulls, then pushes. A session that Claude Code's cleanup would delete again is not brought back."""
     with _running(claude_dir, ui, dry_run) as context:
         other = _find(context, remote)
-        request = _sync_request(context, other, all, code, allow_secrets)
+        request = context.request(context.scope((), all), revive=False, allow_secrets=allow_secrets)
+        request = context.with_code(request, "sync", other, code, no_code, on_code_conflict)
         pulled, pushed = _pull_and_push(context, other, request, context.ui)
         if not (pulled.result.items or pushed.result.items or all):
             raise nothing_in_project(request.scope, f"{context.claude_dir} or {other.label}", "pass --all")
@@ -156,13 +166,15 @@ def status(
     *,
     all: bool = False,
     code: bool = False,
+    no_code: bool = False,
     claude_dir: StrPath | None = None,
     ui: UserInterface | None = None,
 ) -> Status:
     """Compares this machine with a remote, by planning a `sync`. It changes nothing, and does not scan for secrets."""
     with _running(claude_dir, ui, dry_run=True) as context:
         other, outbox = _find(context, remote), Outbox(context.state)
-        request = _sync_request(context, other, all, code, allow_secrets=True)
+        request = context.request(context.scope((), all), revive=False, allow_secrets=True)
+        request = context.with_code(request, "sync", other, code, no_code, None)
         request = dataclasses.replace(request, ui=_ProgressOnly(context.ui))
         pulled, pushed = _pull_and_push(context, other, request, request.ui)
         found = standings(pulled.plan, pushed.plan, {session_id for session_id, _ in context.here.listing.copies()})
@@ -208,6 +220,7 @@ def pack(
     recipient: StrPath | Iterable[StrPath] | None = None,
     allow_secrets: bool = False,
     code: bool = False,
+    no_code: bool = False,
     setup: bool = False,
     dry_run: bool = False,
     claude_dir: StrPath | None = None,
@@ -219,8 +232,9 @@ def pack(
     from ccsync.transfer.to_store import BundleDestination
 
     with _running(claude_dir, ui, dry_run) as context:
-        flags = {"code": code, "setup": setup, "personal": setup, "allow_secrets": allow_secrets}
+        flags = {"setup": setup, "personal": setup, "allow_secrets": allow_secrets}
         request, path = context.request(context.scope(sessions, all), "", (), **flags), Path(output).expanduser()
+        request = context.with_code(request, "pack", path, code, no_code, None)
         check_target(path)
         recipients = [parse_recipient(key) for key in as_list(recipient)]
         passphrase = None
@@ -239,6 +253,8 @@ def unpack(
     map: MapArgument = None,
     all: bool = False,
     code: bool = False,
+    no_code: bool = False,
+    on_code_conflict: str | None = None,
     setup: bool = False,
     identity: StrPath | Iterable[StrPath] | None = None,
     dry_run: bool = False,
@@ -251,7 +267,8 @@ def unpack(
 
     with _running(claude_dir, ui, dry_run) as context:
         scope, path = context.scope((), all), Path(file).expanduser()
-        request = context.request(scope, to, parse_maps(map), code=code, setup=setup, personal=setup)
+        request = context.request(scope, to, parse_maps(map), setup=setup, personal=setup)
+        request = context.with_code(request, "unpack", path, code, no_code, on_code_conflict)
         identities = [each for key in as_list(identity) for each in read_identities(Path(key).expanduser())]
         passphrase = partial(get_passphrase, context.ui, os.fspath(file), is_new=False)
         bundle = BundleFile(path, kinds_by_name(), passphrase, identities, context.ui)
@@ -325,11 +342,6 @@ def _find(context: Context, remote: StrPath | None) -> Remote:
     if remote is None or isinstance(remote, str):
         return context.remotes.find(remote)
     return context.remotes.find(os.path.abspath(os.path.expanduser(remote)))
-
-
-def _sync_request(context: Context, remote: Remote, everything: bool, code: bool, allow_secrets: bool) -> Request:
-    flags = {"code": code, "code_if_any": remote.settings.code, "allow_secrets": allow_secrets}
-    return context.request(context.scope((), everything), "", (), revive=False, **flags)
 
 
 def _pull_and_push(

@@ -38,6 +38,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     default_remote: str = ""
     machine_name: str = ""
     exclude: list[str] = []
+    carry: list[str] = []
     timeout: Annotated[float, Meta(gt=0, le=86_400)] = 60
     passphrase_command: str = ""
     map: dict[str, str] = {}

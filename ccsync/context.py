@@ -1,13 +1,14 @@
 """What one run works with: the config directory in use, the endpoints that it has open, and its locks."""
 
 import contextlib
+import dataclasses
 import os
 import shutil
 import socket
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast, get_args
 
 from ccsync import config, debug_log
 from ccsync.arguments import StrPath
@@ -19,7 +20,7 @@ from ccsync.machine.connect import ssh_machine, this_machine
 from ccsync.machine.journal import UNDO, Journal
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Source
-from ccsync.model.request import Maps, Request, Routing, Scope, Selection, UserInterface
+from ccsync.model.request import Answer, Maps, Request, Rerun, Routing, Scope, Selection, UserInterface
 from ccsync.model.results import Note
 from ccsync.passphrase import get_passphrase, require_passphrase
 from ccsync.remotes import LOCAL, Remote, Remotes, identity
@@ -47,6 +48,7 @@ class Context(contextlib.ExitStack):
         super().__init__()
         chosen = claude_dir or os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude"
         self.claude_dir = Path(os.path.abspath(os.path.expanduser(chosen)))
+        self._is_given = bool(claude_dir)
         self.ui, self.dry_run = ui or UserInterface(), dry_run
 
     @cached_property
@@ -144,8 +146,8 @@ class Context(contextlib.ExitStack):
             return MachineDestination(opened, self.state, journal)
         from ccsync.transfer.to_store import StoreDestination
 
-        scan_first = opened.backend.exposed and not remote.settings.encrypt
-        return StoreDestination(opened, scan_first=scan_first, notes=[_STAYED_HERE] if remote.name == LOCAL else [])
+        notes = [_STAYED_HERE] if remote.name == LOCAL else []
+        return StoreDestination(opened, encrypted=remote.settings.encrypt, notes=notes)
 
     def key_file(self, remote: Remote) -> Path:
         """Returns where this machine keeps a store's unwrapped identities."""
@@ -175,7 +177,33 @@ class Context(contextlib.ExitStack):
 
     def request(self, scope: Scope, to: StrPath | None = None, maps: Maps = (), **more: Any) -> Request:
         routing = Routing(os.fspath(to or ""), maps, list(self.config.map.items()), anywhere=scope.everything)
-        return Request(scope, self.ui, routing, dry_run=self.dry_run, **more)
+        settings = self.config
+        return Request(
+            scope, self.ui, routing, dry_run=self.dry_run, carry=settings.carry, timeout=settings.timeout, **more
+        )
+
+    def with_code(
+        self, request: Request, command: str, other: Remote | Path, code: bool, no_code: bool, on_conflict: str | None
+    ) -> Request:
+        """Returns the request with its options for code. Hints repeat `command`, and `other`: a remote or a file."""
+        if no_code and (code or on_conflict):
+            raise UsageError(
+                f"--no-code and {'--code' if code else '--on-code-conflict'} exclude each other", "Give one of the two."
+            )
+        if on_conflict is not None and on_conflict not in get_args(Answer):
+            raise UsageError(f"--on-code-conflict cannot be {on_conflict}", "Give skip, merge, mine or theirs.")
+        by_setting = isinstance(other, Remote) and other.settings.code and not no_code
+        code = code or (on_conflict is not None and not by_setting)
+        routing, scope = request.routing, request.scope
+        options = [*(["--code"] if code else []), *(["--to", routing.to] if routing.to else [])]
+        options += [word for old, new in routing.maps for word in ("--map", f"{old}={new}")]
+        if self._is_given:
+            options += ["--claude-dir", str(self.claude_dir)]
+        where = other.name or other.url if isinstance(other, Remote) else str(other)
+        sessions = ["--all"] if scope.everything else [*scope.names, *scope.ids]
+        rerun = Rerun([command, where], sessions, options, self.here.base.style)
+        answer = cast(Answer | None, on_conflict)
+        return dataclasses.replace(request, code=code, code_if_any=by_setting, on_code_conflict=answer, rerun=rerun)
 
     def select(self, source: Source, request: Request) -> Selection:
         return select(self.here, self.state, source, request)

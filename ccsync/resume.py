@@ -50,13 +50,22 @@ class Launch(NamedTuple):
 
 
 def prepare(
-    context: Context, name: str | None, remote_name: str | None, *, pick: bool, code: bool, choose: Choose
+    context: Context,
+    name: str | None,
+    remote_name: str | None,
+    *,
+    pick: bool,
+    choose: Choose,
+    code: bool,
+    no_code: bool = False,
+    on_code_conflict: str | None = None,
 ) -> tuple[Session, Resumption]:
     """Finds the session, and pulls. If the remote cannot be reached, it goes on with what is here."""
     if name in context.config.remotes and not remote_name:
         raise UsageError(f"{name} is a remote", f"Write `ccsync resume --from {name}`.")
     remote = _remote(context, remote_name)
-    request = context.request(context.scope(), code=code, code_if_any=remote.settings.code, revive=False)
+    request = context.request(context.scope(), revive=False)
+    request = context.with_code(request, "pull", remote, code, no_code, on_code_conflict)
     source = _reached(context, remote)
     sources: list[Source] = [context.here, source] if source else [context.here]
     session_id = id_named(sources, name) if name is not None else _chosen(context, sources, request, pick, choose)
@@ -106,7 +115,10 @@ def _pull(context: Context, source: Source, request: Request, session_id: str, *
     if not whole_project or session_id not in context.here.listing.transcripts:  # then it comes however old it is
         ids = {session.id for session in context.select(source, request).sessions} if whole_project else set()
         scope = dataclasses.replace(request.scope, ids=sorted(ids) if session_id in ids else [session_id])
-        request = dataclasses.replace(request, scope=scope, wanted=[session_id])
+        request = dataclasses.replace(request, scope=scope)
+    request = dataclasses.replace(
+        request, wanted=[session_id], rerun=dataclasses.replace(request.rerun, sessions=[session_id])
+    )
     try:
         result = context.receive(source, request, context.journal("resume")).result
     except (CcsyncError, OSError) as error:

@@ -5,7 +5,7 @@ import functools
 import logging
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -14,6 +14,7 @@ from ccsync.cli.interrupt import ending_promptly
 from ccsync.cli.output import Output
 from ccsync.context import Context
 from ccsync.errors import CcsyncError, UsageError, to_user_error
+from ccsync.model.request import Answer
 
 log = logging.getLogger(__name__)
 
@@ -98,6 +99,10 @@ to = click.option(
 )
 maps = click.option("--map", metavar="OLD=NEW", multiple=True, help="Projects below OLD go below NEW.")
 code = click.option("--code", is_flag=True, help="Also unpushed commits and uncommitted changes.")
+no_code = click.option("--no-code", is_flag=True, help="No code this time, whatever the remote's setting.")
+on_code_conflict = click.option(
+    "--on-code-conflict", type=click.Choice(get_args(Answer)), help="Where incoming code collides. A terminal asks."
+)
 setup = click.option("--setup", is_flag=True, help="Also CLAUDE.md, skills, settings and the like.")
 allow_secrets = click.option("--allow-secrets", is_flag=True, help="Go on if a secret would leave unencrypted.")
 

@@ -84,7 +84,8 @@ def _items_to_list(result: Result, verbose: bool) -> list[Outcome]:
 
 def _row(item: Outcome) -> tuple[str, ...]:
     short_id = item.id[:8] if item.kind == "session" else ""
-    return f"  {item.action}", short_id, _subject(item), size_text(item.bytes) if item.bytes else item.reason
+    shows_size = item.bytes and not (item.kind == "code" and item.reason)
+    return f"  {item.action}", short_id, _subject(item), size_text(item.bytes) if shows_size else item.reason
 
 
 def _subject(item: Outcome) -> str:

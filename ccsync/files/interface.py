@@ -129,8 +129,17 @@ class Files(Protocol):
     def flush(self, paths: Sequence[str]) -> None:
         """Returns once these files and folders are on disk."""
 
-    def run(self, command: Sequence[str], environment: Mapping[str, str] = {}, feed: bytes = b"") -> Completed | None:
-        """Runs a program with `feed` as its input. Returns None if it is missing, or programs cannot be run."""
+    def run(
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str] = {},
+        feed: bytes = b"",
+        seconds: float | None = None,
+    ) -> Completed | None:
+        """Runs a program with `feed` as its input. Returns None if it is missing, or programs cannot be run.
+
+        With `seconds` it has no terminal to ask on, and is given up after that long, with exit code 124.
+        """
 
     def temporary_folder(self) -> str:
         """Makes a private folder, which `close` removes with all that is in it. Over SSH it takes a shell."""

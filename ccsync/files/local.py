@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ccsync.errors import ITEM_ERRORS
 from ccsync.files.interface import (
@@ -120,12 +120,20 @@ class LocalFiles:
         else:
             in_threads(_flush, paths, min(len(paths) // _FLUSHES_PER_THREAD, _MAX_FLUSH_THREADS))
 
-    def run(self, command: Sequence[str], environment: Mapping[str, str] = {}, feed: bytes = b"") -> Completed | None:
+    def run(
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str] = {},
+        feed: bytes = b"",
+        seconds: float | None = None,
+    ) -> Completed | None:
         import subprocess
 
         # Inside a git hook these would point every git command at that hook's repository.
         inherited = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")}
         try:
+            if seconds is not None:
+                return _run_for(seconds, command, inherited | dict(environment))
             done = subprocess.run(command, input=feed, capture_output=True, env=inherited | dict(environment))
         except FileNotFoundError:
             return None
@@ -143,6 +151,27 @@ class LocalFiles:
 
     def close(self) -> None:
         self._temporary_folders.close()
+
+
+def _run_for(seconds: float, command: Sequence[str], environment: Mapping[str, str]) -> Completed:
+    """Runs a program with no terminal, and ends it and its children if it takes longer than this."""
+    import subprocess
+
+    import psutil
+
+    pipes: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, env=environment, start_new_session=True, **pipes) as process:
+        try:
+            output, errors = process.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            return Completed(124, b"", "")
+        finally:
+            if process.poll() is None:
+                with contextlib.suppress(psutil.Error):
+                    for child in psutil.Process(process.pid).children(recursive=True):
+                        child.terminate()
+                process.terminate()
+    return Completed(process.returncode, output, errors.decode("utf-8", "replace"))
 
 
 def _each(action: Callable[[T], None], items: Sequence[T]) -> Failures:

@@ -213,12 +213,18 @@ class SftpFiles:
                 return
         raise_first(self._each(Tasks.flush, paths))
 
-    def run(self, command: Sequence[str], environment: Mapping[str, str] = {}, feed: bytes = b"") -> Completed | None:
+    def run(
+        self,
+        command: Sequence[str],
+        environment: Mapping[str, str] = {},
+        feed: bytes = b"",
+        seconds: float | None = None,
+    ) -> Completed | None:
         if not self.system:
             return None
         self._raise_if_lost()
         words = ["env", *(f"{key}={value}" for key, value in environment.items()), *command]
-        done = self.connection.execute(shlex.join(words), feed)
+        done = self.connection.execute(shlex.join(words), feed, seconds)
         if done is None or done.code == 127:  # no such program
             return None
         return done

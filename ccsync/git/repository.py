@@ -2,16 +2,28 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ccsync.errors import ItemError
 from ccsync.files.interface import Completed, Files
 from ccsync.model.items import GitState
+from ccsync.model.place import join, pure, style_of
+from ccsync.model.snapshots import branch_key
 
 log = logging.getLogger(__name__)
 
+NO_DOWNLOADS = {"GIT_NO_LAZY_FETCH": "1"}  # a partial clone would ask its server for whatever is looked for
 _ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+
+
+class NoCheckout(ItemError):
+    """The folder is not the top of a git checkout."""
+
+
+class GitFolders(NamedTuple):
+    own: str
+    common: str  # the same, except in a linked worktree
 
 
 class Difference(NamedTuple):
@@ -23,24 +35,76 @@ class Difference(NamedTuple):
 
 class Repository:
     def __init__(self, files: Files, path: str, machine: str) -> None:
-        self.files, self.path, self.machine = files, path, machine
+        self.files, self.path, self.machine, self.style = files, path, machine, style_of(files.windows)
 
-    def attempt(self, *arguments: str, environment: Mapping[str, str] = {}, feed: bytes = b"") -> Completed:
+    def attempt(
+        self, *arguments: str, environment: Mapping[str, str] = {}, feed: bytes = b"", seconds: float | None = None
+    ) -> Completed:
         """Runs git, and leaves its exit code to the caller."""
-        done = self.files.run(["git", "-C", self.path, *arguments], _ENVIRONMENT | dict(environment), feed)
+        done = self.files.run(["git", "-C", self.path, *arguments], _ENVIRONMENT | dict(environment), feed, seconds)
         if done is None:
             raise ItemError(f"git cannot be run on {self.machine}", "Install git there, or go through a store.")
         if done.code:
             log.debug("git %s in %s on %s: exit code %d", _subcommand(arguments), self.path, self.machine, done.code)
         return done
 
-    def git(self, *arguments: str, environment: Mapping[str, str] = {}) -> str:
+    def failure(self, arguments: Sequence[str], done: Completed) -> ItemError:
+        lines = done.errors.strip().split("\n")
+        cause = next((line for line in lines if line.startswith(("error:", "fatal:"))), lines[0])
+        return ItemError(f"git {_subcommand(arguments)} failed in {self.path}: {cause}")
+
+    def output(self, *arguments: str, environment: Mapping[str, str] = {}, feed: bytes = b"") -> bytes:
         """Runs git, and returns what it printed. Raises if it fails."""
-        done = self.attempt(*arguments, environment=environment)
+        done = self.attempt(*arguments, environment=environment, feed=feed)
         if done.code:
-            first_line = done.errors.strip().partition("\n")[0]
-            raise ItemError(f"git {_subcommand(arguments)} failed in {self.path}: {first_line}")
-        return done.output.decode("utf-8", "replace").removesuffix("\n")
+            raise self.failure(arguments, done)
+        return done.output
+
+    def git(self, *arguments: str, environment: Mapping[str, str] = {}, feed: bytes = b"") -> str:
+        """Runs git as `output` does, and returns text."""
+        return decoded(self.output(*arguments, environment=environment, feed=feed)).removesuffix("\n")
+
+    def names(self, *arguments: str, environment: Mapping[str, str] = {}) -> list[str]:
+        """Runs git as `output` does, and returns the fields that -z has set apart."""
+        return decoded(self.output(*arguments, environment=environment)).split("\0")[:-1]
+
+    def answer(self, *arguments: str, feed: bytes = b"") -> str | None:
+        """Runs a command whose exit code 1 means no, and returns None for that. Any other failure raises."""
+        done = self.attempt(*arguments, feed=feed)
+        if done.code not in (0, 1):
+            raise self.failure(arguments, done)
+        return None if done.code else decoded(done.output).removesuffix("\n")
+
+    def below(self, folder: str, name: str) -> str:
+        return join(self.style, folder, name)
+
+    def find_git_folders(self) -> GitFolders:
+        missing = NoCheckout(f"{self.path} on {self.machine} is not a git checkout", "Code travels as git commits.")
+        if not self.files.stat([self.below(self.path, ".git")], follow=True)[0]:
+            raise missing  # known without git, which may not be installed
+        way_up, *folders = self.git("rev-parse", "--show-cdup", "--absolute-git-dir", "--git-common-dir").split("\n")
+        if way_up or len(folders) != 2:
+            raise missing
+        return GitFolders(*self.files.resolve([str(pure(self.style, self.path) / folder) for folder in folders]))
+
+    def branch(self) -> str:
+        """Returns the branch that is checked out. Empty when detached."""
+        return (self.answer("symbolic-ref", "--quiet", "HEAD") or "").removeprefix("refs/heads/")
+
+    def branches(self) -> dict[str, str]:
+        """Returns the commit of each branch."""
+        lines = self.git("for-each-ref", "--format=%(objectname) %(refname:strip=2)", "refs/heads").split("\n")
+        return {name: commit for commit, _, name in (line.partition(" ") for line in lines if line)}
+
+    def worktrees(self) -> dict[str, str]:
+        """Returns the `branch_key` of each checkout of the repository whose folder is there, by its path."""
+        keys = {}
+        for block in self.git("worktree", "list", "--porcelain").strip().split("\n\n"):
+            fields = {name: value for name, _, value in (line.partition(" ") for line in block.split("\n"))}
+            if "HEAD" in fields and "prunable" not in fields:
+                branch = fields.get("branch", "").removeprefix("refs/heads/")
+                keys[str(pure(self.style, fields["worktree"]))] = branch_key(branch, fields["HEAD"])
+        return dict(zip(self.files.resolve(list(keys)), keys.values(), strict=True))
 
     def state(self) -> GitState | None:
         """Returns the branch, the commit and whether anything is uncommitted. None if git cannot tell."""
@@ -55,8 +119,7 @@ class Repository:
 
     def commit_of(self, name: str) -> str:
         """Returns the commit that a name stands for. Empty if there is none."""
-        done = self.attempt("rev-parse", "--quiet", "--verify", "--end-of-options", name + "^{commit}")
-        return done.output.decode().strip() if done.code == 0 else ""
+        return self.answer("rev-parse", "--quiet", "--verify", "--end-of-options", name + "^{commit}") or ""
 
     def knows_branch(self, branch: str) -> bool:
         """Whether `git switch` would find it, here or at the origin."""
@@ -64,15 +127,50 @@ class Repository:
 
     def contains(self, commit: str, ancestor: str) -> bool:
         """Whether `ancestor` is in the history of `commit`. An empty one is in every history."""
-        if not ancestor:
-            return True
-        return self.attempt("merge-base", "--is-ancestor", "--end-of-options", ancestor, commit).code == 0
+        if ancestor in ("", commit) or not commit:
+            return ancestor in ("", commit)
+        return self.answer("merge-base", "--is-ancestor", "--end-of-options", ancestor, commit) is not None
+
+    def merge_base(self, one: str, other: str) -> str:
+        """Returns the last commit that two have in common. Empty if there is none."""
+        if one == other or not (one and other):
+            return one if one == other else ""
+        return self.answer("merge-base", one, other) or ""
+
+    def sizes(self, ids: Iterable[str]) -> dict[str, int]:
+        """Returns the size of each of these objects that is here."""
+        feed = encoded(ids, "\n")
+        if not feed:
+            return {}
+        listed = self.git("cat-file", "--batch-check=%(objectname) %(objectsize)", feed=feed, environment=NO_DOWNLOADS)
+        pairs = [line.split() for line in listed.splitlines()]
+        return {name: int(size) for name, size in pairs if size.isdecimal()}
+
+    def add_worktree(self, path: str, commit: str) -> None:
+        """Makes a worktree, also where git still lists one whose folder is gone."""
+        self.git("worktree", "add", "--force", "--force", "--quiet", "--detach", "--", path, commit)
+
+    def count_commits(self, tip: str, without: str) -> int:
+        """Returns how many commits the history of `tip` has beyond that of `without`."""
+        if tip in ("", without):
+            return 0
+        return int(self.git("rev-list", "--count", tip, "--not", *filter(None, [without]), "--"))
+
+    def is_pushed(self, *commits: str) -> bool:
+        """Whether the branches of the remotes, as they were last fetched, have all of these commits."""
+        return not self.git("rev-list", "-1", *commits, "--not", "--remotes")
 
     def differences(self, then: GitState, machine: str) -> list[Difference]:
         """Returns how the checkout differs from the state that a session left on `machine`."""
         now = self.state()
         if now is None or not re.fullmatch(r"[0-9a-f]*", then.commit) or then.branch.startswith("-"):
             return []
+        try:
+            return self._differences(now, then, machine)
+        except ItemError:
+            return []
+
+    def _differences(self, now: GitState, then: GitState, machine: str) -> list[Difference]:
         found = []
         short = then.commit[:10]
         if then.branch and now.branch != then.branch:
@@ -81,6 +179,8 @@ class Repository:
         if then.commit and now.commit != then.commit:
             if not self.commit_of(then.commit):
                 found.append(Difference(f"it lacks commit {short}, which {machine} may not have pushed", ("pull",)))
+            elif now.commit and self.answer("diff-tree", "--quiet", "-r", now.commit, then.commit) is not None:
+                log.debug("%s is at another commit with the same files", self.path)
             elif self.contains(then.commit, now.commit):
                 found.append(Difference(f"it is behind commit {short}", ("merge", "--ff-only", short)))
             elif self.contains(now.commit, then.commit):
@@ -96,5 +196,15 @@ class Repository:
         return found
 
 
-def _subcommand(arguments: tuple[str, ...]) -> str:
-    return arguments[2] if arguments[0] == "-c" else arguments[0]
+def decoded(output: bytes) -> str:
+    """Returns git's output as text. A file name that is not UTF-8 keeps its bytes."""
+    return output.decode("utf-8", "surrogateescape")
+
+
+def encoded(fields: Iterable[str], end: str = "\0") -> bytes:
+    """Returns the fields as git's input."""
+    return "".join(field + end for field in fields).encode("utf-8", "surrogateescape")
+
+
+def _subcommand(arguments: Sequence[str]) -> str:
+    return _subcommand(arguments[2:]) if arguments[0] == "-c" else arguments[0]

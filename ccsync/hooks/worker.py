@@ -60,7 +60,8 @@ def _push_once(claude_dir: str, remote_name: str, outbox: Outbox, next_in_line: 
         if not marks:
             return False
         before = _sizes(context.claude_dir, marks)
-        request = context.request(context.scope(ids=list(marks)), code_if_any=remote.settings.code)
+        request = context.request(context.scope(ids=list(marks)), in_background=True)
+        request = context.with_code(request, "push", remote, code=False, no_code=False, on_conflict=None)
         destination = context.destination(remote, context.open(remote), context.journal("push", AUTOMATIC))
         result = context.send(destination, request).result
     unfinished = [item for item in result.items if item.action in UNFINISHED]

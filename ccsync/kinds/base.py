@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Generic, Literal, NamedTuple, Self, TypeVar
 
 from ccsync.bundle.format import BadBundle
-from ccsync.errors import ItemError
+from ccsync.errors import Busy, ItemError
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Content, ItemT, Location, Source
@@ -47,6 +47,11 @@ class Step:
         return replace(self, outcomes=(failure(self.item, error, project),), results=(), notes=())
 
 
+def as_skip(error: Exception) -> Exception:
+    """Returns the error as one that skips its item, because the cause is for the user to settle."""
+    return Busy(error.message, error.hint) if isinstance(error, ItemError) else error
+
+
 StepT = TypeVar("StepT", bound=Step)
 
 
@@ -60,6 +65,7 @@ class Delivery:
     journal: Journal
     match: Callable[[Sequence[Location]], list[Match | ItemError]]
     existing: Sequence[Session] = ()  # the machine's copies of the selected sessions, and its forks
+    incoming: Sequence[Session] = ()  # the source's copies
 
     def match_projects(self, items: Sequence[Item]) -> list[Match | ItemError]:
         """Returns where each item's project is on the machine."""
@@ -71,6 +77,8 @@ class StoreContents(NamedTuple):
 
     heads: Mapping[str, Sequence[Item]]  # by id
     forgotten: Mapping[str, bytes]  # the turn ids of the sessions that are to be left out
+    # A head's versions, the whole one first, each with only its own files. Empty if it must not be built on.
+    chain_of: Callable[[Item], Sequence[Item]] = lambda head: ()
 
 
 @dataclass(frozen=True)
@@ -171,6 +179,10 @@ class Kind(ABC, Generic[ItemT, StepT]):
         known = {file.sha256 for head in heads for file in head.files.values()}
         size = sum(file.size for file in item.files.values() if file.sha256 not in known)
         return Step(item=item, outcomes=(outcome(item, "stored", size=size),), effect="changes" if heads else "creates")
+
+    def packing(self, item: ItemT) -> Step:
+        """Returns the step that writes an item into a bundle file."""
+        return Step(item=item, outcomes=(outcome(item, "packed", size=item.size),), effect="creates")
 
     def for_manifest(self, items: list[ItemT], source: Source) -> list[ItemT]:
         """Returns the items with what is worth finding out only for those that are stored."""

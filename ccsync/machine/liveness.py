@@ -31,6 +31,7 @@ class _Entry(Struct):
     pid: int
     sessionId: str
     cwd: Any = None
+    status: Any = None
     startedAt: float | None = None
     updatedAt: Any = None
     procStart: Any = None
@@ -64,6 +65,11 @@ class Registry:
                 found = dict.fromkeys(self._begun_by_clear(entry, listing), cleared) | found
                 found[entry.sessionId] = reason
         return found
+
+    def folders_in_mid_turn(self) -> list[str]:
+        """Returns the folder of each client that is working on a turn, or waiting for an answer in one."""
+        working = [found for found in self._entries() if found[2].status in ("busy", "waiting")]
+        return [str(entry.cwd) for path, stat, entry in working if entry.cwd and self._reason(path, stat, entry)]
 
     def _entries(self) -> list[tuple[str, Stat, _Entry]]:
         """Returns the entries, with their files. Raises if one that may be a live client's cannot be read."""

@@ -18,7 +18,8 @@ from ccsync.files.locks import WAIT_SECONDS, StillBusy, locked
 from ccsync.files.private import cache_folder, load_cached, name_for, private_folder, save_cached
 from ccsync.files.spool import Spool
 from ccsync.files.streams import in_threads, raising, sliced
-from ccsync.git.work import ScratchTree, WorkingTree
+from ccsync.git.repository import Repository
+from ccsync.machine.clones import CHANGING, Clones
 from ccsync.machine.commit import PENDING, Commit, Target, recover
 from ccsync.machine.edits import Stamp, Transaction, stamp_of
 from ccsync.machine.inventory import Inventory
@@ -59,7 +60,7 @@ class Machine:
         self._reader = Reader(files, self._cache / "files", progress)
         self._inventory = Inventory(files, base, self._reader)
         self._registry = Registry(files, base, self.sync_state.arrivals)
-        self._temporary_folder = cache(files.temporary_folder)
+        self.clones = Clones(files, base, url)
         self._has_commit = cache(self._look_for_commit)
         self._lease: Lease | None = None
         self._unchecked: list[Change] = []
@@ -170,28 +171,24 @@ class Machine:
 
     # Checkouts
 
-    def working_tree(self, checkout: str) -> WorkingTree:
-        with_untracked = self._may_take_untracked(checkout)
-        return WorkingTree(self.files, checkout, self.label, self._temporary_folder, with_untracked=with_untracked)
+    def repository(self, checkout: str) -> Repository:
+        return Repository(self.files, checkout, self.label)
 
-    def scratch_tree(self, checkout: str) -> ScratchTree:
-        with_untracked = self._may_take_untracked(checkout)
-        return ScratchTree(self.files, checkout, self.label, self._temporary_folder, with_untracked=with_untracked)
-
-    def _may_take_untracked(self, checkout: str) -> bool:
-        """Around the home or the config directory, the untracked files include keys and logins."""
-        private = (self.base.home, self.base.config_dir)
-        return all(parts_below(self.base.style, path, checkout) is None for path in private)
-
-    def checkout_lock(self, checkout: str) -> contextlib.AbstractContextManager[None]:
-        """Keeps one run from taking a snapshot of a checkout while another changes it."""
-        return locked(private_folder(cache_folder() / "locks") / name_for(self.url or "", checkout))
+    def is_in_mid_turn(self, checkout: str, others: Collection[str]) -> bool:
+        """Whether a client is working in a checkout. `others` are the repository's other ones, which may lie in it."""
+        style = self.base.style
+        inner = [other for other in others if parts_below(style, other, checkout)]
+        for folder in self.files.resolve(self._registry.folders_in_mid_turn()):
+            if parts_below(style, folder, checkout) is not None:
+                if all(parts_below(style, folder, other) is None for other in inner):
+                    return True
+        return False
 
     def git_states(self, sessions: Sequence[Session]) -> list[GitState | None]:
         folders = list({session.place.checkout for session in sessions if session.place.project})
         marks = self.files.stat([join(self.base.style, folder, ".git") for folder in folders])
         checkouts = [folder for folder, mark in zip(folders, marks, strict=True) if mark]
-        found = in_threads(lambda path: self.working_tree(path).state(), checkouts, 4)
+        found = in_threads(lambda path: self.repository(path).state(), checkouts, 4)
         states = dict(zip(checkouts, found, strict=True))
         return [states.get(session.place.checkout) for session in sessions]
 
@@ -207,7 +204,7 @@ class Machine:
 
     def _look_for_commit(self, checkout: str, commit: str) -> bool:
         try:
-            return bool(self.working_tree(checkout).commit_of(commit))
+            return bool(self.repository(checkout).commit_of(commit))
         except ItemError:
             return False
 
@@ -264,7 +261,7 @@ class Machine:
                 log.debug("holding the lease of %s", self.label)
                 self._lease = lease
                 self._unchecked, errors = recover(self._target(), names)
-                for error in errors:
+                for error in (*errors, *self.clones.finish_changes(names)):
                     self.report(error)
                 self.refresh()
                 yield
@@ -273,8 +270,8 @@ class Machine:
                 lease.release()
 
     def recover_if_free(self, state: Path) -> None:
-        """Checks what a stopped run left, so that a half-settled transcript does not travel on from here."""
-        if any(name.startswith(PENDING) for name in self.listing.areas["ccsync"]):
+        """Checks what a stopped run left, so that no half-changed transcript or checkout travels on from here."""
+        if any(name.startswith((PENDING, CHANGING)) for name in self.listing.areas["ccsync"]):
             with contextlib.suppress(StillBusy), self.leased(state, seconds=0):
                 pass
 

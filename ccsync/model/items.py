@@ -13,7 +13,7 @@ _LABELS_OF_FORMAT_1 = ("session", "memory", "setup", "project-setup", "code")
 
 
 class Lineage(Struct, frozen=True, omit_defaults=True):
-    """The versions that a file or a working tree had when it was exchanged. The last is its present one."""
+    """The versions that a file had when it was exchanged. The last is its present one."""
 
     generation: int = 0
     marks: tuple[str, ...] = ()
@@ -60,6 +60,7 @@ class Item(Struct, frozen=True, kw_only=True):
     files: dict[str, File]
     git: GitState | None = None
     version: str = ""  # which of a store's versions this is
+    builds_on: str = ""  # the version of a store that it was made to complete
 
     @property
     def label(self) -> str:
@@ -73,6 +74,10 @@ class Item(Struct, frozen=True, kw_only=True):
     @property
     def size(self) -> int:
         return sum(file.size for file in self.files.values())
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.files
 
     @property
     def mtime(self) -> float:

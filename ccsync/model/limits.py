@@ -8,3 +8,4 @@ FILE = 16 * GIB
 MANIFEST = 64 * MIB
 MEMBERS = 300_000  # the files in one bundle
 DOCUMENT = 32 * MIB  # a memory or set-up file, which is merged in memory
+UNTRACKED_FILE = 100 * MIB  # a larger one stays out of a snapshot of code

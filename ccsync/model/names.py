@@ -1,6 +1,8 @@
 """The names of an item's files. They are the same on every machine and under every session id."""
 
 import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 from ccsync.errors import ItemError
 from ccsync.model.place import Style
@@ -74,3 +76,10 @@ def check_storable(style: Style, names: list[str]) -> None:
         first_spelling = seen.setdefault(name.lower(), name)
         if first_spelling != name:
             raise ItemError(f"{name} and {first_spelling} are one file on Windows", "Rename one at the source.")
+
+
+def is_carried(name: str, patterns: Iterable[str]) -> bool:
+    """Returns whether a `carry` pattern names the file, its folder, or the file that it is a copy of."""
+    return any(
+        fnmatchcase(name, pattern.strip("/") + ending) for pattern in patterns for ending in ("", "/*", ".from-*")
+    )

@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ccsync.errors import CcsyncError
 from ccsync.model.items import Session
-from ccsync.model.place import Place
+from ccsync.model.place import Place, Style
 from ccsync.model.results import Result
+from ccsync.model.text import shell_line
 
 Maps = Sequence[tuple[str, str]]
+Answer = Literal["skip", "merge", "mine", "theirs"]
+"""What to do where incoming code collides with a checkout's own."""
 
 
 class UserInterface:
@@ -64,6 +68,36 @@ class Routing:
 
 
 @dataclass(frozen=True)
+class Rerun:
+    """The command line of a run, for the hints that say how to repeat it."""
+
+    command: Sequence[str] = ()  # its name, and the remote or the file
+    sessions: Sequence[str] = ()  # their names, or --all
+    options: Sequence[str] = ()
+    style: Style = "posix"
+
+    def line(self) -> str:
+        return self._line(*self.command, *self.sessions)
+
+    def answering(self, answer: str) -> str:
+        return self._line(*self.command, *self.sessions, "--on-code-conflict", answer)
+
+    def for_project(self, answer: str) -> str:
+        """Returns the line with no session named."""
+        everything = [word for word in self.sessions if word == "--all"]
+        return self._line(*self.command, *everything, "--on-code-conflict", answer)
+
+    def for_session(self, session_id: str) -> str:
+        name, *remote = self.command or ["pull"]
+        if name == "unpack":
+            return self._line("resume", session_id)
+        return self._line("pull" if name == "sync" else name, *remote, session_id)
+
+    def _line(self, *words: str) -> str:
+        return shell_line(self.style, "ccsync", *words, *self.options)
+
+
+@dataclass(frozen=True)
 class Request:
     """One transfer's options."""
 
@@ -72,6 +106,12 @@ class Request:
     routing: Routing = field(default_factory=Routing)
     code: bool = False  # asked for on the command line, so a project that has none is worth a line
     code_if_any: bool = False  # the remote's setting
+    on_code_conflict: Answer | None = None  # None asks, where there is a terminal
+    carry: Sequence[str] = ()  # the config's patterns of ignored files that go with the code
+    is_private: bool = True  # what leaves goes over SSH, or is encrypted
+    in_background: bool = False  # nobody is watching, so no checkout may switch or lose changes
+    rerun: Rerun = field(default_factory=Rerun)
+    timeout: float = 60
     setup: bool = False
     personal: bool = True  # memory and typed prompts go along. A bundle is for others, so there it takes --setup
     dry_run: bool = False

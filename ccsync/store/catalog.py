@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from ccsync.bundle.format import Kinds
 from ccsync.model.items import Item
 from ccsync.store.log_format import LogEntry, entry_of, union
@@ -50,6 +52,13 @@ class Catalog:
         for later in reversed(deltas):
             item = applied(item, later)
         return item
+
+    def links_to_build_on(self, head: Item) -> list[Item]:
+        """Returns what each version of a head's chain adds, the whole one first. Empty if `prune` has marked one."""
+        chain = self.chain_of(head)
+        if any(link.id in self.total.condemned for link in chain):
+            return []
+        return [replace(link.entry.item, version=link.id) for link in reversed(chain)]
 
     def possible_bases(self, item: Item) -> Iterator[tuple[Item, int]]:
         """Yields the versions that a delta might build on, newest first, each with the number of deltas under it."""

@@ -286,6 +286,8 @@ class Store(StoredSource):
             new, old = item.files.get(name), base.files.get(name)
             return bool(new and old and continues(new, old, partial(prefix_hash, name)))
 
+        if item.builds_on:
+            return entry_for(item), item.builds_on
         for base, depth in self.catalog.possible_bases(item):
             if self.kinds[item.kind].can_build_on(item, base, partial(file_continues, base)):
                 if depth >= MAX_DELTAS:

@@ -33,7 +33,9 @@ class AfterPull:
         if kind.item_type is Session:  # those come from the selection, which was made from `sessions`
             return collected
         expected = kind.pick(self._expected_of(kind.item_type), selection)
-        return [item for item in collected if item.id not in self._expected] + [item for item in expected if item.files]
+        return [item for item in collected if item.id not in self._expected] + [
+            item for item in expected if not item.is_empty
+        ]
 
     def _expected_of(self, item_type: type[ItemT]) -> list[ItemT]:
         return [item for item in self._expected.values() if isinstance(item, item_type)]

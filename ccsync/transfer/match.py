@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
@@ -14,6 +14,7 @@ from ccsync.claude.folders import folder_name
 from ccsync.errors import Busy, ItemError, UsageError
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Location
+from ccsync.model.names import is_relative_name
 from ccsync.model.place import Place, join, parts_below, pure
 from ccsync.model.request import Maps, Match, Request
 from ccsync.transfer.project_map import ProjectMap
@@ -29,6 +30,7 @@ class _Root:
     why: str
     ordered: bool = False
     missing: bool = False
+    worktree_of: str = ""  # set for a worktree that the code will make
 
 
 class _Guesses(NamedTuple):
@@ -99,13 +101,16 @@ class Matcher:
         incoming: Iterable[Location],
         existing: Iterable[Location],
         anchors: Mapping[str, str] = {},
+        with_code: Collection[str] = (),
     ) -> None:
         """`existing` says where the machine has sessions of `incoming`, which also tells where their siblings go.
 
         `anchors` come from `anchors_for_to`. Without them, --to is no more than one more checkout to consider.
+        `with_code` are the source's roots whose code comes along.
         """
         self._machine, self._base, self._url = machine, machine.base, machine.url or ""
         self._request, self._project_map, self._anchors = request, project_map, anchors
+        self._with_code = with_code
         self._existing = {session_id: place for session_id, place in existing if place.project}
         self._siblings: dict[_ProjectKey, str] = {}
         self._claims: dict[str, Place] = {}  # by a root here: the source's project that goes there
@@ -138,6 +143,12 @@ class Matcher:
         for root, (session_id, place) in zip(roots, locations, strict=True):
             if isinstance(root, ItemError):
                 matches.append(root)
+            elif root.worktree_of:
+                origin = self._machine.place_of(root.worktree_of).origin
+                there = replace(
+                    places[real[root.path, place.inside]], root=root.path, main=root.worktree_of, origin=origin
+                )
+                matches.append(Match(there, root.path))
             elif root.path:
                 matches.append(Match(places[real[root.path, place.inside]], root.path, root.ordered, root.missing))
             else:
@@ -176,6 +187,8 @@ class Matcher:
     def _found(self, place: Place, ask: bool) -> _Root:
         if sibling := self._siblings.get(_key(place)):
             return _Root(sibling, "its other sessions are there")
+        if place.root != place.main and (worktree := self._worktree(place, ask)):
+            return worktree
         guesses = self._guesses(place)
         reasons = ("the config's [map] says so", "the config's [map] says so", "an earlier transfer put it there")
         for path, why in zip(guesses[:3], reasons, strict=True):
@@ -196,6 +209,26 @@ class Matcher:
             )
         self._claim(root.path, place)
         return root
+
+    def _worktree(self, place: Place, ask: bool) -> _Root | None:
+        """Returns the counterpart of a worktree that was made by hand: one that is there, or that its code makes."""
+        main = self._root(replace(place, project=place.main, root=place.main), False, ask)
+        if isinstance(main, ItemError) or main.missing:
+            return None
+        style, inside = self._base.style, parts_below(place.style, place.root, place.main)
+        name = pure(place.style, place.root).name
+        path = join(style, main.path, *inside) if inside else str(pure(style, main.path).parent / name)
+        for candidate in (self._guesses(place).same_path, path):
+            real = self._real_folder(candidate)
+            if real and real != main.path and self._machine.place_of(real).main == main.path:
+                return _Root(real, "it is a worktree of that checkout")
+        # The name may be a stranger's, so it must not lead to where programs keep their settings.
+        is_plain = (
+            is_relative_name("/".join(inside or [name])) and not name.startswith(".") and ".git" not in (inside or ())
+        )
+        if place.root in self._with_code and is_plain and not self._machine.files.stat([path])[0]:
+            return _Root(path, "its code makes a worktree there", worktree_of=main.path)
+        return None
 
     def _claim(self, root: str, place: Place) -> None:
         if place.origin:

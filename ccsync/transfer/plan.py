@@ -1,6 +1,7 @@
 """One transfer: collect what the source has, plan it against the destination, and apply the plan."""
 
 import contextlib
+import dataclasses
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -52,6 +53,7 @@ class Destination(Protocol[PlanT]):
     """Where items go: a machine, a store, a bundle file."""
 
     label: str
+    is_private: bool  # it is reached over SSH, or encrypted
 
     def opened(self, request: Request) -> contextlib.AbstractContextManager[None]:
         """Gets its inventory ready. Unless it is a dry run, only this run changes it during the block."""
@@ -75,6 +77,7 @@ def transfer(
     source: Source, destination: Destination[PlanT], request: Request, select: Callable[[Source, Request], Selection]
 ) -> Transferred:
     """Plans a transfer, and applies it unless it is a dry run."""
+    request = dataclasses.replace(request, is_private=destination.is_private)
     with _opened_and_collected(source, destination, request, select) as offers:
         return conclude(destination, destination.plan(source, offers, request))
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ccsync.kinds import KINDS
 from ccsync.kinds.base import Delivery, Renaming, Step
+from ccsync.kinds.code.item import Code
 from ccsync.kinds.sessions.plan import best_first
 from ccsync.kinds.sessions.steps import SessionStep, with_forks
 from ccsync.machine.journal import Journal
@@ -35,7 +36,7 @@ class MachineDestination:
         """`state` is ccsync's folder on the machine that runs the command."""
         self._machine, self._state, self._journal = machine, state, journal
         self._project_map = ProjectMap(state)
-        self.label = machine.label
+        self.label, self.is_private = machine.label, True
 
     @contextlib.contextmanager
     def opened(self, request: Request) -> Iterator[None]:
@@ -51,8 +52,9 @@ class MachineDestination:
         pushes_own_project = is_this_machine(source) and not (request.scope.names or request.scope.everything)
         standing_in = request.scope.here.main if pushes_own_project else ""
         anchors = anchors_for_to(machine, request, [place for _, place in incoming], standing_in)
-        matcher = Matcher(machine, request, self._project_map, incoming, _best_locations(existing), anchors)
-        delivery = Delivery(source, machine, request, self._journal, matcher.match_all, existing)
+        with_code = {item.place.root for offer in offers for item in offer.items if isinstance(item, Code)}
+        matcher = Matcher(machine, request, self._project_map, incoming, _best_locations(existing), anchors, with_code)
+        delivery = Delivery(source, machine, request, self._journal, matcher.match_all, existing, sessions)
         parts: list[KindSteps] = []
         for kind, items in offers:
             parts.append(KindSteps(kind, tuple(kind.plan(items, delivery, steps_of(parts)))))

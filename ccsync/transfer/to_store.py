@@ -16,7 +16,7 @@ from ccsync.model.endpoint import Source
 from ccsync.model.heads import by_id, descent_test, relation_to_stored
 from ccsync.model.items import Item, Session
 from ccsync.model.request import Request
-from ccsync.model.results import Note, Problem, Result, outcome
+from ccsync.model.results import Note, Problem, Result
 from ccsync.model.text import count_text
 from ccsync.store.store import Store
 from ccsync.transfer.plan import KindSteps, Offer, Plan, result_of, steps_of
@@ -33,9 +33,9 @@ class StorePlan(Plan):
 class StoreDestination:
     """Adds a version of each item that has something new. It needs no lease: nothing in a store is overwritten."""
 
-    def __init__(self, store: Store, *, scan_first: bool, notes: Sequence[Note] = ()) -> None:
-        self._store, self._scan_first, self._notes = store, scan_first, notes
-        self.label = store.label
+    def __init__(self, store: Store, *, encrypted: bool, notes: Sequence[Note] = ()) -> None:
+        self._store, self._scan_first, self._notes = store, store.backend.exposed and not encrypted, notes
+        self.label, self.is_private = store.label, encrypted
 
     @contextlib.contextmanager
     def opened(self, request: Request) -> Iterator[None]:
@@ -46,7 +46,8 @@ class StoreDestination:
         yield
 
     def plan(self, source: Source, offers: Sequence[Offer], request: Request) -> StorePlan:
-        contents = StoreContents(by_id(self._store.items()), self._store.catalog.total.forgotten)
+        catalog = self._store.catalog
+        contents = StoreContents(by_id(self._store.items()), catalog.total.forgotten, catalog.links_to_build_on)
         parts = tuple(KindSteps(kind, tuple(kind.plan_storing(items, contents, request))) for kind, items in offers)
         if self._scan_first and not request.allow_secrets:
             refuse_secrets(
@@ -92,17 +93,14 @@ class BundleDestination:
     def __init__(self, path: Path, passphrase: Callable[[], str] | None, recipients: Sequence[Any]) -> None:
         """With neither a passphrase nor recipients, the file is not encrypted."""
         self._path, self._passphrase, self._recipients = path, passphrase, recipients
-        self.label = str(path)
+        self.label, self.is_private = str(path), bool(passphrase or recipients)
 
     def opened(self, request: Request) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
 
     def plan(self, source: Source, offers: Sequence[Offer], request: Request) -> Plan:
-        def packing(item: Item) -> Step:
-            return Step(item=item, outcomes=(outcome(item, "packed", size=item.size),), effect="creates")
-
-        parts = tuple(KindSteps(kind, tuple(map(packing, items))) for kind, items in offers)
-        if not (self._passphrase or self._recipients or request.allow_secrets):
+        parts = tuple(KindSteps(kind, tuple(map(kind.packing, items))) for kind, items in offers)
+        if not (self.is_private or request.allow_secrets):
             refuse_secrets(source, _leaving(parts), request.ui, "Add --encrypt")
         return Plan(source, request, parts)
 

@@ -212,7 +212,7 @@ class Histories(RuleBasedStateMachine):
     def push(self, computer):
         self.stored = list({*self.stored, *branches(computer)})
         here = self.machine(computer)
-        return self.run(here, here, StoreDestination(self.store(computer), scan_first=False), computer.home / "state")
+        return self.run(here, here, StoreDestination(self.store(computer), encrypted=False), computer.home / "state")
 
     def sync_all(self):
         return sum(bool(step(computer)) for computer in self.computers for step in (self.pull, self.push))

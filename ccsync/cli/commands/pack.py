@@ -17,6 +17,7 @@ from ccsync.cli.render import show
 @click.option("-r", "--recipient", metavar="KEY", multiple=True, help="Encrypt to an age or SSH public key.")
 @options.allow_secrets
 @options.code
+@options.no_code
 @click.option("--setup", is_flag=True, help="Also memory, prompt history and set-up files.")
 @options.common(changes=True)
 def command(call: options.Call, sessions: tuple[str, ...], **flags: Any) -> int:

@@ -16,6 +16,8 @@ from ccsync.cli.render import show
 @options.to
 @options.maps
 @options.code
+@options.no_code
+@options.on_code_conflict
 @options.setup
 @click.option("--since", metavar="WHEN", help="Only sessions used since: 7d, 2026-03-01.")
 @options.common(changes=True)

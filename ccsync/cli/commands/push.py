@@ -16,6 +16,8 @@ from ccsync.cli.render import show
 @options.to
 @options.maps
 @options.code
+@options.no_code
+@options.on_code_conflict
 @options.setup
 @options.allow_secrets
 @options.common(changes=True)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import click
 from msgspec.structs import replace
@@ -36,8 +37,10 @@ class _WithClaudeArguments(click.Command):
 @click.option("--from", "remote", metavar="REMOTE", shell_complete=remote_names, help="Where to pull from.")
 @click.option("--pick", is_flag=True, help="Choose from a list.")
 @options.code
+@options.no_code
+@options.on_code_conflict
 @options.common(changes=True)
-def command(call: options.Call, name: str | None, remote: str | None, pick: bool, code: bool) -> int:
+def command(call: options.Call, name: str | None, remote: str | None, pick: bool, **code_options: Any) -> int:
     """Pull, show where the session stopped, and start Claude Code in its folder.
 
     With no SESSION it is the current project's newest. The remote is the default one, or else the one that the hooks
@@ -45,7 +48,9 @@ def command(call: options.Call, name: str | None, remote: str | None, pick: bool
     """
     output = call.output
     output.on_pulled = partial(_print_pull, output)
-    session, resumption = prepare(call.context, name, remote, pick=pick, code=code, choose=partial(_choose, output))
+    session, resumption = prepare(
+        call.context, name, remote, pick=pick, choose=partial(_choose, output), **code_options
+    )
     output.result(resumption, lambda: _print(output, resumption))
     if call.dry_run or output.as_json:
         return 0

@@ -21,15 +21,16 @@ _COMMAND_FOR = {"ahead": "push", "only-here": "push", "behind": "pull", "only-th
 @options.remote
 @options.everything
 @options.code
+@options.no_code
 @options.common()
-def command(call: options.Call, remote: str | None, all: bool, code: bool) -> int:
+def command(call: options.Call, remote: str | None, all: bool, code: bool, no_code: bool) -> int:
     """Show which sessions, memory and code are ahead of REMOTE, behind it or diverged, and the last automatic push.
 
     It plans a `sync` and changes nothing. It exits with 3 if that `sync` would skip something.
     """
     output = call.output
     try:
-        status = api.status(remote, all=all, code=code, **call.api_options)
+        status = api.status(remote, all=all, code=code, no_code=no_code, **call.api_options)
     except CcsyncError:
         if not output.as_json:  # being offline is when this matters most
             outbox = Outbox(call.context.state)
@@ -44,7 +45,11 @@ def command(call: options.Call, remote: str | None, all: bool, code: bool) -> in
         }
         if commands:
             words = ["ccsync", commands.pop() if len(commands) == 1 else "sync"]
-            words += [word for word, is_given in ((remote or "", remote), ("--all", all), ("--code", code)) if is_given]
+            words += [
+                word
+                for word, is_given in ((remote or "", remote), ("--all", all), ("--code", code), ("--no-code", no_code))
+                if is_given
+            ]
             output.line(f"To even them out: {shell_line(call.context.here.base.style, *words)}")
         print_note_texts(output, status.notes)
         _print_automatic(output, status.last_automatic_push, status.waiting)

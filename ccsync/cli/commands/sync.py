@@ -14,6 +14,8 @@ from ccsync.model.results import Result
 @options.remote
 @options.everything
 @options.code
+@options.no_code
+@options.on_code_conflict
 @options.allow_secrets
 @options.common(changes=True)
 def command(call: options.Call, **flags: Any) -> int:

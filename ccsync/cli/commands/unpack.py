@@ -15,6 +15,8 @@ from ccsync.cli.render import show
 @options.maps
 @click.option("--all", is_flag=True, help="Also where the project's folder does not exist yet.")
 @options.code
+@options.no_code
+@options.on_code_conflict
 @click.option("--setup", is_flag=True, help="Also memory, prompt history and set-up files.")
 @click.option("-i", "--identity", type=click.Path(), multiple=True, help="An age or SSH private key.")
 @options.common(changes=True)

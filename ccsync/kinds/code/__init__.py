@@ -1,51 +1,41 @@
-"""Code: a checkout's unpushed commits and uncommitted changes.
+"""Code: each branch's unpushed commits and uncommitted changes. `docs/code.md` has the rules."""
 
-It replaces what is in a checkout only where that loses nothing. Otherwise it is kept there under a ref.
-"""
-
+import dataclasses
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-
-from msgspec.structs import replace
+from functools import partial
 
 from ccsync.bundle.format import BadBundle
-from ccsync.errors import ITEM_ERRORS, to_user_error
-from ccsync.git.work import NoCheckout
-from ccsync.kinds.base import Delivery, Kind, Step, Undoing
-from ccsync.kinds.code.apply import apply_step, checkout_in, undo_entry
-from ccsync.kinds.code.item import Code, snapshot
-from ccsync.kinds.code.plan import CodeStep, as_skip, plan_code
+from ccsync.errors import ITEM_ERRORS
+from ccsync.git.change import Unfinished
+from ccsync.kinds.base import Delivery, Kind, Step, StoreContents, Undoing, as_skip
+from ccsync.kinds.code.apply import apply_update
+from ccsync.kinds.code.item import LFS_FOLDER, Code
+from ccsync.kinds.code.plan import CodeStep, plan_code
+from ccsync.kinds.code.sender import Expired
+from ccsync.kinds.code.storing import is_news, plan_storing, yields_to
+from ccsync.kinds.code.take import take_snapshots
+from ccsync.kinds.code.undo import checkout_in, undo_entry
+from ccsync.kinds.code.words import left_behind_notes
+from ccsync.machine.clones import Clone
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Content, Source
 from ccsync.model.items import Item
-from ccsync.model.lineage import Descent, descent
-from ccsync.model.names import WORK_BUNDLE
 from ccsync.model.request import Request, Selection
-from ccsync.model.results import Note, Problem
+from ccsync.model.results import Note, failure
 
 
 class CodeKind(Kind[Code, CodeStep]):
     item_type = Code
 
     def collect(self, machine: Machine, selection: Selection) -> list[Code]:
-        if not selection.request.with_code:
-            return []
-        places = {session.place.checkout: session.place for session in selection.sessions if session.place.project}
-        found = []
-        for checkout, place in places.items():
-            try:
-                if machine.files.stat([checkout], follow=True)[0]:
-                    found.append(snapshot(machine, replace(place, project=checkout)))
-            except ITEM_ERRORS as error:
-                # A remote's setting passes over plain folders. Only --code expects every project to have code.
-                if selection.request.code or not isinstance(error, NoCheckout):
-                    machine.problems.append(Problem(f"code of {checkout}", to_user_error(error)))
-        return _last_used_last(found, selection)
+        return take_snapshots(machine, selection) if selection.request.with_code else []
 
     def pick(self, stored: list[Code], selection: Selection) -> list[Code]:
         if not selection.request.with_code:
             return []
         projects = {session.place.identity for session in selection.sessions}
-        return _last_used_last([code for code in stored if code.place.identity in projects], selection)
+        return [code for code in stored if code.place.identity in projects]
 
     def unpicked_note(self, stored: list[Code], request: Request) -> Note | None:
         return None if request.code else Note("The bundle also holds uncommitted code. Add --code to take it.")
@@ -57,27 +47,24 @@ class CodeKind(Kind[Code, CodeStep]):
         done = []
         for step in steps:
             try:
-                if step.match:
-                    apply_step(step, step.match.place, delivery)
+                if step.update:
+                    apply_update(step.update, delivery)
                 done.append(step)
+            except Unfinished as error:
+                done.append(dataclasses.replace(step.failed(error), has_arrived=False))
             except ITEM_ERRORS as error:
-                done.append(step.failed(as_skip(error)))
-        delivery.source.remember([step.item for step in done if step.has_arrived])
+                done.append(dataclasses.replace(step.failed(as_skip(error)), has_arrived=False))
         return done
 
     def notes_on_arrival(self, steps: Sequence[CodeStep], delivery: Delivery, earlier: Sequence[Step]) -> list[Note]:
-        return self.notes_on_leaving([step.item for step in steps if step.has_arrived and step.switch], delivery.source)
+        notes = []
+        for step in steps:
+            if step.update and step.update.change and not step.is_unfinished:
+                notes += _left_behind(step.item, step.update.route.clone, delivery.request)
+        return notes
 
     def notes_on_leaving(self, items: list[Code], source: Source) -> list[Note]:
-        notes = []
-        for code in items:
-            ignored = ", ".join(name for name in code.left_behind if not name.endswith("/"))
-            submodules = ", ".join(name for name in code.left_behind if name.endswith("/"))
-            if ignored:
-                notes.append(Note(f"git ignores these, so they stay behind in {code.place.project}: {ignored}"))
-            if submodules:
-                notes.append(Note(f"Changes inside submodules stay behind in {code.place.project}: {submodules}"))
-        return notes
+        return [note for code in items for note in _left_behind(code, code.sender.clone, code.sender.request)]
 
     def title_of_entry(self, entry: bytes) -> str:
         return f"code in {checkout_in(entry)}"
@@ -85,33 +72,60 @@ class CodeKind(Kind[Code, CodeStep]):
     def undo(self, entry: bytes, undoing: Undoing) -> bool:
         return undo_entry(entry, undoing)
 
+    def plan_storing(self, items: list[Code], contents: StoreContents, request: Request) -> list[Step]:
+        return [plan_storing(code, contents) for code in items]
+
+    def packing(self, item: Code) -> Step:
+        try:
+            return super().packing(item.sender.packed(item))
+        except Expired:
+            return Step(item=item, outcomes=())
+        except ITEM_ERRORS as error:
+            return Step(item=item, outcomes=(failure(item, as_skip(error)),))
+
     def text_of(self, item: Code, name: str) -> Content | None:
-        patch: Content | None = item.patch
-        return patch
+        return None if name.startswith(LFS_FOLDER) else partial(item.sender.patch, item.work)
 
     def check(self, item: Code) -> None:
         if "\0" in item.work.branch:
             raise BadBundle("does not describe a project properly")
-        if set(item.files) != {WORK_BUNDLE}:
+        if not item.has_proper_files:
             raise BadBundle("has code without a git bundle")
 
     def adds_to(self, item: Code, heads: Mapping[str, Sequence[Item]]) -> bool:
-        found = {descent(item.lineage, head.lineage) for head in heads.get(item.id, ()) if isinstance(head, Code)}
-        # Work that an old head also has is still news if it takes back what another head added.
-        return Descent.OLDER not in found and (Descent.SAME not in found or Descent.NEWER in found)
+        return is_news(item, heads.get(item.id, ()))
+
+    def superseded(self, heads: Sequence[Code]) -> set[str]:
+        by_repository = defaultdict(list)
+        for head in heads:
+            by_repository[head.place.identity].append(head)
+        found = set()
+        for group in by_repository.values():
+            for head in group:
+                if any(yields_to(head, other) for other in group if head.lineage or other.id == head.id):
+                    found.add(head.version)
+        return found
 
     def can_build_on(self, item: Code, base: Code, continues: Callable[[str], bool]) -> bool:
-        return False
+        return False  # its bundle was made for one base, which it names
 
 
 def checkouts_with_code(steps: Sequence[Step]) -> set[str]:
-    """Returns the destination's checkouts that these steps leave as the source's are."""
+    """Returns the destination's checkouts that these steps leave with all of the source's work."""
     return {
         step.match.place.checkout for step in steps if isinstance(step, CodeStep) and step.match and step.has_arrived
     }
 
 
-def _last_used_last(codes: list[Code], selection: Selection) -> list[Code]:
-    oldest_first = sorted(selection.sessions, key=lambda session: session.active)
-    last_used = {session.place.checkout: session.active for session in oldest_first}
-    return sorted(codes, key=lambda code: last_used.get(code.place.checkout, 0))
+def checkouts_told_of(steps: Sequence[Step]) -> set[str]:
+    """Returns the destination's checkouts of which these steps tell how they stand."""
+    return {step.match.place.checkout for step in steps if isinstance(step, CodeStep) and step.match and step.outcomes}
+
+
+def _left_behind(code: Code, clone: Clone, request: Request) -> list[Note]:
+    """Names what a snapshot lacks. The ignored files are named once for each clone."""
+    notes = left_behind_notes(code, request.carry, with_ignored=not clone.state.told_of_ignored)
+    if not request.in_background and len(notes) > len(left_behind_notes(code, request.carry, with_ignored=False)):
+        with clone.editing() as state:
+            state.told_of_ignored = True
+    return notes

@@ -1,88 +1,103 @@
-"""Changes a checkout as planned, and changes it back."""
+"""Changes a checkout as planned."""
 
-import msgspec
-from msgspec import Struct
+import contextlib
 
-from ccsync.errors import Busy
-from ccsync.git.work import Work, WorkingTree
-from ccsync.kinds.base import Delivery, Undoing
-from ccsync.kinds.code.plan import CodeStep
-from ccsync.model.place import Place
+from msgspec.structs import replace
+
+from ccsync.errors import ITEM_ERRORS, Changed
+from ccsync.git import lfs
+from ccsync.git.bundles import copy_into_repository, update_remote_branches
+from ccsync.git.change import Change, carry_out, keep_under, lock_index, refs_of, writing_to
+from ccsync.git.working_tree import WorkingTree
+from ccsync.kinds.base import Delivery
+from ccsync.kinds.code.item import LFS_FOLDER, Code
+from ccsync.kinds.code.plan import Update
+from ccsync.kinds.code.sender import NOT_PUSHED
+from ccsync.kinds.code.undo import JournalEntry, Remembered
+from ccsync.machine.clones import CloneState
+from ccsync.model.endpoint import Want
+from ccsync.model.snapshots import stamped, union
 
 
-class _JournalEntry(Struct, tag="code", omit_defaults=True):
-    checkout: str
-    before: Work
-    after: Work
-    branch_was: str  # the commit that the incoming branch pointed at
-    worktree_of: str  # set if the checkout was made by this run
-    removed_worktree_of: str = ""  # set if it was removed by this run
+def apply_update(update: Update, delivery: Delivery) -> None:
+    route, change = update.route, update.change
+    tree = route.clone.tree(route.main if route.key is None else route.path)
+    with route.clone.editing() as state:
+        if update.kept or change:
+            with writing_to(tree, update.kept):
+                for code in update.codes:
+                    _store_lfs_content(code, tree, delivery)
+                for ref, work in update.kept.items():
+                    keep_under(tree, ref, work)
+        if change and route.key is None:
+            _make_worktree(update, change, delivery)
+        elif change:
+            _change(update, change, delivery)
+        if update.is_settled:
+            _remember(update, state)
+    if change:
+        with contextlib.suppress(*ITEM_ERRORS):  # the code has arrived, with or without these
+            _connect_to_remote(update, change, tree, delivery.request.timeout)
 
 
-def apply_step(step: CodeStep, place: Place, delivery: Delivery) -> None:
-    machine, wanted, path = delivery.machine, step.item.work, place.checkout
-    if step.bundle:
-        repository = machine.working_tree(path if machine.files.stat([path])[0] else place.root)
-        repository.receive(wanted, step.bundle)
-        if step.keep_as:
-            repository.git("update-ref", "--create-reflog", step.keep_as, repository.commit(wanted))
-    if step.switch:
-        before, branch_was, is_new_worktree = step.switch
-        tree = machine.working_tree(path)
-        if is_new_worktree:
-            machine.working_tree(place.root).add_worktree(path, wanted.head)
-            before = tree.work()
-        entry = _JournalEntry(path, before, wanted, branch_was, place.root if is_new_worktree else "")
+def _store_lfs_content(code: Code, tree: WorkingTree, delivery: Delivery) -> None:
+    offered = {name.removeprefix(LFS_FOLDER) for name in code.files if name.startswith(LFS_FOLDER)}
+    wanted = lfs.lacking(tree, sorted(offered & lfs.pointers(tree, code.work, NOT_PUSHED))) if offered else []
+    with delivery.source.fetch([Want(code, LFS_FOLDER + sha256) for sha256 in wanted]) as contents:
+        for sha256, content in zip(wanted, contents, strict=True):
+            lfs.store_content(tree, sha256, code.files[LFS_FOLDER + sha256].size, content)
+
+
+def _make_worktree(update: Update, change: Change, delivery: Delivery) -> None:
+    route = update.route
+    main = route.clone.tree(route.main)
+    with writing_to(main, ()):
+        copy_into_repository(main, [change.before.head])
+    main.repository.add_worktree(route.path, change.before.head)
+    try:
+        _change(update, change, delivery)
+    except ITEM_ERRORS:
+        main.repository.attempt("worktree", "remove", "--", route.path)
+        raise
+
+
+def _change(update: Update, change: Change, delivery: Delivery) -> None:
+    route, clone = update.route, update.route.clone
+    tree, checkout = clone.tree(route.path), clone.checkout_state(route.path)
+    with writing_to(tree, refs_of(change)):
+        index = lock_index(tree)
+        look = tree.look(update.earlier, checkout.hidden, index=index)
+        if (look.work, look.on_disk) != (change.before, change.old_files):
+            raise Changed(route.path)
+        remembered = Remembered({key: clone.state.snapshots.get(key) for key in update.snapshots}, checkout)
+        entry = JournalEntry.of(route.path, change, remembered, route.main if route.key is None else "")
         delivery.journal.record([(entry, None)])
-        with machine.checkout_lock(place.main):
-            tree.switch(before, wanted)
-    if step.lineage:
-        machine.sync_state.set_lineage(path, step.lineage)
+        carry_out(tree, change, index)
+    clone.set_checkout_state(
+        route.path, replace(checkout, key=change.after.key, hidden=tree.hidden_changes(change.after))
+    )
 
 
-def checkout_in(entry: bytes) -> str:
-    return msgspec.json.decode(entry, type=_JournalEntry).checkout
+def _remember(update: Update, state: CloneState) -> None:
+    route, clone = update.route, update.route.clone
+    for key, snapshot in update.snapshots.items():
+        last = state.snapshots.get(key)
+        if last and last != update.earlier.get(key):  # another run has taken a snapshot since the plan
+            snapshot = replace(snapshot, stamps=stamped(union(last.stamps, snapshot.stamps), clone.id, snapshot.work))
+        state.snapshots[key] = snapshot
+    for key, stamps in update.passed.items():
+        state.passed[key] = union(state.passed.get(key, {}), stamps)
+    checkout = clone.checkout_state(route.path)
+    key, followed = checkout.key or route.key or "", max(checkout.followed, route.followed)
+    clone.set_checkout_state(route.path, replace(checkout, key=key, followed=followed))
 
 
-def undo_entry(entry: bytes, undoing: Undoing) -> bool:
-    """Takes back one switch. Returns False if the checkout was never changed."""
-    change = msgspec.json.decode(entry, type=_JournalEntry)
-    with undoing.machine.checkout_lock(undoing.machine.place_of(change.checkout).main):
-        return _switch_back(change, undoing)
-
-
-def _switch_back(entry: _JournalEntry, undoing: Undoing) -> bool:
-    machine, journal = undoing.machine, undoing.journal
-    if entry.removed_worktree_of and machine.files.stat([entry.checkout]) == [None]:
-        if not journal:
-            return True
-        machine.working_tree(entry.removed_worktree_of).add_worktree(entry.checkout, entry.after.head)
-    tree = machine.working_tree(entry.checkout) if journal else machine.scratch_tree(entry.checkout)
-    current = tree.work()
-    if current == entry.before and not entry.worktree_of:
-        return False
-    if current != entry.after or (entry.worktree_of and tree.has_ignored_files()):
-        raise undoing.changed_since
-    branch_is = _commit_of_old_branch(tree, entry, undoing)
-    if obstacle := tree.obstacle(current, entry.before):
-        raise Busy(obstacle)
-    if not journal:
-        return True
-    worktrees = entry.removed_worktree_of, entry.worktree_of
-    journal.record([(_JournalEntry(entry.checkout, current, entry.before, branch_is, *worktrees), None)])
-    tree.switch(current, entry.before)
-    if entry.after.branch:
-        tree.set_branch(entry.after.branch, entry.branch_was)
-    if entry.worktree_of:
-        machine.working_tree(entry.worktree_of).git("worktree", "remove", "--", entry.checkout)
-    machine.forget(entry.checkout)
-    return True
-
-
-def _commit_of_old_branch(tree: WorkingTree, entry: _JournalEntry, undoing: Undoing) -> str:
-    """Returns where the branch to go back to is now. Raises if it has got commits that going back would drop."""
-    branch = entry.before.branch
-    commit = tree.commit_of(f"refs/heads/{branch}") if branch else ""
-    if branch != entry.after.branch and not tree.contains(entry.before.head, commit):
-        raise undoing.changed_since
-    return commit
+def _connect_to_remote(update: Update, change: Change, tree: WorkingTree, seconds: float) -> None:
+    """Lets `git status` and `git push` see the branch as they do on the other machine."""
+    repository, branch = tree.repository, change.after.branch
+    parents = [commit for code in update.codes for commit in code.pushed_parents]
+    if (parents := list(repository.sizes(parents))) and not repository.is_pushed(*parents):
+        update_remote_branches(repository, seconds)
+    is_new_branch = branch in change.branches and not change.branches[branch][0]
+    if is_new_branch and repository.commit_of(f"refs/remotes/origin/{branch}"):
+        repository.git("branch", "--quiet", f"--set-upstream-to=origin/{branch}", branch)

@@ -1,17 +1,20 @@
-"""A checkout's work as an item, and how it is taken."""
+"""A snapshot of code as an item."""
 
+import re
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ccsync.bundle.format import StoredLineage
-from ccsync.files.streams import sha256_of
-from ccsync.git.work import Work
-from ccsync.machine.machine import Machine
-from ccsync.model.items import File, Item, Lineage, item_id
-from ccsync.model.lineage import advanced
+from ccsync.model.items import Item, Lineage, item_id
+from ccsync.model.lineage import mark
 from ccsync.model.names import WORK_BUNDLE
-from ccsync.model.place import Place, parts_below
+from ccsync.model.place import Place
+from ccsync.model.snapshots import Snapshot, Stamp, Work
+
+LFS_FOLDER = "lfs/"
+_ID = re.compile(r"([0-9a-f]{40,64})?")
+_FILE_NAME = re.compile(r"\d{3}-[0-9a-f]{40,64}\.bundle|lfs/[0-9a-f]{64}")
 
 
 class _StoredWork(Struct):
@@ -21,49 +24,120 @@ class _StoredWork(Struct):
     tree: str
 
 
+class _StoredStamp(Struct):
+    time: int
+    work: _StoredWork
+
+
 class _StoredDetails(Struct, omit_defaults=True):
     work: _StoredWork
-    lineage: StoredLineage
+    lineage: StoredLineage | None = None  # a release that needs this passes over an item without it
+    stamps: dict[str, _StoredStamp] = {}
+    worked: int = 0
+    took_along: str = ""
+    unseen: tuple[str, ...] = ()
+    parked: bool = False
+    pushed_parents: tuple[str, ...] = ()
+    marks: tuple[str, ...] = ()
     left_behind: tuple[str, ...] = ()
+    too_large: tuple[str, ...] = ()
+    repositories: tuple[str, ...] = ()
 
 
 class Code(Item, frozen=True, kw_only=True):
-    """A checkout's work, as one git bundle."""
+    """The work on one branch of a repository. Its files are git bundles, each building on the one before.
+
+    On a machine it has no files yet: which objects must travel depends on the destination.
+    """
 
     kind = "code"
     stored_details = _StoredDetails
 
     work: Work
-    lineage: Lineage
+    lineage: Lineage | None = None  # in format 1, which has one bundle for each checkout and no stamps
+    stamps: dict[str, Stamp] = field(default_factory=dict)  # these four are those of `Snapshot`
+    worked: int = 0
+    took_along: str = ""
+    unseen: tuple[str, ...] = ()
+    parked: bool = False  # the branch was not checked out
+    pushed_parents: tuple[str, ...] = ()  # the commits of a remote that its bundles build on
+    marks: tuple[str, ...] = ()  # of the states that the checkout last exchanged in format 1
     left_behind: tuple[str, ...] = ()  # small ignored files; with a slash at the end, submodules with changes
-    patch: Any = None  # on a machine: the Content of the bundle as text
+    too_large: tuple[str, ...] = ()
+    repositories: tuple[str, ...] = ()  # nested ones
+    sender: Any = None  # on a machine: the Sender that makes its files
 
     @property
     def title(self) -> str:
-        return f"code on {self.work.branch or self.work.head[:8]}"
+        return f"code on {self.work.name}"
 
-    def lineages(self) -> dict[str, Lineage]:
-        return {self.place.project: self.lineage}
+    @property
+    def is_in_format_1(self) -> bool:
+        return self.lineage is not None
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.files or self.sender)
+
+    @property
+    def snapshot(self) -> Snapshot:
+        stamps = self.stamps
+        if self.lineage:
+            stamps = {f"format-1-{mark(self.work.digest)}": Stamp(max(self.lineage.generation, 1), self.work)}
+        return Snapshot(self.work, stamps, self.worked, self.took_along, self.unseen)
+
+    @property
+    def earlier_marks(self) -> tuple[str, ...]:
+        """The marks of the states in format 1 that this work has grown out of."""
+        return self.lineage.marks if self.lineage else self.marks
+
+    @property
+    def bundles(self) -> list[str]:
+        """The names of its git bundles, the first one first."""
+        return sorted(name for name in self.files if not name.startswith(LFS_FOLDER))
+
+    @property
+    def has_proper_files(self) -> bool:
+        if self.lineage:
+            return set(self.files) == {WORK_BUNDLE}
+        return bool(self.stamps) and all(map(_FILE_NAME.fullmatch, self.files))
+
+    @property
+    def is_in_gits_terms(self) -> bool:
+        """Whether it can be given to git without any of it passing for an option."""
+        works = [self.work, *(stamp.work for stamp in self.stamps.values())]
+        ids = [
+            self.took_along,
+            *self.pushed_parents,
+            *(each for work in works for each in (work.head, work.staged, work.tree)),
+        ]
+        is_complete = all(work.staged and work.tree and work.key == self.work.key != ":" for work in works)
+        return is_complete and all(map(_ID.fullmatch, ids)) and not self.work.branch.startswith("-")
 
 
-def code_id(place: Place) -> str:
-    """Returns an id that the same checkout of the same repository has on every machine."""
-    worktree = parts_below(place.style, place.project, place.main)
-    return item_id("code", place.identity, *(worktree if worktree is not None else [place.project]))
+def code_id(place: Place, key: str) -> str:
+    """Returns an id that the same branch of the same repository has on every machine."""
+    return item_id("code", place.identity, "on", key)
 
 
-def snapshot(machine: Machine, place: Place) -> Code:
-    """Returns the work of the checkout at `place`, which stays untouched."""
-    tree = machine.scratch_tree(place.project)
-    with machine.checkout_lock(place.main):
-        work = tree.work()
-    bundle = tree.bundle(work, machine.spool)
+def code_of(snapshot: Snapshot, place: Place, **more: Any) -> Code:
     return Code(
-        id=code_id(place),
+        id=code_id(place, snapshot.work.key),
         place=place,
-        files={WORK_BUNDLE: File(bundle.size, 0, sha256_of(bundle()), generated=bundle)},
-        work=work,
-        lineage=advanced(machine.sync_state.lineage(place.project), work.digest),
-        left_behind=tuple(tree.left_behind()),
-        patch=lambda: iter([tree.patch(work)]),
+        files={},
+        work=snapshot.work,
+        stamps=snapshot.stamps,
+        worked=snapshot.worked,
+        took_along=snapshot.took_along,
+        unseen=snapshot.unseen,
+        **more,
     )
+
+
+def bundle_name(position: int, commit: str) -> str:
+    return f"{position:03}-{commit}.bundle"
+
+
+def commit_in(name: str) -> str:
+    """Returns the commit of the snapshot that a bundle holds. Empty in format 1."""
+    return name.removesuffix(".bundle").partition("-")[2]

@@ -1,7 +1,8 @@
-"""File sets: a project's auto memory, and the files that set Claude Code up."""
+"""File sets: a project's auto memory and carried files, and the files that set Claude Code up."""
 
 import contextlib
 import dataclasses
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
@@ -12,11 +13,13 @@ from ccsync.errors import ITEM_ERRORS, Changed, ItemError
 from ccsync.files.interface import read_whole
 from ccsync.files.streams import from_bytes
 from ccsync.kinds.base import CLONE_HINT, CLONE_REASON, Delivery, Kind, Renaming, Step
+from ccsync.kinds.file_sets.carried import find_carried, keep_ignored
 from ccsync.kinds.file_sets.item import FileSet, Topic, folder_of, read_file_sets
 from ccsync.kinds.file_sets.plan import FileSetStep, FileWrite, FolderPlanner, outcomes_of
 from ccsync.machine.edits import Edit, Transaction
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Source, Want
+from ccsync.model.names import is_carried, is_relative_name
 from ccsync.model.place import Place, join, pure
 from ccsync.model.request import Match, Request, Selection
 from ccsync.model.results import Note, failure, outcome
@@ -28,18 +31,28 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
     item_type = FileSet
 
     def collect(self, machine: Machine, selection: Selection) -> list[FileSet]:
-        found = _find(machine, _topics(selection.request), selection.wants_project)
+        found = _find(machine, _topics(selection.request), selection.wants_project) + _find_carried(machine, selection)
         own = [_without_other_repositories(machine, file_set) for file_set in found]
         return [file_set for file_set in own if file_set.files]
 
     def pick(self, stored: list[FileSet], selection: Selection) -> list[FileSet]:
         asked_for = [file_set for file_set in stored if file_set.topic in _topics(selection.request)]
-        return [each for each in asked_for if each.topic == "setup" or selection.wants_project(each.place)]
+        if selection.request.with_code:
+            asked_for += [_as_allowed(each, selection.request) for each in stored if each.topic == "carried"]
+        return [
+            each for each in asked_for if each.topic == "setup" or (each.files and selection.wants_project(each.place))
+        ]
 
     def unpicked_note(self, stored: list[FileSet], request: Request) -> Note | None:
-        return (
-            None if request.setup else Note("The bundle also holds memory or set-up files. Add --setup to take them.")
-        )
+        if request.setup:
+            return None
+        if any(each.topic != "carried" for each in stored):
+            return Note("The bundle also holds memory or set-up files. Add --setup to take them.")
+        if any(_as_allowed(each, request) != each for each in stored):
+            return Note(
+                "The bundle also holds ignored files that your `carry` does not name. Add --setup to take them."
+            )
+        return None
 
     def plan(self, items: list[FileSet], delivery: Delivery, earlier: Sequence[Step]) -> list[FileSetStep]:
         steps = []
@@ -48,7 +61,7 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
         for item, match in zip(of_projects, delivery.match_projects(of_projects), strict=True):
             if isinstance(match, ItemError):
                 steps.append(FileSetStep(item=item, outcomes=(failure(item, match),), effect="creates"))
-            elif match.missing and item.topic == "project-setup" and item.place.origin:
+            elif match.missing and item.topic in ("project-setup", "carried") and item.place.origin:
                 # Writing it now would make `git clone` refuse the folder.
                 done = outcome(item, "left-out", match.root, reason=CLONE_REASON, hint=CLONE_HINT)
                 steps.append(FileSetStep(item=item, outcomes=(done,), effect="creates", match=match))
@@ -132,6 +145,35 @@ def _find(machine: Machine, topics: Collection[Topic], wants_project: Callable[[
     return read_file_sets(machine, asked)
 
 
+def _find_carried(machine: Machine, selection: Selection) -> list[FileSet]:
+    """Returns the ignored files that go with the code of the selected sessions' projects."""
+    request, names = selection.request, {}
+    if not (request.with_code and request.carry):
+        return []
+    for main in sorted({session.place.main for session in selection.sessions if session.place.project}):
+        try:
+            if found := find_carried(machine.repository(main), request.carry):
+                names[main] = found
+        except ITEM_ERRORS as error:
+            machine.report(error)
+    if not request.is_private:
+        for main, found in names.items():
+            machine.notes.append(
+                Note(f"Carried files go only over SSH or encrypted, so these stay in {main}: {', '.join(found[:10])}")
+            )
+        return []
+    return read_file_sets(machine, [("carried", place) for place in machine.places_of(names).values()], names)
+
+
+def _as_allowed(carried: FileSet, request: Request) -> FileSet:
+    """Returns the carried files that may be taken. A bundle may be a stranger's, so its files must be named here."""
+    if request.personal:
+        return carried
+    return replace(
+        carried, files={name: file for name, file in carried.files.items() if is_carried(name, request.carry)}
+    )
+
+
 def _main_checkouts(machine: Machine, folders: Collection[str], *, every: bool) -> list[Place]:
     """Returns at least the checkouts that these project folders stand for, as far as anything tells."""
 
@@ -167,7 +209,11 @@ def _plan_into_folders(
         return item.topic, folder_of(match.place, item.topic)
 
     wanted = {key(item, match): (item.topic, match.place) for item, match in reversed(incoming)}
-    existing = read_file_sets(delivery.machine, list(wanted.values()))
+    carried: dict[str, set[str]] = defaultdict(set)
+    for item, match in incoming:
+        if item.topic == "carried":
+            carried[match.place.main].update(filter(is_relative_name, item.files))
+    existing = read_file_sets(delivery.machine, list(wanted.values()), carried)
     planners = {folder: FolderPlanner(dest, delivery) for folder, dest in zip(wanted, existing, strict=True)}
     return [planners[key(item, match)].plan(item, match, is_move=is_move) for item, match in incoming]
 
@@ -175,8 +221,15 @@ def _plan_into_folders(
 def _write(steps: Sequence[FileSetStep], delivery: Delivery) -> dict[str, Exception]:
     """Writes the last version that the steps have for each path. Returns the errors, by path."""
     writes: dict[str, tuple[FileSetStep, FileWrite]] = {}
+    refused: dict[str, Exception] = {}
     for step in steps:
-        writes.update((each.write.path, (step, each.write)) for each in step.decisions if each.write)
+        own = {each.write.path: (step, each.write) for each in step.decisions if each.write}
+        try:
+            if own and step.item.topic == "carried":
+                keep_ignored(delivery.machine.repository(step.project), own)
+            writes.update(own)
+        except ITEM_ERRORS as error:
+            refused.update(dict.fromkeys(own, error))
     wants = [write.content for _, write in writes.values() if isinstance(write.content, Want)]
     transactions, new_contents = {}, {}
     with delivery.source.fetch(wants) as contents:
@@ -192,7 +245,7 @@ def _write(steps: Sequence[FileSetStep], delivery: Delivery) -> dict[str, Except
             with contextlib.suppress(*ITEM_ERRORS):
                 if read_whole(delivery.machine.files, path) == b"".join(new_contents[path]()):
                     del errors[path]
-    return errors
+    return errors | refused
 
 
 def _with_errors(step: FileSetStep, errors: Mapping[str, Exception]) -> FileSetStep:

@@ -1,6 +1,7 @@
 """Sets of files as items, and where a machine keeps them."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -16,13 +17,14 @@ from ccsync.model.lineage import advanced
 from ccsync.model.names import is_relative_name
 from ccsync.model.place import Place, join
 
-Topic = Literal["memory", "setup", "project-setup"]
+Topic = Literal["memory", "setup", "project-setup", "carried"]
 
-_TITLES = {"memory": "memory", "setup": "set-up files", "project-setup": "CLAUDE.local.md"}
+_TITLES = {"memory": "memory", "setup": "set-up files", "project-setup": "CLAUDE.local.md", "carried": "carried files"}
 _SINGLE_FILES = {
     "memory": (),
     "setup": ("CLAUDE.md", "keybindings.json", "settings.json"),
     "project-setup": ("CLAUDE.local.md",),
+    "carried": (),
 }
 _SETUP_FOLDERS = ("rules", "skills", "agents", "commands", "output-styles")
 _NEVER_TAKEN = frozenset(
@@ -35,7 +37,7 @@ class _StoredDetails(Struct):
 
 
 class FileSet(Item, frozen=True, kw_only=True):
-    """Files with no transcript to follow: a project's memory, or what the user wrote to set Claude Code up."""
+    """Files with no transcript to follow: a project's memory or carried files, or what sets Claude Code up."""
 
     kind = "documents"
     stored_details = _StoredDetails
@@ -62,14 +64,22 @@ def path_of(place: Place, topic: Topic, name: str) -> str:
     """Returns where one file of a set lies. Raises for a name that the set cannot have."""
     top, slash, _ = name.partition("/")
     is_in_setup_folder = topic == "setup" and bool(slash) and top in _SETUP_FOLDERS
-    if not (topic == "memory" or name in _SINGLE_FILES[topic] or is_in_setup_folder) or not is_relative_name(name):
+    is_carried = topic == "carried" and not re.search(r"(?i)(^|/)(\.git|git~1)[. ]*(/|$)|\n", name)
+    if not (
+        topic == "memory" or is_carried or name in _SINGLE_FILES[topic] or is_in_setup_folder
+    ) or not is_relative_name(name):
         raise ItemError(f"{name} is not a {topic} file")
     return join(place.style, folder_of(place, topic), name)
 
 
-def read_file_sets(machine: Machine, wanted: Sequence[tuple[Topic, Place]]) -> list[FileSet]:
-    """Returns one set for each of `wanted`, with no files where there are none. What cannot travel is reported."""
-    trees = _trees(machine, wanted)
+def read_file_sets(
+    machine: Machine, wanted: Sequence[tuple[Topic, Place]], carried: Mapping[str, Collection[str]] = {}
+) -> list[FileSet]:
+    """Returns one set for each of `wanted`, with no files where there are none. What cannot travel is reported.
+
+    `carried` has the names of the carried files, by main checkout.
+    """
+    trees = _trees(machine, wanted, carried)
     to_read = {}
     for tree in trees:
         for error in tree.errors:
@@ -94,13 +104,18 @@ def read_file_sets(machine: Machine, wanted: Sequence[tuple[Topic, Place]]) -> l
     return file_sets
 
 
-def _trees(machine: Machine, wanted: Sequence[tuple[Topic, Place]]) -> list[Tree]:
+def _trees(
+    machine: Machine, wanted: Sequence[tuple[Topic, Place]], carried: Mapping[str, Collection[str]]
+) -> list[Tree]:
     """Lists each set's files. Links are followed: people keep these files in a repository of dotfiles."""
     memory_folders = set(machine.listing.memory_folders().values())
     roots = [_roots(topic, place, memory_folders) for topic, place in wanted]
     all_roots = {path for named in roots for path in named.values()}
     walked = machine.listing.walk(all_roots, follow=True, skip=_NEVER_TAKEN.__contains__)
-    singles = [{name: path_of(place, topic, name) for name in _SINGLE_FILES[topic]} for topic, place in wanted]
+    singles = []
+    for topic, place in wanted:
+        names = carried.get(place.main, ()) if topic == "carried" else _SINGLE_FILES[topic]
+        singles.append({name: join(place.style, folder_of(place, topic), name) for name in names})
     paths = [path for named in singles for path in named.values()]
     stats = dict(zip(paths, machine.files.stat(paths, follow=True), strict=True))
     trees = []

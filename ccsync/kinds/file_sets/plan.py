@@ -11,6 +11,7 @@ from ccsync.claude.settings import commands_in, parse_settings
 from ccsync.errors import ITEM_ERRORS, Busy
 from ccsync.files.interface import read_whole
 from ccsync.kinds.base import Delivery, Effect, Step
+from ccsync.kinds.file_sets.carried import refuse_if_tracked
 from ccsync.kinds.file_sets.item import FileSet, path_of
 from ccsync.machine.edits import Stamp
 from ccsync.model.endpoint import Want
@@ -23,6 +24,7 @@ from ccsync.model.results import Action, Note, Outcome, failure, outcome
 log = logging.getLogger(__name__)
 
 _ACTIONS: tuple[Action, ...] = ("kept-both", "merged", "updated", "created")  # a set is reported by the first it has
+_COPIES_TRAVEL = ("memory", "carried")
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,8 @@ class FolderPlanner:
             return FileDecision(name)
         check_storable(machine.base.style, [name])
         path = self._path(name)
+        if topic == "carried":
+            refuse_if_tracked(machine.repository(self.dest.place.main), name)
         if machine.could_not_read(path):
             raise Busy(f"{path} stays as it is, since it could not be read")
         lineage = joined(advanced(file.lineage, file.sha256), dest.lineage if dest else None)
@@ -132,13 +136,13 @@ class FolderPlanner:
         return self._keep_both(incoming, name, dest)
 
     def _keep_both(self, incoming: FileSet, name: str, dest: File) -> FileDecision:
-        is_memory, file = incoming.topic == "memory", incoming.files[name]
-        suffix = ".md" if is_memory and name.endswith(".md") else ""
+        file = incoming.files[name]
+        suffix = ".md" if incoming.topic == "memory" and name.endswith(".md") else ""
         beside = f"{name.removesuffix(suffix)}.{_mark(incoming, file)}{suffix}"
         write = self._write_beside(name, beside, Want(incoming, name), file)
         notes = (Note(f"{self._path(name)} changed on both sides. The other version is {write.path}"),) if write else ()
-        # Both copies of memory travel on from here, so every machine ends up with the same two.
-        lineage = self._absorb(name, dest, file) if is_memory else None
+        # Both copies travel on from here, so every machine ends up with the same two.
+        lineage = self._absorb(name, dest, file) if incoming.topic in _COPIES_TRAVEL else None
         return FileDecision(name, "kept-both" if write else "unchanged", write, lineage, notes)
 
     def _decide_settings(self, incoming: FileSet, name: str, lineage: Lineage) -> FileDecision:
@@ -187,7 +191,7 @@ class FolderPlanner:
         if beside in self._writes or self.delivery.machine.files.stat([path])[0]:
             return None
         self._writes[beside] = FileWrite(path, content, None, file.executable)
-        if self.dest.topic == "memory":
+        if self.dest.topic in _COPIES_TRAVEL:
             self._files[beside] = replace(file, lineage=advanced(None, file.sha256), path="", generated=None)
         return self._writes[beside]
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ccsync.bundle.format import BadBundle
 from ccsync.errors import Changed
 from ccsync.kinds.base import Delivery, Kind, Renaming, Step, StoreContents
-from ccsync.kinds.code import checkouts_with_code
+from ccsync.kinds.code import checkouts_told_of, checkouts_with_code
 from ccsync.kinds.prompts import with_prompts, without_prompts
 from ccsync.kinds.sessions.apply import Applier
 from ccsync.kinds.sessions.hints import Arrived, checkout_notes
@@ -84,7 +84,7 @@ class SessionKind(Kind[Session, SessionStep]):
         for step in steps:
             if step.plan and step.goes_through and step.plan.brings_turns:
                 arrived.append(Arrived(step.item, step.plan.place, step.git))
-        return checkout_notes(delivery.machine, arrived, checkouts_with_code(earlier))
+        return checkout_notes(delivery.machine, arrived, checkouts_told_of(earlier))
 
     def plan_storing(self, items: list[Session], contents: StoreContents, request: Request) -> list[Step]:
         heads = dict(cast(Mapping[str, Sequence[Session]], contents.heads))

@@ -20,7 +20,7 @@ class Arrived(NamedTuple):
 
 def checkout_note(machine: Machine, place: Place, then: GitState, source_machine: str) -> Note | None:
     """Returns how a checkout differs from the state that a session left, with the commands that mend that."""
-    found = machine.working_tree(place.checkout).differences(then, source_machine)
+    found = machine.repository(place.checkout).differences(then, source_machine)
     if not found:
         return None
     commands = tuple(shell_line(place.style, "git", "-C", place.checkout, *each.fix) for each in found if each.fix)
@@ -29,7 +29,7 @@ def checkout_note(machine: Machine, place: Place, then: GitState, source_machine
 
 
 def checkout_notes(machine: Machine, arrived: Sequence[Arrived], with_code: Collection[str]) -> list[Note]:
-    """Returns a note for each checkout that is not as its newest session left it, unless its code came along."""
+    """Returns a note for each checkout that is not as its newest session left it, unless it is in `with_code`."""
     newest = {each.place.checkout: each for each in sorted(arrived, key=lambda each: each.session.active)}
     doubtful = []
     for checkout, each in newest.items():
@@ -63,6 +63,6 @@ def worktree_note(machine: Machine, place: Place, branch: str) -> Note:
 
 def _may_know_branch(machine: Machine, place: Place, branch: str) -> bool:
     try:
-        return machine.working_tree(place.root).knows_branch(branch)
+        return machine.repository(place.root).knows_branch(branch)
     except ItemError:
         return True

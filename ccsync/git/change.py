@@ -1,0 +1,201 @@
+"""Changes a checkout's files, branches and index: all of them, or none.
+
+The change is first written to a file outside the repository. If git fails, it is rolled back. If the run is killed, the
+next one finds that file and finishes.
+"""
+
+import contextlib
+from collections.abc import Collection, Iterator, Mapping
+
+import msgspec
+from msgspec import Struct
+
+from ccsync.errors import CcsyncError
+from ccsync.files.interface import Move, Write, raise_first, read_small
+from ccsync.files.streams import from_bytes
+from ccsync.git.bundles import PARTIAL_COPY, copy_into_repository
+from ccsync.git.objects import SUBMODULE, folders_above
+from ccsync.git.obstacles import locked
+from ccsync.git.repository import encoded
+from ccsync.git.working_tree import WorkingTree
+from ccsync.model.snapshots import Work
+
+BEFORE = "refs/ccsync/before"
+_OUR_LOCK = b"ccsync is changing this checkout. If it was stopped, run it again.\n"
+_NEW_INDEX = "ccsync-index"
+
+
+class Change(Struct, frozen=True):
+    """What becomes of a checkout."""
+
+    before: Work
+    after: Work
+    old_files: str  # the trees on disk, which lack what the checkout cannot show
+    new_files: str
+    branches: dict[str, tuple[str, str]]  # the old and the new commit of each that moves; empty for none
+
+    def reversed(self) -> "Change":
+        branches = {name: (new, old) for name, (old, new) in self.branches.items()}
+        return Change(self.after, self.before, self.new_files, self.old_files, branches)
+
+
+class Pending(Struct, frozen=True):
+    """The file that says what a run is doing in a checkout."""
+
+    checkout: str
+    refs: tuple[str, ...]  # those that git may have locked for it
+    change: Change | None = None  # set once files may have changed
+
+
+class Unfinished(CcsyncError):
+    """A change could be neither made nor rolled back."""
+
+
+@contextlib.contextmanager
+def writing_to(tree: WorkingTree, refs: Collection[str]) -> Iterator[None]:
+    """Lets the block write into `.git`. What it leaves half done is removed afterwards, or by the next run."""
+    _note(tree, Pending(tree.path, tuple(refs)))
+    try:
+        yield
+    finally:
+        _clean_up(tree)
+
+
+def keep_under(tree: WorkingTree, ref: str, work: Work) -> None:
+    """Keeps work in the repository, as two commits on top of its head."""
+    copy_into_repository(tree, [tree.commit(work)])
+    tree.repository.git("update-ref", "--create-reflog", "-m", "ccsync", ref, tree.commit(work))
+
+
+def lock_index(tree: WorkingTree) -> str:
+    """Keeps git from changing the checkout until `writing_to` ends. Returns the path for the index that is to be."""
+    index, lock = tree.below(tree.folders.own, _NEW_INDEX), tree.below(tree.folders.own, "index.lock")
+    raise_first(tree.files.write([Write(index, from_bytes(_OUR_LOCK))]))
+    (error,) = tree.files.rename([Move(index, lock, replace=False)])
+    if error:
+        raise locked(tree, lock) if isinstance(error, FileExistsError) else error
+    return index
+
+
+def refs_of(change: Change) -> list[str]:
+    return [BEFORE, *(f"refs/heads/{branch}" for branch in change.branches)]
+
+
+def carry_out(tree: WorkingTree, change: Change, index: str) -> None:
+    """Makes the change. `index` comes from `lock_index`, and describes the files on disk."""
+    in_index = {"GIT_INDEX_FILE": index}
+    new_heads = [new for _, new in change.branches.values() if new]
+    copy_into_repository(tree, [tree.commit(change.before), tree.staged_commit(change.after), *new_heads])
+    tree.repository.git("update-ref", "--create-reflog", "-m", "ccsync", BEFORE, tree.commit(change.before))
+    tree.git("update-index", "-q", "--ignore-submodules", "--refresh", environment=in_index)
+    _note(tree, Pending(tree.path, tuple(refs_of(change)), change))
+    try:
+        _update_files(tree, change.old_files, change.new_files, in_index)
+        _update_refs_and_index(tree, change, in_index)
+    except BaseException as error:
+        try:
+            _complete(tree, change.reversed())
+        except (CcsyncError, OSError):
+            hint = f"The next push or pull on {tree.machine} finishes it."
+            raise Unfinished(f"{tree.path} is half changed: {error}", hint) from error
+        _note(tree, Pending(tree.path, ()))
+        raise
+    _note(tree, Pending(tree.path, ()))
+
+
+def finish(tree: WorkingTree, pending: Pending) -> None:
+    """Finishes what a stopped run was doing, and removes what it left in `.git`."""
+    refs = [tree.below(tree.folders.common, f"{ref}.lock") for ref in pending.refs]
+    tree.files.remove([*refs, tree.below(tree.folders.own, "HEAD.lock")] if pending.change else refs)
+    _remove_leftovers(tree)
+    try:
+        # If the user has committed or switched since, what they have made of the checkout stands.
+        if pending.change and _is_at_either_end(tree, pending.change):
+            lock_index(tree)
+            _complete(tree, pending.change)
+    finally:
+        _remove_leftovers(tree)
+    raise_first(tree.files.remove([tree.change_file]))
+
+
+def _is_at_either_end(tree: WorkingTree, change: Change) -> bool:
+    heads = {change.before.head, change.after.head, *change.branches.get(change.before.branch, ())}
+    return tree.branch() in (change.before.branch, change.after.branch) and tree.commit_of("HEAD") in heads
+
+
+def _complete(tree: WorkingTree, change: Change) -> None:
+    """Brings a checkout that is anywhere on the way to the change's end. A file that somebody has edited stays."""
+    path = tree.below(tree.folders.own, _NEW_INDEX)
+    tree.files.remove([path, f"{path}.lock"])
+    index = tree.copy_index(path)
+    tree.git("read-tree", "--reset", change.old_files, environment=index)
+    edits = tree.diff(change.old_files, change.new_files)
+    found = tree.stat(sorted({*edits, *(folder for name in edits for folder in folders_above(name))}))
+    kinds = {name: stat.kind for name, stat in found.items() if stat}
+    present, absent = [], []
+    for name, edit in edits.items():
+        is_reachable = all(kinds.get(folder) == "dir" for folder in folders_above(name))
+        if is_reachable and kinds.get(name) in ("file", "link"):
+            present.append(name)
+        elif edit.old.mode != SUBMODULE:
+            absent.append(name)
+    on_disk = tree.add_files(present, absent, index)
+
+    # git removes a file, creates it empty, and then fills it.
+    unwritten = {name for name, stat in found.items() if stat is None or (stat.kind == "file" and not stat.size)}
+    edited = tree.diff(change.old_files, on_disk).keys() - unwritten - set(absent)
+    _update_files(tree, on_disk, tree.with_paths_of(change.new_files, on_disk, edited), index)
+    _update_refs_and_index(tree, change, index)
+
+
+def _update_files(tree: WorkingTree, old: str, new: str, index: Mapping[str, str]) -> None:
+    tree.git("read-tree", "-m", "-u", "--no-recurse-submodules", old, new, environment=index)
+
+
+def _update_refs_and_index(tree: WorkingTree, change: Change, index: Mapping[str, str]) -> None:
+    tree.git("read-tree", "--reset", change.after.staged, environment=index)  # --reset keeps a sparse checkout's marks
+    tree.git("update-index", "-q", "--ignore-submodules", "--refresh", environment=index)
+    repository, now, commands = tree.repository, tree.branches(), []
+    for branch, (old, new) in change.branches.items():
+        if now.get(branch, "") == old:
+            action = "update" if old and new else "create" if new else "delete"
+            commands.append(" ".join(filter(None, [action, f"refs/heads/{branch}", new, old])))
+    if commands:
+        repository.git("update-ref", "-m", "ccsync", "--stdin", feed=encoded(commands, "\n"))
+    # In git's own words, so that `git switch -` finds the way back.
+    message = f"checkout: moving from {change.before.name} to {change.after.name}"
+    if not change.after.branch:
+        repository.git("update-ref", "-m", message, "--no-deref", "HEAD", change.after.head)
+    elif change.after.branch != change.before.branch:
+        repository.git("symbolic-ref", "-m", message, "HEAD", f"refs/heads/{change.after.branch}")
+    raise_first(tree.files.rename([Move(index["GIT_INDEX_FILE"], tree.below(tree.folders.own, "index"))]))
+
+
+def _note(tree: WorkingTree, pending: Pending) -> None:
+    temporary = f"{tree.change_file}.new"
+    tree.files.remove([temporary])
+    raise_first(tree.files.write([Write(temporary, from_bytes(msgspec.json.encode(pending)))]))
+    tree.files.flush([temporary] if pending.change else [])
+    raise_first(tree.files.rename([Move(temporary, tree.change_file)]))
+
+
+def read_pending(data: bytes | None) -> Pending | None:
+    try:
+        return msgspec.json.decode(data or b"", type=Pending)
+    except ValueError:
+        return None
+
+
+def _clean_up(tree: WorkingTree) -> None:
+    _remove_leftovers(tree)
+    pending = read_pending(read_small(tree.files, [tree.change_file])[0])
+    if pending and not pending.change:
+        tree.files.remove([tree.change_file])
+
+
+def _remove_leftovers(tree: WorkingTree) -> None:
+    lock, index = tree.below(tree.folders.own, "index.lock"), tree.below(tree.folders.own, _NEW_INDEX)
+    paths = [index, f"{index}.lock", tree.below(tree.folders.common, PARTIAL_COPY)]
+    if read_small(tree.files, [lock], 200) == [_OUR_LOCK]:
+        paths.append(lock)
+    tree.files.remove(paths)

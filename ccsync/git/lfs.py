@@ -1,0 +1,60 @@
+"""Finds and stores the content of Git LFS files, of which git itself holds only a pointer."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from ccsync.errors import ItemError
+from ccsync.files.interface import Move, Stat, Write, raise_first
+from ccsync.files.streams import checked
+from ccsync.git.bundles import PARTIAL_COPY
+from ccsync.git.working_tree import WorkingTree
+from ccsync.model.endpoint import Content
+from ccsync.model.place import pure
+from ccsync.model.snapshots import Work
+
+_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\n(?:.*\n)*?oid sha256:([0-9a-f]{64})\n")
+_LARGEST_POINTER = 1024
+
+
+def uses_lfs(tree: WorkingTree) -> bool:
+    return any(tree.files.stat(_storages(tree)))
+
+
+def pointers(tree: WorkingTree, work: Work, without: Sequence[str]) -> set[str]:
+    """Returns the hash of each LFS file in `work` that the commits in `without` do not have."""
+    only_small = ("--filter=object:type=blob", f"--filter=blob:limit={_LARGEST_POINTER}")
+    ids = tree.git("rev-list", "--objects", "--no-object-names", *only_small, tree.commit(work), "--not", *without)
+    found = map(_POINTER.match, tree.contents(ids.split(), _LARGEST_POINTER).values())
+    return {match[1].decode() for match in found if match}
+
+
+def find_content(tree: WorkingTree, hashes: Collection[str]) -> dict[str, tuple[str, Stat]]:
+    """Returns where the machine has each of these files."""
+    candidates = [(each, _path(tree, storage, each)) for storage in _storages(tree) for each in hashes]
+    stats = tree.files.stat([path for _, path in candidates])
+    return {each: (path, stat) for (each, path), stat in zip(candidates, stats, strict=True) if stat}
+
+
+def lacking(tree: WorkingTree, hashes: Collection[str]) -> list[str]:
+    """Returns those of the files that the repository's own LFS storage does not have."""
+    stats = tree.files.stat([_path(tree, _storages(tree)[0], each) for each in hashes])
+    return [each for each, stat in zip(hashes, stats, strict=True) if stat is None]
+
+
+def store_content(tree: WorkingTree, sha256: str, size: int, content: Content) -> None:
+    """Puts a file where Git LFS looks before it asks a server."""
+    partial, path = tree.below(tree.folders.common, PARTIAL_COPY), _path(tree, _storages(tree)[0], sha256)
+    damaged = ItemError(f"the LFS file {sha256[:12]} is damaged")
+    tree.files.make_folders([str(pure(tree.style, path).parent)])
+    raise_first(tree.files.write([Write(partial, lambda: checked(content(), size, sha256, damaged))]))
+    raise_first(tree.files.rename([Move(partial, path)]))
+
+
+def _storages(tree: WorkingTree) -> list[str]:
+    """Returns the repository's storage, then those that snapshots fill."""
+    own = pure(tree.style, tree.folders.common) / tree.settings.get("lfs.storage", "lfs")
+    return [str(own), *(tree.below(folder, "lfs") for folder in tree.own)]
+
+
+def _path(tree: WorkingTree, storage: str, sha256: str) -> str:
+    return tree.below(storage, f"objects/{sha256[:2]}/{sha256[2:4]}/{sha256}")

@@ -1,0 +1,84 @@
+"""Reads what `git status` prints."""
+
+import re
+from dataclasses import dataclass, field
+
+from ccsync.errors import Busy, ItemError
+from ccsync.git.objects import ABSENT, SUBMODULE
+from ccsync.git.repository import Repository, decoded
+
+_CLIENT_WORKTREES = ".claude/worktrees/"
+_OPTIONS = ("-z", "--porcelain=v2", "--branch", "--no-renames", "--ignore-submodules=none")
+
+
+@dataclass
+class Status:
+    """A checkout's branch and commit, and its paths by what git says of them."""
+
+    branch: str = ""
+    head: str = ""
+    is_pushed: bool = False  # its upstream has all of its commits
+    staged: list[str] = field(default_factory=list)
+    modified: list[str] = field(default_factory=list)
+    deleted: list[str] = field(default_factory=list)
+    untracked: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)  # a folder ends in a slash
+    repositories: list[str] = field(default_factory=list)  # nested ones that are no submodules, with a slash
+    submodules: list[str] = field(default_factory=list)  # those with changes of their own, with a slash
+
+
+def read_status(repository: Repository, settings: tuple[str, ...], *, with_untracked: bool) -> Status:
+    """Runs `git status` once. Raises if there are conflicts, or if git could not see everything."""
+    others = ("--untracked-files=all", "--ignored=matching") if with_untracked else ("--untracked-files=no",)
+    arguments = (*settings, "status", *_OPTIONS, *others)
+    done = repository.attempt(*arguments)
+    # git only warns of a folder that it cannot read. On the other machine its files would pass for deleted.
+    if unreadable := re.search(
+        r"(?m)^(?:warning: could not open directory )?([^:\n]+): Permission denied$", done.errors
+    ):
+        raise ItemError(f"{unreadable[1]} cannot be read in {repository.path}", "Allow it, or have git ignore it.")
+    if done.code:
+        raise repository.failure(arguments, done)
+    status = Status()
+    for line in filter(None, decoded(done.output).split("\0")):
+        mark, rest = line[0], line[2:]
+        if mark == "#":
+            _read_header(status, *rest.split(" ", 1))
+        elif mark == "1":
+            _read_change(status, rest)
+        elif mark == "u":
+            where = f"{repository.path} on {repository.machine}"
+            raise Busy(f"{where} has unresolved conflicts", "Resolve them, then run the command again.")
+        elif rest.startswith(_CLIENT_WORKTREES):
+            continue
+        elif mark == "!":
+            status.ignored.append(rest)
+        elif rest.endswith("/"):
+            status.repositories.append(rest)
+        else:
+            status.untracked.append(rest)
+    return status
+
+
+def _read_header(status: Status, name: str, value: str) -> None:
+    if name == "branch.oid" and value != "(initial)":
+        status.head = value
+    elif name == "branch.head" and value != "(detached)":
+        status.branch = value
+    elif name == "branch.ab":
+        status.is_pushed = value.startswith("+0 ")
+
+
+def _read_change(status: Status, line: str) -> None:
+    marks, _, _, _, mode, _, _, path = line.split(" ", 7)
+    in_index, on_disk = marks[0], marks[1]
+    if in_index != ".":
+        status.staged.append(path)
+    if on_disk == ".":
+        return
+    if mode == SUBMODULE:
+        status.submodules.append(path + "/")
+    elif mode == ABSENT:
+        status.deleted.append(path)
+    else:
+        status.modified.append(path)

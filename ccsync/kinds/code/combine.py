@@ -1,0 +1,141 @@
+"""Works out what a checkout holds once it has taken the incoming snapshots. It only makes objects."""
+
+from collections.abc import Collection, Sequence
+
+from msgspec.structs import replace
+
+from ccsync.git.merge import Side, WorkMerger, merge_trees
+from ccsync.git.objects import covering, folders_above
+from ccsync.git.survival import surviving_shares
+from ccsync.git.working_tree import WorkingTree
+from ccsync.kinds.code.item import Code
+from ccsync.machine.clones import Clone
+from ccsync.model.lineage import mark
+from ccsync.model.snapshots import Snapshot, Work, has_seen, seen_by_both, stamped, union
+
+
+class Combination:
+    """A checkout's work as the snapshots so far leave it."""
+
+    def __init__(self, clone: Clone, tree: WorkingTree, work: Work, unseen: Collection[str], side: Side) -> None:
+        self._clone, self._tree, self._unseen, self._side = clone, tree, set(unseen), side
+        self.work = work
+        self.snapshots: dict[str, Snapshot] = {}  # what the clone then remembers, by the key of the branch
+        self.heads: dict[str, str] = {}  # the new commit of each branch
+        self.collisions: set[str] = set()
+        self.stranded: list[str] = []  # the checkout's own changes that stand in the way of a switch
+        self.dropped: set[str] = set()  # the paths whose uncommitted changes go away
+        self.is_merge = False  # both sides have contributed
+
+    def merge(self, code: Code) -> None:
+        """Takes a snapshot of the branch that the checkout is on."""
+        before = self.work
+        self._merge(code, self._base_for(code))
+        self._note_dropped(before)
+
+    def switch(self, codes: Sequence[Code], tip: str, *, is_news: bool) -> None:
+        """Goes to the branch of these snapshots, which is at `tip` here, or does not exist."""
+        tree, left, first = self._tree, self.work, codes[0]
+        last = self._last(first.work.key)
+        self.work = tree.clean(first.work.branch, tip)
+        if not tip:
+            self._take(first, first.work, ())
+        elif is_news or last is None:
+            # What was uncommitted on that branch is not in this checkout, and that is no sign that it was dropped.
+            base = self._base_for(first)
+            self._merge(first, tree.clean(base.branch, base.head) if base else None)
+        elif last.work.head == tip and tree.has(last.work):
+            self.work = last.work
+        for code in codes[1:]:
+            self._merge(code, self._base_for(code))
+        self._bring_own_changes(left, {code.took_along for code in codes})
+        self._note_dropped(left)
+        last = self._last(self.work.key) or first.snapshot
+        if last.work != self.work:
+            last = replace(last, work=self.work, stamps=stamped(last.stamps, self._clone.id, self.work))
+        self.snapshots[self.work.key] = last
+
+    def leave_out(self, paths: Collection[str], on_disk: str) -> None:
+        """Keeps these paths as they are on disk. To the other machine, they are from now on not seen here."""
+        self.work = replace(self.work, tree=self._tree.with_paths_of(self.work.tree, on_disk, paths))
+        last = self.snapshots[self.work.key]
+        self.snapshots[self.work.key] = replace(last, work=self.work, unseen=tuple(sorted({*last.unseen, *paths})))
+
+    def _last(self, key: str) -> Snapshot | None:
+        return self.snapshots.get(key) or self._clone.state.snapshots.get(key)
+
+    def _base_for(self, code: Code) -> Work | None:
+        """Returns the last snapshot that both sides have seen, and whose objects are still here."""
+        last = self._last(code.work.key)
+        stamps = last.stamps if last else {}
+        candidates = seen_by_both(stamps, code.stamps)
+        if not candidates:
+            exchanged = [self.work, *(stamp.work for stamp in sorted(stamps.values(), key=lambda stamp: -stamp.time))]
+            candidates = [work for work in exchanged if mark(work.digest) in code.earlier_marks]
+        return next((work for work in candidates if work in (self.work, code.work) or self._tree.has(work)), None)
+
+    def _merge(self, code: Code, base: Work | None) -> None:
+        merger = WorkMerger(
+            self._tree, self._side, code.place.machine, theirs_is_pushed=code.work.head in code.pushed_parents
+        )
+        self._take(code, merger.merge(base, self.work, code.work), merger.collisions)
+
+    def _take(self, code: Code, merged: Work, collisions: Collection[str]) -> None:
+        incoming, last = code.snapshot, self._last(code.work.key)
+        # A file that one side cannot see has been neither deleted there nor added here.
+        unseen = {*self._unseen, *incoming.unseen}
+        self.collisions.update(path for path in collisions if not covering(unseen, path))
+        self.is_merge |= merged not in (self.work, code.work)
+        self.work = replace(merged, tree=self._tree.with_paths_of(merged.tree, self.work.tree, unseen))
+        stamps = union(last.stamps if last else {}, incoming.stamps)
+        if merged != code.work or not has_seen(incoming.stamps, stamps):
+            stamps = stamped(stamps, self._clone.id, self.work)
+        worked = max(incoming.worked, last.worked if last else 0)
+        self.snapshots[merged.key] = Snapshot(self.work, stamps, worked, incoming.took_along, tuple(sorted(unseen)))
+        if merged.branch:
+            self.heads[merged.branch] = merged.head
+
+    def _bring_own_changes(self, left: Work, taken_along: Collection[str]) -> None:
+        """Keeps the untracked files of the branch that is left, and finds the changes that cannot simply stay."""
+        tree, target = self._tree, self.work
+        unstaged, differing = tree.diff(left.staged, left.tree), tree.diff(left.tree, target.tree)
+        own = tree.uncommitted(left).keys() & differing.keys()
+        if left.tree in taken_along:
+            return
+        for earlier in filter(None, taken_along):
+            if own and tree.is_whole(earlier):
+                own &= tree.diff(earlier, left.tree).keys()
+        added = [path for path, edit in differing.items() if not edit.old.exists]
+        staying, folders = {}, {folder for path in added for folder in folders_above(path)}
+        for path in own:
+            is_untracked = path in unstaged and not unstaged[path].old.exists
+            if is_untracked and not differing[path].new.exists and path not in folders and not covering(added, path):
+                staying[path] = differing[path].old
+        shares = surviving_shares(tree, left, target.tree, own - staying.keys())
+        only_staged = tree.diff(tree.tree_of(left.head), left.staged).keys() & unstaged.keys()
+        only_staged &= tree.diff(left.staged, target.staged).keys()
+        self.stranded = sorted({path for path, share in shares.items() if share < 1} | only_staged)
+
+        files = target.tree
+        if self.stranded and self._side == "merge":
+            committed = tree.tree_of(left.head)
+            merged = merge_trees(
+                tree, committed, tree.with_paths_of(committed, left.tree, self.stranded), files, "merge"
+            )
+            files = merged.tree
+            self.collisions.update(merged.collisions)
+            self.is_merge = True
+        elif self._side == "theirs":
+            self.dropped.update(self.stranded)
+        self.work = replace(target, tree=tree.with_entries(files, staying))
+
+    def _note_dropped(self, before: Work) -> None:
+        tree = self._tree
+        if before.tree == self.work.tree:
+            return
+        replaced = tree.uncommitted(before).keys() & tree.diff(before.tree, self.work.tree).keys()
+        if replaced:
+            shares = surviving_shares(tree, before, self.work.tree, replaced - tree.uncommitted(self.work).keys())
+            self.dropped.update(path for path, share in shares.items() if share == 0)
+        if self._side == "theirs":
+            self.dropped.update(replaced & self.collisions)

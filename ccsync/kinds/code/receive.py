@@ -1,0 +1,65 @@
+"""Brings a snapshot's objects into ccsync's folder beside the destination's clone. `.git` stays as it is."""
+
+from collections.abc import Iterable
+
+from ccsync.errors import Busy, ItemError
+from ccsync.git.bundles import fetch_commits, prerequisites, unbundle
+from ccsync.git.working_tree import WorkingTree
+from ccsync.kinds.base import Delivery
+from ccsync.kinds.code.item import Code, commit_in
+from ccsync.kinds.code.sender import Sender
+from ccsync.model.endpoint import Want
+from ccsync.model.snapshots import Work
+from ccsync.model.text import shell_line
+
+_MAX_TIPS = 100
+
+
+def receive(code: Code, tree: WorkingTree, known: Iterable[Work], delivery: Delivery) -> tuple[Code, int]:
+    """Returns the item with its files, and how many bytes had to travel.
+
+    `known` are the snapshots that the destination may have, the likeliest first.
+    """
+    branch = code.work.branch
+    if not code.is_in_gits_terms or (branch and tree.answer("check-ref-format", f"refs/heads/{branch}") is None):
+        raise ItemError("the incoming code is not described in git's terms")
+    if code.sender:
+        code = _packed_for(code, code.sender, tree, known)
+    wanted = [] if tree.has(code.work) else _lacking_bundles(code, tree)
+    with delivery.source.fetch([Want(code, name) for name in wanted]) as contents:
+        for content in contents:
+            bundle = delivery.machine.spool.keep(content())
+            if cause := fetch_commits(tree, prerequisites(bundle), delivery.request.timeout):
+                fetch = shell_line(tree.style, "git", "-C", tree.path, "fetch", "--all")
+                raise Busy(
+                    f"{tree.path} on {tree.machine} lacks a commit that the incoming code builds on: {cause}",
+                    f"Get it there with `{fetch}`, then run the command again.",
+                )
+            unbundle(tree, bundle)
+    if wanted and not tree.has(code.work):
+        raise ItemError(f"the code on {code.work.name} is not whole", "Push it again after the next change.")
+    return code, sum(code.files[name].size for name in wanted)
+
+
+def _lacking_bundles(code: Code, tree: WorkingTree) -> list[str]:
+    """Returns the bundles after the last one whose snapshot is here."""
+    names = code.bundles
+    present = tree.sizes(commit_in(name) for name in names[:-1])
+    for position in reversed(range(len(names) - 1)):
+        if commit_in(names[position]) in present and tree.is_whole(commit_in(names[position])):
+            return names[position + 1 :]
+    return names
+
+
+def _packed_for(code: Code, sender: Sender, tree: WorkingTree, known: Iterable[Work]) -> Code:
+    """Has the other machine bundle what this one lacks. Between two machines, pushed commits may travel too."""
+    newest = ("--sort=-committerdate", f"--count={_MAX_TIPS}", "--format=%(objectname)", "refs/heads", "refs/remotes")
+    tips = tree.git("for-each-ref", *newest).split()
+    recent = tree.git("rev-list", f"--max-count={_MAX_TIPS}", "--branches").split()
+    # The destination may be far ahead, and then only the source's own commits are known to both.
+    theirs = sender.tree.git("rev-list", f"--max-count={_MAX_TIPS}", code.work.head).split() if code.work.head else []
+    shared = {*sender.tree.repository.sizes({*tips, *recent}), *tree.repository.sizes(theirs)}
+    base = next((work for work in known if tree.has(work) and sender.tree.has(work)), None)
+    if base:
+        tree.commit(base)  # the bundle names it
+    return sender.packed(code, base, sorted(shared))

@@ -1,0 +1,195 @@
+"""Decides which snapshots go to which checkout of the destination, and which branch that is to be on."""
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from ccsync.errors import ITEM_ERRORS, ItemError
+from ccsync.kinds.base import CLONE_HINT, CLONE_REASON, Delivery, Step, as_skip
+from ccsync.kinds.code.item import Code
+from ccsync.kinds.code.take import branch_of
+from ccsync.machine.clones import Clone
+from ccsync.model.endpoint import Location
+from ccsync.model.items import Session
+from ccsync.model.lineage import Descent, descent
+from ccsync.model.place import Place
+from ccsync.model.request import Match
+from ccsync.model.results import Outcome, failure, outcome
+from ccsync.model.snapshots import has_seen
+from ccsync.model.times import DAY
+
+
+@dataclass
+class Route:
+    """What one checkout is offered."""
+
+    clone: Clone
+    match: Match
+    main: str  # the clone's main checkout
+    key: str | None  # of the branch that it is on; None for a worktree that has yet to be made
+    own: list[Code] = field(default_factory=list)  # the snapshots of that branch, oldest first
+    target: list[Code] = field(default_factory=list)  # those of the branch to switch to
+    older: Code | None = None  # of another branch, and older than the checkout's own work
+    is_asked_for: bool = False  # a session that is resumed or named was last on the target
+    followed: int = -1  # of the newest snapshot that it has been offered
+    seen: list[Code] = field(default_factory=list)  # those of its snapshots that the clone has had before
+
+    @property
+    def path(self) -> str:
+        return self.match.place.checkout
+
+    def is_news(self, code: Code) -> bool:
+        return not any(code is each for each in self.seen)
+
+
+def find_routes(items: Sequence[Code], delivery: Delivery) -> tuple[list[Route], list[Step]]:
+    """Returns the routes, and a step for each snapshot that has none and is worth a line."""
+    mains = [Location("", replace(code.place, project=code.place.main, root=code.place.main)) for code in items]
+    matches = delivery.match_projects(items)
+    by_main: dict[str, list[tuple[Code, Match]]] = defaultdict(list)
+    steps = []
+    for code, match, main in zip(items, matches, delivery.match(mains), strict=True):
+        if isinstance(match, ItemError):
+            steps.append(_stopped(code, failure(code, match)))
+        elif match.missing:
+            done = outcome(code, "skipped", match.root, reason=CLONE_REASON, hint=CLONE_HINT)
+            steps.append(_stopped(code, done, match))
+        else:
+            # Nothing on disk tells which clone a worktree belonged to, once it has been removed.
+            is_gone = code.place.root != code.place.main and not delivery.machine.files.stat([match.place.main])[0]
+            by_main[main.place.main if is_gone and isinstance(main, Match) else match.place.main].append((code, match))
+    routes = []
+    for path, pairs in by_main.items():
+        try:
+            router = _Router(path, pairs, delivery)
+            routes += router.routes()
+            steps += router.steps
+        except ITEM_ERRORS as error:
+            steps += [_stopped(code, failure(code, as_skip(error), path), match) for code, match in pairs]
+    return routes, steps
+
+
+def _stopped(code: Code, done: Outcome, match: Match | None = None) -> Step:
+    return Step(item=code, outcomes=() if code.parked else (done,), effect="creates", match=match)
+
+
+class _Router:
+    """Finds the routes into one clone."""
+
+    def __init__(self, main: str, pairs: Sequence[tuple[Code, Match]], delivery: Delivery) -> None:
+        self._main, self._delivery, self._request = main, delivery, delivery.request
+        self._pairs = sorted(pairs, key=lambda pair: pair[0].snapshot.time)
+        self._clone = delivery.machine.clones.open(main, dry_run=delivery.request.dry_run)
+        self._checked_out = self._clone.tree(main).worktrees()
+        if not self._checked_out.keys() & {main}:  # git lists a submodule under its git folder
+            self._checked_out[main] = self._checked_out.pop(next(iter(self._checked_out)))
+        self._seen = [code for code, match in pairs if self._has_seen(code, match.place)]
+        self._routes: dict[str, Route] = {}
+        self.steps: list[Step] = []
+
+    def routes(self) -> list[Route]:
+        for path, key in self._checked_out.items():
+            for code, match in self._pairs:
+                if code.work.key == key:
+                    self._route(path, match).own.append(code)
+        offered = defaultdict(list)
+        for code, match in self._pairs:
+            offered[match.place.checkout].append((code, match))
+        asked_for = self._sessions_asked_for()
+        for path, (_, match) in asked_for.items():
+            offered.setdefault(path, [])
+            self._route(path, match)
+        for path, pairs in offered.items():
+            route = self._route(path, pairs[0][1]) if pairs else self._routes[path]
+            self._choose(route, [code for code, _ in pairs], asked_for[path][0] if path in asked_for else None)
+        return [route for route in self._routes.values() if route.own or route.target or route.older]
+
+    def _route(self, path: str, match: Match) -> Route:
+        if path not in self._routes:
+            if match.place.checkout != path:
+                match = Match(self._delivery.machine.place_of(path))
+            self._routes[path] = Route(self._clone, match, self._main, self._checked_out.get(path), seen=self._seen)
+        return self._routes[path]
+
+    def _has_seen(self, code: Code, place: Place) -> bool:
+        state, stamps = self._clone.state, code.snapshot.stamps
+        last = state.snapshots.get(code.work.key)
+        if has_seen(last.stamps if last else {}, stamps) or has_seen(state.passed.get(code.work.key, {}), stamps):
+            return True
+        lineage = self._delivery.machine.sync_state.lineage(place.checkout) if code.lineage else None
+        return lineage is not None and descent(code.lineage, lineage) in (Descent.SAME, Descent.OLDER)
+
+    def _sessions_asked_for(self) -> dict[str, tuple[Session, Match]]:
+        """Returns for each checkout the last used of the sessions that are resumed or named."""
+        delivery, identities = self._delivery, {code.place.identity for code, _ in self._pairs}
+        incoming = [each for each in delivery.incoming if each.place.identity in identities]
+        if not self._request.scope.names:
+            incoming = [each for each in incoming if each.id in self._request.wanted]
+        checkouts, found = {*self._checked_out, *(match.place.checkout for _, match in self._pairs)}, {}
+        incoming.sort(key=lambda session: session.active)
+        for session, match in zip(
+            incoming, delivery.match([Location(each.id, each.place) for each in incoming]), strict=True
+        ):
+            if isinstance(match, Match) and match.place.checkout in checkouts:
+                copies = [session, *(copy for copy in delivery.existing if copy.id == session.id)]
+                found[match.place.checkout] = (max(copies, key=lambda copy: copy.active), match)
+        return found
+
+    def _choose(self, route: Route, codes: Sequence[Code], session: Session | None) -> None:
+        """Sets the branch that a checkout is to switch to, if any."""
+        state, current = self._clone.checkout_state(route.path), [code for code in codes if not code.parked]
+        newest = max(filter(route.is_news, current), key=_newness, default=None)
+        route.followed = newest.worked if newest else -1
+        branch = branch_of(session) if session else ""
+        of_session = [code for code, _ in self._pairs if branch and code.work.branch == branch]
+        chosen = None
+        if of_session:
+            chosen, route.is_asked_for = of_session[-1], True
+            if newest and newest.work.key != chosen.work.key and newest.worked > max(state.followed, chosen.worked):
+                route.older = newest
+        elif route.key is None:
+            chosen = self._for_new_worktree(route, codes, is_asked_for=session is not None)
+        elif (newest and (newest.lineage or newest.worked > max(state.followed, state.worked))) or (
+            newest and self._request.on_code_conflict == "theirs" and newest.worked >= state.followed
+        ):
+            chosen = newest
+        elif newest and newest.worked > max(state.followed, 0):
+            route.older = newest
+        # A branch can be checked out only once. Its snapshots go to the checkout that has it.
+        taken = {
+            *self._checked_out.values(),
+            *(each.target[0].work.key for each in self._routes.values() if each.target),
+        }
+        if chosen and chosen.work.key not in taken:
+            route.target = [code for code, _ in self._pairs if code.work.key == chosen.work.key]
+        if route.older and route.older.work.key in taken:
+            route.older = None
+
+    def _for_new_worktree(self, route: Route, codes: Sequence[Code], *, is_asked_for: bool) -> Code | None:
+        newest = max(codes, key=_newness, default=None)
+        if newest is None or newest.work.key in self._checked_out.values():
+            return None
+        sessions = [each for each in self._delivery.incoming if each.place.checkout == newest.place.checkout]
+        if is_asked_for or any(map(self._brings_turns, sessions)):
+            route.is_asked_for = True
+            return newest
+        if sessions and route.is_news(newest) and not newest.parked:
+            session = max(sessions, key=lambda each: each.active)
+            hint = f"Name its session to make it: `{self._request.rerun.for_session(session.id)}`"
+            done = outcome(newest, "left-out", route.path, reason="there is no such worktree", hint=hint)
+            self.steps.append(Step(item=newest, outcomes=(done,), match=route.match))
+        return None
+
+    def _brings_turns(self, session: Session) -> bool:
+        copies = [copy for copy in self._delivery.existing if copy.id == session.id]
+        if not copies and not self._request.revive:
+            return session.active > time.time() - self._delivery.machine.cleanup_days * DAY
+        last_turn = session.outline.turn_id(session.outline.turns - 1)
+        return not any(last_turn in copy.outline.ids for copy in self._delivery.existing)
+
+
+def _newness(code: Code) -> tuple[bool, int, int]:
+    return not code.parked, code.worked, code.snapshot.time

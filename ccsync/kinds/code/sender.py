@@ -1,0 +1,60 @@
+"""Makes the files of a machine's snapshot, once it is known what the destination has."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from msgspec.structs import replace
+
+from ccsync.errors import ItemError
+from ccsync.files.interface import Range
+from ccsync.files.spool import Spool
+from ccsync.files.streams import sha256_of
+from ccsync.git import lfs
+from ccsync.git.bundles import make_bundle, patch_of, pushed_parents
+from ccsync.git.working_tree import WorkingTree
+from ccsync.kinds.code.item import LFS_FOLDER, Code, bundle_name
+from ccsync.machine.clones import Clone
+from ccsync.model.items import File
+from ccsync.model.request import Request
+from ccsync.model.snapshots import Work
+
+NOT_PUSHED = ("--remotes",)
+
+
+class Expired(ItemError):
+    """The machine no longer has the objects of a branch that it has left."""
+
+
+@dataclass(frozen=True)
+class Sender:
+    """The clone that a snapshot was taken in."""
+
+    clone: Clone
+    tree: WorkingTree
+    spool: Spool
+    request: Request
+    base: Work | None = None  # what its bundle builds on
+
+    def packed(
+        self, code: Code, base: Work | None = None, without: Sequence[str] = NOT_PUSHED, position: int = 0
+    ) -> Code:
+        """Returns the item with one bundle, for a destination that has `base` and the commits in `without`."""
+        tree, work = self.tree, code.work
+        if code.parked and not tree.has(work):
+            raise Expired(f"{tree.machine} no longer has the changes that it left on {work.name}")
+        bundle = make_bundle(tree, work, base, without, self.spool)
+        files = {bundle_name(position, tree.commit(work)): File(bundle.size, 0, sha256_of(bundle()), generated=bundle)}
+        if lfs.uses_lfs(tree):
+            for sha256, (path, stat) in sorted(lfs.find_content(tree, lfs.pointers(tree, work, NOT_PUSHED)).items()):
+                files[LFS_FOLDER + sha256] = File(stat.size, 0, sha256, generated=partial(self._read, path, stat.size))
+        parents = tuple(sorted(pushed_parents(tree, work)))
+        return replace(code, files=files, pushed_parents=parents, sender=dataclasses.replace(self, base=base))
+
+    def patch(self, work: Work) -> Iterator[bytes]:
+        yield patch_of(self.tree, work, self.base)
+
+    def _read(self, path: str, size: int) -> Iterator[bytes]:
+        (content,) = self.tree.files.fetch([Range(path, 0, size)], self.spool)
+        return content()

@@ -1,0 +1,147 @@
+"""Takes the snapshots that go with a machine's selected sessions."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from msgspec.structs import replace
+
+from ccsync.errors import ITEM_ERRORS, to_user_error
+from ccsync.git.repository import NoCheckout
+from ccsync.git.survival import surviving_shares
+from ccsync.git.working_tree import Look, WorkingTree
+from ccsync.kinds.code.item import Code, code_of
+from ccsync.kinds.code.sender import Sender
+from ccsync.machine.clones import Clone
+from ccsync.machine.machine import Machine
+from ccsync.model.items import Session
+from ccsync.model.place import Place
+from ccsync.model.request import Request, Selection
+from ccsync.model.results import Problem
+from ccsync.model.snapshots import Snapshot, Work, stamped, time_after
+from ccsync.model.text import plain
+
+_LARGEST_NAMED_FILE = 100_000
+_MAX_NAMES = 20
+_MAX_MARKS = 20
+
+
+def branch_of(session: Session) -> str:
+    """Returns the branch that a session was last on. Empty if that is not known."""
+    return "" if session.outline.branch == "HEAD" else session.outline.branch
+
+
+def take_snapshots(machine: Machine, selection: Selection) -> list[Code]:
+    """Returns the work of the sessions' checkouts, and that of their branches which are not checked out."""
+    request, by_main = selection.request, defaultdict(list)
+    for session in sorted(selection.sessions, key=lambda each: each.active):  # of two, the last used is the newer
+        if session.place.project:
+            by_main[session.place.main].append(session)
+    found = []
+    for sessions in by_main.values():
+        places = [replace(session.place, project=session.place.checkout) for session in sessions]
+        last_used_last = reversed(dict.fromkeys(place.project for place in reversed(places)))
+        by_path, checkout = {place.project: place for place in places}, ""
+        for checkout in last_used_last:
+            try:
+                if machine.files.stat([checkout], follow=True)[0]:
+                    found.append(_take_checkout(machine, by_path[checkout], request))
+            except ITEM_ERRORS as error:
+                _report(machine, request, checkout, error)
+        try:
+            found += _take_parked(machine, dict(zip(map(branch_of, sessions), places, strict=True)), request)
+        except ITEM_ERRORS as error:
+            _report(machine, request, checkout, error)
+    return found
+
+
+def _report(machine: Machine, request: Request, checkout: str, error: Exception) -> None:
+    # A remote's setting passes over plain folders. Only --code expects every project to have code.
+    if request.code or not isinstance(error, NoCheckout):
+        machine.problems.append(Problem(f"code of {checkout}", to_user_error(error)))
+
+
+def _take_checkout(machine: Machine, place: Place, request: Request) -> Code:
+    clone = machine.clones.open(place.project, dry_run=request.dry_run)
+    tree = clone.tree(place.project)
+    with clone.editing() as state:
+        look = tree.look(state.snapshots, clone.checkout_state(tree.path).hidden)
+        snapshot = state.snapshots[look.work.key] = _snapshot_of(clone, tree, look)
+    lineage = machine.sync_state.lineage(place.project)
+    return code_of(
+        snapshot,
+        place,
+        marks=lineage.marks[-_MAX_MARKS:] if lineage else (),
+        left_behind=(*_small_ignored_files(tree, look), *_names(look.status.submodules)),
+        too_large=_names(look.too_large),
+        repositories=_names(look.status.repositories),
+        sender=Sender(clone, tree, machine.spool, request),
+    )
+
+
+def _snapshot_of(clone: Clone, tree: WorkingTree, look: Look) -> Snapshot:
+    """Returns the branch's last snapshot if nothing has happened since, and otherwise a new one."""
+    work, checkout = look.work, clone.checkout_state(tree.path)
+    last = clone.state.snapshots.get(work.key) or Snapshot(work, {})
+    has_switched = checkout.key not in ("", work.key)
+    if last.stamps and last.work == work and not has_switched:
+        clone.set_checkout_state(tree.path, replace(checkout, key=work.key))
+        return last
+    # A checkout that only follows its upstream must not draw the other machines to its branch.
+    is_idle = look.status.is_pushed and tree.is_clean(work) and not has_switched
+    worked = last.worked if is_idle else time_after(max(checkout.worked, checkout.followed))
+    took_along, hidden = last.took_along, checkout.hidden
+    if has_switched:
+        left = clone.state.snapshots.get(checkout.key)
+        took_along, hidden = left.work.tree if left and _has_taken_along(tree, left.work, work) else "", ()
+    clone.set_checkout_state(
+        tree.path, replace(checkout, key=work.key, worked=max(worked, checkout.worked), hidden=hidden)
+    )
+    return Snapshot(work, stamped(last.stamps, clone.id, work), worked, took_along, look.unseen)
+
+
+def _has_taken_along(tree: WorkingTree, left: Work, work: Work) -> bool:
+    """Whether the changes on the branch that was left came along, and were not stashed or dropped."""
+    if not tree.has(left):
+        return False
+    shares = surviving_shares(tree, left, work.tree, tree.uncommitted(left))
+    return all(share >= 0.5 for share in shares.values())
+
+
+def _take_parked(machine: Machine, of_sessions: Mapping[str, Place], request: Request) -> list[Code]:
+    """Returns the branches that are not checked out: those of the sessions, and those that have travelled before."""
+    main = next(iter(of_sessions.values()))
+    main = replace(main, project=main.main, root=main.main)
+    try:
+        clone = machine.clones.open(main.project, dry_run=request.dry_run)
+    except NoCheckout:
+        return []
+    tree = clone.tree(main.project)
+    places = dict.fromkeys(clone.state.snapshots if request.personal else (), main) | dict(of_sessions)
+    if not places.keys() - {"", clone.checkout_state(tree.path).key}:
+        return []
+    tips, checked_out, found = tree.branches(), set(tree.worktrees().values()), []
+    with clone.editing() as state:
+        for branch in sorted(places.keys() & tips.keys() - checked_out):
+            state.snapshots[branch] = parked_snapshot(clone, tree, branch, tips[branch])
+            sender = Sender(clone, tree, machine.spool, request)
+            found.append(code_of(state.snapshots[branch], places[branch], parked=True, sender=sender))
+    return found
+
+
+def parked_snapshot(clone: Clone, tree: WorkingTree, branch: str, tip: str) -> Snapshot:
+    """Returns a branch that is not checked out. It stays as it was left, with its changes, until it gets a commit."""
+    last = clone.state.snapshots.get(branch)
+    if last and last.work.head == tip:
+        return last
+    work = tree.clean(branch, tip)
+    return Snapshot(work, stamped(last.stamps if last else {}, clone.id, work))
+
+
+def _small_ignored_files(tree: WorkingTree, look: Look) -> tuple[str, ...]:
+    names = [name for name in look.status.ignored if not name.endswith(("/", ".DS_Store", ".pyc"))]
+    stats = tree.stat(sorted(names, key=lambda name: name.count("/"))[: 10 * _MAX_NAMES])
+    return _names(name for name, stat in stats.items() if stat and stat.size <= _LARGEST_NAMED_FILE)
+
+
+def _names(paths: Iterable[str]) -> tuple[str, ...]:
+    return tuple(map(plain, paths))[:_MAX_NAMES]

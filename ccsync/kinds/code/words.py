@@ -1,0 +1,107 @@
+"""Says what happens to a checkout, in git's words."""
+
+import re
+from collections.abc import Collection
+
+from ccsync.errors import Busy
+from ccsync.git.change import Change
+from ccsync.git.merge import NO_COMMON_COMMIT
+from ccsync.git.working_tree import WorkingTree
+from ccsync.kinds.code.combine import Combination
+from ccsync.kinds.code.item import Code
+from ccsync.model import limits
+from ccsync.model.names import is_carried
+from ccsync.model.request import Answer, Rerun
+from ccsync.model.results import Note
+from ccsync.model.text import count_text, plain
+
+_MAX_NAMES = 10
+ANSWERS: dict[Answer, str] = {
+    "skip": "Leave the checkout as it is, for now",
+    "merge": "Merge, with conflict markers where needed",
+    "mine": "Keep mine",
+    "theirs": "Take theirs; `ccsync undo` brings mine back",
+}
+
+
+def names_text(paths: Collection[str]) -> str:
+    names = [plain(path) for path in sorted(paths)]
+    more = f" and {len(names) - _MAX_NAMES:,} more" if len(names) > _MAX_NAMES else ""
+    return ", ".join(names[:_MAX_NAMES]) + more
+
+
+def ref_for(code: Code) -> str:
+    """Returns the ref under which a snapshot is kept when the checkout does not take all of it."""
+    machine, branch = (re.sub(r"[^A-Za-z0-9_]+", "-", name)[:100] for name in (code.place.machine, code.work.branch))
+    return f"refs/ccsync/from/{machine or 'elsewhere'}/{branch or 'HEAD'}"
+
+
+def change_text(tree: WorkingTree, change: Change, *, is_new_worktree: bool) -> str:
+    """Returns something like "main → fix-login, 2 commits, 3 files"."""
+    before, after = change.before, change.after
+    parts = []
+    if is_new_worktree:
+        parts.append(f"new worktree on {after.name}")
+    elif before.key != after.key:
+        parts.append(f"{before.name} → {after.name}")
+    old, new = change.branches.get(after.branch, (after.head, after.head))
+    if added := tree.count_commits(new, old or before.head):
+        parts.append(count_text(added, "commit"))
+    if removed := tree.count_commits(old, new):
+        parts.append(f"{count_text(removed, 'commit')} {'replaced' if added else 'taken back'}")
+    if files := len(tree.diff(before.tree, after.tree)):
+        parts.append(count_text(files, "file"))
+    return ", ".join(parts) or f"{count_text(len(tree.diff(before.staged, after.staged)), 'file')} staged or unstaged"
+
+
+def collision_text(code: Code, collisions: Collection[str]) -> str:
+    if NO_COMMON_COMMIT in collisions:
+        return f"{code.work.name} has no commit in common with the one on {code.place.machine}"
+    return f"its changes to {names_text(collisions)} collide with those from {code.place.machine}"
+
+
+def conflict(code: Code, checkout: str, causes: Collection[str], rerun: Rerun, answer: str) -> Busy:
+    """Returns the error for a conflict. `answer` is the one that its hint suggests."""
+    others = " or ".join(f"`{name}`" for name in ("merge", "mine", "theirs") if name != answer)
+    return Busy(
+        f"{checkout} was left alone: {'; '.join(causes)}. The incoming work is saved as {ref_for(code)}",
+        f"Settle it with `{rerun.answering(answer)}`, or answer {others}.",
+    )
+
+
+def result_notes(
+    checkout: str, result: Combination, blocked: Collection[str], answer: Answer | None, code: Code
+) -> list[Note]:
+    """Names the files that the user has to look at, or may miss."""
+    notes, theirs = [], f"The versions from {code.place.machine} are in {ref_for(code)}."
+    if NO_COMMON_COMMIT in result.collisions:
+        text = "The two branches have no commit in common."
+        notes.append(Note(f"{text} `ccsync undo` brings yours back." if answer == "theirs" else f"{text} {theirs}"))
+    elif result.collisions and answer == "merge":
+        text = f"Resolve the conflicts in {checkout}: {names_text(result.collisions)}."
+        notes.append(Note(f"{text} A text file has git's markers. {theirs}"))
+    elif result.collisions and answer == "mine":
+        notes.append(Note(f"These stay yours in {checkout}: {names_text(result.collisions)}. {theirs}"))
+    if blocked:
+        notes.append(Note(f"These stay as they are in {checkout}: {names_text(blocked)}. {theirs}"))
+    if result.dropped:
+        cause = "gave way to" if answer == "theirs" and (result.collisions or result.stranded) else "were dropped on"
+        text = f"Uncommitted changes in {checkout} {cause} {code.place.machine}: {names_text(result.dropped)}."
+        notes.append(Note(f"{text} To bring them back:", ("ccsync undo",)))
+    return notes
+
+
+def left_behind_notes(code: Code, carried: Collection[str], *, with_ignored: bool) -> list[Note]:
+    """Names what a snapshot lacks. `carried` are the patterns of the ignored files that travel all the same."""
+    project, notes = code.place.project, []
+    ignored = [name for name in code.left_behind if not name.endswith("/") and not is_carried(name, carried)]
+    if ignored and with_ignored:
+        text = f"git ignores these, so they stay behind in {project}: {names_text(ignored)}."
+        notes.append(Note(f"{text} The config key `carry` names those that should travel."))
+    stays = {
+        "Changes inside submodules": [name for name in code.left_behind if name.endswith("/")],
+        "Nested repositories": list(code.repositories),
+        f"Untracked files above {limits.UNTRACKED_FILE // limits.MIB} MiB": list(code.too_large),
+    }
+    notes += [Note(f"{what} stay behind in {project}: {names_text(names)}") for what, names in stays.items() if names]
+    return notes

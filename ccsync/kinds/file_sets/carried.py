@@ -1,0 +1,41 @@
+"""The ignored files that the config's `carry` names."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from ccsync.errors import ItemError
+from ccsync.files.interface import Write, raise_first
+from ccsync.files.streams import from_bytes
+from ccsync.git.repository import NoCheckout, Repository, encoded
+from ccsync.model.place import parts_below
+
+
+def find_carried(repository: Repository, patterns: Sequence[str]) -> list[str]:
+    """Returns the ignored files that match, with the other versions that were kept beside them."""
+    if not repository.files.stat([repository.below(repository.path, ".git")], follow=True)[0]:
+        return []
+    paths = [f":(glob){pattern.strip('/')}{ending}" for pattern in patterns for ending in ("", "/**", ".from-*")]
+    names = repository.names("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *paths)
+    return [name for name in names if not name.endswith("/")]
+
+
+def refuse_if_tracked(repository: Repository, name: str) -> None:
+    if repository.files.stat([repository.below(repository.path, ".git")], follow=True)[0]:
+        if repository.git("ls-files", "--", f":(literal){name}"):
+            raise ItemError(f"git tracks {name} in {repository.path}, so it is not carried there")
+
+
+def keep_ignored(repository: Repository, paths: Collection[str]) -> None:
+    """Has git ignore these files in this clone, so that none is committed, or travels as an untracked file."""
+    try:
+        exclude = repository.below(repository.find_git_folders().common, "info/exclude")
+    except NoCheckout:
+        return
+    names = ["/".join(parts) for path in paths if (parts := parts_below(repository.style, path, repository.path))]
+    ignored = (
+        repository.answer("check-ignore", "-z", "--stdin", feed=encoded(f"./{name}" for name in names)) or ""
+    ).split("\0")
+    lines = ["/" + re.sub(r"([\\*?\[ ])", r"\\\1", name) for name in names if f"./{name}" not in ignored]
+    if lines:
+        repository.files.make_folders([exclude.removesuffix("exclude")[:-1]])
+        raise_first(repository.files.write([Write(exclude, from_bytes(encoded(["", *lines], "\n")), append=True)]))
