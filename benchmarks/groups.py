@@ -11,9 +11,10 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import corpus, rounds
+from benchmarks.checkout import ONE_LINE_EDIT, Checkout
 from benchmarks.delay import delay_proxy
 from benchmarks.homes import Home, cold_home, empty_home, generated_once
-from benchmarks.report import Results, Row, against_limit, against_peer, growth
+from benchmarks.report import Results, Row, against_limit, against_peer, growth, median_seconds, row_with_limit
 from benchmarks.rounds import FIRST_BACKUP, FIRST_PULL, FIRST_PUSH, NOTHING_NEW, ONE_NEW_TURN, RESTORE, Round
 from tests.rigs.seaweed import seaweed
 from tests.rigs.sshd import sshd
@@ -31,6 +32,7 @@ class Bench:
     session_kb: int
     scale_session_kb: int
     transcript_mb: int
+    repository_files: int
     peers_only: bool
 
     def corpus(self, sessions: int | None = None, session_kb: int | None = None) -> Path:
@@ -166,6 +168,31 @@ def scale(bench: Bench) -> list[Row]:
     return growth(f"{many:,} sessions", bench.take_turns(tools), *tools, limit=10)
 
 
+def code(bench: Bench) -> list[Row]:
+    if bench.peers_only:
+        return []
+    checkout, group = Checkout(bench.work, bench.repository_files), f"Code, {bench.repository_files:,} files"
+    tools = {
+        "ccsync --code": partial(checkout.push_after_a_turn, "--code"),
+        "ccsync --no-code": partial(checkout.push_after_a_turn, "--no-code"),
+        "git status": checkout.git_status,
+    }
+    results = bench.take_turns(tools, runs=5 * bench.runs)  # A difference of two times varies more than either.
+    with_code, without_code, status = (1000 * median_seconds(results[tool, ONE_LINE_EDIT]) for tool in tools)
+    peers = f"push: {with_code:.0f} ms, without code: {without_code:.0f} ms; git status: {status:.0f} ms"
+    rows = [row_with_limit(f"{group}: a snapshot", with_code - without_code, "ms", 2 * status + 200, peers)]
+
+    def size_row(case: str) -> Row:
+        return row_with_limit(f"{group}: {case}", checkout.bytes_for_an_edit(bench.runs) / 1000, "kB", 32)
+
+    rows.append(size_row("stored for a one-line edit"))
+    checkout.add_untracked_file(20 * 10**6)
+    rows.append(size_row("the same beside 20 MB untracked"))
+    checkout.remove_remote()
+    rows.append(size_row("the same with no remote as well"))
+    return rows
+
+
 @contextmanager
 def _there_and_back(bench: Bench, source: Path) -> Iterator[Callable[[list[str], list[str]], Round]]:
     desktop, fresh = bench.work / "desktop", bench.work / "fresh"
@@ -189,4 +216,5 @@ GROUPS = {
     "scan": scan,
     "memory": memory,
     "scale": scale,
+    "code": code,
 }

@@ -32,9 +32,16 @@ def against_limit(group: str, results: Results, unit: str, limits: Mapping[str, 
     rows = []
     for step, limit in limits.items():
         if samples := results.get(("ccsync", step)):
-            value = _median(samples, unit)
-            rows.append(Row(f"{group}: {step}", _show(value, unit), "", "", _show(limit, unit), _verdict(value, limit)))
+            rows.append(row_with_limit(f"{group}: {step}", _median(samples, unit), unit, limit))
     return rows
+
+
+def row_with_limit(work: str, value: float, unit: str, limit: float, compared_with: str = "") -> Row:
+    return Row(work, _show(value, unit), compared_with, "", _show(limit, unit), _verdict(value, limit))
+
+
+def median_seconds(samples: list[Sample]) -> float:
+    return statistics.median(sample.seconds for sample in samples)
 
 
 def growth(group: str, results: Results, small: str, large: str, limit: float) -> list[Row]:
@@ -69,11 +76,12 @@ def _ratio_row(
 def _median(samples: list[Sample], unit: str) -> float:
     if unit == "MB":
         return statistics.median(sample.peak_mb for sample in samples)
-    return statistics.median(sample.seconds for sample in samples) * {"s": 1, "ms": 1000}[unit]
+    return median_seconds(samples) * {"s": 1, "ms": 1000}[unit]
 
 
 def _show(value: float, unit: str) -> str:
-    return f"{value:.2f} s" if unit == "s" else f"{value:.0f} {unit}"
+    decimals = {"s": 2, "kB": 1}.get(unit, 0)
+    return f"{value:.{decimals}f} {unit}"
 
 
 def _verdict(value: float, limit: float) -> str:

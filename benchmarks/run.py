@@ -1,7 +1,7 @@
 """Runs ccsync beside restic and rsync on generated sessions, and prints medians as a Markdown table.
 
-Needs restic, rsync, OpenSSH's client and server, and SeaweedFS's weed on PATH. Everything happens in scratch homes and
-on loopback, with the source files in the page cache. Exits with 1 if a tool fails, but not for a missed goal.
+Needs git, restic, rsync, OpenSSH's client and server, and SeaweedFS's weed on PATH. Everything happens in scratch homes
+and on loopback, with the source files in the page cache. Exits with 1 if a tool fails, but not for a missed goal.
 """
 
 import argparse
@@ -28,6 +28,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--session-kb", type=positive, default=1000, help="their mean size")
     add("--scale-session-kb", type=positive, default=100, help="their mean size in the scale group")
     add("--transcript-mb", type=positive, default=2000, help="the size of the memory group's transcript")
+    add("--repository-files", type=positive, default=50_000, help="the files in the code group's repository")
     add("--scratch", type=Path, metavar="DIR", help="work here, and keep the generated sessions for the next run")
     add("--peers-only", action="store_true", help="leave ccsync out")
     return parser.parse_args()
