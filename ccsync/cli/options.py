@@ -99,7 +99,7 @@ to = click.option(
 )
 maps = click.option("--map", metavar="OLD=NEW", multiple=True, help="Projects below OLD go below NEW.")
 code = click.option("--code", is_flag=True, help="Also unpushed commits and uncommitted changes.")
-no_code = click.option("--no-code", is_flag=True, help="No code this time, whatever the remote's setting.")
+no_code = click.option("--no-code", is_flag=True, help="No code this time, whatever is configured.")
 on_code_conflict = click.option(
     "--on-code-conflict", type=click.Choice(get_args(Answer)), help="Where incoming code collides. A terminal asks."
 )

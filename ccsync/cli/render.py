@@ -32,9 +32,11 @@ def print_result(output: Output, result: Result, heading: str = "") -> None:
         return
     heading = heading or f"{result.source} -> {result.destination}"
     output.line(f"{heading} (dry run)" if result.dry_run else heading, bold=True)
-    rows = [_row(item) for item in _items_to_list(result, output.verbose)]
-    for line in lined_up(rows, cut=[2]):
+    listed = _items_to_list(result, output.verbose)
+    for item, line in zip(listed, lined_up([_row(item) for item in listed], cut=[2]), strict=True):
         output.line(line)
+        for detail in filter(None, [item.reason, item.hint]) if item.kind == "code" else ():
+            output.line(f"      {detail}")
     if result.items or not result.notes:
         output.line(_summary(result))
     print_failures(output, result.items)
@@ -79,13 +81,20 @@ def _items_to_list(result: Result, verbose: bool) -> list[Outcome]:
     if verbose:
         return done
     changed = [item for item in done if item.action != "unchanged"]
-    return changed if len(changed) <= _MAX_LINES or result.dry_run else []
+    if len(changed) <= _MAX_LINES or result.dry_run:
+        return changed
+    return [item for item in changed if is_about_a_checkout(item)]
+
+
+def is_about_a_checkout(item: Outcome) -> bool:
+    """Whether it tells what happened to a checkout, or why nothing did. Such a line is never left out."""
+    return item.kind == "code" and bool(item.reason)
 
 
 def _row(item: Outcome) -> tuple[str, ...]:
     short_id = item.id[:8] if item.kind == "session" else ""
-    shows_size = item.bytes and not (item.kind == "code" and item.reason)
-    return f"  {item.action}", short_id, _subject(item), size_text(item.bytes) if shows_size else item.reason
+    reason = "" if item.kind == "code" else item.reason
+    return f"  {item.action}", short_id, _subject(item), size_text(item.bytes) if item.bytes else reason
 
 
 def _subject(item: Outcome) -> str:

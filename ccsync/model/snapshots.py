@@ -7,9 +7,10 @@ version vector. That stays the same size however many snapshots there have been.
 import hashlib
 import time
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 _MAX_CLONES = 20
+_MAX_SESSIONS = 20
 
 
 class Work(Struct, frozen=True):
@@ -58,6 +59,8 @@ class Snapshot(Struct, frozen=True, omit_defaults=True):
     worked: int = 0  # when somebody last worked on it or switched to it; the newest snapshot has the highest
     took_along: str = ""  # another branch's working tree, all of whose changes came along at the switch to this one
     unseen: tuple[str, ...] = ()  # paths that the tree lacks though nobody deleted them, such as newly ignored ones
+    # The last turn of each session that came to this branch so late that its transcript still names another.
+    sessions: dict[str, str] = field(default_factory=dict)
 
     @property
     def time(self) -> int:
@@ -95,3 +98,8 @@ def seen_by_both(one: Stamps, other: Stamps) -> list[Work]:
     """Returns each clone's last snapshot that has gone into both, the newest first."""
     shared = [min(one[clone], other[clone], key=lambda stamp: stamp.time) for clone in one.keys() & other.keys()]
     return [stamp.work for stamp in sorted(shared, key=lambda stamp: (-stamp.time, stamp.work.digest))]
+
+
+def with_sessions(earlier: dict[str, str], later: dict[str, str]) -> dict[str, str]:
+    """Returns a snapshot's `sessions` with more of them. The oldest make room."""
+    return dict(list((earlier | later).items())[-_MAX_SESSIONS:])

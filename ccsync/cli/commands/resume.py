@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from ccsync.cli import options
 from ccsync.cli.completing import remote_names, session_names
 from ccsync.cli.output import Output
-from ccsync.cli.render import print_notes, print_result
+from ccsync.cli.render import is_about_a_checkout, print_notes, print_result
 from ccsync.cli.tables import lined_up, shortened
 from ccsync.model.results import Result
 from ccsync.model.text import age_text, ago_text
@@ -68,7 +68,8 @@ def _choose(output: Output, rows: Sequence[Row]) -> Row:
 
 
 def _print_pull(output: Output, pulled: Result) -> None:
-    if not output.as_json and any(item.action not in ("unchanged", "ahead", "left-out") for item in pulled.items):
+    has_news = any(item.action not in ("unchanged", "ahead", "left-out") for item in pulled.items)
+    if not output.as_json and (has_news or any(map(is_about_a_checkout, pulled.items))):
         notes = [note for note in pulled.notes if not note.about_checkout]  # the summary has that
         print_result(output, replace(pulled, notes=notes, resume=""))
         output.line()

@@ -11,7 +11,7 @@ from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.code.item import Code
 from ccsync.machine.clones import Clone
 from ccsync.model.lineage import mark
-from ccsync.model.snapshots import Snapshot, Work, has_seen, seen_by_both, stamped, union
+from ccsync.model.snapshots import Snapshot, Work, has_seen, seen_by_both, stamped, union, with_sessions
 
 
 class Combination:
@@ -91,7 +91,10 @@ class Combination:
         if merged != code.work or not has_seen(incoming.stamps, stamps):
             stamps = stamped(stamps, self._clone.id, self.work)
         worked = max(incoming.worked, last.worked if last else 0)
-        self.snapshots[merged.key] = Snapshot(self.work, stamps, worked, incoming.took_along, tuple(sorted(unseen)))
+        sessions = with_sessions(last.sessions if last else {}, incoming.sessions)
+        self.snapshots[merged.key] = Snapshot(
+            self.work, stamps, worked, incoming.took_along, tuple(sorted(unseen)), sessions
+        )
         if merged.branch:
             self.heads[merged.branch] = merged.head
 

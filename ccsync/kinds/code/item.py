@@ -36,6 +36,7 @@ class _StoredDetails(Struct, omit_defaults=True):
     worked: int = 0
     took_along: str = ""
     unseen: tuple[str, ...] = ()
+    sessions: dict[str, str] = {}
     parked: bool = False
     pushed_parents: tuple[str, ...] = ()
     marks: tuple[str, ...] = ()
@@ -55,10 +56,11 @@ class Code(Item, frozen=True, kw_only=True):
 
     work: Work
     lineage: Lineage | None = None  # in format 1, which has one bundle for each checkout and no stamps
-    stamps: dict[str, Stamp] = field(default_factory=dict)  # these four are those of `Snapshot`
+    stamps: dict[str, Stamp] = field(default_factory=dict)  # these five are those of `Snapshot`
     worked: int = 0
     took_along: str = ""
     unseen: tuple[str, ...] = ()
+    sessions: dict[str, str] = field(default_factory=dict)
     parked: bool = False  # the branch was not checked out
     pushed_parents: tuple[str, ...] = ()  # the commits of a remote that its bundles build on
     marks: tuple[str, ...] = ()  # of the states that the checkout last exchanged in format 1
@@ -84,7 +86,7 @@ class Code(Item, frozen=True, kw_only=True):
         stamps = self.stamps
         if self.lineage:
             stamps = {f"format-1-{mark(self.work.digest)}": Stamp(max(self.lineage.generation, 1), self.work)}
-        return Snapshot(self.work, stamps, self.worked, self.took_along, self.unseen)
+        return Snapshot(self.work, stamps, self.worked, self.took_along, self.unseen, self.sessions)
 
     @property
     def earlier_marks(self) -> tuple[str, ...]:
@@ -130,6 +132,7 @@ def code_of(snapshot: Snapshot, place: Place, **more: Any) -> Code:
         worked=snapshot.worked,
         took_along=snapshot.took_along,
         unseen=snapshot.unseen,
+        sessions=snapshot.sessions,
         **more,
     )
 

@@ -22,7 +22,8 @@ from ccsync.kinds.code.item import Code, code_id, code_of
 from ccsync.kinds.code.receive import receive
 from ccsync.kinds.code.routes import Route, find_routes
 from ccsync.kinds.code.sender import Sender
-from ccsync.kinds.code.take import branch_of, parked_snapshot
+from ccsync.kinds.code.session_branch import branch_of
+from ccsync.kinds.code.take import parked_snapshot
 from ccsync.model.items import Item
 from ccsync.model.place import Place
 from ccsync.model.request import Answer
@@ -133,9 +134,13 @@ class _Planner:
             return
 
         answer = self._request.on_code_conflict
-        result, blocked = self._combine(
-            look, own, target, tips, "merge" if answer is None or answer == "skip" else answer
-        )
+        side: Side = "merge" if answer is None or answer == "skip" else answer
+        result, blocked = self._combine(look, own, target, tips, side)
+        if own and target and (result.stranded or result.collisions):
+            # What was left uncommitted on this branch waits for a return to it, and must not hold up the switch.
+            without_own = self._combine(look, [], target, tips, side)
+            if not (without_own[0].stranded or without_own[0].collisions):
+                own, (result, blocked) = [], without_own
         lead = (target or own)[-1]
         if causes := self._causes(lead, look.work, result, blocked):
             self._update.kept = self._update.kept | {words.ref_for(code): code.work for code in (*own, *target)}
@@ -202,7 +207,7 @@ class _Planner:
         return list(words.ANSWERS)[self._request.ui.choose(question, list(words.ANSWERS.values()))]
 
     def _skip(self, code: Code, causes: list[str], suggested: str) -> None:
-        error = words.conflict(code, self._route.path, causes, self._request.rerun, suggested)
+        error = words.conflict(code, causes, self._request.rerun, suggested)
         self._update.is_settled = False
         self._add(code, outcomes=(failure(code, error, self._route.path),), effect="conflicts")
 

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from ccsync.errors import ITEM_ERRORS, ItemError
 from ccsync.kinds.base import CLONE_HINT, CLONE_REASON, Delivery, Step, as_skip
 from ccsync.kinds.code.item import Code
-from ccsync.kinds.code.take import branch_of
-from ccsync.machine.clones import Clone
+from ccsync.kinds.code.session_branch import branch_of
+from ccsync.machine.clones import CheckoutState, Clone
 from ccsync.model.endpoint import Location
 from ccsync.model.items import Session
 from ccsync.model.lineage import Descent, descent
@@ -105,7 +105,14 @@ class _Router:
         for path, pairs in offered.items():
             route = self._route(path, pairs[0][1]) if pairs else self._routes[path]
             self._choose(route, [code for code, _ in pairs], asked_for[path][0] if path in asked_for else None)
-        return [route for route in self._routes.values() if route.own or route.target or route.older]
+        routes = [route for route in self._routes.values() if route.own or route.target or route.older]
+        if self._request.scope.names and asked_for:  # the repository's other checkouts were not asked for
+            branches = {self._branch_of(session) for session, _ in asked_for.values()}
+            return [route for route in routes if route.path in asked_for or route.key in branches]
+        return routes
+
+    def _branch_of(self, session: Session) -> str:
+        return branch_of(session, [*(code.snapshot for code, _ in self._pairs), *self._clone.state.snapshots.values()])
 
     def _route(self, path: str, match: Match) -> Route:
         if path not in self._routes:
@@ -143,7 +150,7 @@ class _Router:
         state, current = self._clone.checkout_state(route.path), [code for code in codes if not code.parked]
         newest = max(filter(route.is_news, current), key=_newness, default=None)
         route.followed = newest.worked if newest else -1
-        branch = branch_of(session) if session else ""
+        branch = self._branch_of(session) if session else ""
         of_session = [code for code, _ in self._pairs if branch and code.work.branch == branch]
         chosen = None
         if of_session:
@@ -152,9 +159,7 @@ class _Router:
                 route.older = newest
         elif route.key is None:
             chosen = self._for_new_worktree(route, codes, is_asked_for=session is not None)
-        elif (newest and (newest.lineage or newest.worked > max(state.followed, state.worked))) or (
-            newest and self._request.on_code_conflict == "theirs" and newest.worked >= state.followed
-        ):
+        elif newest and self._draws_away(newest, state):
             chosen = newest
         elif newest and newest.worked > max(state.followed, 0):
             route.older = newest
@@ -167,6 +172,12 @@ class _Router:
             route.target = [code for code, _ in self._pairs if code.work.key == chosen.work.key]
         if route.older and route.older.work.key in taken:
             route.older = None
+
+    def _draws_away(self, newest: Code, state: CheckoutState) -> bool:
+        """Whether a checkout follows the newest snapshot to its branch."""
+        if self._request.on_code_conflict == "theirs" and newest.worked >= state.followed:
+            return True
+        return bool(newest.lineage) or newest.worked > max(state.followed, state.worked)
 
     def _for_new_worktree(self, route: Route, codes: Sequence[Code], *, is_asked_for: bool) -> Code | None:
         newest = max(codes, key=_newness, default=None)

@@ -1,7 +1,7 @@
 """Takes the snapshots that go with a machine's selected sessions."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -11,23 +11,20 @@ from ccsync.git.survival import surviving_shares
 from ccsync.git.working_tree import Look, WorkingTree
 from ccsync.kinds.code.item import Code, code_of
 from ccsync.kinds.code.sender import Sender
+from ccsync.kinds.code.session_branch import branch_of, late_sessions
 from ccsync.machine.clones import Clone
 from ccsync.machine.machine import Machine
 from ccsync.model.items import Session
+from ccsync.model.names import is_carried
 from ccsync.model.place import Place
 from ccsync.model.request import Request, Selection
 from ccsync.model.results import Problem
-from ccsync.model.snapshots import Snapshot, Work, stamped, time_after
+from ccsync.model.snapshots import Snapshot, Work, stamped, time_after, with_sessions
 from ccsync.model.text import plain
 
 _LARGEST_NAMED_FILE = 100_000
 _MAX_NAMES = 20
 _MAX_MARKS = 20
-
-
-def branch_of(session: Session) -> str:
-    """Returns the branch that a session was last on. Empty if that is not known."""
-    return "" if session.outline.branch == "HEAD" else session.outline.branch
 
 
 def take_snapshots(machine: Machine, selection: Selection) -> list[Code]:
@@ -44,11 +41,13 @@ def take_snapshots(machine: Machine, selection: Selection) -> list[Code]:
         for checkout in last_used_last:
             try:
                 if machine.files.stat([checkout], follow=True)[0]:
-                    found.append(_take_checkout(machine, by_path[checkout], request))
+                    its_own = [session for session in sessions if session.place.checkout == checkout]
+                    found.append(_take_checkout(machine, by_path[checkout], its_own, request))
             except ITEM_ERRORS as error:
                 _report(machine, request, checkout, error)
         try:
-            found += _take_parked(machine, dict(zip(map(branch_of, sessions), places, strict=True)), request)
+            if request.personal or request.scope.names:  # a bundle for others gets no more than was asked for
+                found += _take_parked(machine, dict(zip(map(branch_of, sessions), places, strict=True)), request)
         except ITEM_ERRORS as error:
             _report(machine, request, checkout, error)
     return found
@@ -60,32 +59,36 @@ def _report(machine: Machine, request: Request, checkout: str, error: Exception)
         machine.problems.append(Problem(f"code of {checkout}", to_user_error(error)))
 
 
-def _take_checkout(machine: Machine, place: Place, request: Request) -> Code:
+def _take_checkout(machine: Machine, place: Place, sessions: Iterable[Session], request: Request) -> Code:
     clone = machine.clones.open(place.project, dry_run=request.dry_run)
     tree = clone.tree(place.project)
     with clone.editing() as state:
         look = tree.look(state.snapshots, clone.checkout_state(tree.path).hidden)
-        snapshot = state.snapshots[look.work.key] = _snapshot_of(clone, tree, look)
+        late = late_sessions(machine, tree, look.work.branch, sessions)
+        snapshot = state.snapshots[look.work.key] = _snapshot_of(clone, tree, look, late)
     lineage = machine.sync_state.lineage(place.project)
     return code_of(
         snapshot,
         place,
         marks=lineage.marks[-_MAX_MARKS:] if lineage else (),
-        left_behind=(*_small_ignored_files(tree, look), *_names(look.status.submodules)),
+        left_behind=(*_small_ignored_files(tree, look, request.carry), *_names(look.status.submodules)),
         too_large=_names(look.too_large),
         repositories=_names(look.status.repositories),
         sender=Sender(clone, tree, machine.spool, request),
     )
 
 
-def _snapshot_of(clone: Clone, tree: WorkingTree, look: Look) -> Snapshot:
+def _snapshot_of(clone: Clone, tree: WorkingTree, look: Look, late: Mapping[str, str]) -> Snapshot:
     """Returns the branch's last snapshot if nothing has happened since, and otherwise a new one."""
     work, checkout = look.work, clone.checkout_state(tree.path)
     last = clone.state.snapshots.get(work.key) or Snapshot(work, {})
     has_switched = checkout.key not in ("", work.key)
+    sessions = with_sessions(last.sessions, dict(late))
     if last.stamps and last.work == work and not has_switched:
         clone.set_checkout_state(tree.path, replace(checkout, key=work.key))
-        return last
+        if sessions == last.sessions:
+            return last
+        return replace(last, stamps=stamped(last.stamps, clone.id, work), sessions=sessions)
     # A checkout that only follows its upstream must not draw the other machines to its branch.
     is_idle = look.status.is_pushed and tree.is_clean(work) and not has_switched
     worked = last.worked if is_idle else time_after(max(checkout.worked, checkout.followed))
@@ -96,7 +99,7 @@ def _snapshot_of(clone: Clone, tree: WorkingTree, look: Look) -> Snapshot:
     clone.set_checkout_state(
         tree.path, replace(checkout, key=work.key, worked=max(worked, checkout.worked), hidden=hidden)
     )
-    return Snapshot(work, stamped(last.stamps, clone.id, work), worked, took_along, look.unseen)
+    return Snapshot(work, stamped(last.stamps, clone.id, work), worked, took_along, look.unseen, sessions)
 
 
 def _has_taken_along(tree: WorkingTree, left: Work, work: Work) -> bool:
@@ -134,11 +137,13 @@ def parked_snapshot(clone: Clone, tree: WorkingTree, branch: str, tip: str) -> S
     if last and last.work.head == tip:
         return last
     work = tree.clean(branch, tip)
-    return Snapshot(work, stamped(last.stamps if last else {}, clone.id, work))
+    last = last or Snapshot(work, {})
+    return Snapshot(work, stamped(last.stamps, clone.id, work), sessions=last.sessions)
 
 
-def _small_ignored_files(tree: WorkingTree, look: Look) -> tuple[str, ...]:
+def _small_ignored_files(tree: WorkingTree, look: Look, carried: Sequence[str]) -> tuple[str, ...]:
     names = [name for name in look.status.ignored if not name.endswith(("/", ".DS_Store", ".pyc"))]
+    names = [name for name in names if not is_carried(name, carried)]
     stats = tree.stat(sorted(names, key=lambda name: name.count("/"))[: 10 * _MAX_NAMES])
     return _names(name for name, stat in stats.items() if stat and stat.size <= _LARGEST_NAMED_FILE)
 

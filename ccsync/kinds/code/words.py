@@ -10,7 +10,6 @@ from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.code.combine import Combination
 from ccsync.kinds.code.item import Code
 from ccsync.model import limits
-from ccsync.model.names import is_carried
 from ccsync.model.request import Answer, Rerun
 from ccsync.model.results import Note
 from ccsync.model.text import count_text, plain
@@ -60,11 +59,11 @@ def collision_text(code: Code, collisions: Collection[str]) -> str:
     return f"its changes to {names_text(collisions)} collide with those from {code.place.machine}"
 
 
-def conflict(code: Code, checkout: str, causes: Collection[str], rerun: Rerun, answer: str) -> Busy:
+def conflict(code: Code, causes: Collection[str], rerun: Rerun, answer: str) -> Busy:
     """Returns the error for a conflict. `answer` is the one that its hint suggests."""
     others = " or ".join(f"`{name}`" for name in ("merge", "mine", "theirs") if name != answer)
     return Busy(
-        f"{checkout} was left alone: {'; '.join(causes)}. The incoming work is saved as {ref_for(code)}",
+        f"{'; '.join(causes)}. It was left alone, and the incoming work is saved as {ref_for(code)}",
         f"Settle it with `{rerun.answering(answer)}`, or answer {others}.",
     )
 
@@ -85,16 +84,17 @@ def result_notes(
     if blocked:
         notes.append(Note(f"These stay as they are in {checkout}: {names_text(blocked)}. {theirs}"))
     if result.dropped:
-        cause = "gave way to" if answer == "theirs" and (result.collisions or result.stranded) else "were dropped on"
-        text = f"Uncommitted changes in {checkout} {cause} {code.place.machine}: {names_text(result.dropped)}."
+        gave_way = answer == "theirs" and (result.collisions or result.stranded)
+        cause = f"replaced by those from {code.place.machine}" if gave_way else f"dropped, as on {code.place.machine}"
+        text = f"Uncommitted changes in {checkout} were {cause}: {names_text(result.dropped)}."
         notes.append(Note(f"{text} To bring them back:", ("ccsync undo",)))
     return notes
 
 
-def left_behind_notes(code: Code, carried: Collection[str], *, with_ignored: bool) -> list[Note]:
-    """Names what a snapshot lacks. `carried` are the patterns of the ignored files that travel all the same."""
+def left_behind_notes(code: Code, *, with_ignored: bool) -> list[Note]:
+    """Names what a snapshot lacks."""
     project, notes = code.place.project, []
-    ignored = [name for name in code.left_behind if not name.endswith("/") and not is_carried(name, carried)]
+    ignored = [name for name in code.left_behind if not name.endswith("/")]
     if ignored and with_ignored:
         text = f"git ignores these, so they stay behind in {project}: {names_text(ignored)}."
         notes.append(Note(f"{text} The config key `carry` names those that should travel."))

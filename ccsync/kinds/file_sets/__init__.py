@@ -159,7 +159,7 @@ def _find_carried(machine: Machine, selection: Selection) -> list[FileSet]:
     if not request.is_private:
         for main, found in names.items():
             machine.notes.append(
-                Note(f"Carried files go only over SSH or encrypted, so these stay in {main}: {', '.join(found[:10])}")
+                Note(f"Carried files go only to a machine, or encrypted. These stay in {main}: {', '.join(found[:10])}")
             )
         return []
     return read_file_sets(machine, [("carried", place) for place in machine.places_of(names).values()], names)

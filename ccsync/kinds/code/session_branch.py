@@ -1,0 +1,40 @@
+"""Tells which branch a session was last on.
+
+The client writes the branch into each turn, but learns late of a switch. So a session that switches in its last turn
+still names the branch that it left.
+"""
+
+from collections.abc import Iterable, Mapping
+
+from ccsync.git.working_tree import WorkingTree
+from ccsync.machine.machine import Machine
+from ccsync.model.items import Session
+from ccsync.model.snapshots import Snapshot
+
+_LONGEST_LAG = 3600
+_MAX_LATE = 10
+
+
+def branch_of(session: Session, snapshots: Iterable[Snapshot] = ()) -> str:
+    """Returns the branch that a session was last on. Empty if that is not known."""
+    for snapshot in snapshots:
+        if snapshot.sessions.get(session.id) == _last_turn(session):
+            return snapshot.work.branch
+    return "" if session.outline.branch == "HEAD" else session.outline.branch
+
+
+def late_sessions(machine: Machine, tree: WorkingTree, branch: str, sessions: Iterable[Session]) -> Mapping[str, str]:
+    """Returns the last turn of each session that had it here on `branch`, and names another."""
+    elsewhere = [session for session in sessions if branch_of(session) not in ("", branch)]
+    (head,) = tree.files.stat([tree.below(tree.folders.own, "HEAD")]) if elsewhere and branch else [None]
+    found = {}
+    for session in elsewhere[-_MAX_LATE:]:
+        if head and 0 <= session.active - head.mtime < _LONGEST_LAG:  # git writes that file when it switches
+            arrival = machine.sync_state.arrival_of(session)
+            if not (arrival and arrival.last_turn.hex() == _last_turn(session)):
+                found[session.id] = _last_turn(session)
+    return found
+
+
+def _last_turn(session: Session) -> str:
+    return session.outline.turn_id(session.outline.turns - 1).hex()
