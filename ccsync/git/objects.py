@@ -84,7 +84,7 @@ class Objects(Repository):
     # Trees
 
     def tree_of(self, commit: str) -> str:
-        """Returns a commit's tree. That of no commit is the empty one."""
+        """Returns a commit's tree, or a tree itself. That of no commit is the empty one."""
         if commit not in self._trees:
             self._trees[commit] = self.git("rev-parse", commit + "^{tree}") if commit else self.git("mktree")
         return self._trees[commit]

@@ -4,7 +4,8 @@ from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
-from ccsync.git.merge import Side, WorkMerger, merge_trees
+from ccsync.git.merge import Side, merge_trees
+from ccsync.git.merge_work import Bases, WorkMerger
 from ccsync.git.objects import covering, folders_above
 from ccsync.git.survival import surviving_shares
 from ccsync.git.working_tree import WorkingTree
@@ -12,6 +13,8 @@ from ccsync.kinds.code.item import Code
 from ccsync.machine.clones import Clone
 from ccsync.model.lineage import mark
 from ccsync.model.snapshots import Snapshot, Work, has_seen, seen_by_both, stamped, union, with_sessions
+
+_MAX_BASES = 4
 
 
 class Combination:
@@ -30,7 +33,7 @@ class Combination:
     def merge(self, code: Code) -> None:
         """Takes a snapshot of the branch that the checkout is on."""
         before = self.work
-        self._merge(code, self._base_for(code))
+        self._merge(code, self._bases_for(code))
         self._note_dropped(before)
 
     def switch(self, codes: Sequence[Code], tip: str, *, is_news: bool) -> None:
@@ -42,12 +45,11 @@ class Combination:
             self._take(first, first.work, ())
         elif is_news or last is None:
             # What was uncommitted on that branch is not in this checkout, and that is no sign that it was dropped.
-            base = self._base_for(first)
-            self._merge(first, tree.clean(base.branch, base.head) if base else None)
+            self._merge(first, Bases([tree.clean(base.branch, base.head) for base in self._bases_for(first).works[:1]]))
         elif last.work.head == tip and tree.has(last.work):
             self.work = last.work
         for code in codes[1:]:
-            self._merge(code, self._base_for(code))
+            self._merge(code, self._bases_for(code))
         self._bring_own_changes(left, {code.took_along for code in codes})
         self._note_dropped(left)
         last = self._last(self.work.key) or first.snapshot
@@ -64,21 +66,25 @@ class Combination:
     def _last(self, key: str) -> Snapshot | None:
         return self.snapshots.get(key) or self._clone.state.snapshots.get(key)
 
-    def _base_for(self, code: Code) -> Work | None:
-        """Returns the last snapshot that both sides have seen, and whose objects are still here."""
+    def _bases_for(self, code: Code) -> Bases:
+        """Returns the last snapshots that both sides have seen, as far as their objects are here."""
         last = self._last(code.work.key)
         stamps = last.stamps if last else {}
         candidates = seen_by_both(stamps, code.stamps)
         if not candidates:
             exchanged = [self.work, *(stamp.work for stamp in sorted(stamps.values(), key=lambda stamp: -stamp.time))]
             candidates = [work for work in exchanged if mark(work.digest) in code.earlier_marks]
-        return next((work for work in candidates if work in (self.work, code.work) or self._tree.has(work)), None)
+        candidates = list(dict.fromkeys(candidates))[:_MAX_BASES]
+        if candidates and candidates[0] in (self.work, code.work):
+            return Bases(candidates[:1])
+        here = [work for work in candidates if self._tree.has(work)]
+        return Bases(here, here == candidates)
 
-    def _merge(self, code: Code, base: Work | None) -> None:
+    def _merge(self, code: Code, bases: Bases) -> None:
         merger = WorkMerger(
             self._tree, self._side, code.place.machine, theirs_is_pushed=code.work.head in code.pushed_parents
         )
-        self._take(code, merger.merge(base, self.work, code.work), merger.collisions)
+        self._take(code, merger.merge(bases, self.work, code.work), merger.collisions)
 
     def _take(self, code: Code, merged: Work, collisions: Collection[str]) -> None:
         incoming, last = code.snapshot, self._last(code.work.key)

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from ccsync.errors import ITEM_ERRORS, Busy, Changed
 from ccsync.git.change import Change
-from ccsync.git.merge import NO_COMMON_COMMIT, Side
+from ccsync.git.merge import Side
+from ccsync.git.merge_work import NO_COMMON_COMMIT
 from ccsync.git.obstacles import paths_in_the_way, refuse_hidden_edits, refuse_if_locked
 from ccsync.git.status import Status
 from ccsync.git.working_tree import Look

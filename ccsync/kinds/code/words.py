@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from ccsync.errors import Busy
 from ccsync.git.change import Change
-from ccsync.git.merge import NO_COMMON_COMMIT
+from ccsync.git.merge_work import NO_COMMON_COMMIT
 from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.code.combine import Combination
 from ccsync.kinds.code.item import Code
