@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
@@ -70,7 +70,18 @@ def load(path: Path) -> Config:
             f'{path}: default_remote is "{config.default_remote}", and there is no such remote',
             f"Add [remotes.{config.default_remote}], or remove that line.",
         )
-    return config
+    for pattern in config.carry:
+        if not _is_inside_a_checkout(pattern):
+            raise CcsyncError(
+                f"{path}: carry has {pattern!r}, which is not a path inside a repository",
+                'Write it from the top of the repository, with forward slashes, such as "config/.env".',
+            )
+    return msgspec.structs.replace(config, carry=[PurePosixPath(each).as_posix().lstrip("/") for each in config.carry])
+
+
+def _is_inside_a_checkout(pattern: str) -> bool:
+    parts = PurePosixPath(pattern.lstrip("/")).parts  # as in .gitignore, a leading slash means the top
+    return bool(parts) and parts[0] != "~" and not {"..", ".git"} & set(parts) and "\\" not in pattern
 
 
 def edit(path: Path, change: Callable[["TOMLDocument"], None]) -> None:

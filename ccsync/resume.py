@@ -130,7 +130,9 @@ def _pull(context: Context, source: Source, request: Request, session_id: str, *
 
 def _resumption(context: Context, session: Session, pulled: Result | None) -> Resumption:
     arrival, row = context.here.sync_state.arrival_of(session), row_of(session)
-    note = code_note(context.here, session, arrival) if arrival else None
+    # The line about skipped code has the cause and the command, and this note would name another.
+    code_was_skipped = pulled and any(item.kind == "code" and item.action == "skipped" for item in pulled.items)
+    note = code_note(context.here, session, arrival) if arrival and not code_was_skipped else None
     machine = arrival.source.machine if arrival else row.machine
     return Resumption(row, machine, session.outline.last_answer, [note] if note else [], pulled)
 

@@ -173,12 +173,18 @@ class Repository:
     def _differences(self, now: GitState, then: GitState, machine: str) -> list[Difference]:
         found = []
         short = then.commit[:10]
+        lacks_commit = bool(then.commit) and not self.commit_of(then.commit)
         if then.branch and now.branch != then.branch:
-            fix = ("switch", then.branch) if self.knows_branch(then.branch) else ("switch", "-c", then.branch)
+            fix: tuple[str, ...] = ()
+            if self.knows_branch(then.branch):
+                fix = ("switch", then.branch)
+            elif not lacks_commit:
+                fix = ("switch", "-c", then.branch)
             found.append(Difference(f"it is on {now.branch or 'no branch'}, and the session was on {then.branch}", fix))
         if then.commit and now.commit != then.commit:
-            if not self.commit_of(then.commit):
-                found.append(Difference(f"it lacks commit {short}, which {machine} may not have pushed", ("pull",)))
+            if lacks_commit:
+                fix = ("pull",) if self.commit_of(f"refs/remotes/origin/{then.branch}") else ("fetch", "--all")
+                found.append(Difference(f"it lacks commit {short}, which {machine} may not have pushed", fix))
             elif now.commit and self.answer("diff-tree", "--quiet", "-r", now.commit, then.commit) is not None:
                 log.debug("%s is at another commit with the same files", self.path)
             elif self.contains(then.commit, now.commit):

@@ -138,6 +138,10 @@ class SyncState:
         notes = reversed(self.arrivals().get(session.id, []))
         return next((note for note in notes if note.last_turn in session.outline.ids), None)
 
+    def add_arrivals(self, notes: Collection[ArrivalNote]) -> None:
+        if notes:
+            raise_first(self._files.write([Write(self.path(ARRIVALS), from_bytes(arrival_lines(notes)), append=True)]))
+
     def mark_told(self, session_id: str) -> None:
         """Cancels a session's notes. It appends, since a transfer may be adding its own at the same moment."""
         line = b"\n" + msgspec.json.encode(_Told(session_id)) + b"\n"

@@ -1,7 +1,7 @@
 """The names of an item's files. They are the same on every machine and under every session id."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from ccsync.errors import ItemError
@@ -80,6 +80,15 @@ def check_storable(style: Style, names: list[str]) -> None:
 
 def is_carried(name: str, patterns: Iterable[str]) -> bool:
     """Returns whether a `carry` pattern names the file, its folder, or the file that it is a copy of."""
-    return any(
-        fnmatchcase(name, pattern.strip("/") + ending) for pattern in patterns for ending in ("", "/*", ".from-*")
-    )
+    parts = name.split("/")
+    original = [*parts[:-1], parts[-1].rpartition(".from-")[0] or parts[-1]]
+    return any(_begins_with(each, pattern.split("/")) for pattern in patterns for each in (parts, original))
+
+
+def _begins_with(parts: Sequence[str], globs: Sequence[str]) -> bool:
+    """Matches as git does: only `**` stands for more than one name."""
+    if not globs:
+        return True
+    if globs[0] == "**":
+        return any(_begins_with(parts[skipped:], globs[1:]) for skipped in range(len(parts)))
+    return bool(parts) and fnmatchcase(parts[0], globs[0]) and _begins_with(parts[1:], globs[1:])

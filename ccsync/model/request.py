@@ -87,10 +87,12 @@ class Rerun:
         everything = [word for word in self.sessions if word == "--all"]
         return self._line(*self.command, *everything, "--on-code-conflict", answer)
 
+    @property
+    def can_name_sessions(self) -> bool:
+        return "unpack" not in self.command[:1]
+
     def for_session(self, session_id: str) -> str:
         name, *remote = self.command or ["pull"]
-        if name == "unpack":
-            return self._line("resume", session_id)
         return self._line("pull" if name == "sync" else name, *remote, session_id)
 
     def _line(self, *words: str) -> str:

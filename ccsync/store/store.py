@@ -91,6 +91,7 @@ class Store(StoredSource):
         self.created = marker is None and if_missing == "create"
         self.is_stand_in = marker is None and if_missing == "empty"
         self._marker = marker or FormatMarker(FORMAT)
+        self.has_outgrown_format_1 = False  # in this run, and after others may have come to use it
         self.cipher = self._cipher(access) if marker or self.created else Plain()
         self.log = Log(backend, self.cipher, kinds, access.cache / "log")
         self.log.read(trust_cache=trust_cache)
@@ -225,6 +226,7 @@ class Store(StoredSource):
         needed = marker_for(items)
         if needed.format > self._marker.format:
             self._write_marker(needed)
+            self.has_outgrown_format_1 = bool(self.catalog.versions)
         results: dict[int, int | Exception] = {}
         stored: list[Version] = []
         additions = []

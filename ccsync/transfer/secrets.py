@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from ccsync.errors import CcsyncError
+from ccsync.errors import CcsyncError, ItemError
 from ccsync.files.private import cache_folder, private_folder
 from ccsync.files.streams import batched, counted, in_threads
 from ccsync.model.endpoint import Progress, Source, Want
@@ -85,7 +85,12 @@ def _unescaped(data: bytes) -> bytes:
 
 def refuse_secrets(source: Source, offers: Sequence[Offer], progress: Progress, remedy: str) -> None:
     """Raises if any of the items holds a secret."""
-    if found := find_secrets(source, offers, progress):
+    try:
+        found = find_secrets(source, offers, progress)
+    except ItemError as error:
+        hint = f"{remedy}, or pass --allow-secrets."
+        raise CcsyncError(f"the scan for secrets failed, so nothing was sent: {error.message}", hint) from error
+    if found:
         first = found[0]
         more = f" and {len(found) - 1} more" if len(found) > 1 else ""
         raise CcsyncError(

@@ -68,6 +68,8 @@ class StoreDestination:
         if plan.marked:
             count = count_text(len(by_id(plan.marked)), "session")
             notes.append(Note(f"`store prune` had marked {count} for deletion. That is lifted."))
+        if self._store.has_outgrown_format_1:
+            notes.append(Note(f"{self.label} now has format 2. A ccsync that refuses it must be upgraded."))
         problems = [problem for problem in self._store.problems if not problem.id]
         if self._store.key_loss:
             problems.append(Problem("", self._store.key_loss))

@@ -2,6 +2,10 @@
 
 import pytest
 
+from ccsync.files.local import LocalFiles
+from ccsync.git.repository import Repository
+from ccsync.kinds.file_sets.carried import find_carried
+from ccsync.model.names import is_carried
 from tests.code.checkouts import TOP, edit, edits, read, status
 from tests.rigs.sessions import write
 
@@ -63,7 +67,7 @@ def test_unencrypted_they_stay_and_that_is_said(way, laptop, desktop, carried):
     else:
         said = laptop.ccsync("pack", "--code", "--allow-secrets", "-o", desktop.home / "bundle").out
         desktop.ccsync("unpack", "~/bundle", "--code", "--setup")
-    assert f"only over SSH or encrypted, so these stay in {laptop.cwd}: {SETTINGS}, .env" in said
+    assert f"only to a machine, or encrypted. These stay in {laptop.cwd}: {SETTINGS}, .env" in said
     assert edits(desktop) == ["laptop"]
     assert not (desktop.cwd / ".env").exists() and not (desktop.cwd / SETTINGS).exists()
 
@@ -83,3 +87,31 @@ def test_the_note_on_ignored_files_appears_once_for_a_project(laptop, desktop, s
         edit(laptop, TOP, text)
         for done in (laptop.ccsync("push", "hub"), desktop.ccsync("pull", "hub")):
             assert (".env" in done.out, "`carry`" in done.out) == (is_first, is_first)
+
+
+@pytest.mark.parametrize("pattern", ["", "/", ".", "../.env", "~/.env", ".git/config", r"config\.env"])
+def test_a_pattern_that_leads_out_of_the_checkout_is_refused(pattern, laptop, hub):
+    laptop.configure(f"carry = ['{pattern}']")
+    assert "not a path inside a repository" in laptop.refused("push", "hub")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pattern", ["./local/a.env", "/local/a.env", "local/", "local//*.env", "**/a.env"])
+def test_patterns_as_people_type_them(pattern, laptop, desktop, session, connect):
+    for each in (laptop, desktop):
+        each.configure(f"carry = ['{pattern}']")
+    write(laptop.cwd / ".git/info/exclude", "local\n")
+    write(laptop.cwd / "local/a.env", "carried")
+    connect(laptop, desktop)
+    laptop.ccsync("push", "desktop", "--code")
+    assert read(desktop, "local/a.env") == "carried"
+
+
+@pytest.mark.parametrize("pattern", [".env", "*.env", "**/.env", "a", "a/*", "a/**/.env", "*/.env", "a/**"])
+def test_a_receiver_reads_a_pattern_as_git_does(pattern, laptop, session):
+    names = [".env", ".env.from-desktop-123abc", "x.env", "a/.env", "a/x.env", "a/b/.env", "b/.env", "ab"]
+    write(laptop.cwd / ".git/info/exclude", "*\n")
+    for name in names:
+        write(laptop.cwd / name, "")
+    by_git = find_carried(Repository(LocalFiles(), str(laptop.cwd), "laptop"), [pattern])
+    assert {name for name in names if is_carried(name, [pattern])} == set(by_git)

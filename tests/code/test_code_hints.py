@@ -11,7 +11,6 @@ from tests.code.checkouts import (
     edits,
     follow_hint,
     git,
-    hinted,
     read,
     send,
     state,
@@ -39,9 +38,9 @@ def test_for_a_collision_on_resuming(laptop, desktop, session):
     edit(laptop, TOP, "theirs")
     edit(desktop, TOP, "mine")
     laptop.ccsync("push", "hub")
-    follow_hint(
-        desktop, desktop.ccsync("resume", session.id, "--from", "hub", code=1, env={"PATH": desktop.env["PATH"]})
-    )
+    done = desktop.ccsync("resume", session.id, "--from", "hub", code=1)  # there is no client to start
+    assert "--code" not in done.out
+    follow_hint(desktop, Done(0, "", done.err.partition("error:")[0]))
     assert edits(desktop)[1::2] == ["mine", "theirs"]
 
 
@@ -161,8 +160,9 @@ def test_for_a_worktree_that_was_removed(way, laptop, desktop, route):
 
     done = run()
 
-    assert "there is no such worktree" in done.out and not mine.exists()
-    follow_hint(runner, done)
+    if way != "unpack":  # which can name no session, and so asks for all
+        assert "there is no such worktree" in done.out and not mine.exists()
+        follow_hint(runner, done)
     assert state(desktop, mine) == state(laptop, theirs)
 
 
@@ -176,12 +176,22 @@ def test_for_a_checkout_that_is_behind_when_no_code_came(fetched, laptop, deskto
     assert state(desktop) == state(laptop)
 
 
-def test_for_a_checkout_on_another_branch_when_no_code_came(laptop, desktop, edited):
+def test_for_a_checkout_on_another_branch_when_no_code_came(laptop, desktop, edited, session):
+    git(laptop, "push origin feature")
     done = send(laptop, desktop, "--no-code")
     assert all(part in done.out for part in ("the session was on feature", "lacks commit", "--code"))
-    for command in hinted(done):
-        follow_hint(desktop, Done(0, f"`{command}`", ""))
-    assert branch(desktop) == "feature"
+    follow_hint(desktop, done)
+    (note,) = desktop.ccsync("resume", session.id, "--from", "hub", "--no-code", "--json").json["notes"]
+    follow_hint(desktop, Done(0, f"`{note['commands'][0]}`", ""))
+    assert subjects(desktop) == subjects(laptop) and branch(desktop) == "feature"
+
+
+def test_once_the_code_has_followed_it_is_no_longer_missed(laptop, desktop, edited, session):
+    send(laptop, desktop, "--no-code")
+    resume = ("resume", session.id, "--from", "hub", "--no-code", "--json")
+    assert desktop.ccsync(*resume).json["notes"]
+    desktop.ccsync("pull", "hub")
+    assert not desktop.ccsync(*resume).json["notes"]
 
 
 def test_for_a_worktree_when_no_code_came(laptop, desktop):

@@ -117,7 +117,7 @@ def test_changes_in_the_way_of_a_switch(answer, expected, laptop, desktop, sessi
 
     assert (branch(desktop), edits(desktop)) == expected
     if answer == "theirs":
-        assert "gave way to laptop: base.txt" in said
+        assert "replaced by those from laptop: base.txt" in said
         desktop.ccsync("undo")
         assert state(desktop) == before
 

@@ -48,7 +48,7 @@ def test_edits_on_both_sides_are_all_kept(laptop, desktop):
     send(desktop, laptop)
     assert state(laptop) == state(desktop)
     for each in (laptop, desktop):
-        assert set(code_actions(each, "sync", "hub")) == {"unchanged"}
+        assert code_actions(each, "pull", "hub") == code_actions(each, "push", "hub") == ["unchanged"]
 
 
 def test_the_merge_starts_from_the_snapshot_last_exchanged(laptop, desktop):
@@ -158,7 +158,7 @@ def test_dropped_changes_are_named_and_undo_brings_them_back(name, laptop, deskt
 
     done = send(desktop, laptop)
 
-    assert not status(laptop) and f"were dropped on desktop: {name}." in done.out
+    assert not status(laptop) and f"were dropped, as on desktop: {name}." in done.out
     follow_hint(laptop, done)
     assert read(laptop, name) == "precious"
 

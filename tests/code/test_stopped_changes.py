@@ -80,5 +80,5 @@ def test_undo_takes_back_a_run_that_was_killed(desktop, before):
 def test_an_edit_after_the_kill_stays(desktop, before):
     kill_a_pull(desktop, "index")
     write(desktop.cwd / "base.txt", "typed after the kill")
-    desktop.ccsync("pull", "hub")
+    assert "base.txt collide" in desktop.ccsync("pull", "hub", code=3).err
     assert read(desktop) == "typed after the kill" and not leftovers(desktop)

@@ -85,25 +85,19 @@ def test_it_is_the_first_release_that_runs(old, first_release):
 
 @pytest.mark.parametrize("keeper", ["old", "new"])
 def test_both_ways_through_a_store_that_either_looks_after(keeper, old, laptop, desktop, vault, fifteen_days_pass):
-    new, origin = desktop.ccsync, vault.with_name("origin.git")
+    new = desktop.ccsync
     keep, keepers_computer = (old, laptop) if keeper == "old" else (new, desktop)
-    laptop.git("init", "--bare", origin)
-    laptop.git("clone", origin, ".")
-    laptop.git("commit", "--allow-empty", "-m", "base")
-    laptop.git("push", "origin", "HEAD")
-    desktop.git("clone", origin, ".")
     session_id, said = laptop.session().with_sidecars().id, ["use a tool"]
 
     def exchange(stage):
         for source, push, destination, pull in ((laptop, old, desktop, new), (desktop, new, laptop, old)):
             said.append(f"{stage}, on the {source.name}")
             write(memory(source.find(session_id).say(said[-1])), said[-1])
-            write(source.cwd / "work.txt", said[-1])
-            push("push", "vault", "--code")
-            pull("pull", "vault", "--code")
+            push("push", "vault")
+            pull("pull", "vault")
             copy = destination.find(session_id)
             assert copy.prompts == said and (copy.folder / "tool-results/out.txt").exists()
-            assert memory(copy).read_text() == (destination.cwd / "work.txt").read_text() == said[-1]
+            assert memory(copy).read_text() == said[-1]
 
     exchange("at first")
 
@@ -132,6 +126,34 @@ def test_both_ways_through_a_store_that_either_looks_after(keeper, old, laptop, 
         assert {each.id: each.prompts for each in computer.sessions().values()} == everything
         assert memory(computer.find(session_id)).read_text() == said[-1]
     assert json.loads((vault / "store.json").read_text()) == {"format": 1}
+
+
+@pytest.mark.parametrize("edits_meanwhile", [False, True])
+def test_its_code_arrives_and_goes_on_after_the_upgrade(edits_meanwhile, old, laptop, desktop, vault):
+    origin = vault.with_name("origin.git")
+    laptop.git("init", "--bare", origin)
+    laptop.git("clone", origin, ".")
+    laptop.git("commit", "--allow-empty", "-m", "base")
+    laptop.git("push", "origin", "HEAD")
+    desktop.git("clone", origin, ".")
+    laptop.git("switch", "-c", "feature")
+    laptop.session("begin")
+    for text in ("first", "second"):
+        write(laptop.cwd / "work.txt", text)
+        old("push", "vault", "--code")
+        desktop.ccsync("pull", "vault", "--code")
+        assert (desktop.cwd / "work.txt").read_text() == text
+    assert desktop.git("branch", "--show-current") == "feature\n"
+
+    write(desktop.cwd / "work.txt", "third")
+    assert "vault now has format 2" in desktop.ccsync("push", "vault", "--code").out
+    assert "Upgrade ccsync" in old("pull", "vault", code=1).err
+
+    if edits_meanwhile:
+        write(laptop.cwd / "other.txt", "other")
+    laptop.ccsync("pull", "vault", "--code")
+    assert (laptop.cwd / "work.txt").read_text() == "third"
+    assert "format 2" not in laptop.ccsync("sync", "vault", "--code").out
 
 
 def test_it_joins_a_store_and_unpacks_a_bundle_that_this_release_has_made(old, laptop, desktop, tmp_path):
@@ -172,7 +194,7 @@ def test_a_new_kind_makes_it_ask_for_an_upgrade_and_touch_nothing(old, laptop, d
     assert laptop.actions("push", "vault") == {session.id: "stored"}
 
 
-def test_this_release_undoes_its_pull(old, laptop, desktop, vault):
+def test_this_release_undoes_its_pull(old, first_release, laptop, desktop, vault):
     for computer in (laptop, desktop):
         computer.git("init")
     session = desktop.session("begin")
@@ -184,7 +206,7 @@ def test_this_release_undoes_its_pull(old, laptop, desktop, vault):
     write(memory(session.typed("more")), "- second\n")
     desktop.session("another").with_sidecars()
     write(desktop.cwd / "work.txt", "work")
-    desktop.ccsync("push", "vault", "--code")
+    desktop.installed("push", "vault", "--code", env={"PYTHONPATH": first_release})
     old("pull", "vault", "--code")
     assert laptop.find(session.id).prompts == ["begin", "more"] and (laptop.cwd / "work.txt").exists()
 

@@ -8,11 +8,11 @@ from ccsync.git.merge import Side, merge_trees
 from ccsync.git.merge_work import Bases, WorkMerger
 from ccsync.git.objects import covering, folders_above
 from ccsync.git.survival import surviving_shares
-from ccsync.git.working_tree import WorkingTree
+from ccsync.git.working_tree import Look, WorkingTree
 from ccsync.kinds.code.item import Code
 from ccsync.machine.clones import Clone
 from ccsync.model.lineage import mark
-from ccsync.model.snapshots import Snapshot, Work, has_seen, seen_by_both, stamped, union, with_sessions
+from ccsync.model.snapshots import Snapshot, Stamps, Work, has_seen, seen_by_both, stamped, union, with_sessions
 
 _MAX_BASES = 4
 
@@ -20,9 +20,10 @@ _MAX_BASES = 4
 class Combination:
     """A checkout's work as the snapshots so far leave it."""
 
-    def __init__(self, clone: Clone, tree: WorkingTree, work: Work, unseen: Collection[str], side: Side) -> None:
-        self._clone, self._tree, self._unseen, self._side = clone, tree, set(unseen), side
-        self.work = work
+    def __init__(self, clone: Clone, tree: WorkingTree, look: Look, side: Side, marks: Collection[str]) -> None:
+        """`marks` are those of the states that the checkout has exchanged in format 1."""
+        self._clone, self._tree, self._unseen, self._side, self._marks = clone, tree, set(look.unseen), side, marks
+        self.work = look.work
         self.snapshots: dict[str, Snapshot] = {}  # what the clone then remembers, by the key of the branch
         self.heads: dict[str, str] = {}  # the new commit of each branch
         self.collisions: set[str] = set()
@@ -72,8 +73,9 @@ class Combination:
         stamps = last.stamps if last else {}
         candidates = seen_by_both(stamps, code.stamps)
         if not candidates:
-            exchanged = [self.work, *(stamp.work for stamp in sorted(stamps.values(), key=lambda stamp: -stamp.time))]
-            candidates = [work for work in exchanged if mark(work.digest) in code.earlier_marks]
+            # One of the two has only exchanged in format 1 so far.
+            candidates = [work for work in (self.work, *_works(stamps)) if mark(work.digest) in code.earlier_marks]
+            candidates += [work for work in _works(code.stamps) if mark(work.digest) in self._marks][:1]
         candidates = list(dict.fromkeys(candidates))[:_MAX_BASES]
         if candidates and candidates[0] in (self.work, code.work):
             return Bases(candidates[:1])
@@ -148,3 +150,8 @@ class Combination:
             self.dropped.update(path for path, share in shares.items() if share == 0)
         if self._side == "theirs":
             self.dropped.update(replaced & self.collisions)
+
+
+def _works(stamps: Stamps) -> list[Work]:
+    """Returns the work of each stamp, the newest first."""
+    return [stamp.work for stamp in sorted(stamps.values(), key=lambda stamp: -stamp.time)]

@@ -177,8 +177,8 @@ class _Planner:
         self, look: Look, own: list[Code], target: list[Code], tips: dict[str, str], side: Side
     ) -> tuple[Combination, dict[str, str]]:
         """Returns what the checkout would hold, and what lies in the way of that."""
-        tree = self._tree
-        result = Combination(self._clone, tree, look.work, look.unseen, side)
+        tree, lineage = self._tree, self._delivery.machine.sync_state.lineage(self._route.path)
+        result = Combination(self._clone, tree, look, side, lineage.marks if lineage else ())
         for code in own:
             result.merge(code)
         if target:

@@ -184,10 +184,13 @@ class _Router:
         if newest is None or newest.work.key in self._checked_out.values():
             return None
         sessions = [each for each in self._delivery.incoming if each.place.checkout == newest.place.checkout]
+        has_new_work = sessions and route.is_news(newest) and not newest.parked
+        if has_new_work and not self._request.rerun.can_name_sessions:
+            is_asked_for = True  # to unpack a bundle is to ask for each of its sessions
         if is_asked_for or any(map(self._brings_turns, sessions)):
             route.is_asked_for = True
             return newest
-        if sessions and route.is_news(newest) and not newest.parked:
+        if has_new_work:
             session = max(sessions, key=lambda each: each.active)
             hint = f"Name its session to make it: `{self._request.rerun.for_session(session.id)}`"
             done = outcome(newest, "left-out", route.path, reason="there is no such worktree", hint=hint)

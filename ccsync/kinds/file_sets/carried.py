@@ -14,7 +14,7 @@ def find_carried(repository: Repository, patterns: Sequence[str]) -> list[str]:
     """Returns the ignored files that match, with the other versions that were kept beside them."""
     if not repository.files.stat([repository.below(repository.path, ".git")], follow=True)[0]:
         return []
-    paths = [f":(glob){pattern.strip('/')}{ending}" for pattern in patterns for ending in ("", "/**", ".from-*")]
+    paths = [f":(glob){pattern}{ending}" for pattern in patterns for ending in ("", "/**", ".from-*")]
     names = repository.names("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *paths)
     return [name for name in names if not name.endswith("/")]
 

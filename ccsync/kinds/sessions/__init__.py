@@ -15,7 +15,7 @@ from ccsync.kinds.code import checkouts_told_of, checkouts_with_code
 from ccsync.kinds.prompts import with_prompts, without_prompts
 from ccsync.kinds.sessions.apply import Applier
 from ccsync.kinds.sessions.hints import Arrived, checkout_notes
-from ccsync.kinds.sessions.move_notice import compact_notices_if_large, notice_transactions
+from ccsync.kinds.sessions.move_notice import compact_notices_if_large, note_late_code, notice_transactions
 from ccsync.kinds.sessions.steps import SessionStep, plan_arrivals, plan_renaming, with_forks
 from ccsync.machine.machine import Machine
 from ccsync.model.compare import Relation
@@ -66,6 +66,8 @@ class SessionKind(Kind[Session, SessionStep]):
         """Applies the plans. A session that got a turn in the meantime is planned again, now as the fork that it is."""
         machine, finished = delivery.machine, list[SessionStep]()
         compact_notices_if_large(machine)
+        changed = checkouts_with_code([step for step in earlier if step.effect != "none"])
+        note_late_code(machine, [session for session in delivery.existing if session.place.checkout in changed])
         for attempts_left in reversed(range(_MAX_PLANS)):
             steps, disturbed = _apply_once(steps, delivery, earlier)
             if not disturbed or not attempts_left:

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from ccsync.claude.layout import memory_folder, session_path
 from ccsync.files.streams import from_bytes
 from ccsync.kinds.sessions.hints import checkout_note
@@ -34,6 +36,21 @@ def notice_transactions(
     path = machine.sync_state.path(ARRIVALS)
     edit = Edit(path, from_bytes(arrival_lines(notes)), keep=0, otherwise="append anyway", optional=True)
     return [Transaction(("",), "notes", [edit])]
+
+
+def note_late_code(machine: Machine, sessions: Collection[Session]) -> None:
+    """Corrects the notices of sessions that had arrived without their code, now that it has come."""
+    if not sessions:
+        return
+    arrivals, corrected = machine.sync_state.arrivals(), []
+    for session in sessions:
+        notes = [note for note in arrivals.get(session.id, ()) if note.last_turn in session.outline.ids]
+        if notes and not notes[-1].code_came:
+            corrected.append(replace(notes[-1], code_came=True))
+    try:
+        machine.sync_state.add_arrivals(corrected)
+    except OSError as error:
+        machine.report(error)
 
 
 def compact_notices_if_large(machine: Machine) -> None:
