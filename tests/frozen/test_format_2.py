@@ -1,0 +1,45 @@
+"""What format 2 wrote stays readable. The samples are made up, and must never be written anew."""
+
+import shutil
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from ccsync import config
+from ccsync.machine.clones import CloneState
+
+SAMPLES = Path(__file__).parent / "format-2"
+
+
+@pytest.fixture
+def checkout(desktop):
+    desktop.project()
+    desktop.git("init")
+    desktop.configure('carry = [".env"]')
+
+
+def check_code(computer):
+    assert computer.git("status", "--porcelain", "--branch") == "## feature\nMM main.py\n?? noise.txt\n"
+    assert [computer.git("show", f"{where}:main.py") for where in ("HEAD", "")] == ["one\n", "two\n"]
+    assert (computer.cwd / "main.py").read_text() == "three\n"
+
+
+def test_the_bundle(desktop, checkout):
+    desktop.ccsync("unpack", SAMPLES / "bundle.ccsync", "--code")
+    check_code(desktop)
+
+
+def test_the_store_with_its_chain_and_its_carried_file(desktop, checkout, tmp_path):
+    desktop.ccsync("remote", "add", "vault", shutil.copytree(SAMPLES / "store", tmp_path / "store"))
+    desktop.ccsync("store", "verify", "vault", "--rebuild")
+    desktop.ccsync("pull", "vault", "--code")
+    check_code(desktop)
+    assert (desktop.cwd / ".env").read_text() == "NAME=frozen\n"
+
+
+def test_the_config_and_the_state_of_a_clone():
+    assert config.load(SAMPLES / "config.toml").carry == [".env"]
+    state = msgspec.json.decode((SAMPLES / "clone-state.json").read_bytes(), type=CloneState)
+    (stamp,) = state.snapshots["feature"].stamps.values()
+    assert stamp.work == state.snapshots["feature"].work and state.checkouts[""].key == "feature"
