@@ -5,12 +5,14 @@ next one finds that file and finishes.
 """
 
 import contextlib
+import logging
 from collections.abc import Collection, Iterator, Mapping
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from ccsync.errors import CcsyncError
+from ccsync.errors import ITEM_ERRORS, CcsyncError
 from ccsync.files.interface import Move, Write, raise_first, read_small
 from ccsync.files.streams import from_bytes
 from ccsync.git.bundles import PARTIAL_COPY, copy_into_repository
@@ -19,6 +21,8 @@ from ccsync.git.obstacles import locked
 from ccsync.git.repository import encoded
 from ccsync.git.working_tree import WorkingTree
 from ccsync.model.snapshots import Work
+
+log = logging.getLogger(__name__)
 
 BEFORE = "refs/ccsync/before"
 _OUR_LOCK = b"ccsync is changing this checkout. If it was stopped, run it again.\n"
@@ -95,8 +99,10 @@ def carry_out(tree: WorkingTree, change: Change, index: str) -> None:
     except BaseException as error:
         try:
             _complete(tree, change.reversed())
-        except (CcsyncError, OSError):
+        except (CcsyncError, OSError) as second:
             hint = f"The next push or pull on {tree.machine} finishes it."
+            if not isinstance(second, ITEM_ERRORS):  # the run ends with that error, and reports no item
+                log.warning("%s on %s is half changed.", tree.path, tree.machine, extra={"hint": hint})
             raise Unfinished(f"{tree.path} is half changed: {error}", hint) from error
         _note(tree, Pending(tree.path, ()))
         raise
@@ -112,7 +118,11 @@ def finish(tree: WorkingTree, pending: Pending) -> None:
         # If the user has committed or switched since, what they have made of the checkout stands.
         if pending.change and _is_at_either_end(tree, pending.change):
             lock_index(tree)
-            _complete(tree, pending.change)
+            _complete(tree, _with_staged_since(tree, pending.change))
+            log.warning(
+                "Finished a stopped run's change to %s, which is now on %s. Its earlier state is saved as %s.",
+                *(tree.path, pending.change.after.name, BEFORE),
+            )
     finally:
         _remove_leftovers(tree)
     raise_first(tree.files.remove([tree.change_file]))
@@ -121,6 +131,15 @@ def finish(tree: WorkingTree, pending: Pending) -> None:
 def _is_at_either_end(tree: WorkingTree, change: Change) -> bool:
     heads = {change.before.head, change.after.head, *change.branches.get(change.before.branch, ())}
     return tree.branch() in (change.before.branch, change.after.branch) and tree.commit_of("HEAD") in heads
+
+
+def _with_staged_since(tree: WorkingTree, change: Change) -> Change:
+    """Returns the change with what the user has staged since it was stopped, having removed the lock."""
+    now = tree.git("write-tree", environment=tree.copy_index(tree.temporary_path()))
+    paths = tree.diff(change.before.staged, now).keys() & tree.diff(change.after.staged, now).keys()
+    after = replace(change.after, staged=tree.with_paths_of(change.after.staged, now, paths))
+    copy_into_repository(tree, [tree.staged_commit(after)])
+    return replace(change, after=after)
 
 
 def _complete(tree: WorkingTree, change: Change) -> None:

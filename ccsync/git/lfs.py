@@ -1,18 +1,17 @@
 """Finds and stores the content of Git LFS files, of which git itself holds only a pointer."""
 
-import re
 from collections.abc import Collection, Sequence
 
 from ccsync.errors import ItemError
 from ccsync.files.interface import Move, Stat, Write, raise_first
 from ccsync.files.streams import checked
 from ccsync.git.bundles import PARTIAL_COPY
+from ccsync.git.objects import LFS_POINTER
 from ccsync.git.working_tree import WorkingTree
 from ccsync.model.endpoint import Content
 from ccsync.model.place import pure
 from ccsync.model.snapshots import Work
 
-_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\n(?:.*\n)*?oid sha256:([0-9a-f]{64})\n")
 _LARGEST_POINTER = 1024
 
 
@@ -24,7 +23,7 @@ def pointers(tree: WorkingTree, work: Work, without: Sequence[str]) -> set[str]:
     """Returns the hash of each LFS file in `work` that the commits in `without` do not have."""
     only_small = ("--filter=object:type=blob", f"--filter=blob:limit={_LARGEST_POINTER}")
     ids = tree.git("rev-list", "--objects", "--no-object-names", *only_small, tree.commit(work), "--not", *without)
-    found = map(_POINTER.match, tree.contents(ids.split(), _LARGEST_POINTER).values())
+    found = map(LFS_POINTER.match, tree.contents(ids.split(), _LARGEST_POINTER).values())
     return {match[1].decode() for match in found if match}
 
 

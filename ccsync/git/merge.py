@@ -4,12 +4,14 @@ import re
 from typing import Literal, NamedTuple
 
 from ccsync.errors import Busy
-from ccsync.git.objects import Objects
+from ccsync.git.objects import LFS_POINTER, Entry, Objects
 from ccsync.git.repository import decoded
+from ccsync.model.limits import MIB
 
 Side = Literal["merge", "mine", "theirs"]
 """What a file gets where changes collide: git's markers, or one side's version."""
 
+_LABEL = re.compile(rb"(?m)^(<+ mine|>+ theirs)-0-g[0-9a-f]{16}")
 _NEEDED_GIT = (2, 38)  # for `merge-tree --write-tree`
 
 
@@ -25,11 +27,27 @@ def merge_trees(objects: Objects, base: str, mine: str, theirs: str, side: Side)
     if mine == base:
         return Merged(theirs)
     merged = _merge_tree(objects, base, mine, theirs)
-    if side == "merge" or not merged.collisions:
+    if not merged.collisions:
         return merged
+    if side == "merge":
+        return _for_people(objects, merged, mine)
     winner, loser = (mine, theirs) if side == "mine" else (theirs, mine)
     again = _merge_tree(objects, base, winner, objects.with_paths_of(loser, winner, merged.collisions))
     return Merged(winner if again.collisions else again.tree, merged.collisions)
+
+
+def _for_people(objects: Objects, merged: Merged, mine: str) -> Merged:
+    """Gives the markers plain labels. A colliding LFS file stays as it is here, as any binary file does."""
+    edits = {path: edit for path, edit in objects.diff(mine, merged.tree).items() if path in merged.collisions}
+    texts = objects.contents({entry.id for edit in edits.values() for entry in edit}, MIB)
+    entries = {}
+    for path, (own, marked) in edits.items():
+        text, labels = _LABEL.subn(rb"\1", texts.get(marked.id, b""))
+        if LFS_POINTER.match(texts.get(own.id, b"")):
+            entries[path] = own
+        elif labels:
+            entries[path] = Entry(marked.mode, objects.git("hash-object", "-w", "--stdin", feed=text))
+    return Merged(objects.with_entries(merged.tree, entries), merged.collisions)
 
 
 def _merge_tree(objects: Objects, base: str, mine: str, theirs: str) -> Merged:

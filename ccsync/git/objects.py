@@ -11,6 +11,7 @@ from ccsync.git.repository import NO_DOWNLOADS, GitFolders, Repository, encoded
 from ccsync.model.snapshots import Work
 
 LINK, SUBMODULE, PLAIN, EXECUTABLE, ABSENT = "120000", "160000", "100644", "100755", "000000"
+LFS_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\n(?:.*\n)*?oid sha256:([0-9a-f]{64})\n")
 AS_CCSYNC = {
     "GIT_AUTHOR_NAME": "ccsync",
     "GIT_AUTHOR_EMAIL": "ccsync@localhost",

@@ -160,6 +160,10 @@ class Repository:
         """Whether the branches of the remotes, as they were last fetched, have all of these commits."""
         return not self.git("rev-list", "-1", *commits, "--not", "--remotes")
 
+    def is_on_a_ref(self, commit: str) -> bool:
+        """Whether a branch or a tag leads to the commit."""
+        return not self.git("rev-list", "-1", commit, "--not", "--branches", "--remotes", "--tags")
+
     def differences(self, then: GitState, machine: str) -> list[Difference]:
         """Returns how the checkout differs from the state that a session left on `machine`."""
         now = self.state()
@@ -175,6 +179,9 @@ class Repository:
         short = then.commit[:10]
         lacks_commit = bool(then.commit) and not self.commit_of(then.commit)
         if then.branch and now.branch != then.branch:
+            for path, branch in self.worktrees().items():
+                if branch == then.branch:
+                    return [Difference(f"the session was on {branch}, which is checked out in {path}")]
             fix: tuple[str, ...] = ()
             if self.knows_branch(then.branch):
                 fix = ("switch", then.branch)

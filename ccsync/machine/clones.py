@@ -44,6 +44,7 @@ class CheckoutState(Struct, frozen=True, omit_defaults=True):
     worked: int = -1  # of its own newest snapshot
     followed: int = -1  # of the newest snapshot from elsewhere that it has taken or declined
     hidden: tuple[str, ...] = ()  # the unstaged changes that came from elsewhere and lie outside its sparse cone
+    restored: tuple[str, ...] = ()  # the changes that `undo` has brought back, which are not to be dropped again
 
 
 class CloneState(Struct, omit_defaults=True):

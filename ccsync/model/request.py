@@ -91,9 +91,10 @@ class Rerun:
     def can_name_sessions(self) -> bool:
         return "unpack" not in self.command[:1]
 
-    def for_session(self, session_id: str) -> str:
+    def for_session(self, session_id: str, answer: str = "") -> str:
         name, *remote = self.command or ["pull"]
-        return self._line("pull" if name == "sync" else name, *remote, session_id)
+        answering = ["--on-code-conflict", answer] if answer else []
+        return self._line("pull" if name == "sync" else name, *remote, session_id, *answering)
 
     def _line(self, *words: str) -> str:
         return shell_line(self.style, "ccsync", *words, *self.options)

@@ -7,6 +7,7 @@ from tests.code.checkouts import (
     TOP,
     branch,
     commit,
+    commit_later,
     edit,
     edits,
     follow_hint,
@@ -200,3 +201,13 @@ def test_for_a_worktree_when_no_code_came(laptop, desktop):
     write(laptop.cwd / ".git/info/exclude", ".claude\n")
     follow_hint(desktop, send(laptop, desktop, "--no-code"))
     assert branch(desktop, desktop.cwd / ".claude/worktrees/fix") == "fix"
+
+
+def test_for_work_that_seemed_finished(laptop, desktop):
+    edit(laptop, TOP, "theirs")
+    laptop.ccsync("push", "hub")
+    edit(desktop, TOP, "mine")
+    commit_later(desktop, "later")
+    git(desktop, "push")
+    follow_hint(desktop, desktop.ccsync("pull", "hub"))
+    assert edits(desktop)[1::2] == ["mine", "theirs"]

@@ -203,3 +203,48 @@ def test_a_dirty_tree_that_sat_still_for_many_turns_is_still_known(laptop, deskt
     talk(desktop, session)
     send(desktop, laptop)
     assert edits(laptop) == ["turn 205"]
+
+
+@pytest.mark.parametrize("pushed", [False, True])
+@pytest.mark.parametrize("committed", [False, True])
+def test_a_later_commit_to_other_lines_does_not_finish_the_work(pushed, committed, laptop, desktop):
+    edit(laptop, TOP, "laptop")
+    if committed:
+        git(laptop, "commit -am laptop")
+    laptop.ccsync("push", "hub")
+    edit(desktop, BOTTOM, "later")
+    commit_later(desktop, "later")
+    if pushed:
+        git(desktop, "push")
+    desktop.ccsync("pull", "hub")
+    assert edits(desktop) == ["laptop", "later"]
+
+
+def test_a_later_commit_that_was_made_without_the_work_collides_with_it(laptop, desktop):
+    edit(laptop, TOP, "laptop")
+    laptop.ccsync("push", "hub")
+    edit(desktop, TOP, "later")
+    commit_later(desktop, "later")
+    assert "base.txt collide" in desktop.ccsync("pull", "hub", code=3).err
+
+
+def test_a_commit_of_an_earlier_state_does_not_finish_the_work(laptop, desktop):
+    edit(laptop, TOP, "first")
+    send(laptop, desktop)
+    edit(laptop, BOTTOM, "second")
+    laptop.ccsync("push", "hub")
+    commit_later(desktop, "first")
+    git(desktop, "push")
+    desktop.ccsync("pull", "hub")
+    assert edits(desktop) == ["first", "second"]
+
+
+def test_a_change_that_undo_has_brought_back_stays(laptop, desktop):
+    edit(laptop, TOP, "precious")
+    send(laptop, desktop)
+    git(desktop, "stash")
+    write(desktop.cwd / "other.txt", "other")
+    follow_hint(laptop, send(desktop, laptop))
+    for each in (laptop, desktop):
+        each.ccsync("sync", "hub")
+        assert edits(each) == ["precious"] and read(each, "other.txt") == "other"

@@ -82,3 +82,14 @@ def test_an_edit_after_the_kill_stays(desktop, before):
     write(desktop.cwd / "base.txt", "typed after the kill")
     assert "base.txt collide" in desktop.ccsync("pull", "hub", code=3).err
     assert read(desktop) == "typed after the kill" and not leftovers(desktop)
+
+
+@pytest.mark.slow
+def test_what_was_staged_after_the_kill_stays_and_the_finish_is_told(desktop, before):
+    kill_a_pull(desktop, "index")
+    (desktop.cwd / ".git/index.lock").unlink()
+    write(desktop.cwd / "mine.txt", "only staged")
+    git(desktop, "reset --hard", "add mine.txt")
+    write(desktop.cwd / "mine.txt", "on disk")
+    assert "now on feature" in desktop.ccsync("pull", "hub", "--no-code").err
+    assert (git(desktop, "show :mine.txt"), read(desktop, "mine.txt")) == ("only staged", "on disk")

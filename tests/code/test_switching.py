@@ -124,3 +124,45 @@ def test_a_detached_head_arrives_as_one(laptop, desktop):
     write(laptop.cwd / "new.txt", "new")
     send(laptop, desktop)
     assert state(desktop) == state(laptop) and read(desktop, "new.txt") == "new"
+
+
+def test_a_later_commit_on_main_does_not_finish_a_branch_that_changes_the_same_file(laptop, desktop, session):
+    git(laptop, "switch -c feature")
+    edit(laptop, TOP, "feature")
+    talk(laptop, session)
+    laptop.ccsync("push", "hub")
+    edit(desktop, BOTTOM, "later")
+    commit_later(desktop, "later")
+    git(desktop, "push")
+    desktop.ccsync("resume", session.id, "--from", "hub", "--json")
+    assert (branch(desktop), edits(desktop)) == ("feature", ["feature"])
+
+
+def test_a_checkout_leaves_the_branch_that_was_squashed_elsewhere(laptop, desktop):
+    git(laptop, "switch -c feature")
+    commit(laptop, "feature.txt")
+    send(laptop, desktop)
+    git(desktop, "switch main", "merge --squash feature")
+    commit_later(desktop, "squashed")
+    git(desktop, "branch -D feature", "push")
+    send(desktop, laptop)
+    assert state(laptop) == state(desktop)
+
+
+def test_looking_at_a_commit_draws_nobody_there(laptop, desktop):
+    send(laptop, desktop)
+    desktop.ccsync("push", "hub")
+    git(desktop, "switch --detach main")
+    send(desktop, laptop)
+    assert branch(laptop) == "main"
+
+
+def test_a_newer_commit_here_counts_before_it_was_ever_sent(laptop, desktop):
+    git(laptop, "switch -c older")
+    commit(laptop, "older.txt")
+    laptop.ccsync("push", "hub")
+    git(desktop, "switch -c newer")
+    edit(desktop, TOP, "newer")
+    commit_later(desktop, "newer")
+    assert "the work here is newer" in desktop.ccsync("sync", "hub").out
+    assert branch(desktop) == "newer"

@@ -132,8 +132,8 @@ def test_modes_links_and_line_ends_survive_a_clone_that_cannot_show_them(laptop,
     assert b"\r" not in (laptop.cwd / "base.txt").read_bytes()
 
 
-@pytest.mark.parametrize("committed", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_lfs_content_that_no_server_has_travels(committed, laptop, desktop, session):
+@pytest.fixture
+def with_lfs(laptop, desktop, session):
     posix_only()
     need_program("git-lfs")
     for each in (laptop, desktop):
@@ -141,6 +141,23 @@ def test_lfs_content_that_no_server_has_travels(committed, laptop, desktop, sess
     git(laptop, "lfs track *.png")
     write(laptop.cwd / "logo.png", "first")
     share(laptop, desktop)
+
+
+@pytest.mark.slow
+def test_a_colliding_lfs_file_gets_no_markers(laptop, desktop, with_lfs):
+    for each in (laptop, desktop):
+        write(each.cwd / "logo.png", each.name)
+        edit(each, TOP, each.name)
+    send(laptop, desktop, "--on-code-conflict", "merge")
+    assert read(desktop, "logo.png") == "desktop"
+    assert edits(desktop) == ["<<<<<<< mine", "desktop", "=======", "laptop", ">>>>>>> theirs"]
+    desktop.ccsync("undo")
+    desktop.ccsync("pull", "hub", "--on-code-conflict", "theirs")
+    assert read(desktop, "logo.png") == "laptop"
+
+
+@pytest.mark.parametrize("committed", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_lfs_content_that_no_server_has_travels(committed, laptop, desktop, with_lfs):
     write(laptop.cwd / "logo.png", "second")
     if committed:
         git(laptop, "commit -am second")
@@ -170,3 +187,14 @@ def test_without_its_own_records_it_merges_from_the_common_commit(laptop, deskto
     edit(desktop, BOTTOM, "desktop")
     send(desktop, laptop)
     assert edits(laptop) == ["laptop", "desktop"]
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_an_ignored_file_in_the_way_never_leaves_its_machine(committed, laptop, desktop, session):
+    for each in (laptop, desktop):
+        write(each.cwd / ".env", each.name)
+    git(laptop, "add -f .env", *["commit -m tracked"] * committed)
+    send(laptop, desktop, "--on-code-conflict", "merge")
+    write(desktop.cwd / "more.txt", "more")
+    send(desktop, laptop)
+    assert [read(each, ".env") for each in (laptop, desktop)] == ["laptop", "desktop"]

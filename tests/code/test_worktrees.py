@@ -78,3 +78,12 @@ def test_a_branch_goes_to_the_worktree_that_has_it(laptop, desktop, session):
     before = state(desktop)
     send(laptop, desktop)
     assert state(desktop, desktop.cwd.with_name("elsewhere")) == state(laptop) and state(desktop) == before
+
+
+def test_resume_names_the_worktree_that_has_the_sessions_branch(laptop, desktop, session):
+    git(laptop, "switch -c fix")
+    talk(laptop, session)
+    git(desktop, "worktree add -b fix ../elsewhere")
+    laptop.ccsync("push", "hub")
+    (note,) = desktop.ccsync("resume", session.id, "--from", "hub", "--json").json["notes"]
+    assert f"checked out in {desktop.cwd.with_name('elsewhere')}" in note["text"] and not note["commands"]

@@ -88,8 +88,9 @@ def _remember(update: Update, state: CloneState) -> None:
     for key, stamps in update.passed.items():
         state.passed[key] = union(state.passed.get(key, {}), stamps)
     checkout = clone.checkout_state(route.path)
+    restored = () if update.codes else checkout.restored
     key, followed = checkout.key or route.key or "", max(checkout.followed, route.followed)
-    clone.set_checkout_state(route.path, replace(checkout, key=key, followed=followed))
+    clone.set_checkout_state(route.path, replace(checkout, key=key, followed=followed, restored=restored))
 
 
 def _connect_to_remote(update: Update, change: Change, tree: WorkingTree, seconds: float) -> None:

@@ -1,6 +1,6 @@
 """Works out what a checkout holds once it has taken the incoming snapshots. It only makes objects."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -36,6 +36,19 @@ class Combination:
         before = self.work
         self._merge(code, self._bases_for(code))
         self._note_dropped(before)
+        restored = self.dropped.intersection(self._clone.checkout_state(self._tree.path).restored)
+        if restored and self._side != "theirs":
+            self._keep(restored, before)
+
+    def _keep(self, paths: Collection[str], before: Work) -> None:
+        """Keeps changes that the other side has dropped, as new work of this clone."""
+        staged = self._tree.with_paths_of(self.work.staged, before.staged, paths)
+        self.work = replace(self.work, staged=staged, tree=self._tree.with_paths_of(self.work.tree, before.tree, paths))
+        last = self.snapshots[self.work.key]
+        stamps = stamped(last.stamps, self._clone.id, self.work)
+        self.snapshots[self.work.key] = replace(last, work=self.work, stamps=stamps)
+        self.dropped.difference_update(paths)
+        self.is_merge = True
 
     def switch(self, codes: Sequence[Code], tip: str, *, is_news: bool) -> None:
         """Goes to the branch of these snapshots, which is at `tip` here, or does not exist."""
@@ -58,9 +71,19 @@ class Combination:
             last = replace(last, work=self.work, stamps=stamped(last.stamps, self._clone.id, self.work))
         self.snapshots[self.work.key] = last
 
-    def leave_out(self, paths: Collection[str], on_disk: str) -> None:
+    def leave_out(self, blocked: Mapping[str, str], look: Look) -> None:
         """Keeps these paths as they are on disk. To the other machine, they are from now on not seen here."""
-        self.work = replace(self.work, tree=self._tree.with_paths_of(self.work.tree, on_disk, paths))
+        tree, paths = self._tree, blocked.keys()
+        # An ignored file that got into the index would be tracked, and so would travel.
+        differing = {path for path, what in blocked.items() if what}
+        added = {path: edit.old for path, edit in tree.diff(look.work.staged, self.work.staged).items()}
+        found = tree.stat([path for path, old in added.items() if not old.exists and covering(differing, path)])
+        unstaged = {path: added[path] for path, stat in found.items() if stat and stat.kind != "dir"}
+        self.work = replace(
+            self.work,
+            staged=tree.with_entries(self.work.staged, unstaged),
+            tree=tree.with_paths_of(self.work.tree, look.on_disk, paths),
+        )
         last = self.snapshots[self.work.key]
         self.snapshots[self.work.key] = replace(last, work=self.work, unseen=tuple(sorted({*last.unseen, *paths})))
 

@@ -1,15 +1,22 @@
 """Tells whether a snapshot is out of date: its work has been committed, merged or squashed since it was taken."""
 
+from collections.abc import Collection
+
+from ccsync.git.bundles import pushed_parents
+from ccsync.git.merge import merge_trees
 from ccsync.git.survival import surviving_shares
 from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.code.item import Code
 from ccsync.model.snapshots import Work
 
 
-def is_finished(tree: WorkingTree, work: Work, code: Code, taken: float, *, keeps_branch: bool) -> bool:
+def is_finished(
+    tree: WorkingTree, work: Work, code: Code, taken: float, *, seen: Work | None, keeps_branch: bool
+) -> bool:
     """Whether the checkout's commits have overtaken a snapshot that was `taken` at that time.
 
-    With `keeps_branch`, the user has asked for its branch and still has it.
+    `seen` is an earlier state of its work that the clone has had. With `keeps_branch`, the user has asked for its
+    branch and still has it.
     """
     theirs, is_same_branch = code.work, work.key == code.work.key
     if not (work.head and theirs.head) or (is_same_branch and work.head == theirs.head):
@@ -24,15 +31,35 @@ def is_finished(tree: WorkingTree, work: Work, code: Code, taken: float, *, keep
     if fork == work.head:
         return False
     if not changed & tree.diff(theirs.tree, committed).keys():
-        return not (is_same_branch or keeps_branch)  # on its own branch, a merge finds that there is nothing to do
-    options = ("-z", "--format=", "--name-only", "--no-renames", "--no-show-signature", _later_than(taken))
-    if not changed <= set(tree.names("log", *options, f"{fork}..{work.head}", "--")):
+        if is_same_branch or keeps_branch:
+            return False  # on its own branch, a merge finds that there is nothing to do
+        # One of the two branches was squashed into the other, which has the later commit.
+        return not tree.is_clean(theirs) or _time_of(tree, work.head) >= _time_of(tree, theirs.head)
+    if not changed <= _changed_later(tree, fork, [work.head], taken):
         return False
-    if is_same_branch:
+
+    # Others may well have changed the same files. It takes the same lines, leaving aside those that were here before.
+    start = tree.tree_of(fork)
+    if seen and seen.tree != theirs.tree and tree.has(seen) and tree.contains(seen.head, fork):
+        start = seen.tree
+    fresh = changed & tree.diff(start, theirs.tree).keys()
+    shares = surviving_shares(tree, Work("", start, theirs.tree, theirs.tree), committed, fresh)
+    if sum(shares.values()) > len(shares) / 2:
         return True
-    # Two branches may well change the same files. It takes some of the same lines, or commits that others can see.
-    shares = surviving_shares(tree, Work("", fork, theirs.tree, theirs.tree), committed, changed)
-    return any(shares.values()) or (not keeps_branch and tree.is_pushed(work.head))
+    # Or the lines were rewritten. Only a commit that came from a remote can have been made with them at hand.
+    if keeps_branch or not changed <= _changed_later(tree, fork, pushed_parents(tree, work), taken):
+        return False
+    return bool(merge_trees(tree, start, committed, theirs.tree, "merge").collisions)
+
+
+def _changed_later(tree: WorkingTree, fork: str, tips: Collection[str], taken: float) -> set[str]:
+    """Returns the files that were changed on the way from `fork` to `tips`, after the time `taken`."""
+    options = ("-z", "--format=", "--name-only", "--no-renames", "--no-show-signature", _later_than(taken))
+    return set(tree.names("log", *options, *tips, "--not", fork, "--")) if tips else set()
+
+
+def _time_of(tree: WorkingTree, commit: str) -> int:
+    return int(tree.git("log", "-1", "--no-show-signature", "--format=%ct", commit, "--"))
 
 
 def _was_merged(tree: WorkingTree, work: Work, code: Code, taken: float) -> bool:

@@ -90,7 +90,8 @@ class _Planner:
         own, target = list(filter(route.is_news, route.own)), list(filter(route.is_news, route.target))
         if route.older:
             reason = "not the session's branch" if route.is_asked_for else "the work here is newer"
-            hint = f"To switch to it: `{self._request.rerun.for_project('theirs')}`"
+            command = self._request.rerun.for_project("theirs")
+            hint = f"To switch to it, and drop any uncommitted changes here: `{command}`"
             self._say(route.older, "left-out", reason, hint)
         if own or route.target:
             self._plan_news(
@@ -159,18 +160,27 @@ class _Planner:
 
     def _passes_over(self, code: Code, work: Work, tips: dict[str, str], *, is_news: bool) -> bool:
         """Says so, and returns True, if a snapshot is of work that is over."""
+        if self._route.is_taken_anyway(code):
+            return False
         has_branch = code.work.branch in tips
-        sessions = [each.active for each in self._delivery.incoming if each.place.identity == code.place.identity]
-        taken = max(sessions, default=0) if code.lineage else code.snapshot.time / 1000
-        if is_finished(self._tree, work, code, taken, keeps_branch=has_branch and self._route.is_asked_for):
+        sessions = [each for each in self._delivery.incoming if each.place.identity == code.place.identity]
+        sessions.sort(key=lambda each: each.active)
+        taken = sessions[-1].active if code.lineage and sessions else code.snapshot.time / 1000
+        last = self._clone.state.snapshots.get(code.work.key)
+        seen = next(iter(seen_by_both(last.stamps if last else {}, code.stamps)), None)
+        keeps_branch, hint = has_branch and self._route.is_asked_for, ""
+        if is_finished(self._tree, work, code, taken, seen=seen, keeps_branch=keeps_branch):
             reason = f"later commits on {work.name} have changed its files"
+            its_own = [each for each in sessions if branch_of(each, [code.snapshot]) == code.work.branch]
+            if its_own and self._request.rerun.can_name_sessions:
+                hint = f"To take it anyway: `{self._request.rerun.for_session(its_own[-1].id, 'merge')}`"
         elif not (is_news or has_branch or self._request.on_code_conflict == "theirs"):
             reason = "its branch has been deleted"
         else:
             return False
         self._update.kept[words.ref_for(code)] = code.work
         self._update.passed[code.work.key] = code.snapshot.stamps
-        self._say(code, "ahead", f"{reason}; kept as {words.ref_for(code)}")
+        self._say(code, "ahead", f"{reason}; kept as {words.ref_for(code)}", hint)
         return True
 
     def _combine(
@@ -188,7 +198,7 @@ class _Planner:
             return result, {}
         blocked = paths_in_the_way(tree, look.on_disk, result.work.tree)
         if blocked:
-            result.leave_out(blocked, look.on_disk)
+            result.leave_out(blocked, look)
         return result, {path: what for path, what in blocked.items() if what}
 
     def _causes(self, code: Code, work: Work, result: Combination, blocked: dict[str, str]) -> list[str]:
@@ -208,7 +218,7 @@ class _Planner:
         return list(words.ANSWERS)[self._request.ui.choose(question, list(words.ANSWERS.values()))]
 
     def _skip(self, code: Code, causes: list[str], suggested: str) -> None:
-        error = words.conflict(code, causes, self._request.rerun, suggested)
+        error = words.conflict(code, causes, self._request, suggested)
         self._update.is_settled = False
         self._add(code, outcomes=(failure(code, error, self._route.path),), effect="conflicts")
 
@@ -223,7 +233,7 @@ class _Planner:
     ) -> None:
         update, tree, code = self._update, self._tree, self._update.codes[-1]
         update.snapshots = result.snapshots
-        notes = words.result_notes(self._route.path, result, blocked, answer, code)
+        notes = words.result_notes(self._route.path, result, blocked, answer, code, dry_run=self._request.dry_run)
         is_whole = not (blocked or (result.collisions and answer != "theirs"))
         moved = {name: (tips.get(name, ""), head) for name, head in result.heads.items() if tips.get(name, "") != head}
         if result.work == look.work and not self._is_new:
@@ -262,7 +272,7 @@ class _Planner:
             )
         refuse_hidden_edits(tree, tree.diff(change.old_files, change.new_files))
         if not before.branch and not tree.contains(change.after.head, before.head):
-            if not tree.git("for-each-ref", "--contains", before.head, "refs/heads", "refs/remotes", "refs/tags"):
+            if not tree.is_on_a_ref(before.head):
                 name = shell_line(tree.style, "git", "-C", path, "branch", f"detached-{before.name}")
                 raise Busy(f"{path} has commits that are on no branch", f"Give them one on {tree.machine}: `{name}`")
         if self._request.in_background:

@@ -33,7 +33,8 @@ def receive(code: Code, tree: WorkingTree, known: Iterable[Work], delivery: Deli
                 fetch = shell_line(tree.style, "git", "-C", tree.path, "fetch", "--all")
                 raise Busy(
                     f"{tree.path} on {tree.machine} lacks a commit that the incoming code builds on: {cause}",
-                    f"Get it there with `{fetch}`, then run the command again.",
+                    f"Get it there with `{fetch}`, then run the command again. If the remote has dropped that "
+                    f"commit, push it from {code.place.machine} again.",
                 )
             unbundle(tree, bundle)
     if wanted and not tree.has(code.work):

@@ -36,6 +36,7 @@ class Route:
     is_asked_for: bool = False  # a session that is resumed or named was last on the target
     followed: int = -1  # of the newest snapshot that it has been offered
     seen: list[Code] = field(default_factory=list)  # those of its snapshots that the clone has had before
+    anyway: list[Code] = field(default_factory=list)  # those that it has passed over, and is now told to take
 
     @property
     def path(self) -> str:
@@ -43,6 +44,9 @@ class Route:
 
     def is_news(self, code: Code) -> bool:
         return not any(code is each for each in self.seen)
+
+    def is_taken_anyway(self, code: Code) -> bool:
+        return any(code is each for each in self.anyway)
 
 
 def find_routes(items: Sequence[Code], delivery: Delivery) -> tuple[list[Route], list[Step]]:
@@ -86,7 +90,8 @@ class _Router:
         self._checked_out = self._clone.tree(main).worktrees()
         if not self._checked_out.keys() & {main}:  # git lists a submodule under its git folder
             self._checked_out[main] = self._checked_out.pop(next(iter(self._checked_out)))
-        self._seen = [code for code, match in pairs if self._has_seen(code, match.place)]
+        self._anyway = [code for code, _ in pairs if self._is_insisted_on(code)]
+        self._seen = [code for code, match in pairs if code not in self._anyway and self._has_seen(code, match.place)]
         self._routes: dict[str, Route] = {}
         self.steps: list[Step] = []
 
@@ -118,8 +123,19 @@ class _Router:
         if path not in self._routes:
             if match.place.checkout != path:
                 match = Match(self._delivery.machine.place_of(path))
-            self._routes[path] = Route(self._clone, match, self._main, self._checked_out.get(path), seen=self._seen)
+            self._routes[path] = Route(
+                self._clone, match, self._main, self._checked_out.get(path), seen=self._seen, anyway=self._anyway
+            )
         return self._routes[path]
+
+    def _is_insisted_on(self, code: Code) -> bool:
+        """Whether a snapshot was passed over as out of date, and the user now names a session and gives an answer."""
+        if not self._request.scope.names or self._request.on_code_conflict not in ("merge", "theirs"):
+            return False
+        state, stamps = self._clone.state, code.snapshot.stamps
+        last = state.snapshots.get(code.work.key)
+        was_passed = has_seen(state.passed.get(code.work.key, {}), stamps)
+        return was_passed and not has_seen(last.stamps if last else {}, stamps)
 
     def _has_seen(self, code: Code, place: Place) -> bool:
         state, stamps = self._clone.state, code.snapshot.stamps
@@ -159,7 +175,7 @@ class _Router:
                 route.older = newest
         elif route.key is None:
             chosen = self._for_new_worktree(route, codes, is_asked_for=session is not None)
-        elif newest and self._draws_away(newest, state):
+        elif newest and self._draws_away(newest, route, state):
             chosen = newest
         elif newest and newest.worked > max(state.followed, 0):
             route.older = newest
@@ -173,11 +189,21 @@ class _Router:
         if route.older and route.older.work.key in taken:
             route.older = None
 
-    def _draws_away(self, newest: Code, state: CheckoutState) -> bool:
+    def _draws_away(self, newest: Code, route: Route, state: CheckoutState) -> bool:
         """Whether a checkout follows the newest snapshot to its branch."""
         if self._request.on_code_conflict == "theirs" and newest.worked >= state.followed:
             return True
-        return bool(newest.lineage) or newest.worked > max(state.followed, state.worked)
+        if newest.lineage or newest.work.key == route.key:
+            return True
+        return newest.worked > max(state.followed, state.worked) and newest.worked >= self._committed_here(route)
+
+    def _committed_here(self, route: Route) -> int:
+        """Returns when the checkout got an unpushed commit that no snapshot has yet, in milliseconds, or else 0."""
+        known = [snapshot.work.head for snapshot in self._clone.state.snapshots.values()]
+        known += [code.work.head for code, _ in self._pairs]
+        options = ("-1", "--no-show-signature", "--format=%ct", "--ignore-missing")
+        arguments = ("HEAD", "--not", "--remotes", *filter(None, known), "--")
+        return 1000 * int(self._clone.tree(route.path).git("log", *options, *arguments) or 0)
 
     def _for_new_worktree(self, route: Route, codes: Sequence[Code], *, is_asked_for: bool) -> Code | None:
         newest = max(codes, key=_newness, default=None)

@@ -89,8 +89,9 @@ def _snapshot_of(clone: Clone, tree: WorkingTree, look: Look, late: Mapping[str,
         if sessions == last.sessions:
             return last
         return replace(last, stamps=stamped(last.stamps, clone.id, work), sessions=sessions)
-    # A checkout that only follows its upstream must not draw the other machines to its branch.
-    is_idle = look.status.is_pushed and tree.is_clean(work) and not has_switched
+    # A checkout that only follows its upstream, or looks at a commit, must not draw the other machines there.
+    only_looks = look.status.is_pushed and not has_switched if work.branch else tree.is_on_a_ref(work.head)
+    is_idle = only_looks and tree.is_clean(work)
     worked = last.worked if is_idle else time_after(max(checkout.worked, checkout.followed))
     took_along, hidden = last.took_along, checkout.hidden
     if has_switched:

@@ -2,6 +2,7 @@
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ccsync.errors import Busy
 from ccsync.git.change import Change, carry_out, lock_index, refs_of, writing_to
@@ -81,6 +82,7 @@ def _change_back(entry: JournalEntry, clone: Clone, undoing: Undoing) -> bool:
     if not undoing.journal:
         return True
 
+    restored = tuple(sorted(tree.uncommitted(entry.before).keys() - tree.uncommitted(look.work).keys()))
     keys = entry.remembered.snapshots if entry.remembered else ()
     now = Remembered({key: clone.state.snapshots.get(key) for key in keys}, clone.checkout_state(tree.path))
     with writing_to(tree, refs_of(change)):
@@ -93,7 +95,8 @@ def _change_back(entry: JournalEntry, clone: Clone, undoing: Undoing) -> bool:
     if entry.worktree_of:
         undoing.machine.repository(entry.worktree_of).git("worktree", "remove", "--", entry.checkout)
     if entry.remembered:
-        _restore(clone, entry.checkout, entry.remembered)
+        _restore(clone, entry.remembered)
+        clone.set_checkout_state(entry.checkout, replace(entry.remembered.checkout, restored=restored))
     undoing.machine.forget(entry.checkout)
     return True
 
@@ -122,11 +125,10 @@ def _branches_back(tree: WorkingTree, entry: JournalEntry, undoing: Undoing) -> 
     return {branch: (old, new) for branch, (old, new) in moves.items() if old != new}
 
 
-def _restore(clone: Clone, checkout: str, remembered: Remembered) -> None:
+def _restore(clone: Clone, remembered: Remembered) -> None:
     """Forgets that the snapshots were taken, so that they are news again."""
     for key, snapshot in remembered.snapshots.items():
         if snapshot:
             clone.state.snapshots[key] = snapshot
         else:
             clone.state.snapshots.pop(key, None)
-    clone.set_checkout_state(checkout, remembered.checkout)

@@ -10,7 +10,7 @@ from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.code.combine import Combination
 from ccsync.kinds.code.item import Code
 from ccsync.model import limits
-from ccsync.model.request import Answer, Rerun
+from ccsync.model.request import Answer, Request
 from ccsync.model.results import Note
 from ccsync.model.text import count_text, plain
 
@@ -59,26 +59,27 @@ def collision_text(code: Code, collisions: Collection[str]) -> str:
     return f"its changes to {names_text(collisions)} collide with those from {code.place.machine}"
 
 
-def conflict(code: Code, causes: Collection[str], rerun: Rerun, answer: str) -> Busy:
+def conflict(code: Code, causes: Collection[str], request: Request, answer: str) -> Busy:
     """Returns the error for a conflict. `answer` is the one that its hint suggests."""
     others = " or ".join(f"`{name}`" for name in ("merge", "mine", "theirs") if name != answer)
-    return Busy(
-        f"{'; '.join(causes)}. It was left alone, and the incoming work is saved as {ref_for(code)}",
-        f"Settle it with `{rerun.answering(answer)}`, or answer {others}.",
-    )
+    saved = "" if request.dry_run else f". It was left alone, and the incoming work is saved as {ref_for(code)}"
+    return Busy("; ".join(causes) + saved, f"Settle it with `{request.rerun.answering(answer)}`, or answer {others}.")
 
 
 def result_notes(
-    checkout: str, result: Combination, blocked: Collection[str], answer: Answer | None, code: Code
+    checkout: str, result: Combination, blocked: Collection[str], answer: Answer | None, code: Code, *, dry_run: bool
 ) -> list[Note]:
     """Names the files that the user has to look at, or may miss."""
     notes, theirs = [], f"The versions from {code.place.machine} are in {ref_for(code)}."
+    if dry_run:
+        found = {"would collide": result.collisions, "would stay": blocked, "would lose their changes": result.dropped}
+        return [Note(f"In {checkout}, these {what}: {names_text(paths)}.") for what, paths in found.items() if paths]
     if NO_COMMON_COMMIT in result.collisions:
         text = "The two branches have no commit in common."
         notes.append(Note(f"{text} `ccsync undo` brings yours back." if answer == "theirs" else f"{text} {theirs}"))
     elif result.collisions and answer == "merge":
         text = f"Resolve the conflicts in {checkout}: {names_text(result.collisions)}."
-        notes.append(Note(f"{text} A text file has git's markers. {theirs}"))
+        notes.append(Note(f"{text} Where lines collide, they stand between git's markers. {theirs}"))
     elif result.collisions and answer == "mine":
         notes.append(Note(f"These stay yours in {checkout}: {names_text(result.collisions)}. {theirs}"))
     if blocked:
