@@ -36,11 +36,13 @@ class WorkMerger:
             return mine
         if mine == base:
             return theirs
-        common = objects.merge_base(mine.head, theirs.head)
+        common, *crosswise = objects.merge_bases(mine.head, theirs.head) or [""]
         if base is None and not common and mine.head and theirs.head:
             self.collisions.add(NO_COMMON_COMMIT)
             return theirs if self._side == "theirs" else mine
         works = [self._caught_up(work, common) for work in bases.works] or [objects.clean(mine.branch, common)]
+        works += [*bases.works, *(objects.clean(mine.branch, commit) for commit in crosswise)]
+        works = list(dict.fromkeys(works))
         files = self._merge_files(Bases(works, bases.are_all_here), mine, theirs)
         head, in_commits = self._merge_heads(base.head if base else common, common, mine, theirs, files)
 

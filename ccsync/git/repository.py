@@ -131,6 +131,10 @@ class Repository:
             return ancestor in ("", commit)
         return self.answer("merge-base", "--is-ancestor", "--end-of-options", ancestor, commit) is not None
 
+    def merge_bases(self, one: str, other: str) -> list[str]:
+        """Returns the last commits in common. There are several after merges in both directions."""
+        return (self.answer("merge-base", "--all", one, other) or "").split() if one and other else []
+
     def merge_base(self, one: str, other: str) -> str:
         """Returns the last commit that two have in common. Empty if there is none."""
         if one == other or not (one and other):

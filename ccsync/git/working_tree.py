@@ -84,12 +84,11 @@ class WorkingTree(Objects):
         look = Look(Work(status.branch, status.head, staged, on_disk), on_disk, status, too_large)
         return self._with_what_it_cannot_show(look, last.get(look.work.key), hidden)
 
-    def hidden_changes(self, work: Work) -> tuple[str, ...]:
-        """Returns the unstaged changes of work that has just arrived which lie outside the sparse cone."""
+    def unstaged_if_sparse(self, work: Work) -> list[str]:
+        """Returns the files with unstaged changes, of which a sparse checkout may not show all."""
         if work.staged == work.tree or not self.is_on("core.sparsecheckout"):
-            return ()
-        changed = [path for path, edit in self.diff(work.staged, work.tree).items() if edit.new.exists]
-        return tuple(path for path, stat in self.stat(changed).items() if stat is None)
+            return []
+        return [path for path, edit in self.diff(work.staged, work.tree).items() if edit.new.exists]
 
     def copy_index(self, path: str) -> dict[str, str]:
         """Copies the index, and returns the environment in which git uses the copy."""

@@ -211,3 +211,14 @@ def test_for_work_that_seemed_finished(laptop, desktop):
     git(desktop, "push")
     follow_hint(desktop, desktop.ccsync("pull", "hub"))
     assert edits(desktop)[1::2] == ["mine", "theirs"]
+
+
+def test_for_two_checkouts_that_are_detached_at_one_commit(laptop, desktop):
+    git(laptop, "switch --detach", "worktree add --detach ../second")
+    second = laptop.cwd.with_name("second")
+    talk(laptop, at=second)
+    for checkout in (laptop.cwd, second):
+        write(checkout / "new.txt", checkout.name)
+    follow_hint(laptop, laptop.ccsync("push", "hub", "--all", code=3))
+    laptop.ccsync("push", "hub", "--all")
+    assert branch(laptop, second).startswith("detached-")

@@ -72,10 +72,10 @@ def _change(update: Update, change: Change, delivery: Delivery) -> None:
         remembered = Remembered({key: clone.state.snapshots.get(key) for key in update.snapshots}, checkout)
         entry = JournalEntry.of(route.path, change, remembered, route.main if route.key is None else "")
         delivery.journal.record([(entry, None)])
+        unstaged = tree.unstaged_if_sparse(change.after)  # git must not get the chance to fail after the change
         carry_out(tree, change, index)
-    clone.set_checkout_state(
-        route.path, replace(checkout, key=change.after.key, hidden=tree.hidden_changes(change.after))
-    )
+    hidden = tuple(path for path, stat in tree.stat(unstaged).items() if stat is None)
+    clone.set_checkout_state(route.path, replace(checkout, key=change.after.key, hidden=hidden))
 
 
 def _remember(update: Update, state: CloneState) -> None:

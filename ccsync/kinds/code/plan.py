@@ -218,7 +218,7 @@ class _Planner:
         return list(words.ANSWERS)[self._request.ui.choose(question, list(words.ANSWERS.values()))]
 
     def _skip(self, code: Code, causes: list[str], suggested: str) -> None:
-        error = words.conflict(code, causes, self._request, suggested)
+        error = words.conflict(code, causes, self._request.rerun, suggested)
         self._update.is_settled = False
         self._add(code, outcomes=(failure(code, error, self._route.path),), effect="conflicts")
 

@@ -96,10 +96,11 @@ class _Router:
         self.steps: list[Step] = []
 
     def routes(self) -> list[Route]:
-        for path, key in self._checked_out.items():
-            for code, match in self._pairs:
-                if code.work.key == key:
-                    self._route(path, match).own.append(code)
+        # Several checkouts can be detached at one commit. Only the first exchanges its work.
+        first_with = {key: path for path, key in reversed(self._checked_out.items())}
+        for code, match in self._pairs:
+            if code.work.key in first_with:
+                self._route(first_with[code.work.key], match).own.append(code)
         offered = defaultdict(list)
         for code, match in self._pairs:
             offered[match.place.checkout].append((code, match))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from ccsync.errors import ITEM_ERRORS, to_user_error
+from ccsync.errors import ITEM_ERRORS, Busy, to_user_error
 from ccsync.git.repository import NoCheckout
 from ccsync.git.survival import surviving_shares
 from ccsync.git.working_tree import Look, WorkingTree
@@ -20,7 +20,7 @@ from ccsync.model.place import Place
 from ccsync.model.request import Request, Selection
 from ccsync.model.results import Problem
 from ccsync.model.snapshots import Snapshot, Work, stamped, time_after, with_sessions
-from ccsync.model.text import plain
+from ccsync.model.text import plain, shell_line
 
 _LARGEST_NAMED_FILE = 100_000
 _MAX_NAMES = 20
@@ -64,6 +64,8 @@ def _take_checkout(machine: Machine, place: Place, sessions: Iterable[Session], 
     tree = clone.tree(place.project)
     with clone.editing() as state:
         look = tree.look(state.snapshots, clone.checkout_state(tree.path).hidden)
+        if not look.work.branch:
+            _refuse_second_checkout(tree, look.work)
         late = late_sessions(machine, tree, look.work.branch, sessions)
         snapshot = state.snapshots[look.work.key] = _snapshot_of(clone, tree, look, late)
     lineage = machine.sync_state.lineage(place.project)
@@ -76,6 +78,14 @@ def _take_checkout(machine: Machine, place: Place, sessions: Iterable[Session], 
         repositories=_names(look.status.repositories),
         sender=Sender(clone, tree, machine.spool, request),
     )
+
+
+def _refuse_second_checkout(tree: WorkingTree, work: Work) -> None:
+    """Raises if another checkout is detached at the same commit. Their snapshots would replace each other."""
+    first, *others = [path for path, key in tree.worktrees().items() if key == work.key] or [tree.path]
+    if tree.path in others:
+        command = shell_line(tree.style, "git", "-C", tree.path, "switch", "-c", f"detached-{work.name}")
+        raise Busy(f"it is detached at the same commit as {first}", f"Give it a branch on {tree.machine}: `{command}`")
 
 
 def _snapshot_of(clone: Clone, tree: WorkingTree, look: Look, late: Mapping[str, str]) -> Snapshot:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ccsync.errors import Busy
 from ccsync.git.change import Change, carry_out, lock_index, refs_of, writing_to
-from ccsync.git.objects import covering
+from ccsync.git.objects import SUBMODULE, covering
 from ccsync.git.obstacles import paths_in_the_way, refuse_if_locked
 from ccsync.git.working_tree import Look, WorkingTree
 from ccsync.kinds.base import Undoing
@@ -107,7 +107,11 @@ def _is_as_left(tree: WorkingTree, look: Look, after: Work) -> bool:
         return False
     if work.tree == after.tree:
         return True
-    return tree.is_whole(after.tree) and all(covering(look.unseen, path) for path in tree.diff(after.tree, work.tree))
+    if not tree.is_whole(after.tree):
+        return False
+    # A submodule that is not in the index is only an empty folder, which git does not see.
+    edits = tree.diff(after.tree, work.tree)
+    return all(covering(look.unseen, path) or edit.old.mode == SUBMODULE for path, edit in edits.items())
 
 
 def _branches_back(tree: WorkingTree, entry: JournalEntry, undoing: Undoing) -> dict[str, tuple[str, str]]:

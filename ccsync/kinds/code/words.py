@@ -10,7 +10,7 @@ from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.code.combine import Combination
 from ccsync.kinds.code.item import Code
 from ccsync.model import limits
-from ccsync.model.request import Answer, Request
+from ccsync.model.request import Answer, Rerun
 from ccsync.model.results import Note
 from ccsync.model.text import count_text, plain
 
@@ -59,11 +59,13 @@ def collision_text(code: Code, collisions: Collection[str]) -> str:
     return f"its changes to {names_text(collisions)} collide with those from {code.place.machine}"
 
 
-def conflict(code: Code, causes: Collection[str], request: Request, answer: str) -> Busy:
+def conflict(code: Code, causes: Collection[str], rerun: Rerun, answer: str) -> Busy:
     """Returns the error for a conflict. `answer` is the one that its hint suggests."""
     others = " or ".join(f"`{name}`" for name in ("merge", "mine", "theirs") if name != answer)
-    saved = "" if request.dry_run else f". It was left alone, and the incoming work is saved as {ref_for(code)}"
-    return Busy("; ".join(causes) + saved, f"Settle it with `{request.rerun.answering(answer)}`, or answer {others}.")
+    return Busy(
+        f"{'; '.join(causes)}. The checkout stays as it is, and the incoming work goes to {ref_for(code)}",
+        f"Settle it with `{rerun.answering(answer)}`, or answer {others}.",
+    )
 
 
 def result_notes(
