@@ -20,7 +20,7 @@ from ccsync.git.objects import SUBMODULE, folders_above
 from ccsync.git.obstacles import locked
 from ccsync.git.repository import encoded
 from ccsync.git.working_tree import WorkingTree
-from ccsync.model.snapshots import Work
+from ccsync.model.snapshots import Snapshot, Work
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +49,7 @@ class Pending(Struct, frozen=True):
     checkout: str
     refs: tuple[str, ...]  # those that git may have locked for it
     change: Change | None = None  # set once files may have changed
+    snapshots: dict[str, Snapshot] = {}  # what the clone has taken, once the change is whole
 
 
 class Unfinished(CcsyncError):
@@ -85,14 +86,14 @@ def refs_of(change: Change) -> list[str]:
     return [BEFORE, *(f"refs/heads/{branch}" for branch in change.branches)]
 
 
-def carry_out(tree: WorkingTree, change: Change, index: str) -> None:
+def carry_out(tree: WorkingTree, change: Change, index: str, snapshots: Mapping[str, Snapshot] = {}) -> None:
     """Makes the change. `index` comes from `lock_index`, and describes the files on disk."""
     in_index = {"GIT_INDEX_FILE": index}
     new_heads = [new for _, new in change.branches.values() if new]
     copy_into_repository(tree, [tree.commit(change.before), tree.staged_commit(change.after), *new_heads])
     tree.repository.git("update-ref", "--create-reflog", "-m", "ccsync", BEFORE, tree.commit(change.before))
     tree.git("update-index", "-q", "--ignore-submodules", "--refresh", environment=in_index)
-    _note(tree, Pending(tree.path, tuple(refs_of(change)), change))
+    _note(tree, Pending(tree.path, tuple(refs_of(change)), change, dict(snapshots)))
     try:
         _update_files(tree, change.old_files, change.new_files, in_index)
         _update_refs_and_index(tree, change, in_index)
@@ -109,8 +110,9 @@ def carry_out(tree: WorkingTree, change: Change, index: str) -> None:
     _note(tree, Pending(tree.path, ()))
 
 
-def finish(tree: WorkingTree, pending: Pending) -> None:
-    """Finishes what a stopped run was doing, and removes what it left in `.git`."""
+def finish(tree: WorkingTree, pending: Pending) -> bool:
+    """Finishes what a stopped run was doing, and removes what it left in `.git`. Returns whether every file came."""
+    is_whole = False
     refs = [tree.below(tree.folders.common, f"{ref}.lock") for ref in pending.refs]
     tree.files.remove([*refs, tree.below(tree.folders.own, "HEAD.lock")] if pending.change else refs)
     _remove_leftovers(tree)
@@ -118,7 +120,7 @@ def finish(tree: WorkingTree, pending: Pending) -> None:
         # If the user has committed or switched since, what they have made of the checkout stands.
         if pending.change and _is_at_either_end(tree, pending.change):
             lock_index(tree)
-            _complete(tree, _with_staged_since(tree, pending.change))
+            is_whole = _complete(tree, _with_staged_since(tree, pending.change))
             log.warning(
                 "Finished a stopped run's change to %s, which is now on %s. Its earlier state is saved as %s.",
                 *(tree.path, pending.change.after.name, BEFORE),
@@ -126,6 +128,7 @@ def finish(tree: WorkingTree, pending: Pending) -> None:
     finally:
         _remove_leftovers(tree)
     raise_first(tree.files.remove([tree.change_file]))
+    return is_whole
 
 
 def _is_at_either_end(tree: WorkingTree, change: Change) -> bool:
@@ -142,8 +145,11 @@ def _with_staged_since(tree: WorkingTree, change: Change) -> Change:
     return replace(change, after=after)
 
 
-def _complete(tree: WorkingTree, change: Change) -> None:
-    """Brings a checkout that is anywhere on the way to the change's end. A file that somebody has edited stays."""
+def _complete(tree: WorkingTree, change: Change) -> bool:
+    """Brings a checkout that is anywhere on the way to the change's end.
+
+    A file that somebody has edited stays, and then it returns False.
+    """
     path = tree.below(tree.folders.own, _NEW_INDEX)
     tree.files.remove([path, f"{path}.lock"])
     index = tree.copy_index(path)
@@ -163,8 +169,10 @@ def _complete(tree: WorkingTree, change: Change) -> None:
     # git removes a file, creates it empty, and then fills it.
     unwritten = {name for name, stat in found.items() if stat is None or (stat.kind == "file" and not stat.size)}
     edited = tree.diff(change.old_files, on_disk).keys() - unwritten - set(absent)
-    _update_files(tree, on_disk, tree.with_paths_of(change.new_files, on_disk, edited), index)
+    files = tree.with_paths_of(change.new_files, on_disk, edited)
+    _update_files(tree, on_disk, files, index)
     _update_refs_and_index(tree, change, index)
+    return files == change.new_files
 
 
 def _update_files(tree: WorkingTree, old: str, new: str, index: Mapping[str, str]) -> None:

@@ -9,18 +9,19 @@ import logging
 import secrets
 import socket
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cache, cached_property
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ccsync.errors import ITEM_ERRORS
 from ccsync.files.interface import Files, Move, Stat, Write, raise_first, read_whole
 from ccsync.files.locks import locked
 from ccsync.files.private import cache_folder, name_for, private_folder
 from ccsync.files.streams import from_bytes
-from ccsync.git.change import finish, read_pending
+from ccsync.git.change import Pending, finish, read_pending
 from ccsync.git.repository import GitFolders, NoCheckout, Repository
 from ccsync.git.working_tree import WorkingTree
 from ccsync.machine.listing import temporary_name
@@ -120,9 +121,7 @@ class Clones:
                 if pending:
                     log.debug("finishing what a stopped run began in %s", pending.checkout)
                     with contextlib.suppress(NoCheckout):
-                        clone = self.open(pending.checkout, dry_run=False)
-                        with clone.locked():
-                            finish(clone.tree(pending.checkout), pending)
+                        self.open(pending.checkout, dry_run=False).finish(pending)
                 self.files.remove([path])
             except ITEM_ERRORS as error:
                 errors.append(error)
@@ -193,6 +192,19 @@ class Clone:
             tree.change_file = clones.change_file(checkout)
             self._trees[checkout] = tree
         return self._trees[checkout]
+
+    def finish(self, pending: Pending) -> None:
+        """Finishes a stopped run's change, and takes note of it as that run would have."""
+        tree = self.tree(pending.checkout)
+        with self.editing() as state:
+            if finish(tree, pending) and pending.change and pending.snapshots:
+                state.snapshots.update(pending.snapshots)
+                self.note_arrival(tree, pending.change.after.key, tree.unstaged_if_sparse(pending.change.after))
+
+    def note_arrival(self, tree: WorkingTree, key: str, unstaged: Collection[str]) -> None:
+        """Records the branch that a checkout was brought to, and which of its `unstaged` files it does not show."""
+        hidden = tuple(path for path, stat in tree.stat(unstaged).items() if stat is None)
+        self.set_checkout_state(tree.path, replace(self.checkout_state(tree.path), key=key, hidden=hidden))
 
     def checkout_state(self, checkout: str) -> CheckoutState:
         return self.state.checkouts.get(self._name_of(checkout), CheckoutState())

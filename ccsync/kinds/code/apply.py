@@ -73,9 +73,8 @@ def _change(update: Update, change: Change, delivery: Delivery) -> None:
         entry = JournalEntry.of(route.path, change, remembered, route.main if route.key is None else "")
         delivery.journal.record([(entry, None)])
         unstaged = tree.unstaged_if_sparse(change.after)  # git must not get the chance to fail after the change
-        carry_out(tree, change, index)
-    hidden = tuple(path for path, stat in tree.stat(unstaged).items() if stat is None)
-    clone.set_checkout_state(route.path, replace(checkout, key=change.after.key, hidden=hidden))
+        carry_out(tree, change, index, update.snapshots)
+    clone.note_arrival(tree, change.after.key, unstaged)
 
 
 def _remember(update: Update, state: CloneState) -> None:

@@ -33,23 +33,27 @@ def take_snapshots(machine: Machine, selection: Selection) -> list[Code]:
     for session in sorted(selection.sessions, key=lambda each: each.active):  # of two, the last used is the newer
         if session.place.project:
             by_main[session.place.main].append(session)
-    found = []
-    for sessions in by_main.values():
-        places = [replace(session.place, project=session.place.checkout) for session in sessions]
-        last_used_last = reversed(dict.fromkeys(place.project for place in reversed(places)))
-        by_path, checkout = {place.project: place for place in places}, ""
-        for checkout in last_used_last:
-            try:
-                if machine.files.stat([checkout], follow=True)[0]:
-                    its_own = [session for session in sessions if session.place.checkout == checkout]
-                    found.append(_take_checkout(machine, by_path[checkout], its_own, request))
-            except ITEM_ERRORS as error:
-                _report(machine, request, checkout, error)
+    return [code for sessions in by_main.values() for code in _take_clone(machine, sessions, request)]
+
+
+def _take_clone(machine: Machine, sessions: Sequence[Session], request: Request) -> list[Code]:
+    places = [replace(session.place, project=session.place.checkout) for session in sessions]
+    last_used_last = reversed(dict.fromkeys(place.project for place in reversed(places)))
+    by_path, found = {place.project: place for place in places}, []
+    takes_parked = bool(request.personal or request.scope.names)  # a bundle for others gets no more than was asked for
+    for checkout in last_used_last:
         try:
-            if request.personal or request.scope.names:  # a bundle for others gets no more than was asked for
-                found += _take_parked(machine, dict(zip(map(branch_of, sessions), places, strict=True)), request)
+            if machine.files.stat([checkout], follow=True)[0]:
+                its_own = [session for session in sessions if session.place.checkout == checkout]
+                found.append(_take_checkout(machine, by_path[checkout], its_own, request))
         except ITEM_ERRORS as error:
             _report(machine, request, checkout, error)
+            takes_parked = False  # changes that went from such a branch to this checkout would pass for dropped
+    try:
+        if takes_parked:
+            found += _take_parked(machine, dict(zip(map(branch_of, sessions), places, strict=True)), request)
+    except ITEM_ERRORS as error:
+        _report(machine, request, places[-1].main, error)
     return found
 
 

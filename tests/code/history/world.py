@@ -158,6 +158,7 @@ class World:
         done = None
         with git_failing_at(self.dice.randrange(planning_calls + 25), fault), contextlib.suppress(CcsyncError):
             done = self.run(runner, command, other, on_code_conflict=answer)
+        print("    with the fault:", done and _told(done))
         if destination and done is not None:
             _assert_only_changed(done, before[destination], evidence.look_at(destination))
 
