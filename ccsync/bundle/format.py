@@ -6,10 +6,10 @@ over. It keeps the JSON that it read, so that writing it again loses nothing.
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 from ccsync.errors import ItemError
 from ccsync.model import limits
@@ -67,6 +67,7 @@ class _Outline(Struct, omit_defaults=True, gc=False):
     project_rank: int = 0
     relocations: int = 0
     empty_turns: tuple[int, ...] = ()
+    filler: Annotated[int, Meta(ge=0)] = 0
 
 
 class _File(Struct, omit_defaults=True, gc=False):

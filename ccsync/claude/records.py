@@ -11,6 +11,7 @@ from ccsync.claude.lines import is_object, members, quoted, string_at
 
 _ABSENT = Raw()
 _COMMAND_ECHOES = ("<command-name>", "<local-command-")
+_NO_RESULT = b'"[Tool call interrupted: the session ended before'
 _EMPTY_VALUE = re.compile(rb'"(?:content|text|thinking)":\s*(?:""|\[\]|null)')
 _MAX_EMPTY_MESSAGE_SIZE = 1500  # an answer also holds its model, id and usage
 
@@ -93,6 +94,17 @@ def is_empty(record: Record) -> bool:
 
 def _says_something(block: dict[str, Any]) -> bool:
     return any(block.get(key) for key in ("text", "content", "signature", "name"))
+
+
+def is_filler(record: Record) -> bool:
+    """Returns whether the client made this turn up when it loaded a session that had stopped in mid-turn."""
+    if record.type == "user":
+        return len(record.toolUseResult) < _MAX_EMPTY_MESSAGE_SIZE and bytes(record.toolUseResult).startswith(
+            _NO_RESULT
+        )
+    if len(record.message) > _MAX_EMPTY_MESSAGE_SIZE or b'"model":"<synthetic>"' not in bytes(record.message):
+        return False
+    return message_text(record) == "No response requested."
 
 
 def is_command_echo(text: str) -> bool:

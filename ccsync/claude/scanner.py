@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from ccsync.claude.bookkeeping import masked_hash
 from ccsync.claude.folders import folder_name
 from ccsync.claude.lines import batches_of_lines
-from ccsync.claude.records import Record, is_command_echo, is_empty, message_text, parse
-from ccsync.model.outline import NO_TRANSCRIPT, NUMBER, TURN_ID_SIZE, Outline
+from ccsync.claude.records import Record, is_command_echo, is_empty, is_filler, message_text, parse
+from ccsync.model.outline import NO_TRANSCRIPT, TURN_ID_SIZE, Outline
 
 # The evidence for a transcript's project, from weakest to strongest.
 FIRST_CWD, MATCHES_FOLDER, RELOCATED = 1, 2, 3
@@ -65,10 +65,7 @@ def scan_further(known: Outline, chunks: Iterable[bytes], folder: str, *, whole_
     """
     kept = known.turns - 1
     before = replace(
-        known,
-        ids=known.ids[: kept * TURN_ID_SIZE],
-        times=known.times[: kept * NUMBER.size],
-        ends=known.ends[: kept * NUMBER.size],
+        known.first_turns(kept),
         names=tuple((turns, name) for turns, name in known.names if turns < kept),
         empty_turns=tuple(index for index in known.empty_turns if index < kept),
     )
@@ -104,6 +101,7 @@ class _Scanner:
         self._ids = bytearray(known.ids)
         self._times = array("q", known.times)
         self._empty_turns = list(known.empty_turns)
+        self._filler = known.filler
         self._tail: list[tuple[bytes, int]] = []
         self._ending: Literal["newline", "open", "torn"] = "newline"
         self._names = list(known.names)
@@ -138,6 +136,7 @@ class _Scanner:
             self._ids += identity[:TURN_ID_SIZE]
             self._times.append(_milliseconds(record.timestamp) if record else 0)
             self.ends.append(end)
+            self._filler = self._filler + 1 if record and is_filler(record) else 0
             idle.clear()
             self._tail.clear()
         self._tail += [(masked_hash(line), end) for line, end in idle]
@@ -209,6 +208,7 @@ class _Scanner:
             project_rank=self._rank,
             relocations=self._relocations,
             empty_turns=tuple(self._empty_turns),
+            filler=self._filler,
         )
 
 

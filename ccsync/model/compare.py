@@ -31,7 +31,19 @@ def compare(source: Outline, dest: Outline) -> Relation:
         return Relation.MORE_TURNS
     if dest.ids.startswith(source.ids):
         return Relation.FEWER_TURNS
+    # Filler comes from merely opening a session, so it gives way to whatever the other copy has there.
+    if source.real_ids == dest.real_ids:
+        return Relation.SAME
+    if source.ids.startswith(dest.real_ids):
+        return Relation.MORE_TURNS
+    if dest.ids.startswith(source.real_ids):
+        return Relation.FEWER_TURNS
     return Relation.DIVERGED
+
+
+def has_new_turns(source: Outline, dest: Outline) -> bool:
+    """Returns whether `source` has a turn that `dest` lacks, other than filler."""
+    return not dest.ids.startswith(source.real_ids)
 
 
 def _tail_wins(source: Outline, dest: Outline) -> bool:
@@ -174,6 +186,9 @@ def _transcript_change(
         return [FileChange(name, source_name, file, existing)]
     relation = compare(file.outline, existing.outline)
     if relation in (Relation.MORE_TURNS, Relation.NEWER_TAIL):
+        if not file.outline.ids.startswith(existing.outline.ids):  # its filler is set aside like an idle tail
+            shared = existing.outline.first_turns(shared_turns(file.outline, existing.outline))
+            existing = replace(existing, outline=shared)
         return [FileChange(name, source_name, file, existing, grows=True)]
     if relation is not Relation.SAME and replacing:
         return [FileChange(name, source_name, file, existing)]

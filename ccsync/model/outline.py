@@ -4,6 +4,7 @@ import struct
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 TURN_ID_SIZE = 12
 NUMBER = struct.Struct("<q")
@@ -30,10 +31,22 @@ class Outline(Struct, frozen=True, omit_defaults=True):
     project_rank: int = 0  # how good the evidence for `project` is
     relocations: int = 0
     empty_turns: tuple[int, ...] = ()  # the indexes of the turns whose message says nothing
+    filler: int = 0  # how many of the last turns the client made up, to close a turn that it found unfinished
 
     @property
     def turns(self) -> int:
         return len(self.ids) // TURN_ID_SIZE
+
+    @property
+    def real_ids(self) -> bytes:
+        """The ids of the turns before the filler."""
+        return self.ids[: len(self.ids) - self.filler * TURN_ID_SIZE]
+
+    def first_turns(self, count: int) -> "Outline":
+        """Returns the outline with only its first turns, and no idle tail."""
+        size = count * NUMBER.size
+        ids, filler = self.ids[: count * TURN_ID_SIZE], max(self.filler - (self.turns - count), 0)
+        return replace(self, ids=ids, times=self.times[:size], ends=self.ends[:size], tail=(), filler=filler)
 
     @property
     def name(self) -> str:

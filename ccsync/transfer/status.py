@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from ccsync.kinds.base import Step
 from ccsync.kinds.sessions.plan import best_first
+from ccsync.model.compare import has_new_turns
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.place import join, parts_below
@@ -73,7 +74,7 @@ def rows(sessions: Sequence[Session], search: str = "") -> list[Row]:
     words, shown = search.casefold().split(), []
     for copies in best_first(session for session in sessions if TRANSCRIPT in session.files).values():
         for index, copy in enumerate(copies):
-            is_covered = any(other.outline.ids.startswith(copy.outline.ids) for other in copies[:index])
+            is_covered = any(not has_new_turns(copy.outline, other.outline) for other in copies[:index])
             if not is_covered and _has_words(copy, words):
                 shown.append(copy)
     return [row_of(session) for session in sorted(shown, key=lambda session: -session.active)]

@@ -54,7 +54,8 @@ class MadeUpSession:
     @property
     def prompts(self):
         users = [each for each in records(self.data) if each["type"] == "user" and not each.get("isMeta")]
-        return [text for each in users if not (text := each["message"]["content"]).startswith("<")]
+        contents = [each["message"]["content"] for each in users]
+        return [text for text in contents if isinstance(text, str) and not text.startswith("<")]
 
     @property
     def name(self):
@@ -97,6 +98,20 @@ class MadeUpSession:
         """Whether each turn follows the record before it, so that the client would hide none."""
         linked = [each for each in records(self.data) if "uuid" in each]
         return all(later.get("parentUuid") in (None, first["uuid"]) for first, later in itertools.pairwise(linked))
+
+    def stop_in_mid_turn(self, prompt):
+        asked = self.append(self.record("user", prompt, parentUuid=self._last_uuid()))
+        call = [{"type": "tool_use", "id": "toolu_1", "name": "Bash", "input": {"command": "make"}}]
+        return asked.append(self.record("assistant", call, parentUuid=self._last_uuid()))
+
+    def fill(self):
+        """Adds what the client does when it loads a session that has stopped at a tool call."""
+        unknown = "[Tool call interrupted: the session ended before this call's result was recorded.]"
+        result = [{"type": "tool_result", "content": unknown, "tool_use_id": "toolu_1"}]
+        self.append(self.record("user", result, parentUuid=self._last_uuid(), toolUseResult=unknown))
+        answer = json.loads(self.record("assistant", [{"type": "text", "text": "No response requested."}]))
+        answer["message"]["model"] = "<synthetic>"
+        return self.append(line(**answer, parentUuid=self._last_uuid()))
 
     def open_and_quit(self):
         return self.append(self.record("user", "Caveat", isMeta=True) + self.record("user", "<command-name>/exit"))

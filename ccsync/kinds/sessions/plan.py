@@ -44,8 +44,9 @@ def brings_turns(operation: Operation) -> bool:
 def best_first(sessions: Iterable[Session]) -> dict[str, list[Session]]:
     """Returns the copies of each id, the most complete first. Content decides, never a time."""
 
-    def completeness(session: Session) -> tuple[int, int, int]:
-        return session.outline.turns, len(session.outline.names), len(session.outline.tail)
+    def completeness(session: Session) -> tuple[int, ...]:
+        outline = session.outline
+        return outline.turns - outline.filler, outline.filler, len(outline.names), len(outline.tail)
 
     copies = defaultdict(list)
     for session in sorted(sessions, key=completeness, reverse=True):

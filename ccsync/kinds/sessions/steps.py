@@ -15,7 +15,7 @@ from ccsync.kinds.sessions.writer import changes_of
 from ccsync.machine.liveness import running_error
 from ccsync.machine.machine import Machine
 from ccsync.model import results
-from ccsync.model.compare import is_fork_id, shared_turns
+from ccsync.model.compare import has_new_turns, is_fork_id, shared_turns
 from ccsync.model.endpoint import Location
 from ccsync.model.items import GitState, Session
 from ccsync.model.place import Place, join
@@ -123,7 +123,7 @@ def _place_for(session: Session, match: Match, dest: Session | None, machine: Ma
 
 def _has_left(session: Session, dest: Session) -> bool:
     """Whether the session has gone on in another project than the one that the destination's copy is in."""
-    return session.place.relocations > dest.place.relocations and session.outline.ids.startswith(dest.outline.ids)
+    return session.place.relocations > dest.place.relocations and not has_new_turns(dest.outline, session.outline)
 
 
 def _turns_there(operation: Operation) -> str:
