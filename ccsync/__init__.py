@@ -10,13 +10,14 @@ if TYPE_CHECKING:
     from ccsync.api import SessionList, Status, SyncResult, list_sessions, move, pack, pull, push, status, sync, unpack
     from ccsync.errors import CcsyncError, NothingFound, UsageError
     from ccsync.hooks.outbox import LastPush
+    from ccsync.model.presence import OpenOn
     from ccsync.model.request import UserInterface
     from ccsync.model.results import Branch, Note, Outcome, Result
     from ccsync.transfer.status import Row, Standing
 
 __all__ = [
-    "Branch", "CcsyncError", "LastPush", "Note", "NothingFound", "Outcome", "Result", "Row", "SessionList", "Standing",
-    "Status", "SyncResult", "UsageError", "UserInterface",
+    "Branch", "CcsyncError", "LastPush", "Note", "NothingFound", "OpenOn", "Outcome", "Result", "Row", "SessionList",
+    "Standing", "Status", "SyncResult", "UsageError", "UserInterface",
     "list_sessions", "move", "pack", "pull", "push", "status", "sync", "unpack",
 ]  # fmt: skip
 
@@ -26,9 +27,9 @@ if not TYPE_CHECKING:  # a type checker would take any name for valid
         if name not in __all__:
             raise AttributeError(f"module 'ccsync' has no attribute {name!r}")
         from ccsync import api, errors
-        from ccsync.model import results
+        from ccsync.model import presence, results
 
-        return next(getattr(module, name) for module in (api, errors, results) if hasattr(module, name))
+        return next(getattr(module, name) for module in (api, errors, results, presence) if hasattr(module, name))
 
     def __dir__():
         return sorted({*globals(), *__all__})

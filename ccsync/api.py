@@ -105,10 +105,7 @@ def push(
         )
         request = context.with_code(request, "push", target, code, no_code, on_code_conflict)
         context.lock_pushes(target)
-        # A configured store that has gone is a disk that is not attached, and must not be made anew.
-        opened = context.open(target, create=not target.name)
-        destination = context.destination(target, opened, context.journal(f"push {target.label}"))
-        result = context.send(destination, request).result
+        result = context.send_to(target, request, context.journal(f"push {target.label}"))
         return _unless_empty(context, result, request.scope, "name a session", "give --to DIR", "pass --all")
 
 
@@ -177,7 +174,8 @@ def status(
         request = context.with_code(request, "sync", other, code, no_code, None)
         request = dataclasses.replace(request, ui=_ProgressOnly(context.ui))
         pulled, pushed = _pull_and_push(context, other, request, request.ui)
-        found = standings(pulled.plan, pushed.plan, {session_id for session_id, _ in context.here.listing.copies()})
+        ids_here = {session_id for session_id, _ in context.here.listing.copies()}
+        found = standings(pulled.plan, pushed.plan, ids_here, context.open_elsewhere(pulled.plan.source))
         problems = [item for item in (*pulled.result.items, *pushed.result.items) if item.action in UNFINISHED]
         return Status(
             here=context.here.label,
@@ -209,7 +207,8 @@ def list_sessions(
         source.read_transcripts_only()
         request = context.request(context.scope((), all))
         sessions = source.sessions() if all else context.select(source, request).sessions
-        return SessionList(source.label, rows(sessions, search or ""), outcomes_of_problems(source.problems))
+        found = rows(sessions, search or "", context.open_elsewhere(source))
+        return SessionList(source.label, found, outcomes_of_problems(source.problems))
 
 
 def pack(
@@ -267,7 +266,7 @@ def unpack(
 
     with _running(claude_dir, ui, dry_run) as context:
         scope, path = context.scope((), all), Path(file).expanduser()
-        request = context.request(scope, to, parse_maps(map), setup=setup, personal=setup)
+        request = context.request(scope, to, parse_maps(map), setup=setup, personal=setup, may_queue=False)
         request = context.with_code(request, "unpack", path, code, no_code, on_code_conflict)
         identities = [each for key in as_list(identity) for each in read_identities(Path(key).expanduser())]
         passphrase = partial(get_passphrase, context.ui, os.fspath(file), is_new=False)

@@ -40,6 +40,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     exclude: list[str] = []
     carry: list[str] = []
     timeout: Annotated[float, Meta(gt=0, le=86_400)] = 60
+    follow: bool = True
     passphrase_command: str = ""
     map: dict[str, str] = {}
     remotes: dict[str, RemoteConfig] = {}

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import secrets
 import shutil
 import socket
 from collections.abc import Sequence
@@ -14,14 +15,15 @@ from ccsync import config, debug_log
 from ccsync.arguments import StrPath
 from ccsync.errors import CcsyncError, UsageError
 from ccsync.files.locks import locked
-from ccsync.files.private import cache_folder, data_folder, private_folder
+from ccsync.files.private import cache_folder, data_folder, load_cached, load_state, private_folder, save_state
 from ccsync.kinds import kinds_by_name
 from ccsync.machine.connect import ssh_machine, this_machine
 from ccsync.machine.journal import UNDO, Journal
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Source
+from ccsync.model.presence import PRESENCE_CACHE, OpenOn, Presence, by_session
 from ccsync.model.request import Answer, Maps, Request, Rerun, Routing, Scope, Selection, UserInterface
-from ccsync.model.results import Note
+from ccsync.model.results import Note, Result
 from ccsync.passphrase import get_passphrase, require_passphrase
 from ccsync.remotes import LOCAL, Remote, Remotes, identity
 from ccsync.transfer.plan import Destination, Transferred, transfer
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
 
 log = debug_log.LOGGER.getChild("context")
 
+_MACHINE_ID = "machine-id"
+_ID_LOST = "Sessions that were open here may be listed as open elsewhere."
 _STAYED_HERE = Note(
     "This backup stayed on this disk. To keep one elsewhere, add a remote:",
     ("ccsync remote add s3 s3://BUCKET/claude --default",),
@@ -142,12 +146,30 @@ class Context(contextlib.ExitStack):
 
     def destination(self, remote: Remote, opened: "Machine | Store", journal: Journal) -> Destination[Any]:
         """Returns an open remote as a destination. Nothing above this asks which sort it is."""
+        presence = None if self.dry_run else self.here.presence(self._machine_id())
         if isinstance(opened, Machine):
-            return MachineDestination(opened, self.state, journal)
+            return MachineDestination(opened, self.state, journal, presence)
         from ccsync.transfer.to_store import StoreDestination
 
         notes = [_STAYED_HERE] if remote.name == LOCAL else []
-        return StoreDestination(opened, encrypted=remote.settings.encrypt, notes=notes)
+        return StoreDestination(opened, encrypted=remote.settings.encrypt, notes=notes, presence=presence)
+
+    def open_elsewhere(self, source: Source | None) -> dict[str, tuple[OpenOn, ...]]:
+        """Returns where else each session is open, by a remote. With none, it goes by what was last heard."""
+        if source is not None and source.url:
+            return by_session(source.presences())
+        heard = [*self.here.presences(), *(source.presences() if source else ())]
+        for path in cache_folder().glob(f"{identity(self.claude_dir)}-*/{PRESENCE_CACHE}"):
+            heard += load_cached(path, list[Presence]) or []
+        own_id = load_state(self.state / _MACHINE_ID, str, _ID_LOST)
+        return by_session(presence for presence in heard if presence.id != own_id)
+
+    def _machine_id(self) -> str:
+        machine_id = load_state(self.state / _MACHINE_ID, str, _ID_LOST)
+        if machine_id is None:
+            machine_id = secrets.token_hex(8)
+            save_state(self.state / _MACHINE_ID, machine_id)
+        return machine_id
 
     def key_file(self, remote: Remote) -> Path:
         """Returns where this machine keeps a store's unwrapped identities."""
@@ -213,6 +235,12 @@ class Context(contextlib.ExitStack):
         if not self.dry_run:
             self.here.recover_if_free(self.state)
         return transfer(source or self.here, destination, request, self.select)
+
+    def send_to(self, remote: Remote, request: Request, journal: Journal) -> Result:
+        """Sends to a remote, whose push lock the caller holds."""
+        # A configured store that has gone is a disk that is not attached, and must not be made anew.
+        opened = self.open(remote, create=not (remote.name or request.in_background))
+        return self.send(self.destination(remote, opened, journal), request).result
 
     def receive(self, source: Source, request: Request, journal: Journal) -> Transferred:
         """Runs a transfer to this machine."""

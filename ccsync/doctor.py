@@ -1,7 +1,6 @@
 """Why a session is not in the picker, and whether the backup works."""
 
 import os
-import shutil
 import stat
 import time
 from collections.abc import Iterator, Sequence
@@ -13,14 +12,13 @@ from ccsync.config import config_path
 from ccsync.context import Context
 from ccsync.debug_log import background_log_path
 from ccsync.errors import CcsyncError, to_user_error
-from ccsync.hooks.install import installed_hook
-from ccsync.hooks.outbox import Outbox
+from ccsync.hooks.status import troubles
 from ccsync.kinds.sessions.plan import best_first
 from ccsync.machine.machine import Machine
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.reconcile import Reconciler
-from ccsync.model.text import ago_text, count_text, shell_line
+from ccsync.model.text import count_text, shell_line
 from ccsync.model.times import DAY
 from ccsync.remotes import LOCAL, Remote
 
@@ -67,7 +65,7 @@ def diagnose(context: Context) -> Diagnosis:
     findings += _without_project(resumable)
     findings += _expiring(here, resumable, stored, stores[0] if stores else LOCAL)
     findings += _exposed(here, resumable)
-    findings += _hook_trouble(context)
+    findings += [Finding("hooks", trouble.text, trouble.fix) for trouble in troubles(context)]
     count, log_file = len({session.id for session in sessions}), background_log_path(context.state)
     return Diagnosis(str(context.claude_dir), str(config_path()), count, reachable, findings, str(log_file))
 
@@ -91,18 +89,6 @@ def _unreadable(machine: Machine) -> Iterator[Finding]:
     for problem in machine.problems:
         text = f"{problem.id}: {problem.error.message}" if problem.id else problem.error.message
         yield Finding("unreadable", text, problem.error.hint or "ccsync list --all")
-
-
-def _hook_trouble(context: Context) -> Iterator[Finding]:
-    hook = installed_hook(context.claude_dir)
-    if hook is None:
-        return
-    if not shutil.which(hook.program):
-        yield Finding("hooks", f"the hooks run {hook.program}, which does not exist", "ccsync hooks install")
-    last = Outbox(context.state).last_push()
-    if last and last.error:
-        text = f"the last automatic push failed {ago_text(last.time)}: {last.error}"
-        yield Finding("hooks", text, f"ccsync push {last.remote} --all")
 
 
 def _misfiled(machine: Machine, sessions: Sequence[Session]) -> Iterator[Finding]:

@@ -57,3 +57,10 @@ def to_user_error(error: Exception) -> CcsyncError:
         where = f"{error.filename}: " if error.filename else ""
         return ItemError(where + error.strerror, _HINTS.get(error.errno or 0, ""))
     return ItemError(str(error))
+
+
+def to_background_error(error: Exception) -> CcsyncError:
+    """Returns the error of a run that nobody watches. The text of an unexpected one might quote a transcript."""
+    if isinstance(error, CcsyncError | OSError):
+        return to_user_error(error)
+    return CcsyncError(f"unexpected {type(error).__name__}", "`ccsync doctor` names the log that has more.")

@@ -4,14 +4,18 @@ import dataclasses
 import logging
 import os
 import shutil
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, NamedTuple
+from urllib.parse import quote
 
 from msgspec import Struct
 
 from ccsync.context import Context
 from ccsync.errors import CcsyncError, UsageError, to_user_error
-from ccsync.hooks.install import installed_hook, launch_settings
+from ccsync.hooks.board import Board
+from ccsync.hooks.deliveries import empty_inbox
+from ccsync.hooks.session_start import leave_launch_notes
+from ccsync.hooks.settings_file import installed_hook, launch_settings
 from ccsync.kinds.sessions.hints import worktree_note
 from ccsync.kinds.sessions.move_notice import code_note
 from ccsync.kinds.sessions.plan import best_first
@@ -19,8 +23,10 @@ from ccsync.machine.liveness import OpenElsewhere
 from ccsync.model.endpoint import Source
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
+from ccsync.model.presence import OpenOn
 from ccsync.model.request import Request
 from ccsync.model.results import Note, Result
+from ccsync.model.text import with_hint
 from ccsync.remotes import Remote, is_same_folder
 from ccsync.transfer.select import id_named, nothing_in_project
 from ccsync.transfer.status import Row, row_of, rows
@@ -29,6 +35,7 @@ log = logging.getLogger(__name__)
 
 Choose = Callable[[Sequence[Row]], Row]
 """Lets the user pick one of several sessions."""
+FrontEnd = Literal["terminal", "desktop", "vscode"]
 
 
 class Resumption(Struct, frozen=True):
@@ -47,6 +54,7 @@ class Launch(NamedTuple):
     command: list[str]
     folder: str
     environment: dict[str, str]  # on top of this process's
+    link: str = ""  # to open once the command, if there is one, has ended
 
 
 def prepare(
@@ -66,6 +74,8 @@ def prepare(
     remote = _remote(context, remote_name)
     request = context.request(context.scope(), revive=False)
     request = context.with_code(request, "pull", remote, code, no_code, on_code_conflict)
+    if not context.dry_run:
+        empty_inbox(context, Board(str(context.claude_dir)))
     source = _reached(context, remote)
     sources: list[Source] = [context.here, source] if source else [context.here]
     session_id = id_named(sources, name) if name is not None else _chosen(context, sources, request, pick, choose)
@@ -80,7 +90,7 @@ def prepare(
     if not found:
         raise CcsyncError(f"session {session_id[:8]} did not arrive", "`ccsync pull` with --to DIR says where it goes.")
     session = max(found, key=lambda each: each.active)
-    return session, _resumption(context, session, pulled)
+    return session, _resumption(context, session, pulled, context.open_elsewhere(source))
 
 
 def _remote(context: Context, name: str | None) -> Remote:
@@ -128,8 +138,10 @@ def _pull(context: Context, source: Source, request: Request, session_id: str, *
     return result
 
 
-def _resumption(context: Context, session: Session, pulled: Result | None) -> Resumption:
-    arrival, row = context.here.sync_state.arrival_of(session), row_of(session)
+def _resumption(
+    context: Context, session: Session, pulled: Result | None, open_on: Mapping[str, tuple[OpenOn, ...]]
+) -> Resumption:
+    arrival, row = context.here.sync_state.arrival_of(session), row_of(session, open_on)
     # The line about skipped code has the cause and the command, and this note would name another.
     code_was_skipped = pulled and any(item.kind == "code" and item.action == "skipped" for item in pulled.items)
     note = code_note(context.here, session, arrival) if arrival and not code_was_skipped else None
@@ -137,19 +149,46 @@ def _resumption(context: Context, session: Session, pulled: Result | None) -> Re
     return Resumption(row, machine, session.outline.last_answer, [note] if note else [], pulled)
 
 
-def launch_for(context: Context, session: Session, arguments: Sequence[str]) -> Launch:
+def launch_for(
+    context: Context, session: Session, resumption: Resumption, front_end: FrontEnd, arguments: Sequence[str]
+) -> Launch:
     """Returns how to start the client in a session, with more arguments for it. Raises if it cannot be started."""
     _check_resumable(context, session)
+    if front_end == "vscode":
+        return _in_vscode(session)
     program = shutil.which("claude")
     if program is None:
         raise CcsyncError("`claude` is not on the PATH", "Install Claude Code, then run `ccsync resume` again.")
-    settings = str(launch_settings(context.state))
     environment = {"PWD": session.place.project}
     # Set to the usual directory, the variable would still make the client look for its login elsewhere.
     if not is_same_folder(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude", context.claude_dir):
         environment["CLAUDE_CONFIG_DIR"] = str(context.claude_dir)
+    if front_end == "desktop":
+        command = [os.path.abspath(program), "--desktop", "--resume", session.id, *arguments]
+        return Launch(command, session.place.project, environment)
+    if lines := _to_show_inside(resumption):
+        leave_launch_notes(context, session.id, lines)
+    settings = str(launch_settings(context.state))
     command = [os.path.abspath(program), "--resume", session.id, "--settings", settings, *arguments]
     return Launch(command, session.place.project, environment)
+
+
+def _in_vscode(session: Session) -> Launch:
+    """The link opens a session of the window in front, so the project's window is brought there first."""
+    program = shutil.which("code")
+    if program is None:
+        log.warning("`code` is not on the PATH. The window in front must be that of %s.", session.place.project)
+    link = f"vscode://anthropic.claude-code/open?session={quote(session.id)}"
+    return Launch([os.path.abspath(program), "."] if program else [], session.place.project, {}, link)
+
+
+def _to_show_inside(resumption: Resumption) -> list[str]:
+    lines = [f"This session is {window.text}." for window in resumption.session.open_on]
+    pulled = resumption.pull
+    for item in filter(lambda item: item.kind == "code" and item.reason, pulled.items if pulled else ()):
+        lines.append(f"Code {item.action}: {with_hint(item.reason, item.hint)}")
+    notes = [*resumption.notes, *(note for note in (pulled.notes if pulled else ()) if not note.about_checkout)]
+    return lines + [" ".join([note.text, *note.details, *note.commands]) for note in notes]
 
 
 def _check_resumable(context: Context, session: Session) -> None:
@@ -157,8 +196,7 @@ def _check_resumable(context: Context, session: Session) -> None:
     if isinstance(reason, OpenElsewhere):
         raise CcsyncError(f"that session cannot be resumed: {reason.message}", reason.hint)
     if session.running:
-        hint = "Switch to its window, or choose another with --pick."
-        raise CcsyncError("that session is already running here", hint)
+        raise CcsyncError("that session is already running here", _hint_for_open_window(context, session))
     if TRANSCRIPT not in session.files or not place.project:
         raise CcsyncError("that session has no conversation to resume", "Choose another with --pick.")
     if not os.path.isdir(place.project):
@@ -166,3 +204,11 @@ def _check_resumable(context: Context, session: Session) -> None:
         if place.checkout != place.root and os.path.isdir(place.root):
             hint = f"Pass --code, or run: {worktree_note(context.here, place, session.outline.branch).commands[0]}"
         raise CcsyncError(f"{place.project} does not exist", hint)
+
+
+def _hint_for_open_window(context: Context, session: Session) -> str:
+    board = Board(str(context.claude_dir))
+    pids = [client.pid for client in context.here.clients() if client.session_id == session.id]
+    if context.here.follows and any(map(board.window, pids)):
+        return "Switch to its window, which catches up by itself. Or choose another session with --pick."
+    return "That window gets no turns from elsewhere. Quit it and run this again, or choose another with --pick."

@@ -9,6 +9,7 @@ from tests.rigs.computer import Computer, bare_environment, environment
 from tests.rigs.needs import need_program, posix_only
 from tests.rigs.real_client import Client
 from tests.rigs.sshd import sshd
+from tests.rigs.terminal import Terminal
 
 pytest_plugins = ["tests.rigs.stores"]
 # It needs Windows Python, which `.ci/windows` sets up.
@@ -36,7 +37,16 @@ def scratch_environment(tmp_path, monkeypatch):
 
 @pytest.fixture
 def computer(tmp_path):
-    return lambda name, user: Computer(tmp_path.resolve() / name / user, name)
+    made = []
+
+    def computer(name, user):
+        made.append(Computer(tmp_path.resolve() / name / user, name))
+        return made[-1]
+
+    yield computer
+    for each in made:
+        if (each.claude / "ccsync/hooks").exists():
+            each.end_background_work()
 
 
 @pytest.fixture
@@ -69,6 +79,19 @@ def client():
     posix_only()
     with contextlib.closing(Client()) as real:
         yield real
+
+
+@pytest.fixture
+def window(tmp_path):
+    """Opens the interactive client on a computer. Each window has a stand-in API of its own."""
+    posix_only()
+    with contextlib.ExitStack() as stack:
+
+        def window(computer, *arguments, **options):
+            client = stack.enter_context(contextlib.closing(Client()))
+            return stack.enter_context(contextlib.closing(Terminal(client, computer, *arguments, **options)))
+
+        yield window
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 
 from ccsync.model.endpoint import Collector, Content, ItemT, Location, Want
 from ccsync.model.items import GitState, Item, Session
+from ccsync.model.presence import Presence
 from ccsync.model.request import Selection
 from ccsync.model.results import Note, Problem
 from ccsync.model.text import count_text
@@ -36,6 +37,9 @@ class StoredSource(ABC):
 
     def git_states(self, sessions: Sequence[Session]) -> list[GitState | None]:
         return [session.git for session in sessions]
+
+    def presences(self) -> list[Presence]:
+        return []
 
     def with_hashes(self, item: ItemT) -> ItemT:
         return item

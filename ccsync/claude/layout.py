@@ -7,6 +7,9 @@ from ccsync.errors import ItemError
 from ccsync.model.names import HISTORY, TRANSCRIPT, is_id, is_relative_name, is_session_file
 from ccsync.model.place import Place, join
 
+PLUGIN_FOLDER = "skills/ccsync"  # the client loads a plugin from there without being asked to
+PLUGIN_SCRIPT = "hooks/ccsync.js"
+
 _UUID_LENGTH = 36
 _OWN_ID = "{id}"  # an old task list has the session id in its name a second time
 _MACHINE_STATE = re.compile(r"tasks/(.*/)?\.lock")

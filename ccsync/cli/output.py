@@ -54,6 +54,7 @@ class Output(UserInterface):
         self.as_json, self.quiet, self.verbose = as_json, quiet, verbose
         self.can_ask = bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
         self.on_pulled: Callable[[Result], None] | None = None
+        self.has_warned = False
         self._bar: Any = None
         self._bar_lock = threading.Lock()
 
@@ -89,6 +90,7 @@ class Output(UserInterface):
 
     def warn(self, text: str, hint: str = "", details: Sequence[str] = (), colour: str = "yellow") -> None:
         """Prints to stderr, even with --quiet."""
+        self.has_warned = True
         self._write(text, True, colour)
         for detail in details:
             self._write(f"  {detail}", True)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ccsync.cli.output import Output
 from ccsync.cli.tables import lined_up, shortened, size_text
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Note, Outcome, Result
+from ccsync.transfer.status import Row, Standing
 
 _MAX_LINES = 20
 
@@ -55,6 +56,13 @@ def print_notes(output: Output, notes: Sequence[Note]) -> None:
         output.paragraph(note.text)
         for line in (*note.details, *note.commands):
             output.line(f"  {line}")
+
+
+def print_where_open(output: Output, sessions: Sequence[Row | Standing]) -> None:
+    """Prints a line for each session that is open on another machine."""
+    for session_id, windows in {session.id: session.open_on for session in sessions}.items():
+        for window in windows:
+            output.paragraph(f"{session_id[:8]} is {window.text}.")
 
 
 def print_failures(output: Output, items: Sequence[Outcome], heading: str = "") -> None:

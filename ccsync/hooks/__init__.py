@@ -1,1 +1,4 @@
-"""What Claude Code runs: a push after each turn, and at the start, word of a move or of newer turns."""
+"""What Claude Code runs: pushes in the background, and keeping an open session up to date.
+
+`docs/architecture.md` has the processes. `hook`, `guard`, `board` and `window` import only the standard library.
+"""

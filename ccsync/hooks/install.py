@@ -1,133 +1,53 @@
-"""Adds ccsync's hooks to `settings.json`, and takes them out again."""
+"""Sets up all that runs by itself, and takes it away again: the hooks, the plugin, and their files."""
 
-import json
-import shlex
+import contextlib
+import shutil
 import sys
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from msgspec import Struct
+from ccsync.claude.layout import PLUGIN_FOLDER
+from ccsync.context import Context
+from ccsync.files.locks import StillBusy, locked
+from ccsync.files.private import private_folder
+from ccsync.hooks import plugin_folder, settings_file
+from ccsync.hooks.board import WATCHER_LOCK, Board, Installed
+from ccsync.hooks.outbox import Outbox
+from ccsync.machine.sync_state import FOLLOWING, INBOX
 
-from ccsync.claude.settings import parse_settings
-from ccsync.errors import CcsyncError
-from ccsync.files.private import load_state, private_folder, save_state, write_atomically
-from ccsync.hooks.hook import MODULE
-
-_EVENTS = ("SessionStart", "Stop", "SessionEnd")
-_SECONDS = 10
-
-
-class Hook(NamedTuple):
-    """The hook as it stands in the settings."""
-
-    program: str
-    remote: str
+_WATCHER_SECONDS = 4
 
 
-class _Installed(Struct):
-    """If the file is still `after` when the hooks go, `before` comes back byte for byte."""
-
-    before: bytes | None
-    after: bytes
-
-
-def install(claude_dir: Path, state: Path, remote: str) -> Path:
-    """Adds the hooks in the place of any earlier ones. Returns the path of the settings file."""
-    path = claude_dir / "settings.json"
-    before = _without_hooks(path, state)
-    settings = _parsed(path, before)
-    for event in _EVENTS:
-        settings.setdefault("hooks", {}).setdefault(event, []).append(_group(remote))
-    after = _encoded(settings)
-    private_folder(claude_dir)
-    save_state(state / "hooks", _Installed(before, after))
-    write_atomically(path, after)
+def install(context: Context, remote: str) -> Path:
+    """Installs everything in the place of any earlier install. Returns the path of the settings file."""
+    claude_dir, board = context.claude_dir, Board(str(context.claude_dir))
+    plugin_folder.check_free(claude_dir)
+    earlier = board.installed()
+    makes_skills_folder = not (claude_dir / PLUGIN_FOLDER).parent.exists()
+    path = settings_file.add_hooks(claude_dir, context.state, remote)
+    private_folder(private_folder(claude_dir / "ccsync") / "hooks")
+    board.write(
+        "installed", Installed(sys.executable, remote, earlier.made_skills_folder if earlier else makes_skills_folder)
+    )
+    plugin_folder.add_plugin(claude_dir)
+    if earlier and earlier.remote != remote:
+        Outbox(context.state).forget_remote()
     return path
 
 
-def uninstall(claude_dir: Path, state: Path) -> bool:
-    """Removes the hooks. Returns whether there were any."""
-    path = claude_dir / "settings.json"
-    before = _without_hooks(path, state)
-    if before == _read(path):
-        return False
-    if before is None:
-        path.resolve().unlink()
-    else:
-        write_atomically(path, before)
-    (state / "hooks").unlink(missing_ok=True)
-    return True
-
-
-def installed_hook(claude_dir: Path) -> Hook | None:
-    path = claude_dir / "settings.json"
-    try:
-        groups = _parsed(path, _read(path)).get("hooks", {}).get("Stop", [])
-        hooks = (hook for group in groups for hook in group.get("hooks", []))
-        words = shlex.split(next(filter(_is_ours, hooks))["command"])
-    except (CcsyncError, StopIteration, ValueError):
-        return None
-    return Hook(words[0], words[-1])
-
-
-def launch_settings(state: Path) -> Path:
-    """Writes settings for one launch, with only the hook that tells of a move. A file: cmd.exe mangles JSON."""
-    path = state / "launch-settings.json"
-    write_atomically(path, _encoded({"hooks": {"SessionStart": [_group()]}}), durable=False)
-    return path
-
-
-def _group(*remote: str) -> dict[str, Any]:
-    # The client's PATH may lack ccsync. -P keeps the project's own modules from shadowing ours.
-    command = shlex.join([Path(sys.executable).as_posix(), "-P", "-m", MODULE, *remote])
-    return {"hooks": [{"type": "command", "command": command, "timeout": _SECONDS}]}
-
-
-def _is_ours(hook: Any) -> bool:
-    return isinstance(hook, dict) and f" -m {MODULE}" in str(hook.get("command"))
-
-
-def _without_hooks(path: Path, state: Path) -> bytes | None:
-    """Returns the settings file as it is without ccsync's hooks. None stands for no file."""
-    data = _read(path)
-    installed = load_state(state / "hooks", _Installed, "settings.json keeps its content, but not its layout.")
-    if installed and installed.after == data:
-        return installed.before
-    settings = _parsed(path, data)
-    events = settings.get("hooks", {})
-    ours = [(event, group) for event in events for group in events[event] if any(map(_is_ours, group.get("hooks", [])))]
-    for event, group in ours:
-        group["hooks"] = [hook for hook in group["hooks"] if not _is_ours(hook)]
-        if not group["hooks"]:
-            events[event].remove(group)
-        if not events[event]:
-            del events[event]
-    if ours and not events:
-        del settings["hooks"]
-    return _encoded(settings) if ours else data
-
-
-def _read(path: Path) -> bytes | None:
-    return path.read_bytes() if path.exists() else None
-
-
-def _parsed(path: Path, data: bytes | None) -> dict[str, Any]:
-    hint = "Mend it first; it was left as it is."
-    try:
-        settings = parse_settings(data or b"")
-    except ValueError as error:
-        raise CcsyncError(f"{path} is not valid JSON: {error}", hint) from None
-    events = settings.get("hooks", {})
-    if not isinstance(events, dict) or not all(map(_are_groups, events.values())):
-        raise CcsyncError(f'"hooks" in {path} is not in the form that Claude Code reads', hint)
-    return settings
-
-
-def _are_groups(groups: Any) -> bool:
-    if not isinstance(groups, list):
-        return False
-    return all(isinstance(group, dict) and isinstance(group.get("hooks", []), list) for group in groups)
-
-
-def _encoded(settings: dict[str, Any]) -> bytes:
-    return json.dumps(settings, indent=2, ensure_ascii=False).encode("utf-8", "backslashreplace") + b"\n"
+def uninstall(context: Context) -> bool:
+    """Removes everything. Returns whether there was anything."""
+    claude_dir, board = context.claude_dir, Board(str(context.claude_dir))
+    installed = board.installed()
+    had_hooks = settings_file.remove_hooks(claude_dir, context.state)
+    had_plugin = plugin_folder.remove_plugin(claude_dir, with_parent=bool(installed and installed.made_skills_folder))
+    board.remove("installed")  # that ends the watcher and the windows' processes
+    with contextlib.suppress(StillBusy), locked(context.state / WATCHER_LOCK, _WATCHER_SECONDS):
+        pass
+    own = claude_dir / "ccsync"
+    (own / FOLLOWING).unlink(missing_ok=True)
+    for folder in (board.folder, own / INBOX):  # what was queued is still where it came from
+        shutil.rmtree(folder, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        own.rmdir()
+    Outbox(context.state).clear()
+    return had_hooks or had_plugin

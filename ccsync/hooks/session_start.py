@@ -1,17 +1,17 @@
-"""The answer to a `SessionStart` hook: the notice of a move for the model, and a warning for the user."""
+"""The answer to a `SessionStart` hook: the notice of a move for the model, and warnings for the user."""
 
 import logging
+import os
 import threading
 from typing import Any
 
 from ccsync.context import Context
 from ccsync.debug_log import background_log
 from ccsync.files.locks import locked
+from ccsync.files.private import load_state, save_state
+from ccsync.hooks.behind import behind_for
+from ccsync.hooks.board import Board
 from ccsync.kinds.sessions.move_notice import notice_text
-from ccsync.kinds.sessions.steps import with_forks
-from ccsync.machine.machine import Machine
-from ccsync.model.endpoint import Source
-from ccsync.model.reconcile import Action, Reconciler
 from ccsync.model.text import plain
 
 log = logging.getLogger(__name__)
@@ -20,25 +20,43 @@ _REMOTE_SECONDS = 3
 _LOCK_SECONDS = 5
 
 
-def answer_resume(claude_dir: str, session_id: str, remote: str | None) -> dict[str, Any]:
+def answer_resume(board: Board, session_id: str, remote: str | None) -> dict[str, Any]:
     """Returns the hook's output for a session that is being resumed."""
     answer: dict[str, Any] = {}
+    claude_dir, pid = board.claude_dir, os.environ.get("CLAUDE_PID", "")
     with Context(claude_dir) as context, background_log(context.state):
         warnings: list[str] = []
-        if remote:
+        if remote and not board.window(pid):
             asking = threading.Thread(
                 target=_check_remote, args=(claude_dir, session_id, remote, warnings), daemon=True
             )
             asking.start()
             asking.join(_REMOTE_SECONDS)
-        if warnings:
-            answer["systemMessage"] = plain(warnings[0])
+        # With the plugin, which may have started meanwhile, the window catches up by itself.
+        lines = [*_take_launch_notes(context, session_id), *(() if board.window(pid) else warnings)]
+        if lines:
+            answer["systemMessage"] = "\n".join(map(plain, lines))
         try:
             if text := _take_notice(context, session_id):
                 answer["hookSpecificOutput"] = {"hookEventName": "SessionStart", "additionalContext": text}
         except Exception:
             log.exception("the notice of a move could not be given for %s", session_id)
     return answer
+
+
+def leave_launch_notes(context: Context, session_id: str, lines: list[str]) -> None:
+    """Leaves what `ccsync resume` has to say for the client to show, since that covers the terminal."""
+    save_state(context.state / f"launch-notes-{session_id}", lines)
+
+
+def _take_launch_notes(context: Context, session_id: str) -> list[str]:
+    path = context.state / f"launch-notes-{session_id}"
+    lines = load_state(path, list[str], "What `ccsync resume` had to say is not shown.") or []
+    try:
+        path.unlink()
+    except FileNotFoundError:  # the installed hook and that of the launch both ask
+        return []
+    return [f"ccsync: {line}" for line in lines]
 
 
 def _take_notice(context: Context, session_id: str) -> str:
@@ -60,18 +78,10 @@ def _check_remote(claude_dir: str, session_id: str, remote: str, warnings: list[
     try:
         with Context(claude_dir) as context:
             other = context.open(context.remotes.find(remote))
-            if _has_newer_turns(other, context.here, session_id):
+            if behind_for(context.here, session_id, {session_id}, other.sessions({session_id})):
                 warnings.append(
                     f"ccsync: {other.label} has newer turns of this session. To get them, quit and run "
                     f"`ccsync resume {session_id[:8]} --from {remote}`. If you go on here, both ways are kept."
                 )
     except Exception:  # being offline is normal, so the user is not told
         log.exception("%s could not be asked for newer turns of %s", remote, session_id)
-
-
-def _has_newer_turns(other: Source, machine: Machine, session_id: str) -> bool:
-    reconciler = Reconciler.from_copies(with_forks(machine, {session_id}))
-    for copy in other.sessions({session_id}):
-        if any(operation.action is not Action.UPDATE for operation in reconciler.consider(copy, copy.place).steps):
-            return True
-    return False

@@ -3,88 +3,124 @@
 import logging
 import sys
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from ccsync.context import Context
 from ccsync.debug_log import background_log
-from ccsync.errors import CcsyncError, to_user_error
+from ccsync.errors import CcsyncError, to_background_error
+from ccsync.hooks.board import Board, Notice
+from ccsync.hooks.daily import push_everything_if_due
+from ccsync.hooks.deliveries import finish_deliveries
 from ccsync.hooks.outbox import Outbox
 from ccsync.machine.journal import AUTOMATIC
 from ccsync.model.names import is_id
 from ccsync.model.results import UNFINISHED
+from ccsync.model.text import plain, with_hint
 
 log = logging.getLogger("ccsync.hooks.worker")  # its own name is __main__
 
 _QUIET_SECONDS = 1.5  # the client goes on writing after the hook has fired
+_SEE_MORE = "`ccsync hooks status` shows more."
 _MAX_ROUNDS = 3  # a session that keeps growing is in a new turn, whose end fires the hook again
 
 
-def work(claude_dir: str, remote: str, session_ids: Collection[str]) -> None:
-    """Adds these sessions to the outbox, and pushes all that is in it."""
+def work(claude_dir: str, remote: str, session_ids: Collection[str], *, after_turn: bool = False) -> None:
+    """Adds these sessions to the outbox, pushes all that is in it, and does what else is due."""
     state = Context(claude_dir).state
     outbox, next_in_line = Outbox(state), FileLock(state / "next-push.lock", mode=0o600)
     with background_log(state):
+        for session_id in filter(is_id, session_ids):
+            outbox.add(session_id, after_turn=after_turn)
         try:
-            for session_id in filter(is_id, session_ids):
-                outbox.add(session_id)
+            with Context(claude_dir) as context:
+                finish_deliveries(context, Board(claude_dir), remote)
+        except Exception:  # the next worker tries again, and the guard knows of both
+            log.exception("what came for a closed window could not be delivered")
+        try:
             for _ in range(_MAX_ROUNDS):
-                if not outbox.waiting() or not _push_once(claude_dir, remote, outbox, next_in_line):
-                    return
+                if not outbox.waiting() or not _push_when_quiet(claude_dir, remote, outbox, next_in_line):
+                    break
         except Timeout:  # the worker that waits has yet to read the outbox
             return
-        except (CcsyncError, OSError) as error:
-            cause = to_user_error(error)
-            log.exception("the push to %s failed: %s", remote, cause.message)
-            outbox.note_push(remote, cause.message, cause.hint)
-        except Exception as error:  # nobody sees a traceback here, so `status` must be able to tell of any failure
-            log.exception("the push to %s failed", remote)
-            outbox.note_push(
-                remote, f"unexpected {type(error).__name__}", "`ccsync doctor` names the log that has more."
-            )
         finally:
             next_in_line.release(force=True)
+        if Board(claude_dir).installed():  # the first release's hooks did not promise it
+            push_everything_if_due(claude_dir, remote, outbox)
 
 
-def _push_once(claude_dir: str, remote_name: str, outbox: Outbox, next_in_line: FileLock) -> bool:
+def _push_when_quiet(claude_dir: str, remote: str, outbox: Outbox, next_in_line: FileLock) -> bool:
     """Pushes what is waiting. Returns whether a session grew in the meantime."""
     next_in_line.acquire(timeout=0)
     time.sleep(_QUIET_SECONDS)
-    with Context(claude_dir) as context:
-        remote = context.remotes.find(remote_name)
-        context.lock_pushes(remote)
+    before: dict[str, list[int]] = {}
+
+    def on_turn() -> None:
         next_in_line.release()
-        marks = outbox.waiting()
-        if not marks:
-            return False
-        before = _sizes(context.claude_dir, marks)
-        request = context.request(context.scope(ids=list(marks)), in_background=True)
-        request = context.with_code(request, "push", remote, code=False, no_code=False, on_conflict=None)
-        destination = context.destination(remote, context.open(remote), context.journal("push", AUTOMATIC))
-        result = context.send(destination, request).result
-    unfinished = [item for item in result.items if item.action in UNFINISHED]
-    if unfinished:
-        outbox.note_push(remote.label, unfinished[0].reason, unfinished[0].hint)
-    else:
-        outbox.note_push(remote.label)
-    for session_id in marks.keys() - {item.id for item in unfinished}:
-        for mark in marks[session_id]:
-            mark.unlink(missing_ok=True)
+        before.update(_sizes(claude_dir, outbox.waiting()))
+
+    if not push_waiting(claude_dir, remote, outbox, on_turn):
+        return False
     time.sleep(_QUIET_SECONDS)
-    grown = [
-        session_id for session_id, sizes in _sizes(context.claude_dir, marks).items() if sizes != before[session_id]
-    ]
+    grown = [session_id for session_id, sizes in _sizes(claude_dir, before).items() if sizes != before[session_id]]
     for session_id in grown:
         outbox.add(session_id)
     return bool(grown)
 
 
-def _sizes(claude_dir: Path, ids: Collection[str]) -> dict[str, list[int]]:
-    projects = claude_dir / "projects"
+def push_waiting(claude_dir: str, remote_name: str, outbox: Outbox, on_turn: Callable[[], None] = lambda: None) -> bool:
+    """Pushes what is in the outbox, and notes how that went. Returns whether the push ran to its end.
+
+    `on_turn` is called once no other push is in the way.
+    """
+    label, marks = remote_name, outbox.waiting()
+    try:
+        with Context(claude_dir) as context:
+            remote = context.remotes.find(remote_name)
+            label = remote.label
+            context.lock_pushes(remote)
+            on_turn()
+            if not (marks := outbox.waiting()):
+                return False
+            request = context.request(context.scope(ids=list(marks)), in_background=True)
+            request = context.with_code(request, "push", remote, code=False, no_code=False, on_conflict=None)
+            result = context.send_to(remote, request, context.journal("push", AUTOMATIC))
+    except Exception as error:  # nobody sees a traceback here, so `status` must be able to tell of any failure
+        cause = to_background_error(error)
+        log.exception("the push to %s failed: %s", label, cause.message)
+        _note(claude_dir, outbox, label, cause, marks)
+        return False
+    unfinished = [item for item in result.items if item.action in UNFINISHED]
+    _note(
+        claude_dir, outbox, label, CcsyncError(unfinished[0].reason, unfinished[0].hint) if unfinished else None, marks
+    )
+    for session_id in marks.keys() - {item.id for item in unfinished}:
+        for mark in marks[session_id]:
+            mark.unlink(missing_ok=True)
+    return True
+
+
+def _note(claude_dir: str, outbox: Outbox, label: str, error: CcsyncError | None, marks: dict[str, list[Path]]) -> None:
+    board, paths = Board(claude_dir), [path for found in marks.values() for path in found]
+    if error is None:
+        outbox.note_push(label)
+        board.remove("notice-push")
+    elif outbox.note_push(label, error.message, error.hint, paths):
+        newest = max(marks, key=lambda each: max(_mtimes(claude_dir, each), default=0), default="")
+        text = f"the push to {label} keeps failing: {with_hint(error.message, error.hint or _SEE_MORE)}"
+        board.post_notice("push", Notice(plain(text), newest))
+
+
+def _mtimes(claude_dir: str, session_id: str) -> list[float]:
+    return [path.stat().st_mtime for path in Path(claude_dir, "projects").glob(f"*/{session_id}.jsonl")]
+
+
+def _sizes(claude_dir: str, ids: Collection[str]) -> dict[str, list[int]]:
+    projects = Path(claude_dir, "projects")
     return {each: sorted(path.stat().st_size for path in projects.glob(f"*/{each}.jsonl")) for each in ids}
 
 
 if __name__ == "__main__":
-    work(sys.argv[1], sys.argv[2], sys.argv[3:])
+    work(sys.argv[1], sys.argv[2], [each for each in sys.argv[3:] if each != "--turn"], after_turn="--turn" in sys.argv)

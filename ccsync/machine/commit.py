@@ -37,6 +37,7 @@ class Target:
     records: str  # the folder for the records of pending changes
     open_sessions: Callable[[], Mapping[str, Busy]]
     confirm_lease: Callable[[], None]
+    about_to_reload: str = ""  # a session that is open, and may be written to all the same
 
 
 @dataclass(eq=False)
@@ -275,13 +276,15 @@ class Commit:
         self._watch_opened({job: change for job, change in changes.items() if job.landed and _adds_lines(change)})
 
     def _watch_opened(self, changes: dict[_Job, Change]) -> None:
-        """A client that started meanwhile may have loaded the old lines, and would hide the new ones."""
+        """Keeps changes on record under a client that may have only the old lines, and would hide the new ones."""
         open_sessions = self._open_sessions(list(changes))
         for job, change in changes.items():
             if open_sessions.keys() & set(change.ids):
                 self.unchecked.append(change)
                 message = f"it was opened on {self._target.label} while it was being written"
                 job.fail(Busy(message, "Quit Claude Code there before you type, and resume the session again."))
+            elif self._target.about_to_reload in filter(None, change.ids):
+                self.unchecked.append(change)
 
     def _flush(self) -> None:
         landed = [job for job in self._jobs if job.landed]
@@ -321,10 +324,10 @@ def recover(target: Target, names: Sequence[str]) -> tuple[list[Change], list[Ex
         except OSError as error:
             errors.append(error)
             continue
-        open_sessions, kept = target.open_sessions(), []
+        open_ids, kept = {*target.open_sessions(), target.about_to_reload} - {""}, []
         for change in changes:
             try:
-                if _settle(target, change, name) and _adds_lines(change) and open_sessions.keys() & set(change.ids):
+                if _settle(target, change, name) and _adds_lines(change) and open_ids.intersection(change.ids):
                     kept.append(change)
             except ITEM_ERRORS as error:
                 errors.append(error)

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -27,6 +27,23 @@ class OpenElsewhere(Busy):
     """A session may be open where this machine cannot see a window for it."""
 
 
+class Client(NamedTuple):
+    """A Claude Code that is running."""
+
+    pid: int
+    session_id: str
+    status: str  # idle, busy, waiting, dialog, or shell while only a background command runs
+    is_attended: bool  # unlike `claude -p` and a program that uses the SDK
+
+
+class Reload(NamedTuple):
+    """A client that is about to read its session again, or just has. Only then may turns be added under it."""
+
+    pid: int
+    session_id: str
+    is_done: bool
+
+
 class _Entry(Struct):
     pid: int
     sessionId: str
@@ -36,6 +53,8 @@ class _Entry(Struct):
     updatedAt: Any = None
     procStart: Any = None
     pidDomain: Any = None
+    entrypoint: Any = None
+    waitingFor: Any = None
 
 
 class Registry:
@@ -47,7 +66,7 @@ class Registry:
         self._folder = join(base.style, base.config_dir, "sessions")
         self._cleared_at: dict[str, float] = {}
 
-    def open_sessions(self, listing: Listing) -> dict[str, Busy]:
+    def open_sessions(self, listing: Listing, reload: Reload | None = None) -> dict[str, Busy]:
         """Returns the id of each session that is open now, with the reason that it must wait."""
         machine = self._base.machine
         found: dict[str, Busy] = {}
@@ -58,12 +77,26 @@ class Registry:
             unknown = OpenElsewhere(f"it may be running on {machine}: {told.message}", told.hint)
             return dict.fromkeys(listing.transcripts, unknown)
         for path, stat, entry in entries:
+            if reload and entry.pid == reload.pid and (reload.is_done or entry.status == "idle"):
+                continue
             reason = self._reason(path, stat, entry)
             if reason:
                 hint = "Quit Claude Code in that project there, then run the command again."
                 cleared = Busy(f"it may be running on {machine}: it began with /clear in a window that is open", hint)
-                found = dict.fromkeys(self._begun_by_clear(entry, listing), cleared) | found
+                unclaimed = set(self._begun_by_clear(entry, listing)) - {other.sessionId for _, _, other in entries}
+                found = dict.fromkeys(unclaimed, cleared) | found
                 found[entry.sessionId] = reason
+        return found
+
+    def clients(self) -> list[Client]:
+        """Returns the clients that are running on this host."""
+        found = []
+        for path, stat, entry in self._entries():
+            reason = self._reason(path, stat, entry)
+            if reason and not isinstance(reason, OpenElsewhere):
+                is_attended = not str(entry.entrypoint).startswith("sdk-")
+                status = "dialog" if entry.waitingFor == "dialog open" else str(entry.status or "idle")
+                found.append(Client(entry.pid, entry.sessionId, status, is_attended))
         return found
 
     def folders_in_mid_turn(self) -> list[str]:

@@ -5,6 +5,7 @@ import json
 import logging
 import secrets
 import socket
+import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from pathlib import Path
@@ -26,15 +27,16 @@ from ccsync.machine.inventory import Inventory
 from ccsync.machine.journal import Journal
 from ccsync.machine.lease import Lease
 from ccsync.machine.listing import Found, Listing
-from ccsync.machine.liveness import Registry
+from ccsync.machine.liveness import Client, Registry, Reload
 from ccsync.machine.prompt_history import PromptHistory
 from ccsync.machine.races import Change
 from ccsync.machine.reader import Reader, ReadRequest
-from ccsync.machine.sync_state import LINEAGE, SyncState
+from ccsync.machine.sync_state import FOLLOWING, LINEAGE, SyncState
 from ccsync.model.endpoint import Collector, Content, ItemT, Location, Progress, Want
 from ccsync.model.items import File, GitState, Item, Session
 from ccsync.model.names import HISTORY, TRANSCRIPT
 from ccsync.model.place import Place, join, parts_below
+from ccsync.model.presence import Presence
 from ccsync.model.request import Selection
 from ccsync.model.results import Note, Problem
 
@@ -54,9 +56,11 @@ class Machine:
         self.problems: list[Problem] = []
         self.notes: list[Note] = []
         self.open_sessions: dict[str, Busy] = {}  # as `sessions` last found them
+        self.reload: Reload | None = None
         self.sync_state = SyncState(files, base, self.report)
         self._fixed_folder = fixed_folder
         self._cache = cache_folder() / name_for(url, base.config_dir)
+        self._progress = progress
         self._reader = Reader(files, self._cache / "files", progress)
         self._inventory = Inventory(files, base, self._reader)
         self._registry = Registry(files, base, self.sync_state.arrivals)
@@ -107,6 +111,13 @@ class Machine:
         self.sync_state.refresh()
         vars(self).pop("history", None)
 
+    def start_afresh(self) -> None:
+        """Saves what it has read and takes up what other runs have, for a connection that stays open for long."""
+        self._reader.close()
+        self._reader = Reader(self.files, self._cache / "files", self._progress)
+        self._inventory = Inventory(self.files, self.base, self._reader)
+        self.problems.clear()
+
     def refresh_sessions(self) -> None:
         """Forgets only the listing. Within one run, that is all that a write makes wrong."""
         self._inventory.refresh()
@@ -117,7 +128,26 @@ class Machine:
 
     def running(self) -> dict[str, Busy]:
         """Returns the sessions that a client has open now, each with the reason that it must wait."""
-        return self._registry.open_sessions(self.listing)
+        return self._registry.open_sessions(self.listing, self.reload)
+
+    def clients(self) -> list[Client]:
+        return self._registry.clients()
+
+    def presence(self, machine_id: str = "") -> Presence:
+        """Returns what is open now. A registry that cannot be read is named wherever it holds something up."""
+        clients = []
+        with contextlib.suppress(OSError):
+            clients = self.clients()
+        return Presence(machine_id, self.label, time.time(), {each.session_id: each.status for each in clients})
+
+    def presences(self) -> list[Presence]:
+        """Returns what is open on another machine, or on those that have pushed to this one."""
+        return [self.presence()] if self.url else self.sync_state.presences(self.listing.areas["ccsync"])
+
+    @property
+    def follows(self) -> bool:
+        """Whether ccsync's hooks are watching the open sessions here, and so take what comes into the inbox."""
+        return FOLLOWING in self.listing.areas["ccsync"]
 
     def locations(self, ids: Collection[str] | None = None) -> list[Location]:
         return self._inventory.locations(ids)
@@ -269,6 +299,11 @@ class Machine:
                 self._lease = None
                 lease.release()
 
+    @property
+    def has_unchecked_changes(self) -> bool:
+        """Whether lines were added to the session that is about to reload, and are still on record."""
+        return any(self.reload and self.reload.session_id in change.ids for change in self._unchecked)
+
     def recover_if_free(self, state: Path) -> None:
         """Checks what a stopped run left, so that no half-changed transcript or checkout travels on from here."""
         if any(name.startswith((PENDING, CHANGING)) for name in self.listing.areas["ccsync"]):
@@ -310,7 +345,8 @@ class Machine:
 
     def _target(self) -> Target:
         assert self._lease, "a machine is written to only under its lease"
-        return Target(self.files, self.label, self.sync_state.folder, self.running, self._lease.confirm)
+        reloading = self.reload.session_id if self.reload and not self.reload.is_done else ""
+        return Target(self.files, self.label, self.sync_state.folder, self.running, self._lease.confirm, reloading)
 
 
 def _generated(file: File, start: int) -> Content:

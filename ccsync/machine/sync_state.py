@@ -14,12 +14,16 @@ from ccsync.files.streams import from_bytes
 from ccsync.machine.listing import temporary_name
 from ccsync.model.items import GitState, Lineage, Session
 from ccsync.model.place import Place, join
+from ccsync.model.presence import Presence
 
 log = logging.getLogger(__name__)
 
 ARRIVALS = "arrivals.jsonl"
 LINEAGE = "lineage.json"
 ORIGINS = "origins.json"
+INBOX = "inbox"
+FOLLOWING = "following"  # there while the hooks follow the open sessions
+_PRESENCE = "open-on-"
 MAX_ARRIVAL_BYTES = 4 << 20
 
 
@@ -151,6 +155,20 @@ class SyncState:
         """Keeps only the last notes of these sessions."""
         notes = [note for key, found in self.arrivals().items() if key in session_ids for note in found[-2:]]
         self._replace(ARRIVALS, arrival_lines(notes))
+
+    def presences(self, names: Collection[str]) -> list[Presence]:
+        """Returns what other machines said was open when they last pushed here. `names` are those in the folder."""
+        found = []
+        for name in names:
+            if name.startswith(_PRESENCE):
+                with contextlib.suppress(ValueError):
+                    found.append(msgspec.json.decode(self._read(name), type=Presence))
+        return found
+
+    def note_presence(self, presence: Presence, names: Collection[str]) -> None:
+        name = f"{_PRESENCE}{presence.id}.json"
+        if presence.sessions or name in names:
+            self._replace(name, msgspec.json.encode(presence) if presence.sessions else b"")
 
     def _replace(self, name: str, data: bytes) -> None:
         if not data:

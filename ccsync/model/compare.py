@@ -188,7 +188,7 @@ def _transcript_change(
     if relation in (Relation.MORE_TURNS, Relation.NEWER_TAIL):
         if not file.outline.ids.startswith(existing.outline.ids):  # its filler is set aside like an idle tail
             shared = existing.outline.first_turns(shared_turns(file.outline, existing.outline))
-            existing = replace(existing, outline=shared)
+            return [FileChange(name, source_name, file, replace(existing, outline=shared), grows=True)]
         return [FileChange(name, source_name, file, existing, grows=True)]
     if relation is not Relation.SAME and replacing:
         return [FileChange(name, source_name, file, existing)]

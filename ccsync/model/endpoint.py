@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from ccsync.model.items import GitState, Item, Session
 from ccsync.model.place import Place
+from ccsync.model.presence import Presence
 from ccsync.model.request import Selection
 from ccsync.model.results import Note, Problem
 
@@ -69,6 +70,9 @@ class Source(Protocol):
 
     def git_states(self, sessions: Sequence[Session]) -> list[GitState | None]:
         """Returns the state of each one's checkout. A machine has to run git, so ask only about those that travel."""
+
+    def presences(self) -> list[Presence]:
+        """Returns what it knows of sessions that are open elsewhere."""
 
     def with_hashes(self, item: ItemT) -> ItemT:
         """Returns the item with a hash for every file, as a manifest needs."""

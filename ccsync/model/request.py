@@ -113,6 +113,7 @@ class Request:
     carry: Sequence[str] = ()  # the config's patterns of ignored files that go with the code
     is_private: bool = True  # what leaves goes over SSH, or is encrypted
     in_background: bool = False  # nobody is watching, so no checkout may switch or lose changes
+    may_queue: bool = True  # turns for a session that is open go to its machine's inbox, if the hooks there watch it
     rerun: Rerun = field(default_factory=Rerun)
     timeout: float = 60
     setup: bool = False

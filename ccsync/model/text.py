@@ -17,6 +17,11 @@ def count_text(number: int, thing: str) -> str:
     return f"1 {thing}" if number == 1 else f"{number:,} {thing}s"
 
 
+def with_hint(message: str, hint: str) -> str:
+    """Returns an error and its hint on one line."""
+    return f"{message.rstrip('.')}. {hint}".strip()
+
+
 def shell_line(style: Style, *words: str) -> str:
     """Returns the words quoted for that system's shell."""
     if style == "posix":

@@ -58,6 +58,10 @@ class Log:
                 with contextlib.suppress(OSError):
                     path.unlink()
 
+    def has_changed(self) -> bool:
+        """Whether the log has other entries than when it was read. It costs one listing."""
+        return self._backend.sizes("log") != self._sizes
+
     def _load(self, trust_cache: bool) -> bool:
         """Returns False if an entry has vanished since the listing: it was folded into one that is not listed."""
         self.entries, self.unreadable, self.inaccessible = {}, [], []

@@ -8,6 +8,7 @@ from msgspec import Raw, Struct
 
 from ccsync.bundle.format import BadBundle, Kinds, check, decode_entry
 from ccsync.bundle.manifest import Manifest
+from ccsync.model.presence import Presence, newest
 from ccsync.store.backend import OBJECT_NAME
 from ccsync.store.versions import AnyVersion, Part, Version
 
@@ -28,6 +29,7 @@ class _StoredEntry(Struct, omit_defaults=True):
     forgotten: dict[str, bytes] = {}
     folds: set[str] = set()
     carried: list[Raw] = []
+    presence: list[Presence] = []
 
 
 _decode_version = msgspec.json.Decoder(_StoredVersion).decode
@@ -44,6 +46,7 @@ class LogEntry:
     deleted: set[str] = field(default_factory=set)  # objects that must not be adopted again
     forgotten: dict[str, bytes] = field(default_factory=dict)  # session id: its turn ids, by which a fork is known
     folds: set[str] = field(default_factory=set)  # entries that this one replaces
+    presence: dict[str, Presence] = field(default_factory=dict)  # by machine id
     # What only a later release knows.
     unknown_versions: list[AnyVersion] = field(default_factory=list)
     carried: set[bytes] = field(default_factory=set)  # for each entry that had unknown fields, a JSON object of those
@@ -62,6 +65,7 @@ def union(entries: Iterable[LogEntry]) -> LogEntry:
         total.deleted |= entry.deleted
         total.forgotten |= entry.forgotten
         total.carried |= entry.carried
+        total.presence = newest([*total.presence.values(), *entry.presence.values()])
         for version_id, since in entry.condemned.items():
             total.condemned[version_id] = max(since, total.condemned.get(version_id, 0))
     remaining = (version for version_id, version in versions.items() if version_id not in total.deleted)
@@ -107,6 +111,7 @@ def encode(entry: LogEntry) -> bytes:
     versions = [Raw(version.json) for version in entry.all_versions]
     stored = _StoredEntry(entry.name, versions, entry.superseded, entry.condemned, entry.deleted, entry.forgotten)
     stored.folds, stored.carried = entry.folds, [Raw(fields) for fields in sorted(entry.carried)]
+    stored.presence = list(entry.presence.values())
     return msgspec.json.encode(stored)
 
 
@@ -121,6 +126,7 @@ def decode(data: bytes, kinds: Kinds, passed_over: Collection[str] | None = None
     entry.name, entry.folds, entry.forgotten = stored.name, stored.folds, stored.forgotten
     entry.superseded, entry.condemned, entry.deleted = stored.superseded, stored.condemned, stored.deleted
     entry.carried = set(map(bytes, stored.carried))
+    entry.presence = newest(stored.presence)
     fields = msgspec.json.decode(data, type=dict[str, Raw])
     if unknown := {name: value for name, value in fields.items() if name not in _StoredEntry.__struct_fields__}:
         entry.carried.add(msgspec.json.encode(unknown))

@@ -154,6 +154,7 @@ def rebuild(store: Store, progress: Progress) -> MaintenanceResult:
     entry.superseded = superseded_versions(reversed(found.heads), store.kinds) | (old.superseded & unknown.keys())
     # Nothing stays condemned: a version that was spare may now be the last one of its session.
     entry.deleted, entry.forgotten, entry.carried = old.deleted, old.forgotten, old.carried
+    entry.presence = old.presence
     store.replace_log(entry, also=[] if _may_have_another_key(store) else store.log.unreadable)
 
     result = summary(store)

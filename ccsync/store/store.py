@@ -16,11 +16,13 @@ from ccsync.bundle.archive import BundleReader
 from ccsync.bundle.format import EXTENDED_FORMAT, FORMAT, BadBundle, Entry, FormatMarker, Kinds, entry_for, marker_for
 from ccsync.bundle.stored_source import StoredSource
 from ccsync.errors import ITEM_ERRORS, CcsyncError, ItemError
+from ccsync.files.private import load_cached, save_cached
 from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import batched, checked, in_threads, raising, sha256_of, sliced
 from ccsync.model.endpoint import Content, Progress, Source, Want
 from ccsync.model.items import Item
 from ccsync.model.names import HISTORY, TRANSCRIPT
+from ccsync.model.presence import PRESENCE_CACHE, Presence
 from ccsync.model.results import Problem
 from ccsync.store.backend import Backend, get_or_raise
 from ccsync.store.bundles import Downloader, NotHere, Uploader, damaged
@@ -98,7 +100,8 @@ class Store(StoredSource):
         self.key_loss = self._confirm_identities(self.cipher) if isinstance(self.cipher, Keyring) else None
         if isinstance(self.cipher, Plain) and self.log.has_encrypted_entries and (marker or self.created):
             raise self._encrypted()
-        self.catalog = Catalog(self.log.total())
+        self._presence_cache = access.cache / PRESENCE_CACHE
+        self._add_up_log()
         if self.created:
             self._write_marker(self._marker_for_contents())
             self.created = not self.log.entries  # otherwise only store.json was lost
@@ -188,15 +191,31 @@ class Store(StoredSource):
     def items(self) -> list[Item]:
         return self.catalog.heads
 
+    def presences(self) -> list[Presence]:
+        return list(self.catalog.total.presence.values())
+
+    def refresh(self) -> bool:
+        """Reads the log again if it has changed. Returns whether it had."""
+        if not self.log.has_changed():
+            return False
+        self.log.read()
+        self._add_up_log()
+        return True
+
+    def _add_up_log(self) -> None:
+        self.catalog = Catalog(self.log.total())
+        if self.presences() != (load_cached(self._presence_cache, list[Presence]) or []):
+            save_cached(self._presence_cache, self.presences())
+
     def record(self, entry: LogEntry) -> None:
         """Adds an entry to the log."""
         self.log.append(entry)
-        self.catalog = Catalog(self.log.total())
+        self._add_up_log()
 
     def replace_log(self, entry: LogEntry, also: Sequence[str] = ()) -> None:
         """Puts one entry in the place of all readable ones, and of the unreadable ones named in `also`."""
         self.log.replace([*self.log.entries, *also], entry)
-        self.catalog = Catalog(self.log.total())
+        self._add_up_log()
 
     def adopt_stopped_push(self, *, dry_run: bool) -> None:
         """Logs the bundles that an earlier push from this machine sent whole, so that they are not sent again."""
@@ -221,7 +240,9 @@ class Store(StoredSource):
         if versions:
             self.record(LogEntry(versions=versions, superseded={head.version for head in heads}))
 
-    def add(self, source: Source, items: Sequence[Item], progress: Progress) -> list[int | Exception]:
+    def add(
+        self, source: Source, items: Sequence[Item], progress: Progress, presence: Presence | None = None
+    ) -> list[int | Exception]:
         """Uploads a version of each item, then writes the log. Returns for each how many bytes were stored."""
         needed = marker_for(items)
         if needed.format > self._marker.format:
@@ -252,9 +273,9 @@ class Store(StoredSource):
             with contextlib.suppress(CcsyncError, OSError):  # what did arrive can be pulled
                 self._log_push(stored)
             raise
-        self._log_push(stored)
+        was_logged = self._log_push(stored, presence)
         self._uploads.finish(self.catalog, stored)
-        if stored:
+        if was_logged:
             self.log.fold_if_long()
         return [results[position] for position in range(len(items))]
 
@@ -271,11 +292,21 @@ class Store(StoredSource):
         uploader.finish()
         return results
 
-    def _log_push(self, versions: list[Version]) -> None:
+    def _log_push(self, versions: list[Version], presence: Presence | None = None) -> bool:
+        """Adds an entry to the log, if there is anything to say. Returns whether there was."""
         catalog = self.catalog.with_versions(versions) if versions else self.catalog
-        superseded = superseded_versions(catalog.heads, self.kinds)
-        if versions or superseded:
-            self.record(LogEntry(versions=versions, superseded=superseded))
+        entry = LogEntry(versions=versions, superseded=superseded_versions(catalog.heads, self.kinds))
+        if presence:
+            presence, last = presence.among(catalog.by_item), catalog.total.presence.get(presence.id)
+            if presence.sessions != (last.sessions if last else {}) or (presence.sessions and versions):
+                # It must replace the last one, also after the clock was set back.
+                entry.presence[presence.id] = replace(
+                    presence, time=max(presence.time, last.time + 0.001 if last else 0)
+                )
+        if entry == LogEntry():
+            return False
+        self.record(entry)
+        return True
 
     def _entry(self, source: Source, item: Item) -> tuple[Entry, str]:
         """Returns the item as a delta, with its base, if a version here can be that. Otherwise it goes whole."""

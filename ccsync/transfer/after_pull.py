@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Collector, Content, ItemT, Location, Want
 from ccsync.model.items import GitState, Item, Session
+from ccsync.model.presence import Presence
 from ccsync.model.request import Selection
 from ccsync.model.results import Problem
 from ccsync.transfer.plan import Plan
@@ -48,6 +49,9 @@ class AfterPull:
 
     def git_states(self, sessions: Sequence[Session]) -> list[GitState | None]:
         return self._machine.git_states(sessions)
+
+    def presences(self) -> list[Presence]:
+        return self._machine.presences()
 
     def fetch(self, wants: Sequence[Want]) -> AbstractContextManager[list[Content]]:
         return self._machine.fetch(wants)

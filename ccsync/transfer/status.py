@@ -1,7 +1,7 @@
 """Looking without changing: the rows of `list`, and the states that `status` reads from the plans of a `sync`."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -13,6 +13,7 @@ from ccsync.model.compare import has_new_turns
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.place import join, parts_below
+from ccsync.model.presence import OpenOn
 from ccsync.model.results import as_datetime
 from ccsync.transfer.plan import Plan
 
@@ -33,6 +34,7 @@ class Row(Struct, frozen=True):
     bytes: int  # of the transcript
     running: bool
     last_prompt: str
+    open_on: tuple[OpenOn, ...] = ()  # other machines
 
 
 class Standing(Struct, frozen=True):
@@ -45,9 +47,10 @@ class Standing(Struct, frozen=True):
     running_here: bool
     running_there: bool
     kind: str
+    open_on: tuple[OpenOn, ...] = ()
 
 
-def row_of(session: Session) -> Row:
+def row_of(session: Session, open_on: Mapping[str, tuple[OpenOn, ...]] = {}) -> Row:
     outline, place = session.outline, session.place
     below_home = parts_below(place.style, place.project, place.home)
     return Row(
@@ -62,6 +65,7 @@ def row_of(session: Session) -> Row:
         bytes=session.files[TRANSCRIPT].size if TRANSCRIPT in session.files else 0,
         running=session.running,
         last_prompt=outline.last_prompt,
+        open_on=open_on.get(session.id, ()),
     )
 
 
@@ -69,7 +73,7 @@ def _branch_of(session: Session) -> str:
     return session.git.branch if session.git else session.outline.branch.removesuffix("HEAD")
 
 
-def rows(sessions: Sequence[Session], search: str = "") -> list[Row]:
+def rows(sessions: Sequence[Session], search: str = "", open_on: Mapping[str, tuple[OpenOn, ...]] = {}) -> list[Row]:
     """Returns the sessions that have all the words, newest first. One that has diverged gets a row for each branch."""
     words, shown = search.casefold().split(), []
     for copies in best_first(session for session in sessions if TRANSCRIPT in session.files).values():
@@ -77,7 +81,7 @@ def rows(sessions: Sequence[Session], search: str = "") -> list[Row]:
             is_covered = any(not has_new_turns(copy.outline, other.outline) for other in copies[:index])
             if not is_covered and _has_words(copy, words):
                 shown.append(copy)
-    return [row_of(session) for session in sorted(shown, key=lambda session: -session.active)]
+    return [row_of(session, open_on) for session in sorted(shown, key=lambda session: -session.active)]
 
 
 def _has_words(session: Session, words: list[str]) -> bool:
@@ -89,7 +93,9 @@ def _has_words(session: Session, words: list[str]) -> bool:
     return all(word in text for word in words)
 
 
-def standings(pull: Plan, push: Plan, session_ids_here: set[str]) -> list[Standing]:
+def standings(
+    pull: Plan, push: Plan, session_ids_here: set[str], open_on: Mapping[str, tuple[OpenOn, ...]]
+) -> list[Standing]:
     """Returns the state of every item that a `sync` is about. The sessions come newest first."""
     pulls, pushes = defaultdict(list), defaultdict(list)
     for step in pull.steps:
@@ -114,6 +120,7 @@ def standings(pull: Plan, push: Plan, session_ids_here: set[str]) -> list[Standi
             running_here=any(map(_is_running, pushes[item_id])),
             running_there=any(map(_is_running, pulls[item_id])),
             kind=item.label,
+            open_on=open_on.get(item_id, ()),
         )
         last_used = max((step.item.active for step in steps if isinstance(step.item, Session)), default=0)
         found.append((last_used, standing))

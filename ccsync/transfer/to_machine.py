@@ -16,6 +16,7 @@ from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Location, Source, is_this_machine
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
+from ccsync.model.presence import Presence
 from ccsync.model.request import Request
 from ccsync.model.results import Note, Result
 from ccsync.model.text import resume_line, shell_line
@@ -32,9 +33,9 @@ class MachinePlan(Plan):
 class MachineDestination:
     """Lets each kind merge its items into a config directory, under one lease and one journal."""
 
-    def __init__(self, machine: Machine, state: Path, journal: Journal) -> None:
-        """`state` is ccsync's folder on the machine that runs the command."""
-        self._machine, self._state, self._journal = machine, state, journal
+    def __init__(self, machine: Machine, state: Path, journal: Journal, presence: Presence | None = None) -> None:
+        """`state` is ccsync's folder on the machine that runs the command, and `presence` what is open there."""
+        self._machine, self._state, self._journal, self._presence = machine, state, journal, presence
         self._project_map = ProjectMap(state)
         self.label, self.is_private = machine.label, True
 
@@ -72,7 +73,9 @@ class MachineDestination:
         self._journal.begin(self._machine.label, self._machine.url or "")
         parts: list[KindSteps] = []
         for kind, steps in plan.parts:
-            parts.append(KindSteps(kind, tuple(kind.apply(steps, plan.delivery, steps_of(parts)))))
+            applied = kind.apply(steps, plan.delivery, steps_of(parts))
+            parts.append(KindSteps(kind, tuple(_with_queued_sent(applied, plan.delivery))))
+        self._leave_presence(plan)
         self._machine.finish_writing()
         self._remember_matches(plan)
         return dataclasses.replace(plan, parts=tuple(parts))
@@ -84,6 +87,16 @@ class MachineDestination:
         notes += self._missing_project_notes(plan.steps)
         steps_to_show = _without_repeated_mismatches(plan.steps)
         return result_of(plan, self.label, steps_to_show, notes, self._machine.problems, _resume_line(plan.steps))
+
+    def _leave_presence(self, plan: MachinePlan) -> None:
+        if self._presence is None:
+            return
+        listing = self._machine.listing
+        known = {*listing.transcripts, *(step.item.id for step in plan.steps)}
+        try:
+            self._machine.sync_state.note_presence(self._presence.among(known), listing.areas["ccsync"])
+        except OSError as error:
+            self._machine.report(error)
 
     def _remember_matches(self, plan: MachinePlan) -> None:
         """Notes where each project went, in both directions, so that --to is needed only once."""
@@ -111,6 +124,17 @@ class MachineDestination:
             text = f"These folders are not on {self.label} yet, and have no origin to clone:"
             notes.append(Note(text, details=tuple(others)))
         return notes
+
+
+def _with_queued_sent(steps: Sequence[Step], delivery: Delivery) -> Sequence[Step]:
+    """Puts the sessions that are queued into the machine's inbox. Returns the steps as they turned out."""
+    queued = [step for step in steps if isinstance(step, SessionStep) and step.is_queued]
+    if not queued:
+        return steps
+    from ccsync.transfer.inbox import put_into_inbox
+
+    errors = put_into_inbox([copy for step in queued for copy in step.copies], delivery)
+    return [step.failed(errors[step.item.id]) if step.item.id in errors else step for step in steps]
 
 
 def _best_locations(sessions: Sequence[Session]) -> list[Location]:

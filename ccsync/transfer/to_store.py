@@ -15,6 +15,7 @@ from ccsync.kinds.base import Step, StoreContents
 from ccsync.model.endpoint import Source
 from ccsync.model.heads import by_id, descent_test, relation_to_stored
 from ccsync.model.items import Item, Session
+from ccsync.model.presence import Presence
 from ccsync.model.request import Request
 from ccsync.model.results import Note, Problem, Result
 from ccsync.model.text import count_text
@@ -33,7 +34,10 @@ class StorePlan(Plan):
 class StoreDestination:
     """Adds a version of each item that has something new. It needs no lease: nothing in a store is overwritten."""
 
-    def __init__(self, store: Store, *, encrypted: bool, notes: Sequence[Note] = ()) -> None:
+    def __init__(
+        self, store: Store, *, encrypted: bool, notes: Sequence[Note] = (), presence: Presence | None = None
+    ) -> None:
+        self._presence = presence
         self._store, self._scan_first, self._notes = store, store.backend.exposed and not encrypted, notes
         self.label, self.is_private = store.label, encrypted
 
@@ -57,7 +61,7 @@ class StoreDestination:
         return StorePlan(source, request, parts, self._marked_heads(sessions))
 
     def apply(self, plan: StorePlan) -> StorePlan:
-        parts = _apply(plan, lambda items: self._store.add(plan.source, items, plan.request.ui))
+        parts = _apply(plan, lambda items: self._store.add(plan.source, items, plan.request.ui, self._presence))
         # A session that got a new version no longer depends on the heads that this supersedes.
         current = {head.version for head in self._store.items()} if plan.marked else set()
         self._store.lift_marks([head for head in plan.marked if head.version in current], plan.request.ui)

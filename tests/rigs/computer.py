@@ -18,6 +18,7 @@ from click.testing import CliRunner
 from ccsync.cli.main import main
 from tests.rigs.needs import OUTER_ENVIRONMENT, need_program
 from tests.rigs.sessions import MadeUpSession
+from tests.rigs.waiting import until
 
 PASSPHRASE = "correct horse"
 _SCRIPT = Path(sysconfig.get_path("scripts")) / "ccsync"
@@ -194,12 +195,20 @@ class Computer:
         out, err = (data.decode("utf-8", "replace") for data in process.communicate(timeout=120))
         return Done(process.returncode, out, err).expect(code)
 
+    def background(self, module=""):
+        """The processes that the hooks have started for this computer, or those of one module."""
+        lines = {each: each.info["cmdline"] or () for each in psutil.process_iter(["cmdline"])}
+        ours = {each: line for each, line in lines.items() if str(self.claude) in line}
+        return [each for each, line in ours.items() if any(word.startswith(f"ccsync.hooks.{module}") for word in line)]
+
+    def end_background_work(self):
+        for process in self.background():
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+
     def wait_for_automatic_push(self, remote):
         """Until the workers that the hooks have started are gone."""
-        mark = str(self.claude)
-        psutil.wait_procs(
-            [each for each in psutil.process_iter(["cmdline"]) if mark in (each.info["cmdline"] or ())], 60
-        )
+        until(lambda: not self.background(), 60)
         status = self.ccsync("status", remote, "--json").json
         assert not status["waiting"] and not status["last_automatic_push"]["error"], status
 

@@ -78,10 +78,13 @@ class Client:
         self._api.shutdown()
         self._api.server_close()
 
-    def prepare(self, computer, replies=()):
-        """The variables that keep a run offline. A reply may be a function, which is called while the client waits."""
+    def script(self, replies):
         self.requests.clear()
         self._api.replies = list(replies)
+
+    def prepare(self, computer, replies=()):
+        """The variables that keep a run offline. A reply may be a function, which is called while the client waits."""
+        self.script(replies)
         programs = computer.home / "bin"
         if not programs.exists():
             programs.mkdir()

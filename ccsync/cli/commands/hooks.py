@@ -1,40 +1,98 @@
 """`ccsync hooks`."""
 
+from datetime import datetime
+
 import click
 
 from ccsync.cli import options
-from ccsync.hooks import install as settings
-from ccsync.hooks.outbox import Outbox
+from ccsync.cli.output import Output
+from ccsync.cli.tables import lined_up
+from ccsync.hooks import install as setup
+from ccsync.hooks.status import HooksStatus, OpenSession, hooks_status
+from ccsync.model.text import ago_text, count_text
 
 
 @click.group("hooks")
 def command() -> None:
-    """Turn automatic pushing on or off."""
+    """Push after each turn, and keep open sessions up to date."""
 
 
 @command.command(epilog=options.REMOTE_HELP)
 @options.remote
 @options.common()
 def install(call: options.Call, remote: str | None) -> None:
-    """Push each session to REMOTE after every turn, in the background."""
+    """Push each turn to REMOTE in the background, and have open sessions catch up from there.
+
+    Once a day everything is pushed. Run it again after an upgrade of ccsync.
+    """
     context, output = call.context, call.output
     target = context.remotes.find(remote)
     # A passphrase can be typed now, and never later. And a mistyped name would pass for an SSH host.
     if not (target.is_machine and target.name):
         context.open(target, create=not target.name)
     context.lock_settings()
-    path = settings.install(context.claude_dir, context.state, target.name or target.url)
-    text = f"From its next start, Claude Code pushes each turn to {target.label}. The hooks are in {path}"
+    path = setup.install(context, target.name or target.url)
+    text = f"From its next start, Claude Code pushes each turn to {target.label}, and everything once a day."
+    if context.config.follow:
+        text += " A session that is left open catches up with your other machines."
+    text += f" The hooks are in {path}"
     output.result({"remote": target.label, "settings": str(path)}, lambda: output.paragraph(text))
 
 
 @command.command()
 @options.common()
 def uninstall(call: options.Call) -> None:
-    """Stop pushing automatically, and leave settings.json as it was."""
+    """Remove the hooks and the plugin, and leave settings.json as it was."""
     context, output = call.context, call.output
     context.lock_settings()
-    removed = settings.uninstall(context.claude_dir, context.state)
-    Outbox(context.state).clear()
+    removed = setup.uninstall(context)
     text = "Removed ccsync's hooks." if removed else "ccsync's hooks were not installed."
     output.result({"removed": removed}, lambda: output.line(text))
+
+
+@command.command()
+@options.common()
+def status(call: options.Call) -> int:
+    """Show how the automatic pushes and the open sessions stand, without going online.
+
+    It exits with 3 if something needs mending.
+    """
+    found = hooks_status(call.context)
+    call.output.result(found, lambda: _print_status(call.output, found))
+    return 3 if found.problems else 0
+
+
+def _print_status(output: Output, found: HooksStatus) -> None:
+    if not found.installed:
+        output.line("ccsync's hooks are not installed. `ccsync hooks install` sets them up.")
+        return
+    last_push = _ago(found.last_push.time if found.last_push else None)
+    if found.last_push and found.last_push.error:
+        last_push += ", and failed"
+    if found.waiting:
+        last_push += f"; {count_text(found.waiting, 'session')} waiting"
+    rows = [("Remote", found.remote), ("Last push", last_push), ("Last full push", _ago(found.last_full_push))]
+    if found.following:
+        rows.append(("Last check", _ago(found.last_check) + (", and failed" if found.check_error else "")))
+    else:
+        rows.append(("Following", "off"))
+    rows += [(f"Open: {session.id[:8]}", _standing(session, found)) for session in found.sessions]
+    for line in lined_up([*rows, ("Log", found.log_file)]):
+        output.line(line)
+    if found.check_error and not found.problems:
+        output.warn(f"The last check for newer turns failed: {found.check_error}")
+    for problem in found.problems:
+        output.warn(f"problem: {problem.text}", problem.fix)
+
+
+def _ago(then: datetime | None) -> str:
+    return ago_text(then) if then else "never"
+
+
+def _standing(session: OpenSession, found: HooksStatus) -> str:
+    state = "not checked" if found.check_error else "up to date"
+    if session.behind:
+        state = f"behind {session.behind}"
+    if not session.has_plugin:
+        return f"{state}; without the plugin, so it cannot catch up by itself"
+    return f"{state}; {session.obstacle}" if session.obstacle else state

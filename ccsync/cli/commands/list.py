@@ -5,7 +5,7 @@ import click
 from ccsync import api
 from ccsync.cli import options
 from ccsync.cli.output import Output
-from ccsync.cli.render import print_problems
+from ccsync.cli.render import print_problems, print_where_open
 from ccsync.cli.tables import size_text, table
 from ccsync.model.text import age_text
 from ccsync.transfer.status import Row
@@ -23,6 +23,7 @@ def command(call: options.Call, remote: str | None, all: bool, search: str | Non
     def as_text() -> None:
         if found.sessions:
             _print_rows(output, found.sessions)
+            print_where_open(output, found.sessions)
         else:
             place = call.context.claude_dir if remote is None else found.source
             text = f'No session in {place} matches "{search}".' if search else f"No session in {place} was found."

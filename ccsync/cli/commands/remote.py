@@ -15,7 +15,7 @@ from ccsync.cli.tables import table
 from ccsync.context import Context
 from ccsync.errors import CcsyncError, UsageError
 from ccsync.git.identity import without_credentials
-from ccsync.hooks.install import installed_hook
+from ccsync.hooks.settings_file import installed_hook
 from ccsync.model.results import outcomes_of_problems
 from ccsync.model.text import count_text
 from ccsync.remotes import LOCAL, Remote, url_of

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -16,12 +17,14 @@ from ccsync.cli.completing import remote_names, session_names
 from ccsync.cli.output import Output
 from ccsync.cli.render import is_about_a_checkout, print_notes, print_result
 from ccsync.cli.tables import lined_up, shortened
+from ccsync.errors import CcsyncError, UsageError
 from ccsync.model.results import Result
 from ccsync.model.text import age_text, ago_text
-from ccsync.resume import Launch, Resumption, launch_for, prepare
+from ccsync.resume import FrontEnd, Launch, Resumption, launch_for, prepare
 from ccsync.transfer.status import Row
 
 _MAX_OFFERED = 15
+_WINDOW_SECONDS = 2  # `code` ends before its window is in front
 
 
 class _WithClaudeArguments(click.Command):
@@ -36,17 +39,29 @@ class _WithClaudeArguments(click.Command):
 @click.argument("name", metavar="[SESSION] [-- CLAUDE_ARGS]", required=False, shell_complete=session_names)
 @click.option("--from", "remote", metavar="REMOTE", shell_complete=remote_names, help="Where to pull from.")
 @click.option("--pick", is_flag=True, help="Choose from a list.")
+@click.option("--desktop", is_flag=True, help="Open it in the Claude desktop app.")
+@click.option("--vscode", is_flag=True, help="Open it in VS Code.")
 @options.code
 @options.no_code
 @options.on_code_conflict
 @options.common(changes=True)
-def command(call: options.Call, name: str | None, remote: str | None, pick: bool, **code_options: Any) -> int:
+def command(
+    call: options.Call,
+    name: str | None,
+    remote: str | None,
+    pick: bool,
+    desktop: bool,
+    vscode: bool,
+    **code_options: Any,
+) -> int:
     """Pull, show where the session stopped, and start Claude Code in its folder.
 
     With no SESSION it is the current project's newest. The remote is the default one, or else the one that the hooks
-    push to. With --json or --dry-run, Claude Code is not started.
+    push to. If something was skipped or forked, it waits for a key first. With --json or --dry-run,
+    Claude Code is not started.
     """
-    output = call.output
+    output, arguments = call.output, click.get_current_context().meta["for_claude"]
+    front_end = _front_end(desktop, vscode, arguments)
     output.on_pulled = partial(_print_pull, output)
     session, resumption = prepare(
         call.context, name, remote, pick=pick, choose=partial(_choose, output), **code_options
@@ -54,9 +69,24 @@ def command(call: options.Call, name: str | None, remote: str | None, pick: bool
     output.result(resumption, lambda: _print(output, resumption))
     if call.dry_run or output.as_json:
         return 0
-    launch = launch_for(call.context, session, click.get_current_context().meta["for_claude"])
+    launch = launch_for(call.context, session, resumption, front_end, arguments)
     call.close()
+    has_forked = resumption.pull and any(item.fork for item in resumption.pull.items)
+    is_full_screen = front_end == "terminal" and not {"-p", "--print"} & set(arguments)
+    if output.can_ask and is_full_screen and (output.has_warned or has_forked):
+        click.echo("\nPress a key to start Claude Code, or Ctrl-C to stop here.", err=True)
+        click.getchar()
     return _start(launch)
+
+
+def _front_end(desktop: bool, vscode: bool, arguments: Sequence[str]) -> FrontEnd:
+    if desktop and vscode:
+        raise UsageError("--desktop and --vscode exclude each other", "Give one of the two.")
+    if vscode and arguments:
+        raise UsageError("VS Code takes no arguments for Claude Code", "Leave out what follows --.")
+    if vscode:
+        return "vscode"
+    return "desktop" if desktop else "terminal"
 
 
 def _choose(output: Output, rows: Sequence[Row]) -> Row:
@@ -81,6 +111,8 @@ def _print(output: Output, resumption: Resumption) -> None:
     output.line(f"{title} (on {resumption.machine}, {ago_text(row.last_used)})", bold=True)
     output.line(f"  You:     {shortened(row.last_prompt, 68)}")
     output.line(f"  Claude:  {shortened(resumption.last_answer, 68)}")
+    for window in row.open_on:
+        output.paragraph(f"It is {window.text}.", colour=None if window.state == "idle" else "yellow")
     print_notes(output, resumption.notes)
 
 
@@ -88,7 +120,18 @@ def _start(launch: Launch) -> int:
     os.chdir(launch.folder)
     os.environ.update(launch.environment)
     sys.stdout.flush()
+    if launch.link:
+        return _open_link(launch)
     if os.name != "nt":  # there, exec leaves the shell and the client fighting for the console
         os.execv(launch.command[0], launch.command)
     signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the client's
     return subprocess.call(launch.command)
+
+
+def _open_link(launch: Launch) -> int:
+    if launch.command:
+        subprocess.call(launch.command)
+        time.sleep(_WINDOW_SECONDS)
+    if click.launch(launch.link):
+        raise CcsyncError(f"nothing here opens {launch.link}", "In VS Code, choose the session in Claude Code's list.")
+    return 0

@@ -7,7 +7,7 @@ import click
 from ccsync import api
 from ccsync.cli import options
 from ccsync.cli.output import Output
-from ccsync.cli.render import print_failures, print_note_texts
+from ccsync.cli.render import print_failures, print_note_texts, print_where_open
 from ccsync.cli.tables import table
 from ccsync.errors import CcsyncError
 from ccsync.hooks.outbox import LastPush, Outbox
@@ -40,6 +40,7 @@ def command(call: options.Call, remote: str | None, all: bool, code: bool, no_co
     def as_text() -> None:
         output.line(f"{status.here} compared with {status.remote}", bold=True)
         _print_standings(output, status)
+        print_where_open(output, status.sessions)
         commands = {
             _COMMAND_FOR[each.state] for each in (*status.sessions, *status.items) if each.state in _COMMAND_FOR
         }
@@ -62,7 +63,7 @@ def command(call: options.Call, remote: str | None, all: bool, code: bool, no_co
 def _print_standings(output: Output, status: api.Status) -> None:
     lines = []
     for each in (*status.sessions, *status.items):
-        if output.verbose or each.state != "same" or _running(each):
+        if output.verbose or each.state != "same" or _running(each) or each.open_on:
             if each.kind == "session":
                 lines.append((each.id[:8], each.title, each.state, _running(each)))
             else:

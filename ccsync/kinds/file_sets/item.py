@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ccsync.claude.layout import memory_folder
+from ccsync.claude.layout import PLUGIN_FOLDER, PLUGIN_SCRIPT, memory_folder
 from ccsync.errors import ItemError
 from ccsync.machine.listing import Found, Tree
 from ccsync.machine.machine import Machine
@@ -128,6 +128,8 @@ def _trees(
         for prefix, root in named_roots.items():
             tree.errors += walked[root].errors
             tree.files.update((prefix + name, found) for name, found in walked[root].files.items())
+        if f"{PLUGIN_FOLDER}/{PLUGIN_SCRIPT}" in tree.files:  # `hooks install` makes it, on each machine
+            tree.files = {name: found for name, found in tree.files.items() if not name.startswith(f"{PLUGIN_FOLDER}/")}
         trees.append(tree)
     return trees
 

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ccsync.model.compare import Relation, has_files_of_its_own
+from ccsync.model.compare import Relation, has_files_of_its_own, has_new_turns
 from ccsync.model.items import Session
+from ccsync.model.outline import NO_TRANSCRIPT
 from ccsync.model.place import Place, pure
 from ccsync.model.reconcile import Action, Arrival, Operation, Reconciler, forks_first
 
@@ -39,6 +40,12 @@ class SessionPlan:
 def brings_turns(operation: Operation) -> bool:
     """Whether the operation writes turns that come from elsewhere."""
     return not operation.own and operation.action is not Action.UPDATE
+
+
+def brings_new_turns(operation: Operation) -> bool:
+    """Whether the operation writes turns from elsewhere that somebody took, and not only filler."""
+    dest = operation.dest.outline if operation.dest else NO_TRANSCRIPT
+    return brings_turns(operation) and has_new_turns(operation.source.outline, dest)
 
 
 def best_first(sessions: Iterable[Session]) -> dict[str, list[Session]]:

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from ccsync.errors import CcsyncError, ItemError
 from ccsync.kinds.base import Delivery, Effect, Renaming, Step
-from ccsync.kinds.sessions.plan import SessionPlan, best_first, plan_sessions
+from ccsync.kinds.sessions.plan import SessionPlan, best_first, brings_new_turns, plan_sessions
 from ccsync.kinds.sessions.writer import changes_of
-from ccsync.machine.liveness import running_error
+from ccsync.machine.liveness import OpenElsewhere, running_error
 from ccsync.machine.machine import Machine
 from ccsync.model import results
 from ccsync.model.compare import has_new_turns, is_fork_id, shared_turns
@@ -46,6 +46,10 @@ class SessionStep(Step):
     def goes_through(self) -> bool:
         return self.plan is not None and not self.plan.is_held_back and not self.is_unfinished
 
+    @property
+    def is_queued(self) -> bool:
+        return self.outcomes[0].action == "queued"
+
 
 def with_forks(machine: Machine, ids: set[str]) -> list[Session]:
     """Returns a machine's copies of these sessions, and all its forks: a copy that loses may land in any of them."""
@@ -55,6 +59,8 @@ def with_forks(machine: Machine, ids: set[str]) -> list[Session]:
 def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], delivery: Delivery) -> list[SessionStep]:
     """Returns a step for each incoming id. `existing` is what `with_forks` gives for them."""
     machine, request = delivery.machine, delivery.request
+    if request.in_background:  # a window may stay open for weeks, so a fork cannot wait for the source's to close
+        sessions = [replace(session, running=False) for session in sessions]
     incoming, own = best_first(sessions), best_first(existing)
     best = [copies[0] for copies in incoming.values()]
     unreadable = {problem.id for problem in machine.problems}
@@ -79,8 +85,26 @@ def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], deli
     for plan in plans:
         session_id = plan.session.id
         step = _step_for(plan, matches[session_id], machine)
+        if request.may_queue and _is_followed(plan, machine):
+            step = _for_open_window(step, plan)
         steps.append(dataclasses.replace(step, copies=tuple(incoming[session_id]), git=git_states.get(session_id)))
     return steps
+
+
+def _is_followed(plan: SessionPlan, machine: Machine) -> bool:
+    """Whether all that holds a plan back is a window on that machine, which its hooks look after."""
+    reason = machine.open_sessions.get(plan.running.id) if plan.running else None
+    if reason is None or isinstance(reason, OpenElsewhere) or not machine.follows:
+        return False
+    return all(operation.action is not Action.RETIRE for operation in plan.operations)
+
+
+def _for_open_window(step: SessionStep, plan: SessionPlan) -> SessionStep:
+    """Queues new turns for the window. Anything less can wait until it has been closed."""
+    if any(map(brings_new_turns, plan.operations)):
+        done = outcome(plan.session, "queued", plan.place.project, reason="for its open window")
+        return dataclasses.replace(step, outcomes=(done,))
+    return dataclasses.replace(step, outcomes=(outcome(plan.session, "unchanged", plan.place.project),), effect="none")
 
 
 def plan_renaming(renaming: Renaming, machine: Machine) -> list[SessionStep]:

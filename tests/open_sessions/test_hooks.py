@@ -42,7 +42,7 @@ def test_uninstall_leaves_the_settings_as_they_were(before, laptop, folder_store
         write(settings, before)
     for _ in range(2):
         laptop.ccsync("hooks", "install", "shelf")
-    assert settings.read_text().count(MODULE) == 3
+    assert settings.read_text().count(MODULE) == 5
     laptop.ccsync("hooks", "uninstall")
     assert laptop.files().get("settings.json") == before
 

@@ -1,0 +1,165 @@
+"""Brings a session's new turns under its open window, has the window reload, and checks that it has them.
+
+The window's process runs this, and passes each order on to the plugin.
+"""
+
+import json
+import logging
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from ccsync.claude.lines import quoted
+from ccsync.context import Context
+from ccsync.debug_log import background_log
+from ccsync.errors import Busy, CcsyncError, to_user_error
+from ccsync.hooks.behind import related_ids
+from ccsync.hooks.board import Board
+from ccsync.hooks.deliveries import pull_in_background
+from ccsync.kinds.sessions.plan import best_first
+from ccsync.machine.liveness import Reload
+from ccsync.model.compare import has_new_turns
+from ccsync.model.items import Session
+from ccsync.model.names import TRANSCRIPT
+from ccsync.model.results import NOTHING_DONE, UNFINISHED, Result
+from ccsync.model.text import plain, with_hint
+
+log = logging.getLogger("ccsync.hooks.catch_up")  # its own name is __main__
+
+_FLUSH_SECONDS = 3  # the client writes its records a moment late
+_NOT_TYPED = ("[Request interrupted", "<task-notification>")
+
+Ask = Callable[[dict[str, Any]], dict[str, Any]]
+"""Gives the plugin an order, and returns its answer."""
+
+
+def catch_up(context: Context, board: Board, pid: int, session_id: str, ask: Ask) -> None:
+    """Raises unless the window ends with all that has come for it."""
+    here, installed = context.here, board.installed()
+    if installed is None:
+        raise CcsyncError("the hooks have been removed")
+    if sum(client.session_id == session_id for client in here.clients()) > 1:
+        raise Busy("it is open in two windows here", "Close one of them.")
+    here.reload = Reload(pid, session_id, is_done=False)
+    before, was_begun = _copy(context, session_id), board.is_reloading(session_id)
+    behind = board.news().behind_for(session_id)
+    board.mark_reloading(session_id)
+    results, error = pull_in_background(context, installed.remote, related_ids(here, session_id), session_id)
+
+    branches = [branch.id for result in results for item in result.items for branch in item.fork]
+    target, other = _choose_branch(before, [_copy(context, each) for each in dict.fromkeys([session_id, *branches])])
+    lines = _report(before, target, other, behind.machine if behind else "another machine", results)
+    if was_begun or here.has_unchecked_changes or target.id != session_id:
+        _reload(context, board, target, lines or ["Reloaded the session."], ask)
+    else:
+        board.unmark_reloading(session_id)
+        for line in lines:
+            ask({"log": line})
+    if error and not has_new_turns(target.outline, before.outline):
+        raise error
+
+
+def _copy(context: Context, session_id: str) -> Session:
+    context.here.refresh_sessions()
+    copies = best_first(context.here.sessions({session_id})).get(session_id)
+    if not copies or TRANSCRIPT not in copies[0].files:
+        raise CcsyncError("its transcript cannot be read", "`ccsync doctor` says why.")
+    return copies[0]
+
+
+def _choose_branch(before: Session, branches: Sequence[Session]) -> tuple[Session, Session | None]:
+    """Returns the session that the window is to show, and after a fork the other one.
+
+    It stays with its own branch, unless all that this added is the end of a turn, and the user went on in the other.
+    """
+    own = next((each for each in branches if not has_new_turns(before.outline, each.outline)), branches[0])
+    other = max((each for each in branches if each is not own), key=lambda each: each.active, default=None)
+    if other and _prompts(other).startswith(_prompts(own)) and _prompts(other) != _prompts(own):
+        return other, own
+    return own, other
+
+
+def _prompts(session: Session) -> str:
+    lines = session.outline.prompts.splitlines(keepends=True)
+    return "".join(line for line in lines if not line.startswith(_NOT_TYPED))
+
+
+def _report(before: Session, target: Session, other: Session | None, machine: str, results: list[Result]) -> list[str]:
+    lines = []
+    if has_new_turns(target.outline, before.outline):
+        lines.append(f"Caught up with {machine}.")
+    if other and has_new_turns(before.outline, target.outline):
+        lines.append(f"The turn that was under way here is kept too: /resume {other.id}")
+    elif other:
+        last_prompt = other.outline.last_prompt[:60]
+        lines.append(f'This session also went on on {machine} ("{last_prompt}"). Both are kept: /resume {other.id}')
+    for result in results:
+        for item in result.items:
+            if item.kind != "session" and item.action in UNFINISHED:
+                lines.append(f"Did not come: {item.title or 'a file'}: {with_hint(item.reason, item.hint)}")
+            elif item.kind == "code" and (item.reason or item.action not in NOTHING_DONE):
+                lines.append(f"Code {item.action}: {with_hint(item.reason or item.title, item.hint)}")
+        lines += [" ".join([note.text, *note.details, *note.commands]) for note in result.notes]
+    return [plain(line) for line in dict.fromkeys(lines)]
+
+
+def _reload(context: Context, board: Board, target: Session, lines: list[str], ask: Ask) -> None:
+    """Has the window load the session, and then takes the new lines back unless the client builds on them.
+
+    The client records what it is told to log, and that record's parent shows which version it has.
+    """
+    here, path = context.here, Path(target.files[TRANSCRIPT].path)
+    assert here.reload
+    reload, refusal = here.reload, ask({"load": target.id})["error"]
+    if refusal:
+        log.debug("the window of %s did not reload", reload.session_id)
+        path, lines = Path(_copy(context, reload.session_id).files[TRANSCRIPT].path), ["Could not reload just now."]
+    start = path.stat().st_size
+    for line in lines:
+        ask({"log": line})
+    _wait_for_record(path, start, lines[0])
+    here.reload = reload._replace(is_done=not refusal)
+    with here.leased(context.state):  # taking it checks the changes that are on record
+        if not here.has_unchecked_changes:
+            board.unmark_reloading(reload.session_id)
+    if refusal:
+        raise Busy(f"Claude Code did not reload it ({refusal})", f"Quit, and run `ccsync resume {target.id[:8]}`.")
+    if has_new_turns(target.outline, _copy(context, target.id).outline):
+        raise Busy("the window was used while it reloaded")
+
+
+def _wait_for_record(path: Path, start: int, text: str) -> None:
+    deadline, words = time.monotonic() + _FLUSH_SECONDS, quoted(text[:12])[1:-1]
+    with path.open("rb") as file:
+        while time.monotonic() < deadline:
+            file.seek(start)
+            if words in file.read():
+                return
+            time.sleep(0.02)
+
+
+def _ask_window(order: dict[str, Any]) -> dict[str, Any]:
+    print(json.dumps(order), flush=True)
+    answer: dict[str, Any] = json.loads(sys.stdin.buffer.readline())
+    return answer
+
+
+def main(claude_dir: str, pid: int, session_id: str) -> None:
+    ended = ""
+    with Context(claude_dir) as context, background_log(context.state):
+        try:
+            catch_up(context, Board(claude_dir), pid, session_id, _ask_window)
+        except (CcsyncError, OSError) as error:
+            log.exception("%s could not catch up", session_id)
+            cause = to_user_error(error)
+            ended = plain(with_hint(cause.message, cause.hint))
+        except Exception:
+            log.exception("%s could not catch up", session_id)
+            return
+        print(json.dumps({"ended": ended}), flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]), sys.argv[3])

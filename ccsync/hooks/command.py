@@ -1,0 +1,56 @@
+"""`/ccsync` in the client: pushes now, and prints how the session stands."""
+
+import os
+import sys
+
+from ccsync.context import Context
+from ccsync.debug_log import background_log
+from ccsync.errors import to_background_error
+from ccsync.hooks.board import Board
+from ccsync.hooks.outbox import Outbox
+from ccsync.hooks.worker import push_waiting
+from ccsync.model.text import plain, with_hint
+
+_CHECK_SECONDS = 10
+
+
+def push_and_describe(context: Context, board: Board, session_id: str) -> list[str]:
+    installed, outbox = board.installed(), Outbox(context.state)
+    if installed is None:
+        return ["The hooks are not installed. Run `ccsync hooks install`."]
+    label = context.remotes.find(installed.remote).label
+    outbox.add(session_id)
+    push_waiting(board.claude_dir, installed.remote, outbox)
+    last = outbox.last_push()
+    if last and last.error:
+        lines = [f"The push to {label} failed: {with_hint(last.error, last.hint)}"]
+    else:
+        lines = [f"Pushed to {label}."]
+    lines.append(_standing(board, session_id) if context.config.follow else "Following is turned off in the config.")
+    return lines + [f"It is {window.text}." for window in context.open_elsewhere(None).get(session_id, ())]
+
+
+def _standing(board: Board, session_id: str) -> str:
+    news, window = board.check_now(session_id, _CHECK_SECONDS), board.window(os.environ.get("CLAUDE_PID", ""))
+    if behind := news.behind_for(session_id):
+        newer = f"{behind.machine} has newer turns of this session."
+        if window is None:
+            return f"{newer} To get them, quit and run `ccsync resume {session_id[:8]}`."
+        return f"{newer} This window catches up {f'when it can, but {window.obstacle}' if window.obstacle else 'now.'}"
+    if news.error or not news.is_fresh_for(session_id):
+        return "Could not check for newer turns."
+    return "This session is up to date."
+
+
+def main(claude_dir: str, session_id: str) -> None:
+    with Context(claude_dir) as context, background_log(context.state):
+        try:
+            lines = push_and_describe(context, Board(claude_dir), session_id)
+        except Exception as error:
+            cause = to_background_error(error)
+            lines = [with_hint(cause.message, cause.hint)]
+    sys.stdout.buffer.write("\n".join(map(plain, lines)).encode())
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], sys.argv[2])

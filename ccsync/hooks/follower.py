@@ -1,0 +1,147 @@
+"""Asks the remote and the inbox whether the open sessions have gone on elsewhere, and posts the news."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from ccsync.context import Context
+from ccsync.errors import CcsyncError, to_background_error, to_user_error
+from ccsync.hooks.behind import behind_for, related_ids
+from ccsync.hooks.board import Behind, Board, News
+from ccsync.hooks.remote_view import RemoteView
+from ccsync.machine.sync_state import FOLLOWING, INBOX
+from ccsync.model.items import Session
+from ccsync.model.text import plain
+from ccsync.transfer.inbox import open_inbox
+from ccsync.transfer.select import is_excluded
+
+log = logging.getLogger(__name__)
+
+ROUND_SECONDS = 20
+_MAX_PAUSE = 120
+_FIRST_PAUSES = (2, 2, 3, 5, 10)  # after waking, the network may take a moment
+
+
+class Follower(threading.Thread):
+    """Checks every ROUND_SECONDS, and when it is asked to. A remote that hangs holds up only this thread."""
+
+    def __init__(self, board: Board, remote_name: str) -> None:
+        super().__init__(daemon=True)
+        self._board, self._view = board, RemoteView(board.claude_dir, remote_name)
+        self._windows: Mapping[str, int] = {}
+        self._wanted, self._stopped = threading.Event(), False
+        self._remote_copies: list[Session] = []
+        self._related: dict[str, set[str]] = {}
+        self._basis: object = None  # of `_behind`
+        self._behind: dict[str, Behind] = {}
+        self._news, self._failures, self._has_succeeded = News(0, [], {}, {}), 0, False
+        self.busy_since: float | None = None
+        self.is_offline = False
+
+    def follow(self, windows: Mapping[str, int]) -> None:
+        """Sets the sessions, each with the number of its windows."""
+        is_more = not windows.keys() <= self._windows.keys()
+        self._windows = windows
+        if is_more:
+            self.check_now()
+
+    def check_now(self) -> None:
+        self.busy_since = self.busy_since or time.monotonic()
+        self._wanted.set()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._wanted.set()
+
+    def run(self) -> None:
+        due = 0.0
+        while not self._stopped:
+            asks_remote = self._wanted.is_set() or time.monotonic() >= due
+            self._wanted.clear()
+            try:
+                self._round(asks_remote)
+            except Exception as error:  # it is shown at the next prompt
+                log.exception("the check for newer turns failed")
+                self._note_failure(error, time.time())
+            if asks_remote:
+                due = time.monotonic() + self._pause()
+            if not self._wanted.is_set():
+                self.busy_since = None
+            self._wanted.wait(1)
+        self._view.close()
+
+    def _pause(self) -> float:
+        if not self._has_succeeded and 0 < self._failures <= len(_FIRST_PAUSES):
+            return _FIRST_PAUSES[self._failures - 1]
+        return float(min(ROUND_SECONDS * 2 ** min(self._failures, 5), _MAX_PAUSE))
+
+    def _round(self, asks_remote: bool) -> None:
+        began, windows = time.time(), self._windows
+        if asks_remote:
+            self.busy_since = time.monotonic()
+            self._choose_sessions(windows)
+        self._post(self._news._replace(behind=self._compare(), windows=dict(windows)))
+        if not asks_remote:
+            return
+        if ids := {each for related in self._related.values() for each in related}:
+            try:
+                self._remote_copies = self._view.copies(ids)
+            except (CcsyncError, OSError) as error:
+                log.debug("the remote cannot be asked: %s", to_user_error(error).message)
+                self._note_failure(error, began)
+                return
+        self._failures, self._has_succeeded, self.is_offline = 0, True, False
+        self._post(News(began, list(windows), self._compare(), dict(windows)))
+
+    def _choose_sessions(self, windows: Mapping[str, int]) -> None:
+        """Leaves out what the config does. It is read each time, so that a change counts at once."""
+        with Context(self._board.claude_dir) as context:
+            marker = Path(self._board.claude_dir, "ccsync", FOLLOWING)
+            if not context.config.follow:
+                marker.unlink(missing_ok=True)
+                self._related = {}
+                return
+            marker.touch(0o600)
+            related = {each: self._related[each] for each in windows if each in self._related}
+            for session_id in windows.keys() - related.keys():
+                context.here.read_transcripts_only()
+                places = [place for _, place in context.here.locations({session_id})]
+                if not any(is_excluded(place, context.config.exclude) for place in places):
+                    related[session_id] = related_ids(context.here, session_id)
+            self._related = related
+
+    def _compare(self) -> dict[str, Behind]:
+        """Returns which sessions are behind. Transcripts are read only when something that matters has changed."""
+        inbox = os.path.join(self._board.claude_dir, "ccsync", INBOX, "log")
+        queued = sorted(os.listdir(inbox)) if os.path.isdir(inbox) else []
+        theirs = [(copy.id, copy.outline.ids) for copy in self._remote_copies]
+        basis = (self._related, queued, theirs, self._own_writes())
+        if basis == self._basis:
+            return self._behind
+        self._behind = {}
+        if queued or theirs:
+            with Context(self._board.claude_dir) as context:
+                context.here.read_transcripts_only()
+                copies = [*self._remote_copies, *(open_inbox(context.here).sessions() if queued else ())]
+                for session_id, ids in self._related.items():
+                    if behind := behind_for(context.here, session_id, ids, copies):
+                        self._behind[session_id] = behind
+        self._basis = basis
+        return self._behind
+
+    def _own_writes(self) -> object:
+        """Returns what changes when a run of ccsync writes to this machine: its lease moves the folder's mtime."""
+        return os.stat(os.path.join(self._board.claude_dir, "ccsync")).st_mtime_ns
+
+    def _note_failure(self, error: Exception, began: float) -> None:
+        cause, windows = to_background_error(error), self._windows
+        self._failures, self.is_offline = self._failures + 1, True
+        self._post(News(began, list(windows), self._behind, dict(windows), plain(cause.message), plain(cause.hint)))
+
+    def _post(self, news: News) -> None:
+        if news != self._news and not self._stopped:
+            self._news = news
+            self._board.write("news", news)

@@ -1,0 +1,137 @@
+"""Adds ccsync's hooks to `settings.json`, and takes them out again."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from ccsync.claude.settings import parse_settings
+from ccsync.errors import CcsyncError
+from ccsync.files.private import load_state, private_folder, save_state, write_atomically
+from ccsync.hooks.hook import MODULE
+
+_EVENTS = ("SessionStart", "UserPromptSubmit", "Notification", "Stop", "SessionEnd")
+_SECONDS = 10
+
+
+class Hook(NamedTuple):
+    """The hook as it stands in the settings."""
+
+    program: str
+    remote: str
+    is_complete: bool  # it is there for every event
+
+
+class _Installed(Struct):
+    """If the file is still `after` when the hooks go, `before` comes back byte for byte."""
+
+    before: bytes | None
+    after: bytes
+
+
+def add_hooks(claude_dir: Path, state: Path, remote: str) -> Path:
+    """Adds the hooks in the place of any earlier ones. Returns the path of the settings file."""
+    path = claude_dir / "settings.json"
+    before = _without_hooks(path, state)
+    settings = _parsed(path, before)
+    for event in _EVENTS:
+        settings.setdefault("hooks", {}).setdefault(event, []).append(_group(remote))
+    after = _encoded(settings)
+    private_folder(claude_dir)
+    save_state(state / "hooks", _Installed(before, after))
+    write_atomically(path, after)
+    return path
+
+
+def remove_hooks(claude_dir: Path, state: Path) -> bool:
+    """Removes the hooks. Returns whether there were any."""
+    path = claude_dir / "settings.json"
+    before = _without_hooks(path, state)
+    if before == _read(path):
+        return False
+    if before is None:
+        path.resolve().unlink()
+    else:
+        write_atomically(path, before)
+    (state / "hooks").unlink(missing_ok=True)
+    return True
+
+
+def installed_hook(claude_dir: Path) -> Hook | None:
+    path = claude_dir / "settings.json"
+    try:
+        events = _parsed(path, _read(path)).get("hooks", {})
+        words = shlex.split(_ours_among(events.get("Stop", []))[0]["command"])
+    except (CcsyncError, IndexError, ValueError):
+        return None
+    return Hook(words[0], words[-1], all(_ours_among(events.get(event, [])) for event in _EVENTS))
+
+
+def _ours_among(groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [hook for group in groups for hook in group.get("hooks", []) if _is_ours(hook)]
+
+
+def launch_settings(state: Path) -> Path:
+    """Writes settings for one launch, with only the hook that tells what has happened. A file: cmd.exe mangles JSON."""
+    path = state / "launch-settings.json"
+    write_atomically(path, _encoded({"hooks": {"SessionStart": [_group()]}}), durable=False)
+    return path
+
+
+def _group(*remote: str) -> dict[str, Any]:
+    # The client's PATH may lack ccsync. -P keeps the project's own modules from shadowing ours.
+    command = shlex.join([Path(sys.executable).as_posix(), "-P", "-m", MODULE, *remote])
+    return {"hooks": [{"type": "command", "command": command, "timeout": _SECONDS}]}
+
+
+def _is_ours(hook: Any) -> bool:
+    return isinstance(hook, dict) and f" -m {MODULE}" in str(hook.get("command"))
+
+
+def _without_hooks(path: Path, state: Path) -> bytes | None:
+    """Returns the settings file as it is without ccsync's hooks. None stands for no file."""
+    data = _read(path)
+    installed = load_state(state / "hooks", _Installed, "settings.json keeps its content, but not its layout.")
+    if installed and installed.after == data:
+        return installed.before
+    settings = _parsed(path, data)
+    events = settings.get("hooks", {})
+    ours = [(event, group) for event in events for group in events[event] if any(map(_is_ours, group.get("hooks", [])))]
+    for event, group in ours:
+        group["hooks"] = [hook for hook in group["hooks"] if not _is_ours(hook)]
+        if not group["hooks"]:
+            events[event].remove(group)
+        if not events[event]:
+            del events[event]
+    if ours and not events:
+        del settings["hooks"]
+    return _encoded(settings) if ours else data
+
+
+def _read(path: Path) -> bytes | None:
+    return path.read_bytes() if path.exists() else None
+
+
+def _parsed(path: Path, data: bytes | None) -> dict[str, Any]:
+    hint = "Mend it first; it was left as it is."
+    try:
+        settings = parse_settings(data or b"")
+    except ValueError as error:
+        raise CcsyncError(f"{path} is not valid JSON: {error}", hint) from None
+    events = settings.get("hooks", {})
+    if not isinstance(events, dict) or not all(map(_are_groups, events.values())):
+        raise CcsyncError(f'"hooks" in {path} is not in the form that Claude Code reads', hint)
+    return settings
+
+
+def _are_groups(groups: Any) -> bool:
+    if not isinstance(groups, list):
+        return False
+    return all(isinstance(group, dict) and isinstance(group.get("hooks", []), list) for group in groups)
+
+
+def _encoded(settings: dict[str, Any]) -> bytes:
+    return json.dumps(settings, indent=2, ensure_ascii=False).encode("utf-8", "backslashreplace") + b"\n"

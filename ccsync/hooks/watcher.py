@@ -1,0 +1,161 @@
+"""The one process that looks after a config directory's open sessions. It ends after the last client."""
+
+import contextlib
+import logging
+import os
+import secrets
+import select
+import socket
+import subprocess
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ccsync.context import Context
+from ccsync.debug_log import background_log
+from ccsync.files.local import LocalFiles
+from ccsync.hooks.board import WATCHER_LOCK, Address, Board, Installed, detach
+from ccsync.hooks.follower import Follower
+from ccsync.hooks.outbox import Outbox
+from ccsync.hooks.schedule import PushSchedule
+from ccsync.machine.liveness import Client, Registry
+from ccsync.machine.sync_state import FOLLOWING
+from ccsync.model.names import is_id
+from ccsync.model.place import Place, style_of
+from ccsync.model.times import DAY
+
+log = logging.getLogger("ccsync.hooks.watcher")  # its own name is __main__
+
+_TICK_SECONDS = 1
+_ASLEEP_SECONDS = 5  # a tick that took longer was spent asleep
+_HUNG_SECONDS = 10
+_LINGER_SECONDS = 2  # a client registers itself a moment after its first hook
+_ASKED_SECONDS = 60  # for this long a session is followed that was asked about, but is not in the registry
+_RETRY_TICKS = 15
+
+
+class Watcher:
+    def __init__(self, board: Board, installed: Installed, state: Path, registry: Registry) -> None:
+        self._board, self._installed, self._outbox, self._registry = board, installed, Outbox(state), registry
+        self._token = secrets.token_hex(8)
+        self._schedule, self._follower = PushSchedule(), Follower(board, installed.remote)
+        self._asked: dict[str, float] = {}
+        self._needed, self._was_offline = time.monotonic(), False
+        self._workers: list[subprocess.Popen[bytes]] = []
+
+    def run(self, session_id: str) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            self._board.write("watcher", Address(server.getsockname()[1], self._token))
+            self._note_question(session_id)
+            self._tick(0)
+            self._follower.start()
+            try:
+                self._loop(server)
+            finally:
+                self._follower.stop()
+                self._follower.join(1)
+                self._tidy_up()
+
+    def _loop(self, server: socket.socket) -> None:
+        ticks, last = 0, time.time()
+        while self._board.installed() == self._installed and self._is_needed():
+            is_called = select.select([server], [], [], _TICK_SECONDS)[0]
+            session_id = self._answer(server) if is_called else ""
+            busy_since, now = self._follower.busy_since, time.time()
+            is_hung = busy_since and time.monotonic() - busy_since > _HUNG_SECONDS
+            is_stale = abs(now - last) > _ASLEEP_SECONDS or (session_id and is_hung)
+            if is_stale:  # its connection will not have survived
+                log.debug("connecting afresh")
+                self._follower.stop()
+                self._follower = Follower(self._board, self._installed.remote)
+            self._note_question(session_id)
+            ticks, last = ticks + 1, now
+            self._tick(ticks)
+            if is_stale:
+                self._follower.start()
+            elif session_id:
+                self._follower.check_now()
+
+    def _is_needed(self) -> bool:
+        is_answering = self._follower.busy_since is not None and self._asked
+        return time.monotonic() - self._needed < (_HUNG_SECONDS if is_answering else _LINGER_SECONDS)
+
+    def _answer(self, server: socket.socket) -> str:
+        """Returns the session that a caller wants checked, if any."""
+        with contextlib.suppress(OSError), server.accept()[0] as connection:
+            connection.settimeout(0.2)
+            token, _, session_id = connection.recv(1024).decode("ascii", "replace").partition(" ")
+            if token == self._token:
+                return session_id
+        return ""
+
+    def _note_question(self, session_id: str) -> None:
+        if is_id(session_id):
+            self._asked[session_id] = self._needed = time.monotonic()
+
+    def _tick(self, number: int) -> None:
+        clients, now = self._clients(), time.monotonic()
+        if clients:
+            self._needed = now
+        windows = Counter(client.session_id for client in clients if client.is_attended and is_id(client.session_id))
+        self._asked = {each: since for each, since in self._asked.items() if now - since < _ASKED_SECONDS}
+        for session_id in windows:
+            self._asked.pop(session_id, None)
+        self._follower.follow(dict.fromkeys(self._asked, 1) | windows)
+
+        ids = self._schedule.due(clients, now)
+        is_back = self._was_offline and not self._follower.is_offline and self._follower.busy_since is None
+        self._was_offline = self._follower.is_offline or (self._was_offline and not is_back)
+        self._workers = [worker for worker in self._workers if worker.poll() is None]
+        may_retry = number % _RETRY_TICKS == _RETRY_TICKS - 1 and not self._workers
+        if ids or (is_back and self._outbox.waiting()) or (may_retry and self._outbox.has_work_due()):
+            arguments = ["ccsync.hooks.worker", self._board.claude_dir, self._installed.remote, *filter(is_id, ids)]
+            self._workers.append(detach(arguments))
+
+    def _clients(self) -> list[Client]:
+        try:
+            return self._registry.clients()
+        except OSError:
+            log.exception("the registry of running clients cannot be read")
+            return []
+
+    def _tidy_up(self) -> None:
+        Path(self._board.claude_dir, "ccsync", FOLLOWING).unlink(missing_ok=True)
+        self._board.remove("watcher")
+        for prefix in ("window-", "stopped-", "unchecked-"):
+            for rest in self._board.names(prefix):
+                if os.stat(self._board.path(f"{prefix}{rest}.json")).st_mtime < time.time() - DAY:
+                    self._board.remove(prefix + rest)
+
+
+def main(claude_dir: str, session_id: str) -> None:
+    board, context = Board(claude_dir), Context(claude_dir)
+    installed = board.installed()
+    if installed is None:
+        return
+    with background_log(context.state):
+        try:
+            with FileLock(context.state / WATCHER_LOCK, mode=0o600, timeout=0):
+                files = LocalFiles()
+                registry = Registry(files, Place(style_of(files.windows), "", claude_dir, ""), dict)
+                Watcher(board, installed, context.state, registry).run(session_id)
+        except Timeout:
+            _hand_over(board, session_id)
+        except Exception:
+            log.exception("the watcher failed")
+
+
+def _hand_over(board: Board, session_id: str) -> None:
+    """Passes the question to the watcher that started at the same moment."""
+    for _ in range(20):
+        if board.call_watcher(session_id):
+            return
+        time.sleep(0.05)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], sys.argv[2])
+    os._exit(0)  # without waiting for a remote that hangs

@@ -1,0 +1,43 @@
+"""A machine's inbox: a small store in its config directory, for turns that come while their session is open.
+
+Turns that are appended under an open client get hidden by its next line. So they wait here, and the hooks of that
+machine take them when its window is about to reload, or has been closed.
+"""
+
+from collections.abc import Sequence
+
+from ccsync.errors import ITEM_ERRORS, CcsyncError
+from ccsync.files.private import cache_folder, name_for
+from ccsync.kinds import kinds_by_name
+from ccsync.kinds.base import Delivery, Step
+from ccsync.kinds.prompts import without_prompts
+from ccsync.machine.machine import Machine
+from ccsync.machine.sync_state import INBOX
+from ccsync.model.items import Item, Session
+from ccsync.store.folder_backend import FolderBackend
+from ccsync.store.store import Access, IfMissing, Store
+from ccsync.transfer.plan import Offer
+from ccsync.transfer.to_store import StoreDestination
+
+
+def open_inbox(machine: Machine, if_missing: IfMissing = "empty") -> Store:
+    """Opens it on the machine's own connection, so it needs no closing."""
+    cache = cache_folder() / f"inbox-{name_for(machine.url or '', machine.base.config_dir)}"
+    backend = FolderBackend(machine.files, machine.sync_state.path(INBOX), cache)
+    access = Access(f"the inbox of {machine.label}", False, cache, cache / "no-key", lambda is_new: "")
+    return Store(backend, access, kinds_by_name(), if_missing=if_missing)
+
+
+def put_into_inbox(copies: Sequence[Session], delivery: Delivery) -> dict[str, Exception]:
+    """Stores these copies in the inbox of the delivery's machine. Returns what went wrong, by session id."""
+    items: list[Item] = list(copies)
+    if delivery.source.url is None:  # a store hands out only the new part of the typed prompts
+        items = [without_prompts(copy) for copy in copies]
+    try:
+        inbox = StoreDestination(open_inbox(delivery.machine, "create"), encrypted=False)
+        offer = Offer(kinds_by_name()[Session.kind], items)
+        steps: list[Step] = inbox.apply(inbox.plan(delivery.source, [offer], delivery.request)).steps
+    except ITEM_ERRORS as error:
+        return {copy.id: error for copy in copies}
+    failed = [step.outcomes[0] for step in steps if step.is_unfinished]
+    return {each.id: CcsyncError(each.reason, each.hint) for each in failed}
