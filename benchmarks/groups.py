@@ -14,6 +14,7 @@ from benchmarks import corpus, rounds
 from benchmarks.checkout import ONE_LINE_EDIT, Checkout
 from benchmarks.delay import delay_proxy
 from benchmarks.homes import Home, cold_home, empty_home, generated_once
+from benchmarks.open_sessions import measure_open_sessions
 from benchmarks.report import Results, Row, against_limit, against_peer, growth, median_seconds, row_with_limit
 from benchmarks.rounds import FIRST_BACKUP, FIRST_PULL, FIRST_PUSH, NOTHING_NEW, ONE_NEW_TURN, RESTORE, Round
 from tests.rigs.seaweed import seaweed
@@ -193,6 +194,10 @@ def code(bench: Bench) -> list[Row]:
     return rows
 
 
+def open_sessions(bench: Bench) -> list[Row]:
+    return [] if bench.peers_only else measure_open_sessions(bench.work, bench.runs)
+
+
 @contextmanager
 def _there_and_back(bench: Bench, source: Path) -> Iterator[Callable[[list[str], list[str]], Round]]:
     desktop, fresh = bench.work / "desktop", bench.work / "fresh"
@@ -217,4 +222,5 @@ GROUPS = {
     "memory": memory,
     "scale": scale,
     "code": code,
+    "open": open_sessions,
 }

@@ -80,7 +80,7 @@ def _median(samples: list[Sample], unit: str) -> float:
 
 
 def _show(value: float, unit: str) -> str:
-    decimals = {"s": 2, "kB": 1}.get(unit, 0)
+    decimals = {"s": 2, "kB": 1, "a minute": 1, "% of a core": 2}.get(unit, 0)
     return f"{value:.{decimals}f} {unit}"
 
 

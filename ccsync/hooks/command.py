@@ -10,6 +10,7 @@ from ccsync.hooks.board import Board
 from ccsync.hooks.outbox import Outbox
 from ccsync.hooks.worker import push_waiting
 from ccsync.model.text import plain, with_hint
+from ccsync.transfer.select import is_excluded
 
 _CHECK_SECONDS = 10
 
@@ -19,11 +20,16 @@ def push_and_describe(context: Context, board: Board, session_id: str) -> list[s
     if installed is None:
         return ["The hooks are not installed. Run `ccsync hooks install`."]
     label = context.remotes.find(installed.remote).label
+    places = [place for _, place in context.here.locations({session_id})]
+    if any(is_excluded(place, context.config.exclude) for place in places):
+        return ["The config's `exclude` covers this project, so the hooks neither push nor follow it."]
     outbox.add(session_id)
     push_waiting(board.claude_dir, installed.remote, outbox)
     last = outbox.last_push()
     if last and last.error:
         lines = [f"The push to {label} failed: {with_hint(last.error, last.hint)}"]
+    elif not places:
+        return [f"This session has no turn yet. Each will be pushed to {label}."]
     else:
         lines = [f"Pushed to {label}."]
     lines.append(_standing(board, session_id) if context.config.follow else "Following is turned off in the config.")

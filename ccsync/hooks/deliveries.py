@@ -1,5 +1,6 @@
 """Pulls that nobody typed: from the hooks' remote, and from this machine's inbox."""
 
+import dataclasses
 import logging
 import shutil
 from collections.abc import Collection
@@ -82,7 +83,7 @@ def _inbox(context: Context) -> Source | None:
 
 
 def _request(context: Context, ids: Collection[str], wanted: str) -> Request:
-    scope = context.scope(ids=sorted(ids))
+    scope = dataclasses.replace(context.scope(ids=sorted(ids)), exclude=())  # what was queued was asked for
     return context.request(scope, in_background=True, may_queue=False, wanted=[wanted] if wanted else [])
 
 

@@ -35,6 +35,7 @@ class Follower(threading.Thread):
         self._wanted, self._stopped = threading.Event(), False
         self._remote_copies: list[Session] = []
         self._related: dict[str, set[str]] = {}
+        self._excluded: set[str] = set()  # the remote is not asked about these, but a command may queue turns
         self._basis: object = None  # of `_behind`
         self._behind: dict[str, Behind] = {}
         self._news, self._failures, self._has_succeeded = News(0, [], {}, {}), 0, False
@@ -86,7 +87,7 @@ class Follower(threading.Thread):
         self._post(self._news._replace(behind=self._compare(), windows=dict(windows)))
         if not asks_remote:
             return
-        if ids := {each for related in self._related.values() for each in related}:
+        if ids := {each for related in self._related.values() for each in related} - self._excluded:
             try:
                 self._remote_copies = self._view.copies(ids)
             except (CcsyncError, OSError) as error:
@@ -109,8 +110,9 @@ class Follower(threading.Thread):
             for session_id in windows.keys() - related.keys():
                 context.here.read_transcripts_only()
                 places = [place for _, place in context.here.locations({session_id})]
-                if not any(is_excluded(place, context.config.exclude) for place in places):
-                    related[session_id] = related_ids(context.here, session_id)
+                related[session_id] = related_ids(context.here, session_id)
+                if any(is_excluded(place, context.config.exclude) for place in places):
+                    self._excluded |= related[session_id]
             self._related = related
 
     def _compare(self) -> dict[str, Behind]:

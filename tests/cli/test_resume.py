@@ -2,7 +2,12 @@
 
 import shutil
 
+import pytest
+
+from tests.rigs.needs import posix_only
 from tests.rigs.real_client import ALLOW_TOOLS, history_is_intact, shown
+from tests.rigs.sessions import write
+from tests.rigs.waiting import until
 
 
 def test_it_pulls_and_shows_where_the_newest_session_stopped(laptop, desktop, shared):
@@ -48,3 +53,30 @@ def test_it_starts_in_the_sessions_folder_and_tells_the_model_once(laptop, deskt
         assert told.count("moved here from laptop") == 1 and f"{desktop.find(session_id).folder}/tool-results" in told
     assert f'"cwd":"{desktop.cwd}"'.encode() not in desktop.find(session_id).data
     assert desktop.find(session_id).project == str(project)
+
+
+@pytest.mark.parametrize(
+    ("flag", "started"),
+    [
+        ("--desktop", ["claude --desktop --resume ID"]),
+        ("--vscode", ["code .", "opener vscode://anthropic.claude-code/open?session=ID"]),
+    ],
+)
+def test_other_front_ends_get_their_command(desktop, shared, flag, started):
+    posix_only()
+    programs = desktop.home / "bin"
+    for name, shown_as in (("claude", "claude"), ("code", "code"), ("xdg-open", "opener"), ("open", "opener")):
+        write(programs / name, f'#!/bin/sh\necho "{shown_as} $* in $(pwd)" >> ~/started\n').chmod(0o700)
+    project = desktop.cwd
+    desktop.project("elsewhere")
+
+    desktop.installed("resume", shared[0].id, "--from", "shelf", flag, env={"PATH": programs})
+
+    expected = [f"{line.replace('ID', shared[0].id)} in {project}" for line in started]
+    log = desktop.home / "started"
+    until(lambda: log.exists() and log.read_text().splitlines() == expected, what=log.read_text)
+
+
+@pytest.mark.parametrize("arguments", [["--desktop", "--vscode"], ["--vscode", "--", "-p"]])
+def test_front_ends_that_cannot_be(desktop, arguments):
+    assert "--" in desktop.refused("resume", *arguments, code=2)

@@ -2,23 +2,22 @@ import json
 import shlex
 import subprocess
 import sys
+import time
+from functools import partial
 
 import pytest
 
-from ccsync.hooks import worker
+from ccsync.hooks import daily, outbox, worker
 from ccsync.hooks.hook import MODULE
+from tests.open_sessions import scenes
 from tests.rigs.computer import environment
 from tests.rigs.sessions import write
+from tests.rigs.waiting import until
 
 OTHER = {"hooks": [{"type": "command", "command": "notify-send done"}]}
 
 
-def fire(computer, event, session, feed=None):
-    event = {"hook_event_name": event, "transcript_path": str(session.path), "source": "resume", "cwd": "/elsewhere"}
-    command, feed = [sys.executable, "-P", "-m", MODULE, "shelf"], feed or json.dumps(event).encode()
-    done = subprocess.run(command, input=feed, env=computer.env, capture_output=True)
-    assert (done.returncode, done.stderr) == (0, b"")
-    return json.loads(done.stdout or "{}")
+fire = partial(scenes.fire, remote="shelf", cwd="/elsewhere")
 
 
 @pytest.fixture
@@ -26,9 +25,9 @@ def work(monkeypatch):
     """The worker, without its pauses."""
     monkeypatch.setattr(worker, "_QUIET_SECONDS", 0)
 
-    def work(computer, *ids):
+    def work(computer, *ids, **options):
         with environment(computer.env):
-            worker.work(str(computer.claude), "shelf", ids)
+            worker.work(str(computer.claude), "shelf", ids, **options)
 
     return work
 
@@ -45,6 +44,7 @@ def test_uninstall_leaves_the_settings_as_they_were(before, laptop, folder_store
     assert settings.read_text().count(MODULE) == 5
     laptop.ccsync("hooks", "uninstall")
     assert laptop.files().get("settings.json") == before
+    assert {path.name for path in laptop.claude.iterdir()} <= {"settings.json"}
 
 
 def test_what_the_user_has_changed_since_stays(laptop, folder_store):
@@ -76,7 +76,10 @@ def test_the_last_of_many_turns_is_pushed_with_what_follows_its_hook(laptop, des
 
 
 def test_a_hook_never_fails_the_client(laptop):
-    assert fire(laptop, "Stop", laptop.session("hello"), feed=b"not json") == {}
+    done = subprocess.run(
+        [sys.executable, "-m", MODULE, "shelf"], input=b"not json", env=laptop.env, capture_output=True
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
 
 
 def test_offline_is_told_by_status_and_the_next_run_catches_up(laptop, desktop, folder_store, work):
@@ -108,3 +111,83 @@ def test_a_start_tells_of_the_move_once_and_warns_of_newer_turns(laptop, desktop
 def test_a_mistyped_remote_installs_nothing(laptop):
     no_such_host = {"CCSYNC_SSH": shlex.join([sys.executable, "-c", "exit(255)"])}
     assert "bakup" in laptop.refused("hooks", "install", "bakup", env=no_such_host)
+
+
+def test_the_first_releases_hooks_are_named_and_upgraded(laptop, folder_store):
+    line = {"hooks": [{"type": "command", "command": shlex.join([sys.executable, "-P", "-m", MODULE, "shelf"])}]}
+    old = {"hooks": {"SessionStart": [line], "Stop": [OTHER, line], "SessionEnd": [line]}}
+    settings = write(laptop.claude / "settings.json", json.dumps(old))
+    assert "hint: ccsync hooks install shelf" in laptop.ccsync("hooks", "status", code=3).err
+
+    laptop.ccsync("hooks", "install", "shelf")
+
+    status = laptop.ccsync("hooks", "status", "--json").json
+    assert status["following"] and not status["problems"] and settings.read_text().count(MODULE) == 5
+    laptop.ccsync("hooks", "uninstall")
+    assert json.loads(settings.read_text()) == {"hooks": {"Stop": [OTHER]}}
+    assert "not installed" in laptop.ccsync("hooks", "status").out
+
+
+def test_a_skill_with_the_plugins_name_is_left_alone(laptop, folder_store):
+    skill = write(laptop.claude / "skills/ccsync/SKILL.md", "mine")
+    assert "is in the way" in laptop.refused("hooks", "install", "shelf")
+    laptop.ccsync("hooks", "uninstall")
+    assert skill.read_text() == "mine"
+
+
+def test_once_a_day_everything_is_pushed_but_the_plugin(laptop, desktop, folder_store, work, monkeypatch):
+    monkeypatch.setattr(daily, "_SLICE_SESSIONS", 2)
+    laptop.configure('exclude = ["private"]')
+    old = [laptop.session("old", project=laptop.project(f"code/{name}"), age_days=20) for name in "abcde"]
+    laptop.session("never", project=laptop.project("private"))
+    write(laptop.claude / "skills/mine/SKILL.md", "mine")
+    laptop.ccsync("hooks", "install", "shelf")
+
+    work(laptop)
+
+    assert desktop.actions("pull", "shelf", "--all", "--setup", code=None).keys() == {each.id for each in old}
+    assert [path.name for path in (desktop.claude / "skills").iterdir()] == ["mine"]
+    old[0].say("without a hook")
+    work(laptop)
+    assert set(desktop.actions("pull", "shelf", "--all").values()) == {"unchanged"}
+    monkeypatch.setattr(outbox, "DAY", 0)
+    monkeypatch.setattr(outbox, "_FULL_PUSH_PAUSE", 0)
+    work(laptop)
+    assert desktop.actions("pull", "shelf", "--all")[old[0].id] == "appended"
+    assert laptop.ccsync("hooks", "status", "--json").json["last_full_push"]
+
+
+def test_pushes_that_fail_turn_after_turn_are_shown_once_for_each_spell(laptop, folder_store, work):
+    session, board = laptop.session("begin"), scenes.board_of(laptop)
+    for _ in range(2):
+        away, shown = folder_store.rename(folder_store.with_name("away")), []
+        for _ in range(5):
+            work(laptop, session.id, after_turn=True)
+            shown.append(board.take_notices())
+        assert (
+            [len(each) for each in shown] == [0, 0, 1, 0, 0] and "shelf" in shown[2][0] and "remote add" in shown[2][0]
+        )
+        away.rename(folder_store)
+        work(laptop)
+
+
+def test_a_spell_offline_is_shown_only_when_it_lasts(laptop, folder_store, work, monkeypatch):
+    session, board, now = laptop.session("begin"), scenes.board_of(laptop), time.time()
+    folder_store.rename(folder_store.with_name("away"))
+    work(laptop, session.id, after_turn=True)
+    for _ in range(6):
+        work(laptop)
+    assert not board.take_notices()
+
+    monkeypatch.setattr(time, "time", lambda: now + 3600)
+    work(laptop)
+
+    assert not fire(laptop, "UserPromptSubmit", session, env={"CLAUDE_CODE_ENTRYPOINT": "sdk-cli"})
+    assert "keeps failing" in fire(laptop, "UserPromptSubmit", session)["systemMessage"]
+
+
+@pytest.mark.parametrize(("kind", "pushes"), [("permission_prompt", True), (None, True), ("idle_prompt", False)])
+def test_a_question_is_pushed(laptop, desktop, folder_store, kind, pushes):
+    fire(laptop, "Notification", laptop.session("may I?"), notification_type=kind)
+    until(lambda: not laptop.background())
+    assert bool(desktop.actions("pull", "shelf", "--all")) == pushes

@@ -104,7 +104,7 @@ class Computer:
         self.home, self.name, self.claude = home, name, home / ".claude"
         self.config = home / "ccsync.toml"
         self.env = bare_environment(home) | {"CCSYNC_CONFIG": str(self.config), "CCSYNC_PASSPHRASE": PASSPHRASE}
-        self.cwd = home
+        self.cwd, self.command = home, INSTALLED
         self.obeys_permissions = False  # for the installed command, even if the tests run as root
         home.mkdir(parents=True)
         self.config.write_text(f'machine_name = "{name}"\n')

@@ -3,6 +3,7 @@
 The server is moto's. With CCSYNC_TEST_S3=seaweed it is SeaweedFS, whose `weed` must be on the PATH.
 """
 
+import contextlib
 import http.client
 import logging
 import threading
@@ -64,7 +65,7 @@ class _ProxyServer(ThreadingHTTPServer):
 class Bucket:
     def __init__(self, server, port):
         self.server, self.requests, self.refuse = server, [], lambda request: None
-        self.prefix = uuid.uuid4().hex
+        self.port, self.prefix = port, uuid.uuid4().hex
         self.url = f"s3://{server.bucket}/{self.prefix}"
         self.env = server.env | {"AWS_ENDPOINT_URL": f"http://{LOOPBACK}:{port}"}
 
@@ -80,30 +81,43 @@ class Bucket:
         return {key.partition("/")[2]: client.get_object(Key=key, **where)["Body"].read() for key in keys}
 
 
-@pytest.fixture(scope="session")
-def s3_server(tmp_path_factory):
-    if OUTER_ENVIRONMENT.get("CCSYNC_TEST_S3") == "seaweed":
-        with seaweed(tmp_path_factory.mktemp("seaweed")) as server:
-            yield server
-        return
+@contextlib.contextmanager
+def moto():
     from moto.server import ThreadedMotoServer
 
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    moto = ThreadedMotoServer(ip_address=LOOPBACK, port=0, verbose=False)
-    moto.start()
-    server = S3Server(moto.get_host_and_port()[1])
-    server.client().create_bucket(Bucket=server.bucket)
-    yield server
-    moto.stop()
+    running = ThreadedMotoServer(ip_address=LOOPBACK, port=0, verbose=False)
+    running.start()
+    try:
+        server = S3Server(running.get_host_and_port()[1])
+        server.client().create_bucket(Bucket=server.bucket)
+        yield server
+    finally:
+        running.stop()
+
+
+@contextlib.contextmanager
+def proxied(server):
+    with _ProxyServer((LOOPBACK, 0), _Proxy) as proxy:
+        proxy.bucket = Bucket(server, proxy.server_port)
+        threading.Thread(target=proxy.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield proxy.bucket
+        finally:
+            proxy.shutdown()
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    is_seaweed = OUTER_ENVIRONMENT.get("CCSYNC_TEST_S3") == "seaweed"
+    with seaweed(tmp_path_factory.mktemp("seaweed")) if is_seaweed else moto() as server:
+        yield server
 
 
 @pytest.fixture
 def bucket(s3_server):
-    with _ProxyServer((LOOPBACK, 0), _Proxy) as proxy:
-        proxy.bucket = Bucket(s3_server, proxy.server_port)
-        threading.Thread(target=proxy.serve_forever, args=(0.02,), daemon=True).start()
-        yield proxy.bucket
-        proxy.shutdown()
+    with proxied(s3_server) as bucket:
+        yield bucket
 
 
 @pytest.fixture

@@ -16,18 +16,21 @@ from tests.rigs.waiting import until
 
 
 class Terminal:
-    def __init__(self, client, computer, *arguments, command=None, env=None):
-        """With `command`, that runs in the client's place, and nothing is waited for."""
+    def __init__(self, client, computer, *arguments, command=None, client_command=None, env=None):
+        """`client_command` is another release of the client. With `command`, that runs, and nothing is waited for."""
         self.client, self.computer, self._program = client, computer, need_program("tmux")
         variables = computer.env | client.prepare(computer) | {"TERM": "xterm-256color"} | (env or {})
         _skip_the_dialogs(computer, variables["ANTHROPIC_API_KEY"])
         self._folder = tempfile.mkdtemp(prefix="tmux-", dir="/tmp")  # a socket's path must be short
         words = ["env", "-i", *(f"{name}={value}" for name, value in variables.items())]
-        words += [*(command or client.command), *arguments]
+        words += [*(command or client_command or client.command), *arguments]
         shell = ["sh", "-c", '"$@"; echo "ENDED $?"; exec cat', "sh"]
         self._tmux("new-session", "-d", "-x", "100", "-y", "60", "-c", computer.cwd, *shell, *words)
         self._shell = psutil.Process(int(self._tmux("display-message", "-p", "#{pane_pid}")))
-        if command is None:
+        self._has_registry = not client_command
+        if client_command:
+            self.wait_for("for shortcuts")
+        elif command is None:
             self.wait_for("❯")  # noqa: RUF001
             until(lambda: self.entry)
 
@@ -78,12 +81,13 @@ class Terminal:
 
     def say(self, prompt, answer):
         """Takes a turn, and returns all that the model was shown. With no prompt, it sends what is in the box."""
-        self.client.script([[text(answer)]])
+        self.client.script([[text(answer)]] * 5)  # older clients spend some on warming up
         if prompt:
             self.type(prompt)
         self.press("Enter")
         self.wait_for(answer)
-        self.wait_until("idle")
+        if self._has_registry:
+            self.wait_until("idle")
         return shown(self.client.requests[-1])
 
     def quit(self):
