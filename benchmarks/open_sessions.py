@@ -19,7 +19,7 @@ from tests.rigs.stores import Bucket, moto, proxied
 from tests.rigs.terminal import Terminal
 from tests.rigs.waiting import until
 
-WINDOWS = 5
+WINDOWS = 10
 _IDLE_SECONDS = 120
 _ASLEEP_SECONDS = 50  # longer than a check counts as fresh
 

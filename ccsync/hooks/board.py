@@ -10,6 +10,7 @@ import time
 from typing import Any, NamedTuple, TypeVar
 
 WATCHER_LOCK = "watcher.lock"  # in ccsync's own state folder
+STAY = "+"  # a window stays connected to the watcher, which sends a byte when something has changed
 _FRESH_SECONDS = 45  # two of the watcher's rounds
 _WINDOW_SECONDS = 30  # a window that has been silent for longer cannot be counted on
 _RELOADING = "reloading-"
@@ -139,6 +140,7 @@ class Board:
     def post_notice(self, topic: str, notice: Notice) -> None:
         os.makedirs(self.folder, 0o700, exist_ok=True)
         self.write(f"notice-{topic}", notice)
+        self.call_watcher()
 
     def take_notices(self, session_id: str = "") -> list[str]:
         """Returns the notices, or only a session's. Each is given once."""
@@ -149,19 +151,27 @@ class Board:
                 texts.append(notice.text)
         return texts
 
-    def call_watcher(self, session_id: str = "") -> bool:
-        """Has the watcher check a session now, if one is given. Returns whether a watcher is running."""
+    def connect_to_watcher(self, wish: str) -> socket.socket | None:
+        """Returns None if no watcher is running. `wish` is a session to check, STAY, or nothing."""
         address = self.read("watcher", Address)
         if address is None:
-            return False
+            return None
+        connection = socket.socket()
         try:
-            with socket.socket() as connection:
-                connection.settimeout(0.1)
-                connection.connect(("127.0.0.1", address.port))
-                connection.sendall(f"{address.token} {session_id}".encode())
+            connection.settimeout(0.1)
+            connection.connect(("127.0.0.1", address.port))
+            connection.sendall(f"{address.token} {wish}".encode())
         except OSError:
-            return False
-        return True
+            connection.close()
+            return None
+        return connection
+
+    def call_watcher(self, session_id: str = "") -> bool:
+        """Has the watcher look at the board, and check a session if one is given. Returns whether one is running."""
+        connection = self.connect_to_watcher(session_id)
+        if connection:
+            connection.close()
+        return connection is not None
 
     def wake_watcher(self, session_id: str = "") -> None:
         """Calls the watcher, or else starts one."""

@@ -1,10 +1,11 @@
 """Asks the remote and the inbox whether the open sessions have gone on elsewhere, and posts the news."""
 
+import contextlib
 import logging
 import os
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from ccsync.context import Context
@@ -28,11 +29,14 @@ _FIRST_PAUSES = (2, 2, 3, 5, 10)  # after waking, the network may take a moment
 class Follower(threading.Thread):
     """Checks every ROUND_SECONDS, and when it is asked to. A remote that hangs holds up only this thread."""
 
-    def __init__(self, board: Board, remote_name: str) -> None:
+    def __init__(self, board: Board, remote_name: str, on_news: Callable[[], None]) -> None:
+        """`on_news` is called when the news has changed in more than its time."""
         super().__init__(daemon=True)
         self._board, self._view = board, RemoteView(board.claude_dir, remote_name)
+        self._on_news = on_news
         self._windows: Mapping[str, int] = {}
-        self._wanted, self._stopped = threading.Event(), False
+        self._woken, self._must_ask, self._stopped = threading.Event(), True, False
+        self._local_state: object = None
         self._remote_copies: list[Session] = []
         self._related: dict[str, set[str]] = {}
         self._excluded: set[str] = set()  # the remote is not asked about these, but a command may queue turns
@@ -43,25 +47,30 @@ class Follower(threading.Thread):
         self.is_offline = False
 
     def follow(self, windows: Mapping[str, int]) -> None:
-        """Sets the sessions, each with the number of its windows."""
-        is_more = not windows.keys() <= self._windows.keys()
-        self._windows = windows
-        if is_more:
+        """Sets the sessions, each with the number of its windows, and notices what has come into the inbox."""
+        earlier, state = (self._windows, self._local_state), self._look_here()
+        self._windows, self._local_state = windows, state
+        if not windows.keys() <= earlier[0].keys():
             self.check_now()
+        elif (windows, state) != earlier:
+            self._woken.set()
 
     def check_now(self) -> None:
         self.busy_since = self.busy_since or time.monotonic()
-        self._wanted.set()
+        self._must_ask = True
+        self._woken.set()
 
     def stop(self) -> None:
         self._stopped = True
-        self._wanted.set()
+        self._woken.set()
 
     def run(self) -> None:
         due = 0.0
         while not self._stopped:
-            asks_remote = self._wanted.is_set() or time.monotonic() >= due
-            self._wanted.clear()
+            self._woken.clear()
+            asks_remote = self._must_ask or time.monotonic() >= due
+            if asks_remote:
+                self._must_ask = False
             try:
                 self._round(asks_remote)
             except Exception as error:  # it is shown at the next prompt
@@ -69,9 +78,9 @@ class Follower(threading.Thread):
                 self._note_failure(error, time.time())
             if asks_remote:
                 due = time.monotonic() + self._pause()
-            if not self._wanted.is_set():
+            if not self._must_ask:
                 self.busy_since = None
-            self._wanted.wait(1)
+            self._woken.wait(max(due - time.monotonic(), 0))
         self._view.close()
 
     def _pause(self) -> float:
@@ -117,10 +126,9 @@ class Follower(threading.Thread):
 
     def _compare(self) -> dict[str, Behind]:
         """Returns which sessions are behind. Transcripts are read only when something that matters has changed."""
-        inbox = os.path.join(self._board.claude_dir, "ccsync", INBOX, "log")
-        queued = sorted(os.listdir(inbox)) if os.path.isdir(inbox) else []
+        last_write, queued = self._look_here()
         theirs = [(copy.id, copy.outline.ids) for copy in self._remote_copies]
-        basis = (self._related, queued, theirs, self._own_writes())
+        basis = (self._related, queued, theirs, last_write)
         if basis == self._basis:
             return self._behind
         self._behind = {}
@@ -134,9 +142,12 @@ class Follower(threading.Thread):
         self._basis = basis
         return self._behind
 
-    def _own_writes(self) -> object:
-        """Returns what changes when a run of ccsync writes to this machine: its lease moves the folder's mtime."""
-        return os.stat(os.path.join(self._board.claude_dir, "ccsync")).st_mtime_ns
+    def _look_here(self) -> tuple[int, list[str]]:
+        """Returns when a run last wrote to this machine, as its lease shows, and the entries of the inbox's log."""
+        folder, queued = os.path.join(self._board.claude_dir, "ccsync"), []
+        with contextlib.suppress(FileNotFoundError):
+            queued = sorted(os.listdir(os.path.join(folder, INBOX, "log")))
+        return os.stat(folder).st_mtime_ns, queued
 
     def _note_failure(self, error: Exception, began: float) -> None:
         cause, windows = to_background_error(error), self._windows
@@ -145,5 +156,7 @@ class Follower(threading.Thread):
 
     def _post(self, news: News) -> None:
         if news != self._news and not self._stopped:
-            self._news = news
+            is_different, self._news = news._replace(time=0) != self._news._replace(time=0), news
             self._board.write("news", news)
+            if is_different:
+                self._on_news()

@@ -29,6 +29,7 @@ def install(context: Context, remote: str) -> Path:
         "installed", Installed(sys.executable, remote, earlier.made_skills_folder if earlier else makes_skills_folder)
     )
     plugin_folder.add_plugin(claude_dir)
+    board.call_watcher()  # one that follows another remote ends, and the windows start a new one
     if earlier and earlier.remote != remote:
         Outbox(context.state).forget_remote()
     return path
@@ -41,6 +42,7 @@ def uninstall(context: Context) -> bool:
     had_hooks = settings_file.remove_hooks(claude_dir, context.state)
     had_plugin = plugin_folder.remove_plugin(claude_dir, with_parent=bool(installed and installed.made_skills_folder))
     board.remove("installed")  # that ends the watcher and the windows' processes
+    board.call_watcher()
     with contextlib.suppress(StillBusy), locked(context.state / WATCHER_LOCK, _WATCHER_SECONDS):
         pass
     own = claude_dir / "ccsync"

@@ -3,9 +3,6 @@
 import contextlib
 import logging
 import os
-import secrets
-import select
-import socket
 import subprocess
 import sys
 import time
@@ -17,10 +14,11 @@ from filelock import FileLock, Timeout
 from ccsync.context import Context
 from ccsync.debug_log import background_log
 from ccsync.files.local import LocalFiles
-from ccsync.hooks.board import WATCHER_LOCK, Address, Board, Installed, detach
+from ccsync.hooks.board import WATCHER_LOCK, Board, Installed, detach
 from ccsync.hooks.follower import Follower
 from ccsync.hooks.outbox import Outbox
 from ccsync.hooks.schedule import PushSchedule
+from ccsync.hooks.switchboard import Switchboard
 from ccsync.machine.liveness import Client, Registry
 from ccsync.machine.sync_state import FOLLOWING
 from ccsync.model.names import is_id
@@ -34,70 +32,70 @@ _ASLEEP_SECONDS = 5  # a tick that took longer was spent asleep
 _HUNG_SECONDS = 10
 _LINGER_SECONDS = 2  # a client registers itself a moment after its first hook
 _ASKED_SECONDS = 60  # for this long a session is followed that was asked about, but is not in the registry
-_RETRY_TICKS = 15
+_THOROUGH_TICKS, _RETRY_TICKS = 5, 15
 
 
 class Watcher:
     def __init__(self, board: Board, installed: Installed, state: Path, registry: Registry) -> None:
         self._board, self._installed, self._outbox, self._registry = board, installed, Outbox(state), registry
-        self._token = secrets.token_hex(8)
-        self._schedule, self._follower = PushSchedule(), Follower(board, installed.remote)
+        self._switchboard, self._schedule = Switchboard(), PushSchedule()
+        self._follower = self._new_follower()
         self._asked: dict[str, float] = {}
         self._needed, self._was_offline = time.monotonic(), False
         self._workers: list[subprocess.Popen[bytes]] = []
+        self._clients: list[Client] = []
+        self._registry_stamps: object = None
 
     def run(self, session_id: str) -> None:
-        with socket.create_server(("127.0.0.1", 0)) as server:
-            self._board.write("watcher", Address(server.getsockname()[1], self._token))
+        try:
+            self._board.write("watcher", self._switchboard.address)
             self._note_question(session_id)
-            self._tick(0)
+            self._tick(0, is_thorough=True)
             self._follower.start()
-            try:
-                self._loop(server)
-            finally:
-                self._follower.stop()
-                self._follower.join(1)
-                self._tidy_up()
+            self._loop()
+        finally:
+            self._follower.stop()
+            self._tidy_up()
+            self._switchboard.close()
+            self._follower.join(1)
 
-    def _loop(self, server: socket.socket) -> None:
+    def _new_follower(self) -> Follower:
+        return Follower(self._board, self._installed.remote, self._switchboard.wake_windows)
+
+    def _loop(self) -> None:
         ticks, last = 0, time.time()
-        while self._board.installed() == self._installed and self._is_needed():
-            is_called = select.select([server], [], [], _TICK_SECONDS)[0]
-            session_id = self._answer(server) if is_called else ""
+        while self._is_needed():
+            calls = self._switchboard.wait(_TICK_SECONDS)
             busy_since, now = self._follower.busy_since, time.time()
             is_hung = busy_since and time.monotonic() - busy_since > _HUNG_SECONDS
-            is_stale = abs(now - last) > _ASLEEP_SECONDS or (session_id and is_hung)
+            is_stale = abs(now - last) > _ASLEEP_SECONDS or (calls.session_id and is_hung)
+            ticks, last = ticks + 1, now
+            is_thorough = calls.any or ticks % _THOROUGH_TICKS == 0
+            if is_thorough and self._board.installed() != self._installed:
+                return
             if is_stale:  # its connection will not have survived
                 log.debug("connecting afresh")
                 self._follower.stop()
-                self._follower = Follower(self._board, self._installed.remote)
-            self._note_question(session_id)
-            ticks, last = ticks + 1, now
-            self._tick(ticks)
+                self._follower = self._new_follower()
+            self._note_question(calls.session_id)
+            if calls.session_id:
+                self._follower.check_now()
+            self._tick(ticks, is_thorough=is_thorough)
             if is_stale:
                 self._follower.start()
-            elif session_id:
-                self._follower.check_now()
+            if is_stale or (calls.any and not calls.session_id):
+                self._switchboard.wake_windows()
 
     def _is_needed(self) -> bool:
         is_answering = self._follower.busy_since is not None and self._asked
         return time.monotonic() - self._needed < (_HUNG_SECONDS if is_answering else _LINGER_SECONDS)
 
-    def _answer(self, server: socket.socket) -> str:
-        """Returns the session that a caller wants checked, if any."""
-        with contextlib.suppress(OSError), server.accept()[0] as connection:
-            connection.settimeout(0.2)
-            token, _, session_id = connection.recv(1024).decode("ascii", "replace").partition(" ")
-            if token == self._token:
-                return session_id
-        return ""
-
     def _note_question(self, session_id: str) -> None:
         if is_id(session_id):
             self._asked[session_id] = self._needed = time.monotonic()
 
-    def _tick(self, number: int) -> None:
-        clients, now = self._clients(), time.monotonic()
+    def _tick(self, number: int, *, is_thorough: bool) -> None:
+        clients, now = self._read_clients(is_thorough), time.monotonic()
         if clients:
             self._needed = now
         windows = Counter(client.session_id for client in clients if client.is_attended and is_id(client.session_id))
@@ -115,12 +113,21 @@ class Watcher:
             arguments = ["ccsync.hooks.worker", self._board.claude_dir, self._installed.remote, *filter(is_id, ids)]
             self._workers.append(detach(arguments))
 
-    def _clients(self) -> list[Client]:
+    def _read_clients(self, is_thorough: bool) -> list[Client]:
+        """Reads the registry if it has changed. Only a thorough look finds a client that has crashed."""
         try:
-            return self._registry.clients()
+            with os.scandir(os.path.join(self._board.claude_dir, "sessions")) as entries:
+                stamps = {entry.name: entry.stat().st_mtime_ns for entry in entries if entry.name.endswith(".json")}
         except OSError:
-            log.exception("the registry of running clients cannot be read")
-            return []
+            stamps, is_thorough = {}, True
+        if is_thorough or stamps != self._registry_stamps:
+            earlier, self._registry_stamps = self._clients, stamps
+            with contextlib.suppress(OSError):
+                self._clients = []
+                self._clients = self._registry.clients()
+            if self._clients != earlier:
+                self._switchboard.wake_windows()
+        return self._clients
 
     def _tidy_up(self) -> None:
         Path(self._board.claude_dir, "ccsync", FOLLOWING).unlink(missing_ok=True)

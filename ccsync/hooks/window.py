@@ -7,13 +7,14 @@ import contextlib
 import json
 import os
 import queue
+import socket
 import subprocess
 import sys
 import threading
 import time
 from typing import Any
 
-from ccsync.hooks.board import Behind, Board, News, WindowState, python_command
+from ccsync.hooks.board import STAY, Behind, Board, News, WindowState, python_command
 
 _TICK_SECONDS = 0.5
 _HEARTBEAT_SECONDS = 10
@@ -55,20 +56,40 @@ class Window:
         self._has_taken, self._heartbeat = "", 0.0
         self._failure, self._attempts, self._next_attempt = "", 0, 0.0
         self._circumstances: object = None
+        self._line: socket.socket | None = None
+        self._may_start_watcher = time.monotonic() + _BRIEF_SECONDS  # the client's first hook is starting one
 
     def run(self) -> None:
         try:
             while self._board.installed():
-                self._tick()
-                time.sleep(_TICK_SECONDS)
+                is_calm = self._tick()
+                self._sleep(_HEARTBEAT_SECONDS if is_calm else _TICK_SECONDS)
             self._show("")
         finally:
             self._board.remove(f"window-{self._pid}")
 
-    def _tick(self) -> None:
+    def _sleep(self, seconds: float) -> None:
+        """Waits until the watcher says that something has changed. If there is no watcher, it starts one."""
+        if self._line is None:
+            self._line = self._board.connect_to_watcher(STAY)
+            if self._line is None and time.monotonic() >= self._may_start_watcher:
+                self._may_start_watcher = time.monotonic() + _HEARTBEAT_SECONDS
+                self._board.wake_watcher()
+            time.sleep(0 if self._line else _TICK_SECONDS)
+            return
+        self._line.settimeout(seconds)
+        with contextlib.suppress(TimeoutError):
+            with contextlib.suppress(ConnectionError):
+                if self._line.recv(4096):
+                    return
+            self._line.close()
+            self._line = None
+
+    def _tick(self) -> bool:
+        """Does what is due. Returns whether nothing will be until the watcher calls."""
         self._read_registry()
         if not self._session_id:
-            return
+            return False
         news = self._board.news()
         behind = news.behind_for(self._session_id)
         if behind and behind.turns == self._has_taken:
@@ -82,9 +103,12 @@ class Window:
         self._show(f"behind {behind.machine}; {obstacle}" if behind and obstacle else "")
         if behind and self._status == "idle" and time.time() >= self._next_attempt:
             self._attempt(behind)
+            return False
+        is_settling = self._status == "busy" and not self._status_obstacle
+        return not (is_settling or (behind and self._status == "idle" and self._attempts <= _QUICK_ATTEMPTS))
 
     def _read_registry(self) -> None:
-        """Learns the session and what it is doing. An entry that is being written is read at the next tick."""
+        """Learns the session and what it is doing. An entry that is being written is read the next time."""
         path = os.path.join(self._board.claude_dir, "sessions", f"{self._pid}.json")
         with contextlib.suppress(OSError, ValueError, KeyError), open(path, "rb") as file:
             entry = json.load(file)
@@ -107,13 +131,9 @@ class Window:
     def _publish(self) -> str:
         """Tells the guard whether this window can catch up. Returns why not."""
         state, now = WindowState(self._status_obstacle or self._failure, self._has_taken), time.time()
-        is_due = abs(now - self._heartbeat) > _HEARTBEAT_SECONDS
-        if is_due or state != self._state:
+        if state != self._state or abs(now - self._heartbeat) >= _HEARTBEAT_SECONDS:
             self._board.write(f"window-{self._pid}", state)
-            self._state = state
-        if is_due:
-            self._heartbeat = now
-            self._board.wake_watcher()
+            self._state, self._heartbeat = state, now
         return state.obstacle
 
     def _show(self, status_line: str) -> None:
