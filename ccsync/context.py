@@ -25,7 +25,7 @@ from ccsync.model.presence import PRESENCE_CACHE, OpenOn, Presence, by_session
 from ccsync.model.request import Answer, Maps, Request, Rerun, Routing, Scope, Selection, UserInterface
 from ccsync.model.results import Note, Result
 from ccsync.passphrase import get_passphrase, require_passphrase
-from ccsync.remotes import LOCAL, Remote, Remotes, identity
+from ccsync.remotes import LOCAL, Remote, Remotes, identity, is_same_folder
 from ccsync.transfer.plan import Destination, Transferred, transfer
 from ccsync.transfer.select import select
 from ccsync.transfer.to_machine import MachineDestination
@@ -219,10 +219,10 @@ class Context(contextlib.ExitStack):
         routing, scope = request.routing, request.scope
         options = [*(["--code"] if code else []), *(["--to", routing.to] if routing.to else [])]
         options += [word for old, new in routing.maps for word in ("--map", f"{old}={new}")]
-        if self._is_given:
+        if self._is_given and not (request.in_background and is_same_folder("~/.claude", self.claude_dir)):
             options += ["--claude-dir", str(self.claude_dir)]
         where = other.name or other.url if isinstance(other, Remote) else str(other)
-        sessions = ["--all"] if scope.everything else [*scope.names, *scope.ids]
+        sessions = ["--all"] if scope.everything else [*scope.names, *(each[:8] for each in scope.ids)]
         rerun = Rerun([command, where], sessions, options, self.here.base.style)
         answer = cast(Answer | None, on_conflict)
         return dataclasses.replace(request, code=code, code_if_any=by_setting, on_code_conflict=answer, rerun=rerun)

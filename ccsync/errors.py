@@ -24,6 +24,10 @@ class NothingFound(CcsyncError):
     """No session answers to the name, or the project has none."""
 
 
+class Unreachable(CcsyncError):
+    """The network, or the machine at its other end, is not there. That may pass by itself."""
+
+
 class ItemError(CcsyncError):
     """One session or file cannot travel. The others go on."""
 

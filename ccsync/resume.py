@@ -75,7 +75,7 @@ def prepare(
     request = context.request(context.scope(), revive=False)
     request = context.with_code(request, "pull", remote, code, no_code, on_code_conflict)
     if not context.dry_run:
-        empty_inbox(context, Board(str(context.claude_dir)))
+        _take_queued(context)
     source = _reached(context, remote)
     sources: list[Source] = [context.here, source] if source else [context.here]
     session_id = id_named(sources, name) if name is not None else _chosen(context, sources, request, pick, choose)
@@ -98,6 +98,13 @@ def _remote(context: Context, name: str | None) -> Remote:
     if not name and not context.remotes.default() and (hook := installed_hook(context.claude_dir)):
         name = hook.remote
     return context.remotes.find(name)
+
+
+def _take_queued(context: Context) -> None:
+    try:
+        empty_inbox(context, Board(str(context.claude_dir)))
+    except (CcsyncError, OSError) as error:
+        log.warning("Turns that were queued here did not arrive: %s", to_user_error(error).message)
 
 
 def _reached(context: Context, remote: Remote) -> Source | None:
@@ -183,7 +190,7 @@ def _in_vscode(session: Session) -> Launch:
 
 
 def _to_show_inside(resumption: Resumption) -> list[str]:
-    lines = [f"This session is {window.text}." for window in resumption.session.open_on]
+    lines = [f"Resumed here while {window.text}." for window in resumption.session.open_on]
     pulled = resumption.pull
     for item in filter(lambda item: item.kind == "code" and item.reason, pulled.items if pulled else ()):
         lines.append(f"Code {item.action}: {with_hint(item.reason, item.hint)}")
@@ -211,4 +218,4 @@ def _hint_for_open_window(context: Context, session: Session) -> str:
     pids = [client.pid for client in context.here.clients() if client.session_id == session.id]
     if context.here.follows and any(map(board.window, pids)):
         return "Switch to its window, which catches up by itself. Or choose another session with --pick."
-    return "That window gets no turns from elsewhere. Quit it and run this again, or choose another with --pick."
+    return "That window cannot load turns from elsewhere. Quit it and run this again, or choose another with --pick."

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple, Protocol
 from urllib.parse import unquote, urlsplit
 
-from ccsync.errors import CcsyncError, UsageError
+from ccsync.errors import CcsyncError, Unreachable, UsageError
 from ccsync.files.interface import Completed
 
 CONNECT_SECONDS = 10
@@ -93,10 +93,10 @@ def login_refused(host: str) -> CcsyncError:
 
 
 def unreachable(host: str, reason: str) -> CcsyncError:
-    return CcsyncError(
+    return Unreachable(
         f"cannot reach {host}: {reason}", f"Check that `ssh {host}` works. `ccsync remote list` shows your remotes."
     )
 
 
 def connection_lost(host: str, reason: str) -> CcsyncError:
-    return CcsyncError(f"lost the connection to {host}: {reason}", "Run the command again to finish the job.")
+    return Unreachable(f"lost the connection to {host}: {reason}", "Run the command again to finish the job.")

@@ -7,7 +7,7 @@ from ccsync.hooks.board import Behind
 from ccsync.kinds.sessions.plan import brings_new_turns
 from ccsync.kinds.sessions.steps import with_forks
 from ccsync.machine.machine import Machine
-from ccsync.model.compare import is_fork_id
+from ccsync.model.compare import has_new_turns, is_fork_id
 from ccsync.model.heads import descent_test
 from ccsync.model.items import Session
 from ccsync.model.reconcile import Action, Reconciler
@@ -26,14 +26,26 @@ def related_ids(machine: Machine, session_id: str) -> set[str]:
 
 def behind_for(machine: Machine, session_id: str, ids: Collection[str], copies: Sequence[Session]) -> Behind | None:
     """Returns what a session lacks of these copies: turns that go on from its own, or a branch that is new here."""
-    copies = [copy for copy in copies if copy.id in ids]
-    if not copies:
+    if not any(copy.id in ids or is_fork_id(copy.id) for copy in copies):
         return None
     reconciler, newer = Reconciler.from_copies(with_forks(machine, set(ids))), []
+    own = reconciler.sessions.get(session_id)
+    if own is None:
+        return None
+    is_branch = descent_test(own.id, own.outline)
     for copy in sorted(copies, key=lambda copy: copy.active):
+        # The other machine may have settled a fork already, and gone on under the new id.
+        if copy.id not in ids and not (copy.active > own.active and is_branch(copy)):
+            continue
         for operation in filter(brings_new_turns, reconciler.consider(copy, copy.place).steps):
-            if operation.target_id == session_id or (copy.id == session_id and operation.action is Action.CREATE):
+            is_new_branch = operation.action is Action.CREATE and (copy.id == session_id or copy.id not in ids)
+            if is_new_branch or operation.target_id == session_id:
                 newer.append(copy)
     if not newer:
         return None
-    return Behind(plain(newer[-1].place.machine), name_for(*sorted({copy.outline.real_ids.hex() for copy in newer})))
+    return Behind(
+        machine=plain(newer[-1].place.machine),
+        turns=name_for(*sorted({copy.outline.real_ids.hex() for copy in newer})),
+        has_diverged=has_new_turns(own.outline, newer[-1].outline),
+        ids=sorted({copy.id for copy in newer}),
+    )

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
 WATCHER_LOCK = "watcher.lock"  # in ccsync's own state folder
@@ -36,6 +37,8 @@ class Behind(NamedTuple):
 
     machine: str
     turns: str  # stands for those turns
+    has_diverged: bool = False  # this one has turns of its own too
+    ids: Sequence[str] = ()  # under which they come
 
 
 class News(NamedTuple):

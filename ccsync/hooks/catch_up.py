@@ -16,7 +16,7 @@ from ccsync.context import Context
 from ccsync.debug_log import background_log
 from ccsync.errors import Busy, CcsyncError, to_user_error
 from ccsync.hooks.behind import related_ids
-from ccsync.hooks.board import Board
+from ccsync.hooks.board import Behind, Board, detach
 from ccsync.hooks.deliveries import pull_in_background
 from ccsync.kinds.sessions.plan import best_first
 from ccsync.machine.liveness import Reload
@@ -29,7 +29,7 @@ from ccsync.model.text import plain, with_hint
 log = logging.getLogger("ccsync.hooks.catch_up")  # its own name is __main__
 
 _FLUSH_SECONDS = 3  # the client writes its records a moment late
-_NOT_TYPED = ("[Request interrupted", "<task-notification>")
+_NOT_TYPED = ("[Request interrupted", "<task-notification>", "<bash-")
 
 Ask = Callable[[dict[str, Any]], dict[str, Any]]
 """Gives the plugin an order, and returns its answer."""
@@ -46,19 +46,43 @@ def catch_up(context: Context, board: Board, pid: int, session_id: str, ask: Ask
     before, was_begun = _copy(context, session_id), board.is_reloading(session_id)
     behind = board.news().behind_for(session_id)
     board.mark_reloading(session_id)
-    results, error = pull_in_background(context, installed.remote, related_ids(here, session_id), session_id)
+    ids = related_ids(here, session_id).union(behind.ids if behind else ())
+    results, error = pull_in_background(context, installed.remote, ids, session_id)
 
-    branches = [branch.id for result in results for item in result.items for branch in item.fork]
-    target, other = _choose_branch(before, [_copy(context, each) for each in dict.fromkeys([session_id, *branches])])
-    lines = _report(before, target, other, behind.machine if behind else "another machine", results)
-    if was_begun or here.has_unchecked_changes or target.id != session_id:
-        _reload(context, board, target, lines or ["Reloaded the session."], ask)
-    else:
-        board.unmark_reloading(session_id)
-        for line in lines:
-            ask({"log": line})
+    branches = _branches(session_id, results)
+    target, other = _choose_branch(before, [_copy(context, each) for each in branches])
+    lines = _report(before, target, other, _machine_of(context, other or target, behind), results)
+    try:
+        if was_begun or here.has_unchecked_changes or target.id != session_id:
+            if ask({})["is_rewound"]:
+                lines.append("That has undone your /rewind of the conversation.")
+            _reload(context, board, target, lines or ["Reloaded the session."], ask)
+        else:
+            board.unmark_reloading(session_id)
+            for line in lines:
+                ask({"log": line})
+    finally:
+        if other:
+            detach(["ccsync.hooks.worker", board.claude_dir, installed.remote, *branches])
     if error and not has_new_turns(target.outline, before.outline):
         raise error
+
+
+def _branches(session_id: str, results: list[Result]) -> list[str]:
+    """Returns the session's id, and those of the forks that it now has."""
+    ids = [session_id]
+    for item in (item for result in results for item in result.items if item.kind == "session"):
+        ids += [branch.id for branch in item.fork]
+        if item.action == "created":
+            ids.append(item.id)
+    return list(dict.fromkeys(ids))
+
+
+def _machine_of(context: Context, session: Session, behind: Behind | None) -> str:
+    if behind:
+        return behind.machine
+    arrival = context.here.sync_state.arrival_of(session)
+    return arrival.source.machine if arrival else "another machine"
 
 
 def _copy(context: Context, session_id: str) -> Session:
@@ -72,7 +96,7 @@ def _copy(context: Context, session_id: str) -> Session:
 def _choose_branch(before: Session, branches: Sequence[Session]) -> tuple[Session, Session | None]:
     """Returns the session that the window is to show, and after a fork the other one.
 
-    It stays with its own branch, unless all that this added is the end of a turn, and the user went on in the other.
+    It stays with its own branch, unless only the other has prompts of its own.
     """
     own = next((each for each in branches if not has_new_turns(before.outline, each.outline)), branches[0])
     other = max((each for each in branches if each is not own), key=lambda each: each.active, default=None)
@@ -91,14 +115,19 @@ def _report(before: Session, target: Session, other: Session | None, machine: st
     if has_new_turns(target.outline, before.outline):
         lines.append(f"Caught up with {machine}.")
     if other and has_new_turns(before.outline, target.outline):
-        lines.append(f"The turn that was under way here is kept too: /resume {other.id}")
+        lines.append(f"What was added here meanwhile, such as the end of a turn, is kept apart: /resume {other.id}")
     elif other:
         last_prompt = other.outline.last_prompt[:60]
-        lines.append(f'This session also went on on {machine} ("{last_prompt}"). Both are kept: /resume {other.id}')
+        lines.append(
+            f'On {machine}, this session went another way ("{last_prompt}"). Both are kept: /resume {other.id}'
+        )
+        if target.id != before.id:
+            lines.append(f"The way of this window now has the id {target.id}")
     for result in results:
         for item in result.items:
             if item.kind != "session" and item.action in UNFINISHED:
-                lines.append(f"Did not come: {item.title or 'a file'}: {with_hint(item.reason, item.hint)}")
+                hint = f"In a terminal: {item.hint}" if item.hint else ""
+                lines.append(f"Skipped {item.title or 'a file'}: {with_hint(item.reason, hint)}")
             elif item.kind == "code" and (item.reason or item.action not in NOTHING_DONE):
                 lines.append(f"Code {item.action}: {with_hint(item.reason or item.title, item.hint)}")
         lines += [" ".join([note.text, *note.details, *note.commands]) for note in result.notes]

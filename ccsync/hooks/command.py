@@ -1,18 +1,19 @@
 """`/ccsync` in the client: pushes now, and prints how the session stands."""
 
+import contextlib
 import os
+import subprocess
 import sys
 
 from ccsync.context import Context
 from ccsync.debug_log import background_log
 from ccsync.errors import to_background_error
-from ccsync.hooks.board import Board
+from ccsync.hooks.board import Board, detach
 from ccsync.hooks.outbox import Outbox
-from ccsync.hooks.worker import push_waiting
 from ccsync.model.text import plain, with_hint
 from ccsync.transfer.select import is_excluded
 
-_CHECK_SECONDS = 10
+_PUSH_SECONDS, _CHECK_SECONDS = 6, 2
 
 
 def push_and_describe(context: Context, board: Board, session_id: str) -> list[str]:
@@ -23,17 +24,24 @@ def push_and_describe(context: Context, board: Board, session_id: str) -> list[s
     places = [place for _, place in context.here.locations({session_id})]
     if any(is_excluded(place, context.config.exclude) for place in places):
         return ["The config's `exclude` covers this project, so the hooks neither push nor follow it."]
-    outbox.add(session_id)
-    push_waiting(board.claude_dir, installed.remote, outbox)
-    last = outbox.last_push()
-    if last and last.error:
-        lines = [f"The push to {label} failed: {with_hint(last.error, last.hint)}"]
-    elif not places:
+    if not places:
         return [f"This session has no turn yet. Each will be pushed to {label}."]
-    else:
-        lines = [f"Pushed to {label}."]
+    lines = [_push(board, outbox, installed.remote, label, session_id)]
     lines.append(_standing(board, session_id) if context.config.follow else "Following is turned off in the config.")
     return lines + [f"It is {window.text}." for window in context.open_elsewhere(None).get(session_id, ())]
+
+
+def _push(board: Board, outbox: Outbox, remote: str, label: str, session_id: str) -> str:
+    """Pushes in a worker, which may outlast the user's patience."""
+    before = outbox.last_change()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        detach(["ccsync.hooks.worker", board.claude_dir, remote, "--now", session_id]).wait(_PUSH_SECONDS)
+    last, has_ended = outbox.last_push(), outbox.last_change() != before
+    if last and last.error and has_ended:
+        return f"The push to {label} failed: {with_hint(last.error, last.hint)}"
+    if has_ended and session_id not in outbox.waiting():
+        return f"Pushed to {label}."
+    return f"Still pushing to {label}, in the background."
 
 
 def _standing(board: Board, session_id: str) -> str:
@@ -45,7 +53,7 @@ def _standing(board: Board, session_id: str) -> str:
         return f"{newer} This window catches up {f'when it can, but {window.obstacle}' if window.obstacle else 'now.'}"
     if news.error or not news.is_fresh_for(session_id):
         return "Could not check for newer turns."
-    return "This session is up to date."
+    return "No other machine has newer turns."
 
 
 def main(claude_dir: str, session_id: str) -> None:

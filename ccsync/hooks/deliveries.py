@@ -4,7 +4,6 @@ import dataclasses
 import logging
 import shutil
 from collections.abc import Collection
-from pathlib import Path
 
 from ccsync.context import Context
 from ccsync.errors import CcsyncError, to_user_error
@@ -56,9 +55,10 @@ def finish_deliveries(context: Context, board: Board, remote_name: str) -> None:
 
 def empty_inbox(context: Context, board: Board) -> None:
     """Delivers the queued sessions that are not open, and deletes the inbox once none is."""
-    inbox, here = _inbox(context), context.here
+    inbox = _inbox(context)
     if inbox is None:
         return
+    here = context.here
     waiting = {session.id for session in inbox.sessions()}
     closed = waiting - here.running().keys()
     if closed:
@@ -75,7 +75,7 @@ def empty_inbox(context: Context, board: Board) -> None:
 
 
 def _inbox(context: Context) -> Source | None:
-    if not Path(context.here.sync_state.path(INBOX)).is_dir():
+    if not (context.claude_dir / "ccsync" / INBOX).is_dir():
         return None
     from ccsync.transfer.inbox import open_inbox
 

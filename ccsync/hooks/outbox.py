@@ -16,8 +16,7 @@ from ccsync.model.times import DAY
 _TURN = "turn"
 _FIRST_PAUSE, _MAX_PAUSE = 60, 1800
 _FULL_PUSH_PAUSE = 3600  # after one that failed
-# Claude cannot answer while the machine is offline, so pushes that fail turn after turn have another cause.
-_LASTING_TURNS = 3
+_LASTING_TURNS = 3  # for a cause other than the network
 _LASTING_ATTEMPTS, _LASTING_SECONDS = 5, 600
 
 
@@ -84,6 +83,11 @@ class Outbox:
         last, failures = self.last_push(), self.failures()
         pause = min(_FIRST_PAUSE * 2 ** min(failures.attempts - 1 if failures else 0, 10), _MAX_PAUSE)
         return last is None or abs(time.time() - last.time.timestamp()) >= pause
+
+    def last_change(self) -> int:
+        """Returns a number that changes when a push has ended."""
+        path = self._folder / "last"
+        return path.stat().st_mtime_ns if path.exists() else 0
 
     def last_push(self) -> LastPush | None:
         return load_state(self._folder / "last", LastPush, "How the last automatic push went is not known.")

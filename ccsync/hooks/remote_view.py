@@ -1,14 +1,16 @@
 """Keeps an eye on a remote, at the least cost."""
 
 from ccsync.context import Context
-from ccsync.errors import CcsyncError
+from ccsync.errors import CcsyncError, Unreachable
+from ccsync.kinds.sessions.steps import with_forks
 from ccsync.machine.machine import Machine
+from ccsync.model.compare import is_fork_id
 from ccsync.model.items import Session
 from ccsync.store.store import Store
 
 
 class RemoteView:
-    """The remote's copies of some sessions, over a connection that stays open.
+    """The remote's copies of some sessions, and its forks, over a connection that stays open.
 
     While none changes, a look is one request to a store, or one round trip to a machine.
     """
@@ -23,14 +25,17 @@ class RemoteView:
         self._has_looked = False
 
     def copies(self, ids: set[str]) -> list[Session]:
+        was_open = self._has_looked
         try:
             opened, is_new = self._opened or self._open(), not self._has_looked
             if isinstance(opened, Machine):
                 return self._of_machine(opened, ids)
             self._has_looked = True
             return self._of_store(opened, ids, is_new)
-        except BaseException:
+        except Exception as error:
             self.close()
+            if was_open and isinstance(error, Unreachable):  # only this connection may have gone
+                return self.copies(ids)
             raise
 
     def close(self) -> None:
@@ -49,7 +54,7 @@ class RemoteView:
             return self.copies(ids)
         if not store.log.is_complete:
             raise CcsyncError(f"a part of the log of {store.label} cannot be read", "Run `ccsync store verify`.")
-        return store.sessions(ids)
+        return [head for head in store.sessions() if head.id in ids or is_fork_id(head.id)]
 
     def _of_machine(self, machine: Machine, ids: set[str]) -> list[Session]:
         if ids == self._ids and self._has_looked:
@@ -57,7 +62,7 @@ class RemoteView:
                 return self._copies
         machine.start_afresh()
         machine.read_transcripts_only()
-        self._copies, self._ids, self._has_looked = machine.sessions(ids), ids, True
+        self._copies, self._ids, self._has_looked = with_forks(machine, ids), ids, True
         found = [each for session_id in ids for each in machine.listing.transcripts.get(session_id, {}).values()]
         self._stats = {each.path: each.stat for each in found}
         if len(found) < len(ids):  # a new transcript moves the mtime of its folder

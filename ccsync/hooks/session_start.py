@@ -26,14 +26,18 @@ def answer_resume(board: Board, session_id: str, remote: str | None) -> dict[str
     claude_dir, pid = board.claude_dir, os.environ.get("CLAUDE_PID", "")
     with Context(claude_dir) as context, background_log(context.state):
         warnings: list[str] = []
-        if remote and not board.window(pid):
+
+        def catches_up() -> bool:
+            return board.window(pid) is not None and context.config.follow
+
+        if remote and not catches_up():
             asking = threading.Thread(
                 target=_check_remote, args=(claude_dir, session_id, remote, warnings), daemon=True
             )
             asking.start()
             asking.join(_REMOTE_SECONDS)
-        # With the plugin, which may have started meanwhile, the window catches up by itself.
-        lines = [*_take_launch_notes(context, session_id), *(() if board.window(pid) else warnings)]
+        # The plugin may have started meanwhile.
+        lines = [*_take_launch_notes(context, session_id), *(() if catches_up() else warnings)]
         if lines:
             answer["systemMessage"] = "\n".join(map(plain, lines))
         try:

@@ -67,7 +67,8 @@ class Watcher:
         while self._is_needed():
             calls = self._switchboard.wait(_TICK_SECONDS)
             busy_since, now = self._follower.busy_since, time.time()
-            is_hung = busy_since and time.monotonic() - busy_since > _HUNG_SECONDS
+            patience = _TICK_SECONDS if self._follower.is_offline else _HUNG_SECONDS  # the network may be back
+            is_hung = busy_since and time.monotonic() - busy_since > patience
             is_stale = abs(now - last) > _ASLEEP_SECONDS or (calls.session_id and is_hung)
             ticks, last = ticks + 1, now
             is_thorough = calls.any or ticks % _THOROUGH_TICKS == 0

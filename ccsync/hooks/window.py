@@ -100,7 +100,7 @@ class Window:
         obstacle = self._publish()
         for text in self._board.take_notices(self._session_id):
             self._plugin.ask({"log": text})
-        self._show(f"behind {behind.machine}; {obstacle}" if behind and obstacle else "")
+        self._say_if_behind(behind, obstacle)
         if behind and self._status == "idle" and time.time() >= self._next_attempt:
             self._attempt(behind)
             return False
@@ -135,6 +135,14 @@ class Window:
             self._board.write(f"window-{self._pid}", state)
             self._state, self._heartbeat = state, now
         return state.obstacle
+
+    def _say_if_behind(self, behind: Behind | None, obstacle: str) -> None:
+        line = f"behind {behind.machine}; {obstacle}" if behind and obstacle else ""
+        if behind and behind.has_diverged and line and not self._failure:
+            line = f"{behind.machine} went another way; both are kept once this window is idle"
+        if line and line != self._status_line and self._status == "waiting":  # a dialog covers the status line
+            self._plugin.ask({"log": f"This session is {line}" if line.startswith("behind") else line})
+        self._show(line)
 
     def _show(self, status_line: str) -> None:
         if status_line != self._status_line:

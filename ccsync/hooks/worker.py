@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from ccsync.context import Context
 from ccsync.debug_log import background_log
-from ccsync.errors import CcsyncError, to_background_error
+from ccsync.errors import CcsyncError, Unreachable, to_background_error
 from ccsync.hooks.board import Board, Notice
 from ccsync.hooks.daily import push_everything_if_due
 from ccsync.hooks.deliveries import finish_deliveries
@@ -27,13 +27,18 @@ _SEE_MORE = "`ccsync hooks status` shows more."
 _MAX_ROUNDS = 3  # a session that keeps growing is in a new turn, whose end fires the hook again
 
 
-def work(claude_dir: str, remote: str, session_ids: Collection[str], *, after_turn: bool = False) -> None:
+def work(
+    claude_dir: str, remote: str, session_ids: Collection[str], *, after_turn: bool = False, at_once: bool = False
+) -> None:
     """Adds these sessions to the outbox, pushes all that is in it, and does what else is due."""
     state = Context(claude_dir).state
     outbox, next_in_line = Outbox(state), FileLock(state / "next-push.lock", mode=0o600)
     with background_log(state):
         for session_id in filter(is_id, session_ids):
             outbox.add(session_id, after_turn=after_turn)
+        if at_once:
+            _push_waiting(claude_dir, remote, outbox)
+            return
         try:
             with Context(claude_dir) as context:
                 finish_deliveries(context, Board(claude_dir), remote)
@@ -61,7 +66,7 @@ def _push_when_quiet(claude_dir: str, remote: str, outbox: Outbox, next_in_line:
         next_in_line.release()
         before.update(_sizes(claude_dir, outbox.waiting()))
 
-    if not push_waiting(claude_dir, remote, outbox, on_turn):
+    if not _push_waiting(claude_dir, remote, outbox, on_turn):
         return False
     time.sleep(_QUIET_SECONDS)
     grown = [session_id for session_id, sizes in _sizes(claude_dir, before).items() if sizes != before[session_id]]
@@ -70,7 +75,9 @@ def _push_when_quiet(claude_dir: str, remote: str, outbox: Outbox, next_in_line:
     return bool(grown)
 
 
-def push_waiting(claude_dir: str, remote_name: str, outbox: Outbox, on_turn: Callable[[], None] = lambda: None) -> bool:
+def _push_waiting(
+    claude_dir: str, remote_name: str, outbox: Outbox, on_turn: Callable[[], None] = lambda: None
+) -> bool:
     """Pushes what is in the outbox, and notes how that went. Returns whether the push ran to its end.
 
     `on_turn` is called once no other push is in the way.
@@ -103,13 +110,18 @@ def push_waiting(claude_dir: str, remote_name: str, outbox: Outbox, on_turn: Cal
 
 
 def _note(claude_dir: str, outbox: Outbox, label: str, error: CcsyncError | None, marks: dict[str, list[Path]]) -> None:
-    board, paths = Board(claude_dir), [path for found in marks.values() for path in found]
+    """Notes how a push went. The user is told when pushes keep failing, and when that is over."""
+    board, failures, text = Board(claude_dir), outbox.failures(), ""
     if error is None:
         outbox.note_push(label)
-        board.remove("notice-push")
-    elif outbox.note_push(label, error.message, error.hint, paths):
+        if failures and failures.was_told and not board.remove("notice-push"):
+            text = "the automatic push works again."
+    else:
+        paths = [] if isinstance(error, Unreachable) else [path for found in marks.values() for path in found]
+        if outbox.note_push(label, error.message, error.hint, paths):
+            text = f"the push to {label} keeps failing: {with_hint(error.message, error.hint or _SEE_MORE)}"
+    if text:
         newest = max(marks, key=lambda each: max(_mtimes(claude_dir, each), default=0), default="")
-        text = f"the push to {label} keeps failing: {with_hint(error.message, error.hint or _SEE_MORE)}"
         board.post_notice("push", Notice(plain(text), newest))
 
 
@@ -123,4 +135,5 @@ def _sizes(claude_dir: str, ids: Collection[str]) -> dict[str, list[int]]:
 
 
 if __name__ == "__main__":
-    work(sys.argv[1], sys.argv[2], [each for each in sys.argv[3:] if each != "--turn"], after_turn="--turn" in sys.argv)
+    _ids = [word for word in sys.argv[3:] if not word.startswith("--")]
+    work(sys.argv[1], sys.argv[2], _ids, after_turn="--turn" in sys.argv, at_once="--now" in sys.argv)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from botocore import exceptions
 
-from ccsync.errors import CcsyncError
+from ccsync.errors import CcsyncError, Unreachable
 from ccsync.files.interface import CHUNK
 from ccsync.store.backend import Inaccessible
 from ccsync.store.fsspec_backend import FsspecBackend
@@ -116,7 +116,7 @@ class S3Backend(FsspecBackend):
             while not self._has_stalled and not wait([future], timeout=0.1).done:
                 self._has_stalled |= time.monotonic() - max(started, self._last_progress) > self._stall_seconds
             if not future.done():
-                raise CcsyncError(
+                raise Unreachable(
                     f"lost the connection to {self._url}: no answer for {self._stall_seconds:g} seconds",
                     "Check the network, then run the command again; it goes on from what arrived.",
                 )
@@ -138,7 +138,7 @@ class S3Backend(FsspecBackend):
         if isinstance(cause, exceptions.ProfileNotFound | exceptions.SSOError | exceptions.TokenRetrievalError):
             return CcsyncError(f"no usable AWS credentials for {self._url}: {cause}", _CREDENTIALS_HINT)
         if isinstance(cause, exceptions.ConnectionError | exceptions.HTTPClientError):
-            return CcsyncError(
+            return Unreachable(
                 f"cannot reach the endpoint of {self._url}: {cause}", "Check the network and the endpoint."
             )
         if _code(error) == "NoSuchBucket":

@@ -136,6 +136,10 @@ class MadeUpWindow:
                 self.log(order["log"])
                 self.logged.append(order["log"])
             self.status_line = order.get("status", self.status_line)
-            answer = {"session_id": self.session.id, "error": self.refusal if "load" in order else ""}
+            answer = {
+                "session_id": self.session.id,
+                "is_rewound": False,
+                "error": self.refusal if "load" in order else "",
+            }
             with contextlib.suppress(OSError, ValueError):
                 print(json.dumps(answer), file=self._child.stdin, flush=True)

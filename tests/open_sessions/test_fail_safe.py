@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.open_sessions.scenes import board_of, check_now, go_on, halt_at, halted, has, judge
+from tests.open_sessions.scenes import board_of, check_now, go_on, halt_at, halted, has, judge, pull_until
 from tests.rigs.needs import OUTER_ENVIRONMENT, need, need_program
 from tests.rigs.real_client import text
 from tests.rigs.sessions import write
@@ -146,7 +146,9 @@ def test_without_the_plugin_the_first_prompt_is_stopped_and_both_ways_are_kept(
     terminal.press("C-u")
     terminal.send("and now, again?")
     terminal.wait_for("LAPTOP-ANSWER")
-    terminal.quit()
+    pull_until(desktop, "LAPTOP-ANSWER")
+    terminal.process.terminate()
+    terminal.wait_for("ENDED")
     until(lambda: not laptop.background())
     assert laptop.actions("pull")[session_id] == "forked"
     (fork_id,) = [each for each, session in laptop.sessions().items() if b"LAPTOP-ANSWER" in session.data]

@@ -1,6 +1,7 @@
 """The watcher, the guard and the catch-up, beside a made-up client."""
 
 import shutil
+import threading
 import time
 
 import pytest
@@ -128,6 +129,42 @@ def test_offline_it_says_so_once_and_lets_the_prompt_through(laptop, hub, follow
     assert window.submit() == {}
 
 
+def test_the_first_prompt_after_a_spell_offline_gets_a_real_check(laptop, desktop, hub, followed, made_up_window):
+    window = made_up_window(laptop, followed[0], plugin=False)
+    until(lambda: not laptop.background("worker"))
+    followed[1].say("on the desktop")
+    (watcher,) = laptop.background("watcher")
+    board_of(laptop).write("news", board_of(laptop).news()._replace(time=time.time(), error="offline"))
+    desktop.ccsync("push")
+    watcher.suspend()
+    threading.Timer(0.5, watcher.resume).start()
+    assert "decision" in window.submit()
+
+
+def test_a_user_who_has_gone_on_is_not_stopped_again(laptop, followed, made_up_window, fall_behind):
+    window = made_up_window(laptop, followed[0])
+    window.set_status("shell")
+    until(lambda: board_of(laptop).window(window.process.pid).obstacle)
+    fall_behind()
+    assert "decision" in window.submit() and window.submit() == {}
+    followed[0].say("on the laptop")
+    fall_behind("more on the desktop")
+    until(lambda: "went another way" in window.status_line)
+    assert window.submit() == {}
+
+
+def test_a_fork_that_the_other_machine_has_settled_is_named(laptop, desktop, followed, made_up_window):
+    ours, theirs = followed
+    ours.say("on the laptop")
+    theirs.say("on the desktop")
+    laptop.ccsync("push")
+    desktop.ccsync("sync")
+    (fork_id,) = desktop.sessions().keys() - {ours.id}
+    window = made_up_window(laptop, ours)
+    until(lambda: any(f"Both are kept: /resume {fork_id}" in line for line in window.logged))
+    assert laptop.find(fork_id).prompts == ["begin", "on the desktop"] and window.session.id == ours.id
+
+
 @pytest.mark.parametrize("damage", ["config", "board"])
 def test_its_own_failure_never_stops_a_prompt(laptop, followed, damage):
     if damage == "config":
@@ -144,6 +181,7 @@ def test_following_can_be_turned_off(laptop, followed, made_up_window, fall_behi
     window = made_up_window(laptop, followed[0])
     assert not fall_behind().behind and window.submit() == {}
     if "follow" in setting:
+        assert "newer turns" in window.fire("SessionStart")["systemMessage"]
         assert laptop.actions("pull", code=3) == {followed[0].id: "skipped"}
     else:  # a command that is typed in the project asks for it
         assert laptop.actions("pull") == {followed[0].id: "queued"}

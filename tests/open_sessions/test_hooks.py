@@ -169,14 +169,15 @@ def test_pushes_that_fail_turn_after_turn_are_shown_once_for_each_spell(laptop, 
         )
         away.rename(folder_store)
         work(laptop)
+        assert board.take_notices() == ["the automatic push works again."]
 
 
-def test_a_spell_offline_is_shown_only_when_it_lasts(laptop, folder_store, work, monkeypatch):
+def test_a_spell_offline_is_shown_only_when_it_lasts(laptop, work, monkeypatch):
     session, board, now = laptop.session("begin"), scenes.board_of(laptop), time.time()
-    folder_store.rename(folder_store.with_name("away"))
-    work(laptop, session.id, after_turn=True)
+    laptop.config.write_text('[remotes.shelf]\nurl = "ssh://asleep"')
+    laptop.env["CCSYNC_SSH"] = shlex.join([sys.executable, "-c", "exit(255)"])
     for _ in range(6):
-        work(laptop)
+        work(laptop, session.id, after_turn=True)
     assert not board.take_notices()
 
     monkeypatch.setattr(time, "time", lambda: now + 3600)

@@ -8,7 +8,7 @@ import pytest
 
 from ccsync.hooks.board import Board
 from ccsync.hooks.plugin_folder import SOURCE
-from tests.open_sessions.scenes import check_now, go_on, has, judge, pull_until
+from tests.open_sessions.scenes import check_now, go_on, halt_at, halted, has, judge, pull_until
 from tests.rigs.real_client import ALLOW_TOOLS, history_is_intact, shown, text, tool
 from tests.rigs.sessions import write
 from tests.rigs.waiting import until
@@ -62,6 +62,48 @@ def test_a_prompt_typed_on_waking_is_given_back(laptop, desktop, client, left_op
     until(lambda: not laptop.background("catch_up"))
     seen = terminal.say("", "THIRD-ANSWER")
     assert "DESKTOP-ANSWER" in seen and "and now?" in seen
+
+
+@slow
+@pytest.mark.parametrize("typed", ["/compact", "!echo hello"])
+def test_what_passes_no_hook_is_stopped_by_the_plugin(laptop, desktop, client, left_open, typed):
+    terminal = left_open()
+    terminal.client.script([])
+    terminal.type(typed[0])
+    terminal.type(typed[1:])
+    go_on(desktop, client, terminal.session_id)
+    halt_at(laptop, 0)
+    desktop.ccsync("push")
+    check_now(laptop, terminal.session_id)
+    until(lambda: halted(laptop))
+
+    terminal.press("Enter")
+
+    terminal.wait_for("desktop has newer turns")
+    terminal.wait_until("idle")
+    halted(laptop).resume()
+    terminal.wait_for("DESKTOP-ANSWER")
+    assert not terminal.client.requests and not has(laptop, "isCompactSummary")
+    assert len(laptop.sessions()) == (2 if typed.startswith("!") else 1)  # the shell has run, and that is kept
+
+
+@slow
+def test_a_rewind_that_a_catch_up_undoes_is_named(laptop, desktop, client, left_open):
+    terminal = left_open()
+    terminal.say("a wrong turn", "SECOND-ANSWER")
+    pull_until(desktop, "SECOND-ANSWER")
+    terminal.send("/rewind")
+    terminal.wait_until("waiting")
+    terminal.press("Up")
+    terminal.press("Enter")
+    terminal.wait_for("Restore conversation")
+    terminal.press("Enter")
+    terminal.wait_until("idle")
+    go_on(desktop, client, terminal.session_id)
+    desktop.ccsync("push")
+    check_now(laptop, terminal.session_id)
+    terminal.wait_for("That has undone your /rewind")
+    assert "DESKTOP-ANSWER" in terminal.screen
 
 
 @slow
@@ -134,12 +176,14 @@ def test_a_lid_closed_at_a_permission_prompt(laptop, desktop, client, window, le
         process.send_signal(signal.SIGCONT)
 
     until(lambda: "behind desktop" in laptop.ccsync("hooks", "status").out)
+    terminal.wait_for("behind desktop; it is waiting for your answer")
     assert not has(laptop, "DESKTOP-ANSWER")
     terminal.press("Escape")
-    terminal.wait_for("The turn that was under way here is kept too")
+    terminal.wait_for("is kept apart: /resume")
     until(lambda: not laptop.background("catch_up"))
     assert "DESKTOP-ANSWER" in terminal.say("and now?", "THIRD-ANSWER") and terminal.session_id == session_id
     assert len(laptop.sessions()) == 2
+    until(lambda: desktop.actions("pull", "--no-code").keys() == laptop.sessions().keys())
 
 
 @slow
@@ -154,7 +198,7 @@ def test_a_long_turn_is_pushed_and_its_window_follows_its_branch_after_a_fork(la
     assert "still open on laptop, in mid-turn" in desktop.ccsync("status", code=None).out
     desktop.ccsync("push")
     check_now(laptop, session_id)
-    terminal.wait_for("behind desktop; Claude is at work")
+    terminal.wait_for("desktop went another way")
     may_answer.set()
 
     terminal.wait_for(f"Both are kept: /resume {session_id}")
@@ -200,7 +244,7 @@ def test_the_command_pushes_now_and_a_failing_backup_is_shown_once(laptop, deskt
     write(laptop.cwd / "main.py", "by hand\n")
     terminal.client.script([])
     terminal.send("/ccsync")
-    terminal.wait_for("Pushed to hub. This session is up to date.")
+    terminal.wait_for("Pushed to hub. No other machine has newer turns.")
     desktop.ccsync("pull")
     assert (desktop.cwd / "main.py").read_text() == "by hand\n" and not terminal.client.requests
 

@@ -27,7 +27,7 @@ class Terminal:
         shell = ["sh", "-c", '"$@"; echo "ENDED $?"; exec cat', "sh"]
         self._tmux("new-session", "-d", "-x", "100", "-y", "60", "-c", computer.cwd, *shell, *words)
         self._shell = psutil.Process(int(self._tmux("display-message", "-p", "#{pane_pid}")))
-        self._has_registry = not client_command
+        self._is_current = not client_command
         if client_command:
             self.wait_for("for shortcuts")
         elif command is None:
@@ -73,7 +73,7 @@ class Terminal:
     def type(self, words):
         self._tmux("send-keys", "-l", words)
         self.wait_for(words)
-        time.sleep(0.3)  # an Enter that follows at once counts as part of a paste
+        time.sleep(0.3 if self._is_current else 2)  # an Enter that follows at once counts as part of a paste
 
     def send(self, words):
         self.type(words)
@@ -86,7 +86,7 @@ class Terminal:
             self.type(prompt)
         self.press("Enter")
         self.wait_for(answer)
-        if self._has_registry:
+        if self._is_current:
             self.wait_until("idle")
         return shown(self.client.requests[-1])
 

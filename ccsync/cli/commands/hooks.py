@@ -90,7 +90,7 @@ def _ago(then: datetime | None) -> str:
 
 
 def _standing(session: OpenSession, found: HooksStatus) -> str:
-    state = "not checked" if found.check_error else "up to date"
+    state = "not checked" if found.check_error else "no newer turns"
     if session.behind:
         state = f"behind {session.behind}"
     if not session.has_plugin:

@@ -6,6 +6,7 @@ The process renames that file to `~/halted` and stops itself, so that the test c
 
 import builtins
 import itertools
+import json
 import os
 import signal
 import sys
@@ -27,7 +28,7 @@ def _halt_at(wanted):
             step()
 
     def ordering(line, **options):
-        step(line.split('"')[1])
+        step(next(iter(json.loads(line)), ""))
         real_print(line, **options)
 
     sys.addaudithook(on_event)

@@ -1,5 +1,8 @@
 // Carries out the orders of `ccsync.hooks.window`, one line of JSON each, and decides nothing itself.
 
+let isRewound = false // the transcript shows a /rewind only after the next turn
+let reasonToStop = ''
+
 async function python($, module) {
   const { transcriptPath } = await $.session.info()
   const claudeDir = transcriptPath.replace(/([\\/][^\\/]+){3}$/, '')
@@ -7,18 +10,24 @@ async function python($, module) {
   return [installed.python, '-P', '-m', module, claudeDir]
 }
 
+async function run($, module) {
+  const argv = [...(await python($, module)), await $.session.id()]
+  return (await $.process.run(argv, { env: await $.process.hookEnv() })).stdout.trim()
+}
+
 async function obey($, order) {
   let error = ''
   if (order.load) {
     try {
       error = (await $.session.load({ id: order.load })).skip ?? ''
+      if (!error) isRewound = false
     } catch (thrown) {
       error = String(thrown)
     }
   }
   if (order.log) $.ui.log(order.log)
   if (order.status !== undefined) $.ui.status(order.status || undefined)
-  return { session_id: await $.session.id(), error }
+  return { session_id: await $.session.id(), is_rewound: isRewound, error }
 }
 
 async function serve($) {
@@ -53,8 +62,35 @@ export const register = (on) => {
   })
 
   on('command.run', { command: 'ccsync' }, async ($) => {
-    const argv = [...(await python($, 'ccsync.hooks.command')), await $.session.id()]
-    const { stdout } = await $.process.run(argv, { env: await $.process.hookEnv(), timeoutMs: 120_000 })
-    return { text: stdout.trim() || 'No answer. Run `ccsync hooks status` in a terminal.', isTextDisplayOnly: true }
+    const text = (await run($, 'ccsync.hooks.command')) || 'No answer. Run `ccsync hooks status` in a terminal.'
+    return { text, isTextDisplayOnly: true }
+  })
+
+  on('session.load', ($, e, next) => {
+    isRewound = e.messages !== undefined
+    return next(e)
+  })
+
+  // These two reach the model without passing the UserPromptSubmit hook.
+  on('command.run', { command: 'compact' }, async ($, e, next) => {
+    const text = await run($, 'ccsync.hooks.guard')
+    return text ? { text, isTextDisplayOnly: true } : next(e)
+  })
+
+  // A `!` command. The client waits for this hook, and not for the next.
+  on('session.append', { door: 'command' }, async ($, e, next) => {
+    if (e.message.content[0]?.text?.startsWith('<bash-input>')) reasonToStop = await run($, 'ccsync.hooks.guard')
+    return next(e)
+  })
+
+  on('turn.start', async ($, e, next) => {
+    if (e.agentId !== undefined) return next(e)
+    const reason = e.text.startsWith('<bash-') && reasonToStop
+    isRewound = false
+    if (reason) {
+      await $.turn.abort({ turnId: e.turnId })
+      $.ui.log(reason)
+    }
+    return next(e)
   })
 }
