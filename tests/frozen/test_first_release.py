@@ -229,3 +229,14 @@ def test_the_hook_that_it_installed_runs_this_release(old, laptop, desktop, vaul
 
     laptop.ccsync("hooks", "uninstall")
     assert "settings.json" not in laptop.files()
+
+
+def test_it_reads_a_store_that_tells_of_open_sessions_and_filler(old, laptop, desktop, vault):
+    session = desktop.session("begin").stop_in_mid_turn("build it").fill()
+    session.running(status="busy")
+    desktop.ccsync("push", "vault")
+    old("pull", "vault")
+    laptop.find(session.id).say("go on")
+    old("push", "vault")
+    old("store", "verify", "vault", "--read-data")
+    assert desktop.ccsync("status", "vault", "--json", code=3).json["sessions"][0]["state"] == "behind"
