@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks import corpus
 from benchmarks.homes import Home, one_new_turn
 from benchmarks.measure import Sample
-from ccsync.hooks.hook import MODULE as HOOK_MODULE
+from ccsync.claude.settings import HOOK_MODULE
 
 Round = Iterator[tuple[str, Sample]]
 

@@ -20,8 +20,10 @@ from ccsync.errors import CcsyncError, UsageError, to_user_error
 from ccsync.hooks.outbox import LastPush, Outbox
 from ccsync.kinds import KINDS, kinds_by_name
 from ccsync.kinds.base import Renaming
+from ccsync.kinds.file_sets.decisions import FileSetStep
 from ccsync.model.endpoint import Source
 from ccsync.model.items import Item, Session
+from ccsync.model.place import style_of_path
 from ccsync.model.request import Request, Scope, UserInterface
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Note, Outcome, Result, exit_code_of, outcomes_of_problems
 from ccsync.passphrase import get_passphrase, require_passphrase
@@ -30,7 +32,7 @@ from ccsync.transfer.after_pull import AfterPull
 from ccsync.transfer.plan import Transferred, conclude
 from ccsync.transfer.select import nothing_in_project
 from ccsync.transfer.status import Row, Standing, rows, standings
-from ccsync.transfer.to_machine import MachineDestination
+from ccsync.transfer.to_machine import MachineDestination, MachinePlan
 
 log = logging.getLogger(__name__)
 
@@ -92,6 +94,8 @@ def push(
     no_code: bool = False,
     on_code_conflict: str | None = None,
     setup: bool = False,
+    clone: bool = False,
+    yes: bool = False,
     allow_secrets: bool = False,
     dry_run: bool = False,
     claude_dir: StrPath | None = None,
@@ -100,9 +104,8 @@ def push(
     """Sends sessions to another machine or to a store."""
     with _running(claude_dir, ui, dry_run) as context:
         target = _find(context, remote)
-        request = context.request(
-            context.scope(sessions, all), to, parse_maps(map), setup=setup, allow_secrets=allow_secrets
-        )
+        flags = {"setup": setup, "clone": clone, "yes": yes, "allow_secrets": allow_secrets}
+        request = context.request(context.scope(sessions, all), to, parse_maps(map), **flags)
         request = context.with_code(request, "push", target, code, no_code, on_code_conflict)
         context.lock_pushes(target)
         result = context.send_to(target, request, context.journal(f"push {target.label}"))
@@ -119,6 +122,8 @@ def pull(
     no_code: bool = False,
     on_code_conflict: str | None = None,
     setup: bool = False,
+    clone: bool = False,
+    yes: bool = False,
     since: Moment | None = None,
     dry_run: bool = False,
     claude_dir: StrPath | None = None,
@@ -127,9 +132,13 @@ def pull(
     """Brings sessions from another machine or from a store."""
     with _running(claude_dir, ui, dry_run) as context:
         origin, scope = _find(context, remote), context.scope(sessions, all, since=parse_moment(since))
-        request = context.request(scope, to, parse_maps(map), setup=setup)
+        hooks_remote = "" if origin.is_machine else origin.name
+        request = context.request(
+            scope, to, parse_maps(map), setup=setup, clone=clone, yes=yes, hooks_remote=hooks_remote
+        )
         request = context.with_code(request, "pull", origin, code, no_code, on_code_conflict)
-        result = context.receive(context.open_source(origin), request, context.journal(f"pull {origin.label}")).result
+        pulled = context.receive(context.open_source(origin), request, context.journal(f"pull {origin.label}"))
+        result = _with_hooks_installed(context, pulled)
         return _unless_empty(
             context, result, scope, "name a session", "give --to DIR", "pass --all", source=origin.label
         )
@@ -142,6 +151,7 @@ def sync(
     code: bool = False,
     no_code: bool = False,
     on_code_conflict: str | None = None,
+    yes: bool = False,
     allow_secrets: bool = False,
     dry_run: bool = False,
     claude_dir: StrPath | None = None,
@@ -150,7 +160,7 @@ def sync(
     """Pulls, then pushes. A session that Claude Code's cleanup would delete again is not brought back."""
     with _running(claude_dir, ui, dry_run) as context:
         other = _find(context, remote)
-        request = context.request(context.scope((), all), revive=False, allow_secrets=allow_secrets)
+        request = context.request(context.scope((), all), revive=False, yes=yes, allow_secrets=allow_secrets)
         request = context.with_code(request, "sync", other, code, no_code, on_code_conflict)
         pulled, pushed = _pull_and_push(context, other, request, context.ui)
         if not (pulled.result.items or pushed.result.items or all):
@@ -255,6 +265,8 @@ def unpack(
     no_code: bool = False,
     on_code_conflict: str | None = None,
     setup: bool = False,
+    clone: bool = False,
+    yes: bool = False,
     identity: StrPath | Iterable[StrPath] | None = None,
     dry_run: bool = False,
     claude_dir: StrPath | None = None,
@@ -266,7 +278,8 @@ def unpack(
 
     with _running(claude_dir, ui, dry_run) as context:
         scope, path = context.scope((), all), Path(file).expanduser()
-        request = context.request(scope, to, parse_maps(map), setup=setup, personal=setup, may_queue=False)
+        flags = {"setup": setup, "personal": setup, "clone": clone, "yes": yes, "may_queue": False}
+        request = context.request(scope, to, parse_maps(map), **flags)
         request = context.with_code(request, "unpack", path, code, no_code, on_code_conflict)
         identities = [each for key in as_list(identity) for each in read_identities(Path(key).expanduser())]
         passphrase = partial(get_passphrase, context.ui, os.fspath(file), is_new=False)
@@ -294,7 +307,9 @@ def move(
     With both the same, each session is put in the folder where the client looks, once.
     """
     with _running(claude_dir, ui, dry_run) as context:
-        old, new = (os.path.abspath(os.path.expanduser(path)) for path in (old, new))
+        style, new = context.here.base.style, os.path.abspath(os.path.expanduser(new))
+        is_foreign = style_of_path(os.fspath(old), style) != style  # as in a transcript that was copied here by hand
+        old = os.fspath(old) if is_foreign else os.path.abspath(os.path.expanduser(old))
         if not os.path.isdir(new):
             raise CcsyncError(f"{new} does not exist", "Rename or clone the project first; then its sessions follow.")
         here, request = context.here, context.request(context.scope())
@@ -302,7 +317,7 @@ def move(
         with destination.opened(request):
             real_old, real_new = here.files.resolve([old, new])
             # OLD may by now be a link to NEW, and then only its typed form names the sessions.
-            is_recorded = any(place.within(old) for _, place in here.locations())
+            is_recorded = is_foreign or any(place.within(old) for _, place in here.locations())
             renaming = Renaming(here.base.style, old if is_recorded else real_old, real_new)
             plan = destination.plan_move(renaming, request)
             if not any(step.outcomes for step in plan.steps):
@@ -355,6 +370,25 @@ def _pull_and_push(
         return pulled, context.send(destination, request, AfterPull(context.here, pulled.plan))
     context.reopen_here()
     return pulled, context.send(destination, request)
+
+
+def _with_hooks_installed(context: Context, pulled: Transferred) -> Result:
+    """Installs ccsync's hooks if the source has them and the user has agreed. Copied, they would name its Python."""
+    plan, result = pulled
+    remote = plan.request.hooks_remote
+    is_wanted = any(isinstance(step, FileSetStep) and step.wants_hooks for step in plan.steps)
+    if context.dry_run or not (is_wanted and remote and isinstance(plan, MachinePlan) and plan.delivery.has_consent):
+        return result
+    from ccsync.hooks.install import install
+
+    done = Outcome("hooks", "hooks", "ccsync's hooks", "created", reason=f"to {remote}")
+    try:
+        context.lock_settings()
+        install(context, remote)
+    except (CcsyncError, OSError) as error:
+        cause = to_user_error(error)
+        done = replace(done, action="failed", reason=cause.message, hint=cause.hint)
+    return replace(result, items=[*result.items, done])
 
 
 def _unless_empty(context: Context, result: Result, scope: Scope, *other_ways: str, source: str = "") -> Result:

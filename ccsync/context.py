@@ -99,10 +99,10 @@ class Context(contextlib.ExitStack):
 
     # Endpoints
 
-    def open(self, remote: Remote, *, create: bool = False) -> "Machine | Store":
+    def open(self, remote: Remote, *, create: bool = False, to: str = "") -> "Machine | Store":
         """Connects to a remote. With `create`, a missing store is made; a dry run gets an empty stand-in."""
         if remote.is_machine:
-            return self.open_machine(remote.url, remote.name)
+            return self.open_machine(remote.url, remote.name, to)
         return self.open_store(remote, create=create)
 
     def open_source(self, remote: Remote) -> Source:
@@ -114,8 +114,14 @@ class Context(contextlib.ExitStack):
             log.warning("%s", store.key_loss.message, extra={"hint": store.key_loss.hint})
         return store
 
-    def open_machine(self, url: str, name: str) -> Machine:
-        machine = ssh_machine(url, name, self.config.timeout, self.ui)
+    def open_machine(self, url: str, name: str, to: str = "") -> Machine:
+        """`to` is a path there that the user has typed. An empty config directory tells its system by nothing else."""
+        if url.startswith("dir://"):
+            from ccsync.machine.directory import directory_machine
+
+            machine = directory_machine(url, name, self.here.base, to, self.ui)
+        else:
+            machine = ssh_machine(url, name, self.config.timeout, self.ui)
         self.callback(machine.close)
         return machine
 
@@ -198,7 +204,8 @@ class Context(contextlib.ExitStack):
         return Scope(self.here.place_of(directory), names, everything, self.config.exclude, **more)
 
     def request(self, scope: Scope, to: StrPath | None = None, maps: Maps = (), **more: Any) -> Request:
-        routing = Routing(os.fspath(to or ""), maps, list(self.config.map.items()), anywhere=scope.everything)
+        anywhere = scope.everything or more.get("clone", False)
+        routing = Routing(os.fspath(to or ""), maps, list(self.config.map.items()), anywhere)
         settings = self.config
         return Request(
             scope, self.ui, routing, dry_run=self.dry_run, carry=settings.carry, timeout=settings.timeout, **more
@@ -214,10 +221,12 @@ class Context(contextlib.ExitStack):
             )
         if on_conflict is not None and on_conflict not in get_args(Answer):
             raise UsageError(f"--on-code-conflict cannot be {on_conflict}", "Give skip, merge, mine or theirs.")
-        by_setting = isinstance(other, Remote) and other.settings.code and not no_code
+        by_setting = (request.clone or (isinstance(other, Remote) and other.settings.code)) and not no_code
         code = code or (on_conflict is not None and not by_setting)
         routing, scope = request.routing, request.scope
-        options = [*(["--code"] if code else []), *(["--to", routing.to] if routing.to else [])]
+        flags = {"--code": code, "--setup": request.setup and not request.in_background, "--clone": request.clone}
+        options = [flag for flag, is_given in flags.items() if is_given]
+        options += ["--to", routing.to] if routing.to else []
         options += [word for old, new in routing.maps for word in ("--map", f"{old}={new}")]
         if self._is_given and not (request.in_background and is_same_folder("~/.claude", self.claude_dir)):
             options += ["--claude-dir", str(self.claude_dir)]
@@ -239,7 +248,8 @@ class Context(contextlib.ExitStack):
     def send_to(self, remote: Remote, request: Request, journal: Journal) -> Result:
         """Sends to a remote, whose push lock the caller holds."""
         # A configured store that has gone is a disk that is not attached, and must not be made anew.
-        opened = self.open(remote, create=not (remote.name or request.in_background))
+        to = request.routing.to or next((new for _, new in request.routing.maps), "")
+        opened = self.open(remote, create=not (remote.name or request.in_background), to=to)
         return self.send(self.destination(remote, opened, journal), request).result
 
     def receive(self, source: Source, request: Request, journal: Journal) -> Transferred:

@@ -13,9 +13,12 @@ from ccsync.context import Context
 from ccsync.debug_log import background_log_path
 from ccsync.errors import CcsyncError, to_user_error
 from ccsync.hooks.status import troubles
+from ccsync.kinds.file_sets.left_behind import left_behind
+from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.kinds.sessions.plan import best_first
 from ccsync.machine.machine import Machine
-from ccsync.model.items import Session
+from ccsync.machine.readiness import unmet_needs
+from ccsync.model.items import Session, count_sessions
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.reconcile import Reconciler
 from ccsync.model.text import count_text, shell_line
@@ -40,6 +43,7 @@ class Diagnosis(Struct, frozen=True):
     remotes: dict[str, bool]  # whether each is reachable
     findings: list[Finding]
     log_file: str  # of the background work
+    left_behind: list[str]  # what not even --setup carries, other than machine state. It is no fault
 
 
 def diagnose(context: Context) -> Diagnosis:
@@ -62,12 +66,17 @@ def diagnose(context: Context) -> Diagnosis:
     resumable = [session for session in sessions if TRANSCRIPT in session.files]
     findings += _unreadable(here)
     findings += _misfiled(here, resumable)
+    findings += _conflict_copies(here, resumable)
     findings += _without_project(resumable)
     findings += _expiring(here, resumable, stored, stores[0] if stores else LOCAL)
     findings += _exposed(here, resumable)
     findings += [Finding("hooks", trouble.text, trouble.fix) for trouble in troubles(context)]
-    count, log_file = len({session.id for session in sessions}), background_log_path(context.state)
-    return Diagnosis(str(context.claude_dir), str(config_path()), count, reachable, findings, str(log_file))
+    projects = here.known_projects()
+    for need in unmet_needs(here, projects):
+        findings.append(Finding("settings", f"{need.text}.", "Install or copy it, or take that setting out."))
+    staying = left_behind(here, SetupFiles(here, projects), projects, sessions)
+    count, log_file = count_sessions(sessions), background_log_path(context.state)
+    return Diagnosis(str(context.claude_dir), str(config_path()), count, reachable, findings, str(log_file), staying)
 
 
 def _check_remote(context: Context, remote: Remote, findings: list[Finding]) -> list[Session]:
@@ -94,7 +103,7 @@ def _unreadable(machine: Machine) -> Iterator[Finding]:
 def _misfiled(machine: Machine, sessions: Sequence[Session]) -> Iterator[Finding]:
     for session_id, copies in best_first(sessions).items():
         place, named = copies[0].place, f'{session_id[:8]} "{copies[0].title}"'
-        if not place.project:
+        if not place.project or place.is_foreign:
             continue
         (real,) = machine.files.resolve([place.project])
         fix = shell_line(place.style, "ccsync", "move", place.project, real)
@@ -102,6 +111,16 @@ def _misfiled(machine: Machine, sessions: Sequence[Session]) -> Iterator[Finding
             yield Finding("two-copies", f"{named} is in {' and '.join(copy.place.folder for copy in copies)}", fix)
         elif place.folder.lower() != (expected := machine.place_of(real).folder).lower():
             yield Finding("wrong-folder", f"{named} is in {place.folder}; the client looks in {expected}", fix)
+
+
+def _conflict_copies(machine: Machine, sessions: Sequence[Session]) -> Iterator[Finding]:
+    known = Reconciler.from_copies(sessions)
+    for copy in machine.conflict_copies(sessions):
+        if known.consider(copy, copy.place).steps:
+            text = f"{copy.files[TRANSCRIPT].path} is a sync service's copy, with turns that the client does not show"
+            yield Finding(
+                "conflict-copy", text, f"ccsync push {LOCAL} {copy.id[:8]} && ccsync pull {LOCAL} {copy.id[:8]}"
+            )
 
 
 def _without_project(sessions: Sequence[Session]) -> Iterator[Finding]:

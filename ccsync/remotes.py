@@ -4,6 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
 
 from ccsync.config import Config, RemoteConfig
 from ccsync.errors import CcsyncError, UsageError
@@ -14,6 +15,7 @@ from ccsync.store.backend import folder_of
 
 LOCAL = "local"
 
+_MACHINE_SCHEMES = ("ssh://", "dir://")
 _FOLDER = re.compile(r"[/\\~]|\.\.?([/\\]|$)|[A-Za-z]:[/\\]")
 _BROKEN_PASSWORD = re.compile(r"[^/?#@:\[]+:(?!\d*/|:)[^/?#@]*[/?#].*@")
 
@@ -28,10 +30,12 @@ class Remote:
 
     @property
     def is_machine(self) -> bool:
-        return self.url.startswith("ssh://")
+        return self.url.startswith(_MACHINE_SCHEMES)
 
     @property
     def label(self) -> str:
+        if self.url.startswith("dir://"):
+            return self.name or self.url.partition("?")[0]
         return self.name or without_credentials(self.url).removeprefix("ssh://")
 
     @property
@@ -72,7 +76,7 @@ class Remotes:
         if not found:
             url = url_of(text)
             # A machine has a config directory of its own for each of ours; a store has not.
-            candidates = self.own() if url.startswith("ssh://") else self.all()
+            candidates = self.own() if url.startswith(_MACHINE_SCHEMES) else self.all()
             found = [each for each in candidates if each.url == url]
             found = found or [Remote("", url, RemoteConfig(url, str(self._claude_dir)))]
         for remote in found:
@@ -99,6 +103,8 @@ def url_of(text: str) -> str:
     if not text:
         raise UsageError("the remote's name is empty", "Leave it out to use the default.")
     scheme, is_url, rest = text.partition("://")
+    if is_url and scheme.lower() == "dir":
+        return _directory_url(rest)
     if scheme.lower() != "file" and _BROKEN_PASSWORD.match(rest):  # a library's error would quote it as a port
         raise UsageError("that URL has a password with /, ? or # in it", "Write those as %2F, %3F and %23.")
     if is_url and scheme.lower() != "file":
@@ -108,7 +114,7 @@ def url_of(text: str) -> str:
         return "file://" + Path(folder).as_posix().replace("%", "%25")
     elif " " in text or re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f-]+)?", text):
         raise UsageError(f"{text} is not a remote", "The remote comes before the session: ccsync push REMOTE SESSION.")
-    elif text.startswith(("s3:", "sftp:", "ssh:", "file:")):
+    elif text.startswith(("s3:", "sftp:", "ssh:", "file:", "dir:")):
         raise UsageError(f"{text} is not a URL", f"Begin it with {text.partition(':')[0]}://.")
     elif "/" in text:
         raise UsageError(
@@ -124,8 +130,17 @@ def url_of(text: str) -> str:
     return url
 
 
+def _directory_url(text: str) -> str:
+    path, mark, query = text.partition("?")
+    if not path:
+        raise UsageError("dir:// names no folder", "Write dir:///PATH/.claude.")
+    path = re.sub(r"^/(?=[A-Za-z]:)", "", path) if os.name == "nt" else path
+    folder = Path(os.path.abspath(os.path.expanduser(unquote(path))))
+    return "dir://" + folder.as_posix().replace("%", "%25").replace("?", "%3F") + mark + query
+
+
 def _configured_url(name: str, text: str) -> str:
-    if text.startswith(".") or (text.startswith("file://") and not folder_of(text).anchor):
+    if text.startswith((".", "dir://.")) or (text.startswith("file://") and not folder_of(text).anchor):
         raise CcsyncError(f"the remote {name} has a relative path: {text}", "Write it in full in the config file.")
     try:
         return url_of(text)

@@ -62,6 +62,7 @@ class _Outline(Struct, omit_defaults=True, gc=False):
     branch: str = ""
     permission_mode: str = ""
     slugs: tuple[str, ...] = ()
+    borrowed: tuple[str, ...] = ()
     owner: str = ""
     project: str = ""
     project_rank: int = 0

@@ -1,7 +1,9 @@
 """`history.jsonl`: the typed prompts behind the up-arrow, of all sessions in one file."""
 
+import re
+from codecs import BOM_UTF8
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import msgspec
 from msgspec import Raw, Struct
@@ -31,14 +33,13 @@ def _identify(line: bytes) -> tuple[str, bytes]:
 def _identify_slowly(line: bytes) -> tuple[str, bytes]:
     """Does the same for a line that msgspec refuses, such as one with a lone surrogate."""
     found = members(line) if is_object(line) else {}
-    if "sessionId" not in found:
-        return "", b""
     key = b""
     for name in ("timestamp", "display"):
         if name in found:
             start, end = found[name].value
             key += line[start:end]
-    return string_at(line, found["sessionId"].value) or "", key
+    session_id = string_at(line, found["sessionId"].value) if "sessionId" in found else ""
+    return session_id or "", key
 
 
 def by_session(history: bytes) -> dict[str, bytes]:
@@ -50,9 +51,41 @@ def by_session(history: bytes) -> dict[str, bytes]:
     return {session_id: b"".join(found) for session_id, found in lines.items() if session_id}
 
 
+def without_session(history: bytes, session_ids: Collection[str]) -> dict[str, bytes]:
+    """Returns the prompts that belong to none of these sessions, by their project."""
+    lines = defaultdict(list)
+    for line in history.removeprefix(BOM_UTF8).split(b"\n"):
+        session_id, key = _identify(line)
+        if key and session_id not in session_ids:
+            project = members(line).get("project")
+            lines[(project and string_at(line, project.value)) or ""].append(line + b"\n")
+    return {project: b"".join(found) for project, found in lines.items()}
+
+
+def keys_of(history: bytes) -> set[bytes]:
+    """Returns what tells each prompt from the others, on any machine."""
+    return {_identify(line)[1] for line in history.split(b"\n")}
+
+
+def unknown_lines(incoming: bytes, known: set[bytes], project: str) -> bytes:
+    """Returns the prompts whose keys are not known, as those of `project`. From then on they are known."""
+    added = []
+    for line in incoming.split(b"\n"):
+        _, key = _identify(line)
+        if key and key not in known:
+            known.add(key)
+            added.append(_with_strings(line, {"project": lambda old: project or old}) + b"\n")
+    return b"".join(added)
+
+
+def pastes_in(lines: bytes) -> list[str]:
+    """Returns the names of the files in `paste-cache` that these prompts stand for."""
+    return [f"{digest.decode()}.txt" for digest in re.findall(rb'"contentHash":\s*"([0-9a-f]{1,64})"', lines)]
+
+
 def missing_lines(incoming: bytes, present: bytes, session_id: str, relocation: Relocation) -> bytes:
     """Returns the lines of `incoming` that `present` lacks, rewritten for this session in its new place."""
-    known = {_identify(line)[1] for line in present.split(b"\n")}
+    known = keys_of(present)
     added = []
     for line in incoming.split(b"\n"):
         owner, key = _identify(line)

@@ -4,7 +4,7 @@ import re
 
 from ccsync.claude.folders import folder_name
 from ccsync.errors import ItemError
-from ccsync.model.names import HISTORY, TRANSCRIPT, is_id, is_relative_name, is_session_file
+from ccsync.model.names import TRANSCRIPT, is_id, is_of_prompts, is_relative_name, is_session_file
 from ccsync.model.place import Place, join
 
 PLUGIN_FOLDER = "skills/ccsync"  # the client loads a plugin from there without being asked to
@@ -42,11 +42,13 @@ def session_path(place: Place, session_id: str, name: str) -> str:
         relative = f"projects/{place.folder}/{session_id}.jsonl"
     elif area == "session":
         relative = f"projects/{place.folder}/{session_id}/{rest}"
-    elif area == "agents":
+    elif area in ("agents", "parent"):
         relative = f"projects/{place.folder}/{rest}"
     elif area == "todos":
         relative = f"todos/{session_id}-{rest.replace(_OWN_ID, session_id)}"
-    elif area == "plans" or name == HISTORY:
+    elif area == "plans" and place.plans:
+        return join(place.style, place.plans, rest)
+    elif area == "plans" or is_of_prompts(name):
         relative = name
     else:
         relative = f"{area}/{session_id}/{rest}"

@@ -1,6 +1,7 @@
 """Rewrites the bookkeeping of a transcript for another place. Nothing that the model saw changes."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -45,17 +46,23 @@ _MAX_CACHED_ENDINGS = 1000
 class Relocation:
     """Maps the paths and lines of one session from its old place and id to its new ones."""
 
-    def __init__(self, old: Place, old_id: str, new: Place, new_id: str) -> None:
+    def __init__(self, old: Place, old_id: str, new: Place, new_id: str, maps: Sequence[tuple[str, str]] = ()) -> None:
+        """`maps` are more folders, each with its new path, for what the session touched outside its project."""
+        # Which config directory a transcript was copied from is not known, but its own folder has its id in it.
+        self._own_folder = rf".*[/\\]projects[/\\][^/\\]+[/\\]{re.escape(old_id)}(?=[/\\])" if old.is_foreign else ""
+        old, new = old.as_recorded(), new.as_recorded()
         self._old, self._new = old, new
+        self._new_folder = join(new.style, project_folder(new), new_id)
         self._new_id = quoted(new_id) if new_id != old_id else None
         pairs = [
-            (join(old.style, project_folder(old), old_id), join(new.style, project_folder(new), new_id)),
+            (join(old.style, project_folder(old), old_id), self._new_folder),
             (project_folder(old), project_folder(new)),
             (old.config_dir, new.config_dir),
         ]
         if old.project and new.project:
             pairs.append((old.project, new.project))
             pairs += _roots(old, new)
+        pairs += maps
         # The longest match wins, since the config directory can be inside the project and the reverse.
         self._pairs = sorted(pairs, key=lambda pair: -len(pair[0]))
         self._rewritten: dict[tuple[Field, bytes], bytes] = {}
@@ -64,7 +71,8 @@ class Relocation:
 
     def path(self, path: str) -> str:
         """Returns the path in the new place. One that is below none of the mapped folders stays as it is."""
-        for before, after in self._pairs:
+        own_folder = re.match(self._own_folder, path) if self._own_folder else None
+        for before, after in [(own_folder[0], self._new_folder)] if own_folder else self._pairs:
             parts = parts_below(self._old.style, path, before)
             if parts is not None:
                 return path if before == after else join(self._new.style, after, *parts)

@@ -1,6 +1,7 @@
 """Reads a transcript once, in bounded memory, and makes its outline."""
 
 import hashlib
+import re
 from array import array
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
@@ -12,6 +13,7 @@ from ccsync.claude.bookkeeping import masked_hash
 from ccsync.claude.folders import folder_name
 from ccsync.claude.lines import batches_of_lines
 from ccsync.claude.records import Record, is_command_echo, is_empty, is_filler, message_text, parse
+from ccsync.model.names import UUID
 from ccsync.model.outline import NO_TRANSCRIPT, TURN_ID_SIZE, Outline
 
 # The evidence for a transcript's project, from weakest to strongest.
@@ -19,6 +21,10 @@ FIRST_CWD, MATCHES_FOLDER, RELOCATED = 1, 2, 3
 _MAX_EXCERPT_LENGTH = 400
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+_SAVED_OUTPUT = re.compile(
+    rb'(?:"persistedOutputPath":"|Full output saved to: )[^"]{0,2000}?(%b)[/\\]+tool-results[/\\]+([\w.-]*\w)'
+    % UUID.encode()
+)
 
 
 class Scanned(NamedTuple):
@@ -109,6 +115,7 @@ class _Scanner:
         self._prompts = [known.prompts]
         self._answer: Record | None = None
         self._slugs = dict.fromkeys(known.slugs)  # a set that keeps its order
+        self._borrowed = dict.fromkeys(known.borrowed)
         self._branch = known.branch
         self._mode = known.permission_mode
         self._owner = known.owner
@@ -158,7 +165,10 @@ class _Scanner:
             return None
         elif record.isMeta:
             return None
-        elif not record.toolUseResult:
+        elif record.toolUseResult:
+            if b"tool-results" in line:
+                self._saw_saved_output(record, line)
+        else:
             text = message_text(record)
             if is_command_echo(text):
                 return None
@@ -169,6 +179,11 @@ class _Scanner:
         digest = hashlib.sha256(record.uuid.encode())
         digest.update(record.message)
         return digest.digest()
+
+    def _saw_saved_output(self, record: Record, line: bytes) -> None:
+        for owner, name in _SAVED_OUTPUT.findall(line):
+            if owner.decode() != record.sessionId:
+                self._borrowed[f"{owner.decode()}/tool-results/{name.decode()}"] = None
 
     def _saw_cwd(self, cwd: str) -> None:
         self._last_cwd = cwd
@@ -203,6 +218,7 @@ class _Scanner:
             branch=self._branch,
             permission_mode=self._mode,
             slugs=tuple(self._slugs),
+            borrowed=tuple(self._borrowed),
             owner=self._owner,
             project=self._project,
             project_rank=self._rank,

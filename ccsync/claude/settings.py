@@ -1,47 +1,172 @@
 """The parts of `settings.json` that matter to a move."""
 
+import hashlib
 import json
+import shlex
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
+SETTINGS = "settings.json"
+PROJECT_SETTINGS = ".claude/settings.json"
+LOCAL_SETTINGS = ".claude/settings.local.json"
 DEFAULT_CLEANUP_DAYS = 30.0
-_COMMAND_KEYS = ("command", "apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "otelHeadersHelper")
+HOOK_MODULE = "ccsync.cli.automatic.hook"
+
+Settings = dict[str, Any]
+
+_COMMAND_KEYS = ("command", "awsCredentialExport", "processWrapper")
+_COMMAND_ENDINGS = ("Helper", "AuthRefresh")  # such as apiKeyHelper and gcpAuthRefresh
 _OTHER_HOOK_KEYS = ("url", "prompt", "tool")
 
 
-def parse_settings(data: bytes) -> dict[str, Any]:
+class Command(NamedTuple):
+    """Something that settings have the client run."""
+
+    setting: str
+    line: str
+    is_program: bool = True  # not so for a hook that calls a URL, a tool or the model
+
+    @property
+    def gives_credentials(self) -> bool:
+        return self.setting.endswith((*_COMMAND_ENDINGS, "CredentialExport"))
+
+
+def parse_settings(data: bytes) -> Settings:
     """Returns the settings. Raises ValueError for anything but a JSON object or a blank file."""
-    settings = json.loads(data) if data.strip() else {}
+    try:
+        settings = json.loads(data) if data.strip() else {}
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
     if not isinstance(settings, dict):
         raise ValueError("it is not a JSON object")
     return settings
 
 
-def cleanup_days(data: bytes | None) -> float:
-    """Returns after how many days the client deletes a session, given its settings file if it has one."""
-    try:
-        days = parse_settings(data or b"").get("cleanupPeriodDays")
-    except ValueError:
-        return DEFAULT_CLEANUP_DAYS
+def encode_settings(settings: Settings) -> bytes:
+    """Returns the settings in the layout that the client writes."""
+    return json.dumps(settings, indent=2, ensure_ascii=False).encode("utf-8", "backslashreplace") + b"\n"
+
+
+def digest_of(settings: Settings) -> str:
+    """Returns a hash that does not depend on the layout."""
+    return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
+
+
+def cleanup_days(settings: Settings) -> float:
+    """Returns after how many days the client deletes a session."""
+    days = settings.get("cleanupPeriodDays")
     if isinstance(days, int | float) and days > 0:
         return float(days)
     return DEFAULT_CLEANUP_DAYS
 
 
-def commands_in(value: Any, where: str = "") -> Iterator[str]:
-    """Yields every command that these settings would run, each after the name of the setting that holds it."""
+def is_command_key(key: str) -> bool:
+    return key in _COMMAND_KEYS or key.endswith(_COMMAND_ENDINGS)
+
+
+def commands_in(value: Any, where: str = "") -> Iterator[Command]:
+    """Yields every command that these settings would run."""
     if isinstance(value, list):
         for element in value:
             yield from commands_in(element, where)
     elif isinstance(value, dict):
         for key, element in value.items():
-            is_hook = where.startswith("hooks") and key in _OTHER_HOOK_KEYS
-            if (key in _COMMAND_KEYS or is_hook) and isinstance(element, str):
-                words = [f"{where or key}:", element]
+            name = f"{where}.{key}".lstrip(".")
+            if is_command_key(key) and isinstance(element, str):
                 if isinstance(value.get("args"), list):
-                    words += map(str, value["args"])
-                yield " ".join(words)
+                    element = shlex.join([element, *map(str, value["args"])])
+                yield Command(where or key if key == "command" else name, element)
+            elif where.startswith("hooks") and key in _OTHER_HOOK_KEYS and isinstance(element, str):
+                yield Command(where, element, is_program=False)
             elif key == "hooks" and where:  # an event's own list of hooks adds nothing to the name
                 yield from commands_in(element, where)
             else:
-                yield from commands_in(element, f"{where}.{key}".lstrip("."))
+                yield from commands_in(element, name)
+
+
+def section(settings: Settings, key: str) -> Settings:
+    """Returns the object under a key. Anything else there counts as an empty one."""
+    value = settings.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def what_runs(settings: Settings, before: Settings) -> list[str]:
+    """Returns a line for each thing that these settings start or allow by themselves, and `before` did not."""
+    known = set(_effects(before))
+    return [shown for shown, value in _effects(settings) if (shown, value) not in known]
+
+
+def _effects(settings: Settings) -> Iterator[tuple[str, str]]:
+    """Yields what is shown of each effect, and what else tells it from another."""
+    for command in commands_in(settings):
+        yield f"{command.setting}: {command.line}", ""
+    for name, is_enabled in section(settings, "enabledPlugins").items():
+        if is_enabled:
+            yield f"plugin {name}", ""
+    for name, marketplace in section(settings, "extraKnownMarketplaces").items():
+        source = section(marketplace, "source") if isinstance(marketplace, dict) else {}
+        where = source.get("repo") or source.get("url") or source.get("path") or source.get("source")
+        yield f"plugin marketplace {name}: {where}", digest_of(source)
+    # A variable can start a program too, as NODE_OPTIONS does. Its value may be a secret, and is not shown.
+    for name, value in section(settings, "env").items():
+        yield f"variable {name}", str(value)
+    if settings.get("enableAllProjectMcpServers"):
+        yield "every MCP server that a project names", ""
+    approved = settings.get("enabledMcpjsonServers")
+    for name in approved if isinstance(approved, list) else ():
+        yield f"the project's MCP server {name}", ""
+    if section(settings, "permissions").get("defaultMode") == "bypassPermissions":
+        yield "any tool, without asking: bypassPermissions", ""
+    if settings.get("disableAllHooks"):
+        yield "no hook at all, ccsync's neither: disableAllHooks", ""
+
+
+def is_own_hook(hook: Any) -> bool:
+    """Whether `ccsync hooks install` wrote it."""
+    return isinstance(hook, dict) and f" -m {HOOK_MODULE}" in str(hook.get("command"))
+
+
+def split_own_hooks(settings: Settings) -> tuple[Settings, dict[str, list[Any]]]:
+    """Returns the settings without ccsync's hooks, and those hooks by event."""
+    others: Settings = {}
+    own: dict[str, list[Any]] = {}
+    for event, groups in section(settings, "hooks").items():
+        if not isinstance(groups, list):
+            others[event] = groups
+            continue
+        kept = []
+        for group in groups:
+            hooks = group.get("hooks") if isinstance(group, dict) else None
+            if not isinstance(hooks, list) or not any(map(is_own_hook, hooks)):
+                kept.append(group)
+                continue
+            own.setdefault(event, []).extend(filter(is_own_hook, hooks))
+            if rest := [hook for hook in hooks if not is_own_hook(hook)]:
+                kept.append(group | {"hooks": rest})
+        if kept or event not in own:
+            others[event] = kept
+    if not own:
+        return settings, {}
+    without = settings | {"hooks": others}
+    if not others:
+        del without["hooks"]
+    return without, own
+
+
+def with_own_hooks(settings: Settings, own: dict[str, list[Any]]) -> Settings:
+    """Puts back what `split_own_hooks` took out."""
+    if not own:
+        return settings
+    events = dict(section(settings, "hooks"))
+    for event, hooks in own.items():
+        groups = events.get(event)
+        events[event] = [*(groups if isinstance(groups, list) else ()), {"hooks": hooks}]
+    return settings | {"hooks": events}
+
+
+def remote_of_own_hooks(settings: Settings) -> str:
+    """Returns the remote that ccsync's hooks in these settings push to. Empty if there are none."""
+    try:
+        return shlex.split(split_own_hooks(settings)[1]["Stop"][0]["command"])[-1]
+    except (KeyError, ValueError):
+        return ""

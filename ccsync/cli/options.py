@@ -103,7 +103,9 @@ no_code = click.option("--no-code", is_flag=True, help="No code this time, whate
 on_code_conflict = click.option(
     "--on-code-conflict", type=click.Choice(get_args(Answer)), help="Where incoming code collides. A terminal asks."
 )
-setup = click.option("--setup", is_flag=True, help="Also CLAUDE.md, skills, settings and the like.")
+setup = click.option("--setup", is_flag=True, help="Also settings, skills, MCP servers and the like.")
+clone = click.option("--clone", is_flag=True, help="Clone missing repositories, and bring their code.")
+yes = click.option("-y", "--yes", is_flag=True, help="Agree to the hooks, servers and plugins it brings.")
 allow_secrets = click.option("--allow-secrets", is_flag=True, help="Go on if a secret would leave unencrypted.")
 
 REMOTE_HELP = (

@@ -132,13 +132,15 @@ class Files(Protocol):
     def run(
         self,
         command: Sequence[str],
-        environment: Mapping[str, str] = {},
+        environment: Mapping[str, str | None] = {},
         feed: bytes = b"",
         seconds: float | None = None,
+        folder: str = "",
     ) -> Completed | None:
         """Runs a program with `feed` as its input. Returns None if it is missing, or programs cannot be run.
 
-        With `seconds` it has no terminal to ask on, and is given up after that long, with exit code 124.
+        With `seconds` it has no terminal to ask on, and is given up after that long, with exit code 124. A variable
+        that is given as None is unset.
         """
 
     def temporary_folder(self) -> str:

@@ -123,18 +123,23 @@ class LocalFiles:
     def run(
         self,
         command: Sequence[str],
-        environment: Mapping[str, str] = {},
+        environment: Mapping[str, str | None] = {},
         feed: bytes = b"",
         seconds: float | None = None,
+        folder: str = "",
     ) -> Completed | None:
         import subprocess
 
         # Inside a git hook these would point every git command at that hook's repository.
-        inherited = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")}
+        merged = {**os.environ, "GIT_DIR": None, "GIT_WORK_TREE": None, "GIT_INDEX_FILE": None, **environment}
+        options: dict[str, Any] = {
+            "env": {name: value for name, value in merged.items() if value is not None},
+            "cwd": folder or None,
+        }
         try:
             if seconds is not None:
-                return _run_for(seconds, command, inherited | dict(environment))
-            done = subprocess.run(command, input=feed, capture_output=True, env=inherited | dict(environment))
+                return _run_for(seconds, command, feed, options)
+            done = subprocess.run(command, input=feed, capture_output=True, **options)
         except FileNotFoundError:
             return None
         return Completed(done.returncode, done.stdout, done.stderr.decode("utf-8", "replace"))
@@ -153,16 +158,16 @@ class LocalFiles:
         self._temporary_folders.close()
 
 
-def _run_for(seconds: float, command: Sequence[str], environment: Mapping[str, str]) -> Completed:
+def _run_for(seconds: float, command: Sequence[str], feed: bytes, options: dict[str, Any]) -> Completed:
     """Runs a program with no terminal, and ends it and its children if it takes longer than this."""
     import subprocess
 
     import psutil
 
-    pipes: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, env=environment, start_new_session=True, **pipes) as process:
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, start_new_session=True, **options, **pipes) as process:
         try:
-            output, errors = process.communicate(timeout=seconds)
+            output, errors = process.communicate(feed, timeout=seconds)
         except subprocess.TimeoutExpired:
             return Completed(124, b"", "")
         finally:

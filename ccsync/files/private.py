@@ -17,7 +17,7 @@ import platformdirs
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-CACHE_VERSION = 3  # raise it when the meaning of anything that is cached changes
+CACHE_VERSION = 4  # raise it when the meaning of anything that is cached changes
 _CACHE_HEADER = struct.Struct(">HI")  # the version, and a checksum of the rest
 
 

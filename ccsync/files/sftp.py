@@ -216,15 +216,23 @@ class SftpFiles:
     def run(
         self,
         command: Sequence[str],
-        environment: Mapping[str, str] = {},
+        environment: Mapping[str, str | None] = {},
         feed: bytes = b"",
         seconds: float | None = None,
+        folder: str = "",
     ) -> Completed | None:
         if not self.system:
             return None
         self._raise_if_lost()
-        words = ["env", *(f"{key}={value}" for key, value in environment.items()), *command]
-        done = self.connection.execute(shlex.join(words), feed, seconds)
+        unset = [word for key, value in environment.items() if value is None for word in ("-u", key)]
+        words = [
+            "env",
+            *unset,
+            *(f"{key}={value}" for key, value in environment.items() if value is not None),
+            *command,
+        ]
+        line = f"cd {shlex.quote(folder)} && {shlex.join(words)}" if folder else shlex.join(words)
+        done = self.connection.execute(line, feed, seconds)
         if done is None or done.code == 127:  # no such program
             return None
         return done

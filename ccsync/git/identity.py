@@ -7,7 +7,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from ccsync.files.interface import Files, Stat, read_small
-from ccsync.model.place import Style, join, pure
+from ccsync.model.place import Style, join, pure, style_of_path
 
 
 class Checkout(NamedTuple):
@@ -20,7 +20,9 @@ class Checkout(NamedTuple):
 
 def identify(files: Files, style: Style, home: str, projects: Collection[str]) -> dict[str, Checkout]:
     """Returns the checkout of each project. A project outside any repository is its own root."""
-    candidates = {project: _possible_roots(style, home, project) for project in projects}
+    # Here, another system's path would pass for a relative one, and get the repository of the current directory.
+    foreign = {project for project in projects if style_of_path(project, style) != style}
+    candidates = {project: _possible_roots(style, home, project) for project in projects if project not in foreign}
     folders = list(set(chain.from_iterable(candidates.values())))
     stats = files.stat([join(style, folder, ".git") for folder in folders], follow=True)
     dot_git = {folder: stat for folder, stat in zip(folders, stats, strict=True) if stat}
@@ -33,7 +35,7 @@ def identify(files: Files, style: Style, home: str, projects: Collection[str]) -
                 break
     by_root = _read_checkouts(files, style, {root: dot_git[root] for root in roots.values()})
 
-    checkouts = {}
+    checkouts = {project: Checkout(root=project, main=project) for project in foreign}
     for project, nearest_first in candidates.items():
         if project in roots:
             checkouts[project] = by_root[roots[project]]

@@ -7,7 +7,6 @@ from typing import Any
 
 from ccsync.hooks.board import Board, detach
 
-MODULE = "ccsync.cli.automatic.hook"
 _QUESTIONS = (None, "permission_prompt", "elicitation_dialog")  # older clients do not say what a notification is for
 
 

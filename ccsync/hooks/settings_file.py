@@ -1,6 +1,6 @@
 """Adds ccsync's hooks to `settings.json`, and takes them out again."""
 
-import json
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from ccsync.claude.settings import parse_settings
+from ccsync.claude.settings import HOOK_MODULE, encode_settings, is_own_hook, parse_settings, split_own_hooks
 from ccsync.errors import CcsyncError
 from ccsync.files.private import load_state, private_folder, save_state, write_atomically
-from ccsync.hooks.hook import MODULE
 
 _EVENTS = ("SessionStart", "UserPromptSubmit", "Notification", "Stop", "SessionEnd")
 _SECONDS = 10
@@ -30,18 +29,20 @@ class _Installed(Struct):
 
     before: bytes | None
     after: bytes
+    mtime: float = 0  # of `before`. `undo` goes by it
 
 
 def add_hooks(claude_dir: Path, state: Path, remote: str) -> Path:
     """Adds the hooks in the place of any earlier ones. Returns the path of the settings file."""
     path = claude_dir / "settings.json"
     before = _without_hooks(path, state)
+    mtime = path.stat().st_mtime if before is not None and before == _read(path) else 0
     settings = _parsed(path, before)
     for event in _EVENTS:
         settings.setdefault("hooks", {}).setdefault(event, []).append(_group(remote))
-    after = _encoded(settings)
+    after = encode_settings(settings)
     private_folder(claude_dir)
-    save_state(state / "hooks", _Installed(before, after))
+    save_state(state / "hooks", _Installed(before, after, mtime))
     write_atomically(path, after)
     return path
 
@@ -56,6 +57,9 @@ def remove_hooks(claude_dir: Path, state: Path) -> bool:
         path.resolve().unlink()
     else:
         write_atomically(path, before)
+        installed = load_state(state / "hooks", _Installed, "")
+        if installed and installed.mtime and installed.before == before:
+            os.utime(path, (installed.mtime, installed.mtime))
     (state / "hooks").unlink(missing_ok=True)
     return True
 
@@ -71,24 +75,20 @@ def installed_hook(claude_dir: Path) -> Hook | None:
 
 
 def _ours_among(groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [hook for group in groups for hook in group.get("hooks", []) if _is_ours(hook)]
+    return [hook for group in groups for hook in group.get("hooks", []) if is_own_hook(hook)]
 
 
 def launch_settings(state: Path) -> Path:
     """Writes settings for one launch, with only the hook that tells what has happened. A file: cmd.exe mangles JSON."""
     path = state / "launch-settings.json"
-    write_atomically(path, _encoded({"hooks": {"SessionStart": [_group()]}}), durable=False)
+    write_atomically(path, encode_settings({"hooks": {"SessionStart": [_group()]}}), durable=False)
     return path
 
 
 def _group(*remote: str) -> dict[str, Any]:
     # The client's PATH may lack ccsync. -P keeps the project's own modules from shadowing ours.
-    command = shlex.join([Path(sys.executable).as_posix(), "-P", "-m", MODULE, *remote])
+    command = shlex.join([Path(sys.executable).as_posix(), "-P", "-m", HOOK_MODULE, *remote])
     return {"hooks": [{"type": "command", "command": command, "timeout": _SECONDS}]}
-
-
-def _is_ours(hook: Any) -> bool:
-    return isinstance(hook, dict) and f" -m {MODULE}" in str(hook.get("command"))
 
 
 def _without_hooks(path: Path, state: Path) -> bytes | None:
@@ -97,18 +97,8 @@ def _without_hooks(path: Path, state: Path) -> bytes | None:
     installed = load_state(state / "hooks", _Installed, "settings.json keeps its content, but not its layout.")
     if installed and installed.after == data:
         return installed.before
-    settings = _parsed(path, data)
-    events = settings.get("hooks", {})
-    ours = [(event, group) for event in events for group in events[event] if any(map(_is_ours, group.get("hooks", [])))]
-    for event, group in ours:
-        group["hooks"] = [hook for hook in group["hooks"] if not _is_ours(hook)]
-        if not group["hooks"]:
-            events[event].remove(group)
-        if not events[event]:
-            del events[event]
-    if ours and not events:
-        del settings["hooks"]
-    return _encoded(settings) if ours else data
+    settings, own = split_own_hooks(_parsed(path, data))
+    return encode_settings(settings) if own else data
 
 
 def _read(path: Path) -> bytes | None:
@@ -131,7 +121,3 @@ def _are_groups(groups: Any) -> bool:
     if not isinstance(groups, list):
         return False
     return all(isinstance(group, dict) and isinstance(group.get("hooks", []), list) for group in groups)
-
-
-def _encoded(settings: dict[str, Any]) -> bytes:
-    return json.dumps(settings, indent=2, ensure_ascii=False).encode("utf-8", "backslashreplace") + b"\n"

@@ -5,15 +5,20 @@ from typing import Any
 from ccsync.kinds.base import Kind
 from ccsync.kinds.code import CodeKind
 from ccsync.kinds.file_sets import FileSetKind
+from ccsync.kinds.mcp import McpKind
+from ccsync.kinds.older_prompts import OlderPromptsKind
 from ccsync.kinds.prompts import PromptKind
 from ccsync.kinds.sessions import SessionKind
 
 # They are planned and applied in this order. Code goes first, so that the model can be told whether it came.
+# Settings say where a plan is kept, and older prompts belong above a session's, so both go before the sessions.
 KINDS: list[Kind[Any, Any]] = [
     CodeKind(),
+    FileSetKind(),
+    OlderPromptsKind(),
     SessionKind(),
     PromptKind(),
-    FileSetKind(),
+    McpKind(),
 ]
 
 

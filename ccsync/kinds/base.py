@@ -1,25 +1,27 @@
 """What a kind is, and the values that pass between it and a transfer."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Generic, Literal, NamedTuple, Self, TypeVar
 
 from ccsync.bundle.format import BadBundle
-from ccsync.errors import Busy, ItemError
+from ccsync.errors import ITEM_ERRORS, Busy, ItemError
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
-from ccsync.model.endpoint import Content, ItemT, Location, Source
+from ccsync.model.endpoint import Content, ItemT, Location, Source, Want
 from ccsync.model.heads import split_superseded
 from ccsync.model.items import File, Item, Session
 from ccsync.model.lineage import Descent, descent
 from ccsync.model.names import is_relative_name
-from ccsync.model.place import Style, join, parts_below
-from ccsync.model.request import Match, Request, Selection
+from ccsync.model.place import Place, Style, join, parts_below, style_of_path
+from ccsync.model.request import Maps, Match, Request, Selection
 from ccsync.model.results import UNFINISHED, Note, Outcome, failure, outcome
 
+NEEDS_CONSENT = "needs your consent"
 CLONE_REASON = "clone, then pull again"
-CLONE_HINT = "Clone it, then run the command again."
+CLONE_HINT = "Clone it and run the command again, or add --clone."
 
 Effect = Literal["none", "creates", "changes", "conflicts", "forgotten"]
 """What an item would do to the destination, even if it is held back. `status` goes by this."""
@@ -36,6 +38,7 @@ class Step:
     dest_id: str = ""  # the id of its counterpart there
     results: tuple[Item, ...] = ()  # what the destination then has in place of its own
     notes: tuple[Note, ...] = ()
+    runs: tuple[str, ...] = ()  # what would run by itself once it has arrived. That waits for the user's consent
 
     @property
     def is_unfinished(self) -> bool:
@@ -66,6 +69,26 @@ class Delivery:
     match: Callable[[Sequence[Location]], list[Match | ItemError]]
     existing: Sequence[Session] = ()  # the machine's copies of the selected sessions, and its forks
     incoming: Sequence[Session] = ()  # the source's copies
+    mapped_folders: Callable[[Place], Maps] = lambda source: ()  # by --map and [map], in each side's full paths
+    has_consent: bool = False
+    _contents: dict[str, bytes] = field(default_factory=dict)  # by hash
+
+    def prefetch(self, wants: Sequence[Want]) -> None:
+        """Fetches small files of the source in one batch, for `read`."""
+        unread = [want for want in wants if want.item.files[want.name].sha256 not in self._contents]
+        if unread:
+            with self.source.fetch(unread) as contents:
+                for (item, name, _), content in zip(unread, contents, strict=True):
+                    with contextlib.suppress(*ITEM_ERRORS):
+                        self._contents[item.files[name].sha256] = b"".join(content())
+
+    def read(self, want: Want) -> bytes:
+        """Returns a small file of the source, for a plan. What the user agreed to is never fetched again."""
+        digest = want.item.files[want.name].sha256
+        if digest not in self._contents:
+            with self.source.fetch([want]) as (content,):
+                self._contents[digest] = b"".join(content())
+        return self._contents[digest]
 
     def match_projects(self, items: Sequence[Item]) -> list[Match | ItemError]:
         """Returns where each item's project is on the machine."""
@@ -94,12 +117,15 @@ class Renaming:
         goes_deeper = self.old != self.new and parts_below(self.style, self.new, self.old) is not None
         if goes_deeper and parts_below(self.style, path, self.new) is not None:
             return False
-        return parts_below(self.style, path, self.old) is not None
+        return self._below_old(path) is not None
 
     def moved(self, path: str) -> str:
         if not self.covers(path):
             return path
-        return join(self.style, self.new, *(parts_below(self.style, path, self.old) or ()))
+        return join(self.style, self.new, *(self._below_old(path) or ()))
+
+    def _below_old(self, path: str) -> tuple[str, ...] | None:
+        return parts_below(style_of_path(self.old, self.style), path, self.old)
 
 
 class Undoing(NamedTuple):
@@ -134,6 +160,10 @@ class Kind(ABC, Generic[ItemT, StepT]):
         return None
 
     # To a machine
+
+    def what_runs(self, items: list[ItemT], delivery: Delivery) -> list[str]:
+        """Returns the `runs` of the steps that `plan` would make, so that the user is asked once, before any plan."""
+        return []
 
     @abstractmethod
     def plan(self, items: list[ItemT], delivery: Delivery, earlier: Sequence[Step]) -> list[StepT]:

@@ -2,8 +2,8 @@
 
 They are stored as one more file of their session, and arrive in the same download. So the sessions' writer hands them
 to `prompt_transactions`, before the turns: a run that is killed after those have landed would leave no sign that
-prompts are missing. What is left for this kind's own steps are the sessions that do not change, and a project that
-moves.
+prompts are missing. What is left for this kind's own steps are the sessions that do not change, the texts that
+were pasted into prompts, and a project that moves.
 """
 
 import hashlib
@@ -13,17 +13,18 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ccsync.claude.history import missing_lines, with_projects_moved
+from ccsync.claude.history import missing_lines, pastes_in, with_projects_moved
 from ccsync.claude.relocation import Relocation
 from ccsync.errors import ITEM_ERRORS, Changed
 from ccsync.files.interface import raise_first
 from ccsync.files.streams import from_bytes
 from ccsync.kinds.base import Delivery, Kind, Renaming, Step
 from ccsync.machine.edits import Edit, Transaction
+from ccsync.machine.listing import Found
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Want
 from ccsync.model.items import File, Item, Session
-from ccsync.model.names import HISTORY, TRANSCRIPT
+from ccsync.model.names import HISTORY, PASTES, TRANSCRIPT, is_of_prompts
 from ccsync.model.place import Place
 from ccsync.model.request import Selection
 
@@ -46,6 +47,7 @@ class IncomingPrompts(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class PromptStep(Step):
     sessions: tuple[tuple[Session, Place], ...] = ()  # those that are there without any of their prompts
+    pastes: tuple[Want, ...] = ()
     renaming: Renaming | None = None
 
 
@@ -56,15 +58,19 @@ class PromptKind(Kind[Prompts, PromptStep]):
         return []
 
     def plan(self, items: list[Prompts], delivery: Delivery, earlier: Sequence[Step]) -> list[PromptStep]:
-        lacking = []
+        lacking, arriving = [], []
         for step in earlier:
             session = step.item
             if not isinstance(session, Session) or HISTORY not in session.files or not step.match:
                 continue
+            arriving.append(session)
             has_prompts = session.id in delivery.machine.history.lines  # this also finds out if it cannot be read
             if step.effect == "none" and step.dest_id == session.id and not has_prompts:
                 lacking.append((session, step.match.place))
-        return [PromptStep(item=_prompts_of(delivery.machine), outcomes=(), sessions=tuple(lacking))] if lacking else []
+        pastes = missing_pastes(arriving, delivery.machine)
+        if not (lacking or pastes):
+            return []
+        return [PromptStep(item=_prompts_of(delivery.machine), outcomes=(), sessions=tuple(lacking), pastes=pastes)]
 
     def plan_move(self, renaming: Renaming, delivery: Delivery) -> list[PromptStep]:
         data = delivery.machine.history.data
@@ -79,6 +85,7 @@ class PromptKind(Kind[Prompts, PromptStep]):
                     _rewrite_projects(step.renaming, delivery)
                 else:
                     add_prompts(_fetched(step.sessions, delivery), delivery)
+                    add_pastes(step.pastes, delivery)
             except ITEM_ERRORS as error:
                 delivery.machine.report(error)
         return list(steps)
@@ -91,11 +98,47 @@ def with_prompts(machine: Machine, session: Session) -> Session:
     if not lines:
         return session
     file = File(len(lines), session.mtime, hashlib.sha256(lines).hexdigest(), generated=from_bytes(lines))
-    return replace(session, files=session.files | {HISTORY: file})
+    return replace(session, files=session.files | {HISTORY: file} | pastes_of(machine, lines))
+
+
+def pastes_of(machine: Machine, lines: bytes) -> dict[str, File]:
+    """Returns the pasted texts that these prompts stand for, as far as cleanup has left them."""
+    found = {}
+    for name in pastes_in(lines):
+        stat = machine.listing.pastes.get(name)
+        if stat and stat.kind == "file":
+            found[PASTES + name] = Found(machine.listing.path("paste-cache", name), stat)
+    files = {}
+    for name, file in zip(found, machine.describe(list(found.values()), hashed=False), strict=True):
+        if isinstance(file, File):
+            files[name] = file
+        else:
+            machine.report(file)
+    return files
+
+
+def missing_pastes(items: Sequence[Item], machine: Machine) -> tuple[Want, ...]:
+    """Returns the pasted texts that the machine lacks. Each is named for its content, so none is ever replaced."""
+    wants = {name: Want(item, name) for item in items for name in item.files if name.startswith(PASTES)}
+    return tuple(want for name, want in wants.items() if name.removeprefix(PASTES) not in machine.listing.pastes)
+
+
+def add_pastes(wants: Sequence[Want], delivery: Delivery) -> None:
+    if not wants:
+        return
+    machine = delivery.machine
+    with delivery.source.fetch(wants) as contents:
+        edits = [
+            Edit(machine.listing.path(want.name), content, otherwise="skip", optional=True)
+            for want, content in zip(wants, contents, strict=True)
+        ]
+        transaction = Transaction(("",), "prompt history", edits)
+        machine.commit([transaction], delivery.journal)
+    raise_first([transaction.error])
 
 
 def without_prompts(session: Session) -> Session:
-    return replace(session, files={name: file for name, file in session.files.items() if name != HISTORY})
+    return replace(session, files={name: file for name, file in session.files.items() if not is_of_prompts(name)})
 
 
 def prompt_transactions(incoming: Sequence[IncomingPrompts], machine: Machine) -> list[Transaction]:
@@ -108,11 +151,16 @@ def prompt_transactions(incoming: Sequence[IncomingPrompts], machine: Machine) -
         added.append(missing_lines(lines, present, target_id, Relocation(source.place, source.id, place, target_id)))
         if added[-1]:
             history.lines[target_id] = present + added[-1]
-    if history.is_unreadable or not any(added):
+    return appending_prompts(b"".join(added), machine)
+
+
+def appending_prompts(lines: bytes, machine: Machine) -> list[Transaction]:
+    history = machine.history
+    if history.is_unreadable or not lines:
         return []
     separator = b"\n" if history.data and not history.data.endswith(b"\n") else b""
     # A client may be adding its own lines at the same moment, so these go wherever the end is by then.
-    edit = Edit(history.path, from_bytes(separator + b"".join(added)), keep=0, otherwise="append anyway", optional=True)
+    edit = Edit(history.path, from_bytes(separator + lines), keep=0, otherwise="append anyway", optional=True)
     return [Transaction(("",), "prompt history", [edit])]
 
 

@@ -1,7 +1,7 @@
 """Turns a listing into sessions."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -11,16 +11,16 @@ from ccsync.claude.scanner import MATCHES_FOLDER
 from ccsync.errors import ItemError, to_user_error
 from ccsync.files.interface import Files
 from ccsync.git.identity import Checkout, identify
-from ccsync.machine.listing import Found, Listing, Tree
+from ccsync.machine.listing import SESSION_AREAS, Found, Listing, Tree
 from ccsync.machine.reader import Reader, ReadRequest
+from ccsync.machine.settings import MachineSettings
+from ccsync.model.compare import has_new_turns
 from ccsync.model.endpoint import Location
 from ccsync.model.items import File, Session
-from ccsync.model.names import TRANSCRIPT, is_relative_name, is_transcript
+from ccsync.model.names import PARENT, TRANSCRIPT, is_relative_name, is_transcript
 from ccsync.model.outline import NO_TRANSCRIPT, Outline
 from ccsync.model.place import Place
 from ccsync.model.results import Problem
-
-_SESSION_AREAS = ("file-history", "tasks", "todos", "plans")
 
 _Copy = tuple[str, str]  # a session's id, and the project folder that it is in
 
@@ -28,8 +28,8 @@ _Copy = tuple[str, str]  # a session's id, and the project folder that it is in
 class Inventory:
     """Tells which sessions a config directory has, and where their projects are."""
 
-    def __init__(self, files: Files, base: Place, reader: Reader) -> None:
-        self._files, self._base, self._reader = files, base, reader
+    def __init__(self, files: Files, base: Place, reader: Reader, settings: MachineSettings) -> None:
+        self._files, self._base, self._reader, self._settings = files, base, reader, settings
         self._checkouts: dict[str, Checkout] = {}
         self._earlier_temp_files: set[str] = set()
         self.transcripts_only = False  # enough for showing sessions, in a fraction of the time
@@ -84,17 +84,21 @@ class Inventory:
         requests = {copy: self._requests(copy, tree, running) for copy, tree in zip(copies, trees, strict=True)}
         described = self._describe(requests)
         outlines = _transcript_outlines(described)
-        shared_requests = {} if self.transcripts_only else self._plans_and_flat_agents(outlines, running)
-        for copy, files in self._describe(shared_requests).items():
-            described[copy].update(files)
+        places = dict(zip(copies, self._places(copies, outlines), strict=True))
+        if not self.transcripts_only:
+            shared = self._flat_agents(outlines, running)
+            for copy, found in (*self._plans(outlines, places), *self._borrowed(outlines, described)):
+                shared[copy].update((name, ReadRequest(each)) for name, each in found.items())
+            for copy, files in self._describe(shared).items():
+                described[copy].update(files)
 
         problems = []
         if ids is None:
             problems += self.unreadable_projects("")
         if copies and not self.transcripts_only:
-            problems += self._unreadable([self.listing.path(area) for area in _SESSION_AREAS])
+            problems += self._unreadable([self.listing.path(area) for area in SESSION_AREAS])
         sessions = []
-        for copy, tree, place in zip(copies, trees, self._places(copies, outlines), strict=True):
+        for (copy, place), tree in zip(places.items(), trees, strict=True):
             session_id, _ = copy
             transcript = described[copy].get(TRANSCRIPT)
             if isinstance(transcript, Exception):
@@ -106,6 +110,23 @@ class Inventory:
             if readable:
                 sessions.append(Session(id=session_id, place=place, files=readable, running=session_id in running))
         return sessions, problems
+
+    def conflict_copies(self, sessions: Iterable[Session]) -> tuple[list[Session], list[Problem]]:
+        """Returns these sessions as a sync service's conflict copies have them, where those hold other turns."""
+        wanted = []
+        for session in sessions:
+            for found in self.listing.conflict_copies.get((session.id, session.place.folder), {}).values():
+                wanted.append((session, ReadRequest(found, True, session.place.folder)))
+        copies, problems = [], []
+        for (session, _), file in zip(wanted, self._reader.describe([each for _, each in wanted]), strict=True):
+            if isinstance(file, Exception):
+                problems.append(Problem("", to_user_error(file), part_of=session.id))
+            elif file.outline and has_new_turns(file.outline, session.outline):
+                copies.append(replace(session, files=session.files | {TRANSCRIPT: file}))
+        return copies, problems
+
+    def forget_checkouts(self) -> None:
+        self._checkouts.clear()
 
     def unreadable_projects(self, directory: str) -> list[Problem]:
         """Names the project folders that cannot be listed, of those that may stand for `directory` or lie below it."""
@@ -143,16 +164,41 @@ class Inventory:
             described[copy] = {name: next(results) for name in by_name}
         return described
 
-    def _plans_and_flat_agents(
+    def _plans(
+        self, outlines: dict[_Copy, Outline], places: dict[_Copy, Place]
+    ) -> Iterator[tuple[_Copy, dict[str, Found]]]:
+        """Yields the plans of each copy. One in the folder that the settings name wins over one in the usual folder."""
+        planned = {copy: outline.slugs for copy, outline in outlines.items() if outline.slugs}
+        if not planned:
+            return
+        self._settings.prefetch(places[copy] for copy in planned)
+        chosen = {place: self._settings.plans_folder(place) for place in {places[copy] for copy in planned}}
+        usual, others = self.listing.path("plans"), list(set(chosen.values()) - {""})
+        self.listing.entries(others)
+        plans = {folder: self.listing.plans_by_slug(folder) for folder in ("", usual, *others)}
+        for copy, slugs in planned.items():
+            for slug in slugs:
+                yield copy, plans[usual].get(slug, {}) | plans[chosen[places[copy]]].get(slug, {})
+
+    def _borrowed(
+        self, outlines: dict[_Copy, Outline], described: dict[_Copy, dict[str, File | Exception]]
+    ) -> Iterator[tuple[_Copy, dict[str, Found]]]:
+        """Yields the saved output that a branched session has in its parent's folder, and not in its own."""
+        wanted = []
+        for copy, outline in outlines.items():
+            for name in outline.borrowed:
+                if f"session/{name.partition('/')[2]}" not in described[copy]:
+                    wanted.append((copy, name))
+        found = self.listing.saved_output({(folder, name) for (_, folder), name in wanted})
+        for (session_id, folder), name in wanted:
+            if (folder, name) in found:
+                yield (session_id, folder), {PARENT + name: found[folder, name]}
+
+    def _flat_agents(
         self, outlines: dict[_Copy, Outline], running: Collection[str]
     ) -> dict[_Copy, dict[str, ReadRequest]]:
-        """Returns the requests for the files with no session id in their paths. Only records tell whose they are."""
+        """Returns the requests for subagents with no session id in their paths. Records tell whose they are."""
         requests: dict[_Copy, dict[str, ReadRequest]] = defaultdict(dict)
-        for copy, outline in outlines.items():
-            for slug in outline.slugs:
-                plan = self.listing.plan(slug)
-                if plan:
-                    requests[copy][f"plans/{slug}.md"] = ReadRequest(plan)
         agents = self.listing.flat_agents({folder for _, folder in outlines})
         described = self._reader.describe([ReadRequest(found, True) for found in agents.values()])
         for (relative, found), file in zip(agents.items(), described, strict=True):

@@ -5,16 +5,22 @@ import secrets
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
+from ccsync.claude.contents import is_key_file, is_state
 from ccsync.claude.layout import is_machine_state, todo_name
 from ccsync.files.interface import Files, Stat
-from ccsync.model.names import is_id
+from ccsync.model.names import UUID, is_id, is_uuid
 from ccsync.model.place import Place, join, parts_below, separator
 
 _OWN_FILE = re.compile(r"\.ccsync-[0-9a-f]{16}\.(tmp|old)")
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+# Syncthing, Dropbox, iCloud and OneDrive each add something of their own to the name.
+_CONFLICT_COPY = re.compile(rf"({UUID})[ ._(-].*\.jsonl")
+_PLAN = re.compile(r"(.+?)(-agent-\w+)?\.md")
+AREAS_BY_ID = ("file-history", "tasks", "image-cache", "uploads")
+SESSION_AREAS = (*AREAS_BY_ID, "todos", "plans")
 _UUID_LENGTH = 36
 _MAX_DEPTH = 24
 
@@ -45,6 +51,7 @@ class Tree:
 
     files: dict[str, Found] = field(default_factory=dict)
     errors: list[OSError] = field(default_factory=list)
+    passed_over: dict[str, str] = field(default_factory=dict)  # by path: why a link is not followed; empty if skipped
 
 
 class Listing:
@@ -55,23 +62,55 @@ class Listing:
         self.stale_temp_files: set[str] = set()  # what an interrupted run left
         self.unreadable: dict[str, OSError] = {}
         self._listed: dict[str, dict[str, Stat]] = {}
-        areas = ["", "projects", "file-history", "tasks", "todos", "plans", "sessions", "ccsync"]
+        self._targets: dict[str, str] = {}  # of the links that are followed
+        self._unfollowed: dict[str, str] = {}  # why the others are not
+        areas = ["", "projects", *SESSION_AREAS, "sessions", "ccsync"]
         self.areas = dict(zip(areas, self._list([self.path(area) for area in areas]), strict=True))
+        self._follow_links([self.path(area) for area in SESSION_AREAS])
         for area in ("", "projects"):
             if self.path(area) in self.unreadable:
                 raise self.unreadable[self.path(area)]
         names = self._project_folders()
         self.folders = dict(zip(names, self._list([self.path("projects", name) for name in names]), strict=True))
+        self._follow_links([self.path("projects", name) for name in names], unless_into=self.path("projects"))
         self.transcripts: dict[str, dict[str, Found]] = defaultdict(dict)  # by id, then by project folder
         self.trees: dict[str, list[str]] = defaultdict(list)  # the project folders that have a folder for an id
+        self.conflict_copies: dict[tuple[str, str], dict[str, Found]] = defaultdict(dict)  # by id and folder, then stem
         for folder, entries in self.folders.items():
             for name, stat in entries.items():
                 if stat.kind == "file" and name.endswith(".jsonl"):
-                    session_id = name.removesuffix(".jsonl")
-                    if is_id(session_id):
-                        self.transcripts[session_id][folder] = Found(self.path("projects", folder, name), stat)
+                    self._add_transcript(folder, name, stat)
                 elif stat.kind == "dir":
                     self.trees[name].append(folder)
+
+    def _add_transcript(self, folder: str, name: str, stat: Stat) -> None:
+        stem, found = name.removesuffix(".jsonl"), self._found(self.path("projects", folder, name), stat)
+        copy_of = _CONFLICT_COPY.fullmatch(name)
+        if copy_of and f"{copy_of[1]}.jsonl" in self.folders[folder] and not is_state(name):
+            self.conflict_copies[copy_of[1], folder][stem] = found
+        elif is_id(stem):
+            self.transcripts[stem][folder] = found
+
+    def _found(self, path: str, stat: Stat) -> Found:
+        """Returns a session's file by the path that it is written to. A link stays one if its target is replaced."""
+        return Found(self._targets.get(path, path), stat)
+
+    def link_among(self, paths: Collection[str]) -> str:
+        """Returns a link that has been followed at or below one of these paths. Empty if there is none."""
+        style = self._base.style
+        return next(
+            (link for link in self._targets if any(parts_below(style, link, path) is not None for path in paths)), ""
+        )
+
+    @cached_property
+    def pastes(self) -> dict[str, Stat]:
+        return self.entries([self.path("paste-cache")])[0] if "paste-cache" in self.areas[""] else {}
+
+    def entries(self, folders: list[str]) -> list[dict[str, Stat]]:
+        """Lists more folders, and follows the links in them."""
+        listings = self._list(folders)
+        self._follow_links(folders)
+        return listings
 
     def path(self, *parts: str) -> str:
         """Returns the full path of something in the config directory. Empty parts are skipped."""
@@ -89,7 +128,7 @@ class Listing:
             for folder in transcripts:
                 found.append((session_id, folder))
         for name, folders in self.trees.items():
-            if name not in self.transcripts and _UUID.fullmatch(name):
+            if name not in self.transcripts and is_uuid(name):
                 found.append((name, min(folders)))
         if ids is not None:
             found = [(session_id, folder) for session_id, folder in found if session_id in ids]
@@ -103,13 +142,26 @@ class Listing:
                 paths[folder] = self.path("projects", folder, "memory")
         return paths
 
-    def plan(self, slug: str) -> Found | None:
-        """Returns the plan file of this slug. It is looked up in the listing, so a slug that is a path finds none."""
-        name = f"{slug}.md"
-        stat = self.areas["plans"].get(name)
-        if stat and stat.kind == "file":
-            return Found(self.path("plans", name), stat)
-        return None
+    def plans_by_slug(self, folder: str) -> dict[str, dict[str, Found]]:
+        """Returns the plans in a folder that has been listed, with those of subagents, by their names in a session."""
+        plans: dict[str, dict[str, Found]] = defaultdict(dict)
+        for name, stat in self._listed.get(folder, {}).items():
+            if stat.kind == "file" and (plan := _PLAN.fullmatch(name)):
+                plans[plan[1]][f"plans/{name}"] = self._found(join(self._base.style, folder, name), stat)
+        return plans
+
+    def saved_output(self, wanted: Collection[tuple[str, str]]) -> dict[tuple[str, str], Found]:
+        """Finds files that are named as "id/tool-results/name", each in a project folder, or else in any other."""
+        paths = {}
+        for folder, name in wanted:
+            if folders := self.trees.get(name.partition("/")[0]):
+                paths[folder, name] = self.path("projects", folder if folder in folders else folders[0], name)
+        stats = self._files.stat(list(paths.values()))
+        return {
+            key: Found(path, stat)
+            for (key, path), stat in zip(paths.items(), stats, strict=True)
+            if stat and stat.kind == "file"
+        }
 
     def flat_agents(self, folders: Iterable[str]) -> dict[str, Found]:
         """Returns the subagent transcripts that lie directly in these project folders, by "folder/name"."""
@@ -117,7 +169,7 @@ class Listing:
         for folder in folders:
             for name, stat in self.folders[folder].items():
                 if stat.kind == "file" and name.startswith("agent-") and name.endswith(".jsonl"):
-                    agents[f"{folder}/{name}"] = Found(self.path("projects", folder, name), stat)
+                    agents[f"{folder}/{name}"] = self._found(self.path("projects", folder, name), stat)
         return agents
 
     def sidecars(self, copies: list[tuple[str, str]]) -> list[Tree]:
@@ -132,10 +184,11 @@ class Listing:
                 tree.files[todo_name(name, session_id)] = found
             for area, path in roots:
                 tree.errors += walked[path].errors
+                tree.errors += [OSError(f"{link} is a link {why}") for link, why in walked[path].passed_over.items()]
                 for relative, found in walked[path].files.items():
                     name = f"{area}/{relative}"
                     if not is_machine_state(name):
-                        tree.files[name] = found
+                        tree.files[name] = self._found(*found)
             trees.append(tree)
         return trees
 
@@ -144,7 +197,7 @@ class Listing:
         # A session's folder may be spread over several project folders. Its own one comes last, so its files win.
         folders = sorted(self.trees.get(session_id, ()), key=lambda folder: folder == own_folder)
         roots = [("session", self.path("projects", folder, session_id)) for folder in folders]
-        for area in ("file-history", "tasks"):
+        for area in AREAS_BY_ID:
             stat = self.areas[area].get(session_id)
             if stat and stat.kind == "dir":
                 roots.append((area, self.path(area, session_id)))
@@ -155,13 +208,11 @@ class Listing:
         todos = defaultdict(list)
         for name, stat in self.areas["todos"].items():
             if stat.kind == "file" and name.startswith("-", _UUID_LENGTH):
-                todos[name[:_UUID_LENGTH]].append((name, Found(self.path("todos", name), stat)))
+                todos[name[:_UUID_LENGTH]].append((name, self._found(self.path("todos", name), stat)))
         return todos
 
-    def walk(
-        self, roots: Collection[str], *, follow: bool = False, skip: Callable[[str], bool] = lambda name: False
-    ) -> dict[str, Tree]:
-        """Returns the regular files below each root, by their relative names.
+    def walk(self, roots: Collection[str], skip: Callable[[str], bool] = lambda name: False) -> dict[str, Tree]:
+        """Returns the regular files below each root, by their relative names. Links are followed.
 
         All the folders of one level are listed in one batch, so the round trips grow only with the depth.
         """
@@ -169,27 +220,47 @@ class Listing:
         level = [(root, "", root) for root in roots]  # each folder's root, its name below that, and its full path
         for _ in range(_MAX_DEPTH):
             current, level = level, []
-            listings = self._list([folder for _, _, folder in current])
+            listings = self.entries([folder for _, _, folder in current])
             for (root, prefix, folder), entries in zip(current, listings, strict=True):
                 if folder in self.unreadable:
                     trees[root].errors.append(self.unreadable[folder])
                 inside = join(self._base.style, folder, "")
                 for name, stat in entries.items():
                     path = inside + name
-                    if follow and stat.kind == "link" and not self._leads_to_ancestor(path, folder):
-                        stat = self._files.stat([path], follow=True)[0] or stat
-                    if stat.kind == "dir" and not skip(name):
+                    if stat.kind == "link" or skip(name):
+                        trees[root].passed_over[path] = self._unfollowed.get(path, "")
+                    elif stat.kind == "dir":
                         level.append((root, f"{prefix}{name}/", path))
-                    elif stat.kind == "file" and not skip(name):
+                    elif stat.kind == "file":
                         trees[root].files[prefix + name] = Found(path, stat)
         for root, _, path in level:
             trees[root].errors.append(OSError(f"{path} is more than {_MAX_DEPTH} folders deep"))
         return trees
 
-    def _leads_to_ancestor(self, link: str, folder: str) -> bool:
-        """Returns whether a link in `folder` leads to that folder or one above it, which would make a loop."""
-        target, real_folder = self._files.resolve([link, folder])
-        return parts_below(self._base.style, real_folder, target) is not None
+    def _follow_links(self, folders: list[str], unless_into: str = "") -> None:
+        """Has the listings of these folders show what each link leads to.
+
+        A link into the folder `unless_into` is dropped: what it leads to is listed anyway, and would count twice.
+        """
+        style = self._base.style
+        links = [(each, name) for each in folders for name, stat in self._listed[each].items() if stat.kind == "link"]
+        if not links:
+            return
+        paths = [join(style, folder, name) for folder, name in links]
+        to_resolve = list({*paths, *(folder for folder, _ in links), *filter(None, [unless_into])})
+        real = dict(zip(to_resolve, self._files.resolve(to_resolve), strict=True))
+        for (folder, name), path, stat in zip(links, paths, self._files.stat(paths, follow=True), strict=True):
+            target = real[path]
+            if stat is None:
+                self._unfollowed[path] = "that leads nowhere"
+            elif is_key_file(target):
+                self._unfollowed[path] = "to a login or a key"
+            elif any(parts_below(style, above, target) is not None for above in (folder, real[folder])):
+                self._unfollowed[path] = "to a folder that holds it"
+            elif unless_into and name != "memory" and parts_below(style, target, real[unless_into]):
+                del self._listed[folder][name]
+            else:
+                self._listed[folder][name], self._targets[path] = stat, target
 
     def _project_folders(self) -> list[str]:
         entries = self.areas["projects"]

@@ -1,7 +1,6 @@
 """A machine's Claude config directory, to read and to write. Only its `Files` know whether it is this machine."""
 
 import contextlib
-import json
 import logging
 import secrets
 import socket
@@ -12,10 +11,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ccsync.claude.client_state import CLIENT_STATE, ClientState
 from ccsync.claude.settings import cleanup_days
 from ccsync.errors import Busy, ItemError, to_user_error
-from ccsync.files.interface import Files, Stat, read_small, read_whole
+from ccsync.files.interface import Files, Stat, read_whole
 from ccsync.files.locks import WAIT_SECONDS, StillBusy, locked
+from ccsync.files.mounted import MountedFiles
 from ccsync.files.private import cache_folder, load_cached, name_for, private_folder, save_cached
 from ccsync.files.spool import Spool
 from ccsync.files.streams import in_threads, raising, sliced
@@ -31,6 +32,7 @@ from ccsync.machine.liveness import Client, Registry, Reload
 from ccsync.machine.prompt_history import PromptHistory
 from ccsync.machine.races import Change
 from ccsync.machine.reader import Reader, ReadRequest
+from ccsync.machine.settings import MachineSettings
 from ccsync.machine.sync_state import FOLLOWING, LINEAGE, SyncState
 from ccsync.model.endpoint import Collector, Content, ItemT, Location, Progress, Want
 from ccsync.model.items import File, GitState, Item, Session
@@ -62,7 +64,8 @@ class Machine:
         self._cache = cache_folder() / name_for(url, base.config_dir)
         self._progress = progress
         self._reader = Reader(files, self._cache / "files", progress)
-        self._inventory = Inventory(files, base, self._reader)
+        self.settings = MachineSettings(files, base)
+        self._inventory = Inventory(files, base, self._reader, self.settings)
         self._registry = Registry(files, base, self.sync_state.arrivals)
         self.clones = Clones(files, base, url)
         self._has_commit = cache(self._look_for_commit)
@@ -93,12 +96,25 @@ class Machine:
         path = join(self.base.style, self.base.config_dir, HISTORY)
         return PromptHistory(self.files, path, self._cache / "history", self.report)
 
-    @cached_property
+    @property
     def cleanup_days(self) -> float:
         """After how many days Claude Code deletes a session here."""
-        if "settings.json" not in self.listing.areas[""]:
-            return cleanup_days(None)
-        return cleanup_days(read_small(self.files, [self.listing.path("settings.json")], 1 << 20)[0])
+        return cleanup_days(self.settings.user)
+
+    @cached_property
+    def client_state(self) -> ClientState:
+        """What `.claude.json` says. ccsync never writes that file."""
+        beside = join(self.base.style, self.base.home if self.has_usual_folder else self.base.config_dir, CLIENT_STATE)
+        try:
+            return ClientState(beside, read_whole(self.files, beside) or b"")
+        except OSError as error:
+            return ClientState(beside, b"", error)
+
+    @cached_property
+    def has_usual_folder(self) -> bool:
+        """Whether the config directory is the one that the client uses without CLAUDE_CONFIG_DIR."""
+        actual, usual = self.files.resolve([self.base.config_dir, join(self.base.style, self.base.home, ".claude")])
+        return actual == usual
 
     def prefetch(self) -> None:
         """Reads what every transfer to this machine will ask for."""
@@ -110,12 +126,19 @@ class Machine:
         self._inventory.refresh()
         self.sync_state.refresh()
         vars(self).pop("history", None)
+        vars(self).pop("client_state", None)
+
+    def refresh_checkouts(self) -> None:
+        """Forgets what has been seen of the projects' folders, after some were cloned."""
+        self.settings.refresh()
+        self._inventory.forget_checkouts()
 
     def start_afresh(self) -> None:
         """Saves what it has read and takes up what other runs have, for a connection that stays open for long."""
         self._reader.close()
         self._reader = Reader(self.files, self._cache / "files", self._progress)
-        self._inventory = Inventory(self.files, self.base, self._reader)
+        self.settings = MachineSettings(self.files, self.base)
+        self._inventory = Inventory(self.files, self.base, self._reader, self.settings)
         self.problems.clear()
 
     def refresh_sessions(self) -> None:
@@ -159,6 +182,12 @@ class Machine:
         self.problems += problems
         return sessions
 
+    def conflict_copies(self, sessions: Iterable[Session]) -> list[Session]:
+        """Returns more copies of these sessions, which the client does not read, and which are never written to."""
+        copies, problems = self._inventory.conflict_copies(sessions)
+        self.problems += problems
+        return copies
+
     def report_unreadable_projects(self, directory: str) -> None:
         # Nothing tells which of another machine's folders stands for a directory of this one.
         self.problems += self._inventory.unreadable_projects("" if self.url else directory)
@@ -171,20 +200,18 @@ class Machine:
         places = self._inventory.places_of(projects)
         return {path: replace(place, folder=self._fixed_folder or place.folder) for path, place in places.items()}
 
+    def can_see(self, path: str) -> bool:
+        """Whether it can be told what is at a path. A `dir://` remote may have nothing else in reach."""
+        return not isinstance(self.files, MountedFiles) or self.files.is_mounted(path)
+
     def known_projects(self) -> list[Place]:
         """Returns the projects that have sessions, and those that the client has opened."""
-        actual, usual = self.files.resolve([self.base.config_dir, join(self.base.style, self.base.home, ".claude")])
-        state = join(self.base.style, self.base.home if actual == usual else self.base.config_dir, ".claude.json")
-        try:
-            projects = json.loads(read_whole(self.files, state) or b"")["projects"]
-            opened = [path for path in projects if isinstance(path, str)]
-        except (OSError, ValueError, LookupError, TypeError):
-            opened = []
+        opened = self.client_state.projects
         return list({*(place for _, place in self.locations()), *self._inventory.places_of(opened).values()})
 
-    def describe(self, files: Sequence[Found]) -> list[File | Exception]:
-        """Returns the hash of each of these files, or why it cannot be read."""
-        return self._reader.describe([ReadRequest(found, hashed=True) for found in files])
+    def describe(self, files: Sequence[Found], *, hashed: bool = True) -> list[File | Exception]:
+        """Describes each file, or returns why it cannot be read. Another machine's are read only for a hash."""
+        return self._reader.describe([ReadRequest(found, hashed=hashed) for found in files])
 
     def could_not_read(self, path: str) -> bool:
         """Whether there is a file whose content nothing has seen, and which therefore must not be replaced."""
@@ -272,8 +299,8 @@ class Machine:
     def fetch(self, wants: Sequence[Want]) -> Iterator[list[Content]]:
         files = [(item.files[name], start) for item, name, start in wants]
         with Spool() as spool:
-            on_disk = iter(self._reader.fetch([(file, start) for file, start in files if file.path], spool))
-            yield [next(on_disk) if file.path else _generated(file, start) for file, start in files]
+            on_disk = iter(self._reader.fetch([(file, start) for file, start in files if _is_on_disk(file)], spool))
+            yield [next(on_disk) if _is_on_disk(file) else _generated(file, start) for file, start in files]
 
     # Writing
 
@@ -347,6 +374,10 @@ class Machine:
         assert self._lease, "a machine is written to only under its lease"
         reloading = self.reload.session_id if self.reload and not self.reload.is_done else ""
         return Target(self.files, self.label, self.sync_state.folder, self.running, self._lease.confirm, reloading)
+
+
+def _is_on_disk(file: File) -> bool:
+    return bool(file.path) and file.generated is None
 
 
 def _generated(file: File, start: int) -> Content:

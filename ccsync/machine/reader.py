@@ -255,4 +255,4 @@ def _suffices(known: File, request: ReadRequest) -> bool:
 
 def _without_excerpts(outline: Outline) -> Outline:
     """Trims a subagent's outline. Nothing shows its prompts, and a store's log would carry them all."""
-    return replace(outline, prompts="", last_answer="", branch="", slugs=(), project="", project_rank=0)
+    return replace(outline, prompts="", last_answer="", branch="", slugs=(), borrowed=(), project="", project_rank=0)

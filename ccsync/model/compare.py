@@ -9,7 +9,7 @@ from enum import Enum, auto
 from msgspec.structs import replace
 
 from ccsync.model.items import File, Session
-from ccsync.model.names import HISTORY, TITLE_FILE, TRANSCRIPT, is_shared, names_in_fork
+from ccsync.model.names import PARENT, TITLE_FILE, TRANSCRIPT, is_of_prompts, is_shared, names_in_fork
 from ccsync.model.outline import Outline
 
 
@@ -132,7 +132,7 @@ def file_changes(source: Session, target_id: str, dest: Session | None) -> list[
     takes_name = dest is None or (relation is not Relation.SAME and source.outline.name != dest.outline.name)
     changes = []
     for source_name, name in _names_at_dest(source, target_id):
-        if name == HISTORY:
+        if is_of_prompts(name):
             continue
         file = source.files[source_name]
         existing = dest_files.get(name)
@@ -173,6 +173,8 @@ def _source_wins(name: str, relation: Relation, takes_name: bool) -> bool:
     """Returns whether a file that is not a transcript replaces the destination's file of that name."""
     if name == TITLE_FILE:
         return takes_name
+    if name.startswith(PARENT):  # it is another session's, and never changes
+        return False
     # Both halves of a fork point at the one plan file, so the winner leaves it alone.
     return relation is Relation.MORE_TURNS or (relation is Relation.DIVERGED and not is_shared(name))
 

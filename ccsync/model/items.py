@@ -1,15 +1,16 @@
 """What travels, as the rules see it at run time. `bundle/format.py` has the types in which it is stored."""
 
 import hashlib
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from ccsync.model.names import TRANSCRIPT
+from ccsync.model.names import AREAS_OF_FORMAT_1, TRANSCRIPT
 from ccsync.model.outline import NO_TRANSCRIPT, Outline
 from ccsync.model.place import Place
 
-_LABELS_OF_FORMAT_1 = ("session", "memory", "setup", "project-setup", "code")
+_LABELS_OF_FORMAT_1 = ("memory", "setup", "project-setup", "code")
 
 
 class Lineage(Struct, frozen=True, omit_defaults=True):
@@ -31,7 +32,7 @@ class File(Struct, frozen=True):
     lineage: Lineage | None = None
     executable: bool = False
     path: str = ""  # where a machine keeps it
-    generated: Any = None  # the Content of one that a machine makes up, and that has no path
+    generated: Any = None  # the Content of one that a machine makes up, or offers in another form than it keeps
 
     @property
     def settled(self) -> tuple[int, str]:
@@ -104,18 +105,32 @@ class Session(Item, frozen=True, kw_only=True):
     running: bool = False
 
     @property
+    def label(self) -> str:
+        """A session's folders can outlast its transcript. They travel all the same, and count as no session."""
+        return self.kind if TRANSCRIPT in self.files else "leftovers"
+
+    @property
+    def is_in_format_1(self) -> bool:
+        return all("/" not in name or name.startswith(AREAS_OF_FORMAT_1) for name in self.files)
+
+    @property
     def outline(self) -> Outline:
         file = self.files.get(TRANSCRIPT)
         return file.outline if file and file.outline else NO_TRANSCRIPT
 
     @property
     def title(self) -> str:
-        return self.outline.title
+        return self.outline.title if TRANSCRIPT in self.files else "files without a transcript"
 
     @property
     def active(self) -> float:
         """When it was last used. A restore changes the mtime, so the last turn says it better."""
         return self.outline.last_turn_time or self.mtime
+
+
+def count_sessions(sessions: Iterable[Session]) -> int:
+    """Returns how many conversations these copies are."""
+    return len({session.id for session in sessions if TRANSCRIPT in session.files})
 
 
 def item_id(label: str, *identity: str) -> str:

@@ -11,11 +11,16 @@ TRANSCRIPT = "transcript.jsonl"
 HISTORY = "history.jsonl"
 TITLE_FILE = "session/custom-title.json"
 WORK_BUNDLE = "work.bundle"
+PASTES = "paste-cache/"
+PARENT = "parent/"  # saved output of the session that this one was branched from
+AREAS_OF_FORMAT_1 = ("session/", "file-history/", "tasks/", "todos/", "plans/", "agents/")
+AREAS = (*AREAS_OF_FORMAT_1, "image-cache/", "uploads/", PASTES, PARENT)
+UUID = "[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,127}")
 _SESSION_FILE = re.compile(
-    r"transcript\.jsonl|history\.jsonl|(session|file-history|tasks)/.+|todos/[^/]+|plans/[^/]+\.md"
-    r"|agents/agent-[^/]+\.jsonl",
+    r"transcript\.jsonl|history\.jsonl|(session|file-history|tasks|image-cache|uploads)/.+|todos/[^/]+"
+    rf"|plans/[^/]+\.md|agents/agent-[^/]+\.jsonl|paste-cache/[0-9a-f]+\.txt|parent/{UUID}/tool-results/[^/]+",
     re.DOTALL,
 )
 _TRANSCRIPT = re.compile(r"transcript\.jsonl|(agents|session/subagents(/.+)?)/agent-[^/]+\.jsonl")
@@ -31,6 +36,10 @@ def is_id(text: str) -> bool:
         return False
     # These would name another thing's folder or file beside the transcripts.
     return text.lower() != "memory" and not text.lower().startswith("agent-")
+
+
+def is_uuid(text: str) -> bool:
+    return bool(re.fullmatch(UUID, text))
 
 
 def is_relative_name(name: str) -> bool:
@@ -50,7 +59,12 @@ def is_transcript(name: str) -> bool:
 
 def is_shared(name: str) -> bool:
     """Returns whether the file's path has no session id in it, so that another session may own it."""
-    return name.startswith(("plans/", "agents/"))
+    return name.startswith(("plans/", "agents/", PARENT))
+
+
+def is_of_prompts(name: str) -> bool:
+    """Returns whether the file holds a session's typed prompts, or a text that was pasted into one."""
+    return name == HISTORY or name.startswith(PASTES)
 
 
 def names_in_fork(name: str) -> list[str]:

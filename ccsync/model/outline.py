@@ -26,6 +26,7 @@ class Outline(Struct, frozen=True, omit_defaults=True):
     branch: str = ""
     permission_mode: str = ""
     slugs: tuple[str, ...] = ()
+    borrowed: tuple[str, ...] = ()  # saved output in other sessions' folders, as "id/tool-results/name"
     owner: str = ""  # the first sessionId, by which a flat subagent file names its session
     project: str = ""
     project_rank: int = 0  # how good the evidence for `project` is

@@ -11,10 +11,25 @@ Style = Literal["posix", "windows"]
 
 _URL_START = re.compile(r"^[a-z+]+://(?:[^/@]*@)?([^/:]*)(?::\d+)?")  # scheme://user@host:port
 _SCP_START = re.compile(r"^(?:[^/@]*@)?([^/:]{2,}):")  # user@host: where one letter would be a drive
+_WINDOWS_START = re.compile(r"[A-Za-z]:[/\\]|\\\\")
+_HOME = re.compile(r"([A-Za-z]:[/\\](?i:users)[/\\][^/\\]+|/(home|Users|var/home)/[^/]+|/root)(?=[/\\]|$)")
 
 
 def style_of(is_windows: bool) -> Style:
     return "windows" if is_windows else "posix"
+
+
+def style_of_path(path: str, otherwise: Style) -> Style:
+    """Returns the style that an absolute path is written in."""
+    if _WINDOWS_START.match(path):
+        return "windows"
+    return "posix" if re.match(r"/[^/]", path) else otherwise
+
+
+def home_above(path: str) -> str:
+    """Returns the home that a path lies in, by where systems keep their users' homes. Empty if it lies in none."""
+    found = _HOME.match(path)
+    return found[0] if found else ""
 
 
 def pure(style: Style, path: str) -> PurePath:
@@ -32,6 +47,11 @@ def join(style: Style, base: str, *parts: str) -> str:
         return base
     sep = separator(style)
     return base.rstrip(sep) + sep + "/".join(parts).replace("/", sep)
+
+
+def expanded(path: str, home: str) -> str:
+    """Returns the path with `home` in the place of a leading ~."""
+    return home + path[1:] if path[:2] in ("~", "~/", "~\\") else path
 
 
 def parts_below(style: Style, path: str, base: str) -> tuple[str, ...] | None:
@@ -65,6 +85,7 @@ class Place(Struct, frozen=True, omit_defaults=True):
     main: str = ""  # the main checkout; differs from `root` for a worktree outside it
     origin: str = ""
     relocations: int = 0  # how often the session has changed its project, as by /cd
+    plans: str = ""  # the folder that `plansDirectory` names, where a plan is about to be written
 
     @property
     def repository(self) -> str:
@@ -99,6 +120,20 @@ class Place(Struct, frozen=True, omit_defaults=True):
         if len(inside) > 2 and inside[:2] == (".claude", "worktrees"):
             return join(self.style, self.root, *inside[:3])
         return self.root
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether the project's path is another system's, as in a transcript that was copied here by hand."""
+        return style_of_path(self.project, self.style) != self.style
+
+    def as_recorded(self) -> "Place":
+        """Returns the place as its transcript names it. That is this one, unless it is foreign."""
+        if not self.is_foreign:
+            return self
+        style = style_of_path(self.project, self.style)
+        home = home_above(self.project) or pure(style, self.project).anchor
+        root = self.root if parts_below(style, self.project, self.root) is not None else self.project
+        return Place(style, home, join(style, home, ".claude"), self.machine, self.project, self.folder, root, root)
 
     def within(self, directory: str) -> bool:
         """Returns whether this is the project in `directory`, one of its subfolders or one of its worktrees."""

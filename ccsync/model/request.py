@@ -79,6 +79,9 @@ class Rerun:
     def line(self) -> str:
         return self._line(*self.command, *self.sessions)
 
+    def adding(self, option: str) -> str:
+        return self._line(*self.command, *self.sessions, option)
+
     def answering(self, answer: str) -> str:
         return self._line(*self.command, *self.sessions, "--on-code-conflict", answer)
 
@@ -117,6 +120,9 @@ class Request:
     rerun: Rerun = field(default_factory=Rerun)
     timeout: float = 60
     setup: bool = False
+    clone: bool = False
+    yes: bool = False  # consent to all that would run by itself
+    hooks_remote: str = ""  # what ccsync's hooks would push to, if the source has them and this machine has not
     personal: bool = True  # memory and typed prompts go along. A bundle is for others, so there it takes --setup
     dry_run: bool = False
     allow_secrets: bool = False
@@ -135,6 +141,12 @@ class Selection:
     request: Request
     sessions: Sequence[Session]  # every copy that the source has
     wants_project: Callable[[Place], bool]  # for items that belong to a project rather than to a session
+    is_excluded: Callable[[Place], bool] = lambda place: False  # by the config
+
+    @property
+    def is_about_something(self) -> bool:
+        """Whether the items that belong to no project go along."""
+        return bool(self.sessions) or self.request.scope.everything or self.request.setup
 
 
 @dataclass(frozen=True)

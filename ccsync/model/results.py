@@ -12,7 +12,7 @@ from ccsync.model.items import Item
 
 Action = Literal[
     "created", "appended", "updated", "forked", "moved", "stored", "packed", "merged", "kept-both", "undone", "redone",
-    "queued",
+    "queued", "cloned",
     "unchanged", "ahead", "left-out",
     "skipped", "failed",
 ]  # fmt: skip

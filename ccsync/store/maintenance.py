@@ -11,6 +11,7 @@ from ccsync.errors import ItemError
 from ccsync.files.streams import in_threads, sha256_of
 from ccsync.model.endpoint import Progress, Want
 from ccsync.model.heads import by_id
+from ccsync.model.items import count_sessions
 from ccsync.model.results import Problem
 from ccsync.store.bundles import NotHere, damaged
 from ccsync.store.catalog import Catalog, superseded_versions
@@ -55,7 +56,7 @@ def summary(store: Store) -> MaintenanceResult:
     """Returns a result that has only the store's size."""
     versions = store.catalog.total.all_versions
     size = sum(part.size for version in versions for part in version.parts)
-    return MaintenanceResult(store.label, sessions=len(by_id(store.sessions())), versions=len(versions), size=size)
+    return MaintenanceResult(store.label, sessions=count_sessions(store.sessions()), versions=len(versions), size=size)
 
 
 def verify(store: Store, read_all: bool, progress: Progress) -> MaintenanceResult:

@@ -12,10 +12,11 @@ from msgspec.structs import replace
 
 from ccsync.claude.folders import folder_name
 from ccsync.errors import Busy, ItemError, UsageError
+from ccsync.files.mounted import MountedFiles
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Location
 from ccsync.model.names import is_relative_name
-from ccsync.model.place import Place, join, parts_below, pure
+from ccsync.model.place import Place, expanded, join, parts_below, pure
 from ccsync.model.request import Maps, Match, Request
 from ccsync.transfer.project_map import ProjectMap
 
@@ -56,9 +57,26 @@ def typed_path(machine: Machine, request: Request, path: str) -> PurePath:
     """Returns a path that the user typed for the destination. On another machine, a relative one starts at its home."""
     base = machine.base
     start = base.home if machine.url else request.scope.here.project
+    if isinstance(machine.files, MountedFiles):  # it may be given as it is seen from here
+        path = machine.files.path_there(path) or path
     if base.style == "windows" and path[:1] == "/" and path[2:3] == ":":  # as SFTP spells it
         path = path[1:]
-    return pure(base.style, start) / _expanded(path, base.home)
+    return pure(base.style, start) / expanded(path, base.home)
+
+
+def mapped_folders(machine: Machine, request: Request, source: Place) -> list[tuple[str, str]]:
+    """Returns the source's folders that --map and the config's [map] name, each with its path on the machine."""
+    routing = request.routing
+    configured = [*routing.configured_maps, *((new, old) for old, new in routing.configured_maps)]
+    pairs = [
+        (expanded(old, source.as_recorded().home), str(typed_path(machine, request, new)))
+        for old, new in (*routing.maps, *configured)
+    ]
+    # The config's map is read in both directions, so only a folder that is there tells which one is meant.
+    stats = machine.files.stat([new for _, new in pairs[len(routing.maps) :]], follow=True)
+    return pairs[: len(routing.maps)] + [
+        pair for pair, stat in zip(pairs[len(routing.maps) :], stats, strict=True) if stat
+    ]
 
 
 def anchors_for_to(machine: Machine, request: Request, places: Sequence[Place], standing_in: str) -> dict[str, str]:
@@ -72,7 +90,7 @@ def anchors_for_to(machine: Machine, request: Request, places: Sequence[Place], 
     by_home: dict[str, list[Place]] = defaultdict(list)
     for place in places:
         if place.project:
-            by_home[place.home].append(place)
+            by_home[place.as_recorded().home].append(place.as_recorded())
     return {home: _anchor(group, target, standing_in) for home, group in by_home.items()}
 
 
@@ -111,7 +129,7 @@ class Matcher:
         self._machine, self._base, self._url = machine, machine.base, machine.url or ""
         self._request, self._project_map, self._anchors = request, project_map, anchors
         self._with_code = with_code
-        self._existing = {session_id: place for session_id, place in existing if place.project}
+        self._existing = {session_id: place for session_id, place in existing if place.project and not place.is_foreign}
         self._siblings: dict[_ProjectKey, str] = {}
         self._claims: dict[str, Place] = {}  # by a root here: the source's project that goes there
         self._real_folders: dict[str, str | None] = {}
@@ -120,7 +138,7 @@ class Matcher:
             self._learn_from(location)
 
     def _learn_from(self, location: Location) -> None:
-        place, there = location.place, self._existing.get(location.id)
+        place, there = location.place.as_recorded(), self._existing.get(location.id)
         if there and place.relocations > there.relocations:  # it has left the project that the copy is in
             del self._existing[location.id]
         elif there and place.relocations == there.relocations and not _are_different_repositories(place, there):
@@ -130,6 +148,7 @@ class Matcher:
 
     def match_all(self, locations: Sequence[Location], *, ask: bool = True) -> list[Match | ItemError]:
         """Returns the place of each, or why it has none. All at once, since another machine is a round trip away."""
+        locations = [Location(session_id, place.as_recorded()) for session_id, place in locations]
         unknown = {place for _, place in locations if _key(place) not in self._siblings}
         self._look_up(path for place in unknown for path in self._guesses(place))
         roots = [self._root(place, session_id in self._existing, ask) for session_id, place in locations]
@@ -181,7 +200,7 @@ class Matcher:
         home = self._request.scope.here.home
         if home != self._base.home and parts_below(self._base.style, path, home) is not None:
             hint = "Your shell took ~ for this machine's home. Quote it: --to '~/DIR'."
-        root = self._must_exist(path, hint)
+        root = self._must_exist(path, hint, is_chosen=True)
         return _Root(root.path, "--to or --map says so", ordered=True, missing=root.missing)
 
     def _found(self, place: Place, ask: bool) -> _Root:
@@ -199,7 +218,7 @@ class Matcher:
         if not is_mapped_to_nothing and (checkout := self._checkout(place, guesses.same_path, ask)):
             return _Root(checkout, "that checkout has the same origin")
         hint = "Say where the project is with --to DIR, or clone it there first."
-        root = self._must_exist(guesses.mapped or guesses.same_path, hint)
+        root = self._must_exist(guesses.mapped or guesses.same_path, hint, is_chosen=bool(guesses.mapped))
         if guesses.mapped and not root.missing:  # the user's map leads there, so it may be a fork of the repository
             return root
         if other := self._other_repository(root.path, place):
@@ -260,7 +279,7 @@ class Matcher:
     def _mapped(self, place: Place, maps: Maps) -> str:
         """Returns the root's new path, by the map that fits the project most closely. Empty if none fits."""
         for typed, new in sorted(maps, key=lambda pair: -len(pair[0])):
-            old = _expanded(typed, place.home)
+            old = expanded(typed, place.home)
             # A worktree outside the main checkout counts as that checkout.
             for path in (place.project, join(place.style, place.main, *place.inside)):
                 below = parts_below(place.style, path, old)
@@ -304,9 +323,11 @@ class Matcher:
             mains[place.repository].add(place.main)
         return {repository: sorted(paths) for repository, paths in mains.items()}
 
-    def _must_exist(self, path: str, hint: str) -> _Root:
+    def _must_exist(self, path: str, hint: str, *, is_chosen: bool) -> _Root:
         if real := self._real_folder(path):
             return _Root(real, "the folder has the same path")
+        if is_chosen and not self._machine.can_see(path):
+            return _Root(path, "the user says so, and nothing here can tell")
         if not self._request.routing.anywhere:
             raise ItemError(f"{path} does not exist on {self._machine.label}", hint)
         return _Root(path, "nothing better exists, and --all restores anyway", missing=True)
@@ -321,6 +342,10 @@ class Matcher:
         stats = self._machine.files.stat(new, follow=True)
         folders = [path for path, stat in zip(new, stats, strict=True) if stat and stat.kind == "dir"]
         self._real_folders |= dict.fromkeys(new)
+        # Out of sight, a folder counts as being there if the client has worked in it.
+        unseen = [path for path in new if not self._machine.can_see(path)]
+        known = self._machine.known_projects() if unseen else []
+        folders += [path for path in unseen if any(place.within(path) for place in known)]
         self._real_folders.update(zip(folders, self._machine.files.resolve(folders), strict=True))
 
     def _by_folder_alone(self, place: Place) -> Place:
@@ -333,10 +358,6 @@ class Matcher:
 
 def _are_different_repositories(one: Place, other: Place) -> bool:
     return bool(one.origin and other.origin) and one.repository != other.repository
-
-
-def _expanded(path: str, home: str) -> str:
-    return home + path[1:] if path[:2] in ("~", "~/", "~\\") else path
 
 
 def _root_above(project: PurePath, inside: tuple[str, ...]) -> str:

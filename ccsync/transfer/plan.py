@@ -59,7 +59,7 @@ class Destination(Protocol[PlanT]):
         """Gets its inventory ready. Unless it is a dry run, only this run changes it during the block."""
 
     def plan(self, source: Source, offers: Sequence[Offer], request: Request) -> PlanT:
-        """Decides what happens to each item, and changes nothing."""
+        """Decides what happens to each item. It changes nothing, except that --clone clones first."""
 
     def apply(self, plan: PlanT) -> PlanT:
         """Carries the plan out, and returns it as it turned out."""

@@ -42,7 +42,7 @@ def select(here: Machine, state: Path, source: Source, request: Request) -> Sele
             return False
         return scope.everything or (scope.is_current_project and current.contains([Location("", place)])[0])
 
-    return Selection(request, sessions, wants_project)
+    return Selection(request, sessions, wants_project, lambda place: is_excluded(place, scope.exclude))
 
 
 def _used_since(sessions: list[Session], scope: Scope) -> list[Session]:

@@ -4,11 +4,15 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ccsync.kinds import KINDS
-from ccsync.kinds.base import Delivery, Renaming, Step
+from ccsync.kinds.base import CLONE_REASON, Delivery, Renaming, Step
 from ccsync.kinds.code.item import Code
+from ccsync.kinds.older_prompts import OlderPrompts
 from ccsync.kinds.sessions.plan import best_first
 from ccsync.kinds.sessions.steps import SessionStep, with_forks
 from ccsync.machine.journal import Journal
@@ -18,9 +22,12 @@ from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.presence import Presence
 from ccsync.model.request import Request
-from ccsync.model.results import Note, Result
+from ccsync.model.results import Note, Outcome, Result
 from ccsync.model.text import resume_line, shell_line
-from ccsync.transfer.match import Matcher, anchors_for_to
+from ccsync.transfer.checklist import checklist
+from ccsync.transfer.cloning import clone_missing
+from ccsync.transfer.consent import ask_consent, consent_notes
+from ccsync.transfer.match import Matcher, anchors_for_to, mapped_folders
 from ccsync.transfer.plan import KindSteps, Offer, Plan, result_of, steps_of
 from ccsync.transfer.project_map import ProjectMap
 
@@ -28,6 +35,7 @@ from ccsync.transfer.project_map import ProjectMap
 @dataclass(frozen=True)
 class MachinePlan(Plan):
     delivery: Delivery
+    clones: tuple[Outcome, ...] = ()
 
 
 class MachineDestination:
@@ -46,6 +54,19 @@ class MachineDestination:
             yield
 
     def plan(self, source: Source, offers: Sequence[Offer], request: Request) -> MachinePlan:
+        delivery, clones = self._delivery(source, offers, request), []
+        if request.clone:  # what happens to a project's code and local files can be told only in its checkout
+            items = [item for offer in offers for item in offer.items if not isinstance(item, OlderPrompts)]
+            clones = clone_missing(items, delivery)
+        if clones:
+            delivery = self._delivery(source, offers, request)
+        delivery = dataclasses.replace(delivery, has_consent=ask_consent(offers, delivery))
+        parts: list[KindSteps] = []
+        for kind, items in offers:
+            parts.append(KindSteps(kind, tuple(kind.plan(items, delivery, steps_of(parts)))))
+        return MachinePlan(source, request, tuple(parts), delivery, tuple(clones))
+
+    def _delivery(self, source: Source, offers: Sequence[Offer], request: Request) -> Delivery:
         machine = self._machine
         sessions = [item for offer in offers for item in offer.items if isinstance(item, Session)]
         existing = with_forks(machine, {session.id for session in sessions})
@@ -55,11 +76,8 @@ class MachineDestination:
         anchors = anchors_for_to(machine, request, [place for _, place in incoming], standing_in)
         with_code = {item.place.root for offer in offers for item in offer.items if isinstance(item, Code)}
         matcher = Matcher(machine, request, self._project_map, incoming, _best_locations(existing), anchors, with_code)
-        delivery = Delivery(source, machine, request, self._journal, matcher.match_all, existing, sessions)
-        parts: list[KindSteps] = []
-        for kind, items in offers:
-            parts.append(KindSteps(kind, tuple(kind.plan(items, delivery, steps_of(parts)))))
-        return MachinePlan(source, request, tuple(parts), delivery)
+        maps = cache(partial(mapped_folders, machine, request))
+        return Delivery(source, machine, request, self._journal, matcher.match_all, existing, sessions, maps)
 
     def plan_move(self, renaming: Renaming, request: Request) -> MachinePlan:
         """Decides what follows a project that was renamed. The machine is its own source."""
@@ -82,11 +100,16 @@ class MachineDestination:
 
     def report(self, plan: MachinePlan) -> Result:
         notes = []
-        for index, (kind, steps) in enumerate(plan.parts):
-            notes += kind.notes_on_arrival(steps, plan.delivery, steps_of(plan.parts[:index]))
-        notes += self._missing_project_notes(plan.steps)
-        steps_to_show = _without_repeated_mismatches(plan.steps)
-        return result_of(plan, self.label, steps_to_show, notes, self._machine.problems, _resume_line(plan.steps))
+        for index, part in enumerate(plan.parts):
+            notes += part.kind.notes_on_arrival(part.steps, plan.delivery, steps_of(plan.parts[:index]))
+        steps = _as_if_cloned(plan.steps, plan.clones) if plan.request.dry_run else plan.steps
+        # The last words are about what the user has to do.
+        last = [*self._missing_project_notes(steps, plan.request), *consent_notes(steps, plan.delivery)]
+        if plan.request.setup and not plan.request.dry_run:
+            last += checklist(steps, plan.delivery)
+        shown = _without_repeated_mismatches(steps)
+        result = result_of(plan, self.label, shown, notes, self._machine.problems, _resume_line(steps))
+        return replace(result, items=[*plan.clones, *result.items], notes=[*result.notes, *last])
 
     def _leave_presence(self, plan: MachinePlan) -> None:
         if self._presence is None:
@@ -108,7 +131,7 @@ class MachineDestination:
                     self._project_map.note(match.place, plan.source.url, place.root, place.repository)
         self._project_map.save()
 
-    def _missing_project_notes(self, steps: Sequence[Step]) -> list[Note]:
+    def _missing_project_notes(self, steps: Sequence[Step], request: Request) -> list[Note]:
         origins = {step.match.root: step.item.place.origin for step in steps if step.match and step.match.missing}
         clones, others = [], []
         for path, origin in sorted(origins.items()):
@@ -119,7 +142,9 @@ class MachineDestination:
                 others.append(path)
         notes = []
         if clones:
-            notes.append(Note(f"These projects are not on {self.label} yet:", tuple(clones)))
+            can_clone = not request.clone and request.rerun.command[:1] != ["sync"]
+            text = f"These projects are not on {self.label} yet" + (". Add --clone, or run:" if can_clone else ":")
+            notes.append(Note(text, tuple(clones)))
         if others:
             text = f"These folders are not on {self.label} yet, and have no origin to clone:"
             notes.append(Note(text, details=tuple(others)))
@@ -135,6 +160,21 @@ def _with_queued_sent(steps: Sequence[Step], delivery: Delivery) -> Sequence[Ste
 
     errors = put_into_inbox([copy for step in queued for copy in step.copies], delivery)
     return [step.failed(errors[step.item.id]) if step.item.id in errors else step for step in steps]
+
+
+def _as_if_cloned(steps: Sequence[Step], clones: Sequence[Outcome]) -> list[Step]:
+    """Returns a dry run's steps without the complaint that a project is missing, where it would have been cloned."""
+    paths = {each.project for each in clones if each.action == "cloned"}
+    changed = []
+    for step in steps:
+        if step.match and step.match.missing and step.match.root in paths:
+            outcomes = tuple(
+                replace(each, action="created", reason="", hint="") if each.reason == CLONE_REASON else each
+                for each in step.outcomes
+            )
+            step = dataclasses.replace(step, outcomes=outcomes, match=dataclasses.replace(step.match, missing=False))
+        changed.append(step)
+    return changed
 
 
 def _best_locations(sessions: Sequence[Session]) -> list[Location]:

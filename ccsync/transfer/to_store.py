@@ -46,6 +46,8 @@ class StoreDestination:
         if request.routing.to or request.routing.maps:
             hint = "Give --to or --map when you pull."
             raise UsageError(f"{self.label} is a store, and keeps each path as it is", hint)
+        if request.clone:
+            raise UsageError(f"{self.label} is a store, and has no checkouts", "Give --clone when you pull.")
         self._store.adopt_stopped_push(dry_run=request.dry_run)
         yield
 

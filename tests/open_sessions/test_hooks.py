@@ -7,8 +7,8 @@ from functools import partial
 
 import pytest
 
+from ccsync.claude.settings import HOOK_MODULE
 from ccsync.hooks import daily, outbox, worker
-from ccsync.hooks.hook import MODULE
 from tests.open_sessions import scenes
 from tests.rigs.computer import environment
 from tests.rigs.sessions import write
@@ -41,7 +41,7 @@ def test_uninstall_leaves_the_settings_as_they_were(before, laptop, folder_store
         write(settings, before)
     for _ in range(2):
         laptop.ccsync("hooks", "install", "shelf")
-    assert settings.read_text().count(MODULE) == 5
+    assert settings.read_text().count(HOOK_MODULE) == 5
     laptop.ccsync("hooks", "uninstall")
     assert laptop.files().get("settings.json") == before
     assert {path.name for path in laptop.claude.iterdir()} <= {"settings.json"}
@@ -77,7 +77,7 @@ def test_the_last_of_many_turns_is_pushed_with_what_follows_its_hook(laptop, des
 
 def test_a_hook_never_fails_the_client(laptop):
     done = subprocess.run(
-        [sys.executable, "-m", MODULE, "shelf"], input=b"not json", env=laptop.env, capture_output=True
+        [sys.executable, "-m", HOOK_MODULE, "shelf"], input=b"not json", env=laptop.env, capture_output=True
     )
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
 
@@ -114,7 +114,7 @@ def test_a_mistyped_remote_installs_nothing(laptop):
 
 
 def test_the_first_releases_hooks_are_named_and_upgraded(laptop, folder_store):
-    line = {"hooks": [{"type": "command", "command": shlex.join([sys.executable, "-P", "-m", MODULE, "shelf"])}]}
+    line = {"hooks": [{"type": "command", "command": shlex.join([sys.executable, "-P", "-m", HOOK_MODULE, "shelf"])}]}
     old = {"hooks": {"SessionStart": [line], "Stop": [OTHER, line], "SessionEnd": [line]}}
     settings = write(laptop.claude / "settings.json", json.dumps(old))
     assert "hint: ccsync hooks install shelf" in laptop.ccsync("hooks", "status", code=3).err
@@ -122,7 +122,7 @@ def test_the_first_releases_hooks_are_named_and_upgraded(laptop, folder_store):
     laptop.ccsync("hooks", "install", "shelf")
 
     status = laptop.ccsync("hooks", "status", "--json").json
-    assert status["following"] and not status["problems"] and settings.read_text().count(MODULE) == 5
+    assert status["following"] and not status["problems"] and settings.read_text().count(HOOK_MODULE) == 5
     laptop.ccsync("hooks", "uninstall")
     assert json.loads(settings.read_text()) == {"hooks": {"Stop": [OTHER]}}
     assert "not installed" in laptop.ccsync("hooks", "status").out

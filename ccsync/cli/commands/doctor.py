@@ -32,6 +32,11 @@ def _print(output: Output, diagnosis: Diagnosis) -> None:
     for line in lined_up(facts):
         output.line(line)
     output.line()
+    if diagnosis.left_behind:
+        output.line("These are left behind, also by --setup:")
+        for name in diagnosis.left_behind:
+            output.line(f"  {name}")
+        output.line()
     for finding in diagnosis.findings:
         output.paragraph(finding.text, colour="yellow")
         output.line(f"  {finding.fix}")

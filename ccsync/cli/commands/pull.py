@@ -19,6 +19,8 @@ from ccsync.cli.render import show
 @options.no_code
 @options.on_code_conflict
 @options.setup
+@options.clone
+@options.yes
 @click.option("--since", metavar="WHEN", help="Only sessions used since: 7d, 2026-03-01.")
 @options.common(changes=True)
 def command(call: options.Call, remote: str | None, sessions: tuple[str, ...], **flags: Any) -> int:

@@ -19,6 +19,8 @@ from ccsync.cli.render import show
 @options.no_code
 @options.on_code_conflict
 @options.setup
+@options.clone
+@options.yes
 @options.allow_secrets
 @options.common(changes=True)
 def command(call: options.Call, remote: str | None, sessions: tuple[str, ...], **flags: Any) -> int:

@@ -16,6 +16,7 @@ from ccsync.context import Context
 from ccsync.errors import CcsyncError, UsageError
 from ccsync.git.identity import without_credentials
 from ccsync.hooks.settings_file import installed_hook
+from ccsync.model.items import count_sessions
 from ccsync.model.results import outcomes_of_problems
 from ccsync.model.text import count_text
 from ccsync.remotes import LOCAL, Remote, url_of
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 _URLS = """\b
 URL is one of:
   [user@]host or ssh://[user@]host[:port][/config-dir]   a machine
+  dir:///a/disk/.claude                                  a config directory
   s3://bucket/prefix                                     a store in S3
   /a/folder or file:///a/folder                          a store in a folder
   sftp://[user@]host/path                                a store over SFTP"""
@@ -93,7 +95,7 @@ def add(call: options.Call, name: str, url: str, no_encrypt: bool, default: bool
         else:
             call.output.line(f"Joined {kind}")
             call.output.line(
-                f"It holds {count_text(len(set(store.locations())), 'session')}. Next: ccsync pull {name} --all"
+                f"It holds {count_text(count_sessions(store.sessions()), 'session')}. Next: ccsync pull {name} --all"
             )
 
     call.output.result(_described(remote, default) | {"created": bool(store and store.created)}, as_text)

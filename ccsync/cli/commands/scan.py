@@ -1,13 +1,17 @@
 """`ccsync scan`."""
 
+import dataclasses
+from pathlib import Path
+
 import click
 
 from ccsync.cli import options
 from ccsync.cli.output import Output
 from ccsync.cli.render import print_problems
 from ccsync.cli.tables import shortened, size_text
-from ccsync.kinds import kinds_by_name
-from ccsync.model.items import Session
+from ccsync.kinds import KINDS
+from ccsync.model.items import Session, count_sessions
+from ccsync.model.names import is_uuid
 from ccsync.model.results import outcomes_of_problems
 from ccsync.model.text import count_text
 from ccsync.transfer.plan import Offer
@@ -18,26 +22,43 @@ from ccsync.transfer.select import nothing_in_project
 @click.command("scan", epilog=options.SESSION_HELP)
 @options.sessions
 @options.everything
+@options.code
+@options.no_code
+@options.setup
 @options.common()
-def command(call: options.Call, sessions: tuple[str, ...], all: bool) -> int:
-    """Find secrets in sessions, offline. It never shows a value, and exits 1 if it finds any."""
-    context, output, kind = call.context, call.output, kinds_by_name()[Session.kind]
-    request = context.request(context.scope(sessions, all))
-    items = context.here.offer(kind, context.select(context.here, request))
-    if not items and not all:
+def command(call: options.Call, sessions: tuple[str, ...], all: bool, code: bool, no_code: bool, setup: bool) -> int:
+    """Find secrets in all that `pack` could hold, offline. It never shows a value, and exits 1 if it finds any.
+
+    With a SESSION it scans only that, and what --code and --setup add.
+    """
+    context, output = call.context, call.output
+    request = context.request(context.scope(sessions, all), setup=setup or not sessions, is_private=False)
+    request = context.with_code(request, "scan", Path(), code, no_code, None)
+    request = dataclasses.replace(request, code_if_any=not (sessions or no_code), dry_run=True)
+    selection = context.select(context.here, request)
+    if not (selection.sessions or all or setup):
         raise nothing_in_project(request.scope, str(context.claude_dir), "name a session", "pass --all")
-    findings = find_secrets(context.here, [Offer(kind, items)], output)
-    problems, size = outcomes_of_problems(context.here.problems), sum(item.size for item in items)
+    offers, problems = [], []
+    for kind in KINDS:
+        steps = [kind.packing(item) for item in context.here.offer(kind, selection)]
+        offers.append(Offer(kind, [step.item for step in steps if step.outcomes and not step.is_unfinished]))
+        problems += [step.outcomes[0] for step in steps if step.is_unfinished]
+    findings = find_secrets(context.here, offers, output)
+    problems += outcomes_of_problems(context.here.problems)
+    items = [item for offer in offers for item in offer.items]
+    count, size = count_sessions(selection.sessions), sum(item.size for item in items)
+    others = sum(item.label != Session.kind for item in items)
 
     def as_text() -> None:
         _print_findings(output, findings)
         found = count_text(len(findings), "finding") if findings else "No secrets"
-        output.line(f"{found} in {count_text(len(items), 'session')} ({size_text(size)}).")
+        more = f" and {count_text(others, 'other item')}" if others else ""
+        output.line(f"{found} in {count_text(count, 'session')}{more} ({size_text(size)}).")
         if findings:
             output.paragraph("Rotate what is real. Nothing is redacted: that would change what the model saw.")
         print_problems(output, problems)
 
-    output.result({"sessions": len(items), "bytes": size, "findings": findings, "problems": problems}, as_text)
+    output.result({"sessions": count, "bytes": size, "findings": findings, "problems": problems}, as_text)
     if findings:
         return 1
     return 3 if problems else 0
@@ -46,7 +67,8 @@ def command(call: options.Call, sessions: tuple[str, ...], all: bool) -> int:
 def _print_findings(output: Output, findings: list[Finding]) -> None:
     for before, finding in zip([None, *findings], findings, strict=False):
         if before is None or before.session != finding.session:
-            output.line(f'{finding.session[:8]} "{shortened(finding.title, 60)}"', bold=True)
+            title = shortened(finding.title, 60)
+            output.line(f'{finding.session[:8]} "{title}"' if is_uuid(finding.session) else title, bold=True)
         if before is None or before.file != finding.file:
             output.line(f"  {finding.file}")
         output.line(f"    line {finding.line}: {finding.kind}")

@@ -16,6 +16,7 @@ from ccsync.model.results import Result
 @options.code
 @options.no_code
 @options.on_code_conflict
+@options.yes
 @options.allow_secrets
 @options.common(changes=True)
 def command(call: options.Call, **flags: Any) -> int:

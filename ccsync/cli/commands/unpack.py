@@ -18,6 +18,8 @@ from ccsync.cli.render import show
 @options.no_code
 @options.on_code_conflict
 @click.option("--setup", is_flag=True, help="Also memory, prompt history and set-up files.")
+@options.clone
+@options.yes
 @click.option("-i", "--identity", type=click.Path(), multiple=True, help="An age or SSH private key.")
 @options.common(changes=True)
 def command(call: options.Call, **flags: Any) -> int:

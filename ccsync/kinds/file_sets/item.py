@@ -1,48 +1,65 @@
 """Sets of files as items, and where a machine keeps them."""
 
+import hashlib
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ccsync.claude.layout import PLUGIN_FOLDER, PLUGIN_SCRIPT, memory_folder
-from ccsync.errors import ItemError
+from ccsync.claude.contents import is_generated, is_installed, is_key_file, is_reserved
+from ccsync.claude.layout import memory_folder
+from ccsync.claude.settings import LOCAL_SETTINGS, SETTINGS, digest_of, encode_settings, parse_settings, split_own_hooks
+from ccsync.errors import ITEM_ERRORS, ItemError
+from ccsync.files.interface import read_whole
+from ccsync.files.streams import from_bytes
 from ccsync.machine.listing import Found, Tree
 from ccsync.machine.machine import Machine
 from ccsync.model import limits
-from ccsync.model.items import File, Item, item_id
-from ccsync.model.lineage import advanced
-from ccsync.model.names import is_relative_name
+from ccsync.model.items import File, Item, Lineage, item_id
+from ccsync.model.lineage import advanced, mark
+from ccsync.model.names import UUID, is_relative_name
 from ccsync.model.place import Place, join
 
-Topic = Literal["memory", "setup", "project-setup", "carried"]
+Topic = Literal["memory", "memory-directory", "task-lists", "setup", "project-setup", "carried"]
 
-_TITLES = {"memory": "memory", "setup": "set-up files", "project-setup": "CLAUDE.local.md", "carried": "carried files"}
-_SINGLE_FILES = {
-    "memory": (),
-    "setup": ("CLAUDE.md", "keybindings.json", "settings.json"),
-    "project-setup": ("CLAUDE.local.md",),
-    "carried": (),
+PROJECT_SETUP_FILES = ("CLAUDE.local.md", LOCAL_SETTINGS)
+_TITLES = {
+    "memory": "memory",
+    "memory-directory": "memory folder",
+    "task-lists": "named task lists",
+    "setup": "set-up files",
+    "project-setup": "local set-up",
+    "carried": "carried files",
 }
-_SETUP_FOLDERS = ("rules", "skills", "agents", "commands", "output-styles")
-_NEVER_TAKEN = frozenset(
-    {".git", "node_modules", ".venv", "venv", "site-packages", "__pycache__", ".DS_Store", ".credentials.json", ".env"}
-)
+_WHOLE_FOLDERS = ("memory", "memory-directory")
+_TASK_FILE = re.compile(rf"(?!{UUID}/)[\w-]+/(?!\.lock$)[^/]+")
+_MEMORY_FILE = re.compile(r"([^./][^/]*/)*[^./][^/]*\.md")
 
 
-class _StoredDetails(Struct):
+class Survey(Struct, frozen=True, omit_defaults=True):
+    """What a new machine must be told of the one that the set-up files come from."""
+
+    time: float = 0
+    left_behind: tuple[str, ...] = ()
+    has_hooks: bool = False  # ccsync's own
+
+
+class _StoredDetails(Struct, omit_defaults=True):
     topic: Topic
+    survey: Survey | None = None
 
 
 class FileSet(Item, frozen=True, kw_only=True):
-    """Files with no transcript to follow: a project's memory or carried files, or what sets Claude Code up."""
+    """Files with no transcript to follow: memory, task lists, carried files, or what sets Claude Code up."""
 
     kind = "documents"
     stored_details = _StoredDetails
 
     topic: Topic
+    survey: Survey | None = None
+    folder: str = ""  # that its names start from, on a machine
 
     @property
     def label(self) -> str:
@@ -52,34 +69,111 @@ class FileSet(Item, frozen=True, kw_only=True):
     def title(self) -> str:
         return _TITLES[self.topic]
 
+    @property
+    def is_memory(self) -> bool:
+        return self.topic in ("memory", "memory-directory")
 
-def folder_of(place: Place, topic: Topic) -> str:
-    """Returns the folder that a set's names start from."""
-    if topic == "memory":
-        return memory_folder(place)
-    return place.config_dir if topic == "setup" else place.main
+    @property
+    def is_in_project(self) -> bool:
+        """Whether its files lie in the project's own folder."""
+        return self.topic in ("project-setup", "carried")
+
+    @property
+    def is_of_no_project(self) -> bool:
+        return not (self.place.project or self.topic == "memory")
+
+    def is_memory_index(self, name: str) -> bool:
+        """Whether the file lists memories, a line each, so that two versions of it can be merged."""
+        if self.topic == "setup":
+            return bool(re.fullmatch(r"agent-memory/[^/]+/MEMORY\.md", name))
+        return self.is_memory and name == "MEMORY.md"
+
+    def is_settings(self, name: str) -> bool:
+        """Whether the client reads this file as settings. Two of the three systems ignore case."""
+        if self.is_in_project:
+            return f"/{name.lower()}".endswith(f"/{LOCAL_SETTINGS}") or name.lower() == f".claude/{SETTINGS}"
+        return self.topic == "setup" and name.lower() == SETTINGS
+
+    def can_have(self, name: str) -> bool:
+        """Whether a file of this name belongs in the set. A name from elsewhere may be anything."""
+        if not is_relative_name(name):
+            return False
+        match self.topic:
+            case "memory":
+                return True
+            case "memory-directory":  # the folder may be anywhere, and may hold other things
+                return bool(_MEMORY_FILE.fullmatch(name))
+            case "task-lists":
+                return bool(_TASK_FILE.fullmatch(name))
+            case "setup":
+                return bool(re.fullmatch(r"plans/[^/]+\.md", name)) or not (is_reserved(name) or is_key_file(name))
+            case "project-setup":
+                return name in PROJECT_SETUP_FILES
+            case "carried":
+                return not re.search(r"(?i)(^|/)(\.git|git~1)[. ]*(/|$)|\n", name)
+
+    def path_of(self, name: str) -> str:
+        """Returns where one file lies on the set's machine. Raises for a name that it cannot have."""
+        if not self.can_have(name):
+            raise ItemError(f"{name} is not a {self.topic} file")
+        return join(self.place.style, self.folder, name)
 
 
-def path_of(place: Place, topic: Topic, name: str) -> str:
-    """Returns where one file of a set lies. Raises for a name that the set cannot have."""
-    top, slash, _ = name.partition("/")
-    is_in_setup_folder = topic == "setup" and bool(slash) and top in _SETUP_FOLDERS
-    is_carried = topic == "carried" and not re.search(r"(?i)(^|/)(\.git|git~1)[. ]*(/|$)|\n", name)
-    if not (
-        topic == "memory" or is_carried or name in _SINGLE_FILES[topic] or is_in_setup_folder
-    ) or not is_relative_name(name):
-        raise ItemError(f"{name} is not a {topic} file")
-    return join(place.style, folder_of(place, topic), name)
+def empty_set(machine: Machine, topic: Topic, place: Place) -> FileSet:
+    """Returns the set that a machine keeps for a place, before its files have been looked for."""
+    match topic:
+        case "memory":
+            folder = memory_folder(place)
+        case "memory-directory":
+            folder = machine.settings.memory_folder(place)
+        case "task-lists":
+            folder = machine.listing.path("tasks")
+        case "setup":
+            folder = place.config_dir
+        case _:
+            folder = place.main
+    return FileSet(id=item_id(topic, place.identity), place=place, files={}, topic=topic, folder=folder)
 
 
-def read_file_sets(
-    machine: Machine, wanted: Sequence[tuple[Topic, Place]], carried: Mapping[str, Collection[str]] = {}
-) -> list[FileSet]:
-    """Returns one set for each of `wanted`, with no files where there are none. What cannot travel is reported.
+def is_passed_over(name: str) -> bool:
+    """Whether a file or folder of this name stays out of any set that is taken whole."""
+    return is_generated(name) or is_installed(name) or is_key_file(name)
 
-    `carried` has the names of the carried files, by main checkout.
+
+def list_files(machine: Machine, wanted: Sequence[tuple[FileSet, Collection[str]]]) -> list[Tree]:
+    """Lists each set's files: all of a memory folder, and otherwise those of the given names that exist.
+
+    Links are followed: people keep these files in a repository of dotfiles.
     """
-    trees = _trees(machine, wanted, carried)
+    usual = set(machine.listing.memory_folders().values())
+    roots = {each.folder for each, _ in wanted if each.topic == "memory-directory" or each.folder in usual}
+    walked = machine.listing.walk(roots, skip=is_passed_over)
+    named = [
+        {name: each.path_of(name) for name in names if each.can_have(name) and each.topic not in _WHOLE_FOLDERS}
+        for each, names in wanted
+    ]
+    paths = [path for by_name in named for path in by_name.values()]
+    stats = dict(zip(paths, machine.files.stat(paths, follow=True), strict=True))
+    trees = []
+    for (file_set, _), by_name in zip(wanted, named, strict=True):
+        tree = walked.get(file_set.folder, Tree()) if file_set.topic in _WHOLE_FOLDERS else Tree()
+        if file_set.topic == "memory-directory":
+            tree = Tree({name: found for name, found in tree.files.items() if file_set.can_have(name)}, tree.errors)
+        for name, path in by_name.items():
+            stat = stats[path]
+            if stat and stat.kind == "file":
+                tree.files[name] = Found(path, stat)
+        trees.append(tree)
+    return trees
+
+
+def read_file_sets(machine: Machine, wanted: Sequence[tuple[FileSet, Collection[str]]]) -> list[FileSet]:
+    """Returns the sets with the files that `list_files` finds."""
+    return with_files(machine, [file_set for file_set, _ in wanted], list_files(machine, wanted))
+
+
+def with_files(machine: Machine, file_sets: Sequence[FileSet], trees: Sequence[Tree]) -> list[FileSet]:
+    """Returns each set with the files of its tree. What cannot travel is reported."""
     to_read = {}
     for tree in trees:
         for error in tree.errors:
@@ -90,8 +184,8 @@ def read_file_sets(
             else:
                 to_read[found.path] = found
     described = dict(zip(to_read, machine.describe(list(to_read.values())), strict=True))
-    file_sets = []
-    for (topic, place), tree in zip(wanted, trees, strict=True):
+    filled = []
+    for file_set, tree in zip(file_sets, trees, strict=True):
         files: dict[str, File] = {}
         for name, (path, stat) in tree.files.items():
             file = described.get(path)
@@ -99,46 +193,27 @@ def read_file_sets(
                 machine.report(file)
             elif file:
                 lineage = advanced(machine.sync_state.lineage(path), file.sha256)
-                files[name] = replace(file, lineage=lineage, executable=stat.executable and not machine.files.windows)
-        file_sets.append(FileSet(id=item_id(topic, place.identity), place=place, files=files, topic=topic))
-    return file_sets
+                file = replace(file, lineage=lineage, executable=stat.executable and not machine.files.windows)
+                files[name] = _as_settings(machine, file) if file_set.is_settings(name) else file
+        filled.append(replace(file_set, files=files))
+    return filled
 
 
-def _trees(
-    machine: Machine, wanted: Sequence[tuple[Topic, Place]], carried: Mapping[str, Collection[str]]
-) -> list[Tree]:
-    """Lists each set's files. Links are followed: people keep these files in a repository of dotfiles."""
-    memory_folders = set(machine.listing.memory_folders().values())
-    roots = [_roots(topic, place, memory_folders) for topic, place in wanted]
-    all_roots = {path for named in roots for path in named.values()}
-    walked = machine.listing.walk(all_roots, follow=True, skip=_NEVER_TAKEN.__contains__)
-    singles = []
-    for topic, place in wanted:
-        names = carried.get(place.main, ()) if topic == "carried" else _SINGLE_FILES[topic]
-        singles.append({name: join(place.style, folder_of(place, topic), name) for name in names})
-    paths = [path for named in singles for path in named.values()]
-    stats = dict(zip(paths, machine.files.stat(paths, follow=True), strict=True))
-    trees = []
-    for named_roots, named_singles in zip(roots, singles, strict=True):
-        tree = Tree()
-        for name, path in named_singles.items():
-            stat = stats[path]
-            if stat and stat.kind == "file":
-                tree.files[name] = Found(path, stat)
-        for prefix, root in named_roots.items():
-            tree.errors += walked[root].errors
-            tree.files.update((prefix + name, found) for name, found in walked[root].files.items())
-        if f"{PLUGIN_FOLDER}/{PLUGIN_SCRIPT}" in tree.files:  # `hooks install` makes it, on each machine
-            tree.files = {name: found for name, found in tree.files.items() if not name.startswith(f"{PLUGIN_FOLDER}/")}
-        trees.append(tree)
-    return trees
+def as_written(path: str, digest: str, lineage: Lineage) -> tuple[str, Lineage]:
+    """Returns a note that the settings with this digest are the lineage's last version, with this machine's paths."""
+    return f"{path} as written", Lineage(marks=(mark(digest), *lineage.marks[-1:]))
 
 
-def _roots(topic: Topic, place: Place, memory_folders: Collection[str]) -> dict[str, str]:
-    """Returns the folders that are taken whole, by the prefix that their files' names get."""
-    folder = folder_of(place, topic)
-    if topic == "memory" and folder in memory_folders:
-        return {"": folder}
-    if topic == "setup":
-        return {f"{name}/": join(place.style, folder, name) for name in _SETUP_FOLDERS}
-    return {}
+def _as_settings(machine: Machine, file: File) -> File:
+    """Returns a settings file without ccsync's hooks. Neither those, nor mapped paths, make it a new version."""
+    try:
+        settings, own_hooks = split_own_hooks(parse_settings(read_whole(machine.files, file.path) or b""))
+    except (*ITEM_ERRORS, ValueError):
+        return file
+    digest, lineage = digest_of(settings), machine.sync_state.lineage(file.path) or Lineage()
+    key, note = as_written(file.path, digest, lineage)
+    file = replace(file, lineage=lineage if machine.sync_state.lineage(key) == note else advanced(lineage, digest))
+    if not own_hooks:
+        return file
+    data = encode_settings(settings)
+    return replace(file, size=len(data), sha256=hashlib.sha256(data).hexdigest(), generated=from_bytes(data))

@@ -2,74 +2,29 @@
 
 import hashlib
 import logging
-import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from ccsync.claude.settings import commands_in, parse_settings
+from ccsync.claude.path_mapping import PathMapping
 from ccsync.errors import ITEM_ERRORS, Busy
 from ccsync.files.interface import read_whole
-from ccsync.kinds.base import Delivery, Effect, Step
+from ccsync.kinds.base import Delivery
+from ccsync.kinds.file_sets.active_files import ActiveFiles
 from ccsync.kinds.file_sets.carried import refuse_if_tracked
-from ccsync.kinds.file_sets.item import FileSet, path_of
-from ccsync.machine.edits import Stamp
+from ccsync.kinds.file_sets.decisions import FileDecision, FileSetStep, FileWrite, copy_mark, effect_of, outcomes_of
+from ccsync.kinds.file_sets.item import FileSet, as_written
+from ccsync.kinds.file_sets.settings_plan import SettingsChange, settings_change
+from ccsync.machine.edits import stamp_of
 from ccsync.model.endpoint import Want
 from ccsync.model.items import File, Lineage
 from ccsync.model.lineage import Descent, advanced, descent, joined, lines_of_both
 from ccsync.model.names import check_storable
 from ccsync.model.request import Match
-from ccsync.model.results import Action, Note, Outcome, failure, outcome
+from ccsync.model.results import Action, Note
 
 log = logging.getLogger(__name__)
-
-_ACTIONS: tuple[Action, ...] = ("kept-both", "merged", "updated", "created")  # a set is reported by the first it has
-_COPIES_TRAVEL = ("memory", "carried")
-
-
-@dataclass(frozen=True)
-class FileWrite:
-    """A file that is to be written."""
-
-    path: str
-    content: bytes | Want
-    expected: Stamp | None
-    executable: bool
-
-
-@dataclass(frozen=True)
-class FileDecision:
-    """What happens to one incoming file. It stands or falls alone."""
-
-    name: str
-    action: Action = "unchanged"
-    write: FileWrite | None = None
-    lineage: tuple[str, Lineage] | None = None  # with the path that it is for
-    notes: tuple[Note, ...] = ()
-    error: Exception | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class FileSetStep(Step):
-    item: FileSet
-    decisions: tuple[FileDecision, ...] = ()
-    project: str = ""
-    is_move: bool = False
-    removes_source: bool = False
-
-
-def outcomes_of(item: FileSet, decisions: tuple[FileDecision, ...], project: str, is_move: bool) -> tuple[Outcome, ...]:
-    """Returns an outcome for each distinct failure, and one for the files that went through."""
-    errors = {str(each.error): each.error for each in decisions if each.error}
-    outcomes = [failure(item, error, project) for error in errors.values()]
-    done = [each for each in decisions if each.write and not each.error]
-    actions = {each.action for each in done}
-    action: Action = next((each for each in _ACTIONS if each in actions), "unchanged")
-    if is_move and action == "created":
-        action = "moved"
-    if done or not errors:
-        outcomes.append(outcome(item, action, project, sum(item.files[each.name].size for each in done)))
-    return tuple(outcomes)
 
 
 @dataclass
@@ -78,6 +33,7 @@ class FolderPlanner:
 
     dest: FileSet
     delivery: Delivery
+    is_run: Callable[[str], bool] = lambda name: False  # by the settings that the machine has now
     _files: dict[str, File] = field(init=False)
     _writes: dict[str, FileWrite] = field(default_factory=dict)  # by name
 
@@ -86,137 +42,168 @@ class FolderPlanner:
 
     def plan(self, incoming: FileSet, match: Match | None, *, is_move: bool = False) -> FileSetStep:
         was_empty, decisions = not self._files, []
+        active = ActiveFiles(incoming, list(self._files), self.is_run, self.delivery)
+        to_read = [name for name in incoming.files if incoming.is_settings(name) or active.must_be_read(name)]
+        self.delivery.prefetch([Want(incoming, name) for name in to_read if self._is_news(incoming, name)])
         for name in incoming.files:
             try:
-                decision = self._decide(incoming, name, "created" if was_empty else "updated")
+                decision = self._decide(incoming, name, "created" if was_empty else "updated", active)
             except ITEM_ERRORS as error:
                 decision = FileDecision(name, error=error)
-            if decision.write or decision.error:
+            if decision.writes or decision.error:
                 log.debug("%s, %s: %s", incoming.id, name, "cannot travel" if decision.error else decision.action)
             decisions.append(decision)
         project = self.dest.place.main or self.dest.place.config_dir
+        if self.dest.topic == "memory-directory":
+            project = self.dest.folder
         return FileSetStep(
             item=incoming,
             outcomes=outcomes_of(incoming, tuple(decisions), project, is_move),
-            effect=_effect_of(decisions),
+            effect=effect_of(decisions),
             match=match,
             dest_id=self.dest.id,
             results=(replace(self.dest, files=dict(self._files)),),
             notes=tuple(note for decision in decisions for note in decision.notes),
+            runs=tuple(line for decision in decisions for line in decision.runs),
             decisions=tuple(decisions),
             project=project,
             is_move=is_move,
         )
 
-    def _decide(self, incoming: FileSet, name: str, action: Action) -> FileDecision:
-        machine, topic = self.delivery.machine, incoming.topic
+    def _is_news(self, incoming: FileSet, name: str) -> bool:
         file, dest = incoming.files[name], self._files.get(name)
-        relation = descent(file.lineage, dest.lineage) if dest else Descent.NEWER
-        if dest and dest.sha256 == file.sha256:
-            return FileDecision(name, lineage=self._absorb(name, dest, file))
+        return dest is None or (dest.sha256 != file.sha256 and self._relation(file, dest) is not Descent.OLDER)
+
+    @staticmethod
+    def _relation(file: File, dest: File | None) -> Descent:
+        return descent(file.lineage, dest.lineage) if dest else Descent.NEWER
+
+    def _decide(self, incoming: FileSet, name: str, action: Action, active: ActiveFiles) -> FileDecision:
+        machine, file, dest = self.delivery.machine, incoming.files[name], self._files.get(name)
+        relation, is_settings = self._relation(file, dest), incoming.is_settings(name)
+        # Settings that were copied as they are still have the other machine's paths.
+        if dest and dest.sha256 == file.sha256 and not (is_settings and relation is not Descent.OLDER):
+            return FileDecision(name, lineages=self._absorb(name, dest, file))
         log.debug("%s, %s: the incoming version is %s", incoming.id, name, relation.name.lower() if dest else "new")
         if relation is Descent.OLDER:
             return FileDecision(name)
         check_storable(machine.base.style, [name])
-        path = self._path(name)
-        if topic == "carried":
+        path = self.dest.path_of(name)
+        if incoming.topic == "carried":
             refuse_if_tracked(machine.repository(self.dest.place.main), name)
         if machine.could_not_read(path):
             raise Busy(f"{path} stays as it is, since it could not be read")
-        lineage = joined(advanced(file.lineage, file.sha256), dest.lineage if dest else None)
-        if (topic, name) == ("setup", "settings.json"):
-            return self._decide_settings(incoming, name, lineage)
+        lineage = (
+            file.lineage if is_settings and file.lineage and file.lineage.marks else advanced(file.lineage, file.sha256)
+        )
+        lineage = joined(lineage, dest.lineage if dest else None)
+        if is_settings:
+            return self._decide_settings(incoming, name, action, lineage)
         if dest is None or relation is Descent.NEWER:
-            return FileDecision(name, action, self._write(name, Want(incoming, name), file, lineage), (path, lineage))
-        if (topic, name) == ("memory", "MEMORY.md"):
-            merged = lines_of_both(self._read_dest(name), self._read(Want(incoming, name)))
+            runs = active.what_runs(name)
+            if runs and not self.delivery.has_consent:
+                return FileDecision(name, "left-out", runs=runs)
+            write = self._write(name, Want(incoming, name), file, lineage)
+            return FileDecision(name, action, (write,), ((path, lineage),), runs=runs)
+        if incoming.is_memory_index(name):
+            merged = lines_of_both(self._read_dest(name) or b"", self.delivery.read(Want(incoming, name)))
             file = replace(file, size=len(merged), sha256=hashlib.sha256(merged).hexdigest())
             lineage = advanced(lineage, file.sha256)
-            return FileDecision(name, "merged", self._write(name, merged, file, lineage), (path, lineage))
+            return FileDecision(name, "merged", (self._write(name, merged, file, lineage),), ((path, lineage),))
         return self._keep_both(incoming, name, dest)
 
     def _keep_both(self, incoming: FileSet, name: str, dest: File) -> FileDecision:
         file = incoming.files[name]
-        suffix = ".md" if incoming.topic == "memory" and name.endswith(".md") else ""
-        beside = f"{name.removesuffix(suffix)}.{_mark(incoming, file)}{suffix}"
-        write = self._write_beside(name, beside, Want(incoming, name), file)
-        notes = (Note(f"{self._path(name)} changed on both sides. The other version is {write.path}"),) if write else ()
+        suffix = ".md" if incoming.is_memory and name.endswith(".md") else ""
+        beside = f"{name.removesuffix(suffix)}.{copy_mark(incoming.place.machine, file.sha256)}{suffix}"
+        writes = self._write_beside(name, beside, Want(incoming, name), file)
+        path = self.dest.path_of(name)
+        notes = tuple(Note(f"{path} changed on both sides. The other version is {write.path}") for write in writes)
         # Both copies travel on from here, so every machine ends up with the same two.
-        lineage = self._absorb(name, dest, file) if incoming.topic in _COPIES_TRAVEL else None
-        return FileDecision(name, "kept-both" if write else "unchanged", write, lineage, notes)
+        lineages = self._absorb(name, dest, file) if self._copies_travel else ()
+        return FileDecision(name, "kept-both" if writes else "unchanged", writes, lineages, notes)
 
-    def _decide_settings(self, incoming: FileSet, name: str, lineage: Lineage) -> FileDecision:
-        """Settings can run commands, so they replace nothing unless the user has seen those and agreed."""
-        request, path, file = self.delivery.request, self._path(name), incoming.files[name]
-        data, may_ask, notes = self._read(Want(incoming, name)), request.ui.can_ask and not request.dry_run, []
+    def _decide_settings(self, incoming: FileSet, name: str, action: Action, lineage: Lineage) -> FileDecision:
+        file, dest, path = incoming.files[name], self._files.get(name), self.dest.path_of(name)
+        data, present = self.delivery.read(Want(incoming, name)), self._read_dest(name)
+        mapping = PathMapping(incoming.place, self.dest.place, self.delivery.mapped_folders(incoming.place))
+        waiting = f"{name}.{copy_mark(incoming.place.machine, file.sha256)}"
         try:
-            shown = [f"It runs {command}" for command in commands_in(parse_settings(data))] or ["It runs no commands"]
+            change = settings_change(data, present, self._relation(file, dest), mapping)
         except (ValueError, RecursionError):
-            shown, may_ask = ["It is not valid JSON"], False
-        if b"ccsync.cli.automatic.hook" in data:
-            text = (
-                f"ccsync's hooks in these settings are the other machine's. Run this on {self.delivery.machine.label}:"
-            )
-            notes.append(Note(text, ("ccsync hooks install",)))
-        verb = "Replace" if name in self._files else "Create"
-        if may_ask and request.ui.confirm(f"{verb} {path} with the settings from {incoming.place.machine}?", shown):
-            return FileDecision(name, "updated", self._write(name, data, file, lineage), (path, lineage), tuple(notes))
-        mark = _mark(incoming, file)
-        write = self._write_beside(name, f"{name}.{mark}", data, file)
-        text = f"settings.json was not applied. Look at {path}.{mark}, and rename it if you want it."
-        notes.append(Note(text, details=tuple(shown)))
-        return FileDecision(name, "kept-both" if write else "unchanged", write, notes=tuple(notes))
+            if data == present:
+                return FileDecision(name)
+            writes = self._write_beside(name, waiting, data, file)
+            text = f"{name} was not applied, since it is not valid JSON. It is in {self._path_beside(name, waiting)}"
+            return FileDecision(name, "kept-both" if writes else "unchanged", writes, notes=(Note(text),))
+        if change is None:
+            return FileDecision(name, lineages=self._absorb(name, dest, file) if dest else ())
+        if dest and self._relation(file, dest) is Descent.SAME and data != present:
+            return FileDecision(name)  # the same version, under another --map
+        runs = self._needs_consent_for(change, path, incoming)
+        if runs and not self.delivery.has_consent:
+            writes = self._write_beside(name, waiting, change.data, file)
+            note = Note(f"{name} was not applied. It waits in {self._path_beside(name, waiting)}")
+            return FileDecision(name, "kept-both" if writes else "left-out", writes, notes=(note,), runs=runs)
+        writes = self._remove_beside(name, waiting)
+        notes: tuple[Note, ...] = ()
+        if change.loses_something and dest and present is not None:
+            kept = f"{name}.{copy_mark(self.delivery.machine.label, dest.sha256)}"
+            writes += self._write_beside(name, kept, present, dest)
+            notes = (Note(f"The settings that were in {path} are kept as {self._path_beside(name, kept)}"),)
+        writes += (self._write(name, change.data, file, lineage),)
+        self.delivery.machine.settings.expect(path, change.data)
+        lineages = ((path, lineage), as_written(path, change.digest, lineage))
+        return FileDecision(name, action, writes, lineages, notes, runs)
 
-    def _path(self, name: str) -> str:
-        return path_of(self.dest.place, self.dest.topic, name)
+    def _needs_consent_for(self, change: SettingsChange, path: str, incoming: FileSet) -> tuple[str, ...]:
+        runs = [f"{line} (in {self.dest.place.main})" if self.dest.is_in_project else line for line in change.runs]
+        if change.loses_something:
+            runs.append(f"the settings of {incoming.place.machine} in place of {path}, which has changes of its own")
+        return tuple(runs)
 
-    def _absorb(self, name: str, dest: File, file: File) -> tuple[str, Lineage]:
+    @property
+    def _copies_travel(self) -> bool:
+        return self.dest.is_memory or self.dest.topic in ("carried", "task-lists")
+
+    def _absorb(self, name: str, dest: File, file: File) -> tuple[tuple[str, Lineage], ...]:
         """Notes that the destination's version stays, and from now on succeeds the incoming one."""
-        lineage = joined(advanced(dest.lineage, dest.sha256), file.lineage)
+        lineage = joined(dest.lineage or advanced(None, dest.sha256), file.lineage)
         self._files[name] = replace(dest, lineage=lineage)
-        return self._path(name), lineage
+        return ((self.dest.path_of(name), lineage),)
 
     def _write(self, name: str, content: bytes | Want, file: File, lineage: Lineage) -> FileWrite:
-        path, on_disk = self._path(name), self.dest.files.get(name)
+        files, path, on_disk = self.delivery.machine.files, self.dest.path_of(name), self.dest.files.get(name)
+        expected = None
         if on_disk:  # it may be a link into a repository of dotfiles, which must stay one
-            (path,) = self.delivery.machine.files.resolve([path])
-        expected = (on_disk.size, on_disk.mtime) if on_disk else None
+            (path,) = files.resolve([path])
+            # A file that is offered in another form has another size on disk.
+            (stat,) = files.stat([path]) if on_disk.generated else (None,)
+            expected = (stat.size if stat else on_disk.size, on_disk.mtime)
         self._writes[name] = FileWrite(path, content, expected, file.executable)
         self._files[name] = replace(file, lineage=lineage, path="", generated=None)
         return self._writes[name]
 
-    def _write_beside(self, name: str, beside: str, content: bytes | Want, file: File) -> FileWrite | None:
-        """Returns None if an earlier run or step has already put it there."""
-        path = self._path(name).removesuffix(name.rpartition("/")[2]) + beside.rpartition("/")[2]
+    def _path_beside(self, name: str, beside: str) -> str:
+        return self.dest.path_of(name).removesuffix(name.rpartition("/")[2]) + beside.rpartition("/")[2]
+
+    def _write_beside(self, name: str, beside: str, content: bytes | Want, file: File) -> tuple[FileWrite, ...]:
+        """Returns nothing if an earlier run or step has already put it there."""
+        path = self._path_beside(name, beside)
         if beside in self._writes or self.delivery.machine.files.stat([path])[0]:
-            return None
+            return ()
         self._writes[beside] = FileWrite(path, content, None, file.executable)
-        if self.dest.topic in _COPIES_TRAVEL:
+        if self._copies_travel:
             self._files[beside] = replace(file, lineage=advanced(None, file.sha256), path="", generated=None)
-        return self._writes[beside]
+        return (self._writes[beside],)
 
-    def _read_dest(self, name: str) -> bytes:
-        if name in self._writes:
-            return self._read(self._writes[name].content)
-        return read_whole(self.delivery.machine.files, self._path(name)) or b""
+    def _remove_beside(self, name: str, beside: str) -> tuple[FileWrite, ...]:
+        path = self._path_beside(name, beside)
+        (found,) = self.delivery.machine.files.stat([path])
+        return (FileWrite(path, None, stamp_of(found)),) if found else ()
 
-    def _read(self, content: bytes | Want) -> bytes:
-        if isinstance(content, bytes):
-            return content
-        with self.delivery.source.fetch([content]) as (fetched,):
-            return b"".join(fetched())
-
-
-def _effect_of(decisions: list[FileDecision]) -> Effect:
-    actions = {decision.action for decision in decisions}
-    if actions & {"kept-both", "merged"}:
-        return "conflicts"
-    if "created" in actions:
-        return "creates"
-    return "changes" if "updated" in actions or any(decision.error for decision in decisions) else "none"
-
-
-def _mark(incoming: FileSet, file: File) -> str:
-    """Returns what goes into the name of a version that is kept beside the destination's own."""
-    machine = re.sub(r"[^A-Za-z0-9-]+", "-", incoming.place.machine)[:40]
-    return f"from-{machine}-{re.sub('[^0-9a-f]', '', file.sha256)[:6]}"
+    def _read_dest(self, name: str) -> bytes | None:
+        if name not in self._writes:
+            return read_whole(self.delivery.machine.files, self.dest.path_of(name))
+        content = self._writes[name].content
+        return self.delivery.read(content) if isinstance(content, Want) else content

@@ -22,7 +22,7 @@ from ccsync.model.compare import Relation
 from ccsync.model.endpoint import Source
 from ccsync.model.heads import forgotten_test, relation_to_stored, superseded_sessions
 from ccsync.model.items import Item, Session
-from ccsync.model.names import TRANSCRIPT, is_relative_name, is_session_file
+from ccsync.model.names import AREAS, TRANSCRIPT, is_relative_name, is_session_file
 from ccsync.model.request import Request, Selection
 from ccsync.model.results import Note, outcome
 from ccsync.model.text import count_text
@@ -30,8 +30,6 @@ from ccsync.model.text import count_text
 log = logging.getLogger(__name__)
 
 _MAX_PLANS = 3  # for a session that keeps changing while it is written
-_KNOWN_AREAS = ("session", "file-history", "tasks", "todos", "plans", "agents")
-_AREA_PREFIXES = tuple(f"{area}/" for area in _KNOWN_AREAS)
 
 
 class SessionKind(Kind[Session, SessionStep]):
@@ -39,7 +37,7 @@ class SessionKind(Kind[Session, SessionStep]):
 
     def collect(self, machine: Machine, selection: Selection) -> list[Session]:
         sessions = []
-        for session in selection.sessions:
+        for session in (*selection.sessions, *machine.conflict_copies(selection.sessions)):
             if origin := machine.earlier_origin(session.id, session.place):
                 session = replace(session, place=replace(session.place, origin=origin))
             sessions.append(with_prompts(machine, session) if selection.request.personal else session)
@@ -147,10 +145,9 @@ def _apply_once(
 
 def _is_in_unknown_area(name: str) -> bool:
     """Whether a file lies in a folder that a later release has added to sessions."""
-    area, slash, _ = name.partition("/")
-    return bool(slash) and area not in _KNOWN_AREAS and is_relative_name(name)
+    return "/" in name and not name.startswith(AREAS) and is_relative_name(name)
 
 
 def _without_unknown_files(session: Session) -> Session:
-    known = {name: file for name, file in session.files.items() if "/" not in name or name.startswith(_AREA_PREFIXES)}
+    known = {name: file for name, file in session.files.items() if "/" not in name or name.startswith(AREAS)}
     return session if len(known) == len(session.files) else replace(session, files=known)

@@ -124,9 +124,9 @@ class Applier:
         writers = []
         for plan, operation in jobs:
             try:
-                writers.append(
-                    (plan, SessionWriter(operation, self._times[operation.target_id], self._machine.leftover_at))
-                )
+                maps = () if operation.own else self._delivery.mapped_folders(operation.source.place)
+                mtime = self._times[operation.target_id]
+                writers.append((plan, SessionWriter(operation, mtime, self._machine.leftover_at, maps)))
             except ITEM_ERRORS as error:
                 self._errors[plan] = error
         with contextlib.ExitStack() as stack:

@@ -12,8 +12,8 @@ from ccsync.machine.edits import Edit, Transaction
 from ccsync.machine.machine import Machine
 from ccsync.machine.sync_state import ARRIVALS, MAX_ARRIVAL_BYTES, ArrivalNote, arrival_lines
 from ccsync.model.items import GitState, Session
-from ccsync.model.names import TRANSCRIPT
-from ccsync.model.place import Place
+from ccsync.model.names import PARENT, TRANSCRIPT
+from ccsync.model.place import Place, pure
 from ccsync.model.reconcile import Operation
 from ccsync.model.results import Note
 
@@ -71,8 +71,13 @@ def code_note(machine: Machine, session: Session, arrival: ArrivalNote) -> Note 
 
 def notice_text(machine: Machine, session: Session, arrival: ArrivalNote) -> str:
     """Returns what the model is told. Empty if nothing that it knows has become wrong."""
-    old = _paths_known_to_the_model(arrival.source, arrival.source_id, session)
+    old = _paths_known_to_the_model(arrival.source.as_recorded(), arrival.source_id, session)
     new = _paths_known_to_the_model(session.place, session.id, session)
+    # Settings may keep these two elsewhere.
+    new["memory"] = (
+        machine.settings.memory_folder(session.place) or machine.settings.memory_folder(machine.base) or new["memory"]
+    )
+    new.update(("plan", file.path) for name, file in session.files.items() if _is_main_plan(name))
     moved = [f"- {what}: {path} (was {old[what]})" for what, path in new.items() if path != old[what]]
     code = code_note(machine, session, arrival)
     if not moved and not code:
@@ -90,8 +95,14 @@ def notice_text(machine: Machine, session: Session, arrival: ArrivalNote) -> str
 def _paths_known_to_the_model(place: Place, session_id: str, session: Session) -> dict[str, str]:
     paths = {"project": place.project, "memory": memory_folder(place)}
     for name in session.files:
-        if name.startswith("plans/"):
+        if _is_main_plan(name):
             paths["plan"] = session_path(place, session_id, name)
+        elif name.startswith(PARENT):
+            paths["earlier saved tool output"] = str(pure(place.style, session_path(place, session_id, name)).parent)
     paths["transcript"] = session_path(place, session_id, TRANSCRIPT)
     paths["saved tool output"] = session_path(place, session_id, "session/tool-results")
     return paths
+
+
+def _is_main_plan(name: str) -> bool:
+    return name.startswith("plans/") and "-agent-" not in name

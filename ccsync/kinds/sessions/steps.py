@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from ccsync.errors import CcsyncError, ItemError
+from ccsync.errors import Busy, CcsyncError, ItemError
 from ccsync.kinds.base import Delivery, Effect, Renaming, Step
 from ccsync.kinds.sessions.plan import SessionPlan, best_first, brings_new_turns, plan_sessions
 from ccsync.kinds.sessions.writer import changes_of
@@ -78,6 +78,7 @@ def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], deli
     oldest = 0 if request.revive else time.time() - machine.cleanup_days * DAY
     places = {session_id: match.place for session_id, match in matches.items()}
     copies = [copy for found in own.values() for copy in found]
+    places, copies = _with_plans_folders(machine, sessions, places, copies)
     plans = plan_sessions(sessions, places, copies, lambda session_id: 0 if session_id in request.wanted else oldest)
 
     arriving = [plan.session for plan in plans if plan.brings_turns and not plan.is_held_back]
@@ -89,6 +90,26 @@ def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], deli
             step = _for_open_window(step, plan)
         steps.append(dataclasses.replace(step, copies=tuple(incoming[session_id]), git=git_states.get(session_id)))
     return steps
+
+
+def _with_plans_folders(
+    machine: Machine, incoming: Sequence[Session], places: dict[str, Place], existing: list[Session]
+) -> tuple[dict[str, Place], list[Session]]:
+    """Has the places of the sessions that bring a plan say where the client there looks for it."""
+    ids = {each.id for each in incoming if each.id in places and any(name.startswith("plans/") for name in each.files)}
+    if not ids:
+        return places, existing
+    machine.settings.prefetch(places[session_id] for session_id in ids)
+    folders = {session_id: machine.settings.plans_folder(places[session_id]) for session_id in ids}
+    ids = {session_id for session_id in ids if folders[session_id]}
+    # A file in a project that is not there yet would make `git clone` refuse the folder.
+    stats = machine.files.stat([places[session_id].project for session_id in ids], follow=True)
+    ids = {session_id for session_id, stat in zip(ids, stats, strict=True) if stat}
+    places = places | {session_id: replace(places[session_id], plans=folders[session_id]) for session_id in ids}
+    return places, [
+        replace(copy, place=replace(copy.place, plans=folders[copy.id])) if copy.id in ids else copy
+        for copy in existing
+    ]
 
 
 def _is_followed(plan: SessionPlan, machine: Machine) -> bool:
@@ -135,7 +156,9 @@ def _refuse_linked_folders(machine: Machine, places: Mapping[str, Place]) -> Non
 
 def _place_for(session: Session, match: Match, dest: Session | None, machine: Machine) -> Place:
     """Returns where the session goes. It stays where the machine has it, unless it was told to move or has moved."""
-    if dest is None or match.ordered or _has_left(session, dest) or (match.place.project and not dest.place.project):
+    if dest is None or match.ordered or _has_left(session, dest):
+        return match.place
+    if match.place.project and (not dest.place.project or dest.place.is_foreign):
         return match.place
     source = session.place
     is_same_repository = bool(source.origin) and source.repository == dest.place.repository
@@ -177,9 +200,18 @@ def _step_for(plan: SessionPlan, match: Match, machine: Machine) -> SessionStep:
         if not plan.is_held_back:
             for operation in plan.operations:
                 changes_of(operation)  # only to learn now whether each name can be stored
+                _refuse_to_retire_links(operation, machine)
     except ItemError as error:
         return dataclasses.replace(step.failed(error), plan=None)
     return step
+
+
+def _refuse_to_retire_links(operation: Operation, machine: Machine) -> None:
+    """Raises for a copy that would be removed through a link. What that leads to is the user's."""
+    if operation.action is Action.RETIRE:
+        folder = machine.listing.path("projects", operation.source.place.folder, operation.source.id)
+        if link := machine.listing.link_among([f"{folder}.jsonl", folder]):
+            raise Busy(f"it would move, and {link} is a link", "Put what it leads to in the link's place.")
 
 
 def _effect_of(plan: SessionPlan) -> Effect:

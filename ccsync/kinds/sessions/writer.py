@@ -1,7 +1,7 @@
 """Turns one operation of a session's plan into edits of files."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 
@@ -16,7 +16,7 @@ from ccsync.machine.edits import Edit, Stamp
 from ccsync.model.compare import FileChange, file_changes
 from ccsync.model.endpoint import Content, Want
 from ccsync.model.items import File
-from ccsync.model.names import HISTORY, TRANSCRIPT, check_storable, is_shared
+from ccsync.model.names import PARENT, TRANSCRIPT, check_storable, is_of_prompts, is_shared
 from ccsync.model.reconcile import Action, Operation
 
 
@@ -40,10 +40,17 @@ def changes_of(operation: Operation) -> list[tuple[FileChange, str]]:
 class SessionWriter:
     """Its operation must describe both copies as they really are, offsets included."""
 
-    def __init__(self, operation: Operation, mtime: float, leftover_at: Callable[[str], Stamp | None]) -> None:
+    def __init__(
+        self,
+        operation: Operation,
+        mtime: float,
+        leftover_at: Callable[[str], Stamp | None],
+        maps: Sequence[tuple[str, str]] = (),
+    ) -> None:
         """`leftover_at` tells of a file that was seen at a path, though it is no part of the destination's copy."""
         self.operation, self._mtime, self._leftover_at = operation, mtime, leftover_at
-        self._relocation = Relocation(operation.source.place, operation.source.id, operation.place, operation.target_id)
+        source = operation.source
+        self._relocation = Relocation(source.place, source.id, operation.place, operation.target_id, maps)
         self._changes = changes_of(operation)
         self._written: list[tuple[FileChange, Edit, TranscriptRewrite | None]] = []
 
@@ -109,7 +116,8 @@ class SessionWriter:
         transcript_last = sorted(self.operation.source.files.items(), key=lambda pair: pair[0] == TRANSCRIPT)
         edits = []
         for name, file in transcript_last:
-            if name != HISTORY and name in kept and kept[name].path != file.path:
+            is_its_own = not (is_of_prompts(name) or name.startswith(("plans/", PARENT)))
+            if is_its_own and name in kept and kept[name].path != file.path:
                 edits.append(Edit(file.path, None, (file.size, file.mtime)))
         return edits
 

@@ -1,0 +1,119 @@
+"""What each thing in a config directory is. Whatever is in none of these groups is named as left behind."""
+
+import re
+
+OF_SESSIONS = frozenset(
+    ["projects", "file-history", "tasks", "todos", "plans", "image-cache", "uploads", "paste-cache", "history.jsonl"]
+)
+SETUP_FILES = ("CLAUDE.md", "keybindings.json", "loop.md", "settings.json")
+SETUP_FOLDERS = (
+    *("agent-memory", "agents", "commands", "hooks", "output-styles"),
+    *("rules", "skills", "themes", "workflows"),
+)
+
+_STATE = frozenset(
+    [
+        ".ds_store",
+        ".last-cleanup",
+        ".last-update-result.json",
+        ".session-aliases",
+        ".session_ingress_token",
+        "active-time.json",
+        "antproto.json",
+        "api-dumps",
+        "backups",
+        "bridge-spawn",
+        "cache",
+        "ccr",
+        "ccsync",
+        "chrome",
+        "daemon",
+        "daemon.json",
+        "daemon.log",
+        "debug",
+        "desktop.ini",
+        "downloads",
+        "dump-prompts",
+        "feedback",
+        "feedback-bundles",
+        "file-transfers",
+        "hfi-auth.json",
+        "ide",
+        "jobs",
+        "local",
+        "logs",
+        "mcp-discovery-cache",
+        "mcp-skill-archives",
+        "plugins",
+        "policy-limits.json",
+        "remote",
+        "remote-control",
+        "remote-settings.json",
+        "seed-admin",
+        "server-sessions.json",
+        "session-env",
+        "sessions",
+        "sessions-index.json",
+        "shell-snapshots",
+        "startup-perf",
+        "state",
+        "statsig",
+        "systemd",
+        "telemetry",
+        "thumbs.db",
+        "traces",
+        "usage-data",
+    ]
+)
+_STATE_PATTERN = re.compile(
+    r"\.(claude|config|credentials)\.json.*|.*-cache\.json|.*\.lock|.*\.(orphaned|superseded)-.*|\.ccsync-.*"
+)
+# What a program makes again by itself, wherever it lies.
+_GENERATED = frozenset({"__pycache__", ".DS_Store", "Thumbs.db"})
+_INSTALLED = frozenset({".git", "node_modules", ".venv", "venv", "site-packages"})
+
+_KEY_FILE = re.compile(
+    r"\.(claude|credentials)\.json.*|\.env(\.(?!example|sample|template).*)?|.*\.(env|key|pem|p12|pfx|ppk)"
+    r"|id_(rsa|dsa|ecdsa|ed25519).*|[._]netrc|\.(npmrc|pypirc|pgpass|git-credentials)"
+)
+_KEY_FOLDERS = frozenset({".ssh", ".aws", ".gnupg", ".kube", ".docker", ".azure", "gcloud", "keychains"})
+_KEY_WORD = re.compile(r"(^|[/._-])((api)?keys?|tokens?|secrets?|credentials?|passwords?|o?auth)($|[/._-])")
+_LOG = re.compile(r"(^|[/._-])(logs?|pid|lock)($|[/.])")
+_PROGRAM = re.compile(r".*\.(sh|bash|zsh|fish|py|[cm]?[jt]s|rb|pl|php|lua|go|jq|awk|ps1|bat|cmd|applescript|md)")
+
+
+def is_state(name: str) -> bool:
+    """Whether an entry of the config directory, or of a project's folder in it, only has a meaning on its machine."""
+    return name.lower() in _STATE or bool(_STATE_PATTERN.fullmatch(name.lower()))
+
+
+def is_reserved(name: str) -> bool:
+    """Whether a path in the config directory lies in what sessions use, or in machine state."""
+    top = name.partition("/")[0].rstrip(". ")  # Windows drops those
+    return top.lower() in OF_SESSIONS or is_state(top) or bool(re.search(r"~\d", top))  # its short names
+
+
+def is_generated(name: str) -> bool:
+    """Whether a file or folder of this name is of no use elsewhere, and not worth a word."""
+    return name in _GENERATED
+
+
+def is_installed(name: str) -> bool:
+    """Whether a folder of this name is a repository's data or installed packages, which are for the user to get."""
+    return name in _INSTALLED
+
+
+def is_key_file(path: str) -> bool:
+    """Whether a path is that of a login or a private key."""
+    *folders, name = re.split(r"[/\\]", path.lower())
+    return bool(_KEY_FILE.fullmatch(name)) or not _KEY_FOLDERS.isdisjoint([*folders, name])
+
+
+def is_script(name: str) -> bool:
+    """Whether a file's ending is that of a script, or of instructions."""
+    return bool(_PROGRAM.fullmatch(name.lower()))
+
+
+def may_be_private(name: str) -> bool:
+    """Whether a file that a script uses is, by its name, a secret or a log of this machine."""
+    return not is_script(name) and bool(_KEY_WORD.search(name.lower()) or _LOG.search(name.lower()))

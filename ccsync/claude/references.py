@@ -1,0 +1,94 @@
+"""Finds the files that settings, scripts and instructions refer to. It only reads text, and runs nothing."""
+
+import ntpath
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from ccsync.model.place import Place, Style, expanded, pure
+
+_HOME_VARIABLES = ("~", "$HOME", "${HOME}", "%USERPROFILE%", "$USERPROFILE", "${USERPROFILE}", "$env:USERPROFILE")
+_CONFIG_VARIABLE = r"\$CLAUDE_CONFIG_DIR|\$\{CLAUDE_CONFIG_DIR(?::-[^\n/]{1,12}/\.claude)?\}|%CLAUDE_CONFIG_DIR%"
+_CODE = re.compile(r"^ {0,3}(```|~~~).*?(^ {0,3}\1|\Z)|`[^`\n]*`", re.DOTALL | re.MULTILINE)
+_IMPORT = re.compile(r"(?<!\S)@((?:\\ |\S)+)")
+_FRONT_MATTER = re.compile(r"\ufeff?\s*---[ \t]*\r?\n(.*?)\n---", re.DOTALL)
+_STARTS_SOMETHING = re.compile(r"""(?:^|[{,])\s*["']?(hooks|mcpServers)["']?\s*:""", re.MULTILINE)
+_COMMAND_IN_YAML = re.compile(r"""\b(?:command|url)["']?\s*:[ \t]*(\S.*)""")
+
+
+def spellings(style: Style, path: str) -> list[str]:
+    """Returns the ways in which settings write a path. On Windows, hooks run in Git Bash, which has two more."""
+    if style == "posix":
+        return [path]
+    forward = path.replace("\\", "/")
+    return list(dict.fromkeys([path, forward, re.sub(r"^(\w):", lambda drive: f"/{drive[1].lower()}", forward)]))
+
+
+def paths_in(text: str, base: Place) -> list[str]:
+    """Returns the paths below the home or the config directory that a text names, by a variable or in full."""
+    homes = "|".join(map(re.escape, [*_HOME_VARIABLES, *spellings(base.style, base.home)]))
+    configs = "|".join([_CONFIG_VARIABLE, *map(re.escape, spellings(base.style, base.config_dir))])
+    start = rf"(?<![\w.~-])(?:(?P<config>{configs})|{homes})"
+    flags = re.IGNORECASE if base.style == "windows" else 0
+    # A name with a space in it is whole only between quotes.
+    patterns = (
+        start + r"""["']?[/\\]["']?(?P<rest>(?:\\ |[^\s"'`;|&<>(){}\[\],$*?:])+)""",
+        r"""["']""" + start + r"""[/\\](?P<rest>[^\n"'$]*? [^\n"'$]*)["']""",
+    )
+    paths = []
+    for found in (found for pattern in patterns for found in re.finditer(pattern, text, flags)):
+        rest = found["rest"].replace("\\ ", " ").rstrip(".")
+        paths.append(normalised(base.style, base.config_dir if found["config"] else base.home, rest.lstrip("/\\")))
+    return list(dict.fromkeys(paths))
+
+
+def imports_in(text: str, file: str, base: Place) -> list[str]:
+    """Returns the paths that instructions import with @. The client passes over those that stand in code."""
+    folder = str(pure(base.style, file).parent)
+    names = [name.replace("\\ ", " ").partition("#")[0] for name in _IMPORT.findall(_CODE.sub("", text))]
+    return [normalised(base.style, folder, expanded(name, base.home)) for name in names if name]
+
+
+def normalised(style: Style, folder: str, path: str) -> str:
+    """Returns the full path that `path` stands for in a folder, with no `..` left in it."""
+    rules = ntpath if style == "windows" else posixpath
+    return str(rules.normpath(rules.join(folder, path)))
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    """Yields every string among the values of a JSON document."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for element in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(element)
+
+
+def programs_in(line: str) -> list[str]:
+    """Returns the first word of each command in a shell line. One that copes with a missing program gives none."""
+    if re.search(r"\|\||command -v|which |\bif\b|\bcase\b|\[ |\btest |\$\(|`|<<", line):
+        return []
+    lexer = shlex.shlex(line.replace("\\", "/"), posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    programs, is_first = [], True
+    try:
+        for word in lexer:
+            if word in ("|", "&&", ";", "&", "("):
+                is_first = True
+            elif is_first and not re.match(r"\w+=", word):
+                programs.append(word)
+                is_first = False
+    except ValueError:
+        return []
+    return programs
+
+
+def started_by_front_matter(text: str) -> list[str]:
+    """Returns the hooks and MCP servers that a skill, an agent or a command declares at its top."""
+    front = _FRONT_MATTER.match(text)
+    declared = _STARTS_SOMETHING.search(front[1]) if front else None
+    if not (front and declared):
+        return []
+    return [command.strip() for command in _COMMAND_IN_YAML.findall(front[1])] or [f"its {declared[1]}"]

@@ -1,0 +1,33 @@
+"""Clones a repository whose address comes from another machine."""
+
+import re
+
+from ccsync.errors import ItemError
+from ccsync.files.interface import Files
+
+_ORDINARY = re.compile(
+    r"(https?|ssh|git)://([^-/@][^/@]*@)?[\w\[][^/@]*/.*"  # a host or user that starts with - would be ssh's option
+    r"|file://.+|/.*|[A-Za-z]:[/\\].*"
+    r"|(\w[\w.-]*@)?\w[\w.-]+:(?![:-]|//).+"
+)
+_UNATTENDED_SECONDS = 3600
+
+
+def has_ordinary_transport(url: str) -> bool:
+    """Whether git would reach it without a helper program, such as the one that `ext::` runs."""
+    return bool(_ORDINARY.fullmatch(url)) and url.isprintable()
+
+
+def clone(files: Files, machine: str, url: str, path: str, stall_seconds: float, *, may_prompt: bool) -> None:
+    """Clones without submodules, whose addresses the user has not seen."""
+    environment = {"GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh", "LC_ALL": "C"}
+    environment |= {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": str(max(int(stall_seconds), 1))}
+    if not may_prompt:
+        environment |= {"GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
+    command = ["git", "clone", "--quiet", "--no-recurse-submodules", "--", url, path]
+    done = files.run(command, environment, seconds=None if may_prompt else _UNATTENDED_SECONDS)
+    if done is None:
+        raise ItemError(f"git cannot be run on {machine}", "Clone it there by hand, then run the command again.")
+    if done.code:
+        cause = next(iter(done.errors.strip().splitlines()), "it took too long")
+        raise ItemError(f"{url} could not be cloned: {cause}", "Clone it by hand, then run the command again.")

@@ -1,0 +1,113 @@
+"""Writes the files that the steps of file sets have decided on."""
+
+import contextlib
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from ccsync.errors import ITEM_ERRORS, Changed
+from ccsync.files.interface import read_whole
+from ccsync.files.streams import from_bytes
+from ccsync.kinds.base import Delivery
+from ccsync.kinds.file_sets.carried import keep_ignored
+from ccsync.kinds.file_sets.decisions import FileSetStep, FileWrite, outcomes_of
+from ccsync.kinds.file_sets.item import FileSet
+from ccsync.machine.edits import Edit, Transaction
+from ccsync.model.endpoint import Want
+from ccsync.model.place import join, pure
+from ccsync.model.results import failure
+
+
+def apply_steps(steps: Sequence[FileSetStep], delivery: Delivery) -> list[FileSetStep]:
+    """Returns the steps as they turned out."""
+    errors = _write(steps, delivery)
+    done, arrived = [], []
+    for planned in steps:
+        step = _with_errors(planned, errors)
+        went = [decision for decision in step.decisions if not decision.error]
+        for path, lineage in (pair for decision in went for pair in decision.lineages):
+            delivery.machine.sync_state.set_lineage(path, lineage)
+        arrived.append(replace(step.item, files={each.name: step.item.files[each.name] for each in went}))
+        error = _remove_source(arrived[-1], delivery) if step.removes_source else None
+        if error:
+            step = dataclasses.replace(step, outcomes=(*step.outcomes, failure(step.item, error)))
+        done.append(step)
+    delivery.source.remember([file_set for file_set in arrived if file_set.files])
+    return done
+
+
+def _writes_of(step: FileSetStep) -> list[FileWrite]:
+    return [write for decision in step.decisions for write in decision.writes]
+
+
+def _write(steps: Sequence[FileSetStep], delivery: Delivery) -> dict[str, Exception]:
+    """Writes the last version that the steps have for each path. Returns the errors, by path."""
+    machine = delivery.machine
+    writes: dict[str, tuple[FileSetStep, FileWrite]] = {}
+    refused: dict[str, Exception] = {}
+    for step in steps:
+        own = {write.path: (step, write) for write in _writes_of(step)}
+        try:
+            if own and step.item.topic == "carried":
+                keep_ignored(machine.repository(step.project), own)
+            writes.update(own)
+        except ITEM_ERRORS as error:
+            refused.update(dict.fromkeys(own, error))
+    wants = [write.content for _, write in writes.values() if isinstance(write.content, Want)]
+    transactions, new_contents = {}, {}
+    with delivery.source.fetch(wants) as contents:
+        fetched = iter(contents)
+        for path, (step, write) in writes.items():
+            if write.content is not None:
+                new_contents[path] = from_bytes(write.content) if isinstance(write.content, bytes) else next(fetched)
+            edit = Edit(path, new_contents.get(path), write.expected, executable=write.executable)
+            transactions[path] = Transaction((step.dest_id,), step.item.title, [edit])
+        machine.commit(list(transactions.values()), delivery.journal)
+        errors = {path: transaction.error for path, transaction in transactions.items() if transaction.error}
+        _hide_from_git(steps, errors, delivery)
+        # The code of this same run may have brought the file: CLAUDE.local.md lies in the checkout.
+        for path in [path for path, error in errors.items() if isinstance(error, Changed) and path in new_contents]:
+            with contextlib.suppress(*ITEM_ERRORS):
+                if read_whole(machine.files, path) == b"".join(new_contents[path]()):
+                    del errors[path]
+    return errors | refused
+
+
+def _hide_from_git(steps: Sequence[FileSetStep], errors: Mapping[str, Exception], delivery: Delivery) -> None:
+    """Keeps a project's new local files from being committed. A fresh clone lacks the rule that ignored them."""
+    for step in steps:
+        created = [write.path for write in _writes_of(step) if not write.expected and write.path not in errors]
+        if created and step.item.topic == "project-setup":
+            with contextlib.suppress(*ITEM_ERRORS):  # where git cannot be run, they show as untracked
+                keep_ignored(delivery.machine.repository(step.project), created)
+
+
+def _with_errors(step: FileSetStep, errors: Mapping[str, Exception]) -> FileSetStep:
+    """Returns the step as it turned out. A file that was not written spoils every decision that built on it."""
+    decisions = []
+    for decision in step.decisions:
+        paths = [*(write.path for write in decision.writes), *(path for path, _ in decision.lineages)]
+        error = next((errors[path] for path in paths if path in errors), None)
+        decisions.append(dataclasses.replace(decision, error=error, notes=()) if error else decision)
+    if tuple(decisions) == step.decisions:
+        return step
+    outcomes = outcomes_of(step.item, tuple(decisions), step.project, step.is_move)
+    notes = tuple(note for decision in decisions for note in decision.notes)
+    return dataclasses.replace(step, decisions=tuple(decisions), outcomes=outcomes, notes=notes)
+
+
+def _remove_source(memory: FileSet, delivery: Delivery) -> Exception | None:
+    """Removes memory that has been moved. What a link leads to is the user's, and stays."""
+    machine, style = delivery.machine, memory.place.style
+    project_folder = pure(style, memory.folder).parent
+    (real_folder,) = machine.files.resolve([str(project_folder)])
+    edits = []
+    for name, file in memory.files.items():
+        if machine.files.resolve([file.path]) == [join(style, real_folder, "memory", name)]:
+            edits.append(Edit(file.path, None, (file.size, file.mtime)))
+    transaction = Transaction((memory.id,), memory.title, edits)
+    machine.commit([transaction], delivery.journal)
+    above = {folder for file in memory.files.values() for folder in pure(style, file.path).parents}
+    machine.files.remove_empty_folders(str(folder) for folder in above if folder.is_relative_to(project_folder))
+    return transaction.error

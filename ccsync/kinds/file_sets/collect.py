@@ -1,0 +1,153 @@
+"""Finds the file sets that a machine offers."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from ccsync.claude.settings import split_own_hooks
+from ccsync.errors import ITEM_ERRORS
+from ccsync.kinds.file_sets.carried import find_carried
+from ccsync.kinds.file_sets.item import PROJECT_SETUP_FILES, FileSet, Survey, empty_set, read_file_sets, with_files
+from ccsync.kinds.file_sets.left_behind import left_behind
+from ccsync.kinds.file_sets.setup_files import SetupFiles
+from ccsync.machine.listing import Tree
+from ccsync.machine.machine import Machine
+from ccsync.model.items import Session
+from ccsync.model.names import is_uuid
+from ccsync.model.place import Place
+from ccsync.model.request import Selection
+from ccsync.model.results import Note
+
+
+def collect_file_sets(machine: Machine, selection: Selection) -> list[FileSet]:
+    """Returns the sets that go with the selected sessions. Some may have no files."""
+    request = selection.request
+    projects = list(dict.fromkeys(session.place for session in selection.sessions if session.place.project))
+    found = []
+    if request.setup:
+        mains = list(filter(selection.wants_project, _mains(machine, machine.known_projects())))
+        projects = list(dict.fromkeys([*projects, *mains]))
+        found.append(_setup(machine, selection, projects))
+        local = [(empty_set(machine, "project-setup", place), PROJECT_SETUP_FILES) for place in mains]
+        found += read_file_sets(machine, local)
+    if request.personal or request.setup:
+        found += find_memory(machine, selection.wants_project)
+        if selection.is_about_something:
+            found += _memory_directories(machine, projects) + _task_lists(machine, selection)
+    return [_without_other_repositories(machine, each) for each in (*found, *_carried(machine, selection))]
+
+
+def find_memory(machine: Machine, wants_project: Callable[[Place], bool]) -> list[FileSet]:
+    """Returns the memory in the usual folders of the wanted projects."""
+    folders = machine.listing.memory_folders()
+    # Memory outlives the sessions that could tell which project its folder stands for.
+    places = {folder: replace(machine.base, folder=folder) for folder in folders}
+    # Of two projects with one folder, the wanted one counts.
+    places |= {place.folder: place for place in sorted(_main_checkouts(machine, folders), key=wants_project)}
+    wanted = [places[folder] for folder in folders if wants_project(places[folder])]
+    return read_file_sets(machine, [(empty_set(machine, "memory", place), ()) for place in wanted])
+
+
+def left_behind_note(machine: str, names: Sequence[str]) -> Note:
+    return Note(f"These stay on {machine}. Copy by hand what you need of them:", details=tuple(names))
+
+
+def _setup(machine: Machine, selection: Selection, projects: Sequence[Place]) -> FileSet:
+    setup = SetupFiles(machine, projects)
+    sessions = machine.sessions() if selection.request.scope.everything else None
+    staying = left_behind(machine, setup, projects, sessions)
+    if staying:
+        machine.notes.append(left_behind_note(machine.label, staying))
+    if sessions is not None:
+        setup.tree.files.update(_plans_without_session(machine, sessions).files)
+    (file_set,) = with_files(machine, [empty_set(machine, "setup", machine.base)], [setup.tree])
+    has_hooks = bool(split_own_hooks(machine.settings.user)[1])
+    return replace(file_set, survey=Survey(time.time(), tuple(staying), has_hooks) if staying or has_hooks else None)
+
+
+def _plans_without_session(machine: Machine, sessions: Sequence[Session]) -> Tree:
+    slugs = {slug for session in sessions for slug in session.outline.slugs}
+    tree = Tree()
+    for slug, plans in machine.listing.plans_by_slug(machine.listing.path("plans")).items():
+        if slug not in slugs:
+            tree.files.update(plans)
+    return tree
+
+
+def _memory_directories(machine: Machine, projects: Sequence[Place]) -> list[FileSet]:
+    """Returns the memory in the folders that `autoMemoryDirectory` names: the user's, and those of projects."""
+    machine.settings.prefetch(projects)
+    sets = [empty_set(machine, "memory-directory", place) for place in (machine.base, *projects)]
+    by_folder = {file_set.folder: file_set for file_set in reversed(sets) if file_set.folder}
+    return read_file_sets(machine, [(file_set, ()) for file_set in by_folder.values()])
+
+
+def _task_lists(machine: Machine, selection: Selection) -> list[FileSet]:
+    """Returns the lists that CLAUDE_CODE_TASK_LIST_ID has named. A shell may set it, so all of them go."""
+    listing = machine.listing
+    names = {name for name, stat in listing.areas["tasks"].items() if stat.kind == "dir" and not is_uuid(name)}
+    names -= listing.transcripts.keys()
+    if names and selection.request.scope.exclude:
+        excluded = [place for place in machine.known_projects() if selection.is_excluded(place)]
+        machine.settings.prefetch(excluded)
+        names -= set(map(machine.settings.task_list, excluded))
+    if not names:
+        return []
+    file_set, tree = empty_set(machine, "task-lists", machine.base), Tree()
+    walked = listing.walk([listing.path("tasks", name) for name in names])
+    for name in sorted(names):
+        below = walked[listing.path("tasks", name)]
+        tree.errors += below.errors
+        tree.files.update(
+            (f"{name}/{each}", found) for each, found in below.files.items() if file_set.can_have(f"{name}/{each}")
+        )
+    return with_files(machine, [file_set], [tree])
+
+
+def _carried(machine: Machine, selection: Selection) -> list[FileSet]:
+    """Returns the ignored files that go with the code of the selected sessions' projects."""
+    request, names = selection.request, {}
+    if not (request.with_code and request.carry):
+        return []
+    for main in sorted({session.place.main for session in selection.sessions if session.place.project}):
+        try:
+            if found := find_carried(machine.repository(main), request.carry):
+                names[main] = found
+        except ITEM_ERRORS as error:
+            machine.report(error)
+    if not request.is_private:
+        for main, found in names.items():
+            machine.notes.append(
+                Note(f"Carried files go only to a machine, or encrypted. These stay in {main}: {', '.join(found[:10])}")
+            )
+        return []
+    places = machine.places_of(names)
+    return read_file_sets(machine, [(empty_set(machine, "carried", places[main]), names[main]) for main in names])
+
+
+def _mains(machine: Machine, places: Iterable[Place]) -> list[Place]:
+    found = machine.places_of({place.main for place in places if place.main})
+    return [found[path] for path in sorted(found)]
+
+
+def _main_checkouts(machine: Machine, folders: Collection[str]) -> list[Place]:
+    """Returns at least the checkouts that these project folders stand for, as far as anything tells."""
+    found = _mains(machine, (place for _, place in machine.locations())) if folders else []
+    if set(folders) <= {place.folder for place in found}:
+        return found
+    return _mains(machine, machine.known_projects())
+
+
+def _without_other_repositories(machine: Machine, file_set: FileSet) -> FileSet:
+    """Leaves out the files that were last changed while another repository was in the project's folder."""
+    files, origins = {}, set()
+    for name, file in file_set.files.items():
+        origin = machine.earlier_origin(file.path, file_set.place)
+        if not origin or file.lineage != machine.sync_state.lineage(file.path):
+            files[name] = file
+        origins.add(origin)
+    for origin in sorted(origins - {""}):
+        text = f"{file_set.place.main} on {machine.label} held {origin} before, and Claude Code gives both one memory."
+        machine.notes.append(Note(f"{text} The files that have not changed since stay with that repository."))
+    return replace(file_set, files=files)

@@ -1,0 +1,76 @@
+"""What happens to the files of a set, as values."""
+
+import re
+from dataclasses import dataclass
+
+from ccsync.kinds.base import NEEDS_CONSENT, Effect, Step
+from ccsync.kinds.file_sets.item import FileSet
+from ccsync.machine.edits import Stamp
+from ccsync.model.endpoint import Want
+from ccsync.model.items import Lineage
+from ccsync.model.results import Action, Note, Outcome, failure, outcome
+
+_ACTIONS: tuple[Action, ...] = ("kept-both", "merged", "updated", "created")  # a set is reported by the first it has
+
+
+@dataclass(frozen=True)
+class FileWrite:
+    """A file that is to be written."""
+
+    path: str
+    content: bytes | Want | None  # None removes it
+    expected: Stamp | None
+    executable: bool = False
+
+
+@dataclass(frozen=True)
+class FileDecision:
+    """What happens to one incoming file. It stands or falls alone."""
+
+    name: str
+    action: Action = "unchanged"
+    writes: tuple[FileWrite, ...] = ()
+    lineages: tuple[tuple[str, Lineage], ...] = ()  # each with the path that it is for
+    notes: tuple[Note, ...] = ()
+    runs: tuple[str, ...] = ()  # what would run by itself once it is there
+    error: Exception | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileSetStep(Step):
+    item: FileSet
+    decisions: tuple[FileDecision, ...] = ()
+    project: str = ""
+    is_move: bool = False
+    removes_source: bool = False
+    wants_hooks: bool = False  # the source has ccsync's hooks, and the destination has not
+
+
+def outcomes_of(item: FileSet, decisions: tuple[FileDecision, ...], project: str, is_move: bool) -> tuple[Outcome, ...]:
+    """Returns an outcome for each distinct failure, and one for the files that went through."""
+    errors = {str(each.error): each.error for each in decisions if each.error}
+    outcomes = [failure(item, error, project) for error in errors.values()]
+    done = [each for each in decisions if each.writes and not each.error]
+    actions = {each.action for each in done}
+    action: Action = next((each for each in _ACTIONS if each in actions), "unchanged")
+    if is_move and action == "created":
+        action = "moved"
+    if not done and any(each.action == "left-out" for each in decisions):
+        outcomes.append(outcome(item, "left-out", project, reason=NEEDS_CONSENT))
+    elif done or not errors:
+        outcomes.append(outcome(item, action, project, sum(item.files[each.name].size for each in done)))
+    return tuple(outcomes)
+
+
+def effect_of(decisions: list[FileDecision]) -> Effect:
+    actions = {decision.action for decision in decisions}
+    if actions & {"kept-both", "merged"}:
+        return "conflicts"
+    if "created" in actions:
+        return "creates"
+    return "changes" if actions & {"updated", "left-out"} or any(each.error for each in decisions) else "none"
+
+
+def copy_mark(machine: str, sha256: str) -> str:
+    """Returns what goes into the name of a version that is kept beside the file itself."""
+    return f"from-{re.sub(r'[^A-Za-z0-9-]+', '-', machine)[:40]}-{re.sub('[^0-9a-f]', '', sha256)[:6]}"

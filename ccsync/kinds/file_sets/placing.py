@@ -1,0 +1,126 @@
+"""Decides which of a machine's folders each incoming set goes into, and plans it there."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ccsync.claude.settings import split_own_hooks
+from ccsync.errors import ItemError
+from ccsync.kinds.base import CLONE_HINT, CLONE_REASON, Delivery
+from ccsync.kinds.file_sets.decisions import FileSetStep
+from ccsync.kinds.file_sets.item import FileSet, Topic, empty_set, list_files, with_files
+from ccsync.kinds.file_sets.plan import FolderPlanner
+from ccsync.kinds.file_sets.setup_files import SetupFiles
+from ccsync.model.request import Match
+from ccsync.model.results import Note, failure, outcome
+
+_NO_MEMORY_FOLDER = "autoMemoryDirectory is not set there"
+
+
+class Placed(NamedTuple):
+    """An incoming set, and the machine's own set that it joins, before its files have been looked for."""
+
+    item: FileSet
+    match: Match
+    dest: FileSet
+
+
+def plan_file_sets(items: Sequence[FileSet], delivery: Delivery) -> list[FileSetStep]:
+    """Returns a step for each set. Memory comes last, since the settings that arrive say where it is kept."""
+    matched, steps = _matched(items, delivery)
+    machine = delivery.machine
+    others = [Placed(item, at, empty_set(machine, item.topic, at.place)) for item, at in matched if not item.is_memory]
+    steps += [_with_hooks_wanted(step, delivery) for step in plan_into_folders(others, delivery)]
+    return steps + _plan_memory([(item, match) for item, match in matched if item.is_memory], delivery)
+
+
+def plan_into_folders(placed: Sequence[Placed], delivery: Delivery, *, is_move: bool = False) -> list[FileSetStep]:
+    machine = delivery.machine
+    dests = {(each.dest.topic, each.dest.folder): each.dest for each in reversed(placed)}
+    names: dict[tuple[Topic, str], set[str]] = defaultdict(set)
+    for item, _, dest in placed:
+        names[dest.topic, dest.folder].update(item.files)
+    trees = dict(zip(dests, list_files(machine, [(dest, names[key]) for key, dest in dests.items()]), strict=True))
+    setup_key: tuple[Topic, str] = ("setup", machine.base.config_dir)
+    setup = SetupFiles(machine, machine.known_projects()) if setup_key in trees else None
+    if setup:
+        trees[setup_key].files.update(setup.tree.files)
+    existing = dict(zip(dests, with_files(machine, list(dests.values()), list(trees.values())), strict=True))
+    planners = {key: FolderPlanner(dest, delivery) for key, dest in existing.items()}
+    if setup:
+        planners[setup_key].is_run = setup.is_run
+    return [planners[dest.topic, dest.folder].plan(item, match, is_move=is_move) for item, match, dest in placed]
+
+
+def _matched(items: Sequence[FileSet], delivery: Delivery) -> tuple[list[tuple[FileSet, Match]], list[FileSetStep]]:
+    """Returns the sets with the places of their projects, and a step for each that has none yet."""
+    machine, steps = delivery.machine, []
+    matched = [(item, Match(machine.base)) for item in items if item.is_of_no_project]
+    of_projects = [item for item in items if not item.is_of_no_project]
+    for item, match in zip(of_projects, delivery.match_projects(of_projects), strict=True):
+        if isinstance(match, ItemError):
+            steps.append(FileSetStep(item=item, outcomes=(failure(item, match),), effect="creates"))
+        elif item.is_in_project and not machine.can_see(match.place.main):
+            done = outcome(item, "left-out", match.root, reason="the project cannot be seen from here")
+            steps.append(FileSetStep(item=item, outcomes=(done,), effect="creates", match=match))
+        elif item.is_in_project and item.place.origin and not machine.files.stat([match.place.main], follow=True)[0]:
+            # Writing it now would make `git clone` refuse the folder.
+            done = outcome(item, "left-out", match.root, reason=CLONE_REASON, hint=CLONE_HINT)
+            missing = dataclasses.replace(match, missing=True)
+            steps.append(FileSetStep(item=item, outcomes=(done,), effect="creates", match=missing))
+        elif match.missing:
+            matched.append((item, dataclasses.replace(match, place=replace(match.place, main=match.root))))
+        else:
+            matched.append((item, match))
+    return matched, steps
+
+
+def _with_hooks_wanted(step: FileSetStep, delivery: Delivery) -> FileSetStep:
+    survey = step.item.survey
+    if not (survey and survey.has_hooks) or split_own_hooks(delivery.machine.settings.user)[1]:
+        return step
+    remote = delivery.request.hooks_remote
+    runs = (f"ccsync's hooks, which push each turn to {remote}",) if remote else ()
+    return dataclasses.replace(step, wants_hooks=True, runs=(*step.runs, *runs))
+
+
+def _plan_memory(matched: Sequence[tuple[FileSet, Match]], delivery: Delivery) -> list[FileSetStep]:
+    """Plans memory into the folders that the client there reads.
+
+    A folder for all projects and the folders of single ones are never mixed, since that could not be undone later.
+    """
+    machine, placed = delivery.machine, []
+    steps: list[FileSetStep] = []
+    if not matched:
+        return []
+    machine.settings.prefetch(match.place for _, match in matched)
+    kept_elsewhere = {item.place.identity for item, _ in matched if item.topic == "memory-directory"}
+    for item, match in matched:
+        chosen = empty_set(machine, "memory-directory", match.place)
+        is_in_use = item.topic == "memory-directory" or (
+            match.place.project and item.place.identity not in kept_elsewhere
+        )
+        if chosen.folder and is_in_use and all(map(chosen.can_have, item.files)):
+            placed.append(Placed(item, match, chosen))
+        elif item.is_of_no_project:
+            hint = "Set it in settings.json there, or bring the settings with --setup."
+            done = outcome(item, "left-out", reason=_NO_MEMORY_FOLDER, hint=hint)
+            note = Note(f"{item.place.machine} keeps its memory in a folder that autoMemoryDirectory names. {hint}")
+            steps.append(FileSetStep(item=item, outcomes=(done,), effect="creates", notes=(note,)))
+        else:
+            placed.append(Placed(item, match, empty_set(machine, "memory", match.place)))
+    shared = machine.settings.memory_folder(machine.base)
+    for each, step in zip(placed, plan_into_folders(placed, delivery), strict=True):
+        if (
+            shared
+            and each.dest.topic == "memory"
+            and step.effect != "none"
+            and machine.base.identity not in kept_elsewhere
+        ):
+            note = Note(f"Memory has gone to {each.dest.folder}, but Claude Code on {machine.label} reads {shared}.")
+            step = dataclasses.replace(step, notes=(*step.notes, note))
+        steps.append(step)
+    return steps

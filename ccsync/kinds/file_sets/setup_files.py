@@ -1,0 +1,218 @@
+"""Finds the files that set Claude Code up: the usual ones, and whatever those refer to in the config directory."""
+
+import re
+from collections import deque
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from ccsync.claude.contents import (
+    SETUP_FILES,
+    SETUP_FOLDERS,
+    is_generated,
+    is_installed,
+    is_key_file,
+    is_reserved,
+    is_script,
+    may_be_private,
+)
+from ccsync.claude.layout import PLUGIN_FOLDER, PLUGIN_SCRIPT
+from ccsync.claude.references import imports_in, paths_in, strings_in
+from ccsync.claude.settings import commands_in, split_own_hooks
+from ccsync.files.interface import read_small
+from ccsync.kinds.file_sets.item import is_passed_over
+from ccsync.machine.listing import Found, Tree
+from ccsync.machine.machine import Machine
+from ccsync.model import limits
+from ccsync.model.place import Place, join, parts_below, pure
+
+Use = Literal["run", "imported", "mentioned"]
+
+SECRET = "may hold a secret, or be a log"
+_MAX_TEXT = 1 << 20
+_PROJECT_INSTRUCTIONS = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
+# These settings name folders to work in or to keep out of, and nothing that the client needs.
+_NOT_NEEDED = ("permissions", "sandbox", "autoMode", "autoMemoryDirectory", "claudeMdExcludes")
+
+
+class SetupFiles:
+    """A machine's set-up files. A reference never leads out of the config directory, or to a login or a key."""
+
+    def __init__(self, machine: Machine, projects: Sequence[Place]) -> None:
+        """The settings and instructions of `projects` may refer to such files too."""
+        self._machine, self._base, self._listing = machine, machine.base, machine.listing
+        self.tree = Tree()
+        self.refused: dict[str, str] = {}  # why, by name in the config directory, or by full path outside it
+        self.seen: dict[str, Found] = {}  # every file in the entries that have been looked into
+        self.looked_into: set[str] = set()
+        self.texts: dict[str, str] = {}  # of the scripts and instructions, by name
+        self._run: set[str] = set()  # files and folders, also those that are missing
+        self._secrets: set[str] = set()
+        self._unread: deque[tuple[str, Use]] = deque()
+        self._followed: set[tuple[str, Use]] = set()
+
+        self._look_into([*SETUP_FILES, *SETUP_FOLDERS])
+        references = self._references_in_settings(projects)
+        for name in list(self.seen):
+            is_loaded = name == "CLAUDE.md" or name.startswith("rules/")
+            self._take(name, "imported" if is_loaded else "mentioned", is_usual=not name.startswith("hooks/"))
+        self._follow([*references, *self._references_in_instructions(projects)], name_outside=True)
+        while self._unread:
+            self._read_on()
+
+    def is_run(self, name: str) -> bool:
+        """Whether the machine's settings run this file, or a script in whose folder it lies."""
+        return name.lower() in self._run or _folder_of_script(name).lower() in self._run
+
+    def _references_in_settings(self, projects: Sequence[Place]) -> list[tuple[str, Use]]:
+        found: list[tuple[str, Use]] = []
+        for settings in self._machine.settings.by_file(projects).values():
+            settings, _ = split_own_hooks(settings)
+            for command in commands_in(settings):
+                paths = paths_in(command.line, self._base)
+                found += [(path, "run") for path in paths]
+                if command.gives_credentials:
+                    self._secrets.update(filter(None, map(self._name_of, paths)))
+            for text in strings_in({key: value for key, value in settings.items() if key not in _NOT_NEEDED}):
+                found += [(path, "mentioned") for path in paths_in(text, self._base)]
+        for project in {"", *(place.main for place in projects)}:
+            for text in strings_in(self._machine.client_state.servers(project)):
+                found += [(path, "run") for path in paths_in(f'"{text}"', self._base)]
+        return found
+
+    def _references_in_instructions(self, projects: Sequence[Place]) -> list[tuple[str, Use]]:
+        style, mains = self._base.style, {place.main for place in projects if place.main}
+        files = [(main, join(style, main, name)) for main in mains for name in _PROJECT_INSTRUCTIONS]
+        found: list[tuple[str, Use]] = []
+        for (main, file), data in zip(files, read_small(self._machine.files, [path for _, path in files]), strict=True):
+            for path in imports_in(_decoded(data), file, self._base):
+                if self._name_of(path) or parts_below(style, path, main) is None:
+                    found.append((path, "imported"))
+        return found
+
+    def _name_of(self, path: str) -> str:
+        return "/".join(parts_below(self._base.style, path, self._base.config_dir) or ())
+
+    def _follow(self, references: Sequence[tuple[str, Use]], *, name_outside: bool) -> None:
+        names = [(self._name_of(path), use) for path, use in references]
+        self._look_into(name.partition("/")[0] for name, _ in names if name and not is_reserved(name))
+        for name, use in names:
+            if name and not is_reserved(name) and (name, use) not in self._followed:
+                self._take_with_neighbours(name, use)
+        outside = [path for path, use in references if name_outside and use != "mentioned" and not self._name_of(path)]
+        for path, stat in zip(outside, self._machine.files.stat(outside, follow=True), strict=True):
+            if stat and stat.kind == "file":
+                self.refused[path] = "is outside the config directory"
+        for name, use in names:
+            if (
+                name_outside
+                and use != "mentioned"
+                and is_key_file(name)
+                and name.partition("/")[0] in self._listing.areas[""]
+            ):
+                self.refused[name] = SECRET
+
+    def _take_with_neighbours(self, name: str, use: Use) -> None:
+        """Takes a file or a folder. A script comes with its folder, where it finds its modules by relative paths."""
+        whole = _folder_of_script(name) if use == "run" else name
+        if use == "run":
+            self._run.add(whole.lower())
+        self._take(name, use)
+        self._followed.add((name, use))
+        for other in [other for other in self.seen if other.startswith(f"{whole}/")]:
+            self._take(other, use if use == "run" else "mentioned")
+
+    def _take(self, name: str, use: Use, *, is_usual: bool = False) -> None:
+        found = self.seen.get(name)
+        if found is None or (name, use) in self._followed:
+            return
+        self._followed.add((name, use))
+        is_program = is_script(name) or found.stat.executable
+        if name not in self.tree.files and not is_usual:
+            if (may_be_private(name) and not found.stat.executable) or (name in self._secrets and not is_program):
+                self.refused[name] = SECRET
+                return
+            if found.stat.size > limits.DOCUMENT:
+                self.refused[name] = f"is larger than {limits.DOCUMENT // limits.MIB} MiB"
+                return
+        self.tree.files[name] = found
+        if (is_program or not is_usual) and found.stat.size <= _MAX_TEXT:
+            self._unread.append((name, use))
+
+    def _read_on(self) -> None:
+        """Reads the files that have been taken since the last time, in one batch, and follows what they refer to."""
+        batch, self._unread = self._unread, deque()
+        names = list({name for name, _ in batch} - self.texts.keys())
+        contents = read_small(self._machine.files, [self.seen[name].path for name in names], _MAX_TEXT)
+        self.texts.update(zip(names, map(_decoded, contents), strict=True))
+        imported: list[tuple[str, Use]] = []
+        others: list[tuple[str, Use]] = []
+        for name, use in batch:
+            text = self.texts[name]
+            if re.match(r"\s*-----BEGIN [A-Z ]*PRIVATE KEY", text):
+                self.tree.files.pop(name, None)
+                self.refused[name] = SECRET
+            elif is_script(name) or text.startswith("#!") or use == "imported":
+                paths = paths_in(text, self._base) + (self._neighbours_named_in(name) if use == "run" else [])
+                if name in self._secrets:  # what a credential helper reads is the credential
+                    self._secrets.update(map(self._name_of, paths))
+                others += [(path, "run" if use == "run" and is_script(path) else "mentioned") for path in paths]
+                if use == "imported":
+                    imported += [(path, use) for path in imports_in(text, self.seen[name].path, self._base)]
+        self._follow(imported, name_outside=True)
+        self._follow(others, name_outside=False)
+
+    def _neighbours_named_in(self, name: str) -> list[str]:
+        """Returns the scripts at the top of the config directory that one of them names, as by `source` or `import`."""
+        if "/" in name:
+            return []
+        words = set(re.findall(r"[\w.-]+", self.texts[name]))
+        scripts = [other for other in self._listing.areas[""] if is_script(other) and not other.endswith(".md")]
+        return [self._listing.path(other) for other in scripts if {other, other.rpartition(".")[0]} & words]
+
+    def _look_into(self, entries: Iterable[str]) -> None:
+        """Lists these entries of the config directory, with all that is below them."""
+        new = [
+            name for name in dict.fromkeys(entries) if name in self._listing.areas[""] and name not in self.looked_into
+        ]
+        self.looked_into.update(new)
+        files, paths = self._machine.files, [self._listing.path(name) for name in new]
+        folders = {}
+        for name, path, stat, real in zip(
+            new, paths, files.stat(paths, follow=True), files.resolve(paths), strict=True
+        ):
+            if stat is None:
+                self.refused[name] = "is a link that leads nowhere"
+            elif is_key_file(name) or is_key_file(real):
+                self.refused[name] = SECRET
+            elif is_installed(name) or parts_below(self._base.style, self._base.config_dir, real) is not None:
+                self.refused[name] = ""
+            elif stat.kind == "dir":
+                folders[name] = path
+            elif stat.kind == "file":
+                self.seen[name] = Found(path, stat)
+        walked = self._listing.walk(folders.values(), skip=is_passed_over)
+        for name, path in folders.items():
+            self._add_folder(name, walked[path])
+
+    def _add_folder(self, top: str, tree: Tree) -> None:
+        files = {f"{top}/{name}": found for name, found in tree.files.items()}
+        if f"{PLUGIN_FOLDER}/{PLUGIN_SCRIPT}" in files:  # `hooks install` makes it, on each machine
+            files = {name: found for name, found in files.items() if not name.startswith(f"{PLUGIN_FOLDER}/")}
+        self.seen.update(files)
+        self.tree.errors += tree.errors
+        for path, why in tree.passed_over.items():
+            last = pure(self._base.style, path).name
+            if why:
+                self.refused[self._name_of(path)] = f"is a link {why}"
+            elif not is_generated(last):
+                self.refused[self._name_of(path)] = SECRET if is_key_file(last) else ""
+
+
+def _folder_of_script(name: str) -> str:
+    """Returns the folder that goes with a script as a whole. For one at the top, that is only itself."""
+    parts = name.split("/")
+    return "/".join(parts[:2] if parts[0].lower() == "skills" else parts[:1])
+
+
+def _decoded(data: bytes | None) -> str:
+    return (data or b"").decode("utf-8-sig", "replace")

@@ -1,0 +1,245 @@
+"""MCP servers: the user's, and each project's own. The client makes them again; one that exists is never changed."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+from msgspec import Struct
+
+from ccsync.bundle.format import BadBundle
+from ccsync.claude.client_state import Servers, as_servers
+from ccsync.claude.path_mapping import PathMapping
+from ccsync.claude.servers import MASK, Server, description, is_server_name, masked, may_hold_secrets
+from ccsync.errors import ITEM_ERRORS, ItemError
+from ccsync.files.streams import from_bytes
+from ccsync.kinds.base import CLONE_HINT, CLONE_REASON, NEEDS_CONSENT, Delivery, Kind, Step, Undoing
+from ccsync.machine.client import NoClient, run_client
+from ccsync.machine.machine import Machine
+from ccsync.model import limits
+from ccsync.model.endpoint import Want
+from ccsync.model.items import File, Item, item_id
+from ccsync.model.lineage import advanced
+from ccsync.model.place import Place
+from ccsync.model.request import Match, Request, Selection
+from ccsync.model.results import Action, Note, Outcome, failure, outcome
+from ccsync.model.text import shell_line
+
+_FILE = "servers.json"
+
+
+class _StoredDetails(Struct):
+    withheld: tuple[str, ...] = ()
+
+
+class McpServers(Item, frozen=True, kw_only=True):
+    """The servers of one scope: the user's if its place has no project."""
+
+    kind = "mcp"
+    stored_details = _StoredDetails
+
+    withheld: tuple[str, ...] = ()  # the names of those that stayed, since the way here was not private
+
+    @property
+    def title(self) -> str:
+        return "MCP servers"
+
+
+@dataclass(frozen=True, kw_only=True)
+class McpStep(Step):
+    item: McpServers
+    project: str = ""
+    to_add: tuple[tuple[str, Server], ...] = ()
+    by_hand: tuple[tuple[str, Server], ...] = ()  # those that the client could not be made to add
+
+
+class _JournalEntry(Struct, tag="mcp"):
+    name: str
+    project: str
+    is_removal: bool
+    server: bytes
+
+
+class McpKind(Kind[McpServers, McpStep]):
+    item_type = McpServers
+
+    def collect(self, machine: Machine, selection: Selection) -> list[McpServers]:
+        if not selection.request.setup:
+            return []
+        state = machine.client_state
+        if state.error:
+            machine.report(state.error)
+        projects = machine.places_of(project for project in state.projects if state.servers(project))
+        scopes = [
+            ("", machine.base),
+            *((path, place) for path, place in projects.items() if selection.wants_project(place)),
+        ]
+        return [
+            _item_for(machine, place, state.servers(path), selection.request)
+            for path, place in scopes
+            if state.servers(path)
+        ]
+
+    def pick(self, stored: list[McpServers], selection: Selection) -> list[McpServers]:
+        wanted = [item for item in stored if not item.place.project or selection.wants_project(item.place)]
+        return wanted if selection.request.setup else []
+
+    def unpicked_note(self, stored: list[McpServers], request: Request) -> Note | None:
+        return None if request.setup else Note("The bundle also holds MCP servers. Add --setup to take them.")
+
+    def what_runs(self, items: list[McpServers], delivery: Delivery) -> list[str]:
+        return [line for step in self.plan(items, delivery, ()) for line in step.runs]
+
+    def plan(self, items: list[McpServers], delivery: Delivery, earlier: Sequence[Step]) -> list[McpStep]:
+        present: dict[str, Servers] = {}  # by project, with what the steps so far add
+        steps = []
+        for item, match in zip(items, delivery.match_projects(items), strict=True):
+            try:
+                if isinstance(match, ItemError):
+                    raise match
+                steps.append(
+                    _plan_scope(item, match if item.place.project else Match(delivery.machine.base), present, delivery)
+                )
+            except ITEM_ERRORS as error:
+                steps.append(McpStep(item=item, outcomes=(failure(item, error),)))
+        return steps
+
+    def apply(self, steps: Sequence[McpStep], delivery: Delivery, earlier: Sequence[Step]) -> list[McpStep]:
+        done = [_add_servers(step, delivery) if step.to_add else step for step in steps]
+        delivery.source.remember([step.item for step in done])
+        return done
+
+    def notes_on_arrival(self, steps: Sequence[McpStep], delivery: Delivery, earlier: Sequence[Step]) -> list[Note]:
+        machine = delivery.machine
+        commands = [_command(machine, step.project, name, server) for step in steps for name, server in step.by_hand]
+        if not commands:
+            return []
+        text = f'Add these MCP servers on {machine.label}, with the real value in the place of each "{MASK}":'
+        return [Note(text, tuple(commands))]
+
+    def title_of_entry(self, entry: bytes) -> str:
+        return f"MCP server {msgspec.json.decode(entry, type=_JournalEntry).name}"
+
+    def undo(self, entry: bytes, undoing: Undoing) -> bool:
+        change, machine = msgspec.json.decode(entry, type=_JournalEntry), undoing.machine
+        machine.refresh()
+        now = machine.client_state.servers(change.project).get(change.name)
+        if (now is None) != change.is_removal:
+            return False
+        if now is not None and not _is_same(now, json.loads(change.server)):
+            raise undoing.changed_since
+        if undoing.journal:
+            reverse = _JournalEntry(change.name, change.project, not change.is_removal, change.server)
+            undoing.journal.record([(reverse, None)])
+            _carry_out(reverse, machine)
+        return True
+
+    def check(self, item: McpServers) -> None:
+        if list(item.files) != [_FILE] or item.size > limits.DOCUMENT:
+            raise BadBundle("has MCP servers in a form that is not known")
+
+
+def _item_for(machine: Machine, place: Place, servers: Servers, request: Request) -> McpServers:
+    withheld = () if request.is_private else tuple(name for name, server in servers.items() if may_hold_secrets(server))
+    if withheld:
+        text = "MCP servers that may hold secrets go only to a machine, or encrypted. These stay"
+        machine.notes.append(Note(f"{text}: {', '.join(withheld)}"))
+    data = json.dumps({name: server for name, server in servers.items() if name not in withheld}, indent=1).encode()
+    path = f"{machine.client_state.path} ({place.project or 'user'})"  # only a key for the lineage, and a name to show
+    lineage = advanced(machine.sync_state.lineage(path), hashlib.sha256(data + repr(withheld).encode()).hexdigest())
+    file = File(len(data), 0, hashlib.sha256(data).hexdigest(), lineage=lineage, path=path, generated=from_bytes(data))
+    own_id = item_id(McpServers.kind, machine.label, place.config_dir, place.project)
+    return McpServers(id=own_id, place=place, files={_FILE: file}, withheld=withheld)
+
+
+def _plan_scope(item: McpServers, match: Match, present: dict[str, Servers], delivery: Delivery) -> McpStep:
+    machine, project = delivery.machine, match.place.project
+    if machine.client_state.error:
+        raise machine.client_state.error
+    if project and machine.can_see(project) and not machine.files.stat([project], follow=True)[0]:
+        done = outcome(item, "left-out", project, reason=CLONE_REASON, hint=CLONE_HINT)
+        return McpStep(item=item, outcomes=(done,), match=dataclasses.replace(match, missing=True))
+    ours = present.setdefault(project, dict(machine.client_state.servers(project)))
+    to_add, notes, where = [], [], f" (in {project})" if project else ""
+    mapping = PathMapping(item.place, match.place, delivery.mapped_folders(item.place))
+    for name, server in _servers_in(item, delivery).items():
+        server = mapping.apply(server, has_shell_lines=False)
+        if name not in ours:
+            to_add.append((name, ours.setdefault(name, server)))
+        elif not _is_same(ours[name], server):
+            notes.append(
+                Note(f"The MCP server {name}{where} differs from that of {item.place.machine}, and stays as it is.")
+            )
+    runs = tuple(f"MCP server {name}: {description(server)}{where}" for name, server in to_add)
+    step = McpStep(item=item, outcomes=(), match=match, notes=tuple(notes), runs=runs, project=project)
+    if not to_add:
+        return dataclasses.replace(step, outcomes=(_outcome(step, "unchanged"),))
+    if not delivery.has_consent:
+        return dataclasses.replace(step, outcomes=(_outcome(step, "left-out", NEEDS_CONSENT),))
+    return dataclasses.replace(
+        step, outcomes=(_outcome(step, "created", ", ".join(dict(to_add))),), to_add=tuple(to_add)
+    )
+
+
+def _servers_in(item: McpServers, delivery: Delivery) -> Servers:
+    try:
+        servers = as_servers(json.loads(delivery.read(Want(item, _FILE))))
+    except (ValueError, RecursionError):
+        raise ItemError("their definitions are not valid JSON") from None
+    for name in [name for name in servers if not is_server_name(name)]:
+        delivery.machine.report(ItemError(f"{name[:80]} is not a name that an MCP server can be added under"))
+        del servers[name]
+    return servers
+
+
+def _is_same(one: Server, other: Server) -> bool:
+    """Compares two definitions. The client fills in what one leaves out."""
+
+    def bare(server: Server) -> Server:
+        return {key: value for key, value in server.items() if value and (key, value) != ("type", "stdio")}
+
+    return bare(one) == bare(other)
+
+
+def _outcome(step: McpStep, action: Action, reason: str = "") -> Outcome:
+    return outcome(step.item, action, step.project, reason=reason)
+
+
+def _add_servers(step: McpStep, delivery: Delivery) -> McpStep:
+    added, by_hand, failures = [], [], []
+    for name, server in step.to_add:
+        change = _JournalEntry(name, step.project, False, json.dumps(server).encode())
+        try:
+            delivery.journal.record([(change, None)])
+            _carry_out(change, delivery.machine)
+            added.append(name)
+        except ITEM_ERRORS as error:
+            by_hand.append((name, server))
+            if isinstance(error, NoClient):
+                failures.append(_outcome(step, "left-out", error.message))
+            else:
+                failures.append(failure(step.item, error, step.project))
+    outcomes = [_outcome(step, "created", ", ".join(added))] if added else []
+    runs = tuple(line for line, (name, _) in zip(step.runs, step.to_add, strict=True) if name in added)
+    return dataclasses.replace(step, outcomes=(*outcomes, *dict.fromkeys(failures)), by_hand=tuple(by_hand), runs=runs)
+
+
+def _scope(project: str) -> list[str]:
+    return ["-s", "local" if project else "user"]
+
+
+def _carry_out(change: _JournalEntry, machine: Machine) -> None:
+    if change.is_removal:
+        run_client(machine, ["mcp", "remove", *_scope(change.project), change.name], change.project)
+    else:  # on standard input, since any user can read a command line
+        run_client(
+            machine, ["mcp", "add-json", *_scope(change.project), change.name, "-"], change.project, change.server
+        )
+
+
+def _command(machine: Machine, project: str, name: str, server: Server) -> str:
+    style = machine.base.style
+    line = shell_line(style, "claude", "mcp", "add-json", name, json.dumps(masked(server)), *_scope(project))
+    return f"{shell_line(style, 'cd', project)} && {line}" if project else line

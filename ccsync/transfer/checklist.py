@@ -1,0 +1,78 @@
+"""What only the user can do on a machine that has been set up."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from ccsync.claude.references import spellings
+from ccsync.kinds.base import Delivery, Step
+from ccsync.kinds.file_sets.decisions import FileSetStep
+from ccsync.kinds.file_sets.setup_files import SetupFiles
+from ccsync.kinds.mcp import McpStep
+from ccsync.machine.machine import Machine
+from ccsync.machine.readiness import plugins_without_marketplace, unmet_needs
+from ccsync.model.items import Session
+from ccsync.model.place import Place, parts_below
+from ccsync.model.results import Note
+
+_MAX_NAMED = 8
+
+
+def checklist(steps: Sequence[Step], delivery: Delivery) -> list[Note]:
+    """Returns the list as a note, going by the machine as it is now."""
+    machine = delivery.machine
+    machine.refresh()
+    projects = list(dict.fromkeys(step.match.place for step in steps if step.match and step.match.place.project))
+    with_sessions = [step.match.place for step in steps if step.match and isinstance(step.item, Session)]
+    lines = [] if _is_logged_in(machine) else ["Log in: start `claude`, and type /login."]
+    if untrusted := _untrusted(machine, with_sessions):
+        lines.append(f"Trust these folders when Claude Code asks: {_listed(untrusted)}")
+    lines += [f"Install or copy: {need.text}." for need in unmet_needs(machine, projects)]
+    lines += [
+        f"Add the marketplace of the plugin {name}, with /plugin." for name in plugins_without_marketplace(machine)
+    ]
+    lines += _with_old_paths(machine, steps)
+    lines += _for_servers(machine, [step for step in steps if isinstance(step, McpStep)])
+    if any(isinstance(step, FileSetStep) and step.wants_hooks for step in steps) and not delivery.request.hooks_remote:
+        lines.append("The other machine pushes each turn by itself. For the same there: ccsync hooks install REMOTE")
+    details = tuple(f"[ ] {line}" for line in dict.fromkeys(lines))
+    return [Note(f"Left for you to do on {machine.label}:", details=details)] if lines else []
+
+
+def _is_logged_in(machine: Machine) -> bool:
+    has_file = ".credentials.json" in machine.listing.areas[""]
+    return has_file or machine.client_state.is_logged_in or "apiKeyHelper" in machine.settings.user
+
+
+def _untrusted(machine: Machine, places: Sequence[Place]) -> list[str]:
+    style, trusted = machine.base.style, machine.client_state.trusted
+    folders = sorted({place.main for place in places if place.main})
+    return [path for path in folders if all(parts_below(style, path, above) is None for above in trusted)]
+
+
+def _with_old_paths(machine: Machine, steps: Sequence[Step]) -> Iterator[str]:
+    """Paths are mapped only in settings. A script or an instruction arrives as it was written."""
+    sources = {step.item.place for step in steps if isinstance(step, FileSetStep) and step.item.topic == "setup"}
+    others = [place for place in sources if place.home != machine.base.home and len(place.home) > 3]
+    texts = SetupFiles(machine, ()).texts if others else {}
+    for place in others:
+        old_home = re.compile(rf"(?<![\w.-])({'|'.join(map(re.escape, spellings(place.style, place.home)))})[/\\]")
+        if names := [
+            name for name, text in texts.items() if old_home.search(text) and not name.startswith("agent-memory/")
+        ]:
+            yield f"Change the old home, {place.home}, in: {_listed(sorted(names))}"
+
+
+def _for_servers(machine: Machine, steps: Sequence[McpStep]) -> Iterator[str]:
+    remote, withheld = [], []
+    for step in steps:
+        remote += [name for name, server in step.to_add if "url" in server and not server.get("headers")]
+        withheld += [name for name in step.item.withheld if name not in machine.client_state.servers(step.project)]
+    if remote:
+        yield f"Sign in with /mcp, where these servers ask for it: {_listed(remote)}"
+    if withheld:
+        yield f"Add these MCP servers, which may hold secrets and did not go unencrypted: {_listed(withheld)}"
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f", and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(names[:_MAX_NAMED]) + more
