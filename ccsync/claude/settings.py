@@ -162,11 +162,3 @@ def with_own_hooks(settings: Settings, own: dict[str, list[Any]]) -> Settings:
         groups = events.get(event)
         events[event] = [*(groups if isinstance(groups, list) else ()), {"hooks": hooks}]
     return settings | {"hooks": events}
-
-
-def remote_of_own_hooks(settings: Settings) -> str:
-    """Returns the remote that ccsync's hooks in these settings push to. Empty if there are none."""
-    try:
-        return shlex.split(split_own_hooks(settings)[1]["Stop"][0]["command"])[-1]
-    except (KeyError, ValueError):
-        return ""

@@ -13,7 +13,7 @@ from ccsync.bundle.format import BadBundle
 from ccsync.claude.client_state import Servers, as_servers
 from ccsync.claude.path_mapping import PathMapping
 from ccsync.claude.servers import MASK, Server, description, is_server_name, masked, may_hold_secrets
-from ccsync.errors import ITEM_ERRORS, ItemError
+from ccsync.errors import ITEM_ERRORS, ItemError, to_user_error
 from ccsync.files.streams import from_bytes
 from ccsync.kinds.base import CLONE_HINT, CLONE_REASON, NEEDS_CONSENT, Delivery, Kind, Step, Undoing
 from ccsync.machine.client import NoClient, run_client
@@ -70,7 +70,7 @@ class McpKind(Kind[McpServers, McpStep]):
             return []
         state = machine.client_state
         if state.error:
-            machine.report(state.error)
+            machine.notes.append(Note(f"The MCP servers stay on {machine.label}: {to_user_error(state.error).message}"))
         projects = machine.places_of(project for project in state.projects if state.servers(project))
         scopes = [
             ("", machine.base),

@@ -32,6 +32,7 @@ class Inventory:
         self._files, self._base, self._reader, self._settings = files, base, reader, settings
         self._checkouts: dict[str, Checkout] = {}
         self._earlier_temp_files: set[str] = set()
+        self.unfollowed_links: dict[str, str] = {}  # in the sessions so far, each with the reason
         self.transcripts_only = False  # enough for showing sessions, in a fraction of the time
 
     @cached_property
@@ -104,6 +105,7 @@ class Inventory:
             if isinstance(transcript, Exception):
                 problems.append(Problem(session_id, to_user_error(transcript)))
                 continue
+            self.unfollowed_links |= tree.passed_over
             readable, errors = _readable(described[copy])
             for error in [*tree.errors, *errors]:
                 problems.append(Problem("", to_user_error(error), part_of=session_id))

@@ -184,7 +184,7 @@ class Listing:
                 tree.files[todo_name(name, session_id)] = found
             for area, path in roots:
                 tree.errors += walked[path].errors
-                tree.errors += [OSError(f"{link} is a link {why}") for link, why in walked[path].passed_over.items()]
+                tree.passed_over |= walked[path].passed_over
                 for relative, found in walked[path].files.items():
                     name = f"{area}/{relative}"
                     if not is_machine_state(name):

@@ -180,6 +180,9 @@ class Machine:
         self.open_sessions = self.running() if has_registry else {}
         sessions, problems = self._inventory.sessions(ids, self.open_sessions)
         self.problems += problems
+        while self._inventory.unfollowed_links:
+            link, why = self._inventory.unfollowed_links.popitem()
+            self.notes.append(Note(f"{link} stays on {self.label}, since it is a link {why}."))
         return sessions
 
     def conflict_copies(self, sessions: Iterable[Session]) -> list[Session]:

@@ -6,6 +6,20 @@ DAY = 86_400
 _MARGIN = 3_600  # for clocks that disagree
 
 
+def earliest_safe(cleanup_days: float, now: float) -> int:
+    """Returns the oldest mtime that leaves a file half of the cleanup period."""
+    return int(now - max(cleanup_days * DAY / 2 - _MARGIN, 0))
+
+
+def checkpoint_time(source_mtime: float, session_time: float, earliest: int) -> float:
+    """Returns the mtime for a checkpoint's backup.
+
+    /rewind takes a file for unchanged if it has the backup's size and is older than it. So a backup must not come to
+    look newer than the edit that followed it, which may have reached this machine first.
+    """
+    return min(session_time, max(int(source_mtime) - _MARGIN, earliest))
+
+
 def restored_times(
     oldest_first: Sequence[tuple[str, float]], named: Collection[str], cleanup_days: float, now: float
 ) -> dict[str, int]:
@@ -14,7 +28,7 @@ def restored_times(
     Each keeps its place in the order, and at least half of the cleanup period. The times are distinct whole seconds,
     which is all that SFTP carries. The sessions that the user `named` share one time, which is later than all others.
     """
-    earliest = int(now - max(cleanup_days * DAY / 2 - _MARGIN, 0))
+    earliest = earliest_safe(cleanup_days, now)
     times = {}
     latest = int(now)
     for rank in reversed(range(len(oldest_first))):

@@ -116,5 +116,5 @@ def test_many_folders_are_listed_as_sftp_lists_them(laptop, desktop, connect, mo
     laptop.project()
     connect(laptop, desktop)
     laptop.ccsync("pull", "desktop")
-    assert len(laptop.files()) == len(desktop.files()) - 1 and b"deep" in laptop.files().values()
+    assert len(laptop.files()) == len(desktop.files()) and b"deep" in laptop.files().values()
     assert laptop.actions("push", "desktop") == {session.id: "unchanged"}

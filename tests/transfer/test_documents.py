@@ -133,11 +133,11 @@ def test_a_bundle_has_memory_and_history_only_with_setup(laptop, desktop):
         shutil.rmtree(desktop.claude)
 
 
-def test_hooks_of_every_type_are_shown_and_ccsyncs_own_are_explained(laptop, desktop, folder_store):
+def test_hooks_of_every_type_are_shown_and_ccsyncs_own_are_explained(laptop, desktop, folder_store, connect):
+    connect(desktop, laptop)
     write(
         laptop.claude / "settings.json", '{"hooks": {"Stop": [{"hooks": [{"type": "http", "url": "http://x.test"}]}]}}'
     )
     laptop.ccsync("hooks", "install", "shelf")
-    laptop.ccsync("push", "shelf", "--all", "--setup")
-    said = desktop.ccsync("pull", "shelf", "--all", "--setup").out
+    said = desktop.ccsync("pull", "laptop", "--all", "--setup").out
     assert "http://x.test" in said and "ccsync hooks install" in said

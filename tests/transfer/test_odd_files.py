@@ -69,13 +69,14 @@ def test_one_bad_session_does_not_stop_the_others(laptop, folder_store):
     assert "more than 64 MiB" in laptop.ccsync("list", code=3).err
 
 
-def test_links_in_a_session_and_slugs_that_are_paths_are_not_followed(laptop, desktop, carry):
+def test_links_to_a_key_or_in_a_circle_and_slugs_that_are_paths_are_not_followed(laptop, desktop, carry):
     posix_only()
     session = laptop.session().say("begin", slug="../../private")
-    secret = write(laptop.home / "private.md", "not for travel")
+    write(laptop.home / "private.md", "not for travel")
     session.folder.mkdir()
-    (session.folder / "file").symlink_to(secret)
+    (session.folder / "file").symlink_to(write(laptop.home / ".ssh/work", "a key"))
     (session.folder / "folder").symlink_to(laptop.home)
+    assert laptop.ccsync("push", "shelf").out.count("since it is a link to") == 2
     carry(laptop, desktop)
     assert len(desktop.files()) == 1
 

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ccsync.claude.contents import is_generated, is_installed, is_key_file, is_reserved
+from ccsync.claude.contents import SETUP_FOLDERS, is_generated, is_installed, is_key_file, is_reserved
 from ccsync.claude.layout import memory_folder
 from ccsync.claude.settings import LOCAL_SETTINGS, SETTINGS, digest_of, encode_settings, parse_settings, split_own_hooks
 from ccsync.errors import ITEM_ERRORS, ItemError
@@ -106,7 +106,9 @@ class FileSet(Item, frozen=True, kw_only=True):
             case "task-lists":
                 return bool(_TASK_FILE.fullmatch(name))
             case "setup":
-                return bool(re.fullmatch(r"plans/[^/]+\.md", name)) or not (is_reserved(name) or is_key_file(name))
+                if name.partition("/")[0] in SETUP_FOLDERS or re.fullmatch(r"plans/[^/]+\.md", name):
+                    return True
+                return not (is_reserved(name) or is_key_file(name))
             case "project-setup":
                 return name in PROJECT_SETUP_FILES
             case "carried":

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ccsync.claude.settings import split_own_hooks
+from ccsync.claude.settings import HOOK_MODULE, SETTINGS, split_own_hooks
 from ccsync.errors import ItemError
 from ccsync.kinds.base import CLONE_HINT, CLONE_REASON, Delivery
 from ccsync.kinds.file_sets.decisions import FileSetStep
 from ccsync.kinds.file_sets.item import FileSet, Topic, empty_set, list_files, with_files
 from ccsync.kinds.file_sets.plan import FolderPlanner
 from ccsync.kinds.file_sets.setup_files import SetupFiles
+from ccsync.model.endpoint import Want
 from ccsync.model.request import Match
 from ccsync.model.results import Note, failure, outcome
 
@@ -79,8 +80,11 @@ def _matched(items: Sequence[FileSet], delivery: Delivery) -> tuple[list[tuple[F
 
 
 def _with_hooks_wanted(step: FileSetStep, delivery: Delivery) -> FileSetStep:
-    survey = step.item.survey
-    if not (survey and survey.has_hooks) or split_own_hooks(delivery.machine.settings.user)[1]:
+    item = step.item
+    has_hooks = bool(item.survey and item.survey.has_hooks)
+    if item.topic == "setup" and any(each.name == SETTINGS and each.writes for each in step.decisions):
+        has_hooks |= HOOK_MODULE.encode() in delivery.read(Want(item, SETTINGS))  # as earlier releases stored them
+    if not has_hooks or split_own_hooks(delivery.machine.settings.user)[1]:
         return step
     remote = delivery.request.hooks_remote
     runs = (f"ccsync's hooks, which push each turn to {remote}",) if remote else ()

@@ -97,8 +97,10 @@ class FolderPlanner:
             file.lineage if is_settings and file.lineage and file.lineage.marks else advanced(file.lineage, file.sha256)
         )
         lineage = joined(lineage, dest.lineage if dest else None)
-        if is_settings:
+        if is_settings and b"{" in self.delivery.read(Want(incoming, name)):  # without one, no parser finds a setting
             return self._decide_settings(incoming, name, action, lineage)
+        if dest and dest.sha256 == file.sha256:
+            return FileDecision(name)
         if dest is None or relation is Descent.NEWER:
             runs = active.what_runs(name)
             if runs and not self.delivery.has_consent:

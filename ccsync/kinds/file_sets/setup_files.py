@@ -98,18 +98,19 @@ class SetupFiles:
         for name, use in names:
             if name and not is_reserved(name) and (name, use) not in self._followed:
                 self._take_with_neighbours(name, use)
-        outside = [path for path, use in references if name_outside and use != "mentioned" and not self._name_of(path)]
-        for path, stat in zip(outside, self._machine.files.stat(outside, follow=True), strict=True):
-            if stat and stat.kind == "file":
+        if name_outside:
+            self._name_refused([(path, use) for path, use in references if use != "mentioned"])
+
+    def _name_refused(self, references: Sequence[tuple[str, Use]]) -> None:
+        """Names the keys, and the files outside the config directory, that are needed. Not those that a hook writes."""
+        stats = self._machine.files.stat([path for path, _ in references], follow=True)
+        for (path, use), stat in zip(references, stats, strict=True):
+            if stat is None or stat.kind != "file":
+                continue
+            if is_key_file(path):
+                self.refused[self._name_of(path) or path] = SECRET
+            elif not self._name_of(path) and (use == "imported" or is_script(path) or stat.executable):
                 self.refused[path] = "is outside the config directory"
-        for name, use in names:
-            if (
-                name_outside
-                and use != "mentioned"
-                and is_key_file(name)
-                and name.partition("/")[0] in self._listing.areas[""]
-            ):
-                self.refused[name] = SECRET
 
     def _take_with_neighbours(self, name: str, use: Use) -> None:
         """Takes a file or a folder. A script comes with its folder, where it finds its modules by relative paths."""

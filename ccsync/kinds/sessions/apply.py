@@ -24,7 +24,7 @@ from ccsync.model.items import Session
 from ccsync.model.names import HISTORY, TRANSCRIPT
 from ccsync.model.place import pure
 from ccsync.model.reconcile import Action, Operation
-from ccsync.model.times import restored_times
+from ccsync.model.times import earliest_safe, restored_times
 
 _BATCH_BYTES = 32 << 20
 _REMOTE_BATCH_BYTES = 72 << 20  # each batch costs some twenty round trips
@@ -121,12 +121,12 @@ class Applier:
         return ready
 
     def _write(self, jobs: list[_Job]) -> None:
-        writers = []
+        writers, earliest = [], earliest_safe(self._machine.cleanup_days, time.time())
         for plan, operation in jobs:
             try:
                 maps = () if operation.own else self._delivery.mapped_folders(operation.source.place)
                 mtime = self._times[operation.target_id]
-                writers.append((plan, SessionWriter(operation, mtime, self._machine.leftover_at, maps)))
+                writers.append((plan, SessionWriter(operation, mtime, earliest, self._machine.leftover_at, maps)))
             except ITEM_ERRORS as error:
                 self._errors[plan] = error
         with contextlib.ExitStack() as stack:

@@ -18,6 +18,7 @@ from ccsync.model.endpoint import Content, Want
 from ccsync.model.items import File
 from ccsync.model.names import PARENT, TRANSCRIPT, check_storable, is_of_prompts, is_shared
 from ccsync.model.reconcile import Action, Operation
+from ccsync.model.times import checkpoint_time
 
 
 def changes_of(operation: Operation) -> list[tuple[FileChange, str]]:
@@ -44,10 +45,15 @@ class SessionWriter:
         self,
         operation: Operation,
         mtime: float,
+        earliest: int,
         leftover_at: Callable[[str], Stamp | None],
         maps: Sequence[tuple[str, str]] = (),
     ) -> None:
-        """`leftover_at` tells of a file that was seen at a path, though it is no part of the destination's copy."""
+        """`earliest` is the oldest mtime that a file may get.
+
+        `leftover_at` tells of a file that was seen at a path, though it is no part of the destination's copy.
+        """
+        self._earliest = earliest
         self.operation, self._mtime, self._leftover_at = operation, mtime, leftover_at
         source = operation.source
         self._relocation = Relocation(source.place, source.id, operation.place, operation.target_id, maps)
@@ -83,7 +89,10 @@ class SessionWriter:
 
     def _edit(self, change: FileChange, path: str, content: Content) -> tuple[Edit, TranscriptRewrite | None]:
         dest, operation = change.dest, self.operation
-        edit = Edit(path, content, self._expected(change, path), self._mtime)
+        mtime = self._mtime
+        if change.name.startswith("file-history/"):
+            mtime = checkpoint_time(change.file.mtime, mtime, self._earliest)
+        edit = Edit(path, content, self._expected(change, path), mtime)
         # A file of this machine's own must arrive, since the one that it is copied from may go next.
         edit.optional = change.name != TRANSCRIPT and not operation.own
         if dest is None and (edit.optional or is_shared(change.name)):

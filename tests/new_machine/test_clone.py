@@ -1,0 +1,62 @@
+"""`--clone`."""
+
+import pytest
+
+from ccsync.git.clone import has_ordinary_transport
+from tests.new_machine.homes import with_origin
+from tests.rigs.sessions import write
+
+
+@pytest.fixture
+def at_work(laptop, tmp_path):
+    with_origin(laptop, tmp_path / "origin.git")
+    write(laptop.cwd / ".git/info/exclude", "CLAUDE.local.md\n.claude/\n")
+    write(laptop.cwd / "CLAUDE.local.md", "mine")
+    write(laptop.cwd / ".claude/settings.local.json", '{"permissions": {"allow": ["Bash(make)"]}}')
+    write(laptop.cwd / "wip", "uncommitted")
+    return laptop.session("begin")
+
+
+@pytest.mark.parametrize("way", ["store", "push", "after a pull without it"])
+def test_code_local_files_and_sessions_come_in_the_same_run(way, laptop, desktop, at_work, folder_store, request):
+    if way == "push":
+        request.getfixturevalue("connect")(laptop, desktop)
+        done = laptop.ccsync("push", "desktop", "--setup", "--clone")
+    else:
+        laptop.ccsync("push", "shelf", "--setup", "--code")
+        if way != "store":
+            assert "--clone" in desktop.ccsync("pull", "shelf", "--all", "--setup").out
+        done = desktop.ccsync("pull", "shelf", "--all", "--setup", "--clone")
+    app = desktop.home / "code/app"
+    assert "origin.git" in done.err and desktop.git("status", "--porcelain", at=app) == "?? wip\n"
+    assert (app / "CLAUDE.local.md").exists() and (app / ".claude/settings.local.json").exists()
+    assert desktop.find(at_work.id).project == str(app)
+
+
+def test_a_dry_run_only_shows_the_address(laptop, desktop, at_work, folder_store):
+    laptop.ccsync("push", "shelf", "--setup", "--code")
+    first, *_ = desktop.ccsync("pull", "shelf", "--all", "--setup", "--clone", "-n", "--json").json["items"]
+    assert first["action"] == "cloned" and "origin.git" in first["title"] and not (desktop.home / "code").exists()
+
+
+def test_what_cannot_be_cloned_is_named_and_the_rest_goes_on(laptop, desktop, at_work, carry, tmp_path):
+    origins = {"helper": f"ext::touch {tmp_path}/ran", "gone": (tmp_path / "gone.git").as_uri()}
+    for name, origin in (origins | {".config/autostart": (tmp_path / "origin.git").as_uri() + "/"}).items():
+        laptop.session(name, project=laptop.project(name, origin=origin))
+    laptop.ccsync("push", "shelf", "--all")
+    items = desktop.ccsync("pull", "shelf", "--all", "--clone", "--json", code=3).json["items"]
+    assert sorted(item["action"] for item in items if item["kind"] == "repository") == [
+        *("cloned", "failed", "skipped", "skipped")
+    ]
+    assert len(desktop.sessions()) == 4 and not (tmp_path / "ran").exists()
+    assert not (desktop.home / ".config/autostart").exists() and not (desktop.home / "gone").exists()
+
+
+def test_only_ordinary_transports():
+    ordinary = ["https://h.test/a.git", "ssh://git@h.test:22/a", "git@h.test:a/b.git", "work:a", "/srv/a", "file:///a"]
+    others = ["ext::sh -c x", "fd::3", "-uoops", "ssh://-oProxyCommand=x/a", "s3://b/a", "../a", "h.test:-x", "/a\nb"]
+    assert list(filter(has_ordinary_transport, ordinary + others)) == ordinary
+
+
+def test_a_store_has_nothing_to_clone_into(laptop, at_work, folder_store):
+    assert "is a store" in laptop.refused("push", "shelf", "--clone", code=2)
