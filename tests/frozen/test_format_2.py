@@ -43,3 +43,14 @@ def test_the_config_and_the_state_of_a_clone():
     state = msgspec.json.decode((SAMPLES / "clone-state.json").read_bytes(), type=CloneState)
     (stamp,) = state.snapshots["feature"].stamps.values()
     assert stamp.work == state.snapshots["feature"].work and state.checkouts[""].key == "feature"
+
+
+def test_the_bundle_of_a_whole_set_up(desktop):
+    desktop.project()
+    said = desktop.ccsync("unpack", SAMPLES / "set-up.ccsync", "--setup", "--yes").out
+    files = desktop.files()
+    assert {b"image", b"pasted", b"saved in /home/sample/code/app\n", b"true\n"} < set(files.values())
+    assert "tasks/release/1.json" in files and files["history.jsonl"].count(b"\n") == 2
+    assert f"{desktop.claude.as_posix()}/hooks/a.sh" in files["settings.json"].decode()
+    assert (desktop.home / "notes/MEMORY.md").exists() and (desktop.cwd / ".claude/settings.local.json").exists()
+    assert all(words in said for words in ("notes.txt", "add-json notes", "unencrypted: db"))
