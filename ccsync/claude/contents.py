@@ -5,7 +5,7 @@ import re
 OF_SESSIONS = frozenset(
     ["projects", "file-history", "tasks", "todos", "plans", "image-cache", "uploads", "paste-cache", "history.jsonl"]
 )
-SETUP_FILES = ("CLAUDE.md", "keybindings.json", "loop.md", "settings.json")
+SETUP_FILES = ("CLAUDE.md", "keybindings.json", "loop.md", "settings.json", "settings.local.json")
 SETUP_FOLDERS = (
     *("agent-memory", "agents", "commands", "hooks", "output-styles"),
     *("rules", "skills", "themes", "workflows"),

@@ -18,7 +18,12 @@ class _Prompt(Struct, gc=False):
     display: Raw = Raw()
 
 
+class _InProject(Struct, gc=False):
+    project: str = ""
+
+
 _decode = msgspec.json.Decoder(_Prompt).decode
+_decode_project = msgspec.json.Decoder(_InProject).decode
 
 
 def _identify(line: bytes) -> tuple[str, bytes]:
@@ -57,9 +62,16 @@ def without_session(history: bytes, session_ids: Collection[str]) -> dict[str, b
     for line in history.removeprefix(BOM_UTF8).split(b"\n"):
         session_id, key = _identify(line)
         if key and session_id not in session_ids:
-            project = members(line).get("project")
-            lines[(project and string_at(line, project.value)) or ""].append(line + b"\n")
+            lines[_project_of(line)].append(line + b"\n")
     return {project: b"".join(found) for project, found in lines.items()}
+
+
+def _project_of(line: bytes) -> str:
+    try:
+        return _decode_project(line).project
+    except (ValueError, RecursionError):
+        project = members(line).get("project")
+        return (project and string_at(line, project.value)) or ""
 
 
 def keys_of(history: bytes) -> set[bytes]:

@@ -121,6 +121,13 @@ def _effects(settings: Settings) -> Iterator[tuple[str, str]]:
         yield "no hook at all, ccsync's neither: disableAllHooks", ""
 
 
+def allowed_without_asking(settings: Settings, before: Settings) -> list[str]:
+    """Returns the permission rules that these settings allow, and `before` did not."""
+    rules, known = (section(each, "permissions").get("allow") for each in (settings, before))
+    known = known if isinstance(known, list) else []
+    return [str(rule) for rule in rules if rule not in known] if isinstance(rules, list) else []
+
+
 def is_own_hook(hook: Any) -> bool:
     """Whether `ccsync hooks install` wrote it."""
     return isinstance(hook, dict) and f" -m {HOOK_MODULE}" in str(hook.get("command"))

@@ -38,7 +38,7 @@ def directory_machine(url: str, name: str, here: Place, typed_project: str, prog
     home = str(pure(style, home))
     config_dir = str(pure(style, config_dir or join(style, home, ".claude")))
     log.debug("%s: home %s, config directory %s", folder, home, config_dir)
-    base = Place(style, home, config_dir, name or folder.parent.name or folder.name)
+    base = Place(style, home, config_dir, name or location)
     files = MountedFiles(_mounts(folder, base, here), windows=style == "windows")
     # `undo` opens it by this address, and must come to the same paths.
     return Machine(files, base, f"{location}?{urlencode({'home': home, 'claude_dir': config_dir})}", progress)

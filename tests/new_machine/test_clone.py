@@ -13,6 +13,7 @@ def at_work(laptop, tmp_path):
     write(laptop.cwd / ".git/info/exclude", "CLAUDE.local.md\n.claude/\n")
     write(laptop.cwd / "CLAUDE.local.md", "mine")
     write(laptop.cwd / ".claude/settings.local.json", '{"permissions": {"allow": ["Bash(make)"]}}')
+    write(laptop.cwd / ".claude/agent-memory-local/reviewer/MEMORY.md", "- one")
     write(laptop.cwd / "wip", "uncommitted")
     return laptop.session("begin")
 
@@ -30,6 +31,7 @@ def test_code_local_files_and_sessions_come_in_the_same_run(way, laptop, desktop
     app = desktop.home / "code/app"
     assert "origin.git" in done.err and desktop.git("status", "--porcelain", at=app) == "?? wip\n"
     assert (app / "CLAUDE.local.md").exists() and (app / ".claude/settings.local.json").exists()
+    assert (app / ".claude/agent-memory-local/reviewer/MEMORY.md").exists()
     assert desktop.find(at_work.id).project == str(app)
 
 

@@ -12,6 +12,7 @@ pytestmark = pytest.mark.usefixtures("folder_store")
 
 SETTINGS = hook("ring") | {
     "statusLine": {"type": "command", "command": "show-status"},
+    "permissions": {"allow": ["Bash(rm:*)"]},
     "gcpAuthRefresh": "refresh-it",
     "enabledPlugins": {"lint@team": True},
     "extraKnownMarketplaces": {"team": {"source": {"source": "github", "repo": "team/plugins"}}},
@@ -19,6 +20,7 @@ SETTINGS = hook("ring") | {
 }
 ACTIVE = {
     "settings.json": json.dumps(SETTINGS),
+    "settings.local.json": json.dumps(hook("in-the-home")),
     "skills/demo/.claude-plugin/plugin.json": '{"name": "demo"}',
     "skills/demo/hooks/hooks.json": json.dumps(hook("from-plugin")),
     "agents/tester.md": "---\nname: tester\nhooks:\n  Stop:\n    - hooks:\n      - command: from-agent\n---\n",
@@ -40,11 +42,13 @@ def busy_home(laptop, desktop):
 def test_one_list_and_one_question(answer, laptop, desktop, busy_home):
     done = move_in(laptop, desktop, typed=answer)
     listed = done.err if answer else done.out
-    assert [word for word in [*LISTED, "from-project", "from-server"] if word not in listed] == []
+    assert [
+        word for word in [*LISTED, "from-project", "from-server", "in-the-home", "Bash(rm:*)"] if word not in listed
+    ] == []
     assert done.err.count("[y/N]") == bool(answer) and "NOT-SHOWN" not in done.out + done.err
     assert "skills/plain/SKILL.md" in desktop.files()
     is_active = [name in desktop.files() for name in ACTIVE] + [(desktop.cwd / ".claude/settings.local.json").exists()]
-    assert is_active == [answer == "y\n"] * 5
+    assert is_active == [answer == "y\n"] * 6
 
 
 def test_the_command_in_the_note_gives_consent_and_clears_up(laptop, desktop, busy_home):

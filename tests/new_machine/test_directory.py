@@ -1,5 +1,6 @@
 """`dir://`: a config directory from elsewhere."""
 
+import os
 import shutil
 
 import pytest
@@ -46,7 +47,9 @@ def test_windows_seen_from_wsl(laptop, tmp_path):
     laptop.project(origin=ORIGIN)
     laptop.ccsync("remote", "add", "windows", f"dir://{there.claude}")
 
-    laptop.ccsync("pull", "windows")
+    write(there.claude / "hooks/a.sh", "#!/bin/sh\n")
+    laptop.ccsync("pull", "windows", "--setup")
+    assert os.access(laptop.claude / "hooks/a.sh", os.X_OK)
     here = laptop.find(there.id)
     assert here.project == str(laptop.cwd) and b"\\\\a.py" not in here.data
     here.say("in WSL", cwd=str(laptop.cwd / "src"))

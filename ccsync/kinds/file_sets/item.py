@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ccsync.claude.contents import SETUP_FOLDERS, is_generated, is_installed, is_key_file, is_reserved
+from ccsync.claude.contents import SETUP_FOLDERS, is_generated, is_installed, is_key_file, is_reserved, is_script
 from ccsync.claude.layout import memory_folder
 from ccsync.claude.settings import LOCAL_SETTINGS, SETTINGS, digest_of, encode_settings, parse_settings, split_own_hooks
 from ccsync.errors import ITEM_ERRORS, ItemError
@@ -25,6 +25,7 @@ from ccsync.model.place import Place, join
 Topic = Literal["memory", "memory-directory", "task-lists", "setup", "project-setup", "carried"]
 
 PROJECT_SETUP_FILES = ("CLAUDE.local.md", LOCAL_SETTINGS)
+_LOCAL_AGENT_MEMORY = ".claude/agent-memory-local"
 _TITLES = {
     "memory": "memory",
     "memory-directory": "memory folder",
@@ -84,15 +85,15 @@ class FileSet(Item, frozen=True, kw_only=True):
 
     def is_memory_index(self, name: str) -> bool:
         """Whether the file lists memories, a line each, so that two versions of it can be merged."""
-        if self.topic == "setup":
-            return bool(re.fullmatch(r"agent-memory/[^/]+/MEMORY\.md", name))
+        if self.topic in ("setup", "project-setup"):
+            return bool(re.fullmatch(rf"(agent-memory|{_LOCAL_AGENT_MEMORY})/[^/]+/MEMORY\.md", name))
         return self.is_memory and name == "MEMORY.md"
 
     def is_settings(self, name: str) -> bool:
         """Whether the client reads this file as settings. Two of the three systems ignore case."""
         if self.is_in_project:
             return f"/{name.lower()}".endswith(f"/{LOCAL_SETTINGS}") or name.lower() == f".claude/{SETTINGS}"
-        return self.topic == "setup" and name.lower() == SETTINGS
+        return self.topic == "setup" and bool(re.fullmatch(r"[^/]*settings[^/]*\.json[. ]*", name.lower()))
 
     def can_have(self, name: str) -> bool:
         """Whether a file of this name belongs in the set. A name from elsewhere may be anything."""
@@ -108,9 +109,9 @@ class FileSet(Item, frozen=True, kw_only=True):
             case "setup":
                 if name.partition("/")[0] in SETUP_FOLDERS or re.fullmatch(r"plans/[^/]+\.md", name):
                     return True
-                return not (is_reserved(name) or is_key_file(name))
+                return not (is_reserved(name) or is_key_file(name) or name.lower().startswith("scheduled_tasks"))
             case "project-setup":
-                return name in PROJECT_SETUP_FILES
+                return name in PROJECT_SETUP_FILES or name.startswith(f"{_LOCAL_AGENT_MEMORY}/")
             case "carried":
                 return not re.search(r"(?i)(^|/)(\.git|git~1)[. ]*(/|$)|\n", name)
 
@@ -143,13 +144,18 @@ def is_passed_over(name: str) -> bool:
 
 
 def list_files(machine: Machine, wanted: Sequence[tuple[FileSet, Collection[str]]]) -> list[Tree]:
-    """Lists each set's files: all of a memory folder, and otherwise those of the given names that exist.
+    """Lists each set's files: all that are memory, and those of the given names that exist.
 
     Links are followed: people keep these files in a repository of dotfiles.
     """
     usual = set(machine.listing.memory_folders().values())
     roots = {each.folder for each, _ in wanted if each.topic == "memory-directory" or each.folder in usual}
-    walked = machine.listing.walk(roots, skip=is_passed_over)
+    local = {
+        each.folder: join(each.place.style, each.folder, _LOCAL_AGENT_MEMORY)
+        for each, _ in wanted
+        if each.topic == "project-setup"
+    }
+    walked = machine.listing.walk({*roots, *local.values()}, skip=is_passed_over)
     named = [
         {name: each.path_of(name) for name in names if each.can_have(name) and each.topic not in _WHOLE_FOLDERS}
         for each, names in wanted
@@ -161,6 +167,9 @@ def list_files(machine: Machine, wanted: Sequence[tuple[FileSet, Collection[str]
         tree = walked.get(file_set.folder, Tree()) if file_set.topic in _WHOLE_FOLDERS else Tree()
         if file_set.topic == "memory-directory":
             tree = Tree({name: found for name, found in tree.files.items() if file_set.can_have(name)}, tree.errors)
+        elif file_set.topic == "project-setup":
+            below = walked[local[file_set.folder]]
+            tree = Tree({f"{_LOCAL_AGENT_MEMORY}/{name}": found for name, found in below.files.items()}, below.errors)
         for name, path in by_name.items():
             stat = stats[path]
             if stat and stat.kind == "file":
@@ -195,7 +204,9 @@ def with_files(machine: Machine, file_sets: Sequence[FileSet], trees: Sequence[T
                 machine.report(file)
             elif file:
                 lineage = advanced(machine.sync_state.lineage(path), file.sha256)
-                file = replace(file, lineage=lineage, executable=stat.executable and not machine.files.windows)
+                # Windows has no such mark, and a script without it cannot be a hook elsewhere.
+                is_program = is_script(name) and not name.endswith(".md") if machine.files.windows else stat.executable
+                file = replace(file, lineage=lineage, executable=is_program)
                 files[name] = _as_settings(machine, file) if file_set.is_settings(name) else file
         filled.append(replace(file_set, files=files))
     return filled

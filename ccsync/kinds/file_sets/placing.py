@@ -113,7 +113,8 @@ def _plan_memory(matched: Sequence[tuple[FileSet, Match]], delivery: Delivery) -
             hint = "Set it in settings.json there, or bring the settings with --setup."
             done = outcome(item, "left-out", reason=_NO_MEMORY_FOLDER, hint=hint)
             note = Note(f"{item.place.machine} keeps its memory in a folder that autoMemoryDirectory names. {hint}")
-            steps.append(FileSetStep(item=item, outcomes=(done,), effect="creates", notes=(note,)))
+            notes = () if delivery.request.in_background else (note,)  # an open window would show it at each turn
+            steps.append(FileSetStep(item=item, outcomes=(done,), effect="creates", notes=notes))
         else:
             placed.append(Placed(item, match, empty_set(machine, "memory", match.place)))
     shared = machine.settings.memory_folder(machine.base)

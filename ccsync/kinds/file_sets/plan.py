@@ -160,6 +160,8 @@ class FolderPlanner:
 
     def _needs_consent_for(self, change: SettingsChange, path: str, incoming: FileSet) -> tuple[str, ...]:
         runs = [f"{line} (in {self.dest.place.main})" if self.dest.is_in_project else line for line in change.runs]
+        if change.allows and not self.dest.is_in_project:
+            runs.append(f"in every project, without asking: {', '.join(change.allows)}")
         if change.loses_something:
             runs.append(f"the settings of {incoming.place.machine} in place of {path}, which has changes of its own")
         return tuple(runs)
