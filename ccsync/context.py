@@ -221,7 +221,8 @@ class Context(contextlib.ExitStack):
             )
         if on_conflict is not None and on_conflict not in get_args(Answer):
             raise UsageError(f"--on-code-conflict cannot be {on_conflict}", "Give skip, merge, mine or theirs.")
-        by_setting = (request.clone or (isinstance(other, Remote) and other.settings.code)) and not no_code
+        by_clone = request.clone and not (isinstance(other, Remote) and other.url.startswith("dir://"))  # no git there
+        by_setting = (by_clone or (isinstance(other, Remote) and other.settings.code)) and not no_code
         code = code or (on_conflict is not None and not by_setting)
         routing, scope = request.routing, request.scope
         flags = {"--code": code, "--setup": request.setup and not request.in_background, "--clone": request.clone}

@@ -8,18 +8,23 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from ccsync.claude.settings import SETTINGS, parse_settings
 from ccsync.config import config_path
 from ccsync.context import Context
 from ccsync.debug_log import background_log_path
 from ccsync.errors import CcsyncError, to_user_error
+from ccsync.files.interface import read_small
 from ccsync.hooks.status import troubles
+from ccsync.kinds.file_sets.decisions import copy_mark
 from ccsync.kinds.file_sets.left_behind import left_behind
 from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.kinds.sessions.plan import best_first
 from ccsync.machine.machine import Machine
 from ccsync.machine.readiness import unmet_needs
+from ccsync.model import limits
 from ccsync.model.items import Session, count_sessions
 from ccsync.model.names import TRANSCRIPT
+from ccsync.model.place import Place
 from ccsync.model.reconcile import Reconciler
 from ccsync.model.text import count_text, shell_line
 from ccsync.model.times import DAY
@@ -72,8 +77,7 @@ def diagnose(context: Context) -> Diagnosis:
     findings += _exposed(here, resumable)
     findings += [Finding("hooks", trouble.text, trouble.fix) for trouble in troubles(context)]
     projects = here.known_projects()
-    for need in unmet_needs(here, projects):
-        findings.append(Finding("settings", f"{need.text}.", "Install or copy it, or take that setting out."))
+    findings += _settings(here, projects)
     staying = left_behind(here, SetupFiles(here, projects), projects, sessions)
     count, log_file = count_sessions(sessions), background_log_path(context.state)
     return Diagnosis(str(context.claude_dir), str(config_path()), count, reachable, findings, str(log_file), staying)
@@ -121,6 +125,21 @@ def _conflict_copies(machine: Machine, sessions: Sequence[Session]) -> Iterator[
             yield Finding(
                 "conflict-copy", text, f"ccsync push {LOCAL} {copy.id[:8]} && ccsync pull {LOCAL} {copy.id[:8]}"
             )
+
+
+def _settings(machine: Machine, projects: Sequence[Place]) -> Iterator[Finding]:
+    for need in unmet_needs(machine, projects):
+        yield Finding("settings", f"{need}.", "Install or mend it, or take that setting out.")
+    path = machine.settings.user_file
+    try:
+        parse_settings(read_small(machine.files, [path], limits.DOCUMENT)[0] or b"")
+    except ValueError as error:
+        yield Finding("settings", f"{path} is not valid JSON: {error}", "Mend it; until then none of it counts.")
+    own_copy = f"{SETTINGS}.{copy_mark(machine.label, '')}"  # what a pull has replaced
+    for name in machine.listing.areas[""]:
+        if name.startswith(f"{SETTINGS}.from-") and not name.startswith(own_copy):
+            text = f"{machine.listing.path(name)} has another machine's settings, which are not in force."
+            yield Finding("settings", text, "Run the transfer again with --setup, and agree; or delete that file.")
 
 
 def _without_project(sessions: Sequence[Session]) -> Iterator[Finding]:

@@ -49,7 +49,7 @@ _STATE = frozenset(
         "remote",
         "remote-control",
         "remote-settings.json",
-        "seed-admin",
+        "rm-guard seed-admin",
         "server-sessions.json",
         "session-env",
         "sessions",
@@ -75,9 +75,12 @@ _INSTALLED = frozenset({".git", "node_modules", ".venv", "venv", "site-packages"
 _KEY_FILE = re.compile(
     r"\.(claude|credentials)\.json.*|\.env(\.(?!example|sample|template).*)?|.*\.(env|key|pem|p12|pfx|ppk)"
     r"|id_(rsa|dsa|ecdsa|ed25519).*|[._]netrc|\.(npmrc|pypirc|pgpass|git-credentials)"
+    r"|(token|credentials?|secrets?|client_secret.*|service[-_]account.*)\.(json|ya?ml|toml|txt|pickle)"
 )
 _KEY_FOLDERS = frozenset({".ssh", ".aws", ".gnupg", ".kube", ".docker", ".azure", "gcloud", "keychains"})
 _KEY_WORD = re.compile(r"(^|[/._-])((api)?keys?|tokens?|secrets?|credentials?|passwords?|o?auth)($|[/._-])")
+_PRIVATE_KEY = re.compile(r"\s*-----BEGIN [A-Z ]*PRIVATE KEY")
+_SECRET_VALUE = re.compile(r"""(token|secret|password|api_?key)["']?\s*[=:]\s*["']?[^\s"'$<{]{8}""", re.IGNORECASE)
 _LOG = re.compile(r"(^|[/._-])(logs?|pid|lock)($|[/.])")
 _PROGRAM = re.compile(r".*\.(sh|bash|zsh|fish|py|[cm]?[jt]s|rb|pl|php|lua|go|jq|awk|ps1|bat|cmd|applescript|md)")
 
@@ -106,7 +109,19 @@ def is_installed(name: str) -> bool:
 def is_key_file(path: str) -> bool:
     """Whether a path is that of a login or a private key."""
     *folders, name = re.split(r"[/\\]", path.lower())
+    if "/.config/gh/" in "/".join([*folders, name, ""]):
+        return True
     return bool(_KEY_FILE.fullmatch(name)) or not _KEY_FOLDERS.isdisjoint([*folders, name])
+
+
+def holds_a_secret(text: str, *, is_data: bool) -> bool:
+    """Whether a text is a private key, or is data that gives a token or a password a value."""
+    return bool(_PRIVATE_KEY.match(text) or (is_data and _SECRET_VALUE.search(text)))
+
+
+def declares_commands(name: str) -> bool:
+    """Whether a plugin's file of this name says what the plugin runs."""
+    return bool(re.fullmatch(r".*/(hooks|plugin|monitors|settings|\.mcp|\.lsp)\.json", name.lower()))
 
 
 def is_script(name: str) -> bool:

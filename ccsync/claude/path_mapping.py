@@ -9,7 +9,7 @@ from ccsync.claude.references import spellings
 from ccsync.claude.settings import is_command_key
 from ccsync.model.place import Place, join
 
-_USUAL_FOLDER = ("~/.claude", "$HOME/.claude", "${HOME}/.claude")
+USUAL_FOLDER = ("~/.claude", "$HOME/.claude", "${HOME}/.claude")
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")
 
 
@@ -28,7 +28,10 @@ class PathMapping:
             if len(spelling) > 1
         }
         if _is_usual(old) and not _is_usual(new):
-            self._targets.update({self._key(spelling): new.config_dir for spelling in _USUAL_FOLDER})
+            self._targets.update({self._key(spelling): new.config_dir for spelling in USUAL_FOLDER})
+        self._quoted = {
+            shlex.quote(before): before for before, after in pairs if before != after and old.style == "posix"
+        }
         folder = "|".join(map(re.escape, sorted(self._targets, key=len, reverse=True))) or "(?!)"
         self._pattern = re.compile(
             rf"""(?<![\w.~}}-])({folder})(?![\w.-])([^\s"';|&<>()]*)""", re.IGNORECASE if old.style == "windows" else 0
@@ -70,6 +73,8 @@ class PathMapping:
                 new = shlex.quote(new)
             return new + (rest.replace("\\", "/") if self._loses_backslashes else rest)
 
+        for quoted, bare in self._quoted.items() if is_shell_line else ():  # as an earlier mapping has left it
+            text = text.replace(f"{quoted}/", f"{bare}/")
         mapped = self._pattern.sub(replacement, text)
         if self._loses_backslashes and not is_shell_line and self._pattern.match(text):
             return mapped.replace("\\", "/")  # all of it is one path, also past a space

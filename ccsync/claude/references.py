@@ -11,6 +11,9 @@ from ccsync.model.place import Place, Style, expanded, pure
 
 _HOME_VARIABLES = ("~", "$HOME", "${HOME}", "%USERPROFILE%", "$USERPROFILE", "${USERPROFILE}", "$env:USERPROFILE")
 _CONFIG_VARIABLE = r"\$CLAUDE_CONFIG_DIR|\$\{CLAUDE_CONFIG_DIR(?::-[^\n/]{1,12}/\.claude)?\}|%CLAUDE_CONFIG_DIR%"
+_IN_PROJECT = re.compile(
+    r"""(?:CLAUDE_PROJECT_DIR[}%]?"?/"?|(?:^|(?<=\s))["']?(?:\./|(?=\.claude/)))([\w.@+-]+(?:/[\w.@+-]+)*)"""
+)
 _CODE = re.compile(r"^ {0,3}(```|~~~).*?(^ {0,3}\1|\Z)|`[^`\n]*`", re.DOTALL | re.MULTILINE)
 _IMPORT = re.compile(r"(?<!\S)@((?:\\ |\S)+)")
 _FRONT_MATTER = re.compile(r"\ufeff?\s*---[ \t]*\r?\n(.*?)\n---", re.DOTALL)
@@ -39,9 +42,20 @@ def paths_in(text: str, base: Place) -> list[str]:
     )
     paths = []
     for found in (found for pattern in patterns for found in re.finditer(pattern, text, flags)):
-        rest = found["rest"].replace("\\ ", " ").rstrip(".")
-        paths.append(normalised(base.style, base.config_dir if found["config"] else base.home, rest.lstrip("/\\")))
+        rest = found["rest"].replace("\\ ", " ").replace("\\", "/").rstrip(".")
+        paths.append(normalised(base.style, base.config_dir if found["config"] else base.home, rest.lstrip("/")))
     return list(dict.fromkeys(paths))
+
+
+def project_paths_in(line: str) -> list[str]:
+    """Returns the paths that a command names by $CLAUDE_PROJECT_DIR, or from the project's folder on."""
+    return _IN_PROJECT.findall(line.replace("\\", "/"))
+
+
+def path_endings_in(text: str) -> set[str]:
+    """Returns every ending of what looks like a relative path. A script may build the start of one in any way."""
+    paths = (path.rstrip(".").split("/") for path in re.findall(r"[\w.-]+(?:/[\w.-]+)*", text))
+    return {"/".join(parts[start:]) for parts in paths if len(parts) < 12 for start in range(len(parts))}
 
 
 def imports_in(text: str, file: str, base: Place) -> list[str]:

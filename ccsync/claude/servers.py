@@ -9,13 +9,16 @@ Server = dict[str, Any]
 MASK = "..."
 _SECRET_FIELDS = ("env", "headers", "oauth")
 _PUBLIC_FIELDS = ("type", "command", "headersHelper")
-_SECRET_WORD = r"[\w-]*(?:key|token|secret|passw|credential|auth|bearer)[\w-]*"
+_SECRET_WORD = r"[\w-]*(?:key|token|secret|pass|pwd|credential|auth|bearer|(?<![a-z])pat(?![a-z]))[\w-]*"
 _SECRET_OPTION = re.compile(rf"--?(?:{_SECRET_WORD}|header|H)", re.IGNORECASE)
-_SECRET_VALUES = re.compile(
-    rf"(?P<start>://)[^/\s@]+(?=@)|(?P<query>://[^\s?]*\?)\S+|(?P<name>{_SECRET_WORD}[\"']?\s*[=:]\s*).+"
-    r"|(?P<before>^|[/= ])(?=[\w-]*\d)[\w-]{24,}(?=$|[/ ])",
+# A value ends where another command may begin, so that a mask never hides what runs.
+_VALUE = r"""(?:(?:Bearer|Basic) )?[^\s;&|`$()'"]+"""
+_NAMED_SECRET = re.compile(
+    rf"""(://)[^/\s@]+(?=@)|(://[^\s?]*\?)[^\s;|`$()'"]+|({_SECRET_WORD}["']?(?:=|: ?)["']?){_VALUE}"""
+    rf"|((?:^|\s)--{_SECRET_WORD} )(?!-){_VALUE}",
     re.IGNORECASE,
 )
+_POSSIBLE_SECRET = re.compile(rf"(\b[A-Z][A-Z0-9_]+=|^-p){_VALUE}|(^|[/= ])(?=[\w-]*\d)[\w-]{{24,}}(?=$|[/ ])")
 
 
 def is_server_name(name: str) -> bool:
@@ -55,5 +58,14 @@ def description(server: Server) -> str:
     return f"{text}, and {shown['headersHelper']}" if "headersHelper" in shown else text
 
 
+def without_secrets(line: str) -> str:
+    """Returns a command or a URL with a mask for each value that its name shows to be a secret."""
+    return _NAMED_SECRET.sub(_with_mask, line)
+
+
 def _masked_text(text: str) -> str:
-    return _SECRET_VALUES.sub(lambda found: "".join(filter(None, found.groups())) + MASK, text)
+    return _POSSIBLE_SECRET.sub(_with_mask, without_secrets(text))
+
+
+def _with_mask(found: re.Match[str]) -> str:
+    return "".join(filter(None, found.groups())) + MASK

@@ -6,6 +6,8 @@ import shlex
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ccsync.claude.servers import without_secrets
+
 SETTINGS = "settings.json"
 PROJECT_SETTINGS = ".claude/settings.json"
 LOCAL_SETTINGS = ".claude/settings.local.json"
@@ -92,14 +94,15 @@ def section(settings: Settings, key: str) -> Settings:
 
 def what_runs(settings: Settings, before: Settings) -> list[str]:
     """Returns a line for each thing that these settings start or allow by themselves, and `before` did not."""
-    known = set(_effects(before))
+    # Whatever that switch had turned off starts once it goes.
+    known = set() if before.get("disableAllHooks") and not settings.get("disableAllHooks") else set(_effects(before))
     return [shown for shown, value in _effects(settings) if (shown, value) not in known]
 
 
 def _effects(settings: Settings) -> Iterator[tuple[str, str]]:
     """Yields what is shown of each effect, and what else tells it from another."""
     for command in commands_in(settings):
-        yield f"{command.setting}: {command.line}", ""
+        yield f"{command.setting}: {without_secrets(command.line)}", command.line
     for name, is_enabled in section(settings, "enabledPlugins").items():
         if is_enabled:
             yield f"plugin {name}", ""

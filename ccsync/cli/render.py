@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ccsync.cli.output import Output
 from ccsync.cli.tables import lined_up, shortened, size_text
+from ccsync.model.names import is_id
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Note, Outcome, Result
 from ccsync.transfer.status import Row, Standing
 
@@ -113,7 +114,7 @@ def _subject(item: Outcome) -> str:
 
 
 def _summary(result: Result) -> str:
-    counts = Counter(item.action for item in result.items if item.kind == "session")
+    counts = Counter(item.action for item in result.items if item.kind == "session" and is_id(item.id))
     sessions = ", ".join(f"{count:,} {action}" for action, count in counts.most_common())
     sentences = [f"Sessions: {sessions or 'none'}."]
     if others := sum(item.kind != "session" and item.action not in NOTHING_DONE for item in result.items):

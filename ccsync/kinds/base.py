@@ -17,7 +17,7 @@ from ccsync.model.lineage import Descent, descent
 from ccsync.model.names import is_relative_name
 from ccsync.model.place import Place, Style, join, parts_below, style_of_path
 from ccsync.model.request import Maps, Match, Request, Selection
-from ccsync.model.results import UNFINISHED, Note, Outcome, failure, outcome
+from ccsync.model.results import UNFINISHED, Action, Note, Outcome, failure, outcome
 
 NEEDS_CONSENT = "needs your consent"
 CLONE_REASON = "clone, then pull again"
@@ -48,6 +48,14 @@ class Step:
         """Returns the step as it turned out, if carrying it out went wrong."""
         project = self.outcomes[0].project if self.outcomes else ""
         return replace(self, outcomes=(failure(self.item, error, project),), results=(), notes=())
+
+
+def missing_project(item: Item, action: Action, folder: str) -> Outcome:
+    """Returns the outcome of an item that needs its project's folder, which is not there."""
+    if item.place.origin:
+        return outcome(item, action, folder, reason=CLONE_REASON, hint=CLONE_HINT)
+    hint = "It has no origin to clone. Copy it there, then run the command again."
+    return outcome(item, action, folder, reason="the project is not there", hint=hint)
 
 
 def as_skip(error: Exception) -> Exception:
@@ -89,6 +97,12 @@ class Delivery:
             with self.source.fetch([want]) as (content,):
                 self._contents[digest] = b"".join(content())
         return self._contents[digest]
+
+    def awaits_clone(self, item: Item, folder: str) -> bool:
+        """Whether the item's project is missing. A dry run goes on as if --clone had made it."""
+        if self.request.dry_run and self.request.clone and item.place.origin:
+            return False
+        return self.machine.can_see(folder) and not self.machine.files.stat([folder], follow=True)[0]
 
     def match_projects(self, items: Sequence[Item]) -> list[Match | ItemError]:
         """Returns where each item's project is on the machine."""

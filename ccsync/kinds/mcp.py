@@ -15,7 +15,7 @@ from ccsync.claude.path_mapping import PathMapping
 from ccsync.claude.servers import MASK, Server, description, is_server_name, masked, may_hold_secrets
 from ccsync.errors import ITEM_ERRORS, ItemError, to_user_error
 from ccsync.files.streams import from_bytes
-from ccsync.kinds.base import CLONE_HINT, CLONE_REASON, NEEDS_CONSENT, Delivery, Kind, Step, Undoing
+from ccsync.kinds.base import NEEDS_CONSENT, Delivery, Kind, Step, Undoing, missing_project
 from ccsync.machine.client import NoClient, run_client
 from ccsync.machine.machine import Machine
 from ccsync.model import limits
@@ -158,8 +158,8 @@ def _plan_scope(item: McpServers, match: Match, present: dict[str, Servers], del
     machine, project = delivery.machine, match.place.project
     if machine.client_state.error:
         raise machine.client_state.error
-    if project and machine.can_see(project) and not machine.files.stat([project], follow=True)[0]:
-        done = outcome(item, "left-out", project, reason=CLONE_REASON, hint=CLONE_HINT)
+    if project and delivery.awaits_clone(item, project):
+        done = missing_project(item, "left-out", project)
         return McpStep(item=item, outcomes=(done,), match=dataclasses.replace(match, missing=True))
     ours = present.setdefault(project, dict(machine.client_state.servers(project)))
     to_add, notes, where = [], [], f" (in {project})" if project else ""

@@ -5,37 +5,59 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ccsync.claude.contents import is_script
-from ccsync.claude.references import paths_in, programs_in, strings_in
-from ccsync.claude.settings import commands_in, section, split_own_hooks
+from ccsync.claude.references import normalised, paths_in, programs_in, project_paths_in, strings_in
+from ccsync.claude.settings import Settings, commands_in, section, split_own_hooks
 from ccsync.files.interface import read_small
 from ccsync.machine.machine import Machine
 from ccsync.model.place import Place, pure
 
 _NOT_FOUND = 'for name do command -v "$name" >/dev/null 2>&1 || echo "$name"; done'
 _BUILT_IN_MARKETPLACES = ("claude-plugins-official", "builtin", "skills-dir", "inline")
+_SHEBANG = re.compile(r"#![ \t]*(?:\S*/env[ \t]+(?:(?:-\S+|\w+=\S*)[ \t]+)*)?(\S+)")
 
 
-class Need(NamedTuple):
+class _Need(NamedTuple):
     """A program or a file, and what needs it."""
 
     name: str
     user: str
     is_path: bool
-
-    @property
-    def text(self) -> str:
-        return f"{self.user} needs {self.name}, which {'does not exist' if self.is_path else 'is not on the PATH'}"
+    is_started: bool = False  # by its own name, not as an interpreter's argument
 
 
-def unmet_needs(machine: Machine, projects: Sequence[Place]) -> list[Need]:
-    """Returns the scripts and programs that are missing. It runs none of them."""
-    needs = list(dict.fromkeys(_needs(machine, projects)))
-    paths = list({need.name for need in needs if need.is_path and machine.can_see(need.name)})
-    missing = {path for path, stat in zip(paths, machine.files.stat(paths, follow=True), strict=True) if not stat}
-    programs = sorted({need.name for need in needs if not need.is_path})
+def unmet_needs(machine: Machine, projects: Sequence[Place]) -> list[str]:
+    """Returns a line for each script or program that is missing or cannot start. It runs none of them."""
+    needs = [
+        need for need in dict.fromkeys(_needs(machine, projects)) if not need.is_path or machine.can_see(need.name)
+    ]
+    lines, interpreters = _unmet_files(machine, [need for need in needs if need.is_path])
+    needs = [need for need in needs if not need.is_path] + interpreters
+    programs = sorted({need.name for need in needs})
     done = machine.files.run(["sh", "-c", _NOT_FOUND, "sh", *programs]) if programs else None
-    missing.update(done.output.decode("utf-8", "replace").splitlines() if done else ())
-    return [need for need in needs if need.name in missing]
+    missing = done.output.decode("utf-8", "replace").splitlines() if done else ()
+    lines += [f"{need.user} needs {need.name}, which is not on the PATH" for need in needs if need.name in missing]
+    return list(dict.fromkeys(lines))
+
+
+def _unmet_files(machine: Machine, needs: Sequence[_Need]) -> tuple[list[str], list[_Need]]:
+    """Returns the lines for these files, and the interpreters that they need in turn."""
+    paths = [need.name for need in needs]
+    lines, interpreters = [], []
+    found = zip(needs, machine.files.stat(paths, follow=True), read_small(machine.files, paths, 256), strict=True)
+    for need, stat, start in found:
+        first_line = (start or b"").decode("utf-8", "replace").partition("\n")[0]
+        shebang = _SHEBANG.match(first_line) if need.is_started else None
+        if stat is None:
+            lines.append(f"{need.user} needs {need.name}, which does not exist")
+        elif machine.files.windows:
+            continue
+        elif need.is_started and not stat.executable:
+            lines.append(f"{need.user} runs {need.name}, which is not executable")
+        elif first_line.endswith("\r") and (shebang or need.name.endswith(".sh")):
+            lines.append(f"{need.user} runs {need.name}, which has Windows line ends")
+        elif shebang:
+            interpreters.append(_Need(shebang[1], need.name, is_path=False))
+    return lines, interpreters
 
 
 def plugins_without_marketplace(machine: Machine) -> list[str]:
@@ -46,42 +68,54 @@ def plugins_without_marketplace(machine: Machine) -> list[str]:
         return []
     known = {*_BUILT_IN_MARKETPLACES, *section(settings, "extraKnownMarketplaces")}
     (added,) = read_small(machine.files, [machine.listing.path("plugins/known_marketplaces.json")], 1 << 20)
-    marketplaces = {name: name.rpartition("@")[2] for name in plugins}
-    return [
-        name
-        for name, where in marketplaces.items()
-        if where not in known and f'"{where}"'.encode() not in (added or b"")
-    ]
+    known.update(re.findall(r'"([^"]+)"\s*:\s*\{', (added or b"").decode("utf-8", "replace")))
+    return [name for name in plugins if name.rpartition("@")[2] not in known]
 
 
-def _needs(machine: Machine, projects: Sequence[Place]) -> Iterator[Need]:
-    base = machine.base
+def _needs(machine: Machine, projects: Sequence[Place]) -> Iterator[_Need]:
+    base, user_file = machine.base, machine.settings.user_file
     for path, settings in machine.settings.by_file(projects).items():
-        where = "" if path == machine.settings.user_file else f" in {path}"
-        for command in commands_in(split_own_hooks(settings)[0]):
-            programs = programs_in(command.line) if command.is_program else []
-            if programs:  # a line that copes with a missing program copes with a missing script too
-                yield from _needs_of(programs, [command.line], command.setting + where, base)
-        for name, marketplace in section(settings, "extraKnownMarketplaces").items():
-            folder = section(marketplace, "source").get("path") if isinstance(marketplace, dict) else None
-            if isinstance(folder, str) and pure(base.style, folder).is_absolute():
-                yield Need(folder, f"the plugin marketplace {name}", True)
+        project = "" if path == user_file else str(pure(base.style, path).parents[1])
+        yield from _needs_of_settings(settings, project, base)
     for project in dict.fromkeys(["", *(place.main for place in projects)]):
         for name, server in machine.client_state.servers(project).items():
             if isinstance(server.get("command"), str):
-                arguments = [f'"{word}"' for word in strings_in(server.get("args"))]
-                yield from _needs_of([server["command"]], arguments, f"the MCP server {name}", base)
+                user, arguments = (
+                    f"the MCP server {name}",
+                    " ".join(f'"{word}"' for word in strings_in(server.get("args"))),
+                )
+                yield from _needs_of_program(server["command"], user, "", base)
+                yield from _scripts_among(paths_in(arguments, base), user)
 
 
-def _needs_of(programs: Sequence[str], texts: Sequence[str], user: str, base: Place) -> Iterator[Need]:
-    for program in programs:
-        if paths := paths_in(f'"{program}"', base):
-            yield Need(paths[-1], user, True)
-        elif pure(base.style, program).is_absolute() and "$" not in program:
-            yield Need(program, user, True)
-        elif re.fullmatch(r"\w[\w.+-]*", program):
-            yield Need(program, user, False)
-    for text in texts:
-        for path in paths_in(text, base):
-            if is_script(path) and not path.endswith(".md"):
-                yield Need(path, user, True)
+def _needs_of_settings(settings: Settings, project: str, base: Place) -> Iterator[_Need]:
+    for command in commands_in(split_own_hooks(settings)[0]):
+        user = f"{command.setting} in {project}" if project else command.setting
+        programs = programs_in(command.line) if command.is_program else []
+        if not programs:  # a line that copes with a missing program copes with a missing script too
+            continue
+        folder = "" if "cd" in programs else project
+        for program in programs:
+            yield from _needs_of_program(program, user, folder, base)
+        in_project = [normalised(base.style, folder, name) for name in project_paths_in(command.line) if folder]
+        yield from _scripts_among([*paths_in(command.line, base), *in_project], user)
+    for name, marketplace in section(settings, "extraKnownMarketplaces").items():
+        path = section(marketplace, "source").get("path") if isinstance(marketplace, dict) else None
+        if isinstance(path, str) and pure(base.style, path).is_absolute():
+            yield _Need(path, f"the plugin marketplace {name}", is_path=True)
+
+
+def _needs_of_program(program: str, user: str, project: str, base: Place) -> Iterator[_Need]:
+    paths = paths_in(f'"{program}"', base)
+    if project and " " not in program:
+        paths += [normalised(base.style, project, name) for name in project_paths_in(program)]
+    if not paths and pure(base.style, program).is_absolute() and "$" not in program:
+        paths = [program]
+    if paths:
+        yield _Need(paths[-1], user, is_path=True, is_started=True)
+    elif re.fullmatch(r"\w[\w.+-]*", program):
+        yield _Need(program, user, is_path=False)
+
+
+def _scripts_among(paths: Sequence[str], user: str) -> list[_Need]:
+    return [_Need(path, user, is_path=True) for path in paths if is_script(path) and not path.endswith(".md")]

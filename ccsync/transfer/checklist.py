@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from ccsync.claude.path_mapping import USUAL_FOLDER
 from ccsync.claude.references import spellings
 from ccsync.kinds.base import Delivery, Step
 from ccsync.kinds.file_sets.decisions import FileSetStep
@@ -11,7 +12,7 @@ from ccsync.kinds.mcp import McpStep
 from ccsync.machine.machine import Machine
 from ccsync.machine.readiness import plugins_without_marketplace, unmet_needs
 from ccsync.model.items import Session
-from ccsync.model.place import Place, parts_below
+from ccsync.model.place import Place, join, parts_below
 from ccsync.model.results import Note
 
 _MAX_NAMED = 8
@@ -26,11 +27,12 @@ def checklist(steps: Sequence[Step], delivery: Delivery) -> list[Note]:
     lines = [] if _is_logged_in(machine) else ["Log in: start `claude`, and type /login."]
     if untrusted := _untrusted(machine, with_sessions):
         lines.append(f"Trust these folders when Claude Code asks: {_listed(untrusted)}")
-    lines += [f"Install or copy: {need.text}." for need in unmet_needs(machine, projects)]
+    lines += [f"Mend: {need}." for need in unmet_needs(machine, projects)]
     lines += [
         f"Add the marketplace of the plugin {name}, with /plugin." for name in plugins_without_marketplace(machine)
     ]
     lines += _with_old_paths(machine, steps)
+    lines += _to_merge(steps)
     lines += _for_servers(machine, [step for step in steps if isinstance(step, McpStep)])
     if any(isinstance(step, FileSetStep) and step.wants_hooks for step in steps) and not delivery.request.hooks_remote:
         lines.append("The other machine pushes each turn by itself. For the same there: ccsync hooks install REMOTE")
@@ -51,15 +53,29 @@ def _untrusted(machine: Machine, places: Sequence[Place]) -> list[str]:
 
 def _with_old_paths(machine: Machine, steps: Sequence[Step]) -> Iterator[str]:
     """Paths are mapped only in settings. A script or an instruction arrives as it was written."""
-    sources = {step.item.place for step in steps if isinstance(step, FileSetStep) and step.item.topic == "setup"}
-    others = [place for place in sources if place.home != machine.base.home and len(place.home) > 3]
-    texts = SetupFiles(machine, ()).texts if others else {}
-    for place in others:
-        old_home = re.compile(rf"(?<![\w.-])({'|'.join(map(re.escape, spellings(place.style, place.home)))})[/\\]")
-        if names := [
-            name for name, text in texts.items() if old_home.search(text) and not name.startswith("agent-memory/")
-        ]:
-            yield f"Change the old home, {place.home}, in: {_listed(sorted(names))}"
+    base, old_paths = machine.base, {}
+    for place in {step.item.place for step in steps if isinstance(step, FileSetStep) and step.item.topic == "setup"}:
+        if place.home != base.home and len(place.home) > 3:
+            old_paths[f"the old home, {place.home},"] = spellings(place.style, place.home)
+        if not machine.has_usual_folder and place.config_dir == join(place.style, place.home, ".claude"):
+            old_paths[f"~/.claude to {base.config_dir}"] = [*USUAL_FOLDER, place.config_dir]
+    texts = SetupFiles(machine, ()).texts if old_paths else {}
+    for what, spelt in old_paths.items():
+        pattern = re.compile(rf"(?<![\w.-])({'|'.join(map(re.escape, spelt))})[/\\]")
+        names = [name for name, text in texts.items() if pattern.search(text) and not name.startswith("agent-memory/")]
+        if names:
+            yield f"Change {what} in: {_listed(sorted(names))}"
+
+
+def _to_merge(steps: Sequence[Step]) -> Iterator[str]:
+    """Only the destination's own version of a set-up file is in force, if both sides had one."""
+    beside = []
+    for step in steps:
+        if isinstance(step, FileSetStep) and step.item.topic in ("setup", "project-setup"):
+            kept = [each for each in step.decisions if each.action == "kept-both" and not (each.runs or each.error)]
+            beside += [write.path for each in kept for write in each.writes]
+    if beside:
+        yield f"Take what you want from these into the files beside them: {_listed(beside)}"
 
 
 def _for_servers(machine: Machine, steps: Sequence[McpStep]) -> Iterator[str]:

@@ -1,9 +1,11 @@
 """`--clone`."""
 
+import json
+
 import pytest
 
 from ccsync.git.clone import has_ordinary_transport
-from tests.new_machine.homes import with_origin
+from tests.new_machine.homes import hook, with_origin
 from tests.rigs.sessions import write
 
 
@@ -39,6 +41,21 @@ def test_a_dry_run_only_shows_the_address(laptop, desktop, at_work, folder_store
     laptop.ccsync("push", "shelf", "--setup", "--code")
     first, *_ = desktop.ccsync("pull", "shelf", "--all", "--setup", "--clone", "-n", "--json").json["items"]
     assert first["action"] == "cloned" and "origin.git" in first["title"] and not (desktop.home / "code").exists()
+
+
+@pytest.mark.parametrize("start", ['"$CLAUDE_PROJECT_DIR"/', "", "./"])
+def test_the_ignored_scripts_of_local_settings(start, laptop, desktop, at_work, folder_store):
+    command = f"python3 {start}.claude/hooks/local.py && sh {start}.claude/gone.sh"
+    write(laptop.cwd / ".claude/settings.local.json", json.dumps(hook(command)))
+    write(laptop.cwd / ".claude/hooks/local.py", "pass")
+    laptop.session("in a plain folder", project=laptop.home)
+    assert "not a git checkout" in laptop.ccsync("push", "shelf", "--all", "--setup", "--code").out
+    pull, script = ("pull", "shelf", "--all", "--setup", "--clone"), desktop.home / "code/app/.claude/hooks/local.py"
+    for options in (["-n"], []):
+        assert command in desktop.ccsync(*pull, *options).out and not script.exists()
+    said = desktop.ccsync(*pull, "--yes").out
+    assert script.exists() and "gone.sh, which does not exist" in said
+    assert desktop.git("status", "--porcelain", at=script.parents[2]) == "?? wip\n"
 
 
 def test_what_cannot_be_cloned_is_named_and_the_rest_goes_on(laptop, desktop, at_work, carry, tmp_path):

@@ -76,6 +76,33 @@ def test_a_change_to_what_runs_already_needs_consent_too(name, laptop, desktop):
     assert desktop.files()[name] == b"changed"
 
 
+@pytest.mark.parametrize(("owner", "script"), [("agents/a.md", "tools/a.sh"), ("skills/s/SKILL.md", "skills/s/a.sh")])
+def test_so_does_a_change_to_what_an_agent_or_a_skill_runs(owner, script, laptop, desktop):
+    command = "./a.sh" if "skills" in owner else f"~/.claude/{script}"
+    write(laptop.claude / owner, f"---\nhooks:\n  Stop:\n    - command: {command}\n---\n")
+    write(laptop.claude / script, "first")
+    move_in(laptop, desktop, "--yes")
+    write(laptop.claude / script, "changed")
+    assert "consent" in move_in(laptop, desktop).out and desktop.files()[script] == b"first"
+
+
+def test_turning_hooks_back_on_needs_consent(laptop, desktop):
+    settings = hook("ring --token hunter2")
+    write_settings(laptop, settings | {"disableAllHooks": True})
+    move_in(laptop, desktop, "--yes")
+    write_settings(laptop, settings)
+    assert "ring --token ..." in move_in(laptop, desktop).out and settings_of(desktop)["disableAllHooks"]
+    assert "not in force" in desktop.ccsync("doctor", code=1).out
+
+
+def test_edits_to_the_waiting_settings_are_kept(laptop, desktop):
+    write_settings(laptop, hook("ring"))
+    move_in(laptop, desktop)
+    (waiting,) = desktop.claude.glob("settings.json.from-*")
+    write(waiting, '{"model": "mine"}')
+    assert "was edited" in desktop.ccsync(*PULL, "--yes").out and "mine" in waiting.read_text()
+
+
 def test_settings_with_changes_of_their_own_are_kept(laptop, desktop):
     write_settings(laptop, {"model": "opus"})
     own = write_settings(desktop, {"model": "haiku"}).read_bytes()
@@ -159,6 +186,11 @@ def test_a_server_with_secrets_does_not_go_unencrypted(laptop, desktop, servers)
         {"command": "x", "args": ["--token=hunter2"]},
         {"command": "x", "args": ["postgres://me:hunter2@db/app"]},
         {"command": "docker", "args": ["run", "-e", "DB_PASSWORD=hunter2"]},
+        {"command": "docker", "args": ["run", "-e", "GITHUB_PAT=hunter2"]},
+        {"command": "sh", "args": ["-c", "ANYTHING=hunter2 serve"]},
+        {"command": "x", "args": ["Server=x;Uid=sa;Pwd=hunter2;"]},
+        {"command": "x", "args": ["--pass", "hunter2"]},
+        {"command": "x", "args": ["-phunter2"]},
         {"command": "npx", "args": ["mcp-remote", "--header", "X-Id: hunter2"]},
         {"type": "http", "url": "https://example.com/mcp?k=hunter2"},
         {"type": "http", "url": "https://example.com/s/hunter2aaaaaaaaaaaaaaaaaaaaaaaa/mcp"},
@@ -167,6 +199,10 @@ def test_a_server_with_secrets_does_not_go_unencrypted(laptop, desktop, servers)
 )
 def test_secrets_are_masked_wherever_they_stand(server):
     assert may_hold_secrets(server) and "hunter2" not in json.dumps(masked(server))
+
+
+def test_a_mask_hides_nothing_that_runs():
+    assert masked({"args": ["TOKEN=a; one $(two) KEY=`three`"]}) == {"args": ["TOKEN=...; one $(two) KEY=`three`"]}
 
 
 def test_an_ordinary_server_holds_no_secret():

@@ -30,7 +30,7 @@ def test_an_old_disk(laptop, desktop, client, tmp_path):
     shutil.move(laptop.home, mounted)
     write(desktop.project("elsewhere", origin=ORIGIN) / "src/main.py", "print('v2')\n")
 
-    desktop.ccsync("pull", f"dir://{mounted}/.claude", "--setup", "--yes")
+    desktop.ccsync("pull", f"dir://{mounted}/.claude", "--setup", "--yes", "--clone")
 
     assert settings_of(desktop) == hook(f"sh {desktop.claude}/a.sh")
     assert desktop.files()["CLAUDE.md"] == b"from the dotfiles"

@@ -32,6 +32,51 @@ def test_a_script_comes_with_its_folder_and_what_it_names(command, laptop, deskt
     assert "sounds/other.wav" in said and "my tools/run.log" in said
 
 
+@pytest.mark.parametrize(
+    ("command", "script", "needed"),
+    [
+        ("sh ~/.claude/hooks/a.sh", '. "$(dirname "$0")/../lib/common.sh"', "lib/common.sh"),
+        ("sh ~/.claude/hooks/a.sh", 'D="$HOME/.claude"; jq . "$D/data/words.json"', "data/words.json"),
+        ("node ~/.claude/hooks/a.sh", "require('../lib/util')", "lib/util.js"),
+        ("cd ~/.claude && python3 top.py", "", "top.py"),
+    ],
+)
+def test_a_file_that_is_named_by_a_relative_path_comes_too(command, script, needed, laptop, desktop):
+    files = {"hooks/a.sh": script, needed: "", "skills/s/SKILL.md": "See ../../shared/x.md.", "shared/x.md": ""}
+    for name, text in (files | {"other/x.sh": "", "hooks/bot.conf": "BOT_TOKEN=0123456789"}).items():
+        write(laptop.claude / name, text)
+    write(laptop.claude / "skills/s/token.json", "{}")
+    write_settings(laptop, hook(command))
+    said = move_in(laptop, desktop, "--yes").out
+    assert desktop.files().keys() == {*files, "settings.json"} and "bot.conf" in said and "token.json" in said
+
+
+@pytest.mark.parametrize(
+    ("script", "mode", "words"),
+    [
+        ("#!/usr/bin/env -S no-such-uv run --script\n", 0o755, "needs no-such-uv"),
+        ("#!/no/such/bash\n", 0o755, "needs /no/such/bash"),
+        ("#!/bin/sh\r\ntrue\r\n", 0o755, "Windows line ends"),
+        ("#!/bin/sh\n", 0o644, "not executable"),
+    ],
+)
+def test_a_script_that_cannot_start_is_named(script, mode, words, laptop, desktop):
+    posix_only()
+    write(laptop.claude / "hooks/a", script).chmod(mode)
+    write_settings(laptop, hook("~/.claude/hooks/a"))
+    assert words in move_in(laptop, desktop, "--yes").out and words in desktop.ccsync("doctor", code=1).out
+
+
+def test_another_config_directory(laptop, desktop):
+    write(laptop.claude / "CLAUDE.md", "@~/.claude/x.md")
+    write(laptop.claude / "x.md", "")
+    write_settings(laptop, hook("cat ~/.claude/x.md"))
+    work = desktop.home / "work"
+    laptop.ccsync("pack", "--all", "--setup", "-o", desktop.home / "b")
+    said = desktop.ccsync("unpack", "b", "--setup", "--yes", "--claude-dir", work).out
+    assert f"{work.as_posix()}/x.md" in (work / "settings.json").read_text() and f"to {work} in: CLAUDE.md" in said
+
+
 def test_imports_are_followed_but_not_in_code(laptop, desktop):
     write(laptop.claude / "CLAUDE.md", "\ufeff@docs/style.md\r\n`@a.md`\n```\n@b.md\n```\nme@c.md\n")
     write(laptop.claude / "docs/style.md", "@../deep.md and @style.md")
@@ -129,6 +174,7 @@ BOB = Place("posix", "/Users/Bob B", "/Users/Bob B/conf", "b")
         (ANA, BOB, "command", "ls /mnt/home/ana", "ls /mnt/home/ana"),
         (ANA, BOB, "command", 'sh "/home/ana/.claude/x.sh"', 'sh "/Users/Bob B/conf/x.sh"'),
         (ANA, BOB, "apiKeyHelper", "~/.claude/k.sh ~/y", "'/Users/Bob B/conf'/k.sh ~/y"),
+        (BOB, ANA, "command", "sh '/Users/Bob B'/x.sh", "sh /home/ana/x.sh"),
         (ANA, BOB, "allow", "Read(//home/ana/lib/**)", "Read(//Users/Bob B/lib/**)"),
         (ANA, WINDOWS, "allow", "Read(//home/ana/lib/**)", "Read(//c/Users/Ana/lib/**)"),
         (ANA, WINDOWS, "command", "node /home/ana/.claude/x.js", "node C:/Users/Ana/.claude/x.js"),
@@ -148,7 +194,7 @@ def test_the_checklist_and_doctor_name_what_a_hook_lacks(laptop, desktop):
     write_settings(laptop, settings | {"enabledPlugins": {"lint@team": True}, "statusLine": {"command": "echo hi"}})
     laptop.session("begin")
     *_, checklist = move_in(laptop, desktop, "--yes", "--json").json["notes"]
-    expected = ["Log in", str(desktop.home / "code/app"), "no-such-program", "gone.sh", "lint@team", "hooks/a.sh"]
+    expected = ["Log in", str(desktop.home / "code/app"), "gone.sh", "no-such-program", "lint@team", "hooks/a.sh"]
     assert [word in text for word, text in zip(expected, checklist["details"], strict=True)] == [True] * 6
     findings = desktop.ccsync("doctor", "--json", code=1).json["findings"]
     assert [each["check"] for each in findings].count("settings") == 2

@@ -124,8 +124,9 @@ def checkouts_told_of(steps: Sequence[Step]) -> set[str]:
 
 def _left_behind(code: Code, clone: Clone, request: Request) -> list[Note]:
     """Names what a snapshot lacks. The ignored files are named once for each clone."""
-    notes = left_behind_notes(code, with_ignored=not clone.state.told_of_ignored)
-    if not request.in_background and len(notes) > len(left_behind_notes(code, with_ignored=False)):
+    notes_of = partial(left_behind_notes, code, with_setup=request.setup)
+    notes = notes_of(with_ignored=not clone.state.told_of_ignored)
+    if not request.in_background and len(notes) > len(notes_of(with_ignored=False)):
         with clone.editing() as state:
             state.told_of_ignored = True
     return notes

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from ccsync.errors import ITEM_ERRORS, ItemError
-from ccsync.kinds.base import CLONE_HINT, CLONE_REASON, Delivery, Step, as_skip
+from ccsync.kinds.base import Delivery, Step, as_skip, missing_project
 from ccsync.kinds.code.item import Code
 from ccsync.kinds.code.session_branch import branch_of
 from ccsync.machine.clones import CheckoutState, Clone
@@ -59,7 +59,7 @@ def find_routes(items: Sequence[Code], delivery: Delivery) -> tuple[list[Route],
         if isinstance(match, ItemError):
             steps.append(_stopped(code, failure(code, match)))
         elif match.missing:
-            done = outcome(code, "skipped", match.root, reason=CLONE_REASON, hint=CLONE_HINT)
+            done = missing_project(code, "skipped", match.root)
             steps.append(_stopped(code, done, match))
         else:
             # Nothing on disk tells which clone a worktree belonged to, once it has been removed.

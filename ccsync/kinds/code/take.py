@@ -18,7 +18,7 @@ from ccsync.model.items import Session
 from ccsync.model.names import is_carried
 from ccsync.model.place import Place
 from ccsync.model.request import Request, Selection
-from ccsync.model.results import Problem
+from ccsync.model.results import Note, Problem
 from ccsync.model.snapshots import Snapshot, Work, stamped, time_after, with_sessions
 from ccsync.model.text import plain, shell_line
 
@@ -58,8 +58,10 @@ def _take_clone(machine: Machine, sessions: Sequence[Session], request: Request)
 
 
 def _report(machine: Machine, request: Request, checkout: str, error: Exception) -> None:
-    # A remote's setting passes over plain folders. Only --code expects every project to have code.
-    if request.code or not isinstance(error, NoCheckout):
+    # A remote's setting passes over plain folders. Only --code expects a project to have code.
+    if request.code and request.scope.everything and isinstance(error, NoCheckout):
+        machine.notes.append(Note(f"{checkout} is not a git checkout, so its files stay on {machine.label}."))
+    elif request.code or not isinstance(error, NoCheckout):
         machine.problems.append(Problem(f"code of {checkout}", to_user_error(error)))
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 
+from ccsync.claude.settings import LOCAL_SETTINGS
 from ccsync.errors import Busy
 from ccsync.git.change import Change
 from ccsync.git.merge_work import NO_COMMON_COMMIT
@@ -94,10 +95,12 @@ def result_notes(
     return notes
 
 
-def left_behind_notes(code: Code, *, with_ignored: bool) -> list[Note]:
-    """Names what a snapshot lacks."""
+def left_behind_notes(code: Code, *, with_ignored: bool, with_setup: bool) -> list[Note]:
+    """Names what a snapshot lacks, other than what travels with the set-up."""
     project, notes = code.place.project, []
     ignored = [name for name in code.left_behind if not name.endswith("/")]
+    if with_setup:
+        ignored = [name for name in ignored if name not in ("CLAUDE.local.md", LOCAL_SETTINGS)]
     if ignored and with_ignored:
         text = f"git ignores these, so they stay behind in {project}: {names_text(ignored)}."
         notes.append(Note(f"{text} The config key `carry` names those that should travel."))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection
 from functools import cached_property
 
+from ccsync.claude.contents import declares_commands
 from ccsync.claude.layout import PLUGIN_FOLDER
 from ccsync.claude.references import started_by_front_matter
 from ccsync.claude.settings import commands_in, parse_settings
@@ -13,7 +14,6 @@ from ccsync.kinds.file_sets.item import FileSet
 from ccsync.model.endpoint import Want
 
 _MANIFEST = re.compile(r"(.*/|)\.claude-plugin[. ]*/.*", re.IGNORECASE | re.DOTALL)
-_DECLARES_COMMANDS = re.compile(r"(.*/)?(hooks|plugin|monitors|settings|\.mcp|\.lsp)\.json", re.IGNORECASE)
 _HAS_FRONT_MATTER = re.compile(r"(.*/)?(skills|agents|commands)/.*\.md", re.IGNORECASE)
 
 
@@ -30,10 +30,12 @@ class ActiveFiles:
     def must_be_read(self, name: str) -> bool:
         if not self._is_judged:
             return False
-        return bool(_DECLARES_COMMANDS.fullmatch(name) if self._plugin_of(name) else _HAS_FRONT_MATTER.fullmatch(name))
+        return bool(declares_commands(name) if self._plugin_of(name) else _HAS_FRONT_MATTER.fullmatch(name))
 
     def what_runs(self, name: str) -> tuple[str, ...]:
         """Returns a line for each thing that would run once this file is written."""
+        if self._incoming.is_local_script(name):
+            return (f"{name}, which the project's settings may run",)
         if not self._is_judged:
             return ()
         if plugin := self._plugin_of(name):
@@ -57,7 +59,7 @@ class ActiveFiles:
         )
 
     def _commands_in(self, name: str) -> list[str]:
-        if _DECLARES_COMMANDS.fullmatch(name):
+        if declares_commands(name):
             with contextlib.suppress(ValueError):
                 declared = parse_settings(self._delivery.read(Want(self._incoming, name)))
                 return [f"{command.setting}: {command.line}" for command in commands_in(declared)]

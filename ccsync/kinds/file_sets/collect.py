@@ -1,21 +1,32 @@
 """Finds the file sets that a machine offers."""
 
+import re
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from ccsync.claude.settings import split_own_hooks
+from ccsync.claude.contents import is_key_file, may_be_private
+from ccsync.claude.references import paths_in, project_paths_in
+from ccsync.claude.settings import LOCAL_SETTINGS, commands_in, split_own_hooks
 from ccsync.errors import ITEM_ERRORS
 from ccsync.kinds.file_sets.carried import find_carried
-from ccsync.kinds.file_sets.item import PROJECT_SETUP_FILES, FileSet, Survey, empty_set, read_file_sets, with_files
+from ccsync.kinds.file_sets.item import (
+    PROJECT_SETUP_FILES,
+    FileSet,
+    Survey,
+    empty_set,
+    is_passed_over,
+    read_file_sets,
+    with_files,
+)
 from ccsync.kinds.file_sets.left_behind import left_behind
 from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.machine.listing import Tree
 from ccsync.machine.machine import Machine
 from ccsync.model.items import Session
-from ccsync.model.names import is_uuid
-from ccsync.model.place import Place
+from ccsync.model.names import is_relative_name, is_uuid
+from ccsync.model.place import Place, join, parts_below
 from ccsync.model.request import Selection
 from ccsync.model.results import Note
 
@@ -27,10 +38,13 @@ def collect_file_sets(machine: Machine, selection: Selection) -> list[FileSet]:
     found = []
     if request.setup:
         mains = list(filter(selection.wants_project, _mains(machine, machine.known_projects())))
+        machine.settings.prefetch(mains)
         projects = list(dict.fromkeys([*projects, *mains]))
         found.append(_setup(machine, selection, projects))
-        local = [(empty_set(machine, "project-setup", place), PROJECT_SETUP_FILES) for place in mains]
-        found += read_file_sets(machine, local)
+        local = [(place, [*PROJECT_SETUP_FILES, *_local_scripts(machine, place)]) for place in mains]
+        found += read_file_sets(
+            machine, [(empty_set(machine, "project-setup", place), names) for place, names in local]
+        )
     if request.personal or request.setup:
         found += find_memory(machine, selection.wants_project)
         if selection.is_about_something:
@@ -64,6 +78,30 @@ def _setup(machine: Machine, selection: Selection, projects: Sequence[Place]) ->
     (file_set,) = with_files(machine, [empty_set(machine, "setup", machine.base)], [setup.tree])
     has_hooks = bool(split_own_hooks(machine.settings.user)[1])
     return replace(file_set, survey=Survey(time.time(), tuple(staying), has_hooks) if staying or has_hooks else None)
+
+
+def _local_scripts(machine: Machine, place: Place) -> list[str]:
+    """Returns the files in a project's `.claude` that its local settings run, and that no clone or code would bring."""
+    settings = machine.settings.by_file([place]).get(join(place.style, place.main, LOCAL_SETTINGS), {})
+    in_full = [path for command in commands_in(settings) for path in paths_in(command.line, machine.base)]
+    named = [name for command in commands_in(settings) for name in project_paths_in(command.line)]
+    named += ["/".join(parts_below(place.style, path, place.main) or ()) for path in in_full]
+    entries = {
+        "/".join(name.split("/")[:2]) for name in named if name.startswith(".claude/") and is_relative_name(name)
+    }
+    if not entries:
+        return []
+    paths = {entry: join(place.style, place.main, entry) for entry in entries}
+    walked = machine.listing.walk(paths.values(), skip=is_passed_over)
+    names = {*entries, *(f"{entry}/{name}" for entry, path in paths.items() for name in walked[path].files)}
+    if machine.files.stat([join(place.style, place.main, ".git")])[0]:
+        try:
+            names &= set(
+                find_carried(machine.repository(place.main), [re.sub(r"[*?\[]", r"\\\g<0>", each) for each in entries])
+            )
+        except ITEM_ERRORS:  # the checklist then names what is missing
+            return []
+    return sorted(name for name in names if not (may_be_private(name) or is_key_file(name)))
 
 
 def _plans_without_session(machine: Machine, sessions: Sequence[Session]) -> Tree:

@@ -20,7 +20,8 @@ from ccsync.model import limits
 from ccsync.model.items import File, Item, Lineage, item_id
 from ccsync.model.lineage import advanced, mark
 from ccsync.model.names import UUID, is_relative_name
-from ccsync.model.place import Place, join
+from ccsync.model.place import Place, join, pure
+from ccsync.model.results import Note
 
 Topic = Literal["memory", "memory-directory", "task-lists", "setup", "project-setup", "carried"]
 
@@ -35,6 +36,7 @@ _TITLES = {
     "carried": "carried files",
 }
 _WHOLE_FOLDERS = ("memory", "memory-directory")
+_IN_PROJECT_CONFIG = re.compile(r"\.claude/(?!worktrees/|(.*/)?(\.git|git~1)[. ]*(/|$)).+", re.IGNORECASE)
 _TASK_FILE = re.compile(rf"(?!{UUID}/)[\w-]+/(?!\.lock$)[^/]+")
 _MEMORY_FILE = re.compile(r"([^./][^/]*/)*[^./][^/]*\.md")
 
@@ -89,6 +91,11 @@ class FileSet(Item, frozen=True, kw_only=True):
             return bool(re.fullmatch(rf"(agent-memory|{_LOCAL_AGENT_MEMORY})/[^/]+/MEMORY\.md", name))
         return self.is_memory and name == "MEMORY.md"
 
+    def is_local_script(self, name: str) -> bool:
+        """Whether the file came because the project's local settings run it, or something beside it."""
+        is_usual = name in PROJECT_SETUP_FILES or name.startswith(f"{_LOCAL_AGENT_MEMORY}/")
+        return self.topic == "project-setup" and not is_usual
+
     def is_settings(self, name: str) -> bool:
         """Whether the client reads this file as settings. Two of the three systems ignore case."""
         if self.is_in_project:
@@ -111,7 +118,7 @@ class FileSet(Item, frozen=True, kw_only=True):
                     return True
                 return not (is_reserved(name) or is_key_file(name) or name.lower().startswith("scheduled_tasks"))
             case "project-setup":
-                return name in PROJECT_SETUP_FILES or name.startswith(f"{_LOCAL_AGENT_MEMORY}/")
+                return name in PROJECT_SETUP_FILES or bool(_IN_PROJECT_CONFIG.fullmatch(name))
             case "carried":
                 return not re.search(r"(?i)(^|/)(\.git|git~1)[. ]*(/|$)|\n", name)
 
@@ -167,6 +174,11 @@ def list_files(machine: Machine, wanted: Sequence[tuple[FileSet, Collection[str]
         tree = walked.get(file_set.folder, Tree()) if file_set.topic in _WHOLE_FOLDERS else Tree()
         if file_set.topic == "memory-directory":
             tree = Tree({name: found for name, found in tree.files.items() if file_set.can_have(name)}, tree.errors)
+        elif file_set.topic == "memory":
+            staying = [path for path in tree.passed_over if not is_generated(pure(file_set.place.style, path).name)]
+            machine.notes += [
+                Note(f"{path} stays on {machine.label}.") for path in staying if not path.endswith(".git")
+            ]
         elif file_set.topic == "project-setup":
             below = walked[local[file_set.folder]]
             tree = Tree({f"{_LOCAL_AGENT_MEMORY}/{name}": found for name, found in below.files.items()}, below.errors)

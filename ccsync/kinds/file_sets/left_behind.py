@@ -41,8 +41,10 @@ def _unknown_entries(machine: Machine, setup: SetupFiles, memory_folders: Sequen
         if any(folder.partition("/")[0] == name for folder in memory_folders):
             below = [f"{name}/{each}" for each in listing.walk([listing.path(name)])[listing.path(name)].files]
             yield from (each for each in below if not is_memory(each))
-        else:
-            yield f"{name}/" if stat.kind == "dir" else name
+        elif stat.kind != "dir":
+            yield name
+        elif listing.entries([listing.path(name)])[0] or listing.path(name) in listing.unreadable:
+            yield f"{name}/"
     yield from (name for name in setup.seen if name not in setup.tree.files and not is_memory(name))
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ccsync.claude.settings import HOOK_MODULE, SETTINGS, split_own_hooks
 from ccsync.errors import ItemError
-from ccsync.kinds.base import CLONE_HINT, CLONE_REASON, Delivery
+from ccsync.kinds.base import Delivery, missing_project
 from ccsync.kinds.file_sets.decisions import FileSetStep
 from ccsync.kinds.file_sets.item import FileSet, Topic, empty_set, list_files, with_files
 from ccsync.kinds.file_sets.plan import FolderPlanner
@@ -67,9 +67,9 @@ def _matched(items: Sequence[FileSet], delivery: Delivery) -> tuple[list[tuple[F
         elif item.is_in_project and not machine.can_see(match.place.main):
             done = outcome(item, "left-out", match.root, reason="the project cannot be seen from here")
             steps.append(FileSetStep(item=item, outcomes=(done,), effect="creates", match=match))
-        elif item.is_in_project and item.place.origin and not machine.files.stat([match.place.main], follow=True)[0]:
+        elif item.is_in_project and item.place.origin and delivery.awaits_clone(item, match.place.main):
             # Writing it now would make `git clone` refuse the folder.
-            done = outcome(item, "left-out", match.root, reason=CLONE_REASON, hint=CLONE_HINT)
+            done = missing_project(item, "left-out", match.root)
             missing = dataclasses.replace(match, missing=True)
             steps.append(FileSetStep(item=item, outcomes=(done,), effect="creates", match=missing))
         elif match.missing:
@@ -107,7 +107,10 @@ def _plan_memory(matched: Sequence[tuple[FileSet, Match]], delivery: Delivery) -
         is_in_use = item.topic == "memory-directory" or (
             match.place.project and item.place.identity not in kept_elsewhere
         )
-        if chosen.folder and is_in_use and all(map(chosen.can_have, item.files)):
+        if chosen.folder and is_in_use and not machine.can_see(chosen.folder):
+            done = outcome(item, "left-out", chosen.folder, reason="that folder cannot be seen from here")
+            steps.append(FileSetStep(item=item, outcomes=(done,), effect="creates"))
+        elif chosen.folder and is_in_use and all(map(chosen.can_have, item.files)):
             placed.append(Placed(item, match, chosen))
         elif item.is_of_no_project:
             hint = "Set it in settings.json there, or bring the settings with --setup."

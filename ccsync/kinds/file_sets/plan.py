@@ -15,7 +15,7 @@ from ccsync.kinds.file_sets.active_files import ActiveFiles
 from ccsync.kinds.file_sets.carried import refuse_if_tracked
 from ccsync.kinds.file_sets.decisions import FileDecision, FileSetStep, FileWrite, copy_mark, effect_of, outcomes_of
 from ccsync.kinds.file_sets.item import FileSet, as_written
-from ccsync.kinds.file_sets.settings_plan import SettingsChange, settings_change
+from ccsync.kinds.file_sets.settings_plan import SettingsChange, is_same_as, settings_change
 from ccsync.machine.edits import stamp_of
 from ccsync.model.endpoint import Want
 from ccsync.model.items import File, Lineage
@@ -89,7 +89,7 @@ class FolderPlanner:
             return FileDecision(name)
         check_storable(machine.base.style, [name])
         path = self.dest.path_of(name)
-        if incoming.topic == "carried":
+        if incoming.topic == "carried" or incoming.is_local_script(name):
             refuse_if_tracked(machine.repository(self.dest.place.main), name)
         if machine.could_not_read(path):
             raise Busy(f"{path} stays as it is, since it could not be read")
@@ -147,12 +147,11 @@ class FolderPlanner:
             writes = self._write_beside(name, waiting, change.data, file)
             note = Note(f"{name} was not applied. It waits in {self._path_beside(name, waiting)}")
             return FileDecision(name, "kept-both" if writes else "left-out", writes, notes=(note,), runs=runs)
-        writes = self._remove_beside(name, waiting)
-        notes: tuple[Note, ...] = ()
+        writes, notes = self._settle_waiting(name, waiting, change)
         if change.loses_something and dest and present is not None:
             kept = f"{name}.{copy_mark(self.delivery.machine.label, dest.sha256)}"
             writes += self._write_beside(name, kept, present, dest)
-            notes = (Note(f"The settings that were in {path} are kept as {self._path_beside(name, kept)}"),)
+            notes += (Note(f"The settings that were in {path} are kept as {self._path_beside(name, kept)}"),)
         writes += (self._write(name, change.data, file, lineage),)
         self.delivery.machine.settings.expect(path, change.data)
         lineages = ((path, lineage), as_written(path, change.digest, lineage))
@@ -201,10 +200,17 @@ class FolderPlanner:
             self._files[beside] = replace(file, lineage=advanced(None, file.sha256), path="", generated=None)
         return (self._writes[beside],)
 
-    def _remove_beside(self, name: str, beside: str) -> tuple[FileWrite, ...]:
-        path = self._path_beside(name, beside)
-        (found,) = self.delivery.machine.files.stat([path])
-        return (FileWrite(path, None, stamp_of(found)),) if found else ()
+    def _settle_waiting(
+        self, name: str, waiting: str, change: SettingsChange
+    ) -> tuple[tuple[FileWrite, ...], tuple[Note, ...]]:
+        """Removes the copy that waited for consent, unless the user has edited it."""
+        files, path = self.delivery.machine.files, self._path_beside(name, waiting)
+        (found,) = files.stat([path])
+        if found is None:
+            return (), ()
+        if is_same_as(change, read_whole(files, path) or b""):
+            return (FileWrite(path, None, stamp_of(found)),), ()
+        return (), (Note(f"{path} was edited, so it stays. Those edits are not in {name}."),)
 
     def _read_dest(self, name: str) -> bytes | None:
         if name not in self._writes:

@@ -52,6 +52,13 @@ def settings_change(
     )
 
 
+def is_same_as(change: SettingsChange, data: bytes) -> bool:
+    try:
+        return digest_of(split_own_hooks(parse_settings(data))[0]) == change.digest
+    except ValueError:
+        return False
+
+
 def _contains(whole: Any, part: Any) -> bool:
     """Whether one JSON value has all that another has."""
     if isinstance(whole, dict) and isinstance(part, dict):

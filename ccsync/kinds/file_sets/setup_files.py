@@ -8,6 +8,8 @@ from typing import Literal
 from ccsync.claude.contents import (
     SETUP_FILES,
     SETUP_FOLDERS,
+    declares_commands,
+    holds_a_secret,
     is_generated,
     is_installed,
     is_key_file,
@@ -16,7 +18,14 @@ from ccsync.claude.contents import (
     may_be_private,
 )
 from ccsync.claude.layout import PLUGIN_FOLDER, PLUGIN_SCRIPT
-from ccsync.claude.references import imports_in, paths_in, strings_in
+from ccsync.claude.references import (
+    imports_in,
+    normalised,
+    path_endings_in,
+    paths_in,
+    started_by_front_matter,
+    strings_in,
+)
 from ccsync.claude.settings import commands_in, split_own_hooks
 from ccsync.files.interface import read_small
 from ccsync.kinds.file_sets.item import is_passed_over
@@ -69,6 +78,8 @@ class SetupFiles:
             settings, _ = split_own_hooks(settings)
             for command in commands_in(settings):
                 paths = paths_in(command.line, self._base)
+                if command.is_program and re.search(r"(\.claude|CLAUDE_CONFIG_DIR)(?![\w/\\])", command.line):
+                    paths += self._named_by_ending(command.line, is_neighbour=False)  # as after `cd ~/.claude`
                 found += [(path, "run") for path in paths]
                 if command.gives_credentials:
                     self._secrets.update(filter(None, map(self._name_of, paths)))
@@ -136,7 +147,7 @@ class SetupFiles:
                 self.refused[name] = f"is larger than {limits.DOCUMENT // limits.MIB} MiB"
                 return
         self.tree.files[name] = found
-        if (is_program or not is_usual) and found.stat.size <= _MAX_TEXT:
+        if (is_program or declares_commands(name) or not is_usual) and found.stat.size <= _MAX_TEXT:
             self._unread.append((name, use))
 
     def _read_on(self) -> None:
@@ -149,26 +160,51 @@ class SetupFiles:
         others: list[tuple[str, Use]] = []
         for name, use in batch:
             text = self.texts[name]
-            if re.match(r"\s*-----BEGIN [A-Z ]*PRIVATE KEY", text):
+            is_data = not (is_script(name) or text.startswith("#!") or use == "imported" or declares_commands(name))
+            if holds_a_secret(text, is_data=is_data):
                 self.tree.files.pop(name, None)
                 self.refused[name] = SECRET
-            elif is_script(name) or text.startswith("#!") or use == "imported":
-                paths = paths_in(text, self._base) + (self._neighbours_named_in(name) if use == "run" else [])
-                if name in self._secrets:  # what a credential helper reads is the credential
-                    self._secrets.update(map(self._name_of, paths))
-                others += [(path, "run" if use == "run" and is_script(path) else "mentioned") for path in paths]
+            elif not is_data:
+                others += self._references_in_file(name, use)
                 if use == "imported":
                     imported += [(path, use) for path in imports_in(text, self.seen[name].path, self._base)]
         self._follow(imported, name_outside=True)
         self._follow(others, name_outside=False)
 
-    def _neighbours_named_in(self, name: str) -> list[str]:
-        """Returns the scripts at the top of the config directory that one of them names, as by `source` or `import`."""
-        if "/" in name:
-            return []
-        words = set(re.findall(r"[\w.-]+", self.texts[name]))
-        scripts = [other for other in self._listing.areas[""] if is_script(other) and not other.endswith(".md")]
-        return [self._listing.path(other) for other in scripts if {other, other.rpartition(".")[0]} & words]
+    def _references_in_file(self, name: str, use: Use) -> list[tuple[str, Use]]:
+        text = self.texts[name]
+        runs = declares_commands(name) or (use == "run" and not name.endswith(".md"))
+        paths = paths_in(text, self._base)
+        if runs:
+            paths += self._named_by_ending(text, is_neighbour="/" not in name)
+        else:
+            folder = str(pure(self._base.style, self.seen[name].path).parent)
+            paths += [normalised(self._base.style, folder, path) for path in re.findall(r"\.\./[\w./-]*\w", text)]
+        if name in self._secrets:  # what a credential helper reads is the credential
+            self._secrets.update(map(self._name_of, paths))
+        found: list[tuple[str, Use]] = [(path, "run" if runs and is_script(path) else "mentioned") for path in paths]
+        for line in started_by_front_matter(text):
+            found += [(path, "run") for path in paths_in(line, self._base)]
+            if name.startswith("skills/"):  # its hooks find their scripts in its own folder
+                found.append((self.seen[name].path, "run"))
+        return found
+
+    def _named_by_ending(self, text: str, *, is_neighbour: bool) -> list[str]:
+        """Returns the files whose names in the config directory stand in a script, as in `$HERE/../lib/a.sh`.
+
+        A module is named without its ending. One at the top counts only for its neighbours there.
+        """
+        endings = path_endings_in(text)
+        tops = {name.partition("/")[0] for name in endings if "/" in name}
+        tops.update(name for name in self._listing.areas[""] if is_script(name) and {name, _stem(name)} & endings)
+        self._look_into(name for name in tops if not is_reserved(name))
+        found = []
+        for name, (path, _) in self.seen.items():
+            is_module = is_script(name) and not name.endswith(".md")
+            by_stem = is_module and (is_neighbour or "/" in name) and _stem(name) in endings
+            if by_stem or (name in endings and (is_module or "/" in name)):
+                found.append(path)
+        return found
 
     def _look_into(self, entries: Iterable[str]) -> None:
         """Lists these entries of the config directory, with all that is below them."""
@@ -213,6 +249,10 @@ def _folder_of_script(name: str) -> str:
     """Returns the folder that goes with a script as a whole. For one at the top, that is only itself."""
     parts = name.split("/")
     return "/".join(parts[:2] if parts[0].lower() == "skills" else parts[:1])
+
+
+def _stem(name: str) -> str:
+    return name.rpartition(".")[0]
 
 
 def _decoded(data: bytes | None) -> str:
