@@ -67,7 +67,7 @@ def connect(tmp_path):
     with contextlib.ExitStack() as stack:
 
         def connect(client, server, **options):
-            running = stack.enter_context(sshd(tmp_path / "sshd", server.home, **options))
+            running = stack.enter_context(sshd(tmp_path / "sshd", server.home, quick=True, **options))
             client.env["CCSYNC_SSH"] = running.ssh_command(server.name)
             return running
 

@@ -63,9 +63,12 @@ class SshServer:
 
 @contextmanager
 def sshd(
-    scratch: Path, home: Path, *, sftp_only: bool = False, env: dict[str, str] | None = None
+    scratch: Path, home: Path, *, sftp_only: bool = False, env: dict[str, str] | None = None, quick: bool = False
 ) -> Iterator[SshServer]:
-    """Serve `home` over SSH, with `env` set in every login. With `sftp_only`, commands are refused."""
+    """Serve `home` over SSH, with `env` set in every login. With `sftp_only`, commands are refused.
+
+    `quick` picks a cheap key exchange. The default one is most of what a test that connects a hundred times takes.
+    """
     scratch.mkdir(parents=True, exist_ok=True)
     home.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix="sshd-", dir=scratch.resolve()))
@@ -77,7 +80,8 @@ def sshd(
 
     port = free_port()
     config = folder / "sshd_config"
-    config.write_text(_server_config(folder, home.absolute(), port, sftp_only, env or {}))
+    key_exchange = "KexAlgorithms curve25519-sha256@libssh.org\n" if quick else ""
+    config.write_text(_server_config(folder, home.absolute(), port, sftp_only, env or {}) + key_exchange)
     command = [_find("sshd", "/usr/sbin"), "-D", "-e", "-f", str(config)]
     with running_server(command, folder, lambda: is_listening(port)) as process:
         server = SshServer(port, process.pid, folder)

@@ -47,12 +47,12 @@ def test_one_more_turn_on_a_large_session_is_two_small_writes(laptop, desktop, b
 
 
 @pytest.mark.slow
-def test_a_session_pushed_after_each_of_a_thousand_turns(laptop, desktop, bucket, tmp_path):
-    posix_only()  # it takes a quarter of an hour under Wine
+def test_a_session_pushed_after_each_of_hundreds_of_turns(laptop, desktop, bucket, tmp_path):
+    posix_only()  # it takes minutes under Wine
     # The pushes go to a folder, which is far quicker and holds the same objects.
     session, folder = laptop.session(), tmp_path / "store"
     laptop.ccsync("remote", "add", "near", folder, "--default")
-    for number in range(1000):
+    for number in range(300):  # this ends near the top of the third chain of deltas
         session.say(f"turn {number}")
         laptop.ccsync("push")
     s3 = bucket.server.client()
