@@ -20,7 +20,6 @@ from ccsync.errors import CcsyncError, UsageError, to_user_error
 from ccsync.hooks.outbox import LastPush, Outbox
 from ccsync.kinds import KINDS, kinds_by_name
 from ccsync.kinds.base import Renaming
-from ccsync.kinds.file_sets.decisions import FileSetStep
 from ccsync.model.endpoint import Source
 from ccsync.model.items import Item, Session
 from ccsync.model.place import style_of_path
@@ -32,7 +31,7 @@ from ccsync.transfer.after_pull import AfterPull
 from ccsync.transfer.plan import Transferred, conclude
 from ccsync.transfer.select import nothing_in_project
 from ccsync.transfer.status import Row, Standing, rows, standings
-from ccsync.transfer.to_machine import MachineDestination, MachinePlan
+from ccsync.transfer.to_machine import MachineDestination
 
 log = logging.getLogger(__name__)
 
@@ -138,7 +137,11 @@ def pull(
         )
         request = context.with_code(request, "pull", origin, code, no_code, on_code_conflict)
         pulled = context.receive(context.open_source(origin), request, context.journal(f"pull {origin.label}"))
-        result = _with_hooks_installed(context, pulled)
+        result = pulled.result
+        if setup and hooks_remote and not dry_run:
+            from ccsync.hooks.install import install_after_pull
+
+            result = replace(result, items=[*result.items, *install_after_pull(context, pulled.plan)])
         return _unless_empty(
             context, result, scope, "name a session", "give --to DIR", "pass --all", source=origin.label
         )
@@ -370,25 +373,6 @@ def _pull_and_push(
         return pulled, context.send(destination, request, AfterPull(context.here, pulled.plan))
     context.reopen_here()
     return pulled, context.send(destination, request)
-
-
-def _with_hooks_installed(context: Context, pulled: Transferred) -> Result:
-    """Installs ccsync's hooks if the source has them and the user has agreed. Copied, they would name its Python."""
-    plan, result = pulled
-    remote = plan.request.hooks_remote
-    is_wanted = any(isinstance(step, FileSetStep) and step.wants_hooks for step in plan.steps)
-    if context.dry_run or not (is_wanted and remote and isinstance(plan, MachinePlan) and plan.delivery.has_consent):
-        return result
-    from ccsync.hooks.install import install
-
-    done = Outcome("hooks", "hooks", "ccsync's hooks", "created", reason=f"to {remote}")
-    try:
-        context.lock_settings()
-        install(context, remote)
-    except (CcsyncError, OSError) as error:
-        cause = to_user_error(error)
-        done = replace(done, action="failed", reason=cause.message, hint=cause.hint)
-    return replace(result, items=[*result.items, done])
 
 
 def _unless_empty(context: Context, result: Result, scope: Scope, *other_ways: str, source: str = "") -> Result:

@@ -15,6 +15,7 @@ from ccsync import config, debug_log
 from ccsync.arguments import StrPath
 from ccsync.errors import CcsyncError, UsageError
 from ccsync.files.locks import locked
+from ccsync.files.mounted import DIR_SCHEME
 from ccsync.files.private import cache_folder, data_folder, load_cached, load_state, private_folder, save_state
 from ccsync.kinds import kinds_by_name
 from ccsync.machine.connect import ssh_machine, this_machine
@@ -115,8 +116,8 @@ class Context(contextlib.ExitStack):
         return store
 
     def open_machine(self, url: str, name: str, to: str = "") -> Machine:
-        """`to` is a path there that the user has typed. An empty config directory tells its system by nothing else."""
-        if url.startswith("dir://"):
+        """Connects to a machine. `to` is a path on it, which tells the system of an empty `dir://` remote."""
+        if url.startswith(DIR_SCHEME):
             from ccsync.machine.directory import directory_machine
 
             machine = directory_machine(url, name, self.here.base, to, self.ui)
@@ -221,7 +222,7 @@ class Context(contextlib.ExitStack):
             )
         if on_conflict is not None and on_conflict not in get_args(Answer):
             raise UsageError(f"--on-code-conflict cannot be {on_conflict}", "Give skip, merge, mine or theirs.")
-        by_clone = request.clone and not (isinstance(other, Remote) and other.url.startswith("dir://"))  # no git there
+        by_clone = request.clone and not (isinstance(other, Remote) and other.is_directory)
         by_setting = (by_clone or (isinstance(other, Remote) and other.settings.code)) and not no_code
         code = code or (on_conflict is not None and not by_setting)
         routing, scope = request.routing, request.scope

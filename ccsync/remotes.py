@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from ccsync.config import Config, RemoteConfig
 from ccsync.errors import CcsyncError, UsageError
+from ccsync.files.mounted import DIR_SCHEME
 from ccsync.files.private import data_folder, name_for
 from ccsync.files.ssh import Address
 from ccsync.git.identity import without_credentials
@@ -15,7 +16,7 @@ from ccsync.store.backend import folder_of
 
 LOCAL = "local"
 
-_MACHINE_SCHEMES = ("ssh://", "dir://")
+_MACHINE_SCHEMES = ("ssh://", DIR_SCHEME)
 _FOLDER = re.compile(r"[/\\~]|\.\.?([/\\]|$)|[A-Za-z]:[/\\]")
 _BROKEN_PASSWORD = re.compile(r"[^/?#@:\[]+:(?!\d*/|:)[^/?#@]*[/?#].*@")
 
@@ -33,8 +34,13 @@ class Remote:
         return self.url.startswith(_MACHINE_SCHEMES)
 
     @property
+    def is_directory(self) -> bool:
+        """Whether it is a config directory from elsewhere: a machine on which no program can be run."""
+        return self.url.startswith(DIR_SCHEME)
+
+    @property
     def label(self) -> str:
-        if self.url.startswith("dir://"):
+        if self.is_directory:
             return self.name or self.url.partition("?")[0]
         return self.name or without_credentials(self.url).removeprefix("ssh://")
 
@@ -136,7 +142,7 @@ def _directory_url(text: str) -> str:
         raise UsageError("dir:// names no folder", "Write dir:///PATH/.claude.")
     path = re.sub(r"^/(?=[A-Za-z]:)", "", path) if os.name == "nt" else path
     folder = Path(os.path.abspath(os.path.expanduser(unquote(path))))
-    return "dir://" + folder.as_posix().replace("%", "%25").replace("?", "%3F") + mark + query
+    return DIR_SCHEME + folder.as_posix().replace("%", "%25").replace("?", "%3F") + mark + query
 
 
 def _configured_url(name: str, text: str) -> str:

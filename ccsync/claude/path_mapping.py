@@ -27,7 +27,7 @@ class PathMapping:
             for spelling in spellings(old.style, before.rstrip("/\\"))
             if len(spelling) > 1
         }
-        if _is_usual(old) and not _is_usual(new):
+        if is_in_usual_folder(old) and not is_in_usual_folder(new):
             self._targets.update({self._key(spelling): new.config_dir for spelling in USUAL_FOLDER})
         self._quoted = {
             shlex.quote(before): before for before, after in pairs if before != after and old.style == "posix"
@@ -85,5 +85,6 @@ class PathMapping:
         return self._old.style == "windows" and self._new.style == "posix"
 
 
-def _is_usual(base: Place) -> bool:
+def is_in_usual_folder(base: Place) -> bool:
+    """Whether a machine's config directory is ~/.claude."""
     return base.config_dir == join(base.style, base.home, ".claude")

@@ -15,6 +15,7 @@ from ccsync.files.streams import raising
 
 T = TypeVar("T")
 R = TypeVar("R")
+DIR_SCHEME = "dir://"
 _MAX_LINKS = 40
 
 

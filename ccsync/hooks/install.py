@@ -5,14 +5,21 @@ import shutil
 import sys
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ccsync.claude.layout import PLUGIN_FOLDER
 from ccsync.context import Context
+from ccsync.errors import CcsyncError, to_user_error
 from ccsync.files.locks import StillBusy, locked
 from ccsync.files.private import private_folder
 from ccsync.hooks import plugin_folder, settings_file
 from ccsync.hooks.board import WATCHER_LOCK, Board, Installed
 from ccsync.hooks.outbox import Outbox
+from ccsync.kinds.file_sets.decisions import FileSetStep
 from ccsync.machine.sync_state import FOLLOWING, INBOX
+from ccsync.model.results import Outcome
+from ccsync.transfer.plan import Plan
+from ccsync.transfer.to_machine import MachinePlan
 
 _WATCHER_SECONDS = 4
 
@@ -33,6 +40,25 @@ def install(context: Context, remote: str) -> Path:
     if earlier and earlier.remote != remote:
         Outbox(context.state).forget_remote()
     return path
+
+
+def install_after_pull(context: Context, plan: Plan) -> list[Outcome]:
+    """Installs everything if the pull's source had ccsync's hooks and the user has agreed. Returns how that went.
+
+    The source's own hooks are of no use here: they name its Python.
+    """
+    is_wanted = any(isinstance(step, FileSetStep) and step.wants_hooks for step in plan.steps)
+    if not (is_wanted and isinstance(plan, MachinePlan) and plan.delivery.has_consent):
+        return []
+    remote = plan.request.hooks_remote
+    done = Outcome("hooks", "hooks", "ccsync's hooks", "created", reason=f"to {remote}")
+    try:
+        context.lock_settings()
+        install(context, remote)
+    except (CcsyncError, OSError) as error:
+        cause = to_user_error(error)
+        return [replace(done, action="failed", reason=cause.message, hint=cause.hint)]
+    return [done]
 
 
 def uninstall(context: Context) -> bool:

@@ -91,7 +91,7 @@ class Delivery:
                         self._contents[item.files[name].sha256] = b"".join(content())
 
     def read(self, want: Want) -> bytes:
-        """Returns a small file of the source, for a plan. What the user agreed to is never fetched again."""
+        """Returns a small file of the source, for a plan. Each is fetched once, however often it is read."""
         digest = want.item.files[want.name].sha256
         if digest not in self._contents:
             with self.source.fetch([want]) as (content,):

@@ -11,14 +11,13 @@ from urllib.parse import parse_qsl, unquote, urlencode
 from ccsync.claude.lines import unquoted
 from ccsync.claude.scanner import scan
 from ccsync.errors import CcsyncError, UsageError
-from ccsync.files.mounted import MountedFiles
+from ccsync.files.mounted import DIR_SCHEME, MountedFiles
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Progress
 from ccsync.model.place import Place, Style, home_above, join, pure, style_of_path
 
 log = logging.getLogger(__name__)
 
-SCHEME = "dir://"
 _SAMPLED_TRANSCRIPTS = 20
 _SAMPLED_BYTES = 1 << 20
 _WSL_DRIVE = re.compile(r"/mnt/([a-z])(/Users/[^/]+)/[^/]+")
@@ -28,7 +27,7 @@ _HOME_ON_A_DISK = re.compile(r".*(/(?:home|Users)/[^/]+|/root)/[^/]+")
 def directory_machine(url: str, name: str, here: Place, typed_project: str, progress: Progress) -> Machine:
     """`typed_project` is a path on that system which the user has given, if any."""
     location, _, query = url.partition("?")
-    folder, given = Path(unquote(location.removeprefix(SCHEME))), dict(parse_qsl(query))
+    folder, given = Path(unquote(location.removeprefix(DIR_SCHEME))), dict(parse_qsl(query))
     _check(folder, given, here)
     home, config_dir = given.get("home", ""), given.get("claude_dir", "")
     if not home:
@@ -51,7 +50,7 @@ def _check(folder: Path, given: dict[str, str], here: Place) -> None:
     if not (folder.is_dir() or (folder.name == ".claude" and folder.parent.is_dir() and not folder.exists())):
         raise CcsyncError(f"{folder} is not a folder", "Check the path, and that its disk is attached.")
     if (folder / ".claude").is_dir() and not (folder / "history.jsonl").exists() and not _transcripts(folder):
-        raise CcsyncError(f"{folder} is not Claude Code's config directory", f"Write {SCHEME}{folder / '.claude'}.")
+        raise CcsyncError(f"{folder} is not Claude Code's config directory", f"Write {DIR_SCHEME}{folder / '.claude'}.")
     if folder.resolve() == Path(here.config_dir).resolve():
         raise UsageError(f"{folder} is this machine's own config directory", "Name another one.")
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from ccsync.claude.path_mapping import USUAL_FOLDER
+from ccsync.claude.path_mapping import USUAL_FOLDER, is_in_usual_folder
 from ccsync.claude.references import spellings
 from ccsync.kinds.base import Delivery, Step
 from ccsync.kinds.file_sets.decisions import FileSetStep
@@ -12,7 +12,7 @@ from ccsync.kinds.mcp import McpStep
 from ccsync.machine.machine import Machine
 from ccsync.machine.readiness import plugins_without_marketplace, unmet_needs
 from ccsync.model.items import Session
-from ccsync.model.place import Place, join, parts_below
+from ccsync.model.place import Place, parts_below
 from ccsync.model.results import Note
 
 _MAX_NAMED = 8
@@ -52,12 +52,12 @@ def _untrusted(machine: Machine, places: Sequence[Place]) -> list[str]:
 
 
 def _with_old_paths(machine: Machine, steps: Sequence[Step]) -> Iterator[str]:
-    """Paths are mapped only in settings. A script or an instruction arrives as it was written."""
+    """Yields the lines that name scripts and instructions with the source's paths. Only settings are mapped."""
     base, old_paths = machine.base, {}
     for place in {step.item.place for step in steps if isinstance(step, FileSetStep) and step.item.topic == "setup"}:
         if place.home != base.home and len(place.home) > 3:
             old_paths[f"the old home, {place.home},"] = spellings(place.style, place.home)
-        if not machine.has_usual_folder and place.config_dir == join(place.style, place.home, ".claude"):
+        if not machine.has_usual_folder and is_in_usual_folder(place):
             old_paths[f"~/.claude to {base.config_dir}"] = [*USUAL_FOLDER, place.config_dir]
     texts = SetupFiles(machine, ()).texts if old_paths else {}
     for what, spelt in old_paths.items():
@@ -68,7 +68,7 @@ def _with_old_paths(machine: Machine, steps: Sequence[Step]) -> Iterator[str]:
 
 
 def _to_merge(steps: Sequence[Step]) -> Iterator[str]:
-    """Only the destination's own version of a set-up file is in force, if both sides had one."""
+    """Yields the line that names set-up files which were put beside the machine's own, and so are not in force."""
     beside = []
     for step in steps:
         if isinstance(step, FileSetStep) and step.item.topic in ("setup", "project-setup"):

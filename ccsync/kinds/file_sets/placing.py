@@ -120,14 +120,10 @@ def _plan_memory(matched: Sequence[tuple[FileSet, Match]], delivery: Delivery) -
             steps.append(FileSetStep(item=item, outcomes=(done,), effect="creates", notes=notes))
         else:
             placed.append(Placed(item, match, empty_set(machine, "memory", match.place)))
-    shared = machine.settings.memory_folder(machine.base)
+    # If the source has one folder for all projects too, the memory in its usual folders is out of use on both.
+    shared = "" if machine.base.identity in kept_elsewhere else machine.settings.memory_folder(machine.base)
     for each, step in zip(placed, plan_into_folders(placed, delivery), strict=True):
-        if (
-            shared
-            and each.dest.topic == "memory"
-            and step.effect != "none"
-            and machine.base.identity not in kept_elsewhere
-        ):
+        if shared and each.dest.topic == "memory" and step.effect != "none":
             note = Note(f"Memory has gone to {each.dest.folder}, but Claude Code on {machine.label} reads {shared}.")
             step = dataclasses.replace(step, notes=(*step.notes, note))
         steps.append(step)

@@ -1,7 +1,6 @@
 """Finds the files that set Claude Code up: the usual ones, and whatever those refer to in the config directory."""
 
 import re
-from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
@@ -56,7 +55,7 @@ class SetupFiles:
         self.texts: dict[str, str] = {}  # of the scripts and instructions, by name
         self._run: set[str] = set()  # files and folders, also those that are missing
         self._secrets: set[str] = set()
-        self._unread: deque[tuple[str, Use]] = deque()
+        self._unread: list[tuple[str, Use]] = []
         self._followed: set[tuple[str, Use]] = set()
 
         self._look_into([*SETUP_FILES, *SETUP_FOLDERS])
@@ -70,7 +69,7 @@ class SetupFiles:
 
     def is_run(self, name: str) -> bool:
         """Whether the machine's settings run this file, or a script in whose folder it lies."""
-        return name.lower() in self._run or _folder_of_script(name).lower() in self._run
+        return _folder_of_script(name).lower() in self._run
 
     def _references_in_settings(self, projects: Sequence[Place]) -> list[tuple[str, Use]]:
         found: list[tuple[str, Use]] = []
@@ -152,7 +151,7 @@ class SetupFiles:
 
     def _read_on(self) -> None:
         """Reads the files that have been taken since the last time, in one batch, and follows what they refer to."""
-        batch, self._unread = self._unread, deque()
+        batch, self._unread = self._unread, []
         names = list({name for name, _ in batch} - self.texts.keys())
         contents = read_small(self._machine.files, [self.seen[name].path for name in names], _MAX_TEXT)
         self.texts.update(zip(names, map(_decoded, contents), strict=True))
