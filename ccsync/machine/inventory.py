@@ -139,10 +139,6 @@ class Inventory:
         unreadable = self.listing.unreadable
         return [Problem("", to_user_error(unreadable[path])) for path in paths if path in unreadable]
 
-    def _transcript(self, copy: _Copy) -> Found | None:
-        session_id, folder = copy
-        return self.listing.transcripts.get(session_id, {}).get(folder)
-
     def _requests(self, copy: _Copy, sidecars: Tree, running: Collection[str]) -> dict[str, ReadRequest]:
         """Returns what to ask the reader for a copy's sidecars and its transcript, by their names in the session."""
         session_id, folder = copy
@@ -150,7 +146,7 @@ class Inventory:
         requests = {}
         for name, found in sidecars.files.items():
             requests[name] = ReadRequest(found, is_transcript(name), running=is_running)
-        transcript = self._transcript(copy)
+        transcript = self.listing.transcript(*copy)
         if transcript:
             requests[TRANSCRIPT] = ReadRequest(transcript, True, folder, is_running)
         return requests
@@ -246,7 +242,7 @@ class Inventory:
         """Returns outlines that are good for telling the project. A whole file is read only if a peek leaves doubt."""
         requests = {}
         for session_id, folder in copies:
-            transcript = self._transcript((session_id, folder))
+            transcript = self.listing.transcript(session_id, folder)
             if transcript:
                 requests[session_id, folder] = ReadRequest(transcript, True, folder)
         outlines = dict(zip(requests, self._reader.peek(list(requests.values())), strict=True))

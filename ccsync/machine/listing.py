@@ -131,8 +131,15 @@ class Listing:
             if name not in self.transcripts and is_uuid(name):
                 found.append((name, min(folders)))
         if ids is not None:
+            # Earlier releases stored a copy named like ID-HOST as a session of its own, and a pull asks for it as one.
+            found += [(stem, folder) for (_, folder), copies in self.conflict_copies.items() for stem in copies]
             found = [(session_id, folder) for session_id, folder in found if session_id in ids]
         return sorted(found)
+
+    def transcript(self, session_id: str, folder: str) -> Found | None:
+        """Returns the transcript of one of `copies`, if it has one."""
+        conflict_copies = self.conflict_copies.get((session_id[:_UUID_LENGTH], folder), {})
+        return self.transcripts.get(session_id, {}).get(folder) or conflict_copies.get(session_id)
 
     def memory_folders(self) -> dict[str, str]:
         """Returns the path of each memory folder, by its project folder."""

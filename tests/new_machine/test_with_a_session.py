@@ -179,6 +179,17 @@ def test_a_conflict_copy_is_one_more_copy(mark, diverged, laptop, desktop, carry
     assert laptop.ccsync("doctor", "--json").json["sessions"] == len(last) and copy.read_bytes() == before
 
 
+def test_a_conflict_copy_that_a_store_has_as_a_session_of_its_own(laptop, desktop, carry):
+    session = laptop.session("begin")
+    copy = laptop.session("in the copy", session_id=f"{session.id}-PC")
+    aside = session.path.rename(laptop.home / "aside")  # alone it is stored under its name, as earlier releases did
+    laptop.ccsync("push", "shelf")
+    aside.rename(session.path)
+    copy.path.unlink()
+    assert carry(laptop, desktop) == {session.id: "created", copy.id: "created"}
+    assert carry(laptop, desktop) == {session.id: "unchanged", copy.id: "unchanged"}
+
+
 def test_leftover_folders_are_no_sessions(laptop, desktop, folder_store):
     write(laptop.session("begin").path.parent / new_id() / "tool-results/a.txt", "kept")
     assert "Sessions: 1 stored." in laptop.ccsync("push", "shelf").out
