@@ -318,10 +318,10 @@ def move(
         here, request = context.here, context.request(context.scope())
         destination = MachineDestination(here, context.state, context.journal(f"move {old} {new}"))
         with destination.opened(request):
-            real_old, real_new = here.files.resolve([old, new])
+            real_old, real_new = here.real_projects([old, new])
             # OLD may by now be a link to NEW, and then only its typed form names the sessions.
             is_recorded = is_foreign or any(place.within(old) for _, place in here.locations())
-            renaming = Renaming(here.base.style, old if is_recorded else real_old, real_new)
+            renaming = Renaming(here.base, old if is_recorded else real_old, real_new)
             plan = destination.plan_move(renaming, request)
             if not any(step.outcomes for step in plan.steps):
                 hint = "`ccsync list --all` shows each session's project."

@@ -29,6 +29,7 @@ class RemoteConfig(Struct, frozen=True, forbid_unknown_fields=True, omit_default
     code: bool = False
     profile: str = ""
     endpoint: str = ""
+    region: str = ""
     passphrase_command: str = ""
 
 

@@ -7,7 +7,7 @@ import secrets
 import shutil
 import socket
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast, get_args
 
@@ -32,6 +32,7 @@ from ccsync.transfer.select import select
 from ccsync.transfer.to_machine import MachineDestination
 
 if TYPE_CHECKING:
+    from ccsync.store.backend import Backend
     from ccsync.store.store import IfMissing, Store
 
 log = debug_log.LOGGER.getChild("context")
@@ -55,6 +56,7 @@ class Context(contextlib.ExitStack):
         self.claude_dir = Path(os.path.abspath(os.path.expanduser(chosen)))
         self._is_given = bool(claude_dir)
         self.ui, self.dry_run = ui or UserInterface(), dry_run
+        self.doubts: list[CcsyncError] = []  # what has been warned of, for a run that nobody watches
 
     @cached_property
     def config(self) -> config.Config:
@@ -76,7 +78,7 @@ class Context(contextlib.ExitStack):
             raise CcsyncError(f"{self.claude_dir} is a file", "Claude Code's config directory is a folder.")
         name = self.config.machine_name or socket.gethostname().partition(".")[0]
         log.debug("this machine is %s, with the config directory %s", name, self.claude_dir)
-        machine = this_machine(self.claude_dir, name, self.ui)
+        machine = this_machine(Path.home(), self.claude_dir, name, self.ui, os.environ)
         self.callback(machine.close)
         return machine
 
@@ -116,6 +118,14 @@ class Context(contextlib.ExitStack):
         return store
 
     def open_machine(self, url: str, name: str, to: str = "") -> Machine:
+        """Connects to a machine, and warns if its config directory is only a guess."""
+        machine = self.connect(url, name, to)
+        if doubt := machine.config_dir_doubt:
+            log.warning("%s", doubt.message, extra={"hint": doubt.hint})
+            self.doubts.append(doubt)
+        return machine
+
+    def connect(self, url: str, name: str, to: str = "") -> Machine:
         """Connects to a machine. `to` is a path on it, which tells the system of an empty `dir://` remote."""
         if url.startswith(DIR_SCHEME):
             from ccsync.machine.directory import directory_machine
@@ -126,30 +136,39 @@ class Context(contextlib.ExitStack):
         self.callback(machine.close)
         return machine
 
-    def open_store(self, remote: Remote, *, create: bool = False, trust_cache: bool = True) -> "Store":
-        from ccsync.store.backend import open_backend
+    def open_store(
+        self, remote: Remote, *, create: bool = False, trust_cache: bool = True, backend: "Backend | None" = None
+    ) -> "Store":
         from ccsync.store.store import Access, Store
 
         if remote.is_machine:
             raise UsageError(f"{remote.label} is a machine, not a store", "`ccsync remote list` shows your stores.")
         settings, cache = remote.settings, private_folder(self._cache(remote))
-        options = {"profile": settings.profile, "endpoint": settings.endpoint}
-        backend = open_backend(remote.url, cache, self.config.timeout, options)
-        self.callback(backend.close)
-
-        command = settings.passphrase_command or self.config.passphrase_command
-
-        def ask(is_new: bool) -> str:
-            return get_passphrase(self.ui, remote.label, command, is_new=is_new)
-
+        backend = backend or self.open_backend(remote)
         if_missing: IfMissing = "fail"
         if create or remote.name == LOCAL:
             if_missing = "empty" if self.dry_run else "create"
-        access = Access(remote.label, settings.encrypt, cache, self.key_file(remote), ask)
+        access = Access(remote.label, settings.encrypt, cache, self.key_file(remote), partial(self.passphrase, remote))
         store = Store(backend, access, kinds_by_name(), if_missing=if_missing, trust_cache=trust_cache)
         if store.is_stand_in and settings.encrypt:
-            require_passphrase(self.ui, remote.label, command, is_new=True)
+            require_passphrase(self.ui, remote.label, self._passphrase_command(remote), is_new=True)
         return store
+
+    def open_backend(self, remote: Remote) -> "Backend":
+        """Connects to a store's storage."""
+        from ccsync.store.backend import open_backend
+
+        settings = remote.settings
+        options = {"profile": settings.profile, "endpoint": settings.endpoint, "region": settings.region}
+        backend = open_backend(remote.url, private_folder(self._cache(remote)), self.config.timeout, options)
+        self.callback(backend.close)
+        return backend
+
+    def passphrase(self, remote: Remote, is_new: bool) -> str:
+        return get_passphrase(self.ui, remote.label, self._passphrase_command(remote), is_new=is_new)
+
+    def _passphrase_command(self, remote: Remote) -> str:
+        return remote.settings.passphrase_command or self.config.passphrase_command
 
     def destination(self, remote: Remote, opened: "Machine | Store", journal: Journal) -> Destination[Any]:
         """Returns an open remote as a destination. Nothing above this asks which sort it is."""
@@ -199,10 +218,13 @@ class Context(contextlib.ExitStack):
         if names and everything:
             raise UsageError("--all and a session's name exclude each other", "Give one of the two.")
         try:
-            (directory,) = self.here.files.resolve([os.getcwd()])
+            (directory,) = self.here.real_projects([self.current_directory()])
         except FileNotFoundError:
             raise CcsyncError("the current directory no longer exists", "Change to one that does.") from None
         return Scope(self.here.place_of(directory), names, everything, self.config.exclude, **more)
+
+    def current_directory(self) -> str:
+        return os.getcwd()
 
     def request(self, scope: Scope, to: StrPath | None = None, maps: Maps = (), **more: Any) -> Request:
         anywhere = scope.everything or more.get("clone", False)
@@ -232,7 +254,7 @@ class Context(contextlib.ExitStack):
         options += [word for old, new in routing.maps for word in ("--map", f"{old}={new}")]
         if self._is_given and not (request.in_background and is_same_folder("~/.claude", self.claude_dir)):
             options += ["--claude-dir", str(self.claude_dir)]
-        where = other.name or other.url if isinstance(other, Remote) else str(other)
+        where = other.as_argument if isinstance(other, Remote) else str(other)
         sessions = ["--all"] if scope.everything else [*scope.names, *(each[:8] for each in scope.ids)]
         rerun = Rerun([command, where], sessions, options, self.here.base.style)
         answer = cast(Answer | None, on_conflict)

@@ -26,7 +26,7 @@ from ccsync.model.items import Session, count_sessions
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.place import Place
 from ccsync.model.reconcile import Reconciler
-from ccsync.model.text import count_text, shell_line
+from ccsync.model.text import count_text, one_then_another, shell_line
 from ccsync.model.times import DAY
 from ccsync.remotes import LOCAL, Remote
 
@@ -86,7 +86,8 @@ def diagnose(context: Context) -> Diagnosis:
 def _check_remote(context: Context, remote: Remote, findings: list[Finding]) -> list[Session]:
     """Connects, and adds what is wrong with a store to `findings`. Returns the sessions that it backs up."""
     if remote.is_machine:
-        context.open(remote)
+        if doubt := context.connect(remote.url, remote.name).config_dir_doubt:
+            findings.append(Finding("remote", doubt.message, doubt.hint))
         return []
     store = context.open_store(remote)
     for problem in store.problems:
@@ -109,11 +110,11 @@ def _misfiled(machine: Machine, sessions: Sequence[Session]) -> Iterator[Finding
         place, named = copies[0].place, f'{session_id[:8]} "{copies[0].title}"'
         if not place.project or place.is_foreign:
             continue
-        (real,) = machine.files.resolve([place.project])
+        (real,) = machine.real_projects([place.project])
         fix = shell_line(place.style, "ccsync", "move", place.project, real)
         if len(copies) > 1:
             yield Finding("two-copies", f"{named} is in {' and '.join(copy.place.folder for copy in copies)}", fix)
-        elif place.folder.lower() != (expected := machine.place_of(real).folder).lower():
+        elif place.naming.key(place.folder) != place.naming.key(expected := machine.place_of(real).folder):
             yield Finding("wrong-folder", f"{named} is in {place.folder}; the client looks in {expected}", fix)
 
 
@@ -122,9 +123,8 @@ def _conflict_copies(machine: Machine, sessions: Sequence[Session]) -> Iterator[
     for copy in machine.conflict_copies(sessions):
         if known.consider(copy, copy.place).steps:
             text = f"{copy.files[TRANSCRIPT].path} is a sync service's copy, with turns that the client does not show"
-            yield Finding(
-                "conflict-copy", text, f"ccsync push {LOCAL} {copy.id[:8]} && ccsync pull {LOCAL} {copy.id[:8]}"
-            )
+            push, pull = (f"ccsync {command} {LOCAL} {copy.id[:8]}" for command in ("push", "pull"))
+            yield Finding("conflict-copy", text, one_then_another(machine.base.style, push, pull))
 
 
 def _settings(machine: Machine, projects: Sequence[Place]) -> Iterator[Finding]:

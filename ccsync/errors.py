@@ -5,6 +5,7 @@ returns it in that item's place, and it ends as the item's outcome in the result
 """
 
 import errno
+import sys
 
 
 class CcsyncError(Exception):
@@ -45,6 +46,14 @@ class Changed(Busy):
 
 ITEM_ERRORS = (ItemError, OSError)
 
+MACOS_PRIVACY_HINT = (
+    "If macOS hides it, give Full Disk Access to the terminal (Privacy & Security), or over SSH to remote users "
+    "(Sharing, Remote Login)."
+)
+_MACOS_HINTS = {
+    errno.EPERM: MACOS_PRIVACY_HINT,
+    errno.EDEADLK: "It is only in the cloud. In Finder, choose Keep Downloaded for its folder.",
+}
 _HINTS = {
     errno.ENOSPC: "Free some space there, then run the command again.",
     errno.EDQUOT: "Free some space there, then run the command again.",
@@ -59,7 +68,8 @@ def to_user_error(error: Exception) -> CcsyncError:
         return error
     if isinstance(error, OSError) and error.strerror:
         where = f"{error.filename}: " if error.filename else ""
-        return ItemError(where + error.strerror, _HINTS.get(error.errno or 0, ""))
+        hints = _HINTS | _MACOS_HINTS if sys.platform == "darwin" else _HINTS
+        return ItemError(where + error.strerror, hints.get(error.errno or 0, ""))
     return ItemError(str(error))
 
 

@@ -45,6 +45,11 @@ class Remote:
         return self.name or without_credentials(self.url).removeprefix("ssh://")
 
     @property
+    def as_argument(self) -> str:
+        """What a command that is shown to the user calls it. A password is left for them to fill in."""
+        return self.name or re.sub(r"(://[^/:@]*):[^/]*@", r"\1:PASSWORD@", self.url)
+
+    @property
     def key(self) -> str:
         """Names its cache and its unwrapped keys."""
         return name_for(self.url, self.settings.endpoint)

@@ -3,7 +3,6 @@
 import dataclasses
 import logging
 import os
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple
 from urllib.parse import quote
@@ -12,6 +11,7 @@ from msgspec import Struct
 
 from ccsync.context import Context
 from ccsync.errors import CcsyncError, UsageError, to_user_error
+from ccsync.files.system import find_program
 from ccsync.hooks.board import Board
 from ccsync.hooks.deliveries import empty_inbox
 from ccsync.hooks.session_start import leave_launch_notes
@@ -163,7 +163,7 @@ def launch_for(
     _check_resumable(context, session)
     if front_end == "vscode":
         return _in_vscode(session)
-    program = shutil.which("claude")
+    program = find_program("claude")
     if program is None:
         raise CcsyncError("`claude` is not on the PATH", "Install Claude Code, then run `ccsync resume` again.")
     environment = {"PWD": session.place.project}
@@ -175,14 +175,14 @@ def launch_for(
         return Launch(command, session.place.project, environment)
     if lines := _to_show_inside(resumption):
         leave_launch_notes(context, session.id, lines)
-    settings = str(launch_settings(context.state))
+    settings = str(launch_settings(context.claude_dir))
     command = [os.path.abspath(program), "--resume", session.id, "--settings", settings, *arguments]
     return Launch(command, session.place.project, environment)
 
 
 def _in_vscode(session: Session) -> Launch:
     """The link opens a session of the window in front, so the project's window is brought there first."""
-    program = shutil.which("code")
+    program = find_program("code")
     if program is None:
         log.warning("`code` is not on the PATH. The window in front must be that of %s.", session.place.project)
     link = f"vscode://anthropic.claude-code/open?session={quote(session.id)}"

@@ -23,6 +23,7 @@ from ccsync.files.local import LocalFiles
 from ccsync.files.private import cache_folder, open_private
 from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import counted
+from ccsync.files.system import patiently
 from ccsync.model.endpoint import Content, Progress, Source, Want
 from ccsync.model.items import Item, Session
 from ccsync.model.names import is_transcript
@@ -145,7 +146,7 @@ def write_bundle(
             else:
                 file.writelines(chunks)
         LocalFiles().flush([str(temporary)])
-        temporary.replace(path)
+        patiently(os.replace, temporary, path)
         LocalFiles().flush([str(path.absolute().parent)])
     except OSError as error:
         if error.filename in (None, str(temporary)):

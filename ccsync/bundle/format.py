@@ -92,6 +92,7 @@ class _Place(Struct, omit_defaults=True, gc=False):
     main: str = ""
     origin: str = ""
     relocations: int = 0
+    macos: bool = False
 
 
 class _GitState(Struct, gc=False):

@@ -58,7 +58,7 @@ def session_path(place: Place, session_id: str, name: str) -> str:
 def memory_folder(place: Place) -> str:
     """Returns the folder of a project's auto memory. A subfolder or a worktree shares that of its main checkout."""
     folder = place.folder
-    if place.main and folder == folder_name(place.project):
+    if place.main and place.naming.key(folder) == place.naming.key(folder_name(place.project)):
         folder = folder_name(place.main)
     if not is_relative_name(folder) or "/" in folder:
         raise ItemError(f"{folder} is not a project's folder")

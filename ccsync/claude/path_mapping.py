@@ -24,7 +24,7 @@ class PathMapping:
         self._targets = {
             self._key(spelling): after.rstrip("/\\")
             for before, after in pairs
-            for spelling in spellings(old.style, before.rstrip("/\\"))
+            for spelling in spellings(old, before.rstrip("/\\"))
             if len(spelling) > 1
         }
         if is_in_usual_folder(old) and not is_in_usual_folder(new):
@@ -34,11 +34,11 @@ class PathMapping:
         }
         folder = "|".join(map(re.escape, sorted(self._targets, key=len, reverse=True))) or "(?!)"
         self._pattern = re.compile(
-            rf"""(?<![\w.~}}-])({folder})(?![\w.-])([^\s"';|&<>()]*)""", re.IGNORECASE if old.style == "windows" else 0
+            rf"""(?<![\w.~}}-])({folder})(?![\w.-])([^\s"';|&<>()]*)""", re.IGNORECASE if old.naming.ignores_case else 0
         )
 
     def _key(self, spelling: str) -> str:
-        return spelling.lower() if self._old.style == "windows" else spelling
+        return spelling.lower() if self._old.naming.ignores_case else spelling
 
     def apply(self, value: Any, *, has_shell_lines: bool = True) -> Any:
         """Returns a JSON value with every string mapped. An MCP server's `command` is no shell line."""
@@ -62,11 +62,11 @@ class PathMapping:
             if old[0] in "~$" and before and not is_shell_line:  # a permission rule would need another form
                 return found[0]
             new = self._targets[self._key(old)]
-            if new in spellings(self._old.style, old) or old in spellings(self._new.style, new):
+            if new in spellings(self._old, old) or old in spellings(self._new, new):
                 return found[0]
             if self._new.style == "windows" and "\\" not in old:
                 # A permission rule has //c/Users where everything else has C:/Users.
-                forms = spellings("windows", new)
+                forms = spellings(self._new, new)
                 new = forms[-1] if before.endswith("/") else new.replace("\\", "/")
             is_bare = is_shell_line and not re.search("[\"']", _QUOTED.sub("", before))
             if is_bare and re.search(r"[^\w@%+=:,./\\-]", new):

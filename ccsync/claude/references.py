@@ -21,20 +21,20 @@ _STARTS_SOMETHING = re.compile(r"""(?:^|[{,])\s*["']?(hooks|mcpServers)["']?\s*:
 _COMMAND_IN_YAML = re.compile(r"""\b(?:command|url)["']?\s*:[ \t]*(\S.*)""")
 
 
-def spellings(style: Style, path: str) -> list[str]:
+def spellings(machine: Place, path: str) -> list[str]:
     """Returns the ways in which settings write a path. On Windows, hooks run in Git Bash, which has two more."""
-    if style == "posix":
-        return [path]
+    if machine.style == "posix":
+        return machine.naming.forms(path)
     forward = path.replace("\\", "/")
     return list(dict.fromkeys([path, forward, re.sub(r"^(\w):", lambda drive: f"/{drive[1].lower()}", forward)]))
 
 
 def paths_in(text: str, base: Place) -> list[str]:
     """Returns the paths below the home or the config directory that a text names, by a variable or in full."""
-    homes = "|".join(map(re.escape, [*_HOME_VARIABLES, *spellings(base.style, base.home)]))
-    configs = "|".join([_CONFIG_VARIABLE, *map(re.escape, spellings(base.style, base.config_dir))])
+    homes = "|".join(map(re.escape, [*_HOME_VARIABLES, *spellings(base, base.home)]))
+    configs = "|".join([_CONFIG_VARIABLE, *map(re.escape, spellings(base, base.config_dir))])
     start = rf"(?<![\w.~-])(?:(?P<config>{configs})|{homes})"
-    flags = re.IGNORECASE if base.style == "windows" else 0
+    flags = re.IGNORECASE if base.naming.ignores_case else 0
     # A name with a space in it is whole only between quotes.
     patterns = (
         start + r"""["']?[/\\]["']?(?P<rest>(?:\\ |[^\s"'`;|&<>(){}\[\],$*?:])+)""",

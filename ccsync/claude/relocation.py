@@ -10,7 +10,7 @@ from msgspec import Raw, Struct
 from ccsync.claude.bookkeeping import CHECKPOINT_RECORDS, PARENT_FOLDER, Field, bookkeeping
 from ccsync.claude.layout import project_folder
 from ccsync.claude.lines import is_object, quoted, spliced, unquoted
-from ccsync.model.place import Place, join, parts_below, pure, separator
+from ccsync.model.place import Place, join, pure, separator
 
 _ABSENT = Raw()
 
@@ -73,7 +73,7 @@ class Relocation:
         """Returns the path in the new place. One that is below none of the mapped folders stays as it is."""
         own_folder = re.match(self._own_folder, path) if self._own_folder else None
         for before, after in [(own_folder[0], self._new_folder)] if own_folder else self._pairs:
-            parts = parts_below(self._old.style, path, before)
+            parts = self._old.naming.parts_below(path, before)
             if parts is not None:
                 return path if before == after else join(self._new.style, after, *parts)
         return path

@@ -133,7 +133,12 @@ def allowed_without_asking(settings: Settings, before: Settings) -> list[str]:
 
 def is_own_hook(hook: Any) -> bool:
     """Whether `ccsync hooks install` wrote it."""
-    return isinstance(hook, dict) and f" -m {HOOK_MODULE}" in str(hook.get("command"))
+    if not isinstance(hook, dict):
+        return False
+    arguments = hook.get("args")
+    return f" -m {HOOK_MODULE}" in str(hook.get("command")) or (
+        isinstance(arguments, list) and HOOK_MODULE in arguments
+    )
 
 
 def split_own_hooks(settings: Settings) -> tuple[Settings, dict[str, list[Any]]]:

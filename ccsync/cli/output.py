@@ -16,6 +16,7 @@ import msgspec
 
 from ccsync.debug_log import DebugFormatter, logging_to
 from ccsync.errors import CcsyncError
+from ccsync.files.system import is_terminal
 from ccsync.model.request import UserInterface
 from ccsync.model.results import Result
 from ccsync.model.text import plain
@@ -52,7 +53,7 @@ class Output(UserInterface):
 
     def __init__(self, *, as_json: bool = False, quiet: bool = False, verbose: bool = False) -> None:
         self.as_json, self.quiet, self.verbose = as_json, quiet, verbose
-        self.can_ask = bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
+        self.can_ask = is_terminal(sys.stdin) and is_terminal(sys.stderr)
         self.on_pulled: Callable[[Result], None] | None = None
         self.has_warned = False
         self._bar: Any = None

@@ -2,12 +2,12 @@
 
 import os
 import shlex
-import shutil
 from typing import TYPE_CHECKING
 
 from ccsync.errors import CcsyncError
 from ccsync.files.ssh import Address, Connection
 from ccsync.files.ssh_system import SystemSsh
+from ccsync.files.system import find_program
 
 if TYPE_CHECKING:
     from ccsync.files.sftp import SftpFiles
@@ -33,8 +33,10 @@ def _connect(address: Address, stall_seconds: float) -> Connection:
         command = shlex.split(line.replace("\\", "/") if os.name == "nt" else line)
     except ValueError as error:
         raise CcsyncError(f"CCSYNC_SSH is not a command line: {error}", "Check its quotes.") from None
-    if command or shutil.which("ssh"):
-        return SystemSsh(command or ["ssh"], address, stall_seconds)
+    if command:
+        return SystemSsh(command, address, stall_seconds)
+    if program := find_program("ssh"):
+        return SystemSsh([program], address, stall_seconds)
     from ccsync.files.ssh_builtin import BuiltinSsh
 
     return BuiltinSsh(address, stall_seconds)

@@ -1,5 +1,6 @@
 """The file interface. Every call takes a batch, so that a remote machine costs round trips per batch, not per file."""
 
+import errno
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
@@ -7,6 +8,7 @@ from typing import Literal, NamedTuple, Protocol
 from ccsync.files.spool import Spool
 
 CHUNK = 1 << 20
+TIMED_OUT = 124  # the exit code of a program that was given up, as `timeout` reports it
 FLUSH_EACH_UP_TO = 40  # for more files than this, one call that flushes the whole file system is faster
 
 FileType = Literal["file", "dir", "link", "other"]
@@ -81,6 +83,10 @@ class Files(Protocol):
     windows: bool
     remote: bool
     concurrency: int  # how many threads it is worth using it from
+    why_no_programs: str  # as a hint for the user. Empty if programs can be run
+
+    @property
+    def macos(self) -> bool: ...
 
     def list_folders(self, paths: Sequence[str]) -> list[Listing]:
         """Returns each folder's entries, or its error. Links are not followed. A missing folder is empty."""
@@ -139,8 +145,8 @@ class Files(Protocol):
     ) -> Completed | None:
         """Runs a program with `feed` as its input. Returns None if it is missing, or programs cannot be run.
 
-        With `seconds` it has no terminal to ask on, and is given up after that long, with exit code 124. A variable
-        that is given as None is unset.
+        With `seconds` it has no terminal to ask on, and is given up after that long, with exit code TIMED_OUT.
+        A variable that is given as None is unset.
         """
 
     def temporary_folder(self) -> str:
@@ -169,6 +175,24 @@ def read_whole(files: Files, path: str) -> bytes | None:
     with Spool() as spool:
         (content,) = files.fetch([Range(path, 0, found.size)], spool)
         return b"".join(content())
+
+
+def remove_tree(files: Files, root: str) -> None:
+    """Removes a folder with all that is in it. Links are not followed."""
+    separator = "\\" if files.windows else "/"
+    folders, level = [], [root]
+    while level:
+        folders += level
+        entries = {}
+        for folder, listing in zip(level, files.list_folders(level), strict=True):
+            if isinstance(listing, OSError):
+                raise listing
+            entries.update({folder + separator + name: found for name, found in listing.items()})
+        raise_first(files.remove([path for path, found in entries.items() if found.kind != "dir"]))
+        level = [path for path, found in entries.items() if found.kind == "dir"]
+    files.remove_empty_folders(folders)
+    if files.stat([root])[0]:
+        raise OSError(errno.ENOTEMPTY, "It could not be removed", root)
 
 
 def raise_first(failures: Failures) -> None:

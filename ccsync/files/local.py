@@ -13,9 +13,11 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ccsync.errors import ITEM_ERRORS
+from ccsync.files import system
 from ccsync.files.interface import (
     CHUNK,
     FLUSH_EACH_UP_TO,
+    TIMED_OUT,
     Append,
     Completed,
     Failures,
@@ -28,9 +30,10 @@ from ccsync.files.interface import (
 from ccsync.files.private import cache_folder, private_folder
 from ccsync.files.spool import Spool
 from ccsync.files.streams import in_threads
+from ccsync.files.system import find_program, flush_drive_cache, patiently, private_folder_mode
 
 T = TypeVar("T")
-_WINDOWS = os.name == "nt"
+_WINDOWS = system.WINDOWS
 _BUFFER = 1 << 13  # given, so that Python does not ask the system about each file
 _STALE_SECONDS = 86_400
 _MAX_FLUSH_THREADS = 8
@@ -56,8 +59,10 @@ class LocalFiles:
     """Implements `Files` with system calls. The methods are described there."""
 
     windows = _WINDOWS
+    macos = system.MACOS
     remote = False
     concurrency = 3
+    why_no_programs = ""
 
     def __init__(self) -> None:
         self._temporary_folders = contextlib.ExitStack()
@@ -97,7 +102,7 @@ class LocalFiles:
         return _each(lambda pair: os.link(_native(pair[0]), _native(pair[1])), pairs)
 
     def remove(self, paths: Sequence[str]) -> Failures:
-        failures = _each(lambda path: os.unlink(_native(path)), paths)
+        failures = _each(lambda path: patiently(os.unlink, _native(path)), paths)
         return [None if isinstance(failure, _MISSING) else failure for failure in failures]
 
     def make_folders(self, paths: Iterable[str]) -> dict[str, bool | OSError]:
@@ -111,14 +116,11 @@ class LocalFiles:
 
     def flush(self, paths: Sequence[str]) -> None:
         if sys.platform == "linux" and len(paths) > FLUSH_EACH_UP_TO:
-            devices = {}
-            for path in paths:
-                with contextlib.suppress(FileNotFoundError):
-                    devices[os.stat(path).st_dev] = path
-            for path in devices.values():
-                _flush_file_system(path)
-        else:
-            in_threads(_flush, paths, min(len(paths) // _FLUSHES_PER_THREAD, _MAX_FLUSH_THREADS))
+            _once_per_device(_flush_file_system, paths)
+            return
+        in_threads(_flush, paths, min(len(paths) // _FLUSHES_PER_THREAD, _MAX_FLUSH_THREADS))
+        if self.macos:
+            _once_per_device(flush_drive_cache, paths)
 
     def run(
         self,
@@ -136,6 +138,11 @@ class LocalFiles:
             "env": {name: value for name, value in merged.items() if value is not None},
             "cwd": folder or None,
         }
+        if _WINDOWS:
+            program = find_program(command[0])
+            if program is None:
+                return None
+            command = [program, *command[1:]]
         try:
             if seconds is not None:
                 return _run_for(seconds, command, feed, options)
@@ -146,7 +153,8 @@ class LocalFiles:
 
     def temporary_folder(self) -> str:
         # Not the system's temporary folder, which is often held in memory.
-        parent = private_folder(cache_folder() / "tmp")
+        # Resolved, since git does not see the Microsoft Store's Python's own view of that folder.
+        parent = private_folder(cache_folder() / "tmp").resolve()
         for leftover in parent.iterdir():  # of a run that was killed
             with contextlib.suppress(OSError):
                 if leftover.stat().st_mtime < time.time() - _STALE_SECONDS:
@@ -169,7 +177,7 @@ def _run_for(seconds: float, command: Sequence[str], feed: bytes, options: dict[
         try:
             output, errors = process.communicate(feed, timeout=seconds)
         except subprocess.TimeoutExpired:
-            return Completed(124, b"", "")
+            return Completed(TIMED_OUT, b"", "")
         finally:
             if process.poll() is None:
                 with contextlib.suppress(psutil.Error):
@@ -261,9 +269,9 @@ def _append(append: Append) -> None:
 def _rename(move: Move) -> None:
     old, new = _native(move.old), _native(move.new)
     if move.replace:
-        os.replace(old, new)
+        patiently(os.replace, old, new)
     elif _WINDOWS:
-        os.rename(old, new)  # there it never replaces
+        patiently(os.rename, old, new)  # there it never replaces
     else:
         _rename_unless_taken(old, new)
 
@@ -296,7 +304,7 @@ def _make_unseen_folder(path: str, made: dict[str, bool | OSError]) -> bool | OS
         if isinstance(parent_result, OSError):
             return parent_result
     try:
-        os.mkdir(_native(path), 0o700)
+        os.mkdir(_native(path), private_folder_mode())
     except OSError as error:
         return False if os.path.isdir(_native(path)) else error
     return True
@@ -313,12 +321,23 @@ def _flush(path: str) -> None:
             os.close(descriptor)
 
 
-def _flush_file_system(path: str) -> None:
+def _once_per_device(flush: Callable[[int], None], paths: Sequence[str]) -> None:
+    devices = {}
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError):
+            devices[os.stat(_native(path)).st_dev] = path
+    for path in devices.values():
+        descriptor = os.open(_native(path), os.O_RDONLY)
+        try:
+            flush(descriptor)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, path) from None
+        finally:
+            os.close(descriptor)
+
+
+def _flush_file_system(descriptor: int) -> None:
     import ctypes
 
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), path)
-    finally:
-        os.close(descriptor)
+    if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

@@ -24,10 +24,11 @@ class MountedFiles:
 
     remote = True  # its paths mean nothing to this system
     concurrency = LocalFiles.concurrency
+    why_no_programs = "A dir:// remote is only a folder, in which no program runs."
 
-    def __init__(self, mounts: Mapping[str, Path], *, windows: bool) -> None:
+    def __init__(self, mounts: Mapping[str, Path], *, windows: bool, macos: bool) -> None:
         """`mounts` has, for some folders of that system, where they are here."""
-        self.windows = windows
+        self.windows, self.macos = windows, macos
         self._pure: type[PurePath] = PureWindowsPath if windows else PurePosixPath
         self._mounts = sorted(
             ((self._pure(there), here) for there, here in mounts.items()), key=lambda m: -len(m[0].parts)

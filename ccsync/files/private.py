@@ -8,32 +8,50 @@ import secrets
 import shutil
 import struct
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 import platformdirs
 
+from ccsync.files.system import flush_drive_cache, patiently, private_folder_mode
+
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 CACHE_VERSION = 4  # raise it when the meaning of anything that is cached changes
 _CACHE_HEADER = struct.Struct(">HI")  # the version, and a checksum of the rest
+_scratch_roots: list[Path] = []
+
+
+@contextlib.contextmanager
+def own_folders_in(root: Path) -> Iterator[None]:
+    """Has this whole process keep its cache and its data below `root`, for the length of the block."""
+    _scratch_roots.append(root)
+    try:
+        yield
+    finally:
+        _scratch_roots.pop()
 
 
 def cache_folder() -> Path:
     """Returns the folder for caches, and makes it if need be. Anything in it can be deleted at any time."""
+    if _scratch_roots:
+        return private_folder(_scratch_roots[-1] / "cache")
     return private_folder(platformdirs.user_cache_path("ccsync", appauthor=False))
 
 
 def data_folder() -> Path:
     """Returns the folder for what cannot be made again, and makes it if need be."""
+    if _scratch_roots:
+        return private_folder(_scratch_roots[-1] / "data")
     return private_folder(platformdirs.user_data_path("ccsync", appauthor=False))
 
 
 def private_folder(path: Path) -> Path:
     """Makes `path` a folder that only the user can open, unless it exists, and returns it."""
-    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.mkdir(mode=private_folder_mode(), parents=True, exist_ok=True)
     return path
 
 
@@ -57,9 +75,10 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
+                flush_drive_cache(file.fileno())
         if path.exists():
             shutil.copymode(path, temporary)
-        temporary.replace(path)
+        patiently(os.replace, temporary, path)
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -91,7 +110,7 @@ def _cache_header(body: bytes | memoryview) -> bytes:
 def load_state(path: Path, kind: type[T], consequence: str) -> T | None:
     """Reads a file that cannot simply be made again. If it is damaged, warns of the `consequence` and returns None."""
     try:
-        return msgspec.msgpack.decode(path.read_bytes(), type=kind)
+        return msgspec.msgpack.decode(patiently(path.read_bytes), type=kind)
     except FileNotFoundError:
         return None
     except (OSError, ValueError) as error:

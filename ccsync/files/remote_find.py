@@ -31,6 +31,6 @@ def find_below(files: Files, folders: Sequence[str]) -> dict[str, dict[str, Stat
                 folder, _, name = path.rpartition("/")
                 executable = bool(int(mode, 8) & stat.S_IXUSR)
                 listings[folder][name] = Stat(_KINDS.get(kind, "other"), int(size), int(mtime), executable)
-    except (ValueError, KeyError):  # a start-up file has printed something
+    except (ValueError, KeyError):  # it is not GNU's find
         return {}
     return listings

@@ -5,7 +5,6 @@ import errno
 import ntpath
 import posixpath
 import re
-import shlex
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeVar
@@ -26,6 +25,7 @@ from ccsync.files.interface import (
     Write,
     raise_first,
 )
+from ccsync.files.remote_shell import run_remotely
 from ccsync.files.sftp_channel import Channel, Task
 from ccsync.files.sftp_tasks import Tasks, Unsupported
 from ccsync.files.spool import Spool
@@ -37,6 +37,7 @@ R = TypeVar("R")
 
 # Reads paths, and flushes each file system that they are on once.
 _FLUSH_FILE_SYSTEMS = "xargs -0 stat --printf '%d %n\\0' -- | sort -zun | cut -zd' ' -f2- | xargs -0 sync -f --"
+_FLUSH_FILES = "xargs -0 sync --"
 # Takes a size, a source and a target at a time, and prints the exit status of each.
 _APPEND = 'umask 077; while [ $# -gt 0 ]; do head -c "$1" <"$2" >>"$3"; echo "status=$?"; shift 3; done'
 _APPENDS_IN_ONE_COMMAND = 50
@@ -52,6 +53,7 @@ class SftpFiles:
         # One channel carries about 2 MB for each round trip, so a slow link needs several.
         self.concurrency = connection.max_pipes
         self.system = ""  # what `uname` says, once a POSIX shell has answered
+        self.why_no_programs = "Only SFTP is used there."
         self.windows = False
         self._temporary_folders: list[str] = []
         self._server_copies = True  # until it refuses
@@ -66,7 +68,14 @@ class SftpFiles:
         self.windows = bool(re.match(r"/[A-Za-z]:", home))
         self._paths = ntpath if self.windows else posixpath
         self.home = self.native(home)
+        self._is_lax = not (self._channels[0].is_openssh or self.windows)  # see `Tasks`
+        if self._is_lax:
+            (self.home,) = self.resolve([self.home])
         self._known_folders = {self.home}
+
+    @property
+    def macos(self) -> bool:
+        return self.system == "Darwin" if self.system else self.home.startswith("/Users/")
 
     def native(self, path: str) -> str:
         """Returns a path as that machine's programs spell it, given SFTP's spelling or one below `~`."""
@@ -99,6 +108,8 @@ class SftpFiles:
 
     def resolve(self, paths: Sequence[str]) -> list[str]:
         def resolved(tasks: Tasks, path: str) -> Task[str]:
+            if self._is_lax and path.startswith("/"):
+                return (yield from tasks.without_links(path))
             real = yield from tasks.name(CMD_REALPATH, path)
             parent, name = self._paths.split(path)
             if real is None and name:
@@ -123,7 +134,7 @@ class SftpFiles:
 
     def append(self, appends: Sequence[Append]) -> Failures:
         if self._server_copies and not self.windows:
-            failures = self._each(Tasks.append, appends)
+            failures = self._each(Tasks.append, appends, files_each=2)
             if not any(isinstance(failure, Unsupported) for failure in failures):
                 return failures
             self._server_copies = False
@@ -207,8 +218,10 @@ class SftpFiles:
         self._each(Tasks.remove_folder, ordered)
 
     def flush(self, paths: Sequence[str]) -> None:
-        if self.system == "Linux" and len(paths) > FLUSH_EACH_UP_TO:
-            done = self.run(["sh", "-c", _FLUSH_FILE_SYSTEMS], feed="\0".join(paths).encode("utf-8", "surrogateescape"))
+        are_many = len(paths) > FLUSH_EACH_UP_TO
+        if self.system == "Linux" and paths and (are_many or self._is_lax):  # a lax server may have no way to flush
+            script = _FLUSH_FILE_SYSTEMS if are_many else _FLUSH_FILES
+            done = self.run(["sh", "-c", script], feed="\0".join(paths).encode("utf-8", "surrogateescape"))
             if done and done.code == 0 and not done.errors:
                 return
         raise_first(self._each(Tasks.flush, paths))
@@ -224,22 +237,11 @@ class SftpFiles:
         if not self.system:
             return None
         self._raise_if_lost()
-        unset = [word for key, value in environment.items() if value is None for word in ("-u", key)]
-        words = [
-            "env",
-            *unset,
-            *(f"{key}={value}" for key, value in environment.items() if value is not None),
-            *command,
-        ]
-        line = f"cd {shlex.quote(folder)} && {shlex.join(words)}" if folder else shlex.join(words)
-        done = self.connection.execute(line, feed, seconds)
-        if done is None or done.code == 127:  # no such program
-            return None
-        return done
+        return run_remotely(self.connection, command, environment, feed, seconds, folder)
 
     def temporary_folder(self) -> str:
         done = self.run(["sh", "-c", 'mktemp -d "${TMPDIR:-/tmp}/ccsync-XXXXXXXXXX"'])
-        folder = done.output.decode("utf-8", "surrogateescape").strip().rpartition("\n")[2] if done else ""
+        folder = done.output.decode("utf-8", "surrogateescape").strip() if done else ""
         if not re.fullmatch(r"/.*/ccsync-\w{10}", folder):  # it is given to `rm -r` later
             raise OSError(errno.EIO, "No temporary folder can be made on the other machine")
         self._temporary_folders.append(folder)
@@ -253,14 +255,16 @@ class SftpFiles:
             channel.close()
         self.connection.close()
 
-    def _each(self, task: Callable[[Tasks, T], Task[R]], items: Sequence[T]) -> list[R | Exception]:
+    def _each(
+        self, task: Callable[[Tasks, T], Task[R]], items: Sequence[T], files_each: int = 1
+    ) -> list[R | Exception]:
         """Runs `task` for every item, interleaved on one channel. Returns each one's result or error."""
         if not items:
             return []
         self._raise_if_lost()
         with self._channel() as channel:
             tasks = Tasks(channel, self.windows)
-            return channel.run(task(tasks, item) for item in items)
+            return channel.run((task(tasks, item) for item in items), files_each)
 
     def _raise_if_lost(self) -> None:
         """Raises if any channel is lost. They share one connection, so the others would only time out too."""

@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 _BROKEN = (OSError, EOFError, ValueError, paramiko.SSHException, sftp.SFTPError)
 _ERRNO = {sftp.SFTP_NO_SUCH_FILE: errno.ENOENT, sftp.SFTP_PERMISSION_DENIED: errno.EACCES}
+_OPEN_FILES_IF_UNSAID = 200  # Windows OpenSSH says that it has no limit, and has one of 256
 _WORD = struct.Struct(">I")
 _USUAL_ATTRIBUTES = struct.Struct(">IQIIIII")  # flags, size, uid, gid, mode, atime, mtime
 _USUAL_FLAGS = 0b1111  # size, owner, mode and times are all there, as OpenSSH sends them
@@ -106,10 +107,12 @@ class Channel:
             raise failure from None
         pipe.established()
         limits = self._answer(self.send(sftp.CMD_EXTENDED, b"limits@openssh.com"))
-        if limits.kind == sftp.CMD_EXTENDED_REPLY:
+        # Only OpenSSH 8.6 and later answer. Of any other server, little can be taken for granted.
+        self.is_openssh = limits.kind == sftp.CMD_EXTENDED_REPLY
+        if self.is_openssh:
             _, max_read, max_write, open_files = struct.unpack_from(">4Q", limits.body)
             self.chunk = min(max_read or self.chunk, max_write or self.chunk, 1 << 18)
-            self._max_open_files = min(open_files or 1000, 1000)
+            self._max_open_files = min(open_files or _OPEN_FILES_IF_UNSAID, 1000)
             self._max_pending = 4096
 
     def send(self, kind: int, *arguments: Any, on_arrival: Callable[[Reply], Any] | None = None) -> int:
@@ -144,8 +147,11 @@ class Channel:
             raise self._lost() from None
         return self._number
 
-    def run(self, tasks: Iterable[Task[T]]) -> list[T | Exception]:
-        """Runs the tasks interleaved, and returns their results in order. That of one that fails is its error."""
+    def run(self, tasks: Iterable[Task[T]], files_each: int = 1) -> list[T | Exception]:
+        """Runs the tasks interleaved, and returns their results in order. That of one that fails is its error.
+
+        `files_each` is how many files one of them has open at a time.
+        """
         results: dict[int, T | Exception] = {}
         waiting: deque[tuple[int, Task[T], int]] = deque()
 
@@ -164,7 +170,7 @@ class Channel:
 
         try:
             for index, task in enumerate(tasks):
-                wait_until_at_most(self._max_open_files - 1)
+                wait_until_at_most(max(self._max_open_files // files_each - 1, 0))
                 resume(index, task, None)
             wait_until_at_most(0)
         except BaseException as error:

@@ -1,7 +1,9 @@
 """What each file operation is in SFTP requests. Every status is checked."""
 
 import errno
+import posixpath
 from collections.abc import Iterable, Iterator
+from pathlib import PurePosixPath
 
 from paramiko import SFTPAttributes, sftp
 from paramiko.sftp import int64
@@ -12,6 +14,7 @@ from ccsync.files.sftp_channel import Channel, Reply, Request, Task
 from ccsync.files.spool import Piece, Spool, Spooled, piece_size
 
 _MAX_ENTRIES = 1_000_000
+_MAX_LINKS = 40
 _READS_IN_FLIGHT = 128  # for one file
 _CREATE = sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE | sftp.SFTP_FLAG_EXCL
 _APPEND = sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE | sftp.SFTP_FLAG_APPEND
@@ -26,6 +29,9 @@ class Tasks:
 
     def __init__(self, channel: Channel, windows: bool) -> None:
         self._send, self._chunk, self._windows = channel.send, channel.chunk, windows
+        # Go's pkg/sftp, which Tailscale SSH uses, ignores the mode of a new file, keeps links in REALPATH, replaces
+        # in RENAME, and removes any file in RMDIR.
+        self._is_lax = not (channel.is_openssh or windows)
 
     def _wire(self, path: str) -> bytes:
         """Returns a native path as SFTP spells it."""
@@ -36,10 +42,12 @@ class Tasks:
         return path.encode("utf-8", "surrogateescape")
 
     def _open(self, path: str, flags: int, mode: int | None = None) -> Task[bytes]:
+        """Opens a file. `mode` is given for one that does not exist yet."""
         reply: Reply = yield self._send(sftp.CMD_OPEN, self._wire(path), flags, _attributes(st_mode=mode))
-        if flags & sftp.SFTP_FLAG_WRITE:
-            return _check_write(reply, path).string()
-        return reply.check(path).string()
+        handle = (_check_write(reply, path) if flags & sftp.SFTP_FLAG_WRITE else reply.check(path)).string()
+        if mode and self._is_lax:
+            self._send(sftp.CMD_FSETSTAT, handle, _attributes(st_mode=mode))
+        return handle
 
     def list_folder(self, path: str) -> Task[dict[str, Stat]]:
         reply: Reply = yield self._send(sftp.CMD_OPENDIR, self._wire(path))
@@ -69,6 +77,21 @@ class Tasks:
         """Returns the answer to a REALPATH or READLINK request in the server's spelling, or None if it fails."""
         reply: Reply = yield self._send(request, self._wire(path) if isinstance(path, str) else path)
         return reply.entries()[0][0] if reply.kind == sftp.CMD_NAME else None
+
+    def without_links(self, path: str) -> Task[str]:
+        """Resolves the links in an absolute path one by one, for a server whose REALPATH keeps them."""
+        for _ in range(_MAX_LINKS):
+            whole = PurePosixPath(path)
+            top_first = [*reversed(whole.parents[:-1]), whole]
+            sent = [self._send(sftp.CMD_READLINK, self._wire(str(each))) for each in top_first]
+            for each, number in zip(top_first, sent, strict=True):
+                reply: Reply = yield number
+                if reply.kind == sftp.CMD_NAME:
+                    path = str(each.parent / reply.entries()[0][0] / whole.relative_to(each))
+                    break
+            else:
+                break
+        return posixpath.normpath(path)
 
     def read(self, wanted: Range, spool: Spool) -> Task[Spooled]:
         """Reads a range into `spool`, a window of requests at a time. It stops early where the file ends."""
@@ -110,12 +133,11 @@ class Tasks:
             self._send(sftp.CMD_CLOSE, handle)
 
     def write(self, write: Write) -> Task[None]:
-        offset = 0
+        found = None
         if write.append:  # some servers go by the offset in spite of the flag
             found = yield from self.stat(write.path, follow=True)
-            offset = found.size if found else 0
-        flags = _APPEND if write.append else _CREATE
-        handle = yield from self._open(write.path, flags, 0o700 if write.executable else 0o600)
+        offset, mode = found.size if found else 0, 0o700 if write.executable else 0o600
+        handle = yield from self._open(write.path, _APPEND if write.append else _CREATE, None if found else mode)
         sent: list[int] = []
         try:
             sent += self._send_data(handle, offset, write.content())
@@ -145,8 +167,9 @@ class Tasks:
         source = yield from self._open(append.source, sftp.SFTP_FLAG_READ)
         try:
             found: Reply = yield stat_request
-            offset = int64(found.stat().size if found.kind == sftp.CMD_ATTRS else 0)
-            target = yield from self._open(append.path, _APPEND, 0o600)
+            exists = found.kind == sftp.CMD_ATTRS
+            offset = int64(found.stat().size if exists else 0)
+            target = yield from self._open(append.path, _APPEND, None if exists else 0o600)
             sent = []
             if append.size:  # a length of 0 would mean all of it
                 request = (b"copy-data", source, int64(0), int64(append.size), target, offset)
@@ -175,13 +198,20 @@ class Tasks:
         reply.check(path)
 
     def rename(self, move: Move) -> Task[None]:
-        """Renames a file. SFTP's own rename never replaces, so replacing takes OpenSSH's extension."""
+        """Renames a file. SFTP's own rename should never replace, so replacing takes OpenSSH's extension."""
         paths = self._wire(move.old), self._wire(move.new)
         if move.replace:
             reply: Reply = yield self._send(sftp.CMD_EXTENDED, b"posix-rename@openssh.com", *paths)
             if reply.status != sftp.SFTP_OP_UNSUPPORTED:
                 reply.check(move.new)
                 return
+        elif self._is_lax:
+            reply = yield self._send(sftp.CMD_EXTENDED, b"hardlink@openssh.com", *paths)
+            if reply.status == sftp.SFTP_OK:
+                yield from self.remove(move.old)
+                return
+            if (yield from self.stat(move.new, follow=False)):
+                raise FileExistsError(errno.EEXIST, "File exists", move.new)
         reply = yield self._send(sftp.CMD_RENAME, *paths)
         if reply.status == sftp.SFTP_OK:
             return
@@ -210,9 +240,15 @@ class Tasks:
                 raise OSError(errno.ENOTDIR, "Not a directory", path)
             if found is None:
                 _check_write(reply, path)
+        elif self._is_lax:
+            yield self._send(sftp.CMD_SETSTAT, self._wire(path), _attributes(st_mode=0o700))
         return reply.status == sftp.SFTP_OK
 
     def remove_folder(self, path: str) -> Task[None]:
+        if self._is_lax:
+            found = yield from self.stat(path, follow=False)
+            if found is None or found.kind != "dir":
+                return
         yield self._send(sftp.CMD_RMDIR, self._wire(path))
 
     def flush(self, path: str) -> Task[None]:

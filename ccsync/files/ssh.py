@@ -63,6 +63,7 @@ class Connection(Protocol):
     """A login to another machine, which carries SFTP channels and commands."""
 
     max_pipes: int
+    shares_login: bool  # if not, each command logs in anew, and cannot ask for a password
 
     def open_pipe(self) -> Pipe:
         """Opens one more SFTP channel."""

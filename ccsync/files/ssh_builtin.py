@@ -11,7 +11,8 @@ from paramiko.hostkeys import HostKeyEntry, InvalidHostKey
 
 from ccsync.errors import CcsyncError
 from ccsync.files import ssh
-from ccsync.files.interface import Completed
+from ccsync.files.interface import CHUNK, TIMED_OUT, Completed
+from ccsync.files.system import is_terminal
 
 
 class _RefuseUnknown(paramiko.MissingHostKeyPolicy):
@@ -26,6 +27,7 @@ class BuiltinSsh:
     """Implements `Connection` with paramiko, from the user's SSH config and known hosts."""
 
     max_pipes = 4
+    shares_login = True
 
     def __init__(self, address: ssh.Address, stall_seconds: float) -> None:
         logging.getLogger("paramiko").addHandler(logging.NullHandler())
@@ -41,7 +43,7 @@ class BuiltinSsh:
             try:
                 self._log_in(address, config, None)
             except paramiko.AuthenticationException:
-                if not sys.stdin.isatty():
+                if not is_terminal(sys.stdin):
                     raise
                 self._log_in(address, config, getpass.getpass(f"Password or key passphrase for {address.host}: "))
         except paramiko.BadHostKeyException:
@@ -95,13 +97,18 @@ class BuiltinSsh:
         return _ChannelPipe(channel, self._host)
 
     def execute(self, command_line: str, feed: bytes = b"", seconds: float | None = None) -> Completed | None:
+        output = bytearray()
         try:
             with self._open(seconds or self._stall_seconds) as channel:
                 channel.exec_command(command_line)
                 channel.sendall(feed)
                 channel.shutdown_write()
-                output, errors = channel.makefile("rb").read(), channel.makefile_stderr("rb").read()
-                return Completed(channel.recv_exit_status(), output, errors.decode("utf-8", "replace"))
+                while chunk := channel.recv(CHUNK):
+                    output += chunk
+                errors = channel.makefile_stderr("rb").read().decode("utf-8", "replace")
+                return Completed(channel.recv_exit_status(), bytes(output), errors)
+        except TimeoutError:
+            return Completed(TIMED_OUT, bytes(output), "") if seconds else None
         except (OSError, EOFError, paramiko.SSHException):
             return None
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import os
 import re
 import shutil
 import subprocess
@@ -14,8 +13,8 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from ccsync.errors import CcsyncError
-from ccsync.files import ssh
-from ccsync.files.interface import CHUNK, Completed
+from ccsync.files import ssh, system
+from ccsync.files.interface import CHUNK, TIMED_OUT, Completed
 
 T = TypeVar("T")
 
@@ -48,27 +47,33 @@ class SystemSsh:
         self._logged_in = False
         # Windows OpenSSH cannot share a connection, and a second login might ask for the password again.
         # Elsewhere: sshd allows ten channels, and each pipe's thread may also run a command.
-        self.max_pipes = 1 if os.name == "nt" else 5
+        self.shares_login = not system.WINDOWS
+        self.max_pipes = 5 if self.shares_login else 1
         settings = self._user_settings()
         ciphers = settings.get("ciphers", "").split(",")
         if ciphers[0] == _USUAL_CIPHER and _FAST_CIPHER in ciphers:
             fast_first = sorted(ciphers, key=lambda cipher: cipher != _FAST_CIPHER)
             self._command.append("-oCiphers=" + ",".join(fast_first))
-        user_shares_connections = "controlpath" in settings and settings.get("controlmaster", "").startswith("auto")
-        if self.max_pipes > 1 and not user_shares_connections:
+        # ccsync joins a connection that the user shares, and never opens one: their sessions would end with it.
+        if not self.shares_login or ("controlpath" in settings and self._ask("-O", "check").returncode == 0):
+            self._command.append("-oControlMaster=no")
+        else:
             self._socket_folder = tempfile.mkdtemp(prefix="ccsync-", dir="/tmp")  # a socket's path must be short
-            self._command += ["-oControlMaster=auto", f"-oControlPath={self._socket_folder}/s", "-oControlPersist=no"]
+            self._command += ["-oControlMaster=auto", "-S", f"{self._socket_folder}/s", "-oControlPersist=no"]
 
     def _user_settings(self) -> dict[str, str]:
         """Returns the settings that `ssh` would use for this host."""
+        return dict(re.findall(r"(?m)^(\w+) (\S+)", self._ask("-G").stdout.decode("utf-8", "replace")))
+
+    def _ask(self, *options: str) -> "subprocess.CompletedProcess[bytes]":
+        """Runs `ssh` with options for which it does not connect."""
         try:
-            shown = subprocess.run([*self._command, "-G", "--", self._host], input=b"", capture_output=True).stdout
+            return subprocess.run([*self._command, *options, "--", self._host], input=b"", capture_output=True)
         except OSError as error:
             raise CcsyncError(f"cannot run {self._command[0]}: {error.strerror}", "Check CCSYNC_SSH.") from None
-        return dict(re.findall(r"(?m)^(\w+) (\S+)", shown.decode("utf-8", "replace")))
 
     def open_pipe(self) -> "_ProcessPipe":
-        may_prompt = not self._logged_in and sys.stdin is not None and sys.stdin.isatty()
+        may_prompt = not self._logged_in and system.is_terminal(sys.stdin)
         self._logged_in = True
         command = list(self._command)
         if not may_prompt:
@@ -83,7 +88,7 @@ class SystemSsh:
             try:
                 code = subprocess.run(command, input=feed, stdout=output, stderr=errors, timeout=seconds).returncode
             except subprocess.TimeoutExpired:
-                code = 124  # as `timeout` reports it
+                code = TIMED_OUT
             if code == 255:  # `ssh` itself failed
                 return None
             output.seek(0)

@@ -27,7 +27,8 @@ def clone(files: Files, machine: str, url: str, path: str, stall_seconds: float,
     command = ["git", "clone", "--quiet", "--no-recurse-submodules", "--", url, path]
     done = files.run(command, environment, seconds=None if may_prompt else _UNATTENDED_SECONDS)
     if done is None:
-        raise ItemError(f"git cannot be run on {machine}", "Clone it there by hand, then run the command again.")
+        hint = f"{files.why_no_programs} Clone it there by hand, then run the command again.".strip()
+        raise ItemError(f"git cannot be run on {machine}", hint)
     if done.code:
         cause = next(iter(done.errors.strip().splitlines()), "it took too long")
         raise ItemError(f"{url} could not be cloned: {cause}", "Clone it by hand, then run the command again.")

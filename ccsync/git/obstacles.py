@@ -5,7 +5,6 @@ from collections.abc import Collection
 from ccsync.errors import Busy
 from ccsync.git.objects import ABSENT, SUBMODULE, folders_above
 from ccsync.git.working_tree import WorkingTree
-from ccsync.model.names import check_storable
 from ccsync.model.text import shell_line
 
 
@@ -17,7 +16,9 @@ def paths_in_the_way(tree: WorkingTree, old: str, new: str) -> dict[str, str]:
     """
     edits = tree.diff(old, new)
     added = [path for path, edit in edits.items() if edit.new.exists and edit.old.mode in (ABSENT, SUBMODULE)]
-    check_storable(tree.style, added)
+    # git has tried the checkout's own disk, which may differ from its system's.
+    naming = tree.naming._replace(ignores_case=tree.is_on("core.ignorecase", default=tree.files.windows))
+    naming.check_storable(added)
     removed = {path for path, edit in edits.items() if not edit.new.exists and edit.old.mode != SUBMODULE}
     folders = {folder for path in edits for folder in folders_above(path)}
     found = tree.stat(sorted({*added, *folders, *(f"{folder}/.git" for folder in {*folders, *added})}))
@@ -30,13 +31,13 @@ def paths_in_the_way(tree: WorkingTree, old: str, new: str) -> dict[str, str]:
         elif stat and stat.kind != "dir" and folder not in removed and folder not in edits:
             blocked[folder] = "an ignored file"
     # Where case is ignored, a file that is only renamed to another spelling is found under its new name.
-    leaving = {path.casefold() for path in removed}
+    leaving = set(map(naming.key, removed))
     for path in added:
         stat = found[path]
         if stat is None or any(folder in removed for folder in folders_above(path)):
             continue
         if stat.kind != "dir":
-            if path.casefold() not in leaving or not tree.is_on("core.ignorecase"):
+            if naming.key(path) not in leaving:
                 is_same = stat.kind == "file" and tree.git("hash-object", "--", path) == edits[path].new.id
                 blocked[path] = "" if is_same else "an ignored file"
         elif edits[path].new.mode == SUBMODULE:

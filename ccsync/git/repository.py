@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ccsync.errors import ItemError
 from ccsync.files.interface import Completed, Files
 from ccsync.model.items import GitState
+from ccsync.model.naming import naming_of
 from ccsync.model.place import join, pure, style_of
 from ccsync.model.snapshots import branch_key
 
@@ -36,6 +37,7 @@ class Difference(NamedTuple):
 class Repository:
     def __init__(self, files: Files, path: str, machine: str) -> None:
         self.files, self.path, self.machine, self.style = files, path, machine, style_of(files.windows)
+        self.naming = naming_of(windows=files.windows, macos=files.macos)
 
     def attempt(
         self, *arguments: str, environment: Mapping[str, str] = {}, feed: bytes = b"", seconds: float | None = None
@@ -43,7 +45,8 @@ class Repository:
         """Runs git, and leaves its exit code to the caller."""
         done = self.files.run(["git", "-C", self.path, *arguments], _ENVIRONMENT | dict(environment), feed, seconds)
         if done is None:
-            raise ItemError(f"git cannot be run on {self.machine}", "Install git there, or go through a store.")
+            hint = self.files.why_no_programs or "Install git there, or go through a store."
+            raise ItemError(f"git cannot be run on {self.machine}", hint)
         if done.code:
             log.debug("git %s in %s on %s: exit code %d", _subcommand(arguments), self.path, self.machine, done.code)
         return done

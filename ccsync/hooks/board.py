@@ -10,6 +10,8 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from ccsync.files.system import patiently, private_folder_mode
+
 WATCHER_LOCK = "watcher.lock"  # in ccsync's own state folder
 STAY = "+"  # a window stays connected to the watcher, which sends a byte when something has changed
 _FRESH_SECONDS = 45  # two of the watcher's rounds
@@ -85,7 +87,7 @@ class Board:
 
     def read(self, name: str, kind: type[Record]) -> Record | None:
         try:
-            with open(self.path(f"{name}.json"), "rb") as file:
+            with patiently(open, self.path(f"{name}.json"), "rb") as file:
                 return kind(**json.load(file))
         except (OSError, ValueError, TypeError):
             return None
@@ -95,12 +97,12 @@ class Board:
         temporary = self.path(f"{name}.{os.urandom(4).hex()}.tmp")
         with open(temporary, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
             json.dump(record._asdict(), file)
-        os.replace(temporary, self.path(f"{name}.json"))
+        patiently(os.replace, temporary, self.path(f"{name}.json"))
 
     def remove(self, name: str) -> bool:
         """Returns whether it was there."""
         try:
-            os.unlink(self.path(f"{name}.json"))
+            patiently(os.unlink, self.path(f"{name}.json"))
         except FileNotFoundError:
             return False
         return True
@@ -141,7 +143,7 @@ class Board:
         return self.names(_RELOADING)
 
     def post_notice(self, topic: str, notice: Notice) -> None:
-        os.makedirs(self.folder, 0o700, exist_ok=True)
+        os.makedirs(self.folder, private_folder_mode(), exist_ok=True)
         self.write(f"notice-{topic}", notice)
         self.call_watcher()
 

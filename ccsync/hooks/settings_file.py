@@ -1,6 +1,7 @@
 """Adds ccsync's hooks to `settings.json`, and takes them out again."""
 
 import os
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ from msgspec import Struct
 
 from ccsync.claude.settings import HOOK_MODULE, encode_settings, is_own_hook, parse_settings, split_own_hooks
 from ccsync.errors import CcsyncError
+from ccsync.files import system
 from ccsync.files.private import load_state, private_folder, save_state, write_atomically
 
 _EVENTS = ("SessionStart", "UserPromptSubmit", "Notification", "Stop", "SessionEnd")
@@ -21,7 +23,7 @@ class Hook(NamedTuple):
 
     program: str
     remote: str
-    is_complete: bool  # it is there for every event
+    is_complete: bool  # it is there for every event, in a form that runs on this system
 
 
 class _Installed(Struct):
@@ -68,27 +70,37 @@ def installed_hook(claude_dir: Path) -> Hook | None:
     path = claude_dir / "settings.json"
     try:
         events = _parsed(path, _read(path)).get("hooks", {})
-        words = shlex.split(_ours_among(events.get("Stop", []))[0]["command"])
-    except (CcsyncError, IndexError, ValueError):
+        hook = _ours_among(events.get("Stop", []))[0]
+        words = [hook["command"], *hook["args"]] if "args" in hook else shlex.split(hook["command"])
+    except (CcsyncError, LookupError, ValueError):
         return None
-    return Hook(words[0], words[-1], all(_ours_among(events.get(event, [])) for event in _EVENTS))
+    is_everywhere = all(_ours_among(events.get(event, [])) for event in _EVENTS)
+    return Hook(words[0], words[-1], is_everywhere and ("args" in hook or _suits_every_shell(words)))
 
 
 def _ours_among(groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return [hook for group in groups for hook in group.get("hooks", []) if is_own_hook(hook)]
 
 
-def launch_settings(state: Path) -> Path:
+def launch_settings(claude_dir: Path) -> Path:
     """Writes settings for one launch, with only the hook that tells what has happened. A file: cmd.exe mangles JSON."""
-    path = state / "launch-settings.json"
+    # Not in ccsync's own folder: of the Microsoft Store's Python, no other program sees what it writes there.
+    path = private_folder(claude_dir / "ccsync") / "launch-settings.json"
     write_atomically(path, encode_settings({"hooks": {"SessionStart": [_group()]}}), durable=False)
     return path
 
 
 def _group(*remote: str) -> dict[str, Any]:
     # The client's PATH may lack ccsync. -P keeps the project's own modules from shadowing ours.
-    command = shlex.join([Path(sys.executable).as_posix(), "-P", "-m", HOOK_MODULE, *remote])
-    return {"hooks": [{"type": "command", "command": command, "timeout": _SECONDS}]}
+    words = [Path(sys.executable).as_posix(), "-P", "-m", HOOK_MODULE, *remote]
+    # With `args` no shell is involved, but a client before 2.1.139 does not know them.
+    command = {"command": shlex.join(words)} if _suits_every_shell(words) else {"command": words[0], "args": words[1:]}
+    return {"hooks": [{"type": "command", **command, "timeout": _SECONDS}]}
+
+
+def _suits_every_shell(words: list[str]) -> bool:
+    """Whether they can be one line. On Windows that goes to Git Bash or to PowerShell, which quote differently."""
+    return not system.WINDOWS or all(re.fullmatch(r"[\w:/.-][\w:/.@-]*", word, re.ASCII) for word in words)
 
 
 def _without_hooks(path: Path, state: Path) -> bytes | None:

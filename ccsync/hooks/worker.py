@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from ccsync.context import Context
 from ccsync.debug_log import background_log
 from ccsync.errors import CcsyncError, Unreachable, to_background_error
+from ccsync.files.private import load_cached, save_cached
 from ccsync.hooks.board import Board, Notice
 from ccsync.hooks.daily import push_everything_if_due
 from ccsync.hooks.deliveries import finish_deliveries
@@ -94,6 +95,7 @@ def _push_waiting(
             request = context.request(context.scope(ids=list(marks)), in_background=True)
             request = context.with_code(request, "push", remote, code=False, no_code=False, on_conflict=None)
             result = context.send_to(remote, request, context.journal("push", AUTOMATIC))
+            _tell_doubts_once(context)
     except Exception as error:  # nobody sees a traceback here, so `status` must be able to tell of any failure
         cause = to_background_error(error)
         log.exception("the push to %s failed: %s", label, cause.message)
@@ -107,6 +109,14 @@ def _push_waiting(
         for mark in marks[session_id]:
             mark.unlink(missing_ok=True)
     return True
+
+
+def _tell_doubts_once(context: Context) -> None:
+    path = context.state / "told-doubt"
+    for doubt in context.doubts:
+        if load_cached(path, str) != doubt.message:
+            save_cached(path, doubt.message)
+            Board(str(context.claude_dir)).post_notice("doubt", Notice(plain(with_hint(doubt.message, doubt.hint)), ""))
 
 
 def _note(claude_dir: str, outbox: Outbox, label: str, error: CcsyncError | None, marks: dict[str, list[Path]]) -> None:

@@ -15,7 +15,8 @@ from ccsync.model.heads import split_superseded
 from ccsync.model.items import File, Item, Session
 from ccsync.model.lineage import Descent, descent
 from ccsync.model.names import is_relative_name
-from ccsync.model.place import Place, Style, join, parts_below, style_of_path
+from ccsync.model.naming import naming_of
+from ccsync.model.place import Place, join, style_of_path
 from ccsync.model.request import Maps, Match, Request, Selection
 from ccsync.model.results import UNFINISHED, Action, Note, Outcome, failure, outcome
 
@@ -122,24 +123,25 @@ class StoreContents(NamedTuple):
 class Renaming:
     """A project's folder has a new path on one machine."""
 
-    style: Style
+    base: Place  # the machine
     old: str
     new: str
 
     def covers(self, path: str) -> bool:
         """Whether a path moves along. After a move into its own subfolder, what is already there stays."""
-        goes_deeper = self.old != self.new and parts_below(self.style, self.new, self.old) is not None
-        if goes_deeper and parts_below(self.style, path, self.new) is not None:
+        goes_deeper = self.old != self.new and self.base.naming.parts_below(self.new, self.old) is not None
+        if goes_deeper and self.base.naming.parts_below(path, self.new) is not None:
             return False
         return self._below_old(path) is not None
 
     def moved(self, path: str) -> str:
         if not self.covers(path):
             return path
-        return join(self.style, self.new, *(self._below_old(path) or ()))
+        return join(self.base.style, self.new, *(self._below_old(path) or ()))
 
     def _below_old(self, path: str) -> tuple[str, ...] | None:
-        return parts_below(style_of_path(self.old, self.style), path, self.old)
+        is_windows = style_of_path(self.old, self.base.style) == "windows"
+        return naming_of(windows=is_windows, macos=self.base.macos).parts_below(path, self.old)
 
 
 class Undoing(NamedTuple):

@@ -25,7 +25,7 @@ from ccsync.model.lineage import advanced
 from ccsync.model.place import Place
 from ccsync.model.request import Match, Request, Selection
 from ccsync.model.results import Action, Note, Outcome, failure, outcome
-from ccsync.model.text import shell_line
+from ccsync.model.text import in_folder, shell_line
 
 _FILE = "servers.json"
 
@@ -240,6 +240,10 @@ def _carry_out(change: _JournalEntry, machine: Machine) -> None:
 
 
 def _command(machine: Machine, project: str, name: str, server: Server) -> str:
-    style = machine.base.style
-    line = shell_line(style, "claude", "mcp", "add-json", name, json.dumps(masked(server)), *_scope(project))
-    return f"{shell_line(style, 'cd', project)} && {line}" if project else line
+    style, definition = machine.base.style, json.dumps(masked(server))
+    if style == "windows":  # its own PowerShell drops the quotes inside an argument
+        add = shell_line(style, "claude", "mcp", "add-json", name, "-", *_scope(project))
+        line = f"{shell_line(style, definition)} | {add}"
+    else:
+        line = shell_line(style, "claude", "mcp", "add-json", name, definition, *_scope(project))
+    return in_folder(style, project, line) if project else line

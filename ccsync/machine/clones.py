@@ -26,7 +26,7 @@ from ccsync.git.repository import GitFolders, NoCheckout, Repository
 from ccsync.git.working_tree import WorkingTree
 from ccsync.machine.listing import temporary_name
 from ccsync.model.limits import GIB
-from ccsync.model.place import Place, join, parts_below
+from ccsync.model.place import Place, join
 from ccsync.model.snapshots import Snapshot, Stamps
 from ccsync.model.times import DAY
 
@@ -84,7 +84,7 @@ class Clones:
         if not self.files.remote:
             return socket.gethostname()
         done = self.files.run(["uname", "-n"])
-        return done.output.decode("utf-8", "replace").strip().rpartition("\n")[2] if done else ""
+        return done.output.decode("utf-8", "replace").strip() if done else ""
 
     def _folder_for(self, git_folder: str, dry_run: bool) -> str:
         """Returns a clone's folder. It follows a renamed clone, and a new clone at the same path has its own."""
@@ -187,7 +187,7 @@ class Clone:
             )
             # Around the home or the config directory, the untracked files include keys and logins.
             tree.with_untracked = all(
-                parts_below(base.style, path, checkout) is None for path in (base.home, base.config_dir)
+                base.naming.parts_below(path, checkout) is None for path in (base.home, base.config_dir)
             )
             tree.change_file = clones.change_file(checkout)
             self._trees[checkout] = tree

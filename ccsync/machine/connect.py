@@ -1,36 +1,40 @@
 """Opens this machine, or one over SSH, and learns its home, path style and config directory."""
 
 import logging
-import os
-import re
-import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
+
+from ccsync.errors import CcsyncError
 from ccsync.files.local import LocalFiles
+from ccsync.files.private import cache_folder, load_cached, name_for, save_cached
 from ccsync.machine.machine import Machine
+from ccsync.machine.probe import CONFIG_DIR, PROJECT_DIR_NAME, Answer, probe
 from ccsync.model.endpoint import Progress
+from ccsync.model.naming import naming_of
 from ccsync.model.place import Place, join, style_of
 
 if TYPE_CHECKING:
     from ccsync.files.sftp import SftpFiles
+    from ccsync.files.ssh import Address
 
 log = logging.getLogger(__name__)
 
-_PROBE_SECONDS = 8
-_VARIABLES = ("CLAUDE_CONFIG_DIR", "CLAUDE_CODE_PROJECT_DIR_NAME")
-_REPORT = "; ".join(f'echo; echo "{name}=${name}"' for name in _VARIABLES)
-# People set the variable in .zshrc or .bashrc, which only an interactive shell reads.
-_POSIX_PROBE = "sh -c " + shlex.quote(
-    f'echo "SYSTEM=$(uname)"; {_REPORT}; "$SHELL" -lic {shlex.quote(_REPORT)} </dev/null 2>/dev/null'
-)
+
+class _Remembered(Struct):
+    """What a machine's shell said when it last answered."""
+
+    variables: dict[str, str] = {}
+    was_silent: bool = False  # the last time that it was asked
 
 
-def this_machine(config_dir: Path, name: str, progress: Progress) -> Machine:
+def this_machine(home: Path, config_dir: Path, name: str, progress: Progress, variables: Mapping[str, str]) -> Machine:
     files = LocalFiles()
-    style = style_of(files.windows)
-    (home,) = files.resolve([str(Path.home())])
-    return Machine(files, Place(style, home, str(config_dir), name), "", progress, _fixed_folder(dict(os.environ)))
+    real_home = naming_of(windows=files.windows, macos=files.macos).composed(files.resolve([str(home)])[0])
+    base = Place(style_of(files.windows), real_home, str(config_dir), name, macos=files.macos)
+    return Machine(files, base, "", progress, _fixed_folder(variables))
 
 
 def ssh_machine(url: str, name: str, stall_seconds: float, progress: Progress) -> Machine:
@@ -39,21 +43,38 @@ def ssh_machine(url: str, name: str, stall_seconds: float, progress: Progress) -
 
     address = Address.parse(url)
     files = connect_sftp(address, stall_seconds)
-    variables = _probe(files)
-    files.system = variables.get("SYSTEM", "")
-    style = style_of(files.windows)
-    config_dir = files.native(address.path or variables.get("CLAUDE_CONFIG_DIR") or join(style, files.home, ".claude"))
+    answer = _ask(files, address)
+    files.system, files.why_no_programs = answer.system, answer.why_no_programs
+    style, label = style_of(files.windows), name or address.host
+    config_dir = files.native(address.path or answer.variables.get(CONFIG_DIR) or join(style, files.home, ".claude"))
     log.debug("%s: system %s, config directory %s", address.host, files.system or "unknown", config_dir)
-    base = Place(style, files.home, config_dir, name or address.host)
-    return Machine(files, base, url, progress, _fixed_folder(variables))
+    base = Place(style, files.home, config_dir, label, macos=files.macos)
+    machine = Machine(files, base, url, progress, _fixed_folder(answer.variables))
+    if answer.silence and not address.path:
+        machine.config_dir_doubt = _doubt(url, name, base, answer.silence)
+    return machine
 
 
-def _probe(files: "SftpFiles") -> dict[str, str]:
-    """Returns the other side's system and variables. Empty for an account that is limited to SFTP."""
-    done = files.connection.execute("cmd /c set CLAUDE_" if files.windows else _POSIX_PROBE, seconds=_PROBE_SECONDS)
-    said = done.output.decode("utf-8", "replace") if done else ""
-    return dict(re.findall(rf"^({'|'.join(('SYSTEM', *_VARIABLES))})=([^\r\n]+)", said, re.MULTILINE))
+def _ask(files: "SftpFiles", address: "Address") -> Answer:
+    """Returns the machine's answer. If it is silent this time, what it said before still counts."""
+    path = cache_folder() / f"shell-{name_for(address.host, address.user, str(address.port))}"
+    before = load_cached(path, _Remembered) or _Remembered()
+    answer = probe(files, interactive=not (address.path and before.was_silent))
+    variables = before.variables | answer.variables if answer.silence else answer.variables
+    if (now := _Remembered(variables, bool(answer.silence))) != before:
+        save_cached(path, now)
+    return answer._replace(variables=variables)
 
 
-def _fixed_folder(variables: dict[str, str]) -> str:
-    return variables.get("CLAUDE_CODE_PROJECT_DIR_NAME", "") if variables.get("CLAUDE_CONFIG_DIR") else ""
+def _doubt(url: str, name: str, base: Place, silence: str) -> CcsyncError:
+    below_home = base.naming.parts_below(base.config_dir, base.home)
+    path = "/".join(("~", *below_home)) if below_home else base.config_dir.replace("\\", "/").lstrip("/")
+    where = f"as the url of {name} in the config file" if name else "as the remote"
+    return CcsyncError(
+        f"could not learn whether {base.machine} sets {CONFIG_DIR}: {silence}. Using {base.config_dir}",
+        f"To settle it, give {url}/{path} {where}, or the same with the right directory.",
+    )
+
+
+def _fixed_folder(variables: Mapping[str, str]) -> str:
+    return variables.get(PROJECT_DIR_NAME, "") if variables.get(CONFIG_DIR) else ""

@@ -37,8 +37,9 @@ def directory_machine(url: str, name: str, here: Place, typed_project: str, prog
     home = str(pure(style, home))
     config_dir = str(pure(style, config_dir or join(style, home, ".claude")))
     log.debug("%s: home %s, config directory %s", folder, home, config_dir)
-    base = Place(style, home, config_dir, name or location)
-    files = MountedFiles(_mounts(folder, base, here), windows=style == "windows")
+    is_mac = home.startswith("/Users/") or (here.macos and home == here.home)
+    base = Place(style, home, config_dir, name or location, macos=is_mac)
+    files = MountedFiles(_mounts(folder, base, here), windows=style == "windows", macos=is_mac)
     # `undo` opens it by this address, and must come to the same paths.
     return Machine(files, base, f"{location}?{urlencode({'home': home, 'claude_dir': config_dir})}", progress)
 

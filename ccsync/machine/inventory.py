@@ -132,7 +132,8 @@ class Inventory:
 
     def unreadable_projects(self, directory: str) -> list[Problem]:
         """Names the project folders that cannot be listed, of those that may stand for `directory` or lie below it."""
-        names = [name for name in self.listing.folders if name.startswith(folder_name(directory))]
+        key = self._base.naming.key
+        names = [name for name in self.listing.folders if key(name).startswith(key(folder_name(directory)))]
         return self._unreadable([self.listing.path("projects", name) for name in names])
 
     def _unreadable(self, paths: list[str]) -> list[Problem]:
@@ -232,9 +233,9 @@ class Inventory:
         if not folders:
             return {}
         copies = [(session_id, folder) for session_id, folder in self.listing.copies() if folder in folders]
-        projects = {}
+        projects, key = {}, self._base.naming.key
         for (_, folder), outline in self._outlines_for_projects(copies).items():
-            if folder_name(outline.project) == folder:
+            if key(folder_name(outline.project)) == key(folder):
                 projects[folder] = outline.project
         return projects
 

@@ -13,7 +13,7 @@ from ccsync.claude.contents import is_key_file, is_state
 from ccsync.claude.layout import is_machine_state, todo_name
 from ccsync.files.interface import Files, Stat
 from ccsync.model.names import UUID, is_id, is_uuid
-from ccsync.model.place import Place, join, parts_below, separator
+from ccsync.model.place import Place, join, separator
 
 _OWN_FILE = re.compile(r"\.ccsync-[0-9a-f]{16}\.(tmp|old)")
 # Syncthing, Dropbox, iCloud and OneDrive each add something of their own to the name.
@@ -97,10 +97,10 @@ class Listing:
 
     def link_among(self, paths: Collection[str]) -> str:
         """Returns a link that has been followed at or below one of these paths. Empty if there is none."""
-        style = self._base.style
-        return next(
-            (link for link in self._targets if any(parts_below(style, link, path) is not None for path in paths)), ""
-        )
+        for link in self._targets:
+            if any(self._base.naming.parts_below(link, path) is not None for path in paths):
+                return link
+        return ""
 
     @cached_property
     def pastes(self) -> dict[str, Stat]:
@@ -249,7 +249,7 @@ class Listing:
 
         A link into the folder `unless_into` is dropped: what it leads to is listed anyway, and would count twice.
         """
-        style = self._base.style
+        style, naming = self._base.style, self._base.naming
         links = [(each, name) for each in folders for name, stat in self._listed[each].items() if stat.kind == "link"]
         if not links:
             return
@@ -262,9 +262,9 @@ class Listing:
                 self._unfollowed[path] = "that leads nowhere"
             elif is_key_file(target):
                 self._unfollowed[path] = "to a login or a key"
-            elif any(parts_below(style, above, target) is not None for above in (folder, real[folder])):
+            elif any(naming.parts_below(above, target) is not None for above in (folder, real[folder])):
                 self._unfollowed[path] = "to a folder that holds it"
-            elif unless_into and name != "memory" and parts_below(style, target, real[unless_into]):
+            elif unless_into and name != "memory" and naming.parts_below(target, real[unless_into]):
                 del self._listed[folder][name]
             else:
                 self._listed[folder][name], self._targets[path] = stat, target
@@ -278,7 +278,7 @@ class Listing:
             projects, *targets = self._files.resolve([self.path("projects", name) for name in ["", *links]])
             link_by_target = dict(zip(targets, links, strict=True))
             for target, name in link_by_target.items():
-                if parts_below(self._base.style, target, projects) is None:
+                if self._base.naming.parts_below(target, projects) is None:
                     names.append(name)
         return names
 

@@ -144,7 +144,8 @@ class Registry:
     def _begun_by_clear(self, entry: _Entry, listing: Listing) -> list[str]:
         """Returns the sessions that this client may have gone on to with /clear, which its entry can fail to show."""
         registered = listing.transcripts.get(entry.sessionId, {})
-        folders = {*registered, folder_name(str(entry.cwd))}
+        key = self._base.naming.key
+        folders = set(map(key, [*registered, folder_name(str(entry.cwd))]))
         earliest = max([(entry.startedAt or 0) / 1000, *(found.stat.mtime for found in registered.values())])
         earliest -= _WRITE_SLACK
         latest = entry.updatedAt / 1000 + _STATUS_SLACK if isinstance(entry.updatedAt, int | float) else float("inf")
@@ -152,7 +153,7 @@ class Registry:
             found.path: session_id
             for session_id, copies in listing.transcripts.items()
             for folder, found in copies.items()
-            if folder in folders and found.stat.mtime >= earliest and session_id != entry.sessionId
+            if key(folder) in folders and found.stat.mtime >= earliest and session_id != entry.sessionId
         }
         unread = [path for path in candidates if path not in self._cleared_at]
         for path, start in zip(unread, read_small(self._files, unread), strict=True):
@@ -190,6 +191,8 @@ def _is_alive(files: Files, entry: _Entry) -> bool | None:
                 return False
             if files.remote:
                 return True
+    if str(entry.pidDomain).startswith("linux:") and (files.windows or files.macos):
+        return None  # a container here is a virtual machine, with pids of its own
     return _asked_by_shell(files, entry) if files.remote else _asked_locally(entry)
 
 

@@ -7,13 +7,13 @@ import socket
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from msgspec.structs import replace
 
 from ccsync.claude.client_state import CLIENT_STATE, ClientState
 from ccsync.claude.settings import cleanup_days
-from ccsync.errors import Busy, ItemError, to_user_error
+from ccsync.errors import Busy, CcsyncError, ItemError, to_user_error
 from ccsync.files.interface import Files, Stat, read_whole
 from ccsync.files.locks import WAIT_SECONDS, StillBusy, locked
 from ccsync.files.mounted import MountedFiles
@@ -37,7 +37,7 @@ from ccsync.machine.sync_state import FOLLOWING, LINEAGE, SyncState
 from ccsync.model.endpoint import Collector, Content, ItemT, Location, Progress, Want
 from ccsync.model.items import File, GitState, Item, Session
 from ccsync.model.names import HISTORY, TRANSCRIPT
-from ccsync.model.place import Place, join, parts_below
+from ccsync.model.place import Place, join
 from ccsync.model.presence import Presence
 from ccsync.model.request import Selection
 from ccsync.model.results import Note, Problem
@@ -59,6 +59,8 @@ class Machine:
         self.notes: list[Note] = []
         self.open_sessions: dict[str, Busy] = {}  # as `sessions` last found them
         self.reload: Reload | None = None
+        self.config_dir_doubt: CcsyncError | None = None  # if its client may be using another directory
+        self._entries: dict[str, list[str]] = {}  # of the folders above projects
         self.sync_state = SyncState(files, base, self.report)
         self._fixed_folder = fixed_folder
         self._cache = cache_folder() / name_for(url, base.config_dir)
@@ -203,6 +205,21 @@ class Machine:
         places = self._inventory.places_of(projects)
         return {path: replace(place, folder=self._fixed_folder or place.folder) for path, place in places.items()}
 
+    def real_projects(self, paths: Sequence[str]) -> list[str]:
+        """Returns each path as a client that is started there records it: with links resolved, and spelt as on disk."""
+        real, naming = self.files.resolve(paths), self.base.naming
+        if not self.base.macos:  # on Windows, resolving has set the case right
+            return real
+        above = {str(parent) for path in real for parent in PurePosixPath(path).parents} - self._entries.keys()
+        for folder, listing in zip(above, self.files.list_folders(list(above)), strict=True):
+            self._entries[folder] = [] if isinstance(listing, OSError) else list(listing)
+        return [naming.composed(str(self._as_on_disk(PurePosixPath(path)))) for path in real]
+
+    def _as_on_disk(self, path: PurePosixPath) -> PurePosixPath:
+        if not path.name:
+            return path
+        return self._as_on_disk(path.parent) / self.base.naming.as_listed(path.name, self._entries[str(path.parent)])
+
     def can_see(self, path: str) -> bool:
         """Whether it can be told what is at a path. A `dir://` remote may have nothing else in reach."""
         return not isinstance(self.files, MountedFiles) or self.files.is_mounted(path)
@@ -236,11 +253,11 @@ class Machine:
 
     def is_in_mid_turn(self, checkout: str, others: Collection[str]) -> bool:
         """Whether a client is working in a checkout. `others` are the repository's other ones, which may lie in it."""
-        style = self.base.style
-        inner = [other for other in others if parts_below(style, other, checkout)]
+        naming = self.base.naming
+        inner = [other for other in others if naming.parts_below(other, checkout)]
         for folder in self.files.resolve(self._registry.folders_in_mid_turn()):
-            if parts_below(style, folder, checkout) is not None:
-                if all(parts_below(style, folder, other) is None for other in inner):
+            if naming.parts_below(folder, checkout) is not None:
+                if all(naming.parts_below(folder, other) is None for other in inner):
                     return True
         return False
 

@@ -8,11 +8,13 @@ from ccsync.claude.contents import is_script
 from ccsync.claude.references import normalised, paths_in, programs_in, project_paths_in, strings_in
 from ccsync.claude.settings import Settings, commands_in, section, split_own_hooks
 from ccsync.files.interface import read_small
+from ccsync.files.system import find_program
 from ccsync.machine.machine import Machine
 from ccsync.model.place import Place, pure
 
 _NOT_FOUND = 'for name do command -v "$name" >/dev/null 2>&1 || echo "$name"; done'
 _BUILT_IN_MARKETPLACES = ("claude-plugins-official", "builtin", "skills-dir", "inline")
+_IN_POWERSHELL = re.compile(r"[A-Z][a-z]+-[A-Z]\w+|cat|cd|cp|echo|exit|ls|mkdir|mv|pwd|rm|sleep|tee|type")
 _SHEBANG = re.compile(r"#![ \t]*(?:\S*/env[ \t]+(?:(?:-\S+|\w+=\S*)[ \t]+)*)?(\S+)")
 
 
@@ -33,10 +35,18 @@ def unmet_needs(machine: Machine, projects: Sequence[Place]) -> list[str]:
     lines, interpreters = _unmet_files(machine, [need for need in needs if need.is_path])
     needs = [need for need in needs if not need.is_path] + interpreters
     programs = sorted({need.name for need in needs})
-    done = machine.files.run(["sh", "-c", _NOT_FOUND, "sh", *programs]) if programs else None
-    missing = done.output.decode("utf-8", "replace").splitlines() if done else ()
+    missing = _not_on_the_path(machine, programs) if programs else []
     lines += [f"{need.user} needs {need.name}, which is not on the PATH" for need in needs if need.name in missing]
     return list(dict.fromkeys(lines))
+
+
+def _not_on_the_path(machine: Machine, programs: Sequence[str]) -> list[str]:
+    done = machine.files.run(["sh", "-c", _NOT_FOUND, "sh", *programs])
+    if done:
+        return done.output.decode("utf-8", "replace").splitlines()
+    if machine.files.remote:
+        return []
+    return [name for name in programs if not (find_program(name) or _IN_POWERSHELL.fullmatch(name))]
 
 
 def _unmet_files(machine: Machine, needs: Sequence[_Need]) -> tuple[list[str], list[_Need]]:

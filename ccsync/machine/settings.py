@@ -9,7 +9,7 @@ from ccsync.claude.contents import SETUP_FOLDERS, is_key_file, is_reserved
 from ccsync.claude.settings import LOCAL_SETTINGS, PROJECT_SETTINGS, SETTINGS, parse_settings
 from ccsync.files.interface import Files, read_small
 from ccsync.model.names import is_relative_name
-from ccsync.model.place import Place, expanded, join, parts_below, pure
+from ccsync.model.place import Place, expanded, join, pure
 
 _MAX_SIZE = 4 << 20
 
@@ -68,7 +68,7 @@ class MachineSettings:
         value = self.of_project(place, "plansDirectory") or _text_at(self.user, ["plansDirectory"])
         if not value or not place.project or place.is_foreign:
             return ""
-        inside = parts_below(place.style, str(pure(place.style, place.project) / value), place.project)
+        inside = place.naming.parts_below(str(pure(place.style, place.project) / value), place.project)
         if inside is None or (inside and not is_relative_name("/".join(inside))):
             return ""
         return join(place.style, place.project, *inside)
@@ -82,9 +82,9 @@ class MachineSettings:
         # A repository's settings may be a stranger's, so they cannot name just any folder.
         if not folder.is_absolute() or ".." in folder.parts or is_key_file(str(folder)):
             return ""
-        if any(parts_below(base.style, inner, str(folder)) is not None for inner in (base.home, base.config_dir)):
+        if any(base.naming.parts_below(inner, str(folder)) is not None for inner in (base.home, base.config_dir)):
             return ""
-        inside = parts_below(base.style, str(folder), base.config_dir)
+        inside = base.naming.parts_below(str(folder), base.config_dir)
         if inside and inside[0] != "projects" and (is_reserved(inside[0]) or inside[0].lower() in SETUP_FOLDERS):
             return ""
         return str(folder)

@@ -4,9 +4,6 @@ import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from ccsync.errors import ItemError
-from ccsync.model.place import Style
-
 TRANSCRIPT = "transcript.jsonl"
 HISTORY = "history.jsonl"
 TITLE_FILE = "session/custom-title.json"
@@ -25,9 +22,6 @@ _SESSION_FILE = re.compile(
 )
 _TRANSCRIPT = re.compile(r"transcript\.jsonl|(agents|session/subagents(/.+)?)/agent-[^/]+\.jsonl")
 _ESCAPES = re.compile(r"(^|/)(\.{0,2}(/|\Z)|[A-Za-z]:)|[\\\0\ud800-\udfff]")
-_NOT_ON_WINDOWS = re.compile(
-    r'[<>:"|?*\x00-\x1f]|[. ](/|\Z)|(^|/)(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|/|\Z)', re.IGNORECASE
-)
 
 
 def is_id(text: str) -> bool:
@@ -77,19 +71,6 @@ def names_in_fork(name: str) -> list[str]:
     if name.startswith("plans/"):
         return [name, f"session/{name}"]
     return [name]
-
-
-def check_storable(style: Style, names: list[str]) -> None:
-    """Raises ItemError unless a machine of this style can hold files with all of these names."""
-    if style != "windows":
-        return
-    seen: dict[str, str] = {}
-    for name in names:
-        if _NOT_ON_WINDOWS.search(name):
-            raise ItemError(f"Windows does not allow the file name {name}", "Rename that file at the source.")
-        first_spelling = seen.setdefault(name.lower(), name)
-        if first_spelling != name:
-            raise ItemError(f"{name} and {first_spelling} are one file on Windows", "Rename one at the source.")
 
 
 def is_carried(name: str, patterns: Iterable[str]) -> bool:

@@ -1,11 +1,12 @@
 """Where a session lives, and arithmetic on the paths of any machine."""
 
 import re
-from functools import lru_cache
 from pathlib import PurePath, PurePosixPath, PureWindowsPath
 from typing import Literal
 
 from msgspec import Struct
+
+from ccsync.model.naming import Naming, naming_of
 
 Style = Literal["posix", "windows"]
 
@@ -54,24 +55,6 @@ def expanded(path: str, home: str) -> str:
     return home + path[1:] if path[:2] in ("~", "~/", "~\\") else path
 
 
-def parts_below(style: Style, path: str, base: str) -> tuple[str, ...] | None:
-    """Returns the names that lead from `base` down to `path`, or None if it is elsewhere. Windows ignores case."""
-    names, path_key = _parts(style, path)
-    _, base_key = _parts(style, base)
-    if base_key and path_key[: len(base_key)] == base_key:
-        return names[len(base_key) :]
-    return None
-
-
-@lru_cache(maxsize=4096)
-def _parts(style: Style, path: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Returns a path's parts as they are spelt, and as they compare. pathlib is too slow to ask for each session."""
-    parts = pure(style, path).parts
-    if style == "windows":
-        return parts, tuple(part.lower() for part in parts)
-    return parts, parts
-
-
 class Place(Struct, frozen=True, omit_defaults=True):
     """A project on one machine: its paths there, and what identifies it elsewhere."""
 
@@ -86,6 +69,12 @@ class Place(Struct, frozen=True, omit_defaults=True):
     origin: str = ""
     relocations: int = 0  # how often the session has changed its project, as by /cd
     plans: str = ""  # the folder that `plansDirectory` names, where a plan is about to be written
+    macos: bool = False
+
+    @property
+    def naming(self) -> Naming:
+        """How its machine treats file names."""
+        return naming_of(windows=self.style == "windows", macos=self.macos)
 
     @property
     def repository(self) -> str:
@@ -103,7 +92,7 @@ class Place(Struct, frozen=True, omit_defaults=True):
         repository = self.repository
         if repository:
             return repository
-        below_home = parts_below(self.style, self.main, self.home)
+        below_home = self.naming.parts_below(self.main, self.home)
         if below_home is not None:
             return "/".join(("~", *below_home))
         return self.main or self.folder
@@ -111,7 +100,7 @@ class Place(Struct, frozen=True, omit_defaults=True):
     @property
     def inside(self) -> tuple[str, ...]:
         """The project's path inside its root."""
-        return parts_below(self.style, self.project, self.root) or ()
+        return self.naming.parts_below(self.project, self.root) or ()
 
     @property
     def checkout(self) -> str:
@@ -132,9 +121,10 @@ class Place(Struct, frozen=True, omit_defaults=True):
             return self
         style = style_of_path(self.project, self.style)
         home = home_above(self.project) or pure(style, self.project).anchor
-        root = self.root if parts_below(style, self.project, self.root) is not None else self.project
+        naming = naming_of(windows=style == "windows", macos=False)
+        root = self.root if naming.parts_below(self.project, self.root) is not None else self.project
         return Place(style, home, join(style, home, ".claude"), self.machine, self.project, self.folder, root, root)
 
     def within(self, directory: str) -> bool:
         """Returns whether this is the project in `directory`, one of its subfolders or one of its worktrees."""
-        return any(parts_below(self.style, path, directory) is not None for path in (self.project, self.main))
+        return any(self.naming.parts_below(path, directory) is not None for path in (self.project, self.main))

@@ -38,13 +38,21 @@ def _windows_word(word: str) -> str:
     return f'"{word}"'
 
 
+def one_then_another(style: Style, first: str, second: str) -> str:
+    """Returns a line that runs the second command if the first succeeds. Windows' own PowerShell has no &&."""
+    return f"{first} && {second}" if style == "posix" else f"{first}; if ($?) {{ {second} }}"
+
+
+def in_folder(style: Style, folder: str, command: str) -> str:
+    """Returns a line that goes to a folder and runs a command there."""
+    literal = ["-LiteralPath"] if style == "windows" and re.search(r"[\[`]", folder) else []
+    return one_then_another(style, shell_line(style, "cd", *literal, folder), command)
+
+
 def resume_line(place: Place, session_id: str) -> str:
     """Returns the line that goes to the session's project and resumes it."""
     command = shell_line(place.style, "claude", "--resume", session_id)
-    if not place.project:
-        return command
-    literal = ["-LiteralPath"] if place.style == "windows" and "[" in place.project else []
-    return f"{shell_line(place.style, 'cd', *literal, place.project)} && {command}"
+    return in_folder(place.style, place.project, command) if place.project else command
 
 
 def age_text(then: datetime) -> str:

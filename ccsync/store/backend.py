@@ -26,6 +26,7 @@ class Backend(Protocol):
 
     exposed: bool  # whether bytes go to a third party, rather than to a folder or over SSH
     concurrency: int
+    description: str  # of which sort it is, without anything private
 
     def put(self, objects: Sequence[tuple[str, bytes]]) -> None:
         """Writes objects, and returns once they are durable. Each appears whole or not at all."""
@@ -37,6 +38,9 @@ class Backend(Protocol):
         """Returns the size of each object in a folder, by name. Other files, such as a sync tool's, are left out."""
 
     def delete(self, names: Sequence[str]) -> None: ...
+
+    def erase(self) -> None:
+        """Removes the store's folder with all that is in it. Only the self-test does, to a store of its own."""
 
     def close(self) -> None: ...
 

@@ -7,16 +7,17 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ccsync.errors import to_user_error
-from ccsync.files.interface import Files, Move, Range, Write, raise_first
+from ccsync.errors import CcsyncError, to_user_error
+from ccsync.files.interface import Files, Move, Range, Write, raise_first, remove_tree
 from ccsync.files.private import load_cached, save_cached
 from ccsync.files.spool import Spool
 from ccsync.files.streams import from_bytes
-from ccsync.model.place import join, style_of
+from ccsync.model.place import join, pure, style_of
 from ccsync.model.times import DAY
 from ccsync.store.backend import LARGEST_OBJECT, OBJECT_NAME, Denied, Inaccessible
 
 _TEMPORARY = re.compile(r"[0-9a-f]{24}\.tmp")
+_PLACEHOLDER = re.compile(rf"\.{OBJECT_NAME.pattern}\.icloud")  # what macOS before 14 leaves of a file
 
 
 class FolderBackend:
@@ -26,6 +27,7 @@ class FolderBackend:
 
     def __init__(self, files: Files, root: str, cache: Path) -> None:
         self._files, self._root, self.concurrency = files, root, files.concurrency
+        self.description = "a folder over SFTP" if files.remote else "a folder"
         # Unfinished files begin with this, so that the next run can tell its own leftovers from another machine's work.
         self._prefix = load_cached(cache / "prefix", str) or secrets.token_hex(4)
         self._prefix_path = cache / "prefix"
@@ -54,7 +56,12 @@ class FolderBackend:
 
     def get(self, names: Sequence[str]) -> list[bytes | Inaccessible | None]:
         paths = [self._path(name) for name in names]
-        sizes = [min(found.size, LARGEST_OBJECT) if found else 0 for found in self._files.stat(paths, follow=True)]
+        stats = self._files.stat(paths, follow=True)
+        if self._files.macos:
+            missing = [name.rpartition("/") for name, found in zip(names, stats, strict=True) if found is None]
+            if any(self._files.stat([self._path(f"{folder}{slash}.{name}.icloud") for folder, slash, name in missing])):
+                raise self._only_in_icloud()
+        sizes = [min(found.size, LARGEST_OBJECT) if found else 0 for found in stats]
         results: list[bytes | Inaccessible | None] = []
         with Spool(memory=LARGEST_OBJECT) as spool:
             for content in self._files.fetch([Range(p, 0, size) for p, size in zip(paths, sizes, strict=True)], spool):
@@ -71,13 +78,28 @@ class FolderBackend:
         (listing,) = self._files.list_folders([self._path(folder)])
         if isinstance(listing, OSError):
             raise listing
+        if any(map(_PLACEHOLDER.fullmatch, listing)):
+            raise self._only_in_icloud()
         return {name: stat.size for name, stat in listing.items() if OBJECT_NAME.fullmatch(name)}
+
+    def _only_in_icloud(self) -> CcsyncError:
+        """Without those files, sessions would seem to be missing, and `prune` would take their data for unused."""
+        return CcsyncError(
+            f"some files of {self._root} are only in iCloud", "In Finder, choose Download Now for that folder."
+        )
 
     def delete(self, names: Sequence[str]) -> None:
         try:
             raise_first(self._files.remove([self._path(name) for name in names]))
         except PermissionError as error:
             raise Denied(f"{error.filename}: {error.strerror}", "Deleting needs write access to the folder.") from None
+
+    def has_parent_folder(self) -> bool:
+        parent = pure(style_of(self._files.windows), self._root).parent
+        return self._files.stat([str(parent)], follow=True) != [None]
+
+    def erase(self) -> None:
+        remove_tree(self._files, self._root)
 
     def close(self) -> None:
         if self._wrote:

@@ -2,12 +2,14 @@
 
 import contextlib
 import re
+import socket
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
+from urllib.parse import unquote
 
 import fsspec
 
-from ccsync.errors import CcsyncError
+from ccsync.errors import CcsyncError, Unreachable
 from ccsync.files.streams import in_threads
 from ccsync.git.identity import without_credentials
 from ccsync.store.backend import OBJECT_NAME, Denied, Inaccessible
@@ -16,6 +18,9 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _INSTALL_HINT = "Install its fsspec package beside ccsync."
+_SCHEMES_HINT = "ccsync knows s3://, sftp://, file://, ssh:// and dir://. Any other needs its fsspec package."
+_S3_HINT = "For R2, B2, MinIO and the like, write s3://BUCKET/PREFIX and give the service's address as --endpoint."
+_SPEAK_S3 = ("r2", "b2", "minio", "http", "https")  # fsspec can only read from the last two
 
 
 class FsspecBackend:
@@ -26,9 +31,16 @@ class FsspecBackend:
 
     def __init__(self, url: str, **options: object) -> None:
         self._url = without_credentials(url)  # for messages
-        protocol = url.partition("://")[0]
-        if protocol not in (*fsspec.available_protocols(), *fsspec.registry) and "::" not in protocol:
-            raise CcsyncError(f"cannot open {self._url}: no file system is known as {protocol}", _INSTALL_HINT)
+        self.description = url.partition("://")[0]
+        self._secrets = _secrets_in(url)
+        for protocol in url.partition("://")[0].split("::"):
+            if protocol in _SPEAK_S3:
+                raise CcsyncError(f"cannot open {self._url}: {protocol}:// names no store", _S3_HINT)
+            if protocol not in (*fsspec.available_protocols(), *fsspec.registry):
+                raise CcsyncError(f"cannot open {self._url}: no file system is known as {protocol}", _SCHEMES_HINT)
+        self._open(url, options)
+
+    def _open(self, url: str, options: dict[str, object]) -> None:
         with self._as_user_errors():
             # A cached listing hides what another machine has just written.
             self._fs, root = fsspec.core.url_to_fs(url, use_listings_cache=False, skip_instance_cache=True, **options)
@@ -63,6 +75,10 @@ class FsspecBackend:
     def delete(self, names: Sequence[str]) -> None:
         # One at a time: a bulk delete ignores the errors of single objects.
         self._each(lambda name: self._unless_missing(self._remove, name), names)
+
+    def erase(self) -> None:
+        with self._as_user_errors(), contextlib.suppress(FileNotFoundError):
+            self._fs.rm(self._root, recursive=True)
 
     def close(self) -> None:
         pass
@@ -100,8 +116,18 @@ class FsspecBackend:
 
     def _to_user_error(self, error: Exception) -> CcsyncError:
         said = re.sub(r"\w+://\S+", lambda url: without_credentials(url[0]), str(error)) or type(error).__name__
+        for secret in self._secrets:
+            said = said.replace(secret, "***")
         if isinstance(error, ImportError):
             return CcsyncError(f"cannot open {self._url}: {said}", _INSTALL_HINT)
         if isinstance(error, PermissionError):
             return Denied(f"access to {self._url} was denied: {said}", "Check what the credentials may do.")
-        return CcsyncError(f"{self._url}: {said}", "Run the command again.")
+        if isinstance(error, ConnectionError | TimeoutError | EOFError | socket.gaierror):
+            return Unreachable(f"cannot reach {self._url}: {said}", "Check the address and the network.")
+        return CcsyncError(f"{self._url}: {said}", "Check the URL, and what that service allows.")
+
+
+def _secrets_in(url: str) -> list[str]:
+    """Returns the passwords and the query of a URL, as typed and decoded. A library may quote them on their own."""
+    found = [*re.findall(r"://[^/:@]*:([^/]+)@", url), *re.findall(r"[?&][^=&]+=([^&]{8,})", url)]
+    return [*found, *map(unquote, found)]

@@ -1,11 +1,17 @@
 """A store in S3, or in anything that speaks its protocol."""
 
 import asyncio
+import base64
+import hashlib
 import io
+import logging
+import os
+import shlex
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import wait
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 from botocore import exceptions
 
@@ -18,7 +24,18 @@ R = TypeVar("R")
 
 _BAD_CREDENTIALS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken")
 _CREDENTIALS_HINT = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or log in again."
+_WRONG_REGION = (
+    "AuthorizationHeaderMalformed",
+    "IllegalLocationConstraintException",
+    "InvalidRegion",
+    "InvalidRegionName",
+    "PermanentRedirect",
+)
+_PASSING = ("InternalError", "RequestTimeout", "ServiceUnavailable", "SlowDown", "500", "502", "503", "504")
+_R2 = "Cloudflare R2"
+_SERVICES = {".amazonaws.com": "Amazon S3", ".r2.cloudflarestorage.com": _R2, ".backblazeb2.com": "Backblaze B2"}
 _DOWNLOAD_ATTEMPTS = 3
+_NO_OUTPUT = logging.NullHandler()
 
 
 class _Body(io.BytesIO):
@@ -40,20 +57,17 @@ class S3Backend(FsspecBackend):
     """
 
     def __init__(self, url: str, stall_seconds: float, options: dict[str, str]) -> None:
-        super().__init__(
-            url,
-            profile=options.get("profile") or None,
-            endpoint_url=options.get("endpoint") or None,
-            config_kwargs={
-                "connect_timeout": min(stall_seconds, 3),
-                "read_timeout": stall_seconds * 2,
-                "max_pool_connections": 80,
-                "retries": {"total_max_attempts": 2, "mode": "standard"},
-                # The default checksums break some services that imitate S3.
-                "request_checksum_calculation": "when_required",
-                "response_checksum_validation": "when_required",
-            },
-        )
+        for library in ("botocore", "aiobotocore"):  # without a handler, their warnings are printed with a traceback
+            logging.getLogger(library).addHandler(_NO_OUTPUT)
+        self._profile = options.get("profile") or os.environ.get("AWS_PROFILE", "")
+        super().__init__(url, **_file_system_options(options, stall_seconds))
+        with self._as_user_errors():
+            client = self._fs.s3.meta  # the endpoint and the region may each be set in several places
+        host = urlsplit(client.endpoint_url).hostname or ""
+        self.description = next((name for ending, name in _SERVICES.items() if host.endswith(ending)), "another S3")
+        # R2 refuses the region that the user has set for AWS.
+        if self.description == _R2 and not options.get("region") and client.region_name not in ("auto", "us-east-1"):
+            self._open(url, _file_system_options(options | {"region": "auto"}, stall_seconds))
         self._fs.retries = 1  # until the service has answered once: a dead endpoint is reported within seconds
         self._stall_seconds, self._last_progress, self._has_stalled = stall_seconds, 0.0, False
 
@@ -61,7 +75,9 @@ class S3Backend(FsspecBackend):
         def put_one(pair: tuple[str, bytes]) -> None:
             bucket, _, key = f"{self._root}/{pair[0]}".partition("/")
             body = _Body(pair[1], self._note_progress)
-            self._watched(self._fs._call_s3("put_object", Bucket=bucket, Key=key, Body=body))
+            # A bucket with Object Lock wants a checksum, and this is the one that every service knows.
+            md5 = base64.b64encode(hashlib.md5(pair[1], usedforsecurity=False).digest()).decode()
+            self._watched(self._fs._call_s3("put_object", Bucket=bucket, Key=key, Body=body, ContentMD5=md5))
 
         self._each(put_one, objects)
 
@@ -69,6 +85,11 @@ class S3Backend(FsspecBackend):
         found = super().get(names)
         self._fs.retries = 5
         return found
+
+    def erase(self) -> None:
+        with self._as_user_errors():
+            keys = [key for key, _ in self._list(self._root)]
+        self._each(self._remove, [f"{self._root.partition('/')[0]}/{key}" for key in keys])
 
     def _read(self, path: str) -> bytes:
         return self._watched(self._download(path))
@@ -135,7 +156,13 @@ class S3Backend(FsspecBackend):
         cause = error.__cause__ if isinstance(error.__cause__, exceptions.BotoCoreError) else error
         if isinstance(cause, exceptions.NoCredentialsError | exceptions.PartialCredentialsError):
             return CcsyncError(f"no AWS credentials were found for {self._url}", _CREDENTIALS_HINT)
-        if isinstance(cause, exceptions.ProfileNotFound | exceptions.SSOError | exceptions.TokenRetrievalError):
+        if isinstance(cause, exceptions.MissingDependencyException):
+            hint = "A profile from `aws login` needs one more package. Install ccsync with the extra [aws-login]."
+            return CcsyncError(f"the AWS credentials for {self._url} cannot be used without botocore[crt]", hint)
+        if isinstance(cause, exceptions.SSOError | exceptions.TokenRetrievalError):
+            login = shlex.join(["aws", "sso", "login", *(["--profile", self._profile] if self._profile else [])])
+            return CcsyncError(f"the AWS login for {self._url} is missing or has expired", f"Run `{login}`.")
+        if isinstance(cause, exceptions.ProfileNotFound | exceptions.CredentialRetrievalError) or _is_of_login(cause):
             return CcsyncError(f"no usable AWS credentials for {self._url}: {cause}", _CREDENTIALS_HINT)
         if isinstance(cause, exceptions.ConnectionError | exceptions.HTTPClientError):
             return Unreachable(
@@ -145,7 +172,36 @@ class S3Backend(FsspecBackend):
             return CcsyncError(f"the bucket {bucket} does not exist", "Create it, or check its name and the endpoint.")
         if _code(error) in _BAD_CREDENTIALS:
             return CcsyncError(f"the AWS credentials for {self._url} were rejected: {error}", _CREDENTIALS_HINT)
+        if _code(error) in _WRONG_REGION or isinstance(cause, exceptions.InvalidRegionError):
+            hint = "Name the bucket's region: `ccsync remote add` takes --region, and the config file `region`."
+            return CcsyncError(f"the region for {self._url} is wrong: {error}", hint)
+        if _code(error) == "RequestTimeTooSkewed":
+            return CcsyncError(f"{self._url} refuses requests with this machine's time", "Set its clock.")
+        if _code(error) in _PASSING:
+            return Unreachable(f"the service behind {self._url} has failed: {error}", "Run the command again later.")
         return super()._to_user_error(error)
+
+
+def _file_system_options(options: dict[str, str], stall_seconds: float) -> dict[str, Any]:
+    return {
+        "profile": options.get("profile") or None,
+        "endpoint_url": options.get("endpoint") or None,
+        "client_kwargs": {"region_name": options["region"]} if options.get("region") else {},
+        "config_kwargs": {
+            "connect_timeout": min(stall_seconds, 3),
+            "read_timeout": stall_seconds * 2,
+            "max_pool_connections": 80,
+            "retries": {"total_max_attempts": 2, "mode": "standard"},
+            # The default checksums break some services that imitate S3.
+            "request_checksum_calculation": "when_required",
+            "response_checksum_validation": "when_required",
+        },
+    }
+
+
+def _is_of_login(error: BaseException) -> bool:
+    """Whether a session from `aws login` is at fault. Older releases of botocore have no types for that."""
+    return type(error).__name__.startswith("Login")
 
 
 def _code(error: Exception) -> str:

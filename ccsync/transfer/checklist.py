@@ -12,7 +12,7 @@ from ccsync.kinds.mcp import McpStep
 from ccsync.machine.machine import Machine
 from ccsync.machine.readiness import plugins_without_marketplace, unmet_needs
 from ccsync.model.items import Session
-from ccsync.model.place import Place, parts_below
+from ccsync.model.place import Place
 from ccsync.model.results import Note
 
 _MAX_NAMED = 8
@@ -46,9 +46,9 @@ def _is_logged_in(machine: Machine) -> bool:
 
 
 def _untrusted(machine: Machine, places: Sequence[Place]) -> list[str]:
-    style, trusted = machine.base.style, machine.client_state.trusted
+    naming, trusted = machine.base.naming, machine.client_state.trusted
     folders = sorted({place.main for place in places if place.main})
-    return [path for path in folders if all(parts_below(style, path, above) is None for above in trusted)]
+    return [path for path in folders if all(naming.parts_below(path, above) is None for above in trusted)]
 
 
 def _with_old_paths(machine: Machine, steps: Sequence[Step]) -> Iterator[str]:
@@ -56,7 +56,7 @@ def _with_old_paths(machine: Machine, steps: Sequence[Step]) -> Iterator[str]:
     base, old_paths = machine.base, {}
     for place in {step.item.place for step in steps if isinstance(step, FileSetStep) and step.item.topic == "setup"}:
         if place.home != base.home and len(place.home) > 3:
-            old_paths[f"the old home, {place.home},"] = spellings(place.style, place.home)
+            old_paths[f"the old home, {place.home},"] = spellings(place, place.home)
         if not machine.has_usual_folder and is_in_usual_folder(place):
             old_paths[f"~/.claude to {base.config_dir}"] = [*USUAL_FOLDER, place.config_dir]
     texts = SetupFiles(machine, ()).texts if old_paths else {}

@@ -10,7 +10,6 @@ from ccsync.git.clone import clone, has_ordinary_transport
 from ccsync.kinds.base import Delivery
 from ccsync.model.endpoint import Location
 from ccsync.model.items import Item, item_id
-from ccsync.model.place import parts_below
 from ccsync.model.request import Match
 from ccsync.model.results import Outcome
 
@@ -64,9 +63,9 @@ def _check(url: str, match: Match, delivery: Delivery) -> None:
     if not has_ordinary_transport(url):
         raise Busy(f"{url} is not an ordinary address: HTTP, SSH, git or a folder", _BY_HAND)
     # The path comes from elsewhere too, and programs run what they find in such folders.
-    below_home = parts_below(base.style, match.root, base.home) or ()
+    below_home = base.naming.parts_below(match.root, base.home) or ()
     is_hidden = any(name.startswith(".") or name in ("Library", "AppData") for name in below_home)
-    if not match.ordered and (is_hidden or parts_below(base.style, match.root, base.config_dir) is not None):
+    if not match.ordered and (is_hidden or base.naming.parts_below(match.root, base.config_dir) is not None):
         raise Busy(f"{match.root} is where programs keep their settings", _BY_HAND)
 
 

@@ -11,12 +11,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ccsync.claude.folders import folder_name
-from ccsync.errors import Busy, ItemError, UsageError
+from ccsync.errors import MACOS_PRIVACY_HINT, Busy, ItemError, UsageError
 from ccsync.files.mounted import MountedFiles
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Location
 from ccsync.model.names import is_relative_name
-from ccsync.model.place import Place, expanded, join, parts_below, pure
+from ccsync.model.naming import is_guarded_by_macos
+from ccsync.model.place import Place, expanded, join, pure
 from ccsync.model.request import Maps, Match, Request
 from ccsync.transfer.project_map import ProjectMap
 
@@ -156,7 +157,7 @@ class Matcher:
         for root, (_, place) in zip(roots, locations, strict=True):
             if isinstance(root, _Root) and root.path:
                 projects[root.path, place.inside] = join(self._base.style, root.path, *place.inside)
-        real = dict(zip(projects, self._machine.files.resolve(list(projects.values())), strict=True))
+        real = dict(zip(projects, self._machine.real_projects(list(projects.values())), strict=True))
         places = self._machine.places_of(real.values())
         matches: list[Match | ItemError] = []
         for root, (session_id, place) in zip(roots, locations, strict=True):
@@ -198,7 +199,7 @@ class Matcher:
             return None
         hint = "Check the path given to --to or --map, or clone the project there first."
         home = self._request.scope.here.home
-        if home != self._base.home and parts_below(self._base.style, path, home) is not None:
+        if home != self._base.home and self._base.naming.parts_below(path, home) is not None:
             hint = "Your shell took ~ for this machine's home. Quote it: --to '~/DIR'."
         root = self._must_exist(path, hint, is_chosen=True)
         return _Root(root.path, "--to or --map says so", ordered=True, missing=root.missing)
@@ -234,7 +235,7 @@ class Matcher:
         main = self._root(replace(place, project=place.main, root=place.main), False, ask)
         if isinstance(main, ItemError) or main.missing:
             return None
-        style, inside = self._base.style, parts_below(place.style, place.root, place.main)
+        style, inside = self._base.style, place.naming.parts_below(place.root, place.main)
         name = pure(place.style, place.root).name
         path = join(style, main.path, *inside) if inside else str(pure(style, main.path).parent / name)
         for candidate in (self._guesses(place).same_path, path):
@@ -266,7 +267,7 @@ class Matcher:
 
     def _guesses(self, place: Place) -> _Guesses:
         maps, base = self._request.routing.configured_maps, self._base
-        below_home = parts_below(place.style, place.root, place.home)
+        below_home = place.naming.parts_below(place.root, place.home)
         if below_home is not None:
             same_path = join(base.style, base.home, *below_home)
         elif place.style == base.style:
@@ -282,7 +283,7 @@ class Matcher:
             old = expanded(typed, place.home)
             # A worktree outside the main checkout counts as that checkout.
             for path in (place.project, join(place.style, place.main, *place.inside)):
-                below = parts_below(place.style, path, old)
+                below = place.naming.parts_below(path, old)
                 if below is None:
                     continue
                 new_folder = str(typed_path(self._machine, self._request, new))
@@ -329,6 +330,8 @@ class Matcher:
         if is_chosen and not self._machine.can_see(path):
             return _Root(path, "the user says so, and nothing here can tell")
         if not self._request.routing.anywhere:
+            if self._base.macos and is_guarded_by_macos(path, self._base.home):
+                hint += f" {MACOS_PRIVACY_HINT}"
             raise ItemError(f"{path} does not exist on {self._machine.label}", hint)
         return _Root(path, "nothing better exists, and --all restores anyway", missing=True)
 
@@ -346,7 +349,7 @@ class Matcher:
         unseen = [path for path in new if not self._machine.can_see(path)]
         known = self._machine.known_projects() if unseen else []
         folders += [path for path in unseen if any(place.within(path) for place in known)]
-        self._real_folders.update(zip(folders, self._machine.files.resolve(folders), strict=True))
+        self._real_folders.update(zip(folders, self._machine.real_projects(folders), strict=True))
 
     def _by_folder_alone(self, place: Place) -> Place:
         """Returns a place for what names no project. A folder's name cannot be decoded, but its home can be swapped."""

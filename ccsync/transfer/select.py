@@ -74,7 +74,7 @@ class _CurrentProject:
             return [place.within(main) for _, place in locations]
         folders = [main]
         if to:  # then the home is only where the user happens to stand
-            target = self._here.files.resolve([str(typed_path(self._here, self._request, to))])
+            target = self._here.real_projects([str(typed_path(self._here, self._request, to))])
             folders = target if main == self._here.base.home else [*target, main]
         matches = self._matcher.match_all(locations, ask=False)
         return [isinstance(match, Match) and any(map(match.place.within, folders)) for match in matches]
@@ -95,13 +95,12 @@ def is_excluded(place: Place, patterns: Sequence[str]) -> bool:
     """Whether the config's `exclude` covers a project. A pattern is a path or a glob, and covers all below it."""
 
     def normal(path: str) -> str:
-        path = path.replace("\\", "/").rstrip("/")
-        return path.lower() if place.style == "windows" else path
+        return place.naming.key(path.replace("\\", "/").rstrip("/"))
 
     if not patterns:
         return False
     if not place.project:  # cleanup has taken the transcripts, so only the folder's lossy name is left
-        return any(fnmatchcase(normal(f"{place.folder}-"), normal(_as_folder(each, place.home))) for each in patterns)
+        return any(fnmatchcase(normal(f"{place.folder}-"), normal(_as_folder(each, place))) for each in patterns)
     home, spellings = normal(place.home), set()
     for path in (pure(place.style, place.project), pure(place.style, place.main or place.project)):
         for folder in (normal(str(each)) for each in (path, *path.parents)):
@@ -113,9 +112,9 @@ def is_excluded(place: Place, patterns: Sequence[str]) -> bool:
     return any(each == pattern or fnmatchcase(each, pattern) for pattern in map(normal, patterns) for each in spellings)
 
 
-def _as_folder(pattern: str, home: str) -> str:
+def _as_folder(pattern: str, place: Place) -> str:
     """Returns a glob for the names of the project folders that a pattern covers."""
-    pattern = re.sub(r"^~", lambda _: home, pattern.rstrip("/\\"))
+    pattern = re.sub(r"^~", lambda _: place.home, place.naming.composed(pattern).rstrip("/\\"))
     encoded = "*".join(map(folder_name, re.split(r"[*?]|\[.*?\]", pattern)))
     return f"{encoded}-*" if re.search(r"[/\\]", pattern) else f"*-{encoded}-*"
 

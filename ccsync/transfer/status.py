@@ -12,7 +12,7 @@ from ccsync.kinds.sessions.plan import best_first
 from ccsync.model.compare import has_new_turns
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
-from ccsync.model.place import join, parts_below
+from ccsync.model.place import join
 from ccsync.model.presence import OpenOn
 from ccsync.model.results import as_datetime
 from ccsync.transfer.plan import Plan
@@ -52,7 +52,7 @@ class Standing(Struct, frozen=True):
 
 def row_of(session: Session, open_on: Mapping[str, tuple[OpenOn, ...]] = {}) -> Row:
     outline, place = session.outline, session.place
-    below_home = parts_below(place.style, place.project, place.home)
+    below_home = place.naming.parts_below(place.project, place.home)
     return Row(
         id=session.id,
         title=session.title,

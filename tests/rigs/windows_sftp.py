@@ -31,9 +31,11 @@ class _Login(paramiko.ServerInterface):
     def check_channel_exec_request(self, channel, command):
         def answer():
             channel.recv(1)  # until the client has ended its input
-            known = command == b"cmd /c set CLAUDE_"
-            channel.sendall("".join(f"{k}={v}\r\n" for k, v in self.rig.variables.items() if known).encode())
-            channel.send_exit_status(0 if known else 1)
+            found = self.rig.variables if command == b"cmd /c set CLAUDE_" else {}
+            channel.sendall("".join(f"{k}={v}\r\n" for k, v in found.items()).encode())
+            if not found:
+                channel.sendall_stderr(b"Environment variable %b not defined\r\n" % command.split()[-1])
+            channel.send_exit_status(0 if found else 1)
             channel.close()
 
         threading.Thread(target=answer, daemon=True).start()

@@ -1,6 +1,8 @@
 """`ccsync doctor`."""
 
 import os
+from functools import partial
+from typing import TYPE_CHECKING
 
 import click
 
@@ -8,17 +10,63 @@ from ccsync.cli import options
 from ccsync.cli.output import Output
 from ccsync.cli.tables import lined_up
 from ccsync.doctor import Diagnosis, diagnose
+from ccsync.errors import UsageError
 from ccsync.model.text import count_text
 
+if TYPE_CHECKING:
+    from ccsync.self_test.run import Report, Step
 
-@click.command("doctor")
+_COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
+
+
+@click.command("doctor", epilog=options.REMOTE_HELP)
+@click.option("--self-test", is_flag=True, help="Move a made-up session to REMOTE and back instead.")
+@options.remote
 @options.common()
-def command(call: options.Call) -> int:
-    """Check why a session is not in the picker, and whether the backup works. Exits 1 if it finds something."""
+def command(call: options.Call, self_test: bool, remote: str | None) -> int:
+    """Check why a session is not in the picker, and whether the backup works. Exits 1 if it finds something.
+
+    The self-test touches no real session, removes what it makes, and prints a report with nothing private in it.
+    """
+    if self_test:
+        return _self_test(call, remote)
+    if remote is not None:
+        raise UsageError("only the self-test takes a remote", "Add --self-test, or leave it out to check them all.")
     call.output.can_ask = False  # a backup that needs someone to type is not working
     diagnosis = diagnose(call.context)
     call.output.result(diagnosis, lambda: _print(call.output, diagnosis))
     return 1 if diagnosis.findings else 0
+
+
+def _self_test(call: options.Call, remote: str | None) -> int:
+    from ccsync.self_test.run import self_test
+
+    context, output = call.context, call.output
+    report = self_test(context.remotes.find(remote), context.config.timeout, partial(_print_step, output))
+    output.result(report, lambda: _print_report(output, report))
+    return 0 if report.passed else 1
+
+
+def _print_step(output: Output, step: "Step") -> None:
+    if output.as_json:
+        return
+    line = f"{step.result:8} {step.name} ({step.seconds} s)"
+    if step.message and output.quiet:
+        output.warn(line, step.hint, [step.message], _COLOURS[step.result])
+    output.line(line, colour=_COLOURS[step.result])
+    for text in filter(None, [step.message, step.hint and f"hint: {step.hint}"]):
+        output.paragraph(text)
+
+
+def _print_report(output: Output, report: "Report") -> None:
+    output.line()
+    for line in lined_up([("remote", report.remote), *report.versions.items()]):
+        output.line(line)
+    output.line()
+    if report.passed:
+        output.line("The self-test passed.")
+    else:
+        output.line("The self-test failed. Names and paths are left out above; --debug shows them.")
 
 
 def _print(output: Output, diagnosis: Diagnosis) -> None:
@@ -44,4 +92,5 @@ def _print(output: Output, diagnosis: Diagnosis) -> None:
 
 
 def _file_text(path: str) -> str:
-    return path if os.path.exists(path) else f"{path} (none yet)"
+    # Resolved, since the Microsoft Store's Python keeps its files where no other program would look.
+    return os.path.realpath(path) if os.path.exists(path) else f"{path} (none yet)"

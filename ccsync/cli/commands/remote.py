@@ -46,14 +46,15 @@ def command() -> None:
 @click.option("--code", is_flag=True, help="Always carry uncommitted code with it.")
 @click.option("--profile", default="", metavar="NAME", help="The AWS profile.")
 @click.option("--endpoint", default="", metavar="URL", help="The S3 endpoint, for R2, MinIO, B2 and the like.")
+@click.option("--region", default="", metavar="NAME", help="The S3 region, if not that of your AWS settings.")
 @options.common()
 def add(call: options.Call, name: str, url: str, no_encrypt: bool, default: bool, **more: Any) -> None:
     """Name a machine, or create or join a store."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name) or name == LOCAL:
         raise UsageError(f'"{name}" cannot name a remote', f'Use letters, digits, "-" and "_"; "{LOCAL}" is taken.')
     context, url, home = call.context, url_of(url), Path.home()
-    if (more["profile"] or more["endpoint"]) and not url.startswith("s3://"):
-        raise UsageError("--profile and --endpoint are for s3:// stores")
+    if (more["profile"] or more["endpoint"] or more["region"]) and not url.startswith("s3://"):
+        raise UsageError("--profile, --endpoint and --region are for s3:// stores")
     below_home = context.claude_dir.is_relative_to(home)
     owner = f"~/{context.claude_dir.relative_to(home).as_posix()}" if below_home else str(context.claude_dir)
     known = next((each for each in context.remotes.all() if each.name == name), None)

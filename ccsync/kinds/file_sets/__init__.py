@@ -66,13 +66,14 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
         machine = delivery.machine
 
         def moves(place: Place) -> bool:
-            return renaming.covers(place.main) or place.folder == folder_name(renaming.old)
+            key = place.naming.key
+            return renaming.covers(place.main) or key(place.folder) == key(folder_name(renaming.old))
 
         placed = []
         for memory in find_memory(machine, moves):
             place = machine.place_of(renaming.moved(memory.place.main or renaming.old))
             old_folder, new_folder = machine.files.resolve([memory.folder, memory_folder(place)])
-            if memory.files and old_folder != new_folder:
+            if memory.files and not place.naming.is_same_path(old_folder, new_folder):
                 placed.append(Placed(memory, Match(place), empty_set(machine, "memory", place)))
         # A folder's name is lossy, so a project that stays may have its memory in the same one.
         others = [place for place in machine.known_projects() if place.main and not renaming.covers(place.main)]

@@ -7,7 +7,6 @@ from ccsync.errors import ItemError
 from ccsync.files.interface import Write, raise_first
 from ccsync.files.streams import from_bytes
 from ccsync.git.repository import NoCheckout, Repository, encoded
-from ccsync.model.place import parts_below
 
 
 def find_carried(repository: Repository, patterns: Sequence[str]) -> list[str]:
@@ -31,7 +30,7 @@ def keep_ignored(repository: Repository, paths: Collection[str]) -> None:
         exclude = repository.below(repository.find_git_folders().common, "info/exclude")
     except NoCheckout:
         return
-    names = ["/".join(parts) for path in paths if (parts := parts_below(repository.style, path, repository.path))]
+    names = ["/".join(parts) for path in paths if (parts := repository.naming.parts_below(path, repository.path))]
     ignored = (
         repository.answer("check-ignore", "-z", "--stdin", feed=encoded(f"./{name}" for name in names)) or ""
     ).split("\0")

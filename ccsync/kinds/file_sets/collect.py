@@ -26,7 +26,7 @@ from ccsync.machine.listing import Tree
 from ccsync.machine.machine import Machine
 from ccsync.model.items import Session
 from ccsync.model.names import is_relative_name, is_uuid
-from ccsync.model.place import Place, join, parts_below
+from ccsync.model.place import Place, join
 from ccsync.model.request import Selection
 from ccsync.model.results import Note
 
@@ -54,12 +54,13 @@ def collect_file_sets(machine: Machine, selection: Selection) -> list[FileSet]:
 
 def find_memory(machine: Machine, wants_project: Callable[[Place], bool]) -> list[FileSet]:
     """Returns the memory in the usual folders of the wanted projects."""
+    key = machine.base.naming.key
     folders = machine.listing.memory_folders()
     # Memory outlives the sessions that could tell which project its folder stands for.
-    places = {folder: replace(machine.base, folder=folder) for folder in folders}
+    places = {key(folder): replace(machine.base, folder=folder) for folder in folders}
     # Of two projects with one folder, the wanted one counts.
-    places |= {place.folder: place for place in sorted(_main_checkouts(machine, folders), key=wants_project)}
-    wanted = [places[folder] for folder in folders if wants_project(places[folder])]
+    places |= {key(place.folder): place for place in sorted(_main_checkouts(machine, folders), key=wants_project)}
+    wanted = [places[key(folder)] for folder in folders if wants_project(places[key(folder)])]
     return read_file_sets(machine, [(empty_set(machine, "memory", place), ()) for place in wanted])
 
 
@@ -85,7 +86,7 @@ def _local_scripts(machine: Machine, place: Place) -> list[str]:
     settings = machine.settings.by_file([place]).get(join(place.style, place.main, LOCAL_SETTINGS), {})
     in_full = [path for command in commands_in(settings) for path in paths_in(command.line, machine.base)]
     named = [name for command in commands_in(settings) for name in project_paths_in(command.line)]
-    named += ["/".join(parts_below(place.style, path, place.main) or ()) for path in in_full]
+    named += ["/".join(place.naming.parts_below(path, place.main) or ()) for path in in_full]
     entries = {
         "/".join(name.split("/")[:2]) for name in named if name.startswith(".claude/") and is_relative_name(name)
     }

@@ -9,7 +9,7 @@ from ccsync.machine.listing import AREAS_BY_ID
 from ccsync.machine.machine import Machine
 from ccsync.model.items import Session
 from ccsync.model.names import is_uuid
-from ccsync.model.place import Place, parts_below
+from ccsync.model.place import Place
 from ccsync.model.text import count_text
 
 _MAX_NAMED_IN_A_FOLDER = 5
@@ -21,7 +21,7 @@ def left_behind(
     """Returns a line for each. With all the machine's `sessions`, the folders that hold those are gone through too."""
     base = machine.base
     memory = [machine.settings.memory_folder(place) for place in (base, *projects)]
-    insides = ["/".join(parts_below(base.style, folder, base.config_dir) or ()) for folder in memory if folder]
+    insides = ["/".join(base.naming.parts_below(folder, base.config_dir) or ()) for folder in memory if folder]
     names = [*_unknown_entries(machine, setup, insides), *_plugin_data(machine)]
     if sessions is not None:
         names += _among_sessions(machine, sessions)

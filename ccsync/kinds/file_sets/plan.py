@@ -20,7 +20,6 @@ from ccsync.machine.edits import stamp_of
 from ccsync.model.endpoint import Want
 from ccsync.model.items import File, Lineage
 from ccsync.model.lineage import Descent, advanced, descent, joined, lines_of_both
-from ccsync.model.names import check_storable
 from ccsync.model.request import Match
 from ccsync.model.results import Action, Note
 
@@ -36,6 +35,7 @@ class FolderPlanner:
     is_run: Callable[[str], bool] = lambda name: False  # by the settings that the machine has now
     _files: dict[str, File] = field(init=False)
     _writes: dict[str, FileWrite] = field(default_factory=dict)  # by name
+    _spellings: dict[str, str] = field(default_factory=dict)  # where several names are one file: the one that has it
 
     def __post_init__(self) -> None:
         self._files = dict(self.dest.files)
@@ -45,6 +45,8 @@ class FolderPlanner:
         active = ActiveFiles(incoming, list(self._files), self.is_run, self.delivery)
         to_read = [name for name in incoming.files if incoming.is_settings(name) or active.must_be_read(name)]
         self.delivery.prefetch([Want(incoming, name) for name in to_read if self._is_news(incoming, name)])
+        for name in (*sorted(self._files), *sorted(incoming.files)):
+            self._spellings.setdefault(self.dest.place.naming.key(name), name)
         for name in incoming.files:
             try:
                 decision = self._decide(incoming, name, "created" if was_empty else "updated", active)
@@ -87,7 +89,11 @@ class FolderPlanner:
         log.debug("%s, %s: the incoming version is %s", incoming.id, name, relation.name.lower() if dest else "new")
         if relation is Descent.OLDER:
             return FileDecision(name)
-        check_storable(machine.base.style, [name])
+        naming = machine.base.naming
+        spelling = self._spellings[naming.key(name)]
+        if spelling != name and spelling in self._files and self._files[spelling].sha256 == file.sha256:
+            return FileDecision(name)
+        naming.check_storable([name], [spelling])
         path = self.dest.path_of(name)
         if incoming.topic == "carried" or incoming.is_local_script(name):
             refuse_if_tracked(machine.repository(self.dest.place.main), name)

@@ -31,7 +31,7 @@ from ccsync.kinds.file_sets.item import is_passed_over
 from ccsync.machine.listing import Found, Tree
 from ccsync.machine.machine import Machine
 from ccsync.model import limits
-from ccsync.model.place import Place, join, parts_below, pure
+from ccsync.model.place import Place, join, pure
 
 Use = Literal["run", "imported", "mentioned"]
 
@@ -95,12 +95,12 @@ class SetupFiles:
         found: list[tuple[str, Use]] = []
         for (main, file), data in zip(files, read_small(self._machine.files, [path for _, path in files]), strict=True):
             for path in imports_in(_decoded(data), file, self._base):
-                if self._name_of(path) or parts_below(style, path, main) is None:
+                if self._name_of(path) or self._base.naming.parts_below(path, main) is None:
                     found.append((path, "imported"))
         return found
 
     def _name_of(self, path: str) -> str:
-        return "/".join(parts_below(self._base.style, path, self._base.config_dir) or ())
+        return "/".join(self._base.naming.parts_below(path, self._base.config_dir) or ())
 
     def _follow(self, references: Sequence[tuple[str, Use]], *, name_outside: bool) -> None:
         names = [(self._name_of(path), use) for path, use in references]
@@ -220,7 +220,7 @@ class SetupFiles:
                 self.refused[name] = "is a link that leads nowhere"
             elif is_key_file(name) or is_key_file(real):
                 self.refused[name] = SECRET
-            elif is_installed(name) or parts_below(self._base.style, self._base.config_dir, real) is not None:
+            elif is_installed(name) or self._base.naming.parts_below(self._base.config_dir, real) is not None:
                 self.refused[name] = ""
             elif stat.kind == "dir":
                 folders[name] = path

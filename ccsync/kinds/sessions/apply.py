@@ -95,7 +95,9 @@ class Applier:
         failed = {session_id for plan in self._errors for session_id in plan.involved}
         for plan, _ in wave:
             if failed.intersection(plan.involved):
-                self._errors.setdefault(plan, Busy("it waits for a related session", "Run the command again."))
+                self._errors.setdefault(
+                    plan, Busy("it waits for a related session", "It follows once that one has arrived.")
+                )
         return [job for job in wave if job.plan not in self._errors]
 
     def _with_real_copies(self, jobs: list[_Job]) -> list[_Job]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ccsync.model.compare import Relation, has_files_of_its_own, has_new_turns
 from ccsync.model.items import Session
 from ccsync.model.outline import NO_TRANSCRIPT
-from ccsync.model.place import Place, pure
+from ccsync.model.place import Place
 from ccsync.model.reconcile import Action, Arrival, Operation, Reconciler, forks_first
 
 
@@ -82,14 +82,10 @@ def plan_sessions(
 
 def is_at(session: Session, place: Place) -> bool:
     """Whether a copy is where `place` says."""
-    current = session.place
-    if not current.project or not place.project:
-        return current.folder == place.folder
-    if place.style == "windows":
-        same_folder = current.folder.lower() == place.folder.lower()
-    else:
-        same_folder = current.folder == place.folder
-    return same_folder and pure(place.style, current.project) == pure(place.style, place.project)
+    current, naming = session.place, place.naming
+    if naming.key(current.folder) != naming.key(place.folder):
+        return False
+    return not (current.project and place.project) or naming.is_same_path(current.project, place.project)
 
 
 def _forks(operations: Iterable[Operation]) -> bool:

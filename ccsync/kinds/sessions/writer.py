@@ -16,7 +16,7 @@ from ccsync.machine.edits import Edit, Stamp
 from ccsync.model.compare import FileChange, file_changes
 from ccsync.model.endpoint import Content, Want
 from ccsync.model.items import File
-from ccsync.model.names import PARENT, TRANSCRIPT, check_storable, is_of_prompts, is_shared
+from ccsync.model.names import PARENT, TRANSCRIPT, is_of_prompts, is_shared
 from ccsync.model.reconcile import Action, Operation
 from ccsync.model.times import checkpoint_time
 
@@ -27,11 +27,12 @@ def changes_of(operation: Operation) -> list[tuple[FileChange, str]]:
         return []
     place, target_id = operation.place, operation.target_id
     changes = file_changes(operation.source, target_id, operation.dest)
-    check_storable(place.style, [f"{target_id}.jsonl", *(change.name for change in changes)])
+    existing = operation.dest.files if operation.dest else ()
+    place.naming.check_storable([f"{target_id}.jsonl", *(change.name for change in changes)], existing)
     found = []
     for change in changes:
         path = change.dest.path if change.dest else session_path(place, target_id, change.name)
-        if not operation.own or path != change.file.path:
+        if not (operation.own and place.naming.is_same_path(path, change.file.path)):
             found.append((change, path))
         elif change.file.outline:  # in a move, it is where it belongs already, and only its paths change
             found.append((dataclasses.replace(change, dest=change.file), path))
@@ -122,11 +123,12 @@ class SessionWriter:
     def _removals(self) -> list[Edit]:
         """Returns edits that remove, of a second copy, whatever the first has somewhere else."""
         kept = self.operation.dest.files if self.operation.dest else {}
+        naming = self.operation.place.naming
         transcript_last = sorted(self.operation.source.files.items(), key=lambda pair: pair[0] == TRANSCRIPT)
         edits = []
         for name, file in transcript_last:
             is_its_own = not (is_of_prompts(name) or name.startswith(("plans/", PARENT)))
-            if is_its_own and name in kept and kept[name].path != file.path:
+            if is_its_own and name in kept and not naming.is_same_path(kept[name].path, file.path):
                 edits.append(Edit(file.path, None, (file.size, file.mtime)))
         return edits
 
