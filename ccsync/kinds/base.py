@@ -129,7 +129,7 @@ class Renaming:
 
     def covers(self, path: str) -> bool:
         """Whether a path moves along. After a move into its own subfolder, what is already there stays."""
-        goes_deeper = self.old != self.new and self.base.naming.parts_below(self.new, self.old) is not None
+        goes_deeper = bool(self.base.naming.parts_below(self.new, self.old))
         if goes_deeper and self.base.naming.parts_below(path, self.new) is not None:
             return False
         return self._below_old(path) is not None

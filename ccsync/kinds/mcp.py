@@ -22,7 +22,7 @@ from ccsync.model import limits
 from ccsync.model.endpoint import Want
 from ccsync.model.items import File, Item, item_id
 from ccsync.model.lineage import advanced
-from ccsync.model.place import Place
+from ccsync.model.place import Place, Style
 from ccsync.model.request import Match, Request, Selection
 from ccsync.model.results import Action, Note, Outcome, failure, outcome
 from ccsync.model.text import in_folder, shell_line
@@ -113,7 +113,11 @@ class McpKind(Kind[McpServers, McpStep]):
 
     def notes_on_arrival(self, steps: Sequence[McpStep], delivery: Delivery, earlier: Sequence[Step]) -> list[Note]:
         machine = delivery.machine
-        commands = [_command(machine, step.project, name, server) for step in steps for name, server in step.by_hand]
+        commands = [
+            command_by_hand(machine.base.style, step.project, name, server)
+            for step in steps
+            for name, server in step.by_hand
+        ]
         if not commands:
             return []
         text = f'Add these MCP servers on {machine.label}, with the real value in the place of each "{MASK}":'
@@ -239,8 +243,9 @@ def _carry_out(change: _JournalEntry, machine: Machine) -> None:
         )
 
 
-def _command(machine: Machine, project: str, name: str, server: Server) -> str:
-    style, definition = machine.base.style, json.dumps(masked(server))
+def command_by_hand(style: Style, project: str, name: str, server: Server) -> str:
+    """Returns the line that adds a server, with its secrets masked."""
+    definition = json.dumps(masked(server))
     if style == "windows":  # its own PowerShell drops the quotes inside an argument
         add = shell_line(style, "claude", "mcp", "add-json", name, "-", *_scope(project))
         line = f"{shell_line(style, definition)} | {add}"

@@ -77,7 +77,7 @@ class Differs(CcsyncError):
     """A copy is wrong. The message has nothing private in it."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(message, "That is a fault in ccsync. Do not rely on this remote, and send us this report.")
+        super().__init__(message, "Do not rely on this remote yet, and send us this report.")
 
 
 def _line(record: dict[str, Any]) -> bytes:

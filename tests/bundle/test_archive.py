@@ -10,7 +10,6 @@ import pytest
 
 from ccsync.bundle.archive import compressed, decompressed
 from ccsync.model import limits
-from tests.rigs.needs import posix_only
 from tests.rigs.sessions import write
 
 
@@ -142,7 +141,6 @@ def header(name, size, kind=tarfile.REGTYPE):
 
 @pytest.mark.parametrize("what", ["manifest", "header", "file", "members", "line"])
 def test_past_a_limit_it_refuses_in_little_memory(what, forgery, desktop):
-    posix_only()
     if what == "file":
         forgery.item["files"]["transcript.jsonl"]["size"] = limits.FILE + 1
     elif what == "members":
@@ -154,7 +152,9 @@ def test_past_a_limit_it_refuses_in_little_memory(what, forgery, desktop):
         start = header("manifest.json", 1 << 29, tarfile.XHDTYPE if what == "header" else tarfile.REGTYPE)
         forgery.path.write_bytes(b"".join(compressed([start, *[bytes(1 << 20)] * 512])))
 
-    done = desktop.installed("unpack", forgery.path, code=None, preexec_fn=cap_memory)
+    done = desktop.installed(
+        "unpack", forgery.path, code=None, preexec_fn=cap_memory if sys.platform == "linux" else None
+    )
 
     words = {"header": "not a ccsync bundle", "file": "16 GiB", "members": "300,000 files"}.get(what, "64 MiB")
     assert done.code and words in done.err and not desktop.files()
@@ -163,8 +163,7 @@ def test_past_a_limit_it_refuses_in_little_memory(what, forgery, desktop):
 def cap_memory():
     import resource
 
-    if sys.platform == "linux":
-        resource.setrlimit(resource.RLIMIT_DATA, (300 << 20,) * 2)
+    resource.setrlimit(resource.RLIMIT_DATA, (300 << 20,) * 2)
 
 
 def test_unpack_says_what_comes_back_with_a_session(laptop, desktop):

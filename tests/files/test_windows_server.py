@@ -44,7 +44,7 @@ def test_a_session_written_on_windows_comes_here_and_goes_back(laptop, windows):
     said = laptop.ccsync("push", "windows").out
 
     assert session.data.startswith(earlier) and records(session.data)[-2]["cwd"].lower() == PROJECT.lower()
-    assert f":\\Users\\Bob\\code\\app && claude --resume {session.id}" in said
+    assert f":\\Users\\Bob\\code\\app; if ($?) {{ claude --resume {session.id} }}" in said
 
 
 def test_a_real_session_resumes_and_rewinds_after_a_stay_on_windows(laptop, desktop, windows, client):

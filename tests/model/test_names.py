@@ -2,7 +2,6 @@ import pytest
 
 from ccsync.errors import ItemError
 from ccsync.model.names import (
-    check_storable,
     is_id,
     is_relative_name,
     is_session_file,
@@ -10,6 +9,7 @@ from ccsync.model.names import (
     is_transcript,
     names_in_fork,
 )
+from ccsync.model.naming import LINUX, WINDOWS
 from tests.rigs.values import ID
 
 
@@ -70,16 +70,16 @@ def test_a_fork_keeps_shared_files_in_its_own_folder():
 
 @pytest.mark.parametrize("name", ["a:b", "a?", "a\tb", "a.", "a /b", "NUL", "a/con.txt", "com1/a", "LPT²", "aux .md"])
 def test_only_windows_refuses_its_reserved_names(name):
-    check_storable("posix", [name])
+    LINUX.check_storable([name])
     with pytest.raises(ItemError, match="Windows does not allow"):
-        check_storable("windows", [name])
+        WINDOWS.check_storable([name])
 
 
 def test_windows_takes_names_that_only_look_reserved():
-    check_storable("windows", ["console.md", "a/nullable", "com10", "falcon.txt", ".a b"])
+    WINDOWS.check_storable(["console.md", "a/nullable", "com10", "falcon.txt", ".a b"])
 
 
 def test_names_that_differ_only_in_case_collide_on_windows():
-    check_storable("posix", ["a.md", "A.md"])
+    LINUX.check_storable(["a.md", "A.md"])
     with pytest.raises(ItemError, match=r"A\.md and a\.md are one file"):
-        check_storable("windows", ["a.md", "A.md"])
+        WINDOWS.check_storable(["a.md", "A.md"])

@@ -1,6 +1,7 @@
 import pytest
 
-from ccsync.model.place import join, parts_below
+from ccsync.model.naming import LINUX, MACOS, WINDOWS
+from ccsync.model.place import join
 from tests.rigs.values import place
 
 
@@ -12,22 +13,24 @@ def test_paths_are_joined_in_the_style_of_their_machine():
 
 
 @pytest.mark.parametrize(
-    ("style", "path", "base", "parts"),
+    ("naming", "path", "base", "parts"),
     [
-        ("posix", "/a/b/c", "/a", ("b", "c")),
-        ("posix", "/a", "/a/", ()),
-        ("posix", "/a", "/", ("a",)),
-        ("posix", "/app2", "/app", None),
-        ("posix", "/a", "/a/b", None),
-        ("posix", "/A/b", "/a", None),
-        ("posix", "/a", "", None),
-        ("windows", "c:/users/Ana/App", "C:\\Users", ("Ana", "App")),
-        ("windows", "D:\\a\\b", "C:\\a", None),
-        ("windows", "\\\\server\\share\\a", "\\\\SERVER\\share", ("a",)),
+        (LINUX, "/a/b/c", "/a", ("b", "c")),
+        (LINUX, "/a", "/a/", ()),
+        (LINUX, "/a", "/", ("a",)),
+        (LINUX, "/app2", "/app", None),
+        (LINUX, "/a", "/a/b", None),
+        (LINUX, "/A/b", "/a", None),
+        (LINUX, "/a", "", None),
+        (LINUX, "/caf\u00e9/b", "/cafe\u0301", None),
+        (MACOS, "/Caf\u00e9/B", "/cafe\u0301", ("B",)),
+        (WINDOWS, "c:/users/Ana/App", "C:\\Users", ("Ana", "App")),
+        (WINDOWS, "D:\\a\\b", "C:\\a", None),
+        (WINDOWS, "\\\\server\\share\\a", "\\\\SERVER\\share", ("a",)),
     ],
 )
-def test_a_path_is_below_another_by_whole_names(style, path, base, parts):
-    assert parts_below(style, path, base) == parts
+def test_a_path_is_below_another_by_whole_names(naming, path, base, parts):
+    assert naming.parts_below(path, base) == parts
 
 
 @pytest.mark.parametrize(

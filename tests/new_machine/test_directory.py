@@ -7,16 +7,10 @@ import pytest
 
 from ccsync.claude.folders import folder_name
 from tests.new_machine.homes import hook, settings_of, write_settings
-from tests.rigs.needs import posix_only
 from tests.rigs.real_client import history_is_intact
 from tests.rigs.sessions import MadeUpSession, line, records, write
 
 ORIGIN = "git@example.com:app"
-
-
-@pytest.fixture(autouse=True)
-def seen_from_posix():
-    posix_only()
 
 
 def test_an_old_disk(laptop, desktop, client, tmp_path):

@@ -188,7 +188,6 @@ def test_paths_in_settings(old, new, key, before, after):
 
 
 def test_the_checklist_and_doctor_name_what_a_hook_lacks(laptop, desktop):
-    posix_only()
     write(laptop.claude / "hooks/a.sh", f"cat {laptop.home}/data")
     settings = hook("sh ~/.claude/hooks/a.sh | no-such-program -x && sh ~/bin/gone.sh")
     write_settings(laptop, settings | {"enabledPlugins": {"lint@team": True}, "statusLine": {"command": "echo hi"}})
@@ -204,7 +203,7 @@ def test_scan_finds_what_pack_refuses(laptop):
     session = laptop.session("begin")
     key = "".join(("gh", "p_", "sbUsUmRNn8X74dFU0DJ9Fm1mvdCgtH474T38"))
     write(laptop.claude / "hooks/notify.sh", f"TOKEN={key}\n")
-    assert "hooks/notify.sh" in laptop.refused("pack", "--setup", "-o", "b")
+    assert "notify.sh" in laptop.refused("pack", "--setup", "-o", "b")
     for arguments in ([], ["--all"], [session.id, "--setup"]):
         (finding,) = laptop.ccsync("scan", *arguments, "--json", code=1).json["findings"]
         assert finding["file"].endswith("notify.sh") and key not in json.dumps(finding)

@@ -1,9 +1,10 @@
 import contextlib
+import os
+import shutil
 
 import pytest
 
 from tests.open_sessions.scenes import CAN_HALT, MadeUpWindow, pull_until
-from tests.rigs.needs import posix_only
 from tests.rigs.sessions import write
 from tests.rigs.waiting import until
 
@@ -11,16 +12,23 @@ from tests.rigs.waiting import until
 @pytest.fixture
 def hub(tmp_path, laptop, desktop):
     """Both computers' default store, which takes code. Each is in a clone of one repository."""
-    origin = tmp_path / "origin.git"
+    _clone_on_both(tmp_path / "origin.git", laptop, desktop)
+    for each in (laptop, desktop):
+        each.ccsync("remote", "add", "hub", tmp_path / "hub", "--no-encrypt", "--code", "--default")
+    return tmp_path / "hub"
+
+
+def _clone_on_both(origin, laptop, desktop):
+    if os.name == "nt" and not shutil.which("git"):  # under Wine, all that needs no code is still tested
+        laptop.project()
+        desktop.project()
+        return
     laptop.git("init", "--bare", origin)
     laptop.git("clone", origin, laptop.project("code/app"))
     write(laptop.cwd / "main.py", "start\n")
     for command in ("add .", "commit -m start", "push -u origin main"):
         laptop.git(*command.split())
     desktop.git("clone", origin, desktop.project("work/app"))
-    for each in (laptop, desktop):
-        each.ccsync("remote", "add", "hub", tmp_path / "hub", "--no-encrypt", "--code", "--default")
-    return tmp_path / "hub"
 
 
 @pytest.fixture
@@ -41,7 +49,6 @@ def left_open(laptop, desktop, hub, window):
 
 @pytest.fixture
 def made_up_window():
-    posix_only()
     with contextlib.ExitStack() as stack:
         yield lambda *arguments, **options: stack.enter_context(contextlib.closing(MadeUpWindow(*arguments, **options)))
 

@@ -11,6 +11,7 @@ import sysconfig
 import threading
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import psutil
 from click.testing import CliRunner
@@ -149,7 +150,13 @@ class Computer:
     def ccsync(self, *arguments, code=0, env=None, typed=None):
         """In this process, which is quick. With `typed`, as if on a terminal."""
         runner = CliRunner()
-        with environment(self._environment(env)), contextlib.chdir(self.cwd), runner.isolation(typed) as streams:
+        terminal = mock.patch("ccsync.cli.output.is_terminal", lambda stream: typed is not None)
+        with (
+            environment(self._environment(env)),
+            contextlib.chdir(self.cwd),
+            runner.isolation(typed) as streams,
+            terminal,
+        ):
             if typed is not None:
                 sys.stdin.isatty = sys.stderr.isatty = lambda: True
             before, sys.argv = sys.argv, ["ccsync", *map(str, arguments)]

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 
 import pytest
 
@@ -19,6 +20,11 @@ def need_program(name):
         pytest.skip(f"needs {name}")
     need(found, name)
     return found
+
+
+def linux_only():
+    if sys.platform != "linux":
+        pytest.skip("its stand-in is built on Linux")
 
 
 def posix_only():

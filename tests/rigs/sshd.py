@@ -63,10 +63,17 @@ class SshServer:
 
 @contextmanager
 def sshd(
-    scratch: Path, home: Path, *, sftp_only: bool = False, env: dict[str, str] | None = None, quick: bool = False
+    scratch: Path,
+    home: Path,
+    *,
+    sftp_only: bool = False,
+    env: dict[str, str] | None = None,
+    quick: bool = False,
+    sftp_server: str = "",
 ) -> Iterator[SshServer]:
     """Serve `home` over SSH, with `env` set in every login. With `sftp_only`, commands are refused.
 
+    `sftp_server` is a program to use in the place of OpenSSH's.
     `quick` picks a cheap key exchange. The default one is most of what a test that connects a hundred times takes.
     """
     scratch.mkdir(parents=True, exist_ok=True)
@@ -81,7 +88,8 @@ def sshd(
     port = free_port()
     config = folder / "sshd_config"
     key_exchange = "KexAlgorithms curve25519-sha256@libssh.org\n" if quick else ""
-    config.write_text(_server_config(folder, home.absolute(), port, sftp_only, env or {}) + key_exchange)
+    sftp_server = sftp_server or openssh_sftp_server()
+    config.write_text(_server_config(folder, home.absolute(), port, sftp_only, env or {}, sftp_server) + key_exchange)
     command = [_find("sshd", "/usr/sbin"), "-D", "-e", "-f", str(config)]
     with running_server(command, folder, lambda: is_listening(port)) as process:
         server = SshServer(port, process.pid, folder)
@@ -89,11 +97,14 @@ def sshd(
         yield server
 
 
-def _server_config(folder: Path, home: Path, port: int, sftp_only: bool, env: dict[str, str]) -> str:
+def openssh_sftp_server() -> str:
+    return _find("sftp-server", *SFTP_SERVER_FOLDERS)
+
+
+def _server_config(folder: Path, home: Path, port: int, sftp_only: bool, env: dict[str, str], sftp_server: str) -> str:
     # Shells look for their rc files under $HOME; SHLVL stops bash from reading even the system's.
     variables = {"HOME": str(home), "SHLVL": "1", **env}
     settings = " ".join(f'"{name}={value}"' for name, value in variables.items())
-    sftp_server = _find("sftp-server", *SFTP_SERVER_FOLDERS)
     # sshd starts every command in the account's real home, whatever $HOME says. A subsystem's command line
     # arrives in SSH_ORIGINAL_COMMAND too, so one wrapper moves both.
     forced = f'cd {shlex.quote(str(home))} && eval "$SSH_ORIGINAL_COMMAND"'

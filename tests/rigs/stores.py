@@ -23,6 +23,7 @@ class Seen(NamedTuple):
     method: str
     path: str
     size: int
+    headers: dict
 
 
 class _Proxy(BaseHTTPRequestHandler):
@@ -34,11 +35,14 @@ class _Proxy(BaseHTTPRequestHandler):
 
     def forward(self):
         bucket, body = self.server.bucket, self.rfile.read(int(self.headers.get("content-length", 0)))
-        bucket.requests.append(Seen(self.command, self.path, len(body)))
+        bucket.requests.append(
+            Seen(self.command, self.path, len(body), {k.lower(): v for k, v in self.headers.items()})
+        )
         if code := bucket.refuse(bucket.requests[-1]):
             return self.answer(403, [], f"<Error><Code>{code}</Code><Message>{code}</Message></Error>".encode())
         upstream = http.client.HTTPConnection(LOOPBACK, bucket.server.port)
-        upstream.request(self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"})
+        headers = {name: value for name, value in self.headers.items() if name != "Expect"}
+        upstream.request(self.command, self.path, body, headers | {"Host": bucket.host or headers["Host"]})
         reply = upstream.getresponse()
         self.answer(reply.status, reply.getheaders(), reply.read())
         return upstream.close()
@@ -66,6 +70,7 @@ class Bucket:
     def __init__(self, server, port):
         self.server, self.requests, self.refuse = server, [], lambda request: None
         self.port, self.prefix = port, uuid.uuid4().hex
+        self.host = ""  # what the server is told. moto takes the start of any other host's name for a bucket
         self.url = f"s3://{server.bucket}/{self.prefix}"
         self.env = server.env | {"AWS_ENDPOINT_URL": f"http://{LOOPBACK}:{port}"}
 

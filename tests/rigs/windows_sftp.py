@@ -12,7 +12,13 @@ import paramiko
 from tests.rigs.ports import LOOPBACK
 from tests.rigs.sessions import write
 
-HOME = "/C:/Users/Bob"
+
+def found_blindly(folder, relative, key):
+    """The file that a path leads to where names with the same key are one. A new name keeps its spelling."""
+    for name in filter(None, relative.split("/")):
+        there = os.listdir(folder) if os.path.isdir(folder) else []
+        folder = folder / next((each for each in there if key(each) == key(name)), name)
+    return folder
 
 
 class _Login(paramiko.ServerInterface):
@@ -63,12 +69,10 @@ class _Drive(paramiko.SFTPServerInterface):
         self.rig = login.rig
 
     def canonicalize(self, path):
-        return "/" + ntpath.normpath(ntpath.join(HOME[1:], path.removeprefix("/"))).replace("\\", "/")
+        return self.rig.canonical(path)
 
     def real(self, path):
-        if path[:3].upper() != "/C:" or "\\" in path:
-            raise FileNotFoundError(2, "No such file")
-        return self.rig.drive / path[4:]
+        return self.rig.on_disk(path)
 
     @_status
     def list_folder(self, path):
@@ -118,14 +122,25 @@ class _Drive(paramiko.SFTPServerInterface):
 
 
 class WindowsServer:
+    name, home_path = "windows", "/C:/Users/Bob"
+
     def __init__(self, drive):
-        self.drive, self.home = drive, drive / HOME[4:]
+        self.drive = drive
+        self.home = self.on_disk(self.home_path)
         self.variables, self.disk_is_full = {}, False
         self.host_key, self.client_key = paramiko.ECDSAKey.generate(), paramiko.ECDSAKey.generate()
         self._listener = socket.create_server((LOOPBACK, 0))
         self.port = self._listener.getsockname()[1]
         self.home.mkdir(parents=True)
         threading.Thread(target=self._serve, daemon=True).start()
+
+    def canonical(self, path):
+        return "/" + ntpath.normpath(ntpath.join(self.home_path[1:], path.removeprefix("/"))).replace("\\", "/")
+
+    def on_disk(self, path):
+        if path[:3].upper() != "/C:" or "\\" in path:
+            raise FileNotFoundError(2, "No such file")
+        return found_blindly(self.drive, path[4:], str.lower)
 
     def _serve(self):
         with contextlib.suppress(OSError):
@@ -139,9 +154,9 @@ class WindowsServer:
         self._listener.close()
 
     def admit(self, computer):
-        """As `windows`, through paramiko's own transport: the computer is left with no `ssh`."""
+        """Under its name, through paramiko's own transport: the computer is left with no `ssh`."""
         folder, key = computer.home / ".ssh", self.host_key
-        write(folder / "config", f"Host windows\n  HostName {LOOPBACK}\n  Port {self.port}\n  User Bob\n")
+        write(folder / "config", f"Host {self.name}\n  HostName {LOOPBACK}\n  Port {self.port}\n  User Bob\n")
         known = f"[{LOOPBACK}]:{self.port} {key.get_name()} {key.get_base64()}\n"
         write(folder / "known_hosts", f"@cert-authority * {key.get_name()} {key.get_base64()}\n{known}")
         self.client_key.write_private_key_file(str(folder / "id_ecdsa"))

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.rigs.needs import posix_only
 from tests.rigs.sessions import write
 
 
@@ -48,7 +47,6 @@ def test_one_more_turn_on_a_large_session_is_two_small_writes(laptop, desktop, b
 
 @pytest.mark.slow
 def test_a_session_pushed_after_each_of_hundreds_of_turns(laptop, desktop, bucket, tmp_path):
-    posix_only()  # it takes minutes under Wine
     # The pushes go to a folder, which is far quicker and holds the same objects.
     session, folder = laptop.session(), tmp_path / "store"
     laptop.ccsync("remote", "add", "near", folder, "--default")

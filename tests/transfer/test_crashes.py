@@ -15,7 +15,6 @@ from ccsync.files.local import LocalFiles
 from ccsync.machine.commit import Commit
 from tests.rigs.computer import environment, hearing_ctrl_c
 from tests.rigs.faults import failing_at
-from tests.rigs.needs import posix_only
 from tests.rigs.real_client import history_is_intact
 from tests.rigs.sessions import write
 
@@ -243,7 +242,6 @@ def test_everything_is_flushed_before_success_is_reported(laptop, desktop, work,
 
 
 def test_ctrl_c_exits_130_and_leaves_no_litter(laptop, desktop, work, monkeypatch):
-    posix_only()
     laptop.ccsync("push", "shelf")
     before = desktop.files()
     monkeypatch.setattr(Commit, "_write_journal", lambda _: signal.raise_signal(signal.SIGINT))
