@@ -11,7 +11,7 @@ permissions:
 jobs:
   linux:
     runs-on: ubuntu-latest
-    timeout-minutes: 20
+    timeout-minutes: 30
     strategy:
       matrix:
         python: ["3.11", "3.14"]
@@ -23,6 +23,7 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: .ci/run
+      - run: .venv/bin/ccsync doctor --self-test
 
   other:
     strategy:
@@ -48,5 +49,6 @@ jobs:
             c1@npm:@anthropic-ai/claude-code@1.0.128 c2@npm:@anthropic-ai/claude-code@2.0.77
           echo "CCSYNC_TEST_OLD_CLIENTS=$RUNNER_TEMP/clients" >>"$GITHUB_ENV"
       - run: python -m pip install uv && uv sync --locked --extra test
+      - run: uv run --no-sync ccsync doctor --self-test
       - run: uv run --no-sync python examples/move_a_session.py
       - run: uv run --no-sync pytest -n auto -m ""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from ccsync.claude.contents import is_script
@@ -41,12 +42,18 @@ def unmet_needs(machine: Machine, projects: Sequence[Place]) -> list[str]:
 
 
 def _not_on_the_path(machine: Machine, programs: Sequence[str]) -> list[str]:
-    done = machine.files.run(["sh", "-c", _NOT_FOUND, "sh", *programs])
-    if done:
+    done = machine.files.run([_hooks_shell(machine), "-c", _NOT_FOUND, "sh", *programs])
+    if done and done.code == 0:
         return done.output.decode("utf-8", "replace").splitlines()
     if machine.files.remote:
         return []
     return [name for name in programs if not (find_program(name) or _IN_POWERSHELL.fullmatch(name))]
+
+
+def _hooks_shell(machine: Machine) -> str:
+    """On Windows that is Git Bash, if git is installed. It has programs of its own, and is seldom on the PATH."""
+    git = find_program("git") if machine.files.windows and not machine.files.remote else None
+    return str(Path(git).parent.parent / "bin" / "sh.exe") if git else "sh"
 
 
 def _unmet_files(machine: Machine, needs: Sequence[_Need]) -> tuple[list[str], list[_Need]]:

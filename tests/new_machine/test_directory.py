@@ -7,6 +7,7 @@ import pytest
 
 from ccsync.claude.folders import folder_name
 from tests.new_machine.homes import hook, settings_of, write_settings
+from tests.rigs.needs import posix_only
 from tests.rigs.real_client import history_is_intact
 from tests.rigs.sessions import MadeUpSession, line, records, write
 
@@ -34,6 +35,7 @@ def test_an_old_disk(laptop, desktop, client, tmp_path):
 
 
 def test_windows_seen_from_wsl(laptop, tmp_path):
+    posix_only()
     drive, project = tmp_path / "mnt/c", "C:\\src\\app"
     write(drive / "src/app/.git/config", f'[remote "origin"]\nurl = {ORIGIN}\n')
     there = MadeUpSession(drive / "Users/me/.claude", project).say("on Windows")

@@ -188,6 +188,7 @@ def test_paths_in_settings(old, new, key, before, after):
 
 
 def test_the_checklist_and_doctor_name_what_a_hook_lacks(laptop, desktop):
+    posix_only()
     write(laptop.claude / "hooks/a.sh", f"cat {laptop.home}/data")
     settings = hook("sh ~/.claude/hooks/a.sh | no-such-program -x && sh ~/bin/gone.sh")
     write_settings(laptop, settings | {"enabledPlugins": {"lint@team": True}, "statusLine": {"command": "echo hi"}})

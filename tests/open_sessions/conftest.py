@@ -1,6 +1,4 @@
 import contextlib
-import os
-import shutil
 
 import pytest
 
@@ -12,23 +10,16 @@ from tests.rigs.waiting import until
 @pytest.fixture
 def hub(tmp_path, laptop, desktop):
     """Both computers' default store, which takes code. Each is in a clone of one repository."""
-    _clone_on_both(tmp_path / "origin.git", laptop, desktop)
-    for each in (laptop, desktop):
-        each.ccsync("remote", "add", "hub", tmp_path / "hub", "--no-encrypt", "--code", "--default")
-    return tmp_path / "hub"
-
-
-def _clone_on_both(origin, laptop, desktop):
-    if os.name == "nt" and not shutil.which("git"):  # under Wine, all that needs no code is still tested
-        laptop.project()
-        desktop.project()
-        return
+    origin = tmp_path / "origin.git"
     laptop.git("init", "--bare", origin)
     laptop.git("clone", origin, laptop.project("code/app"))
     write(laptop.cwd / "main.py", "start\n")
     for command in ("add .", "commit -m start", "push -u origin main"):
         laptop.git(*command.split())
     desktop.git("clone", origin, desktop.project("work/app"))
+    for each in (laptop, desktop):
+        each.ccsync("remote", "add", "hub", tmp_path / "hub", "--no-encrypt", "--code", "--default")
+    return tmp_path / "hub"
 
 
 @pytest.fixture

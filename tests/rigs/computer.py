@@ -204,7 +204,10 @@ class Computer:
 
     def background(self, module=""):
         """The processes that the hooks have started for this computer, or those of one module."""
-        lines = {each: each.info["cmdline"] or () for each in psutil.process_iter(["cmdline"])}
+        lines = {}
+        for each in psutil.process_iter():
+            with contextlib.suppress(psutil.Error, OSError):  # Windows raises the second for one that is ending
+                lines[each] = each.cmdline()
         ours = {each: line for each, line in lines.items() if str(self.claude) in line}
         return [each for each, line in ours.items() if any(word.startswith(f"ccsync.hooks.{module}") for word in line)]
 
