@@ -198,3 +198,11 @@ def test_an_ignored_file_in_the_way_never_leaves_its_machine(committed, laptop, 
     write(desktop.cwd / "more.txt", "more")
     send(desktop, laptop)
     assert [read(each, ".env") for each in (laptop, desktop)] == ["laptop", "desktop"]
+
+
+def test_mixed_line_ends_travel_although_safecrlf_would_refuse_to_add_them(laptop, desktop, session):
+    for setting in ("core.safecrlf true", "core.autocrlf input"):
+        git(laptop, f"config {setting}")
+    (laptop.cwd / "mixed.txt").write_bytes(b"dos\r\nunix\n")
+    send(laptop, desktop)
+    assert read(desktop, "mixed.txt").split() == ["dos", "unix"]
