@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from benchmarks import corpus, rounds
+from benchmarks import corpus, rounds, searching
 from benchmarks.checkout import ONE_LINE_EDIT, Checkout
 from benchmarks.delay import delay_proxy
 from benchmarks.homes import Home, cold_home, empty_home, generated_once
@@ -169,6 +169,25 @@ def scale(bench: Bench) -> list[Row]:
     return growth(f"{many:,} sessions", bench.take_turns(tools), *tools, limit=10)
 
 
+def search(bench: Bench) -> list[Row]:
+    rows = []
+    for sessions, session_kb in ((bench.sessions, bench.session_kb), (10 * bench.sessions, bench.scale_session_kb)):
+        source, group = bench.corpus(sessions, session_kb), f"Search, {sessions:,} sessions of {session_kb:,} kB"
+        tools = {
+            "ccsync": partial(searching.with_ccsync, source),
+            "rg -il": partial(searching.with_ripgrep, source),
+            "ccsync push": lambda source=source: searching.first_backup(source, bench.empty_store()),
+        }
+        results = bench.take_turns(tools)
+        rows += against_peer(group, results, "rg -il", dict.fromkeys(searching.STEPS, 1.5))
+        if not bench.peers_only:
+            rows += against_peer(group, results, "ccsync push", {searching.BUILD: 3.0})
+            rows += against_limit(f"{group}, memory", results, "MB", {searching.BUILD: 300, searching.COMMON: 300})
+            quarter = sessions * session_kb / 4000
+            rows.append(row_with_limit(f"{group}: the index", searching.index_bytes(source) / 1e6, "MB", quarter))
+    return rows
+
+
 def code(bench: Bench) -> list[Row]:
     if bench.peers_only:
         return []
@@ -221,6 +240,7 @@ GROUPS = {
     "scan": scan,
     "memory": memory,
     "scale": scale,
+    "search": search,
     "code": code,
     "open": open_sessions,
 }

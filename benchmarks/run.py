@@ -1,7 +1,8 @@
 """Runs ccsync beside restic and rsync on generated sessions, and prints medians as a Markdown table.
 
-Needs git, restic, rsync, tmux, OpenSSH's client and server, and SeaweedFS's weed on PATH. Everything happens in scratch
-homes and on loopback, with the source files in the page cache. Exits with 1 if a tool fails, but not for a missed goal.
+Needs git, restic, rsync, ripgrep, tmux, OpenSSH's client and server, and SeaweedFS's weed on PATH. Everything happens
+in scratch homes and on loopback, with the source files in the page cache. Exits with 1 if a tool fails, but not for a
+missed goal.
 """
 
 import argparse

@@ -18,9 +18,8 @@ from ccsync.arguments import MapArgument, Moment, StrPath, as_list, parse_maps, 
 from ccsync.context import Context
 from ccsync.errors import CcsyncError, UsageError, to_user_error
 from ccsync.hooks.outbox import LastPush, Outbox
-from ccsync.kinds import KINDS, kinds_by_name
+from ccsync.kinds import KINDS
 from ccsync.kinds.base import Renaming
-from ccsync.model.endpoint import Source
 from ccsync.model.items import Item, Session
 from ccsync.model.place import style_of_path
 from ccsync.model.request import Request, Scope, UserInterface
@@ -124,6 +123,7 @@ def pull(
     clone: bool = False,
     yes: bool = False,
     since: Moment | None = None,
+    at: Moment | None = None,
     dry_run: bool = False,
     claude_dir: StrPath | None = None,
     ui: UserInterface | None = None,
@@ -131,6 +131,10 @@ def pull(
     """Brings sessions from another machine or from a store."""
     with _running(claude_dir, ui, dry_run) as context:
         origin, scope = _find(context, remote), context.scope(sessions, all, since=parse_moment(since))
+        if at is not None:
+            if code or on_code_conflict or setup or clone or since is not None:
+                raise UsageError("--at restores only a session", "Leave out --code, --setup, --clone and --since.")
+            return _pull_earlier_state(context, origin, context.request(scope, to, parse_maps(map)), at)
         hooks_remote = "" if origin.is_machine else origin.name
         request = context.request(
             scope, to, parse_maps(map), setup=setup, clone=clone, yes=yes, hooks_remote=hooks_remote
@@ -209,17 +213,19 @@ def list_sessions(
     *,
     all: bool = False,
     search: str | None = None,
+    identity: StrPath | Iterable[StrPath] | None = None,
     claude_dir: StrPath | None = None,
     ui: UserInterface | None = None,
 ) -> SessionList:
-    """Lists the current project's sessions, newest first: this machine's, or those of a remote."""
+    """Lists the current project's sessions, newest first: this machine's or a remote's. Of a bundle file, all."""
     if search is not None and not search.strip():
         raise UsageError("--search needs a word", 'For example: --search "auth bug".')
     with _running(claude_dir, ui, dry_run=True) as context:
-        source: Source = context.here if remote is None else context.open_source(_find(context, remote))
+        opened = context.open_to_read(_as_text(remote), as_list(identity))
+        source = opened.source
         source.read_transcripts_only()
         request = context.request(context.scope((), all))
-        sessions = source.sessions() if all else context.select(source, request).sessions
+        sessions = source.sessions() if all or opened.is_bundle else context.select(source, request).sessions
         found = rows(sessions, search or "", context.open_elsewhere(source))
         return SessionList(source.label, found, outcomes_of_problems(source.problems))
 
@@ -276,18 +282,12 @@ def unpack(
     ui: UserInterface | None = None,
 ) -> Result:
     """Restores the sessions in a bundle file. All of it is checked first."""
-    from ccsync.bundle.bundle_file import BundleFile
-    from ccsync.bundle.encryption import read_identities
-
     with _running(claude_dir, ui, dry_run) as context:
         scope, path = context.scope((), all), Path(file).expanduser()
         flags = {"setup": setup, "personal": setup, "clone": clone, "yes": yes, "may_queue": False}
         request = context.request(scope, to, parse_maps(map), **flags)
         request = context.with_code(request, "unpack", path, code, no_code, on_code_conflict)
-        identities = [each for key in as_list(identity) for each in read_identities(Path(key).expanduser())]
-        passphrase = partial(get_passphrase, context.ui, os.fspath(file), is_new=False)
-        bundle = BundleFile(path, kinds_by_name(), passphrase, identities, context.ui)
-        context.callback(bundle.close)
+        bundle = context.open_bundle(os.fspath(file), as_list(identity))
         ids = list({session.id for session in bundle.sessions()})
         # Unpacking a single session is asking for it by name.
         everything = Scope(scope.here, ids if len(ids) == 1 else (), everything=True)
@@ -355,10 +355,27 @@ class _ProgressOnly(UserInterface):
 
 
 def _find(context: Context, remote: StrPath | None) -> Remote:
-    """Returns the remote that an argument stands for. A path object is always a folder, never a host."""
+    return context.remotes.find(_as_text(remote))
+
+
+def _as_text(remote: StrPath | None) -> str | None:
+    """A path object is always a folder or a file, never a host."""
     if remote is None or isinstance(remote, str):
-        return context.remotes.find(remote)
-    return context.remotes.find(os.path.abspath(os.path.expanduser(remote)))
+        return remote
+    return os.path.abspath(os.path.expanduser(remote))
+
+
+def _pull_earlier_state(context: Context, origin: Remote, request: Request, at: Moment) -> Result:
+    from ccsync.transfer.earlier import EarlierState
+
+    if len(request.scope.names) != 1:
+        raise UsageError("--at needs one session", "Write `ccsync pull REMOTE SESSION --at WHEN`.")
+    if origin.is_machine:
+        raise UsageError(f"{origin.label} is a machine, and has no earlier states", "Only a store keeps those.")
+    source = EarlierState(context.open_store(origin), request.scope.names[0], at)
+    scope = dataclasses.replace(request.scope, names=[source.session.id])
+    request = dataclasses.replace(request, scope=scope, may_queue=False, earlier_name=source.name)
+    return context.receive(source, request, context.journal(f"pull {origin.label}")).result
 
 
 def _pull_and_push(

@@ -36,6 +36,17 @@ def parse_moment(value: Moment | None) -> float:
         raise UsageError(f'"{value}" is neither an age nor a date', hint) from None
 
 
+def parse_until(value: Moment) -> float:
+    """Returns the last moment of what is named: of the day for a date, and of the minute for 14:00."""
+    start, text = parse_moment(value), str(value).strip()
+    if re.fullmatch(r"\d{4}-?\d\d-?\d\d", text):
+        return datetime.fromisoformat(text).replace(hour=23, minute=59, second=59, microsecond=999_999).timestamp()
+    clock = re.fullmatch(r"\d{4}-\d\d-\d\d.\d\d(:\d\d)?(:\d\d)?(Z|[+-].*)?", text)
+    if not clock or isinstance(value, datetime):
+        return start
+    return start + (3600, 60, 1)[bool(clock[1]) + bool(clock[2])] - 1e-6
+
+
 def parse_maps(values: MapArgument) -> Maps:
     """Returns the pairs of old and new path, given as a dict, as pairs or as `OLD=NEW`."""
     if isinstance(values, Mapping):

@@ -9,7 +9,7 @@ import socket
 from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple, cast, get_args
 
 from ccsync import config, debug_log
 from ccsync.arguments import StrPath
@@ -17,7 +17,6 @@ from ccsync.errors import CcsyncError, UsageError
 from ccsync.files.locks import locked
 from ccsync.files.mounted import DIR_SCHEME
 from ccsync.files.private import cache_folder, data_folder, load_cached, load_state, private_folder, save_state
-from ccsync.kinds import kinds_by_name
 from ccsync.machine.connect import ssh_machine, this_machine
 from ccsync.machine.journal import UNDO, Journal
 from ccsync.machine.machine import Machine
@@ -27,13 +26,13 @@ from ccsync.model.request import Answer, Maps, Request, Rerun, Routing, Scope, S
 from ccsync.model.results import Note, Result
 from ccsync.passphrase import get_passphrase, require_passphrase
 from ccsync.remotes import LOCAL, Remote, Remotes, identity, is_same_folder
-from ccsync.transfer.plan import Destination, Transferred, transfer
-from ccsync.transfer.select import select
-from ccsync.transfer.to_machine import MachineDestination
 
+# Transfers and stores are imported when they are used. A search of this machine needs neither, and must be quick.
 if TYPE_CHECKING:
+    from ccsync.bundle.bundle_file import BundleFile
     from ccsync.store.backend import Backend
     from ccsync.store.store import IfMissing, Store
+    from ccsync.transfer.plan import Destination, Transferred
 
 log = debug_log.LOGGER.getChild("context")
 
@@ -43,6 +42,17 @@ _STAYED_HERE = Note(
     "This backup stayed on this disk. To keep one elsewhere, add a remote:",
     ("ccsync remote add s3 s3://BUCKET/claude --default",),
 )
+
+
+class Opened(NamedTuple):
+    """A source that is only read."""
+
+    source: Source
+    cache: Path | None  # the folder for what is kept of it. Nothing is kept of a bundle file
+
+    @property
+    def is_bundle(self) -> bool:
+        return self.cache is None
 
 
 class Context(contextlib.ExitStack):
@@ -117,6 +127,29 @@ class Context(contextlib.ExitStack):
             log.warning("%s", store.key_loss.message, extra={"hint": store.key_loss.hint})
         return store
 
+    def open_to_read(self, name: str | None, identities: Sequence[str] = ()) -> Opened:
+        """Opens a remote or a bundle file, or with None this machine."""
+        if name is None:
+            return Opened(self.here, cache_folder() / f"{identity(self.claude_dir)}-here")
+        if self.remotes.is_bundle_file(name):
+            return Opened(self.open_bundle(name, identities), None)
+        return self.open_remote_to_read(self.remotes.find(name))
+
+    def open_remote_to_read(self, remote: Remote) -> Opened:
+        return Opened(self.open_source(remote), self._cache(remote))
+
+    def open_bundle(self, file: str, identities: Sequence[str]) -> "BundleFile":
+        """Checks all of a bundle file. `identities` are the files of private keys."""
+        from ccsync.bundle.bundle_file import BundleFile
+        from ccsync.bundle.encryption import read_identities
+        from ccsync.kinds import kinds_by_name
+
+        keys = [each for path in identities for each in read_identities(Path(path).expanduser())]
+        passphrase = partial(get_passphrase, self.ui, file, is_new=False)
+        bundle = BundleFile(Path(file).expanduser(), kinds_by_name(), passphrase, keys, self.ui)
+        self.callback(bundle.close)
+        return bundle
+
     def open_machine(self, url: str, name: str, to: str = "") -> Machine:
         """Connects to a machine, and warns if its config directory is only a guess."""
         machine = self.connect(url, name, to)
@@ -139,6 +172,7 @@ class Context(contextlib.ExitStack):
     def open_store(
         self, remote: Remote, *, create: bool = False, trust_cache: bool = True, backend: "Backend | None" = None
     ) -> "Store":
+        from ccsync.kinds import kinds_by_name
         from ccsync.store.store import Access, Store
 
         if remote.is_machine:
@@ -170,8 +204,10 @@ class Context(contextlib.ExitStack):
     def _passphrase_command(self, remote: Remote) -> str:
         return remote.settings.passphrase_command or self.config.passphrase_command
 
-    def destination(self, remote: Remote, opened: "Machine | Store", journal: Journal) -> Destination[Any]:
+    def destination(self, remote: Remote, opened: "Machine | Store", journal: Journal) -> "Destination[Any]":
         """Returns an open remote as a destination. Nothing above this asks which sort it is."""
+        from ccsync.transfer.to_machine import MachineDestination
+
         presence = None if self.dry_run else self.here.presence(self._machine_id())
         if isinstance(opened, Machine):
             return MachineDestination(opened, self.state, journal, presence)
@@ -185,7 +221,7 @@ class Context(contextlib.ExitStack):
         if source is not None and source.url:
             return by_session(source.presences())
         heard = [*self.here.presences(), *(source.presences() if source else ())]
-        for path in cache_folder().glob(f"{identity(self.claude_dir)}-*/{PRESENCE_CACHE}"):
+        for path in self.in_each_cache(PRESENCE_CACHE):
             heard += load_cached(path, list[Presence]) or []
         own_id = load_state(self.state / _MACHINE_ID, str, _ID_LOST)
         return by_session(presence for presence in heard if presence.id != own_id)
@@ -202,9 +238,13 @@ class Context(contextlib.ExitStack):
         return self.state / "keys" / remote.key
 
     def forget_store(self, remote: Remote) -> None:
-        """Deletes a store's unwrapped keys, and the cached log with its titles and prompts."""
+        """Deletes a store's unwrapped keys, the cached log with its titles and prompts, and the search index."""
         self.key_file(remote).unlink(missing_ok=True)
         shutil.rmtree(self._cache(remote), ignore_errors=True)
+
+    def in_each_cache(self, name: str) -> list[Path]:
+        """Returns the files of this name that are kept of any source."""
+        return list(cache_folder().glob(f"{identity(self.claude_dir)}-*/{name}"))
 
     def _cache(self, remote: Remote) -> Path:
         return cache_folder() / f"{identity(self.claude_dir)}-{remote.key}"
@@ -261,10 +301,19 @@ class Context(contextlib.ExitStack):
         return dataclasses.replace(request, code=code, code_if_any=by_setting, on_code_conflict=answer, rerun=rerun)
 
     def select(self, source: Source, request: Request) -> Selection:
+        from ccsync.transfer.select import select
+
         return select(self.here, self.state, source, request)
 
-    def send(self, destination: Destination[Any], request: Request, source: Source | None = None) -> Transferred:
+    def ids_in_project(self, source: Source) -> set[str]:
+        from ccsync.transfer.select import ids_in_project
+
+        return ids_in_project(self.here, self.state, source, self.request(self.scope()))
+
+    def send(self, destination: "Destination[Any]", request: Request, source: Source | None = None) -> "Transferred":
         """Runs a transfer from this machine. A dry run may give a `source` that stands in for it."""
+        from ccsync.transfer.plan import transfer
+
         if not self.dry_run:
             self.here.recover_if_free(self.state)
         return transfer(source or self.here, destination, request, self.select)
@@ -276,6 +325,9 @@ class Context(contextlib.ExitStack):
         opened = self.open(remote, create=not (remote.name or request.in_background), to=to)
         return self.send(self.destination(remote, opened, journal), request).result
 
-    def receive(self, source: Source, request: Request, journal: Journal) -> Transferred:
+    def receive(self, source: Source, request: Request, journal: Journal) -> "Transferred":
         """Runs a transfer to this machine."""
+        from ccsync.transfer.plan import transfer
+        from ccsync.transfer.to_machine import MachineDestination
+
         return transfer(source, MachineDestination(self.here, self.state, journal), request, self.select)

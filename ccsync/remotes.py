@@ -77,6 +77,17 @@ class Remotes:
         url = url_of(str(data_folder() / f"local-store{own_folder}"))
         return Remote(LOCAL, url, RemoteConfig(url, encrypt=False))
 
+    def is_bundle_file(self, text: str) -> bool:
+        """Whether it stands for a file, where a command takes one in the place of a remote."""
+        if text in self._config.remotes or "://" in text:
+            return False
+        path = os.path.expanduser(text)
+        if not os.path.isfile(path):
+            return text.endswith(".ccsync") and not os.path.isdir(path)
+        from ccsync.bundle.bundle_file import looks_like_a_bundle
+
+        return bool(re.search(r"[./\\]", text)) or looks_like_a_bundle(Path(path))  # a script may have a host's name
+
     def find(self, text: str | None) -> Remote:
         """Returns what a name, URL, folder or host stands for. None stands for the default."""
         if text is None:

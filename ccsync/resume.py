@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from msgspec import Struct
 
-from ccsync.context import Context
+from ccsync.context import Context, Opened
 from ccsync.errors import CcsyncError, UsageError, to_user_error
 from ccsync.files.system import find_program
 from ccsync.hooks.board import Board
@@ -20,6 +20,8 @@ from ccsync.kinds.sessions.hints import worktree_note
 from ccsync.kinds.sessions.move_notice import code_note
 from ccsync.kinds.sessions.plan import best_first
 from ccsync.machine.liveness import OpenElsewhere
+from ccsync.machine.machine import Machine
+from ccsync.model.compare import has_new_turns
 from ccsync.model.endpoint import Source
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
@@ -28,12 +30,13 @@ from ccsync.model.request import Request
 from ccsync.model.results import Note, Result
 from ccsync.model.text import with_hint
 from ccsync.remotes import Remote, is_same_folder
+from ccsync.search.as_you_type import Candidate
 from ccsync.transfer.select import id_named, nothing_in_project
-from ccsync.transfer.status import Row, row_of, rows
+from ccsync.transfer.status import Row, halves, row_of
 
 log = logging.getLogger(__name__)
 
-Choose = Callable[[Sequence[Row]], Row]
+Choose = Callable[[Sequence[Candidate]], Session]
 """Lets the user pick one of several sessions."""
 FrontEnd = Literal["terminal", "desktop", "vscode"]
 
@@ -76,9 +79,10 @@ def prepare(
     request = context.with_code(request, "pull", remote, code, no_code, on_code_conflict)
     if not context.dry_run:
         _take_queued(context)
-    source = _reached(context, remote)
-    sources: list[Source] = [context.here, source] if source else [context.here]
-    session_id = id_named(sources, name) if name is not None else _chosen(context, sources, request, pick, choose)
+    reached = _reached(context, remote)
+    source, opened = reached and reached.source, [context.open_to_read(None), *filter(None, [reached])]
+    chosen = _chosen(context, opened, request, pick, choose) if name is None else None
+    session_id = chosen.id if chosen else id_named([each.source for each in opened], name or "")
     pulled = _pull(context, source, request, session_id, whole_project=name is None and not pick) if source else None
     context.reopen_here()
     ids = {session_id}
@@ -89,6 +93,8 @@ def prepare(
         found = source.sessions({session_id})
     if not found:
         raise CcsyncError(f"session {session_id[:8]} did not arrive", "`ccsync pull` with --to DIR says where it goes.")
+    if chosen and pick:  # it may be the older half of a fork
+        found = [each for each in found if not has_new_turns(chosen.outline, each.outline)] or found
     session = max(found, key=lambda each: each.active)
     return session, _resumption(context, session, pulled, context.open_elsewhere(source))
 
@@ -107,25 +113,47 @@ def _take_queued(context: Context) -> None:
         log.warning("Turns that were queued here did not arrive: %s", to_user_error(error).message)
 
 
-def _reached(context: Context, remote: Remote) -> Source | None:
+def _reached(context: Context, remote: Remote) -> Opened | None:
     try:
-        return context.open_source(remote)
+        return context.open_remote_to_read(remote)
     except (CcsyncError, OSError) as error:
         log.warning("Going on with what is here: %s", to_user_error(error).message)
         return None
 
 
-def _chosen(context: Context, sources: list[Source], request: Request, pick: bool, choose: Choose) -> str:
-    found = rows([session for source in sources for session in context.select(source, request).sessions])
-    if found and not pick:
-        return found[0].id
+def _chosen(context: Context, opened: list[Opened], request: Request, pick: bool, choose: Choose) -> Session:
     if pick and not context.ui.can_ask:
         raise CcsyncError("--pick needs a terminal", "Name the session instead.")
-    if not found and context.ui.can_ask:
-        found = rows([session for source in sources for session in source.sessions()])
-    if not found:
-        raise nothing_in_project(request.scope, " or ".join(source.label for source in sources), "name a session")
-    return choose(found).id
+    if not pick:
+        if found := halves([session for each in opened for session in context.select(each.source, request).sessions]):
+            return found[0]
+    candidates = _candidates(context, opened) if context.ui.can_ask else []
+    if not candidates:
+        raise nothing_in_project(request.scope, " or ".join(each.source.label for each in opened), "name a session")
+    chosen = choose(candidates)
+    for each in opened:  # what was read to show and search them is too little for a transfer
+        if isinstance(each.source, Machine):
+            each.source.start_afresh()
+    return chosen
+
+
+def _candidates(context: Context, opened: list[Opened]) -> list[Candidate]:
+    """Returns every session once, newest first. Of equal copies it takes this machine's, which needs no download."""
+    in_project, copies = set[str](), []
+    for each in opened:
+        in_project |= context.ids_in_project(each.source)
+        each.source.read_transcripts_only()
+        copies += [(session, each) for session in each.source.sessions()]
+        if isinstance(each.source, Machine):
+            each.source.start_afresh()  # the index needs the other files too
+    own = {session.id: session for session, each in copies if each is opened[0]}
+    sources = {id(session): each for session, each in copies}
+    candidates = []
+    for session in halves([session for session, _ in copies]):
+        if session.id in own and not has_new_turns(session.outline, own[session.id].outline):
+            session = own[session.id]
+        candidates.append(Candidate(session, sources[id(session)], session.id in in_project))
+    return candidates
 
 
 def _pull(context: Context, source: Source, request: Request, session_id: str, *, whole_project: bool) -> Result | None:

@@ -110,11 +110,13 @@ def check_target(path: Path) -> None:
         raise CcsyncError(f"{path} is not a file's name", hint)
     if not path.parent.is_dir():
         raise CcsyncError(f"the folder {path.parent} does not exist", hint)
-    if path.exists():
-        with path.open("rb") as file:
-            start = file.read(len(encryption.AGE_MAGIC))
-        if start and not start.startswith((ZSTD_MAGIC, encryption.AGE_MAGIC)):
-            raise CcsyncError(f"{path} exists, and is not a bundle", hint)
+    if path.exists() and path.stat().st_size and not looks_like_a_bundle(path):
+        raise CcsyncError(f"{path} exists, and is not a bundle", hint)
+
+
+def looks_like_a_bundle(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(encryption.AGE_MAGIC)).startswith((ZSTD_MAGIC, encryption.AGE_MAGIC))
 
 
 def write_bundle(

@@ -26,6 +26,10 @@ class StoredSource(ABC):
     @abstractmethod
     def fetch(self, wants: Sequence[Want]) -> AbstractContextManager[list[Content]]: ...
 
+    def download_size(self, wants: Sequence[Want]) -> int:
+        """Returns how many bytes must be downloaded to fetch these."""
+        return 0
+
     def locations(self) -> list[Location]:
         return [Location(session.id, session.place) for session in self.sessions()]
 

@@ -25,7 +25,9 @@ class Record(Struct, gc=False):
     message: Raw = _ABSENT
     toolUseResult: Raw = _ABSENT
     isMeta: bool = False
+    attachment: Raw = _ABSENT
     isCompactSummary: bool = False
+    isSidechain: bool = False
     cwd: str = ""
     relocatedCwd: str = ""
     sessionId: str = ""
@@ -35,6 +37,7 @@ class Record(Struct, gc=False):
     customTitle: str = ""
     aiTitle: str = ""
     summary: str = ""
+    leafUuid: str = ""
 
 
 _decode = msgspec.json.Decoder(Record).decode
@@ -67,13 +70,36 @@ def _parse_slowly(line: bytes) -> Record:
 
 def message_text(record: Record) -> str:
     """Returns the start of the first text in the record's message, or "" if it has none."""
+    return next(iter(message_texts(record)), "")[:2000]
+
+
+def message_texts(record: Record) -> list[str]:
+    return texts_in(_object(record.message).get("content"))
+
+
+def queued_texts(attachment: Raw) -> list[str]:
+    """Returns the prompt in an attachment. The client records one in that way if it is typed while a turn runs."""
+    if b'"queued_command"' not in bytes(attachment):
+        return []
+    fields = _object(attachment)
+    is_typed = fields.get("commandMode", "prompt") == "prompt" and not fields.get("isMeta")
+    return texts_in(fields.get("prompt")) if fields.get("type") == "queued_command" and is_typed else []
+
+
+def texts_in(content: object) -> list[str]:
+    """Returns the texts of a message's content, which is one text or a list of blocks."""
+    if isinstance(content, list):
+        texts = [block.get("text") for block in content if isinstance(block, dict) and block.get("type") == "text"]
+        return [_encodable(text) for text in texts if isinstance(text, str)]
+    return [_encodable(content)] if isinstance(content, str) else []
+
+
+def _object(raw: Raw) -> dict[str, Any]:
     try:
-        content = json.loads(bytes(record.message).decode("utf-8", "replace"))["content"]
-        if not isinstance(content, str):
-            content = next(block["text"] for block in content if block["type"] == "text")
-    except (ValueError, RecursionError, LookupError, TypeError, StopIteration):
-        return ""
-    return _encodable(content[:2000]) if isinstance(content, str) else ""
+        value = json.loads(bytes(raw).decode("utf-8", "replace"))
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
 
 
 def is_empty(record: Record) -> bool:

@@ -12,9 +12,19 @@ from msgspec.structs import replace
 from ccsync.claude.bookkeeping import masked_hash
 from ccsync.claude.folders import folder_name
 from ccsync.claude.lines import batches_of_lines
-from ccsync.claude.records import Record, is_command_echo, is_empty, is_filler, message_text, parse
+from ccsync.claude.records import (
+    Record,
+    is_command_echo,
+    is_empty,
+    is_filler,
+    message_text,
+    message_texts,
+    parse,
+    queued_texts,
+)
 from ccsync.model.names import UUID
 from ccsync.model.outline import NO_TRANSCRIPT, TURN_ID_SIZE, Outline
+from ccsync.model.prompts import typed_words
 
 # The evidence for a transcript's project, from weakest to strongest.
 FIRST_CWD, MATCHES_FOLDER, RELOCATED = 1, 2, 3
@@ -99,7 +109,6 @@ class _Scanner:
     """Builds an outline from batches of lines, going on from the turns in `known`."""
 
     def __init__(self, known: Outline, folder: str, prompts_from: int = 0) -> None:
-        self._known = known
         self._folder = folder.lower()
         self._prompts_from = prompts_from  # `known` has the prompts of the turns before this index
         self.offset = known.offset_after(known.turns)
@@ -113,7 +122,10 @@ class _Scanner:
         self._names = list(known.names)
         self._title = known.automatic_title
         self._prompts = [known.prompts]
-        self._answer: Record | None = None
+        self._queued: list[str] = []  # prompts count with the next turn, since one that is typed in mid-turn is none
+        self._answer: Record | str = known.last_answer  # to the last prompt
+        self._uuids = array("q")  # their hashes, which take a tenth of the memory
+        self._summaries: list[Record] = []
         self._slugs = dict.fromkeys(known.slugs)  # a set that keeps its order
         self._borrowed = dict.fromkeys(known.borrowed)
         self._branch = known.branch
@@ -140,6 +152,8 @@ class _Scanner:
             if identity is None:
                 idle.append((line, end))
                 continue
+            while self._queued:
+                self._prompts.append(self._queued.pop(0))
             self._ids += identity[:TURN_ID_SIZE]
             self._times.append(_milliseconds(record.timestamp) if record else 0)
             self.ends.append(end)
@@ -157,8 +171,9 @@ class _Scanner:
         self._owner = self._owner or record.sessionId
         self._branch = record.gitBranch or self._branch
         self._mode = record.permissionMode or self._mode
+        self._uuids.append(hash(record.uuid))
         if record.type == "assistant":
-            if b'"text"' in line:
+            if b'"text"' in line and not record.isSidechain and not is_filler(record):
                 self._answer = record
         elif record.type != "user":
             self._saw_idle(record)
@@ -169,16 +184,21 @@ class _Scanner:
             if b"tool-results" in line:
                 self._saw_saved_output(record, line)
         else:
-            text = message_text(record)
-            if is_command_echo(text):
+            texts = message_texts(record)
+            if texts and is_command_echo(texts[0]):
                 return None
-            if text.strip() and not record.isCompactSummary and len(self.ends) >= self._prompts_from:
-                self._prompts.append(_excerpt(text) + "\n")
+            self._saw_prompt(record, texts)
         if is_empty(record):
             self._empty_turns.append(len(self.ends))
         digest = hashlib.sha256(record.uuid.encode())
         digest.update(record.message)
         return digest.digest()
+
+    def _saw_prompt(self, record: Record, texts: list[str]) -> None:
+        if texts and not (record.isCompactSummary or record.isSidechain) and len(self.ends) >= self._prompts_from:
+            if typed := typed_words("\n".join(texts)):
+                self._queued.append(typed[:_MAX_EXCERPT_LENGTH] + "\n")
+                self._answer = ""
 
     def _saw_saved_output(self, record: Record, line: bytes) -> None:
         for owner, name in _SAVED_OUTPUT.findall(line):
@@ -197,12 +217,25 @@ class _Scanner:
             current_name = self._names[-1][1] if self._names else ""
             if record.customTitle != current_name:
                 self._names.append((len(self.ends), record.customTitle))
-        elif record.type in ("ai-title", "summary"):
-            self._title = _excerpt(record.aiTitle or record.summary) or self._title
+        elif record.type == "ai-title" and record.aiTitle.strip():
+            self._title = _excerpt(record.aiTitle)
+            self._summaries.clear()
+        elif record.type == "summary" and record.summary.strip():
+            self._summaries.append(record)
+        elif record.attachment:
+            self._saw_prompt(record, queued_texts(record.attachment))
         elif record.relocatedCwd:
             if record.relocatedCwd != self._project:
                 self._relocations += 1
             self._project, self._rank = record.relocatedCwd, RELOCATED
+
+    def _automatic_title(self) -> str:
+        """Old clients also write the summaries of other sessions into a transcript. `leafUuid` tells them apart."""
+        own = {hash(each.leafUuid) for each in self._summaries}.intersection(self._uuids if self._summaries else ())
+        for record in reversed(self._summaries):
+            if not record.leafUuid or hash(record.leafUuid) in own:
+                return _excerpt(record.summary)
+        return self._title
 
     def outline(self) -> Outline:
         return Outline(
@@ -212,9 +245,9 @@ class _Scanner:
             tail=tuple(self._tail),
             ending=self._ending,
             names=tuple(self._names),
-            automatic_title=self._title,
+            automatic_title=self._automatic_title(),
             prompts="".join(self._prompts),
-            last_answer=_excerpt(message_text(self._answer)) if self._answer else self._known.last_answer,
+            last_answer=self._answer if isinstance(self._answer, str) else _excerpt(message_text(self._answer)),
             branch=self._branch,
             permission_mode=self._mode,
             slugs=tuple(self._slugs),

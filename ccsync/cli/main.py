@@ -22,6 +22,8 @@ _COMMANDS = {
     },
     "Look": {
         "list": "Show the sessions here, or on a remote.",
+        "search": "Find sessions by what was said or done in them.",
+        "show": "Read a session, without restoring it.",
         "status": "Show what a sync with a remote would do.",
         "scan": "Find secrets in sessions.",
         "doctor": "Check that sessions can be found and that backups work.",
@@ -29,7 +31,7 @@ _COMMANDS = {
     "Set up": {
         "remote": "Add, list and remove remotes.",
         "hooks": "Turn automatic pushing on or off.",
-        "store": "Verify, prune or change a store.",
+        "store": "Look into, verify, prune or change a store.",
         "completion": "Print the script that completes commands in your shell.",
     },
 }

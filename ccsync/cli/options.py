@@ -37,9 +37,14 @@ class Call(contextlib.ExitStack):
         """`dry_run` is None for a command that has no such option."""
         super().__init__()
         self.output, self.dry_run = output, bool(dry_run)
+        self.watching_ctrl_c = contextlib.ExitStack()
         self.api_options: dict[str, Any] = {"claude_dir": claude_dir, "ui": output}
         if dry_run is not None:
             self.api_options["dry_run"] = dry_run
+
+    def leave_ctrl_c_alone(self) -> None:
+        """Keeps Ctrl-C from ending the process, before the terminal is handed to another program."""
+        self.watching_ctrl_c.close()
 
     @cached_property
     def context(self) -> Context:
@@ -76,9 +81,10 @@ def _run(command: Callable[[], int | None], call: Call) -> int:
     try:
         with call:
             call.callback(call.output.end_progress)
-            call.enter_context(ending_promptly())  # in the call, so that `resume` is rid of it before the client starts
+            # In the call, so that `resume` is rid of it before the client starts.
+            call.enter_context(call.watching_ctrl_c).enter_context(ending_promptly())
             return command() or 0
-    except (BrokenPipeError, click.Abort, click.ClickException):
+    except (BrokenPipeError, click.Abort, click.ClickException, click.exceptions.Exit):
         raise  # as in `ccsync list | head`; click ends quietly
     except (CcsyncError, OSError) as error:
         log.debug("the run failed", exc_info=True)
@@ -107,7 +113,14 @@ setup = click.option("--setup", is_flag=True, help="Also settings, skills, MCP s
 clone = click.option("--clone", is_flag=True, help="Clone missing repositories, and bring their code.")
 yes = click.option("-y", "--yes", is_flag=True, help="Agree to the hooks, servers and plugins it brings.")
 allow_secrets = click.option("--allow-secrets", is_flag=True, help="Go on if a secret would leave unencrypted.")
+source = click.option(
+    "--from", "source", metavar="SOURCE", shell_complete=remote_names, help="Where to look, if not on this machine."
+)
+since = click.option("--since", metavar="WHEN", help="Only sessions used since: 7d, 2026-03-01.")
+at = click.option("--at", metavar="WHEN", help="As it was then: 7d, 2026-03-01T14:00, or a version.")
+identity = click.option("-i", "--identity", metavar="KEY", multiple=True, help="The private key for a bundle file.")
 
+SOURCE_HELP = "SOURCE is a name from `ccsync remote list`, a URL, [user@]host for SSH, or a bundle file."
 REMOTE_HELP = (
     "REMOTE is a name from `ccsync remote list`, a URL, or [user@]host for SSH. "
     "Left out, it is the configured default, or else `local`, a store on this disk."

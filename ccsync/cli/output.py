@@ -8,7 +8,7 @@ import shutil
 import sys
 import textwrap
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import click
@@ -17,6 +17,7 @@ import msgspec
 from ccsync.debug_log import DebugFormatter, logging_to
 from ccsync.errors import CcsyncError
 from ccsync.files.system import is_terminal
+from ccsync.model.endpoint import Progress
 from ccsync.model.request import UserInterface
 from ccsync.model.results import Result
 from ccsync.model.text import plain
@@ -56,11 +57,24 @@ class Output(UserInterface):
         self.can_ask = is_terminal(sys.stdin) and is_terminal(sys.stderr)
         self.on_pulled: Callable[[Result], None] | None = None
         self.has_warned = False
+        self._diverted: Progress | None = None
+        self._held_back: list[tuple[str, bool, str | None, bool]] = []
         self._bar: Any = None
         self._bar_lock = threading.Lock()
 
     def showing_log(self, *, debug: bool) -> contextlib.AbstractContextManager[None]:
         return logging_to(_LogShower(self, logging.DEBUG if debug else logging.INFO))
+
+    @contextlib.contextmanager
+    def diverted_to(self, progress: Progress) -> Iterator[None]:
+        """Leaves the terminal alone during the block. Progress goes elsewhere, and messages wait."""
+        self._diverted = progress
+        try:
+            yield
+        finally:
+            self._diverted = None
+            while self._held_back:
+                self._write(*self._held_back.pop(0))
 
     def pulled(self, result: Result) -> None:
         if self.on_pulled:
@@ -77,6 +91,13 @@ class Output(UserInterface):
     def line(self, text: str = "", *, colour: str | None = None, bold: bool = False) -> None:
         if not self.quiet:
             self._write(text, False, colour, bold)
+
+    def pieces(self, *pieces: tuple[str, str | None]) -> None:
+        """Prints a line of texts, each with its colour."""
+        if not self.quiet:
+            self.end_progress()
+            line = "".join(click.style(plain(text), fg=colour) if colour else plain(text) for text, colour in pieces)
+            click.echo(click.unstyle(line) if os.environ.get("NO_COLOR") else line)
 
     def message(self, text: str) -> None:
         """Prints to stderr, unless it is to be quiet."""
@@ -103,6 +124,9 @@ class Output(UserInterface):
         self.result({"error": error.message, "hint": error.hint}, lambda: None)
 
     def _write(self, text: str, to_stderr: bool, colour: str | None = None, bold: bool = False) -> None:
+        if self._diverted:
+            self._held_back.append((text, to_stderr, colour, bold))
+            return
         self.end_progress()
         text = plain(text)
         if (colour or bold) and not os.environ.get("NO_COLOR"):
@@ -127,12 +151,16 @@ class Output(UserInterface):
 
     def start(self, label: str, total: int) -> None:
         self.end_progress()
-        if total >= _WORTH_A_BAR and not self.quiet and sys.stderr.isatty():
+        if self._diverted:
+            self._diverted.start(label, total)
+        elif total >= _WORTH_A_BAR and not self.quiet and sys.stderr.isatty():
             from tqdm import tqdm
 
             self._bar = tqdm(desc=label, total=total, unit="B", unit_scale=True, leave=False, delay=0.3)
 
     def advance(self, size: int) -> None:
+        if self._diverted:
+            self._diverted.advance(size)
         with self._bar_lock:
             if self._bar is not None:  # the total is an estimate, and past it tqdm would drop the bar
                 self._bar.update(min(size, self._bar.total - self._bar.n))

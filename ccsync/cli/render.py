@@ -5,9 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from ccsync.cli.output import Output
-from ccsync.cli.tables import lined_up, shortened, size_text
+from ccsync.cli.tables import lined_up, shortened
 from ccsync.model.names import is_id
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Note, Outcome, Result
+from ccsync.model.text import size_text
 from ccsync.transfer.status import Row, Standing
 
 _MAX_LINES = 20

@@ -10,8 +10,9 @@ import queue
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from ccsync.errors import CcsyncError
@@ -22,7 +23,7 @@ R = TypeVar("R")
 _MAX_PROCESSES = 4
 
 
-def in_processes(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+def in_processes(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Yields the result for each item, in order. `work` must only read: its process may be ended at any moment."""
     command = [sys.executable, "-P", "-m", __name__]
     count = min(os.cpu_count() or 1, _MAX_PROCESSES)
@@ -45,8 +46,14 @@ def in_processes(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         return result
 
     pool = ThreadPoolExecutor(count)
+    asked: deque[Future[R]] = deque()
     try:
-        yield from pool.map(ask, items)
+        for item in items:
+            asked.append(pool.submit(ask, item))
+            if len(asked) > 2 * count:  # so that neither the items nor the results pile up
+                yield asked.popleft().result()
+        while asked:
+            yield asked.popleft().result()
     finally:
         for worker in workers:
             worker.kill()

@@ -151,6 +151,10 @@ class Machine:
         """Leaves the other files out of its sessions from now on. That is enough to show them, and far quicker."""
         self._inventory.transcripts_only = True
 
+    def read_only_ends(self) -> None:
+        """Takes a transcript that has grown to have kept its start, from now on. It must not be sent after that."""
+        self._reader.only_ends = True
+
     def running(self) -> dict[str, Busy]:
         """Returns the sessions that a client has open now, each with the reason that it must wait."""
         return self._registry.open_sessions(self.listing, self.reload)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,11 +57,15 @@ class Reader:
 
     def __init__(self, files: Files, cache: Path, progress: Progress) -> None:
         self._files, self._cache_path, self._progress = files, cache, progress
-        self._known = _load(cache)
         self._learned = False
+        self.only_ends = False  # of a transcript here that has grown. That proves less, so it is not cached
         self.failed: set[str] = set()  # files whose content nothing has seen, and which must not be replaced
         self.spool = Spool()
         self._downloads: dict[str, tuple[int, Spooled]] = {}  # so that each remote byte crosses the wire once
+
+    @cached_property
+    def _known(self) -> dict[str, File]:
+        return _load(self._cache_path)
 
     def describe(self, requests: Sequence[ReadRequest]) -> list[File | Exception]:
         """Returns each file's size, hash and outline, or why it cannot be read."""
@@ -76,6 +80,8 @@ class Reader:
                 results[path] = ItemError(f"{path} is larger than {limits.FILE // limits.GIB} GiB")
             elif self._files.remote and not request.transcript and not request.hashed:
                 results[path] = File(stat.size, stat.mtime, path=path)
+            elif self.only_ends and known and (grown := self._read_on(known, request)):
+                results[path] = grown
             else:
                 unread[path] = request
         if unread:
@@ -83,6 +89,17 @@ class Reader:
             results.update(self._read_all(list(unread.values())))
         self.failed.update(path for path, result in results.items() if isinstance(result, Exception))
         return [results[request.found.path] for request in requests]
+
+    def _read_on(self, known: File, request: ReadRequest) -> File | None:
+        path, stat = request.found
+        if self._files.remote or not (known.outline and known.outline.turns and stat.size > known.size):
+            return None
+        try:
+            end = read_range(Range(path, resume_offset(known.outline), stat.size))
+            scanned = scan_further(known.outline, end, request.folder, whole_lines=request.running)
+        except ITEM_ERRORS:
+            return None
+        return _transcript(request, scanned) if scanned else None
 
     def _is_current(self, known: File, request: ReadRequest) -> bool:
         path, stat = request.found

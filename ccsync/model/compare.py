@@ -90,6 +90,13 @@ def fork_id(seed: bytes) -> str:
     return str(uuid.UUID(bytes=hashlib.sha256(b"ccsync fork " + seed).digest()[:16], version=5))
 
 
+def earlier_ids(last_turn: bytes) -> Iterator[str]:
+    """Yields the ids for a session that is restored as it was at this turn. They differ only in their first byte."""
+    first = fork_id(b"earlier " + last_turn)
+    for number in range(256):
+        yield f"{(int(first[:2], 16) + number) % 256:02x}{first[2:]}"
+
+
 def is_fork_id(session_id: str) -> bool:
     """Returns whether `fork_id` may have made this id. Its UUIDs are of version 5, and the client's of version 4."""
     return session_id[13:15] == "-5"

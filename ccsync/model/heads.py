@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from ccsync.model.compare import (
     Relation,
     compare,
+    earlier_ids,
     file_changes,
     first_own_turn,
     fork_id,
@@ -91,26 +92,34 @@ def _beats(one: Outline, other: Outline) -> bool:
     return compare(one, other) is Relation.DIVERGED and keeps_id(one, other)
 
 
-def seed_turn(session_id: str, outline: Outline) -> int | None:
-    """Returns the index of the turn that a fork's id comes from, or None if the session is no fork."""
+def first_own_index(session_id: str, outline: Outline) -> int | None:
+    """Returns the index of the first turn that a fork or a restored state has not inherited. Its id tells.
+
+    Returns None for any other session.
+    """
     if is_fork_id(session_id):
-        for index in range(outline.turns):
-            if fork_id(outline.turn_id(index)) == session_id:
+        for index, turn in enumerate(map(outline.turn_id, range(outline.turns))):
+            if fork_id(turn) == session_id:
                 return index
+            if next(earlier_ids(turn))[2:] == session_id[2:]:
+                return index + 1
     return None
 
 
 def descent_test(origin_id: str, origin: Outline) -> Callable[[Session], bool]:
-    """Returns a test for the forks of a session. A fork's descendants are all that have its first own turn."""
-    own_turn = seed_turn(origin_id, origin)
+    """Returns a test for the forks and restored states of a session.
+
+    Where the session is itself one of those, its descendants are all that have its first own turn.
+    """
+    own_turn = first_own_index(origin_id, origin)
 
     def descends(session: Session) -> bool:
         if own_turn is not None:
-            return session.outline.turn_id(own_turn) == origin.turn_id(own_turn)
+            return own_turn < origin.turns and session.outline.turn_id(own_turn) == origin.turn_id(own_turn)
         if not origin.ids or session.outline.turn_id(0) != origin.turn_id(0):
             return False
-        seed = seed_turn(session.id, session.outline)
-        return seed is not None and shared_turns(session.outline, origin) >= seed
+        inherited = first_own_index(session.id, session.outline)
+        return inherited is not None and shared_turns(session.outline, origin) >= inherited
 
     return descends
 

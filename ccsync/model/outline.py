@@ -1,10 +1,13 @@
 """What the rules need to know of a transcript, without its content."""
 
 import struct
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
+
+from ccsync.model.prompts import typed_words
 
 TURN_ID_SIZE = 12
 NUMBER = struct.Struct("<q")
@@ -57,11 +60,11 @@ class Outline(Struct, frozen=True, omit_defaults=True):
     @property
     def title(self) -> str:
         """What to call the session: its name, else the client's title, else its first prompt."""
-        return self.name or self.automatic_title or self.prompts.partition("\n")[0][:80]
+        return self.name or self.automatic_title or _first_typed(self.prompts.split("\n"))[:80]
 
     @property
     def last_prompt(self) -> str:
-        return self.prompts[:-1].rpartition("\n")[2]
+        return _first_typed(reversed(self.prompts.split("\n")))
 
     def turn_id(self, index: int) -> bytes:
         return self.ids[index * TURN_ID_SIZE : (index + 1) * TURN_ID_SIZE]
@@ -85,3 +88,9 @@ class Outline(Struct, frozen=True, omit_defaults=True):
 
 
 NO_TRANSCRIPT = Outline()
+
+
+def _first_typed(prompts: Iterable[str]) -> str:
+    """In an outline that an earlier release stored, a prompt may still have the client's tags."""
+    cleaned = (typed_words(prompt) if prompt.startswith(("<", "[")) else prompt for prompt in prompts)
+    return next(filter(None, cleaned), "")

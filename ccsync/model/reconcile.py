@@ -89,6 +89,13 @@ class Reconciler:
         arrival.landed, arrival.relation = self._arrive(arrival, source, source.id, place, own)
         return arrival
 
+    def consider_as(self, source: Session, place: Place, target: str, name: str) -> Arrival:
+        """Plans the arrival of `source` under another id and name. No copy there may have turns that it lacks."""
+        arrival, dest = Arrival(involved=[target], landed=target), self.sessions.get(target)
+        if dest is None or TRANSCRIPT not in dest.files:
+            _add_operation(arrival, source, target, place, False, dest, Relation.MORE_TURNS, name)
+        return arrival
+
     def accept(self, arrival: Arrival) -> None:
         """Takes the arrival as applied, so that later ones are planned against its results."""
         self.sessions.update(arrival.results)
@@ -126,7 +133,14 @@ def forks_first(sessions: Iterable[Session]) -> list[Session]:
 
 
 def _add_operation(
-    arrival: Arrival, source: Session, target: str, place: Place, own: bool, dest: Session | None, relation: Relation
+    arrival: Arrival,
+    source: Session,
+    target: str,
+    place: Place,
+    own: bool,
+    dest: Session | None,
+    relation: Relation,
+    new_name: str = "",
 ) -> None:
     """Adds the operation that writes `source` under `target`, and its result, unless no file would change."""
     changes = file_changes(source, target, dest)
@@ -136,7 +150,7 @@ def _add_operation(
     if dest is None or (TRANSCRIPT in source.files and TRANSCRIPT not in dest.files):
         action = Action.CREATE
         if target != source.id:
-            name = f"{source.title or source.id[:8]} (from {source.place.machine})"
+            name = new_name or f"{source.title or source.id[:8]} (from {source.place.machine})"
     elif relation is Relation.MORE_TURNS:
         action = Action.APPEND
         name = name_to_repeat(source.outline, dest.outline)

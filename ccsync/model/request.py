@@ -127,6 +127,7 @@ class Request:
     dry_run: bool = False
     allow_secrets: bool = False
     revive: bool = True  # False for `sync`: it creates no session that cleanup would take again
+    earlier_name: str = ""  # for an earlier state: what it is called if it has to be a session of its own
     wanted: Sequence[str] = ()  # ids that come even so
 
     @property

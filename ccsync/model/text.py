@@ -17,6 +17,14 @@ def count_text(number: int, thing: str) -> str:
     return f"1 {thing}" if number == 1 else f"{number:,} {thing}s"
 
 
+def size_text(size: float) -> str:
+    for unit in ("B", "kB", "MB"):
+        if size < 999.5:
+            return f"{size:.1f} {unit}" if size < 9.95 and unit != "B" else f"{size:.0f} {unit}"
+        size /= 1000
+    return f"{size:.1f} GB"
+
+
 def with_hint(message: str, hint: str) -> str:
     """Returns an error and its hint on one line."""
     return f"{message.rstrip('.')}. {hint}".strip()
@@ -53,6 +61,11 @@ def resume_line(place: Place, session_id: str) -> str:
     """Returns the line that goes to the session's project and resumes it."""
     command = shell_line(place.style, "claude", "--resume", session_id)
     return in_folder(place.style, place.project, command) if place.project else command
+
+
+def time_text(then: datetime, *, seconds: bool = False) -> str:
+    """Returns a time in this machine's zone, in a form that the options for a time take."""
+    return f"{then.astimezone():%Y-%m-%d %H:%M:%S}" if seconds else f"{then.astimezone():%Y-%m-%d %H:%M}"
 
 
 def age_text(then: datetime) -> str:

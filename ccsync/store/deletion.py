@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from ccsync.model.endpoint import Progress
-from ccsync.model.heads import descent_test, seed_turn
+from ccsync.model.heads import descent_test, first_own_index
 from ccsync.model.items import Item, Session
 from ccsync.model.times import DAY
 from ccsync.store.catalog import Catalog, superseded_versions
@@ -52,9 +52,9 @@ def plan_prune(store: Store, last_used_before: float, now: float, progress: Prog
     entry.superseded = superseded_versions(with_unlogged.heads, store.kinds)
     catalog = Catalog(union([store.catalog.total, entry]))
 
-    spare = _spare_versions(catalog, listed, last_used_before)
+    spare = spare_versions(catalog, listed, last_used_before)
     # An entry that cannot be read may hold a head that needs them.
-    due = _due_versions(catalog, spare, now) if store.log.is_complete else []
+    due = due_versions(catalog, spare, now) if store.log.is_complete else []
     entry.condemned = {version.id: now for version in spare if version.id not in catalog.total.condemned}
     entry.deleted = object_names(due)
 
@@ -65,7 +65,7 @@ def plan_prune(store: Store, last_used_before: float, now: float, progress: Prog
     return _deletion(store, entry, listed, result)
 
 
-def _spare_versions(catalog: Catalog, listed: dict[str, int], last_used_before: float) -> list[Version]:
+def spare_versions(catalog: Catalog, listed: dict[str, int], last_used_before: float) -> list[Version]:
     """Returns the versions that nothing needs.
 
     An earlier mark decides nothing here: only a run that is told to may take a session's last version.
@@ -95,7 +95,7 @@ def _spare_versions(catalog: Catalog, listed: dict[str, int], last_used_before: 
     return [version for version in unneeded if version.entry.item.id not in incomplete]
 
 
-def _due_versions(catalog: Catalog, spare: list[Version], now: float) -> list[Version]:
+def due_versions(catalog: Catalog, spare: list[Version], now: float) -> list[Version]:
     """Returns the spare versions that were marked long enough ago, and that no remaining version builds on."""
     marked_by = now - GRACE_DAYS * DAY
     expired = {version.id for version in spare if catalog.total.condemned.get(version.id, now) <= marked_by}
@@ -137,8 +137,8 @@ def _with_forks(heads: list[Session], ids: Collection[str]) -> list[Session]:
 
 
 def _seed(session: Session) -> int:
-    """Returns the index of the turn at which a fork began, or -1 for a session that is none."""
-    seed = seed_turn(session.id, session.outline)
+    """Returns the index of the turn at which a fork or a restored state began, or -1 for a session that is none."""
+    seed = first_own_index(session.id, session.outline)
     return -1 if seed is None else seed
 
 

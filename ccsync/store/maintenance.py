@@ -55,7 +55,7 @@ def object_names(versions: Iterable[AnyVersion]) -> set[str]:
 def summary(store: Store) -> MaintenanceResult:
     """Returns a result that has only the store's size."""
     versions = store.catalog.total.all_versions
-    size = sum(part.size for version in versions for part in version.parts)
+    size = sum(version.size for version in versions)
     return MaintenanceResult(store.label, sessions=count_sessions(store.sessions()), versions=len(versions), size=size)
 
 
@@ -93,7 +93,7 @@ def _check_keys(store: Store, result: MaintenanceResult, *, thoroughly: bool) ->
 
 def _damaged_bundles(store: Store, versions: list[AnyVersion], progress: Progress) -> list[Problem]:
     problems = []
-    progress.start("Reading", sum(part.size for version in versions for part in version.parts))
+    progress.start("Reading", sum(version.size for version in versions))
     for version, chunks in store.downloader.each(versions):
         try:
             if isinstance(version, Version):
@@ -104,7 +104,7 @@ def _damaged_bundles(store: Store, versions: list[AnyVersion], progress: Progres
             problems.append(Problem(_item_id(version), damaged(version.id, error.message)))
         except ItemError as error:
             problems.append(Problem(_item_id(version), error))
-        progress.advance(sum(part.size for part in version.parts))
+        progress.advance(version.size)
     return problems
 
 

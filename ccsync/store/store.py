@@ -262,7 +262,7 @@ class Store(StoredSource):
             for addition, result in zip(batch, self._upload(source, batch, progress), strict=True):
                 if isinstance(result, Version):
                     stored.append(result)
-                    results[addition.position] = sum(part.size for part in result.parts)
+                    results[addition.position] = result.size
                 else:
                     results[addition.position] = result
 
@@ -330,12 +330,19 @@ class Store(StoredSource):
         log.debug("%s is stored whole", item.id)
         return entry_for(item), ""
 
-    @contextlib.contextmanager
-    def fetch(self, wants: Sequence[Want]) -> Iterator[list[Content]]:
+    def _layouts(self, wants: Sequence[Want]) -> list[list[Piece]]:
         items = {want.item.version: want.item for want in wants}
         chains = {version: self.catalog.chain_of(item) for version, item in items.items()}
         layouts = [pieces(chains[item.version], name, start, item.files[name].size) for item, name, start in wants]
-        layouts = _without_old_prompts(wants, layouts)
+        return _without_old_prompts(wants, layouts)
+
+    def download_size(self, wants: Sequence[Want]) -> int:
+        versions = {piece.version.id: piece.version for layout in self._layouts(wants) for piece in layout}
+        return sum(version.size for version in versions.values())
+
+    @contextlib.contextmanager
+    def fetch(self, wants: Sequence[Want]) -> Iterator[list[Content]]:
+        layouts = self._layouts(wants)
         names: dict[str, set[str]] = defaultdict(set)
         for want, layout in zip(wants, layouts, strict=True):
             for piece in layout:

@@ -36,6 +36,10 @@ class AnyVersion:
     def id(self) -> str:
         return self.parts[0].name
 
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts)
+
 
 @dataclass(frozen=True)
 class Version(AnyVersion):

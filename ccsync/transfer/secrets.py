@@ -1,4 +1,4 @@
-"""Finds credentials in what would travel. It works offline, and never keeps or shows a value."""
+"""Finds credentials in what would travel. It works offline, and never stores or shows a value."""
 
 import codecs
 import io
@@ -7,7 +7,7 @@ import re
 import warnings
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 from msgspec import Struct
@@ -19,6 +19,9 @@ from ccsync.model.endpoint import Progress, Source, Want
 from ccsync.transfer.plan import Offer
 
 _OVERLAP = 8192  # more than a private key's length
+_MASK = "[masked]"
+_MIN_START = 4
+_KEY_LINE = 16  # a shorter line may well stand elsewhere too
 _ONLY_IN_JSON = re.compile(rb"\\(?:/|u00([0-7][0-9a-fA-F]))")
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
 
@@ -39,10 +42,7 @@ def find_secrets(source: Source, offers: Sequence[Offer], progress: Progress) ->
     items = [item for offer in offers for item in offer.items]
     if not items:
         return []
-    from kingfisher_sdk import Rules, Scanner
-
-    warnings.filterwarnings("ignore", ".*invalid (octal )?escape", DeprecationWarning)  # those stay as they are
-    scanner = Scanner(Rules(cache_dir=private_folder(cache_folder() / "rules")), base64=False)
+    scanner = _scanner()
 
     def scan(wants: list[Want]) -> list[Finding]:
         found = []
@@ -61,18 +61,59 @@ def find_secrets(source: Source, offers: Sequence[Offer], progress: Progress) ->
     return sorted(finding for found in in_threads(scan, batches, min(os.cpu_count() or 1, 4)) for finding in found)
 
 
+def _scanner() -> Any:
+    from kingfisher_sdk import Rules, Scanner
+
+    warnings.filterwarnings("ignore", ".*invalid (octal )?escape", DeprecationWarning)  # those stay as they are
+    return Scanner(Rules(cache_dir=private_folder(cache_folder() / "rules")), base64=False)
+
+
+class Masker:
+    """Hides secrets in texts: those that a scan of their transcript finds, and those that show only in the texts."""
+
+    def __init__(self, transcript: Iterable[bytes], texts: Iterable[str]) -> None:
+        scanner, values = _scanner(), set[str]()
+        plain = (text.encode("utf-8", "replace") for text in texts)
+        for window in chain(map(_unescaped, _windows(transcript)), plain):
+            values.update(find.secret.strip() for find in scanner.scan(window) if find.visible)
+        # A key of several lines may be shown indented, numbered or in part.
+        values |= {line.strip() for value in values for line in value.split("\n") if len(line.strip()) >= _KEY_LINE}
+        self._values = sorted(filter(None, values), key=len, reverse=True)
+        self.count = 0  # of the places that were masked
+
+    def masked(self, text: str) -> str:
+        for value in self._values:
+            self.count += text.count(value)
+            text = text.replace(value, _MASK)
+        return text
+
+    def masked_excerpt(self, text: str) -> str:
+        """Also hides the start of a secret, where a text was cut in the middle of one."""
+        text = self.masked(text)
+        for start in range(len(text) - _MIN_START + 1):
+            if any(value.startswith(text[start:]) for value in self._values):
+                return text[:start] + _MASK
+        return text
+
+
+def _windows(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Yields each chunk with the end of the one before, so that no secret is only seen cut in two."""
+    window = b""
+    for chunk in chunks:
+        window = window[-_OVERLAP:] + chunk
+        yield window
+
+
 def _scan(scanner: Any, chunks: Iterable[bytes]) -> Iterator[tuple[int, str]]:
     """Yields the line and the rule of each find. Windows overlap, so one may come twice."""
-    line, carried = 1, b""
-    for chunk in chunks:
-        window = carried + chunk
+    line = 1
+    for window in _windows(chunks):
         finds = [find for find in scanner.scan(_unescaped(window)) if find.visible]
         if finds:
             line_ends = list(accumulate(len(_unescaped(each)) for each in io.BytesIO(window)))
             for find in finds:
                 yield line + bisect_right(line_ends, find.location["start_offset"]), find.rule_name
-        carried = window[-_OVERLAP:]
-        line += window.count(b"\n", 0, len(window) - len(carried))
+        line += window.count(b"\n", 0, max(len(window) - _OVERLAP, 0))
 
 
 def _unescaped(data: bytes) -> bytes:

@@ -25,11 +25,7 @@ def select(here: Machine, state: Path, source: Source, request: Request) -> Sele
     if scope.names:
         sessions = named(source, scope.names)
     elif scope.is_current_project:
-        source.report_unreadable_projects(scope.here.main)
-        # Standing in an excluded project is asking for it. Standing above one is not.
-        exclude = () if is_excluded(scope.here, scope.exclude) else scope.exclude
-        ids = {session_id for session_id, place in current.locations() if not is_excluded(place, exclude)}
-        sessions = _used_since(source.sessions(ids), scope)
+        sessions = _used_since(source.sessions(current.ids()), scope)
     else:
         included = [each for each in source.sessions(scope.ids or None) if not is_excluded(each.place, scope.exclude)]
         sessions = _used_since(included, scope)
@@ -43,6 +39,11 @@ def select(here: Machine, state: Path, source: Source, request: Request) -> Sele
         return scope.everything or (scope.is_current_project and current.contains([Location("", place)])[0])
 
     return Selection(request, sessions, wants_project, lambda place: is_excluded(place, scope.exclude))
+
+
+def ids_in_project(here: Machine, state: Path, source: Source, request: Request) -> set[str]:
+    """Returns the ids of the current project's sessions, without reading those through."""
+    return _CurrentProject(here, state, source, request).ids()
 
 
 def _used_since(sessions: list[Session], scope: Scope) -> list[Session]:
@@ -79,7 +80,14 @@ class _CurrentProject:
         matches = self._matcher.match_all(locations, ask=False)
         return [isinstance(match, Match) and any(map(match.place.within, folders)) for match in matches]
 
-    def locations(self) -> list[Location]:
+    def ids(self) -> set[str]:
+        scope = self._request.scope
+        self._source.report_unreadable_projects(scope.here.main)
+        # Standing in an excluded project is asking for it. Standing above one is not.
+        exclude = () if is_excluded(scope.here, scope.exclude) else scope.exclude
+        return {session_id for session_id, place in self._locations() if not is_excluded(place, exclude)}
+
+    def _locations(self) -> list[Location]:
         ours = [location for location, is_ours in zip(self._all, self.contains(self._all), strict=True) if is_ours]
         if ours or not self._request.routing.to or is_this_machine(self._source):
             return ours

@@ -73,15 +73,20 @@ def _branch_of(session: Session) -> str:
     return session.git.branch if session.git else session.outline.branch.removesuffix("HEAD")
 
 
-def rows(sessions: Sequence[Session], search: str = "", open_on: Mapping[str, tuple[OpenOn, ...]] = {}) -> list[Row]:
-    """Returns the sessions that have all the words, newest first. One that has diverged gets a row for each branch."""
-    words, shown = search.casefold().split(), []
+def halves(sessions: Sequence[Session]) -> list[Session]:
+    """Returns the best copy of each conversation, newest first. One that has diverged has a copy for each branch."""
+    found = []
     for copies in best_first(session for session in sessions if TRANSCRIPT in session.files).values():
         for index, copy in enumerate(copies):
-            is_covered = any(not has_new_turns(copy.outline, other.outline) for other in copies[:index])
-            if not is_covered and _has_words(copy, words):
-                shown.append(copy)
-    return [row_of(session, open_on) for session in sorted(shown, key=lambda session: -session.active)]
+            if all(has_new_turns(copy.outline, other.outline) for other in copies[:index]):
+                found.append(copy)
+    return sorted(found, key=lambda session: -session.active)
+
+
+def rows(sessions: Sequence[Session], search: str = "", open_on: Mapping[str, tuple[OpenOn, ...]] = {}) -> list[Row]:
+    """Returns a row for each of the halves that has all the words."""
+    words = search.casefold().split()
+    return [row_of(session, open_on) for session in halves(sessions) if _has_words(session, words)]
 
 
 def _has_words(session: Session, words: list[str]) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import time
 
@@ -174,8 +175,8 @@ def test_a_conflict_copy_is_one_more_copy(mark, diverged, laptop, desktop, carry
     carry(laptop, desktop)
     last = {"only in the copy", "only in the original"} if diverged else {"only in the copy"}
     assert sorted(each.prompts[-1] for each in desktop.sessions().values()) == sorted(last)
-    for command in finding["fix"].split(" && "):
-        laptop.ccsync(*command.split()[1:])
+    for command in re.findall(r"ccsync ([^&;}]+)", finding["fix"]):
+        laptop.ccsync(*command.split())
     assert laptop.ccsync("doctor", "--json").json["sessions"] == len(last) and copy.read_bytes() == before
 
 

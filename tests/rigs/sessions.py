@@ -83,7 +83,7 @@ class MadeUpSession:
         reply = [{"type": "text", "text": answer or f"Done, in {self.project}."}]
         asked = self.record("user", prompt, parentUuid=self._last_uuid(), **more)
         answered = self.record("assistant", reply, parentUuid=json.loads(asked)["uuid"])
-        return asked + answered + line(type="last-prompt", lastPrompt=prompt[:50], sessionId=self.id)
+        return asked + answered + line(type="last-prompt", lastPrompt=str(prompt)[:50], sessionId=self.id)
 
     def _last_uuid(self):
         if not self.path.exists():
@@ -103,6 +103,13 @@ class MadeUpSession:
         asked = self.append(self.record("user", prompt, parentUuid=self._last_uuid()))
         call = [{"type": "tool_use", "id": "toolu_1", "name": "Bash", "input": {"command": "make"}}]
         return asked.append(self.record("assistant", call, parentUuid=self._last_uuid()))
+
+    def use(self, tool, output="ok", **arguments):
+        """Adds a tool call and its result."""
+        call = {"type": "tool_use", "id": new_id(), "name": tool, "input": arguments}
+        self.append(self.record("assistant", [call], parentUuid=self._last_uuid()))
+        result = {"type": "tool_result", "content": output, "tool_use_id": call["id"]}
+        return self.append(self.record("user", [result], parentUuid=self._last_uuid(), toolUseResult=output))
 
     def fill(self):
         """Adds what the client does when it loads a session that has stopped at a tool call."""

@@ -16,7 +16,7 @@ from tests.rigs.waiting import until
 
 
 class Terminal:
-    def __init__(self, client, computer, *arguments, command=None, client_command=None, env=None):
+    def __init__(self, client, computer, *arguments, command=None, client_command=None, env=None, size=(100, 60)):
         """`client_command` is another release of the client. With `command`, that runs, and nothing is waited for."""
         self.client, self.computer, self._program = client, computer, need_program("tmux")
         variables = computer.env | client.prepare(computer) | {"TERM": "xterm-256color"} | (env or {})
@@ -25,7 +25,7 @@ class Terminal:
         words = ["env", "-i", *(f"{name}={value}" for name, value in variables.items())]
         words += [*(command or client_command or client.command), *arguments]
         shell = ["sh", "-c", '"$@"; echo "ENDED $?"; exec cat', "sh"]
-        self._tmux("new-session", "-d", "-x", "100", "-y", "60", "-c", computer.cwd, *shell, *words)
+        self._tmux("new-session", "-d", "-x", size[0], "-y", size[1], "-c", computer.cwd, *shell, *words)
         self._shell = psutil.Process(int(self._tmux("display-message", "-p", "#{pane_pid}")))
         self._is_current = not client_command
         if client_command:
@@ -60,6 +60,15 @@ class Terminal:
     def screen(self):
         """On one line, so that wrapping does not matter."""
         return " ".join(self._tmux("capture-pane", "-p").split())
+
+    @property
+    def lines(self):
+        return self._tmux("capture-pane", "-p").splitlines()
+
+    @property
+    def history(self):
+        """With what has scrolled away."""
+        return self._tmux("capture-pane", "-p", "-S", "-")
 
     def wait_for(self, words, seconds=60):
         until(lambda: words in self.screen, seconds, lambda: f"{words!r} is not in: {self.screen}")

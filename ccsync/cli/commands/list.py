@@ -1,24 +1,32 @@
 """`ccsync list`."""
 
+from collections import Counter
+
 import click
 
 from ccsync import api
 from ccsync.cli import options
 from ccsync.cli.output import Output
 from ccsync.cli.render import print_problems, print_where_open
-from ccsync.cli.tables import size_text, table
-from ccsync.model.text import age_text
+from ccsync.cli.tables import table
+from ccsync.model.text import age_text, size_text
 from ccsync.transfer.status import Row
 
 
-@click.command("list", epilog="REMOTE is a name from `ccsync remote list`, a URL, or [user@]host for SSH.")
+@click.command(
+    "list", epilog="REMOTE is a name from `ccsync remote list`, a URL, [user@]host for SSH, or a bundle file."
+)
 @options.remote
 @options.everything
 @click.option("--search", metavar="TEXT", help="Only those with these words in a name, prompt or branch.")
+@options.identity
 @options.common()
-def command(call: options.Call, remote: str | None, all: bool, search: str | None) -> int:
+def command(call: options.Call, remote: str | None, all: bool, search: str | None, identity: tuple[str, ...]) -> int:
     """Show the current project's sessions, newest first: this machine's, or those of REMOTE."""
-    found, output = api.list_sessions(remote, all=all, search=search, **call.api_options), call.output
+    found, output = (
+        api.list_sessions(remote, all=all, search=search, identity=identity, **call.api_options),
+        call.output,
+    )
 
     def as_text() -> None:
         if found.sessions:
@@ -38,9 +46,21 @@ def command(call: options.Call, remote: str | None, all: bool, search: str | Non
 
 def _print_rows(output: Output, rows: list[Row]) -> None:
     lines = [("ID", "NAME", "PROJECT", "BRANCH", "AGE", "SIZE", "")]
+    halves = Counter(row.id for row in rows)
     for row in rows:
-        shown_id, running = row.id if output.verbose else row.id[:8], "running" if row.running else ""
+        shown_id = row.id if output.verbose else row.id[:8]
+        remarks = ["running"] * row.running + [f"from {row.machine}"] * (halves[row.id] > 1)
         lines.append(
-            (shown_id, row.title, row.short_project, row.branch, age_text(row.last_used), size_text(row.bytes), running)
+            (
+                shown_id,
+                row.title,
+                row.short_project,
+                row.branch,
+                age_text(row.last_used),
+                size_text(row.bytes),
+                ", ".join(remarks),
+            )
         )
     table(output, lines, cut=[1, 3], paths=2)
+    for session_id in (session_id for session_id, count in halves.items() if count > 1):
+        output.paragraph(f"{session_id[:8]} went on in two places. A pull keeps both halves.")

@@ -21,8 +21,13 @@ from ccsync.cli.render import show
 @options.setup
 @options.clone
 @options.yes
-@click.option("--since", metavar="WHEN", help="Only sessions used since: 7d, 2026-03-01.")
+@options.since
+@options.at
 @options.common(changes=True)
 def command(call: options.Call, remote: str | None, sessions: tuple[str, ...], **flags: Any) -> int:
-    """Bring sessions from another machine or from a store."""
+    """Bring sessions from another machine or from a store.
+
+    With --at, one session comes as a store had it then. If this machine has later turns, it arrives as a session of
+    its own. `ccsync store versions` lists the states.
+    """
     return show(call.output, api.pull(remote, *sessions, **flags, **call.api_options))

@@ -16,14 +16,14 @@ from ccsync.cli import options
 from ccsync.cli.completing import remote_names, session_names
 from ccsync.cli.output import Output
 from ccsync.cli.render import is_about_a_checkout, print_notes, print_result
-from ccsync.cli.tables import lined_up, shortened
+from ccsync.cli.tables import shortened
 from ccsync.errors import CcsyncError, UsageError
+from ccsync.model.items import Session
 from ccsync.model.results import Result
-from ccsync.model.text import age_text, ago_text
+from ccsync.model.text import ago_text
 from ccsync.resume import FrontEnd, Launch, Resumption, launch_for, prepare
-from ccsync.transfer.status import Row
+from ccsync.search.as_you_type import Candidate
 
-_MAX_OFFERED = 15
 _WINDOW_SECONDS = 2  # `code` ends before its window is in front
 
 
@@ -38,7 +38,7 @@ class _WithClaudeArguments(click.Command):
 @click.command("resume", cls=_WithClaudeArguments)
 @click.argument("name", metavar="[SESSION] [-- CLAUDE_ARGS]", required=False, shell_complete=session_names)
 @click.option("--from", "remote", metavar="REMOTE", shell_complete=remote_names, help="Where to pull from.")
-@click.option("--pick", is_flag=True, help="Choose from a list.")
+@click.option("--pick", is_flag=True, help="Search and choose, with a preview.")
 @click.option("--desktop", is_flag=True, help="Open it in the Claude desktop app.")
 @click.option("--vscode", is_flag=True, help="Open it in VS Code.")
 @options.code
@@ -89,12 +89,10 @@ def _front_end(desktop: bool, vscode: bool, arguments: Sequence[str]) -> FrontEn
     return "desktop" if desktop else "terminal"
 
 
-def _choose(output: Output, rows: Sequence[Row]) -> Row:
-    lines = []
-    for row in rows[:_MAX_OFFERED]:
-        where = f"{row.machine}:{row.short_project}"
-        lines.append((shortened(row.title, 30), shortened(where, 34), age_text(row.last_used)))
-    return rows[output.choose("Which session?", lined_up(lines))]
+def _choose(output: Output, candidates: Sequence[Candidate]) -> Session:
+    from ccsync.cli.picker import pick
+
+    return pick(output, candidates)
 
 
 def _print_pull(output: Output, pulled: Result) -> None:
@@ -110,7 +108,7 @@ def _print(output: Output, resumption: Resumption) -> None:
     title = shortened(row.title, 44) or row.id
     output.line(f"{title} (on {resumption.machine}, {ago_text(row.last_used)})", bold=True)
     output.line(f"  You:     {shortened(row.last_prompt, 68)}")
-    output.line(f"  Claude:  {shortened(resumption.last_answer, 68)}")
+    output.line(f"  Claude:  {shortened(resumption.last_answer, 68) or '(no answer yet)'}")
     for window in row.open_on:
         output.paragraph(f"It is {window.text}.", colour=None if window.state == "idle" else "yellow")
     print_notes(output, resumption.notes)

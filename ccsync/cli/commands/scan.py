@@ -8,12 +8,12 @@ import click
 from ccsync.cli import options
 from ccsync.cli.output import Output
 from ccsync.cli.render import print_problems
-from ccsync.cli.tables import shortened, size_text
+from ccsync.cli.tables import shortened
 from ccsync.kinds import KINDS
 from ccsync.model.items import Session, count_sessions
 from ccsync.model.names import is_uuid
 from ccsync.model.results import outcomes_of_problems
-from ccsync.model.text import count_text
+from ccsync.model.text import count_text, size_text
 from ccsync.transfer.plan import Offer
 from ccsync.transfer.secrets import Finding, find_secrets
 from ccsync.transfer.select import nothing_in_project

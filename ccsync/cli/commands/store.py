@@ -8,13 +8,14 @@ import click
 
 from ccsync.arguments import parse_moment
 from ccsync.cli import options
+from ccsync.cli.commands import store_contents
 from ccsync.cli.completing import remote_names, session_names
-from ccsync.cli.tables import size_text
 from ccsync.errors import CcsyncError
 from ccsync.model.items import Session
 from ccsync.model.results import outcomes_of_problems
-from ccsync.model.text import count_text
+from ccsync.model.text import count_text, size_text
 from ccsync.passphrase import get_passphrase
+from ccsync.search.run import purge
 from ccsync.store import deletion, maintenance
 from ccsync.store.keys import Keyring
 from ccsync.store.maintenance import MaintenanceResult
@@ -33,7 +34,11 @@ _KEY_UNCHECKED = (
 
 @click.group("store")
 def command() -> None:
-    """Verify, prune or change a store."""
+    """Look into, verify, prune or change a store."""
+
+
+command.add_command(store_contents.versions)
+command.add_command(store_contents.stats)
 
 
 @command.command()
@@ -109,6 +114,7 @@ def forget(call: options.Call, remote: str, names: tuple[str, ...], yes: bool) -
         if must_ask and not call.output.confirm(f"This deletes from {store.label}, for good:", forgotten):
             raise CcsyncError("nothing was deleted")
         plan.apply(store)
+        purge(call.context, plan.result.forgotten)
     deleted = f"Deleted {count_text(plan.result.deleted, 'version')}, {size_text(plan.result.freed)}."
     return _show(call, store, plan.result, [*(f"Forgot {name}." for name in forgotten), deleted, _OUT_OF_REACH])
 

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ccsync.model.compare import Relation, has_files_of_its_own, has_new_turns
+from ccsync.errors import ItemError
+from ccsync.model.compare import Relation, earlier_ids, has_files_of_its_own, has_new_turns
 from ccsync.model.items import Session
 from ccsync.model.outline import NO_TRANSCRIPT
 from ccsync.model.place import Place
@@ -30,7 +31,7 @@ class SessionPlan:
 
     @property
     def forks(self) -> bool:
-        return _forks(self.operations)
+        return len(self.involved) > 1 and _forks(self.operations)
 
     @property
     def brings_turns(self) -> bool:
@@ -78,6 +79,18 @@ def plan_sessions(
         planner.receive(incoming.get(session.id, []))
         plans.append(planner.finish(own, not_older_than(session.id)))
     return plans
+
+
+def plan_earlier_state(state: Session, place: Place, existing: Sequence[Session], name: str) -> SessionPlan:
+    """Returns the plan that makes an earlier state a session of its own. One that was made before serves if unused."""
+    own = {session_id: copies[0] for session_id, copies in best_first(existing).items()}
+    used = {session_id for session_id, copy in own.items() if has_new_turns(copy.outline, state.outline)}
+    ids = [each for each in earlier_ids(state.outline.turn_id(state.outline.turns - 1)) if each not in used]
+    if not ids:
+        raise ItemError("this state has been restored too often", "Delete one of the sessions that were made of it.")
+    arrival = Reconciler(own.values()).consider_as(state, place, ids[0], name)
+    result = arrival.results.get(ids[0]) or own[ids[0]]
+    return SessionPlan(result, result.place, tuple(arrival.steps), (result.id,), (result,), False, None, False)
 
 
 def is_at(session: Session, place: Place) -> bool:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ccsync.errors import Busy, CcsyncError, ItemError
 from ccsync.kinds.base import Delivery, Effect, Renaming, Step
-from ccsync.kinds.sessions.plan import SessionPlan, best_first, brings_new_turns, plan_sessions
+from ccsync.kinds.sessions.plan import SessionPlan, best_first, brings_new_turns, plan_earlier_state, plan_sessions
 from ccsync.kinds.sessions.writer import changes_of
 from ccsync.machine.liveness import OpenElsewhere, running_error
 from ccsync.machine.machine import Machine
@@ -79,6 +79,10 @@ def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], deli
     places = {session_id: match.place for session_id, match in matches.items()}
     copies = [copy for found in own.values() for copy in found]
     places, copies = _with_plans_folders(machine, sessions, places, copies)
+    for session in best:
+        if request.earlier_name and session.id in places and _has_later_turns(own.get(session.id, ()), session):
+            plan = plan_earlier_state(session, places.pop(session.id), copies, request.earlier_name)
+            steps.append(dataclasses.replace(_step_for(plan, matches[session.id], machine), git=session.git))
     plans = plan_sessions(sessions, places, copies, lambda session_id: 0 if session_id in request.wanted else oldest)
 
     arriving = [plan.session for plan in plans if plan.brings_turns and not plan.is_held_back]
@@ -90,6 +94,10 @@ def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], deli
             step = _for_open_window(step, plan)
         steps.append(dataclasses.replace(step, copies=tuple(incoming[session_id]), git=git_states.get(session_id)))
     return steps
+
+
+def _has_later_turns(copies: Sequence[Session], state: Session) -> bool:
+    return any(has_new_turns(copy.outline, state.outline) for copy in copies)
 
 
 def _with_plans_folders(

@@ -1,0 +1,1 @@
+"""Full-text search of sessions, through a local index of each source."""

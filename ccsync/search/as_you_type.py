@@ -1,0 +1,182 @@
+"""The search behind the picker. Names and prompts answer at once, and the indexes in a thread as they grow."""
+
+import contextlib
+import logging
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from ccsync.claude.messages import Part
+from ccsync.context import Opened
+from ccsync.errors import CcsyncError, to_user_error
+from ccsync.model.items import Session
+from ccsync.model.text import size_text
+from ccsync.search.index import DamagedIndex, Index
+from ccsync.search.query import terms_of_line
+from ccsync.search.ranking import Hit, Match
+from ccsync.search.run import discard_index, find, open_index, refresh
+from ccsync.search.words import composed, folded
+
+log = logging.getLogger(__name__)
+
+_MAX_HITS = 50
+_LINES = 4
+_MIN_ID = 4
+
+
+class Candidate(NamedTuple):
+    """A session that can be picked, and the source that has this copy of it."""
+
+    session: Session
+    opened: Opened
+    is_in_project: bool
+
+
+class Entry(NamedTuple):
+    """One row of the picker."""
+
+    candidate: Candidate
+    matches: Sequence[Match] = ()
+
+
+class _Question(NamedTuple):
+    line: str = ""
+    everything: bool = False
+
+
+class _Stopped(Exception):
+    """The picker has closed."""
+
+
+class LiveSearch:
+    """Only its thread uses the sources, from `running` until that block ends. It is also their `Progress`."""
+
+    def __init__(self, candidates: Sequence[Candidate], on_change: Callable[[], None]) -> None:
+        self._candidates, self._on_change = candidates, on_change
+        self._names = [folded(composed(_name_of(each.session))) for each in candidates]
+        self._asked = self._answered = _Question()
+        self._hits: list[Entry] = []
+        self._changed, self._is_stopped = threading.Event(), False
+        self._stage, self._total, self._done = "", 0, 0
+        self._failure = ""
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        thread = threading.Thread(target=self._run, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            self._is_stopped = True
+            self._changed.set()
+            thread.join()
+
+    def ask(self, line: str, *, everything: bool) -> None:
+        self._asked = _Question(line, everything)
+        self._changed.set()
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether more may yet be found."""
+        return not self._failure and (self._asked != self._answered or bool(self._stage))
+
+    @property
+    def status(self) -> str:
+        if self._stage and self._total:
+            return f"{self._stage}: {min(self._done / self._total, 1):.0%} of {size_text(self._total)}"
+        return self._failure or self._stage
+
+    def entries(self) -> list[Entry]:
+        """Returns the sessions whose name has every word, newest first, and then what the indexes have found."""
+        line, everything = asked = self._asked
+        terms = terms_of_line(line)
+        found = {id(entry.candidate): entry for entry in self._hits} if self._answered == asked else {}
+        named, prompted = [], []
+        for candidate, name in zip(self._candidates, self._names, strict=True):
+            if not (everything or candidate.is_in_project):
+                continue
+            if all(term.may_be_in(name) or _is_start_of_id(term.text, candidate.session) for term in terms):
+                named.append(found.pop(id(candidate), Entry(candidate)))
+            elif id(candidate) not in found and (self.is_busy or self._failure):
+                prompts = Part("user", candidate.session.outline.prompts)
+                if all(term.find(prompts) for term in terms):
+                    prompted.append(Entry(candidate))
+        return [*named, *found.values(), *prompted]
+
+    def start(self, label: str, total: int) -> None:
+        self._total, self._done = total, 0
+
+    def advance(self, size: int) -> None:
+        self._done += size
+        if self._is_stopped:
+            raise _Stopped
+
+    def _run(self) -> None:
+        try:
+            with contextlib.ExitStack() as stack:
+                self._serve(stack)
+        except _Stopped:
+            pass
+        except Exception as error:
+            log.debug("the picker's search failed", exc_info=True)
+            cause = to_user_error(error).message if isinstance(error, CcsyncError | OSError) else repr(error)
+            self._failure, self._stage = f"Only names and prompts are searched: {cause}", ""
+            self._on_change()
+
+    def _serve(self, stack: contextlib.ExitStack) -> None:
+        indexes: dict[Opened, Index] = {}
+        refreshed: set[tuple[Opened, bool]] = set()
+        while self._changed.wait() and not self._is_stopped:
+            self._changed.clear()
+            line, everything = self._asked
+            for opened in dict.fromkeys(each.opened for each in self._in_scope(everything)):
+                if terms_of_line(line) and (opened, everything) not in refreshed:
+                    refreshed.add((opened, everything))
+                    self._refresh(stack, indexes, opened, everything)
+            self._answer(indexes)
+            self._stage = ""
+            self._on_change()
+
+    def _refresh(
+        self, stack: contextlib.ExitStack, indexes: dict[Opened, Index], opened: Opened, everything: bool
+    ) -> None:
+        self._stage, self._total = f"Indexing {opened.source.label}", 0
+        if opened not in indexes:
+            indexes[opened] = _opened_or_made_anew(stack, opened)
+        ids = {each.session.id for each in self._in_scope(everything) if each.opened is opened}
+        for _ in refresh(indexes[opened], opened, ids, self):
+            self._answer(indexes)
+        self._answer(indexes)
+
+    def _in_scope(self, everything: bool) -> list[Candidate]:
+        return [each for each in self._candidates if everything or each.is_in_project]
+
+    def _answer(self, indexes: dict[Opened, Index]) -> None:
+        asked, found = self._asked, list[tuple[Hit, Candidate]]()
+        for opened, index in indexes.items() if (terms := terms_of_line(asked.line)) else ():
+            own = [each for each in self._in_scope(asked.everything) if each.opened is opened]
+            for hit in find(index, terms, {each.session.id for each in own}, 0, _MAX_HITS, _LINES):
+                found += [(hit, each) for each in own if _is_of(hit, each.session)]
+        found.sort(key=lambda pair: -pair[0].score)
+        self._hits, self._answered = [Entry(candidate, hit.matches) for hit, candidate in found], asked
+        self._on_change()
+
+
+def _opened_or_made_anew(stack: contextlib.ExitStack, opened: Opened) -> Index:
+    try:
+        return stack.enter_context(open_index(opened))
+    except DamagedIndex:
+        discard_index(opened)
+        return stack.enter_context(open_index(opened))
+
+
+def _name_of(session: Session) -> str:
+    return session.title
+
+
+def _is_start_of_id(text: str, session: Session) -> bool:
+    return len(text) >= _MIN_ID and session.id.startswith(text)
+
+
+def _is_of(hit: Hit, session: Session) -> bool:
+    return hit.id == session.id and hit.version in ("", session.version)

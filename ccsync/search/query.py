@@ -1,0 +1,105 @@
+"""What is searched for. The index narrows it down by words, and then the text itself decides."""
+
+import re
+from bisect import bisect_left, bisect_right
+from itertools import accumulate
+from typing import NamedTuple
+
+from ccsync.claude.messages import Part
+from ccsync.search.words import HUMP, as_words, composed, folded, folded_character, is_in_word, is_unspaced
+
+_WORD = re.compile(r"[^\x00-/:-@\[-`{-\x7f]+")  # as SQLite's `ascii` tokenizer has it
+_MIN_PREFIX = 3  # a shorter word would be the start of too many others
+_MAX_WORDS = 32  # more would narrow nothing down
+
+
+class Found(NamedTuple):
+    """A line, and where in it a term stands."""
+
+    line: str
+    start: int
+    end: int
+
+
+class Term:
+    """A word or a phrase. It is found where a word or a part of an identifier begins, in any case and accents."""
+
+    only_in_tool_calls = False
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.words = _WORD.findall(as_words(text).lower())[:_MAX_WORDS]
+        self._folded = folded(composed(text)).strip()
+        self._pattern = re.compile(r"\s+".join(map(re.escape, self._folded.split())))
+        ends_in_word = bool(self.words) and self._folded.endswith(self.words[-1])
+        self.is_prefix = ends_in_word and (len(self.words[-1]) >= _MIN_PREFIX or len(self.words) == _MAX_WORDS)
+
+    def phrase(self, *, whole_words: bool = False) -> str:
+        """Returns it in the language of the index. Empty if it has no word, as `=>` has not."""
+        if not self.words:
+            return ""
+        return f'"{" ".join(self.words)}"' + ("*" if self.is_prefix and not whole_words else "")
+
+    @property
+    def is_one_word(self) -> bool:
+        """Whether all that the index finds for it is a match."""
+        return self.words == [self._folded]
+
+    def may_be_in(self, folded_text: str) -> bool:
+        return bool(self._pattern.search(folded_text))
+
+    def find(self, part: Part) -> Found | None:
+        text = composed(part.text)
+        plain, ends = folded(text), None
+        for found in self._pattern.finditer(plain):
+            start, end = found.span()
+            if not text.isascii():  # folding may have changed the length
+                ends = ends or list(accumulate(len(folded_character(each)) for each in text))
+                start, end = bisect_right(ends, start), bisect_left(ends, end) + 1
+            begins_well = _is_boundary(plain, found.start()) or HUMP.match(text, start)
+            if begins_well and (self.is_prefix or _is_boundary(plain, found.end())):
+                return _line_at(text, start, end)
+        return None
+
+
+class FileTerm(Term):
+    """A file that a tool has read or changed, or that a command names. It is given by the end of its path."""
+
+    only_in_tool_calls = True
+
+    def __init__(self, path: str) -> None:
+        path = folded(composed(path)).replace("\\", "/").strip("/")
+        super().__init__(path)
+        self.is_prefix = False
+        pattern = re.escape(path).replace("/", r"[/\\]")
+        self._in_path = re.compile(rf"(?:^|[/\\]){pattern}(?:$|[/\\])")
+        self._in_command = re.compile(rf"""(?<![^\s/\\"'=<>(]){pattern}(?![^\s/\\"';:|&<>)])""")
+
+    @property
+    def is_one_word(self) -> bool:
+        return False
+
+    def find(self, part: Part) -> Found | None:
+        if part.path:
+            return Found(part.path, 0, 0) if self._in_path.search(folded(composed(part.path))) else None
+        if part.tool in ("Bash", "PowerShell"):
+            for line in part.text.split("\n"):
+                if self._in_command.search(folded(composed(line))):
+                    return Found(line, 0, 0)
+        return None
+
+
+def terms_of_line(line: str) -> list[Term]:
+    """Returns the terms of a line that is being typed. Double quotes make a phrase, also before they are closed."""
+    texts = [phrase or word for phrase, word in re.findall(r'"([^"]*)"?|(\S+)', line)]
+    return [Term(text) for text in texts if folded(text).strip()]
+
+
+def _is_boundary(text: str, position: int) -> bool:
+    around = text[max(position - 1, 0) : position + 1]
+    return len(around) < 2 or not all(map(is_in_word, around)) or any(map(is_unspaced, around))
+
+
+def _line_at(text: str, start: int, end: int) -> Found:
+    first, last = text.rfind("\n", 0, start) + 1, text.find("\n", end)
+    return Found(text[first : len(text) if last < 0 else last], start - first, end - first)

@@ -1,0 +1,50 @@
+"""One earlier state of a session in a store, as a source of its own."""
+
+import re
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+
+from ccsync.arguments import Moment, parse_until
+from ccsync.bundle.stored_source import StoredSource
+from ccsync.errors import NothingFound, UsageError
+from ccsync.model.compare import has_new_turns
+from ccsync.model.endpoint import Content, Want
+from ccsync.model.items import Item, Session
+from ccsync.model.results import Note, as_datetime
+from ccsync.model.text import time_text
+from ccsync.store.states import state_at, state_with_id
+from ccsync.store.store import Store
+from ccsync.transfer.select import id_named
+
+
+def state_named(store: Store, session_id: str, at: Moment) -> Session:
+    """Returns the state that `--at` names, by a time or by the id of its version."""
+    if found := state_with_id(store.catalog, session_id, str(at).strip().lower()):
+        return found
+    try:
+        return state_at(store.catalog, session_id, parse_until(at))
+    except UsageError:
+        if re.fullmatch("[0-9a-f]{8,}", str(at)):
+            raise NothingFound(f"{session_id[:8]} has no version {at}", "`ccsync store versions` lists them.") from None
+        raise
+
+
+class EarlierState(StoredSource):
+    """It offers nothing else, since memory and code would come as they are today."""
+
+    def __init__(self, store: Store, name: str, at: Moment) -> None:
+        super().__init__(store.label)
+        self._store, self.problems = store, store.problems
+        self.session = session = state_named(store, id_named([store], name), at)
+        pushed = time_text(as_datetime(store.catalog.versions[session.version].time))
+        self.name = f"{session.title or session.id[:8]} (at {pushed})"
+        text = f"That is its state of {pushed}, from {session.place.machine}."
+        if any(has_new_turns(head.outline, session.outline) for head in store.sessions({session.id})):
+            text += f" The later turns stay in {store.label}, and a pull without --at brings them to {session.id[:8]}."
+        self.notes.append(Note(text))
+
+    def items(self) -> list[Item]:
+        return [self.session]
+
+    def fetch(self, wants: Sequence[Want]) -> AbstractContextManager[list[Content]]:
+        return self._store.fetch(wants)
