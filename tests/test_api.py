@@ -62,7 +62,7 @@ def test_pack_unpack_and_move(laptop, desktop, tmp_path):
     session, bundle = laptop.session("begin"), tmp_path / "bundle"
     assert [item.action for item in laptop.call(ccsync.pack, session.id[:8], output=bundle).items] == ["packed"]
     old = desktop.project()
-    assert desktop.call(ccsync.unpack, bundle, to=old).resume.endswith(session.id)
+    assert f"claude --resume {session.id}" in desktop.call(ccsync.unpack, bundle, to=old).resume
     new = desktop.project("elsewhere")
     assert desktop.call(ccsync.move, old, new).items[0].action == "moved"
     assert [(row.id, row.project) for row in desktop.call(ccsync.list_sessions).sessions] == [(session.id, str(new))]

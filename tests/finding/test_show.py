@@ -130,6 +130,6 @@ def test_a_long_one_goes_to_the_pager(laptop, window):
     session = laptop.session()
     for number in range(40):
         session.say(f"prompt {number}", "ok")
-    terminal = window(laptop, "show", command=INSTALLED, env={"PAGER": "tail -n 4"}, size=(80, 24))
+    terminal = window(laptop, "show", command=INSTALLED, env={"PAGER": "tail -n 6"}, size=(80, 24))
     terminal.wait_for("ENDED 0")
     assert "prompt 39" in terminal.screen and "prompt 38" not in terminal.screen
