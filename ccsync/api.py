@@ -375,7 +375,7 @@ def _pull_earlier_state(context: Context, origin: Remote, request: Request, at: 
     source = EarlierState(context.open_store(origin), request.scope.names[0], at)
     scope = dataclasses.replace(request.scope, names=[source.session.id])
     request = dataclasses.replace(request, scope=scope, may_queue=False, earlier_name=source.name)
-    return context.receive(source, request, context.journal(f"pull {origin.label}")).result
+    return source.with_note(context.receive(source, request, context.journal(f"pull {origin.label}")).result)
 
 
 def _pull_and_push(

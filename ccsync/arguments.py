@@ -30,15 +30,23 @@ def parse_moment(value: Moment | None) -> float:
         if len(units) == 1:
             return max(time.time() - int(age[1]) * units[0], 1)
     try:
-        return max(datetime.fromisoformat(value.strip()).timestamp(), 1)
+        return max(datetime.fromisoformat(_with_date(value.strip())).timestamp(), 1)
     except (ValueError, OSError):
-        hint = "Give an age such as 12h, 7d, 2w or 6mo, or a date such as 2026-03-01."
+        hint = "Give an age such as 12h, 7d, 2w or 6mo, or a time such as 2026-03-01, 2026-03-01T14:00 or 14:00."
         raise UsageError(f'"{value}" is neither an age nor a date', hint) from None
+
+
+def _with_date(text: str) -> str:
+    """A time of day alone is the last one that has passed."""
+    if not re.fullmatch(r"\d?\d:\d\d(:\d\d)?", text):
+        return text
+    clock, now = text.zfill(5 if text.count(":") == 1 else 8), datetime.now()
+    return f"{now.date() - timedelta(days=clock > f'{now:%H:%M:%S}')}T{clock}"
 
 
 def parse_until(value: Moment) -> float:
     """Returns the last moment of what is named: of the day for a date, and of the minute for 14:00."""
-    start, text = parse_moment(value), str(value).strip()
+    start, text = parse_moment(value), _with_date(str(value).strip())
     if re.fullmatch(r"\d{4}-?\d\d-?\d\d", text):
         return datetime.fromisoformat(text).replace(hour=23, minute=59, second=59, microsecond=999_999).timestamp()
     clock = re.fullmatch(r"\d{4}-\d\d-\d\d.\d\d(:\d\d)?(:\d\d)?(Z|[+-].*)?", text)

@@ -22,7 +22,7 @@ _WRAPPING = re.compile(
 _PREAMBLE = re.compile(
     r"\s*(?:Output too large [^\n]*\s*Preview \([^)]*\):|\[Subagent hand-back\].*?The report follows:)", re.DOTALL
 )
-_AGENT_ID = re.compile(r"\nagentId: \w+ \(.*")
+_POSTSCRIPT = re.compile(r"\n(?:agentId: \w+ \(|Shell cwd was reset to ).*")
 _STOCK_OUTPUT = re.compile(
     r"The file .{1,999} has been updated|File created successfully at|Todos have been modified|File does not exist"
     r"|Task #\d+ created|Updated task #|Async agent launched|Launching skill:|User has approved (your plan|exiting)"
@@ -165,7 +165,7 @@ def _of_tool_result(block: dict[str, Any]) -> Iterator[Part]:
     text = _WRAPPING.sub("", "\n".join(texts_in(block.get("content"))))
     if preamble := _PREAMBLE.match(text):
         text = text[preamble.end() :]
-    text = _AGENT_ID.sub("", text).strip("\n")
+    text = _POSTSCRIPT.sub("", f"\n{text}").strip("\n")
     is_stock, call_id = _STOCK_OUTPUT.match(text), str(block.get("tool_use_id"))
     yield Part("notice" if is_stock else "output", text, call_id=call_id, failed=block.get("is_error") is True)
     if text.startswith("The user doesn't") and (reason := _USERS_REASON.search(text)):

@@ -43,7 +43,7 @@ class Call(contextlib.ExitStack):
             self.api_options["dry_run"] = dry_run
 
     def leave_ctrl_c_alone(self) -> None:
-        """Keeps Ctrl-C from ending the process, before the terminal is handed to another program."""
+        """Keeps Ctrl-C from ending the process, so that it only raises KeyboardInterrupt, or goes to a pager."""
         self.watching_ctrl_c.close()
 
     @cached_property

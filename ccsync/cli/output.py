@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 import os
+import re
 import shutil
 import sys
 import textwrap
@@ -23,6 +24,7 @@ from ccsync.model.results import Result
 from ccsync.model.text import plain
 
 _WORTH_A_BAR = 1 << 20
+_PASSWORD = re.compile(r"(://[^/\s:@]*):\S*@")
 
 
 class _LogShower(logging.Handler):
@@ -59,6 +61,7 @@ class Output(UserInterface):
         self.has_warned = False
         self._diverted: Progress | None = None
         self._held_back: list[tuple[str, bool, str | None, bool]] = []
+        self.notice = ""  # the last warning or message, for a full screen that covers it
         self._bar: Any = None
         self._bar_lock = threading.Lock()
 
@@ -67,7 +70,7 @@ class Output(UserInterface):
 
     @contextlib.contextmanager
     def diverted_to(self, progress: Progress) -> Iterator[None]:
-        """Leaves the terminal alone during the block. Progress goes elsewhere, and messages wait."""
+        """Leaves the terminal alone during the block. Progress goes elsewhere, and warnings wait."""
         self._diverted = progress
         try:
             yield
@@ -101,7 +104,8 @@ class Output(UserInterface):
 
     def message(self, text: str) -> None:
         """Prints to stderr, unless it is to be quiet."""
-        if not self.quiet:
+        self.notice = self.notice if self.has_warned else text
+        if not (self.quiet or self._diverted):
             self._write(text, True)
 
     def paragraph(self, text: str, *, colour: str | None = None) -> None:
@@ -112,7 +116,7 @@ class Output(UserInterface):
 
     def warn(self, text: str, hint: str = "", details: Sequence[str] = (), colour: str = "yellow") -> None:
         """Prints to stderr, even with --quiet."""
-        self.has_warned = True
+        self.has_warned, self.notice = True, text
         self._write(text, True, colour)
         for detail in details:
             self._write(f"  {detail}", True)
@@ -120,8 +124,9 @@ class Output(UserInterface):
             self._write(f"hint: {hint}", True)
 
     def fail(self, error: CcsyncError) -> None:
-        self.warn(f"error: {error.message}", error.hint, colour="red")
-        self.result({"error": error.message, "hint": error.hint}, lambda: None)
+        message = _PASSWORD.sub(r"\1:PASSWORD@", error.message)  # any argument may be a URL in the wrong place
+        self.warn(f"error: {message}", error.hint, colour="red")
+        self.result({"error": message, "hint": error.hint}, lambda: None)
 
     def _write(self, text: str, to_stderr: bool, colour: str | None = None, bold: bool = False) -> None:
         if self._diverted:

@@ -9,6 +9,7 @@ from functools import partial
 import click
 from prompt_toolkit import Application
 from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.document import Document
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.layout import BufferControl, FormattedTextControl, HSplit, Layout, Window
@@ -29,14 +30,17 @@ _MAX_NUMBERED = 15
 _KEYS = "Enter resumes   Up/Down choose   Tab {}   Esc quits"
 
 
-def pick(output: Output, candidates: Sequence[Candidate]) -> Session:
+def pick(output: Output, candidates: Sequence[Candidate], typed: str) -> Session:
     """Lets the user choose. It starts with the current project's sessions, if there are any."""
     if os.environ.get("TERM") == "dumb":
         return _by_number(output, [each for each in candidates if each.is_in_project] or candidates)
     output.end_progress()
-    picker = _Picker(candidates)
+    picker = _Picker(output, candidates, typed)
     with output.diverted_to(picker.search), picker.search.running():
-        chosen = picker.application.run()
+        try:
+            chosen = picker.application.run()
+        except EOFError:  # the terminal has gone
+            chosen = None
     if chosen is None:
         raise click.exceptions.Exit(130)
     return chosen
@@ -51,16 +55,18 @@ def _by_number(output: Output, candidates: Sequence[Candidate]) -> Session:
 
 
 class _Picker:
-    def __init__(self, candidates: Sequence[Candidate]) -> None:
+    def __init__(self, output: Output, candidates: Sequence[Candidate], typed: str) -> None:
+        self._output = output
         self._everything = not any(each.is_in_project for each in candidates)
-        self._query = Buffer(multiline=False, on_text_changed=lambda _: self._ask())
+        self._query = Buffer(document=Document(typed), multiline=False, on_text_changed=lambda _: self._ask())
         self._entries: list[Entry] = []
         self._chosen: Candidate | None = None  # None follows the best match
         self._top = 0
-        self._is_waiting = False  # Enter came before anything was found
+        self._is_waiting = False  # Enter came before the answer to what was typed
         self._is_stale = True
         windows = [
             Window(BufferControl(self._query, input_processors=[BeforeInput("Search: ", "bold")]), height=1),
+            Window(FormattedTextControl(self._notice), height=lambda: len(self._notice())),
             Window(FormattedTextControl(self._list)),
             Window(FormattedTextControl(self._rule), height=1),
             Window(FormattedTextControl(self._preview), height=self._preview_height),
@@ -103,9 +109,11 @@ class _Picker:
         if self._is_stale or self._is_waiting:
             self._is_stale = False
             self._entries = self.search.entries()
-        if self._is_waiting and self._entries and not self.application.is_done:
-            self.application.exit(result=self._entries[self._position].candidate.session)
-        self._is_waiting = self._is_waiting and is_busy and not self._entries
+        entry = self._entries[self._position] if self._entries else None
+        if self._is_waiting and entry and (self._chosen or not entry.is_stale):
+            self._is_waiting = False
+            self.application.exit(result=entry.candidate.session)
+        self._is_waiting = self._is_waiting and is_busy
 
     @property
     def _position(self) -> int:
@@ -121,7 +129,7 @@ class _Picker:
         self._ask()
 
     def _accept(self, _: KeyPressEvent) -> None:
-        self._is_waiting = True
+        self._is_waiting = not self.application.is_done
         self._take_results()
 
     # What is drawn
@@ -131,13 +139,18 @@ class _Picker:
         return self.application.output.get_size().columns - 1
 
     def _preview_height(self) -> int:
-        return min(_PREVIEW_HEIGHT, self.application.output.get_size().rows // 3)
+        return max(min(_PREVIEW_HEIGHT, (self.application.output.get_size().rows - _OTHER_LINES) // 3), 0)
+
+    def _notice(self) -> StyleAndTextTuples:
+        lines = textwrap.wrap(plain(self._output.notice), max(self._width, 10), max_lines=2, placeholder="..")
+        return [(_colour("ansiyellow"), f"{line}\n") for line in lines]
 
     def _list(self) -> StyleAndTextTuples:
         if not self._entries:
             wider = "" if self._everything else " in this project. Tab searches all"
             return [("", "  Searching..." if self.search.is_busy else f"  Nothing matches{wider}.")]
-        height = max(self.application.output.get_size().rows - self._preview_height() - _OTHER_LINES, 1)
+        taken = self._preview_height() + _OTHER_LINES + len(self._notice())
+        height = max(self.application.output.get_size().rows - taken, 1)
         position = self._position
         self._top = min(max(self._top, position - height + 1), position)
         cells = []
@@ -159,7 +172,7 @@ class _Picker:
     def _preview(self) -> StyleAndTextTuples:
         if not self._entries:
             return []
-        candidate, matches = self._entries[self._position]
+        candidate, matches, _ = self._entries[self._position]
         row, width = row_of(candidate.session), self._width
         facts = [row.id[:8], time_text(row.last_used), f"{row.machine}:{row.short_project}", row.branch]
         pieces: StyleAndTextTuples = [("bold", fitted(plain("  ".join(facts)), width) + "\n")]

@@ -4,6 +4,7 @@ multiprocessing would run the main script of a program that uses the API once mo
 are plain subprocesses.
 """
 
+import gc
 import os
 import pickle
 import queue
@@ -65,6 +66,7 @@ def in_processes(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 def _serve() -> None:
     """Answers requests until the parent has gone."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(50_000)  # the work makes many small objects, and no cycles
     try:
         while True:
             work, item = pickle.load(sys.stdin.buffer)

@@ -175,7 +175,7 @@ class Channel:
             wait_until_at_most(0)
         except BaseException as error:
             # It may have stopped inside a packet, so nothing more can be sent on this channel.
-            self._failure = self._failure or CcsyncError(f"the transfer was stopped: {error}")
+            self._failure = self._failure or CcsyncError(f"the transfer was stopped: {error}".removesuffix(": "))
             for _, task, _ in waiting:
                 with contextlib.suppress(CcsyncError):
                     task.close()

@@ -33,7 +33,9 @@ class Address(NamedTuple):
         # urlsplit lowers the host's case, which an alias in an SSH config must keep.
         host = re.sub(r":\d*$", "", parts.netloc.rpartition("@")[2]).strip("[]")
         user = unquote(parts.username or "")
-        if not _HOST.fullmatch(host) or not _USER.fullmatch(user) or parts.password:
+        if parts.password:
+            raise UsageError("an SSH address cannot hold a password", "Leave it out: `ssh` asks for it, or uses a key.")
+        if not _HOST.fullmatch(host) or not _USER.fullmatch(user):
             raise UsageError(f"{parts.hostname or url} is not a remote, a URL or an SSH host", hint)
         path = unquote(parts.path).rstrip("/")
         if path.startswith("/~"):

@@ -157,7 +157,12 @@ class _ProcessPipe:
 
     def failure(self) -> CcsyncError:
         if self._stalled:
-            return ssh.connection_lost(self._host, f"no answer for {self._stall_seconds:g} seconds")
+            lost = ssh.connection_lost(self._host, f"no answer for {self._stall_seconds:g} seconds")
+            if not self._established:
+                lost.hint = (
+                    f"Check that `sftp {self._host}` works: a start-up file that starts another shell breaks it."
+                )
+            return lost
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(2)
         self._errors.seek(0)
@@ -174,7 +179,7 @@ class _ProcessPipe:
         if "subsystem request failed" in stderr or self._process.returncode is None:
             return CcsyncError(
                 f"{self._host} does not answer in SFTP",
-                f"Check that `sftp {self._host}` works: a shell start-up file that prints something breaks it.",
+                f"Check that `sftp {self._host}` works: it needs sshd's subsystem, and a start-up file that is silent.",
             )
         return ssh.unreachable(self._host, reason)
 

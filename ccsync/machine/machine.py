@@ -152,7 +152,7 @@ class Machine:
         self._inventory.transcripts_only = True
 
     def read_only_ends(self) -> None:
-        """Takes a transcript that has grown to have kept its start, from now on. It must not be sent after that."""
+        """Takes a large transcript that has grown to have kept its start, from now on. It must not be sent then."""
         self._reader.only_ends = True
 
     def running(self) -> dict[str, Busy]:

@@ -18,7 +18,10 @@ _REPORT = f"echo; env | env grep -e {CONFIG_DIR}= -e {PROJECT_DIR_NAME}= -e {_AN
 _WITHOUT_START_UP_FILES = f'echo; echo "SYSTEM=$(uname)"; {_REPORT}'
 # People set the variable in .zshrc or .bashrc, which only an interactive shell reads. Where such a file ends by
 # starting another shell, that one reads the line from its input. tcsh refuses -l beside another option.
-_INTERACTIVE = f'export {_ANSWERED}=1; r="{_REPORT}"; ask() {{ echo "$r" | "$SHELL" $1 "$r"; }}; ask -lic || ask -ic'
+_INTERACTIVE = (
+    f'export {_ANSWERED}=1; r="{_REPORT}"; ask() {{ echo "$r" | "$SHELL" "$@"; }}; '
+    'ask -lic "$r" || { ask -l; ask -ic "$r"; }'
+)
 _ON_WINDOWS = "cmd /c set CLAUDE_"
 
 
@@ -50,7 +53,7 @@ def probe(files: "SftpFiles", *, interactive: bool = True) -> Answer:
     elif not system:
         silence = "that account runs no commands"
     elif not has_answered:
-        silence = "its shell's start-up files did not let a command run"
+        silence = "its shell, or a start-up file, did not let a command run"
     if not (system or no_programs):
         no_programs = f"ccsync has only SFTP there, since {silence}. Go through a store."
     return Answer(system, found, silence, no_programs)

@@ -24,6 +24,7 @@ from ccsync.model.outline import Outline
 
 _PEEK = 1 << 15
 _BATCH_BYTES = 16 << 20
+_READ_AGAIN_UP_TO = 4 << 20
 _WORTH_PROCESSES = 8  # batches
 
 
@@ -58,7 +59,7 @@ class Reader:
     def __init__(self, files: Files, cache: Path, progress: Progress) -> None:
         self._files, self._cache_path, self._progress = files, cache, progress
         self._learned = False
-        self.only_ends = False  # of a transcript here that has grown. That proves less, so it is not cached
+        self.only_ends = False  # of a large transcript here that has grown. That proves less, so it is not cached
         self.failed: set[str] = set()  # files whose content nothing has seen, and which must not be replaced
         self.spool = Spool()
         self._downloads: dict[str, tuple[int, Spooled]] = {}  # so that each remote byte crosses the wire once
@@ -95,6 +96,8 @@ class Reader:
         if self._files.remote or not (known.outline and known.outline.turns and stat.size > known.size):
             return None
         try:
+            if stat.size <= _READ_AGAIN_UP_TO:  # someone may have blanked a secret in it
+                return _described(request, read_range(Range(path, 0, stat.size)))
             end = read_range(Range(path, resume_offset(known.outline), stat.size))
             scanned = scan_further(known.outline, end, request.folder, whole_lines=request.running)
         except ITEM_ERRORS:

@@ -37,6 +37,7 @@ class Entry(NamedTuple):
 
     candidate: Candidate
     matches: Sequence[Match] = ()
+    is_stale: bool = False  # it answers what was typed before, and stays so that the list does not flicker
 
 
 class _Question(NamedTuple):
@@ -90,13 +91,15 @@ class LiveSearch:
         """Returns the sessions whose name has every word, newest first, and then what the indexes have found."""
         line, everything = asked = self._asked
         terms = terms_of_line(line)
-        found = {id(entry.candidate): entry for entry in self._hits} if self._answered == asked else {}
+        is_stale = self._answered != asked
+        hits = self._hits if terms and self._answered.everything == everything and not self._failure else []
+        found = {id(entry.candidate): entry._replace(is_stale=is_stale) for entry in hits}
         named, prompted = [], []
         for candidate, name in zip(self._candidates, self._names, strict=True):
             if not (everything or candidate.is_in_project):
                 continue
             if all(term.may_be_in(name) or _is_start_of_id(term.text, candidate.session) for term in terms):
-                named.append(found.pop(id(candidate), Entry(candidate)))
+                named.append(found.pop(id(candidate), Entry(candidate))._replace(is_stale=False))
             elif id(candidate) not in found and (self.is_busy or self._failure):
                 prompts = Part("user", candidate.session.outline.prompts)
                 if all(term.find(prompts) for term in terms):

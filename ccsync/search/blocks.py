@@ -54,7 +54,7 @@ class Contents(msgspec.Struct, array_like=True):
         return talk + [(rank, parts) for rank, parts in together if parts]
 
     def words(self) -> list[tuple[Rank, str]]:
-        return [(rank, as_indexed("\n".join(part.text for part in parts))) for rank, parts in self.documents()]
+        return [(rank, as_indexed([part.text for part in parts])) for rank, parts in self.documents()]
 
 
 class Block(NamedTuple):

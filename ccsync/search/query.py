@@ -6,11 +6,11 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from ccsync.claude.messages import Part
-from ccsync.search.words import HUMP, as_words, composed, folded, folded_character, is_in_word, is_unspaced
+from ccsync.search.words import as_words, composed, folded, folded_character, humps, is_in_word, is_unspaced
 
 _WORD = re.compile(r"[^\x00-/:-@\[-`{-\x7f]+")  # as SQLite's `ascii` tokenizer has it
+_SPACE = r"[*`]*+\s++[*`]*"  # people remember an answer without its Markdown
 _MIN_PREFIX = 3  # a shorter word would be the start of too many others
-_MAX_WORDS = 32  # more would narrow nothing down
 
 
 class Found(NamedTuple):
@@ -26,13 +26,15 @@ class Term:
 
     only_in_tool_calls = False
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, is_unfinished: bool = False) -> None:
         self.text = text
-        self.words = _WORD.findall(as_words(text).lower())[:_MAX_WORDS]
+        self.words = _WORD.findall(as_words(text).lower())
         self._folded = folded(composed(text)).strip()
-        self._pattern = re.compile(r"\s+".join(map(re.escape, self._folded.split())))
+        self._pattern = re.compile(_SPACE.join(map(re.escape, self._folded.split())))
         ends_in_word = bool(self.words) and self._folded.endswith(self.words[-1])
-        self.is_prefix = ends_in_word and (len(self.words[-1]) >= _MIN_PREFIX or len(self.words) == _MAX_WORDS)
+        self.is_prefix = ends_in_word and (is_unfinished or len(self.words[-1]) >= _MIN_PREFIX)
+        if len(self.words) > 1 and self.words[0].isdigit():  # 3.11 is also in python3.11
+            self.words = self.words[1:]
 
     def phrase(self, *, whole_words: bool = False) -> str:
         """Returns it in the language of the index. Empty if it has no word, as `=>` has not."""
@@ -48,6 +50,10 @@ class Term:
     def may_be_in(self, folded_text: str) -> bool:
         return bool(self._pattern.search(folded_text))
 
+    def _is_number(self, text: str, found: re.Match[str]) -> bool:
+        """Whether it is a number of several parts that follows a letter, as in v1.2."""
+        return bool(re.match(r"[^\W\d]\d+\W", text[found.start() - 1 : found.end()]))
+
     def find(self, part: Part) -> Found | None:
         text = composed(part.text)
         plain, ends = folded(text), None
@@ -56,7 +62,7 @@ class Term:
             if not text.isascii():  # folding may have changed the length
                 ends = ends or list(accumulate(len(folded_character(each)) for each in text))
                 start, end = bisect_right(ends, start), bisect_left(ends, end) + 1
-            begins_well = _is_boundary(plain, found.start()) or HUMP.match(text, start)
+            begins_well = _is_boundary(plain, found.start()) or _is_hump(text, start) or self._is_number(plain, found)
             if begins_well and (self.is_prefix or _is_boundary(plain, found.end())):
                 return _line_at(text, start, end)
         return None
@@ -92,12 +98,20 @@ class FileTerm(Term):
 def terms_of_line(line: str) -> list[Term]:
     """Returns the terms of a line that is being typed. Double quotes make a phrase, also before they are closed."""
     texts = [phrase or word for phrase, word in re.findall(r'"([^"]*)"?|(\S+)', line)]
-    return [Term(text) for text in texts if folded(text).strip()]
+    is_unfinished = not line.endswith((" ", '"'))
+    if is_unfinished and len(texts) > 1 and re.fullmatch("[A-Za-z]", texts[-1]):
+        texts, is_unfinished = texts[:-1], False  # it would take long, and narrow nothing down
+    terms = [Term(text, is_unfinished=is_unfinished and text is texts[-1]) for text in texts]
+    return [term for term in terms if folded(term.text).strip()]
 
 
 def _is_boundary(text: str, position: int) -> bool:
     around = text[max(position - 1, 0) : position + 1]
     return len(around) < 2 or not all(map(is_in_word, around)) or any(map(is_unspaced, around))
+
+
+def _is_hump(text: str, position: int) -> bool:
+    return any(start == 1 for start, _ in humps(text[position - 1 : position + 50]))
 
 
 def _line_at(text: str, start: int, end: int) -> Found:

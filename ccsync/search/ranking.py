@@ -119,7 +119,7 @@ class Ranking:
         phrases = [(term.phrase(whole_words=True), _WHOLE_WORD_BONUS) for term in words if term.is_prefix]
         if len(words) > 1:
             phrases.append((" AND ".join(term.phrase() for term in words), 0.5))
-            phrases.append((" + ".join(term.phrase() for term in words), 0.5))
+            phrases.append((" + ".join(term.phrase() for term in words), 1))
         bonus: dict[int, float] = defaultdict(float)
         for phrase, factor in phrases:
             for copy_id, documents in self._by_copy(self._index.documents(phrase)).items():

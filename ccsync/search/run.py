@@ -46,7 +46,7 @@ def terms_of(context: Context, texts: Sequence[str], files: Sequence[str]) -> li
 def _portable_end(context: Context, typed: str) -> str:
     """Returns the end of a path that is the same on other machines: what lies below its checkout, or the home."""
     path = os.path.expanduser(typed)
-    if not (os.path.isabs(path) or path.replace("\\", "/").startswith(("./", "../"))):
+    if not (os.path.isabs(path) or path.replace("\\", "/").split("/")[0] in (".", "..")):
         return path
     (path,) = context.here.real_projects([os.path.abspath(path)])
     place = context.scope().here

@@ -6,6 +6,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ccsync.bundle.stored_source import StoredSource
 from ccsync.errors import ITEM_ERRORS, to_user_error
 from ccsync.files.processes import in_processes
@@ -92,7 +94,7 @@ def _plan(index: Index, session_id: str, copies: Sequence[Session]) -> list[_Job
     """Drops from the index what the session no longer has, and returns what must be added."""
     index.set_stamp(session_id, b"")
     indexed, jobs, kept = index.files_of(session_id), [], set[int]()
-    for session in copies:
+    for session in map(_without_hashes, copies):
         earlier = (each for each in indexed if each.name == TRANSCRIPT and each.copy not in kept)
         copy = next((each.copy for each in earlier if _goes_on(session.files[TRANSCRIPT], each)), None)
         known = {each.name: each for each in indexed if each.copy == copy}
@@ -119,6 +121,11 @@ def _plan(index: Index, session_id: str, copies: Sequence[Session]) -> list[_Job
                 index.set_length(file_id, length, job.mark)
     index.keep_copies(session_id, kept)
     return jobs
+
+
+def _without_hashes(session: Session) -> Session:
+    """A machine would hash each file once more as it is read. If one has changed, its stamp tells the next run."""
+    return replace(session, files={name: replace(file, sha256="") for name, file in session.files.items()})
 
 
 def _about(session: Session, has_diverged: bool) -> About:

@@ -1,7 +1,9 @@
 """Brings a text and a query into the one form in which they are compared."""
 
 import re
+import string
 import unicodedata
+from collections.abc import Sequence
 from functools import cache
 
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
@@ -9,8 +11,12 @@ _ACCENTS = re.compile("[\u0300-\u036f\u200c\u200d\ufe00-\ufe0f]")
 _LOOK_ALIKES = str.maketrans("øłđħ\u0131\u2018\u2019\u201c\u201d", "oldhi''\"\"")
 # These scripts put no spaces between words, and Korean none before a particle. So each character counts as a word.
 _UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "HANGUL", "BOPOMOFO", "IDEOGRAPHIC", "THAI", "LAO", "KHMER", "MYANMAR")
-# The capital that begins a later word of an identifier, and the rest of that identifier.
-HUMP = re.compile(r"([A-Z])(?:(?<=[a-z0-9].)|(?<=[A-Z].)(?=[a-z]))(?=([A-Za-z0-9]{2,40})(?![A-Za-z0-9]))")
+_CASES = bytes.maketrans(
+    (string.ascii_lowercase + string.digits + string.ascii_uppercase).encode(), b"a" * 36 + b"A" * 26
+)
+# In a text that is reduced to its cases, these end in the capital of an identifier's later word. They start with plain
+# letters because the search for those is several times as fast as that for a class.
+_HUMPS = [re.compile(rb"aA(?=([Aa]{2,40}+)(?![Aa]))"), re.compile(rb"AAA*+(?=(a[Aa]{1,39}+)(?![Aa]))")]
 
 
 def composed(text: str) -> str:
@@ -60,7 +66,13 @@ def _words_of_character(character: str) -> str:
     return "".join(pieces)
 
 
-def as_indexed(text: str) -> str:
-    """Returns the words of a text, and then the later parts of its identifiers: `UserById` of `getUserById`."""
-    humps = sorted(map("".join, set(HUMP.findall(text))))
-    return " ".join([as_words(text), *humps])
+def humps(text: str) -> list[tuple[int, int]]:
+    """Returns where the later parts of identifiers stand: `UserById` and `ById` of `getUserById`."""
+    cases = text.encode("ascii", "replace").translate(_CASES)
+    return [(found.end() - 1, found.end(1)) for pattern in _HUMPS for found in pattern.finditer(cases)]
+
+
+def as_indexed(texts: Sequence[str]) -> str:
+    """Returns the words of the texts, and then the later parts of their identifiers."""
+    words = "\n".join(map(as_words, texts))
+    return " ".join([words, *sorted({words[start:end] for start, end in humps(words)})])

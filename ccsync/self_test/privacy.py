@@ -14,6 +14,7 @@ from ccsync.remotes import Remote
 _HIDDEN = "..."
 _MAY_BE_PRIVATE = re.compile(
     r"""(?<=\bhost\ )(?!key\b)\S+ | (?<=\bhostname\ )\S+  # ssh names what the user's config has for an alias
+    | (?<=custom-process:\ )[\s\S]+  # what the user's program for credentials has printed
     | "[^"]*" | (?<!\w)'[^']*'
     | (?:[A-Za-z]:[/\\]|(?<![^\s(])[/\\~]) (?:[^:\n]*(?=:\ ) | [^\s`]*)  # a path before a reason may have spaces
     | [^\s`(]*\w(?:[/\\@=]|:\S|\.\w)[^\s`]*?(?=[.,:)]?(?:[\s`]|$))  # an address, a URL, an ARN
@@ -21,7 +22,9 @@ _MAY_BE_PRIVATE = re.compile(
     """,
     re.VERBOSE,
 )
-_PUBLIC = re.compile(r"s3://BUCKET/PREFIX|[a-z0-9]+://,?|(store|settings)\.json|~/\.ssh/known_hosts")
+_PUBLIC = re.compile(
+    r"s3://BUCKET/PREFIX|(s3|kms):[A-Z][A-Za-z]+|[a-z0-9]+://,?|(store|settings)\.json|~/\.ssh/known_hosts"
+)
 
 
 def private_words(remote: Remote) -> set[str]:
@@ -32,7 +35,7 @@ def private_words(remote: Remote) -> set[str]:
     with contextlib.suppress(OSError, KeyError, ImportError):
         texts.append(getpass.getuser())
     words = {word for text in texts for word in re.findall(r"[\w-]+", text)}
-    return words - {"ccsync", "store", "remote", "s3"}
+    return words - {"ccsync", "store", "remote", "s3", "aws", "sso", "login", "default"}
 
 
 def without_private(text: str, words: Iterable[str]) -> str:

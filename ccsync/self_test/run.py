@@ -17,6 +17,7 @@ from ccsync.files.interface import remove_tree
 from ccsync.files.local import LocalFiles
 from ccsync.files.private import own_folders_in, private_folder
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Result
+from ccsync.model.text import with_hint
 from ccsync.remotes import LOCAL, Remote, url_of
 from ccsync.self_test.privacy import private_words, without_private
 from ccsync.self_test.sample import Differs, Sample
@@ -67,7 +68,7 @@ class _SelfTest:
         self._sample, self._connection = Sample(), contextlib.ExitStack()
         self._far: ScratchMachine | ScratchStore | None = None
         self.steps: list[Step] = []
-        self.description = "a machine" if remote.is_machine else "a store"
+        self.description = f"{'a machine' if remote.is_machine else 'a store'} ({remote.url.partition('://')[0]})"
 
     def run(self) -> dict[str, str]:
         """Returns the versions."""
@@ -84,6 +85,9 @@ class _SelfTest:
             for name, action in steps.items():
                 if not self._step(name, action):
                     break
+        except KeyboardInterrupt:
+            log.warning("Removing %s first. Another Ctrl-C leaves it on the remote.", self._root.name)
+            raise
         finally:
             self._step("clean up", self._clean_up)
         return found
@@ -98,9 +102,11 @@ class _SelfTest:
         except Exception as error:
             log.debug("the self-test's step failed: %s", error, exc_info=True)
             cause, result = error, "failed"
+        if isinstance(cause, CcsyncError):
+            log.debug("%s: %s", name, with_hint(cause.message, cause.hint))
         message, hint = self._shareable(cause) if cause else ("", "")
         if name == "clean up" and cause:
-            hint = f"Delete {self._root.name} by hand: on the remote, and in this machine's temporary folder."
+            hint = f"Delete {self._root.name} by hand: on the remote, and in the temporary folder here if it is there."
         self.steps.append(Step(name, result, round(time.monotonic() - started, 1), message, hint))
         self._on_step(self.steps[-1])
         return result != "failed"
@@ -156,7 +162,12 @@ class _SelfTest:
     def _clean_up(self) -> None:
         try:
             with self._connection:
-                if self._far:
+                try:
+                    if self._far:
+                        self._far.remove()
+                except CcsyncError:  # Ctrl-C ends `ssh` too
+                    self._connect()
+                    assert self._far
                     self._far.remove()
         finally:
             remove_tree(LocalFiles(), str(self._root))

@@ -76,7 +76,10 @@ class ScratchMachine:
         real = context.connect(remote.url, remote.name)
         base, self._files, self.doubt = real.base, real.files, real.config_dir_doubt
         self.remote, self._ui = Remote("", remote.url, config.RemoteConfig(remote.url)), context.ui
-        self._root = join(base.style, base.home if real.can_see(base.home) else base.config_dir, name)
+        self._root = join(base.style, base.config_dir if remote.is_directory else base.home, name)
+        if not self.doubt and self._files.stat([base.config_dir], follow=True) == [None]:
+            hint = "That is fine if Claude Code has never run there. Otherwise check the directory in the remote's URL."
+            self.doubt = CcsyncError("its config directory does not exist", hint)
         self._base = replace(base, home=self._root, config_dir=join(base.style, self._root, ".claude"))
         self.project = join(base.style, self._root, "far project")
         if self._files.stat([str(pure(base.style, self._root).parent)], follow=True) == [None]:

@@ -160,10 +160,11 @@ class S3Backend(FsspecBackend):
             hint = "A profile from `aws login` needs one more package. Install ccsync with the extra [aws-login]."
             return CcsyncError(f"the AWS credentials for {self._url} cannot be used without botocore[crt]", hint)
         if isinstance(cause, exceptions.SSOError | exceptions.TokenRetrievalError):
-            login = shlex.join(["aws", "sso", "login", *(["--profile", self._profile] if self._profile else [])])
-            return CcsyncError(f"the AWS login for {self._url} is missing or has expired", f"Run `{login}`.")
-        if isinstance(cause, exceptions.ProfileNotFound | exceptions.CredentialRetrievalError) or _is_of_login(cause):
-            return CcsyncError(f"no usable AWS credentials for {self._url}: {cause}", _CREDENTIALS_HINT)
+            return self._not_logged_in("aws", "sso", "login")
+        if _is_of_login(cause):
+            return self._not_logged_in("aws", "login")
+        if isinstance(cause, exceptions.ProfileNotFound | exceptions.CredentialRetrievalError):
+            return CcsyncError(f"no usable AWS credentials for {self._url}: {cause}".strip(), _CREDENTIALS_HINT)
         if isinstance(cause, exceptions.ConnectionError | exceptions.HTTPClientError):
             return Unreachable(
                 f"cannot reach the endpoint of {self._url}: {cause}", "Check the network and the endpoint."
@@ -180,6 +181,10 @@ class S3Backend(FsspecBackend):
         if _code(error) in _PASSING:
             return Unreachable(f"the service behind {self._url} has failed: {error}", "Run the command again later.")
         return super()._to_user_error(error)
+
+    def _not_logged_in(self, *command: str) -> CcsyncError:
+        login = shlex.join([*command, *(["--profile", self._profile] if self._profile else [])])
+        return CcsyncError(f"the AWS login for {self._url} is missing or has expired", f"Run `{login}`.")
 
 
 def _file_system_options(options: dict[str, str], stall_seconds: float) -> dict[str, Any]:

@@ -4,13 +4,15 @@ import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
+from msgspec.structs import replace
+
 from ccsync.arguments import Moment, parse_until
 from ccsync.bundle.stored_source import StoredSource
 from ccsync.errors import NothingFound, UsageError
-from ccsync.model.compare import has_new_turns
+from ccsync.model.compare import Relation, compare
 from ccsync.model.endpoint import Content, Want
 from ccsync.model.items import Item, Session
-from ccsync.model.results import Note, as_datetime
+from ccsync.model.results import UNFINISHED, Note, Result, as_datetime
 from ccsync.model.text import time_text
 from ccsync.store.states import state_at, state_with_id
 from ccsync.store.store import Store
@@ -36,12 +38,21 @@ class EarlierState(StoredSource):
         super().__init__(store.label)
         self._store, self.problems = store, store.problems
         self.session = session = state_named(store, id_named([store], name), at)
-        pushed = time_text(as_datetime(store.catalog.versions[session.version].time))
-        self.name = f"{session.title or session.id[:8]} (at {pushed})"
-        text = f"That is its state of {pushed}, from {session.place.machine}."
-        if any(has_new_turns(head.outline, session.outline) for head in store.sessions({session.id})):
-            text += f" The later turns stay in {store.label}, and a pull without --at brings them to {session.id[:8]}."
-        self.notes.append(Note(text))
+        self._pushed = time_text(as_datetime(store.catalog.versions[session.version].time), seconds=True)
+        self.name = f"{session.title or session.id[:8]} (at {self._pushed})"
+
+    def with_note(self, result: Result) -> Result:
+        """Says which state has come, and what a later pull does to it."""
+        came = [item for item in result.items if item.kind == "session" and item.action not in UNFINISHED]
+        if not came:
+            return result
+        state, text = self.session, f"That is its state of {self._pushed}, from {self.session.place.machine}."
+        heads = self._store.sessions({state.id})
+        if came[0].id == state.id and any(
+            compare(head.outline, state.outline) is Relation.MORE_TURNS for head in heads
+        ):
+            text += f" The later turns stay in {self.label}, and a pull without --at brings them."
+        return replace(result, notes=[Note(text), *result.notes])
 
     def items(self) -> list[Item]:
         return [self.session]

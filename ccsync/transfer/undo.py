@@ -4,7 +4,7 @@ Taking a run back is itself journaled, on the other stack, so `undo` and `undo -
 """
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -17,6 +17,8 @@ from ccsync.files.locks import locked
 from ccsync.machine.journal import (
     REDO,
     UNDO,
+    FileEntry,
+    FoldersEntry,
     Header,
     Journal,
     Section,
@@ -51,13 +53,22 @@ class Undo:
     dry_run: bool = False
 
     def take_back(self) -> UndoResult:
-        """Takes back the newest run. What cannot be taken back now stays in it for the next try."""
-        with self._newest_run() as run:
-            sections = read_sections(run)
-            if not sections:
-                message = f"the record of the last run is damaged: {run / 'journal'}"
-                raise CcsyncError(message, f"To pass over it, and go further back: `{skip_command(self.redo)}`.")
-            return self._take_back_run(run, sections)
+        """Takes back the newest run. What cannot be taken back now stays in it for the next try.
+
+        A run that only set a time reported "unchanged", so it goes along with the one before it.
+        """
+        passed: list[Path] = []
+        while True:
+            with self._newest_run(passed) as run:
+                sections = read_sections(run)
+                if not sections:
+                    message = f"the record of the last run is damaged: {run / 'journal'}"
+                    raise CcsyncError(message, f"To pass over it, and go further back: `{skip_command(self.redo)}`.")
+                is_last = not (_only_set_times(sections) and self._runs_except([*passed, run]))
+                result = self._take_back_run(run, sections)
+                if is_last or result.exit_code:
+                    return result
+            passed.append(run)
 
     def skip(self) -> UndoResult:
         """Leaves the newest run as it is, so that the one before it is next."""
@@ -69,18 +80,22 @@ class Undo:
         return self._result("skipping", sections, [], [Note(text)])
 
     @contextlib.contextmanager
-    def _newest_run(self) -> Iterator[Path]:
+    def _newest_run(self, passed: Collection[Path] = ()) -> Iterator[Path]:
         """Gives the newest run that has something left. One that is still going on is waited for."""
         with locked(self.state / "undo.lock"):
             for run in filter(Path.is_dir, all_runs(self.state / (REDO if self.redo else UNDO))):
                 with locked(run / "lock"):
-                    if not is_used_up(run):
+                    if not is_used_up(run) and run not in passed:
                         yield run
                         return
         if self.redo:
             raise CcsyncError("there is nothing to redo", "It puts back what `ccsync undo` took on this machine.")
         hint = "Run it on the machine where the pull, unpack, move or push was typed."
         raise CcsyncError("there is nothing to undo", hint)
+
+    def _runs_except(self, passed: Collection[Path]) -> list[Path]:
+        runs = all_runs(self.state / (REDO if self.redo else UNDO))
+        return [run for run in runs if run not in passed and not is_used_up(run)]
 
     def _take_back_run(self, run: Path, sections: list[Section]) -> UndoResult:
         # Every machine is reached first, so that a `sync` is not left half undone because one is off.
@@ -120,3 +135,13 @@ class Undo:
         source = f"{doing} the run of {past.time.astimezone():%Y-%m-%d %H:%M}"
         machines = " and ".join(dict.fromkeys(section.header.machine for section in sections))
         return UndoResult(source, machines, self.dry_run, outcomes, notes, run=past)
+
+
+def _only_set_times(sections: list[Section]) -> bool:
+    changes = [entry for section in sections for entry in section.entries if not isinstance(entry, FoldersEntry)]
+    for entry in changes:
+        if not (isinstance(entry, FileEntry) and entry.before and entry.after):
+            return False
+        if not entry.before[0] == entry.keep == entry.after[0]:
+            return False
+    return bool(changes)

@@ -62,6 +62,7 @@ def test_the_background_log_stays_small(tmp_path):
     "arguments",
     [
         *(["push", f"nothing://me:{password}@127.0.0.1:9/x"] for password in ("PRIVATE", "a@PRIVATE", "PRIVATE/a")),
+        ["remote", "add", "nothing://me:PRIVATE@127.0.0.1:9/x", "swapped"],
         ["push", "nothing://127.0.0.1:9/x?token=PRIVATE"],
         ["push", "sftp://me:PRIVATE#a@127.0.0.1:9/x"],
         ["pack", "-o", "~/bundle", "-r", "AGE-SECRET-KEY-1PRIVATE"],

@@ -30,7 +30,8 @@ def test_outside_a_project_it_offers_a_list(desktop, shared):
     desktop.session("newer")
     desktop.project("elsewhere")
     assert "no session" in desktop.refused("resume")
-    assert desktop.ccsync("resume", "--json", typed="2\n").json["session"]["id"] == shared[0].id
+    done = desktop.ccsync("resume", "--json", typed="2\n", env={"TERM": "dumb"})
+    assert done.json["session"]["id"] == shared[0].id
 
 
 def test_a_session_that_is_running_is_not_opened_twice(desktop, shared):

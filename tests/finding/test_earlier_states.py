@@ -48,7 +48,10 @@ def test_the_states_are_listed_and_read(session, desktop):
 def test_without_later_turns_it_keeps_its_id(session, laptop, desktop):
     write(session.path.parent / "memory/MEMORY.md", "of today")
     laptop.ccsync("push", "shelf")
-    assert desktop.actions("pull", "shelf", "one", "--at", "2026-03-01") == {session.id: "created"}
+    assert "later turns stay" in desktop.ccsync("pull", "shelf", "one", "--at", "2026-03-01").out
+    opened = desktop.find(session.id).running()
+    assert "its state of" not in desktop.ccsync("pull", "shelf", "one", "--at", "2026-03-02", code=3).out
+    opened.unlink()
     assert desktop.actions("pull", "shelf", "one", "--at", "2026-03-02") == {session.id: "appended"}
     assert desktop.find(session.id).prompts == ["one", "two"] and not list(desktop.claude.rglob("MEMORY.md"))
 
@@ -60,7 +63,7 @@ def test_beside_later_turns_it_is_a_session_of_its_own(session, laptop):
     assert laptop.files() == before and laptop.actions(*pull) == planned
     ((own_id, action),) = planned.items()
     own = laptop.find(own_id)
-    assert (action, own.prompts, own.name) == ("created", ["one", "two"], "one (at 2026-03-02 14:00)")
+    assert (action, own.prompts, own.name) == ("created", ["one", "two"], "one (at 2026-03-02 14:00:30)")
     assert all(laptop.files()[name].startswith(data) for name, data in before.items())
     assert session.data == before[session.path.relative_to(laptop.claude).as_posix()]
     assert laptop.actions(*pull) == {own_id: "unchanged"}
@@ -68,6 +71,8 @@ def test_beside_later_turns_it_is_a_session_of_its_own(session, laptop):
     own.say("another way")
     ((second_id, action),) = laptop.actions(*pull).items()
     assert action == "created" and laptop.find(second_id).prompts == ["one", "two"]
+    assert laptop.find(second_id).name == f"{own.name[:-1]}, copy 2)"
+    laptop.ccsync(*pull)
     laptop.ccsync("undo")
     assert laptop.sessions().keys() == {session.id, own_id}
 
@@ -114,6 +119,7 @@ def test_what_cannot_be_restored(arguments, code, said, session, laptop):
 
 def test_a_time_with_a_zone_runs_to_the_end_of_its_minute():
     assert int(parse_until("2026-03-01T14:00+02:00")) == datetime.fromisoformat("2026-03-01T12:00:59Z").timestamp()
+    assert time.time() - DAY < parse_until("00:00") < time.time() + 60
 
 
 def test_stats_and_versions_foretell_what_prune_does(session, laptop, desktop, folder_store, monkeypatch):

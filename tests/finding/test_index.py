@@ -30,7 +30,7 @@ def bytes_read(monkeypatch):
 
 
 def test_only_new_turns_are_read(laptop, bytes_read):
-    session = laptop.session("begin").use("Bash", "filler " * 100_000, command="cat").say("first")
+    session = laptop.session("begin").use("Bash", "filler " * 400_000, command="cat").say("first")
     assert found(laptop, "first", "--all") and sum(bytes_read) > 1_000_000
     bytes_read.clear()
     assert found(laptop, "first", "--all") and not bytes_read
@@ -45,6 +45,10 @@ def test_what_is_rewritten_or_deleted_is_no_longer_found(laptop):
     assert found(laptop, "apples") and found(laptop, "pears")
     kept.path.write_bytes(kept.data.replace(b"apples", b"plums, and more of them"))
     deleted.path.unlink()
+    assert found(laptop, "more of them")
+    kept.path.write_bytes(kept.data.replace(b"more of them", b"XXXXXXXXXXXX"))
+    kept.say("and on")
+    assert not found(laptop, "more of them")
     assert found(laptop, "plums") == [kept.id] and not found(laptop, "apples") and not found(laptop, "pears", "--all")
 
 

@@ -31,7 +31,7 @@ def test_a_word_of_an_answer_leads_to_the_resumed_session(laptop, desktop, folde
     terminal = picker()
     terminal.wait_for("32 sessions in this project")
 
-    terminal.type("subagent's ans")
+    terminal.type("subagent's an")
     terminal.wait_for("the subagent's answer")
     assert "auth bug" in chosen(terminal) and "laptop" in chosen(terminal) and "own 2" not in terminal.screen
     terminal.press("Enter")
@@ -71,7 +71,9 @@ def test_the_older_half_of_a_fork_can_be_picked(laptop, desktop, shared, picker)
     assert "about apples" in " ".join(terminal.history.split())
 
 
-def test_a_terminal_that_cannot_draw_gets_numbers(desktop, folder_store):
-    older, _ = desktop.session("older"), desktop.session("newer")
-    done = desktop.ccsync("resume", "--pick", "-n", typed="2\n", env={"TERM": "dumb"})
-    assert done.out.count(older.prompts[0]) == 2
+def test_it_starts_with_what_was_typed_and_says_that_the_remote_is_away(desktop, folder_store, picker):
+    desktop.session().say("begin", "a stale mutex")
+    folder_store.rename(folder_store.with_name("away"))
+    terminal = picker("stale mu")
+    terminal.wait_for("Claude a stale mutex")
+    assert "there is no store at shelf" in terminal.screen

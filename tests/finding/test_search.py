@@ -16,14 +16,17 @@ def found(computer, *arguments, **options):
 
 SAID = """The stale
     mutex in getUserById() of src/auth.py, MAX_RETRY_COUNT and HTTPServer; a café in Łódź, Straße, ΆΛΦΑ,
-古いミューテックスを解放する, 데이터베이스를, c++ => x NOT y, rm -rf, "quoted" 100% it\u2019s 🚀"""
+古いミューテックスを解放する, 데이터베이스를, c++ =>
+x NOT y, a **bold** `flush` of python3.11, rm -rf, "quoted" 100% it\u2019s 🚀"""
 MATCHING = [
-    "stale mutex", "STALE", "mut", "getUserById", "getuserbyid", "UserById", "getUserById()", "src/auth.py", "auth.py",
+    "stale mutex", "STALE", "mut",
+    "bold flush of", "3.11", "getUserById", "getuserbyid", "UserById", "getUserById()", "src/auth.py", "auth.py",
     "retry_count", "Server", "cafe", unicodedata.normalize("NFD", "CAFÉ"), "lodz", "strasse", "αλφα", "解放",
     "ミューテックス", "데이터베이스", "c++", "=>", "x NOT y", "-rf", '"quoted"', "100%", "it's", "🚀",
 ]  # fmt: skip
 NOT_MATCHING = [
-    "mutex stale", "tale", "st", "stale OR nothing", "sta*", "auth_py", "src.auth", "放解", "c#", "<=", "text:stale",
+    "mutex stale", "tale", "n3.11", "3.1",
+    "st", "stale OR nothing", "sta*", "auth_py", "src.auth", "放解", "c#", "<=", "text:stale",
     "NEAR(stale mutex)", '"stale', "^The", "%", "'; DROP TABLE words; --", "\udcff",
 ]  # fmt: skip
 
@@ -80,7 +83,17 @@ def test_all_that_the_real_client_did_is_found_and_none_of_its_boilerplate(lapto
     assert who("seq 1 40000") == ("tool", False) and who("39999") == ("output", False)
     assert who("subagent's answer") == ("assistant", True)
     assert found(laptop, "--file", "src/main.py") == [session_id] == found(laptop, "auth bug")
-    boilerplate = ["standingorders", "Anthropic", "skill", "successfully", "authority", "Preview", "agentId", "output"]
+    boilerplate = [
+        "standingorders",
+        "Anthropic",
+        "skill",
+        "successfully",
+        "authority",
+        "Preview",
+        "reset",
+        "agentId",
+        "output",
+    ]
     assert [word for word in boilerplate if found(laptop, word)] == []
 
 

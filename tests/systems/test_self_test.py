@@ -1,5 +1,8 @@
 """`ccsync doctor --self-test`."""
 
+import os
+import signal
+
 import pytest
 
 from ccsync.claude.relocation import Relocation
@@ -70,6 +73,21 @@ def test_a_config_directory(laptop, desktop):
     assert everything_in(desktop.home) == before
 
 
+def test_ctrl_c_cleans_up_although_it_ends_ssh_too(laptop, desktop, connect):
+    connect(laptop, desktop)
+    process = laptop.start("doctor", "--self-test", "desktop", start_new_session=True)
+    assert any(b"push a new session" in line for line in process.stdout)
+    os.killpg(process.pid, signal.SIGINT)
+    out, err = process.communicate(timeout=60)
+    assert process.returncode == 130 and b"ok       clean up" in out and b"ccsync-self-test-" in err
+    assert not list(desktop.home.glob("ccsync-self-test-*"))
+
+
+def test_a_config_directory_that_is_not_there_gets_a_warning(laptop, desktop, connect):
+    connect(laptop, desktop)
+    assert self_test(laptop, "ssh://desktop/~/typo")["steps"][0]["result"] == "warning"
+
+
 def test_a_wrong_copy_fails_and_is_cleaned_up(laptop, folder_store, monkeypatch):
     monkeypatch.setattr(Relocation, "path", lambda relocation, path: path)
     before = everything_in(folder_store)
@@ -105,6 +123,7 @@ def test_a_remote_that_is_not_there_gets_nothing(laptop, desktop, connect, tmp_p
         "Could not resolve hostname SECRET: Name or service not known",
         "connect to host SECRET port 22: timed out",
         "SECRET@nas: Permission denied (publickey).",
+        "Error when retrieving credentials from custom-process: vault SECRET is locked\n",
         "the key AKIASECRET12345678 is unknown",
         "the bucket known-SECRET does not exist",
     ],

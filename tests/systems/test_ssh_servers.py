@@ -151,6 +151,12 @@ def test_a_shell_that_does_not_answer_is_named(line, cause, laptop, desktop, ses
     assert not laptop.ccsync("push", "ssh://desktop/~/work").err
 
 
+def test_a_password_has_no_place_in_an_ssh_address(laptop):
+    for url in ("ssh://me:PRIVATE@far", "sftp://me:PRIVATE@far/x"):
+        said = laptop.refused("push", url, code=2)
+        assert "cannot hold a password" in said and "PRIVATE" not in said
+
+
 def test_a_guess_is_also_told_by_doctor_and_in_the_background(laptop, desktop, session, connect):
     connect(laptop, desktop, sftp_only=True)
     laptop.ccsync("remote", "add", "far", "desktop")

@@ -1,6 +1,7 @@
 """`ccsync doctor`."""
 
 import os
+import signal
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -42,6 +43,8 @@ def _self_test(call: options.Call, remote: str | None) -> int:
     from ccsync.self_test.run import self_test
 
     context, output = call.context, call.output
+    call.leave_ctrl_c_alone()  # cleaning up may take a new login
+    call.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
     report = self_test(context.remotes.find(remote), context.config.timeout, partial(_print_step, output))
     output.result(report, lambda: _print_report(output, report))
     return 0 if report.passed else 1
@@ -66,7 +69,9 @@ def _print_report(output: Output, report: "Report") -> None:
     if report.passed:
         output.line("The self-test passed.")
     else:
-        output.line("The self-test failed. Names and paths are left out above; --debug shows them.")
+        output.line("The self-test failed.")
+    if any(step.message for step in report.steps):
+        output.line("Names and paths are left out above; --debug shows them.")
 
 
 def _print(output: Output, diagnosis: Diagnosis) -> None:

@@ -63,9 +63,11 @@ def command(
     output, arguments = call.output, click.get_current_context().meta["for_claude"]
     front_end = _front_end(desktop, vscode, arguments)
     output.on_pulled = partial(_print_pull, output)
-    session, resumption = prepare(
-        call.context, name, remote, pick=pick, choose=partial(_choose, output), **code_options
-    )
+    typed = ""
+    if pick and name and output.can_ask and name not in call.context.config.remotes:
+        typed, name = name, None
+    choose = partial(_choose, output, typed)
+    session, resumption = prepare(call.context, name, remote, pick=pick, choose=choose, **code_options)
     output.result(resumption, lambda: _print(output, resumption))
     if call.dry_run or output.as_json:
         return 0
@@ -89,10 +91,10 @@ def _front_end(desktop: bool, vscode: bool, arguments: Sequence[str]) -> FrontEn
     return "desktop" if desktop else "terminal"
 
 
-def _choose(output: Output, candidates: Sequence[Candidate]) -> Session:
+def _choose(output: Output, typed: str, candidates: Sequence[Candidate]) -> Session:
     from ccsync.cli.picker import pick
 
-    return pick(output, candidates)
+    return pick(output, candidates, typed)
 
 
 def _print_pull(output: Output, pulled: Result) -> None:

@@ -19,7 +19,9 @@ _LINES, _VERBOSE_LINES = 3, 50
 @options.everything
 @click.option("--file", "files", metavar="PATH", multiple=True, help="Only sessions that read or changed this file.")
 @options.since
-@click.option("--limit", type=click.IntRange(1), default=20, metavar="N", help="At most N sessions, instead of 20.")
+@click.option(
+    "--limit", type=click.IntRange(1, 10**6), default=20, metavar="N", help="At most N sessions, instead of 20."
+)
 @options.identity
 @options.common()
 def command(

@@ -26,7 +26,7 @@ from ccsync.transfer.secrets import Masker
 @click.argument("name", metavar="[SESSION]", required=False, shell_complete=session_names)
 @options.source
 @click.option("--tools", is_flag=True, help="Tool calls in full, with their output.")
-@click.option("--last", type=click.IntRange(1), metavar="N", help="Only the last N prompts, with their answers.")
+@click.option("--last", type=click.IntRange(1, 10**9), metavar="N", help="Only the last N prompts, with their answers.")
 @options.at
 @click.option("-o", "--output", "file", metavar="FILE.md", help="Write Markdown, with secrets masked.")
 @options.identity

@@ -115,8 +115,9 @@ def forget(call: options.Call, remote: str, names: tuple[str, ...], yes: bool) -
             raise CcsyncError("nothing was deleted")
         plan.apply(store)
         purge(call.context, plan.result.forgotten)
-    deleted = f"Deleted {count_text(plan.result.deleted, 'version')}, {size_text(plan.result.freed)}."
-    return _show(call, store, plan.result, [*(f"Forgot {name}." for name in forgotten), deleted, _OUT_OF_REACH])
+    forgot, deleted = ("Would forget", "Would delete") if call.dry_run else ("Forgot", "Deleted")
+    total = f"{deleted} {count_text(plan.result.deleted, 'version')}, {size_text(plan.result.freed)}."
+    return _show(call, store, plan.result, [*(f"{forgot} {name}." for name in forgotten), total, _OUT_OF_REACH])
 
 
 @command.command()

@@ -53,7 +53,7 @@ def _print_states(output: Output, states: Sequence[State]) -> None:
         rows.append((version, time_text(state.time, seconds=True), state.machine, state.last_prompt))
     table(output, rows, cut=[2, 3])
     if not all(state.is_kept for state in states):
-        output.line("* `ccsync store prune` would mark this state, and later delete it.")
+        output.line(f"* `ccsync store prune` deletes this state, {GRACE_DAYS} days after it has marked it.")
 
 
 @click.command()

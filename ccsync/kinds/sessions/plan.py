@@ -85,11 +85,14 @@ def plan_earlier_state(state: Session, place: Place, existing: Sequence[Session]
     """Returns the plan that makes an earlier state a session of its own. One that was made before serves if unused."""
     own = {session_id: copies[0] for session_id, copies in best_first(existing).items()}
     used = {session_id for session_id, copy in own.items() if has_new_turns(copy.outline, state.outline)}
-    ids = [each for each in earlier_ids(state.outline.turn_id(state.outline.turns - 1)) if each not in used]
-    if not ids:
+    ids = list(earlier_ids(state.outline.turn_id(state.outline.turns - 1)))
+    target = next((each for each in ids if each not in used), None)
+    if target is None:
         raise ItemError("this state has been restored too often", "Delete one of the sessions that were made of it.")
-    arrival = Reconciler(own.values()).consider_as(state, place, ids[0], name)
-    result = arrival.results.get(ids[0]) or own[ids[0]]
+    if target != ids[0]:
+        name = f"{name.removesuffix(')')}, copy {ids.index(target) + 1})"
+    arrival = Reconciler(own.values()).consider_as(state, place, target, name)
+    result = arrival.results.get(target) or own[target]
     return SessionPlan(result, result.place, tuple(arrival.steps), (result.id,), (result,), False, None, False)
 
 
