@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from ccsync.model.presence import OpenOn
     from ccsync.model.request import UserInterface
     from ccsync.model.results import Branch, Note, Outcome, Result
-    from ccsync.transfer.status import Row, Standing
+    from ccsync.model.rows import Row
+    from ccsync.transfer.status import Standing
 
 __all__ = [
     "Branch", "CcsyncError", "LastPush", "Note", "NothingFound", "OpenOn", "Outcome", "Result", "Row", "SessionList",

@@ -24,12 +24,13 @@ from ccsync.model.items import Item, Session
 from ccsync.model.place import style_of_path
 from ccsync.model.request import Request, Scope, UserInterface
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Note, Outcome, Result, exit_code_of, outcomes_of_problems
+from ccsync.model.rows import Row, rows
 from ccsync.passphrase import get_passphrase, require_passphrase
 from ccsync.remotes import Remote
 from ccsync.transfer.after_pull import AfterPull
 from ccsync.transfer.plan import Transferred, conclude
 from ccsync.transfer.select import nothing_in_project
-from ccsync.transfer.status import Row, Standing, rows, standings
+from ccsync.transfer.status import Standing, standings
 from ccsync.transfer.to_machine import MachineDestination
 
 log = logging.getLogger(__name__)

@@ -17,12 +17,12 @@ from ccsync.model.endpoint import Content, Source, Want
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.results import Note
+from ccsync.model.rows import Row, halves, row_of
 from ccsync.model.text import count_text
 from ccsync.store.states import SHORT_ID, NoStateThatEarly
 from ccsync.store.store import Store
 from ccsync.transfer.earlier import state_named
 from ccsync.transfer.select import named
-from ccsync.transfer.status import Row, halves, row_of
 
 
 class Message(Struct):

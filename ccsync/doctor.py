@@ -18,10 +18,10 @@ from ccsync.hooks.status import troubles
 from ccsync.kinds.file_sets.decisions import copy_mark
 from ccsync.kinds.file_sets.left_behind import left_behind
 from ccsync.kinds.file_sets.setup_files import SetupFiles
-from ccsync.kinds.sessions.plan import best_first
 from ccsync.machine.machine import Machine
 from ccsync.machine.readiness import unmet_needs
 from ccsync.model import limits
+from ccsync.model.heads import best_first
 from ccsync.model.items import Session, count_sessions
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.place import Place

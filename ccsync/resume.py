@@ -18,21 +18,21 @@ from ccsync.hooks.session_start import leave_launch_notes
 from ccsync.hooks.settings_file import installed_hook, launch_settings
 from ccsync.kinds.sessions.hints import worktree_note
 from ccsync.kinds.sessions.move_notice import code_note
-from ccsync.kinds.sessions.plan import best_first
 from ccsync.machine.liveness import OpenElsewhere
 from ccsync.machine.machine import Machine
 from ccsync.model.compare import has_new_turns
 from ccsync.model.endpoint import Source
+from ccsync.model.heads import best_first
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.presence import OpenOn
 from ccsync.model.request import Request
 from ccsync.model.results import Note, Result
+from ccsync.model.rows import Row, halves, row_of
 from ccsync.model.text import with_hint
 from ccsync.remotes import Remote, is_same_folder
 from ccsync.search.as_you_type import Candidate
 from ccsync.transfer.select import id_named, nothing_in_project
-from ccsync.transfer.status import Row, halves, row_of
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ import click
 
 from ccsync.cli.tables import fitted
 from ccsync.conversation import Conversation, Message, time_of
+from ccsync.model.rows import Row
 from ccsync.model.text import plain, time_text
-from ccsync.transfer.status import Row
 
 _FOLDED_WIDTH = 160  # where there is no terminal
 

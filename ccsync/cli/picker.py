@@ -20,9 +20,9 @@ from ccsync.cli.matches import match_line
 from ccsync.cli.output import Output
 from ccsync.cli.tables import fitted, lined_up, shortened
 from ccsync.model.items import Session
+from ccsync.model.rows import row_of
 from ccsync.model.text import age_text, count_text, plain, time_text
 from ccsync.search.as_you_type import Candidate, Entry, LiveSearch
-from ccsync.transfer.status import row_of
 
 _PREVIEW_HEIGHT = 7
 _OTHER_LINES = 3  # the query, the rule and the keys

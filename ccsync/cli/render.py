@@ -8,8 +8,9 @@ from ccsync.cli.output import Output
 from ccsync.cli.tables import lined_up, shortened
 from ccsync.model.names import is_id
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Note, Outcome, Result
+from ccsync.model.rows import Row
 from ccsync.model.text import size_text
-from ccsync.transfer.status import Row, Standing
+from ccsync.transfer.status import Standing
 
 _MAX_LINES = 20
 

@@ -18,9 +18,9 @@ from ccsync.errors import Busy, CcsyncError, to_user_error
 from ccsync.hooks.behind import related_ids
 from ccsync.hooks.board import Behind, Board, detach
 from ccsync.hooks.deliveries import pull_in_background
-from ccsync.kinds.sessions.plan import best_first
 from ccsync.machine.liveness import Reload
 from ccsync.model.compare import has_new_turns
+from ccsync.model.heads import best_first
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Result

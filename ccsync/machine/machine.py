@@ -4,10 +4,12 @@ import contextlib
 import logging
 import secrets
 import socket
+import threading
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -20,17 +22,12 @@ from ccsync.files.mounted import MountedFiles
 from ccsync.files.private import cache_folder, load_cached, name_for, private_folder, save_cached
 from ccsync.files.spool import Spool
 from ccsync.files.streams import in_threads, raising, sliced
-from ccsync.git.repository import Repository
-from ccsync.machine.clones import CHANGING, Clones
-from ccsync.machine.commit import PENDING, Commit, Target, recover
 from ccsync.machine.edits import Stamp, Transaction, stamp_of
 from ccsync.machine.inventory import Inventory
 from ccsync.machine.journal import Journal
-from ccsync.machine.lease import Lease
 from ccsync.machine.listing import Found, Listing
 from ccsync.machine.liveness import Client, Registry, Reload
 from ccsync.machine.prompt_history import PromptHistory
-from ccsync.machine.races import Change
 from ccsync.machine.reader import Reader, ReadRequest
 from ccsync.machine.settings import MachineSettings
 from ccsync.machine.sync_state import FOLLOWING, LINEAGE, SyncState
@@ -41,6 +38,14 @@ from ccsync.model.place import Place, join
 from ccsync.model.presence import Presence
 from ccsync.model.request import Selection
 from ccsync.model.results import Note, Problem
+
+# What only writing and git need is imported when it is used, so that looking starts sooner.
+if TYPE_CHECKING:
+    from ccsync.git.repository import Repository
+    from ccsync.machine.clones import Clones
+    from ccsync.machine.commit import Target
+    from ccsync.machine.lease import Lease
+    from ccsync.machine.races import Change
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +74,8 @@ class Machine:
         self.settings = MachineSettings(files, base)
         self._inventory = Inventory(files, base, self._reader, self.settings)
         self._registry = Registry(files, base, self.sync_state.arrivals)
-        self.clones = Clones(files, base, url)
+        self._clones: Clones | None = None
+        self._clones_lock = threading.Lock()
         self._has_commit = cache(self._look_for_commit)
         self._lease: Lease | None = None
         self._unchecked: list[Change] = []
@@ -252,7 +258,17 @@ class Machine:
 
     # Checkouts
 
-    def repository(self, checkout: str) -> Repository:
+    @property
+    def clones(self) -> "Clones":
+        from ccsync.machine.clones import Clones
+
+        with self._clones_lock:
+            self._clones = self._clones or Clones(self.files, self.base, self.url or "")
+            return self._clones
+
+    def repository(self, checkout: str) -> "Repository":
+        from ccsync.git.repository import Repository
+
         return Repository(self.files, checkout, self.label)
 
     def is_in_mid_turn(self, checkout: str, others: Collection[str]) -> bool:
@@ -334,6 +350,9 @@ class Machine:
 
         `state` is ccsync's folder on the machine that runs the command.
         """
+        from ccsync.machine.commit import recover
+        from ccsync.machine.lease import Lease
+
         lock = private_folder(state) / (f"lock-{name_for(self.url, self.base.config_dir)}" if self.url else "lock")
         with locked(lock, seconds):
             lease = Lease(self.files, self.sync_state.folder, self.label, _owner_behind(lock))
@@ -357,12 +376,17 @@ class Machine:
 
     def recover_if_free(self, state: Path) -> None:
         """Checks what a stopped run left, so that no half-changed transcript or checkout travels on from here."""
+        from ccsync.machine.clones import CHANGING
+        from ccsync.machine.commit import PENDING
+
         if any(name.startswith((PENDING, CHANGING)) for name in self.listing.areas["ccsync"]):
             with contextlib.suppress(StillBusy), self.leased(state, seconds=0):
                 pass
 
     def commit(self, transactions: Sequence[Transaction], journal: Journal | None) -> None:
         """Applies the transactions, under the lease. A file that had to be left out is reported."""
+        from ccsync.machine.commit import Commit
+
         if not transactions:
             return
         commit = Commit(self._target(), journal, transactions)
@@ -394,7 +418,9 @@ class Machine:
             self._target().confirm_lease()  # without it, they may be those of a run that is alive
             self.files.remove(sorted(stale))
 
-    def _target(self) -> Target:
+    def _target(self) -> "Target":
+        from ccsync.machine.commit import Target
+
         assert self._lease, "a machine is written to only under its lease"
         reloading = self.reload.session_id if self.reload and not self.reload.is_done else ""
         return Target(self.files, self.label, self.sync_state.folder, self.running, self._lease.confirm, reloading)

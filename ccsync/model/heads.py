@@ -27,6 +27,19 @@ def by_id(items: Iterable[ItemT]) -> dict[str, list[ItemT]]:
     return dict(grouped)
 
 
+def best_first(sessions: Iterable[Session]) -> dict[str, list[Session]]:
+    """Returns the copies of each id, the most complete first. Content decides, never a time."""
+
+    def completeness(session: Session) -> tuple[int, ...]:
+        outline = session.outline
+        return outline.turns - outline.filler, outline.filler, len(outline.names), len(outline.tail)
+
+    copies = defaultdict(list)
+    for session in sorted(sessions, key=completeness, reverse=True):
+        copies[session.id].append(session)
+    return copies
+
+
 def relation_to_stored(
     session: Session, heads: Mapping[str, Sequence[Session]], target_id: str = ""
 ) -> Relation | None:

@@ -18,7 +18,7 @@ else:
     from backports import zstd
 
 MAX_PARTS = 1000
-_BLOCK_CHARACTERS = 1 << 17
+_BLOCK_CHARACTERS = 1 << 16
 _LINE_NUMBER = re.compile(r"\n *\d+[\t→]")  # the Read tool puts one before each line
 
 

@@ -6,7 +6,16 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from ccsync.claude.messages import Part
-from ccsync.search.words import as_words, composed, folded, folded_character, humps, is_in_word, is_unspaced
+from ccsync.search.words import (
+    as_words,
+    changes_length,
+    composed,
+    folded,
+    folded_character,
+    humps,
+    is_in_word,
+    is_unspaced,
+)
 
 _WORD = re.compile(r"[^\x00-/:-@\[-`{-\x7f]+")  # as SQLite's `ascii` tokenizer has it
 _SPACE = r"[*`]*+\s++[*`]*"  # people remember an answer without its Markdown
@@ -31,6 +40,7 @@ class Term:
         self.words = _WORD.findall(as_words(text).lower())
         self._folded = folded(composed(text)).strip()
         self._pattern = re.compile(_SPACE.join(map(re.escape, self._folded.split())))
+        self._longest = max(self._folded.split(), key=len, default="")
         ends_in_word = bool(self.words) and self._folded.endswith(self.words[-1])
         self.is_prefix = ends_in_word and (is_unfinished or len(self.words[-1]) >= _MIN_PREFIX)
         if len(self.words) > 1 and self.words[0].isdigit():  # 3.11 is also in python3.11
@@ -57,9 +67,11 @@ class Term:
     def find(self, part: Part) -> Found | None:
         text = composed(part.text)
         plain, ends = folded(text), None
+        if self._longest not in plain:  # far quicker than the pattern
+            return None
         for found in self._pattern.finditer(plain):
             start, end = found.span()
-            if not text.isascii():  # folding may have changed the length
+            if not text.isascii() and changes_length(text):
                 ends = ends or list(accumulate(len(folded_character(each)) for each in text))
                 start, end = bisect_right(ends, start), bisect_left(ends, end) + 1
             begins_well = _is_boundary(plain, found.start()) or _is_hump(text, start) or self._is_number(plain, found)

@@ -142,9 +142,9 @@ class Ranking:
         for term, by_copy in zip(self._terms, self._documents, strict=True):
             documents = sorted(by_copy.get(copy_id, ()), key=lambda each: (-(each & RANK_MASK), each))
             lines: dict[str, tuple[int, Match]] = {}
-            false = set()
-            for document in documents:
-                if len(lines) >= self._lines:
+            false: set[int] = set()
+            for tried, document in enumerate(documents):
+                if max(len(lines), tried - len(false)) >= self._lines:
                     break
                 matches = list(islice(self._matches(term, document), self._lines))
                 for match in matches:

@@ -20,10 +20,10 @@ from ccsync.model.items import File, Session
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.outline import TURN_ID_SIZE
 from ccsync.model.results import Problem
+from ccsync.model.rows import halves, row_of
 from ccsync.model.text import size_text
 from ccsync.search.blocks import Stretch, blocks_of_each
 from ccsync.search.index import About, Index, IndexedFile
-from ccsync.transfer.status import halves, row_of
 
 log = logging.getLogger(__name__)
 

@@ -28,6 +28,11 @@ def folded(text: str) -> str:
     return (text if text.isascii() else _NOT_ASCII.sub(_folded_run, text)).lower()
 
 
+def changes_length(text: str) -> bool:
+    """Whether folding moves any character of a text."""
+    return any(len(folded_character(each)) != 1 for run in _NOT_ASCII.findall(text) for each in run)
+
+
 def _folded_run(run: re.Match[str]) -> str:
     return "".join(map(folded_character, run[0]))
 

@@ -13,11 +13,11 @@ from ccsync.kinds import KINDS
 from ccsync.kinds.base import CLONE_REASON, Delivery, Renaming, Step
 from ccsync.kinds.code.item import Code
 from ccsync.kinds.older_prompts import OlderPrompts
-from ccsync.kinds.sessions.plan import best_first
 from ccsync.kinds.sessions.steps import SessionStep, with_forks
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Location, Source, is_this_machine
+from ccsync.model.heads import best_first
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.presence import Presence

@@ -61,11 +61,12 @@ def test_the_journal_is_bounded(laptop, desktop, carry, shared):
     assert len(list(desktop.home.rglob("undo/*/journal"))) == journal.MAX_RUNS
 
 
-def test_undo_follows_a_pull_that_only_stamped_a_session(desktop, shared):
+def test_a_pull_that_only_stamped_a_session_is_undone_with_the_one_before(desktop, shared):
     desktop.ccsync("pull", "shelf", shared[0].id)
-    for _ in range(2):
-        desktop.ccsync("undo")
+    desktop.ccsync("undo")
     assert not desktop.sessions()
+    desktop.ccsync("undo", "--redo")
+    assert desktop.find(shared[0].id).prompts == ["begin"]
 
 
 def test_undo_says_which_run_and_how_old(desktop, shared):

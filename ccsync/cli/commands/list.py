@@ -9,8 +9,8 @@ from ccsync.cli import options
 from ccsync.cli.output import Output
 from ccsync.cli.render import print_problems, print_where_open
 from ccsync.cli.tables import table
+from ccsync.model.rows import Row
 from ccsync.model.text import age_text, size_text
-from ccsync.transfer.status import Row
 
 
 @click.command(

@@ -1,11 +1,11 @@
 """What it takes to bring sessions to a machine. A pure function of the two inventories."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ccsync.errors import ItemError
 from ccsync.model.compare import Relation, earlier_ids, has_files_of_its_own, has_new_turns
+from ccsync.model.heads import best_first
 from ccsync.model.items import Session
 from ccsync.model.outline import NO_TRANSCRIPT
 from ccsync.model.place import Place
@@ -47,19 +47,6 @@ def brings_new_turns(operation: Operation) -> bool:
     """Whether the operation writes turns from elsewhere that somebody took, and not only filler."""
     dest = operation.dest.outline if operation.dest else NO_TRANSCRIPT
     return brings_turns(operation) and has_new_turns(operation.source.outline, dest)
-
-
-def best_first(sessions: Iterable[Session]) -> dict[str, list[Session]]:
-    """Returns the copies of each id, the most complete first. Content decides, never a time."""
-
-    def completeness(session: Session) -> tuple[int, ...]:
-        outline = session.outline
-        return outline.turns - outline.filler, outline.filler, len(outline.names), len(outline.tail)
-
-    copies = defaultdict(list)
-    for session in sorted(sessions, key=completeness, reverse=True):
-        copies[session.id].append(session)
-    return copies
 
 
 def plan_sessions(

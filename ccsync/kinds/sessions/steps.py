@@ -10,13 +10,14 @@ from msgspec.structs import replace
 
 from ccsync.errors import Busy, CcsyncError, ItemError
 from ccsync.kinds.base import Delivery, Effect, Renaming, Step
-from ccsync.kinds.sessions.plan import SessionPlan, best_first, brings_new_turns, plan_earlier_state, plan_sessions
+from ccsync.kinds.sessions.plan import SessionPlan, brings_new_turns, plan_earlier_state, plan_sessions
 from ccsync.kinds.sessions.writer import changes_of
 from ccsync.machine.liveness import OpenElsewhere, running_error
 from ccsync.machine.machine import Machine
 from ccsync.model import results
 from ccsync.model.compare import has_new_turns, is_fork_id, shared_turns
 from ccsync.model.endpoint import Location
+from ccsync.model.heads import best_first
 from ccsync.model.items import GitState, Session
 from ccsync.model.place import Place, join
 from ccsync.model.reconcile import Action, Operation
