@@ -31,7 +31,7 @@ def test_outside_a_project_it_offers_a_list(desktop, shared):
     desktop.project("elsewhere")
     assert "no session" in desktop.refused("resume")
     done = desktop.ccsync("resume", "--json", typed="2\n", env={"TERM": "dumb"})
-    assert done.json["session"]["id"] == shared[0].id
+    assert f'"id": "{shared[0].id}"' in done.out.partition('"pull"')[0]
 
 
 def test_a_session_that_is_running_is_not_opened_twice(desktop, shared):

@@ -1,5 +1,6 @@
 """What a person does in a checkout, and what they see there."""
 
+import os
 import re
 import shlex
 import shutil
@@ -111,11 +112,16 @@ def hinted(done):
 
 def follow_hint(computer, done):
     """Runs the one command that a run has suggested."""
-    posix_only()  # shlex knows only that quoting
     commands = hinted(done)
     assert len(commands) == 1, done.out + done.err
-    program, *arguments = shlex.split(commands[0])
+    program, *arguments = _words_of(commands[0])
     return computer.git(*arguments) if program == "git" else computer.ccsync(*arguments)
+
+
+def _words_of(line):
+    if os.name != "nt":
+        return shlex.split(line)
+    return [word.strip("\"'") for word in shlex.split(line, posix=False)]  # a backslash escapes nothing there
 
 
 def wrapped_git(computer, pattern, action):

@@ -5,9 +5,12 @@ import hashlib
 import socket
 
 import pytest
+from botocore import credentials
 
 from tests.rigs.ports import LOOPBACK, free_port
 from tests.rigs.sessions import write
+
+KNOWS_AWS_LOGIN = hasattr(credentials, "LoginProvider")
 
 
 def only_in(*regions):
@@ -58,7 +61,7 @@ def test_a_bucket_with_object_lock_gets_a_checksum(laptop, bucket):
 @pytest.mark.parametrize(
     ("profile", "hint"),
     [
-        ("login_session = arn:aws:iam::0:user/x", "[aws-login]"),
+        ("login_session = arn:aws:iam::0:user/x", "[aws-login]" if KNOWS_AWS_LOGIN else "no AWS credentials"),
         (
             "sso_session = s\nsso_account_id = 0\nsso_role_name = r\n"
             "[sso-session s]\nsso_region = us-east-1\nsso_start_url = http://127.0.0.1:9",

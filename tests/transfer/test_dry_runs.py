@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
@@ -144,7 +144,7 @@ TestDryRuns = pytest.mark.slow(DryRuns.TestCase)
 TestDryRuns.settings = settings(
     max_examples=int(OUTER_ENVIRONMENT.get("CCSYNC_TEST_HISTORIES", 60)) // 3,
     stateful_step_count=25,
-    phases=["generate"],  # with real git, shrinking would take hours
+    phases=[Phase.generate],  # with real git, shrinking would take hours
 )
 
 
