@@ -4,7 +4,6 @@ import contextlib
 import errno
 import ntpath
 import os
-import shutil
 import sys
 import tempfile
 import time
@@ -26,6 +25,7 @@ from ccsync.files.interface import (
     Range,
     Stat,
     Write,
+    remove_tree,
 )
 from ccsync.files.private import cache_folder, private_folder
 from ccsync.files.spool import Spool
@@ -102,7 +102,7 @@ class LocalFiles:
         return _each(lambda pair: os.link(_native(pair[0]), _native(pair[1])), pairs)
 
     def remove(self, paths: Sequence[str]) -> Failures:
-        failures = _each(lambda path: patiently(os.unlink, _native(path)), paths)
+        failures = _each(_remove, paths)
         return [None if isinstance(failure, _MISSING) else failure for failure in failures]
 
     def make_folders(self, paths: Iterable[str]) -> dict[str, bool | OSError]:
@@ -158,7 +158,7 @@ class LocalFiles:
         for leftover in parent.iterdir():  # of a run that was killed
             with contextlib.suppress(OSError):
                 if leftover.stat().st_mtime < time.time() - _STALE_SECONDS:
-                    shutil.rmtree(leftover)
+                    remove_tree(self, str(leftover))
         folder = tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True)
         return self._temporary_folders.enter_context(folder)
 
@@ -197,6 +197,13 @@ def _each(action: Callable[[T], None], items: Sequence[T]) -> Failures:
         except ITEM_ERRORS as error:
             failures.append(error)
     return failures
+
+
+def _remove(path: str) -> None:
+    path = _native(path)
+    if _WINDOWS and not os.access(path, os.W_OK):  # Windows keeps a read-only file, and git makes its objects so
+        os.chmod(path, 0o600)
+    patiently(os.unlink, path)
 
 
 def _list(path: str) -> Listing:

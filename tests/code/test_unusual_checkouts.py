@@ -1,10 +1,11 @@
 """What is never touched, what a checkout cannot show, and what stays behind."""
 
 import os
-import shutil
 
 import pytest
 
+from ccsync.files.interface import remove_tree
+from ccsync.files.local import LocalFiles
 from ccsync.model import limits
 from tests.code.checkouts import BOTTOM, TOP, clone_again, commit, edit, edits, git, read, send, share, state, status
 from tests.rigs.needs import need_program, posix_only
@@ -183,7 +184,7 @@ def test_a_repository_of_dotfiles_gives_only_tracked_files(laptop, desktop, hub)
 def test_without_its_own_records_it_merges_from_the_common_commit(laptop, desktop, session):
     edit(laptop, TOP, "laptop")
     send(laptop, desktop)
-    shutil.rmtree(desktop.claude / "ccsync/git")
+    remove_tree(LocalFiles(), str(desktop.claude / "ccsync/git"))  # on Windows, rmtree refuses git's read-only files
     edit(desktop, BOTTOM, "desktop")
     send(desktop, laptop)
     assert edits(laptop) == ["laptop", "desktop"]
