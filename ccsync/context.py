@@ -16,7 +16,7 @@ from ccsync.arguments import StrPath
 from ccsync.errors import CcsyncError, UsageError
 from ccsync.files.locks import locked
 from ccsync.files.mounted import DIR_SCHEME
-from ccsync.files.private import cache_folder, data_folder, load_cached, load_state, private_folder, save_state
+from ccsync.files.private import cache_folder, load_cached, load_state, private_folder, save_state
 from ccsync.machine.connect import ssh_machine, this_machine
 from ccsync.machine.journal import UNDO, Journal
 from ccsync.machine.machine import Machine
@@ -25,14 +25,17 @@ from ccsync.model.presence import PRESENCE_CACHE, OpenOn, Presence, by_session
 from ccsync.model.request import Answer, Maps, Request, Rerun, Routing, Scope, Selection, UserInterface
 from ccsync.model.results import Note, Result
 from ccsync.passphrase import get_passphrase, require_passphrase
-from ccsync.remotes import LOCAL, Remote, Remotes, identity, is_same_folder
+from ccsync.remotes import LOCAL, Remote, Remotes, identity, is_same_folder, state_folder
 
 # Transfers and stores are imported when they are used. A search of this machine needs neither, and must be quick.
 if TYPE_CHECKING:
     from ccsync.bundle.bundle_file import BundleFile
+    from ccsync.far.source import LinkedSource
     from ccsync.store.backend import Backend
     from ccsync.store.store import IfMissing, Store
     from ccsync.transfer.plan import Destination, Transferred
+
+    Endpoint = Machine | LinkedSource | Store
 
 log = debug_log.LOGGER.getChild("context")
 
@@ -79,7 +82,7 @@ class Context(contextlib.ExitStack):
     @cached_property
     def state(self) -> Path:
         """ccsync's own folder for this config directory: keys, journals and locks."""
-        return private_folder(private_folder(data_folder() / "state") / identity(self.claude_dir))
+        return state_folder(self.claude_dir)
 
     @cached_property
     def here(self) -> Machine:
@@ -112,16 +115,16 @@ class Context(contextlib.ExitStack):
 
     # Endpoints
 
-    def open(self, remote: Remote, *, create: bool = False, to: str = "") -> "Machine | Store":
+    def open(self, remote: Remote, *, create: bool = False, to: str = "") -> "Endpoint":
         """Connects to a remote. With `create`, a missing store is made; a dry run gets an empty stand-in."""
         if remote.is_machine:
-            return self.open_machine(remote.url, remote.name, to)
+            return self._reach(remote, to)
         return self.open_store(remote, create=create)
 
     def open_source(self, remote: Remote) -> Source:
         """Connects to a remote that is only read. A lost key file does not stand in the way, but must be known."""
         if remote.is_machine:
-            return self.open_machine(remote.url, remote.name)
+            return self._reach(remote)
         store = self.open_store(remote)
         if store.key_loss:
             log.warning("%s", store.key_loss.message, extra={"hint": store.key_loss.hint})
@@ -150,13 +153,26 @@ class Context(contextlib.ExitStack):
         self.callback(bundle.close)
         return bundle
 
+    def _reach(self, remote: Remote, to: str = "") -> "Machine | LinkedSource":
+        """Connects to a machine, through its own ccsync if that can be done."""
+        if remote.is_directory:
+            return self.open_machine(remote.url, remote.name, to)
+        from ccsync.far.connect import Reaching
+
+        machine = Reaching(remote.url, remote.name, self.here.base, self.config.timeout, self.ui).open(self)
+        self._warn_of(machine.config_dir_doubt)
+        return machine
+
     def open_machine(self, url: str, name: str, to: str = "") -> Machine:
-        """Connects to a machine, and warns if its config directory is only a guess."""
+        """Connects to a machine's files, and warns if its config directory is only a guess."""
         machine = self.connect(url, name, to)
-        if doubt := machine.config_dir_doubt:
+        self._warn_of(machine.config_dir_doubt)
+        return machine
+
+    def _warn_of(self, doubt: CcsyncError | None) -> None:
+        if doubt:
             log.warning("%s", doubt.message, extra={"hint": doubt.hint})
             self.doubts.append(doubt)
-        return machine
 
     def connect(self, url: str, name: str, to: str = "") -> Machine:
         """Connects to a machine. `to` is a path on it, which tells the system of an empty `dir://` remote."""
@@ -204,17 +220,23 @@ class Context(contextlib.ExitStack):
     def _passphrase_command(self, remote: Remote) -> str:
         return remote.settings.passphrase_command or self.config.passphrase_command
 
-    def destination(self, remote: Remote, opened: "Machine | Store", journal: Journal) -> "Destination[Any]":
+    def destination(self, remote: Remote, opened: "Endpoint", journal: Journal) -> "Destination[Any]":
         """Returns an open remote as a destination. Nothing above this asks which sort it is."""
         from ccsync.transfer.to_machine import MachineDestination
 
         presence = None if self.dry_run else self.here.presence(self._machine_id())
         if isinstance(opened, Machine):
             return MachineDestination(opened, self.state, journal, presence)
+        if remote.is_machine:
+            from ccsync.far.destination import FarDestination
+
+            return FarDestination(cast("LinkedSource", opened), self.state, journal, presence)
         from ccsync.transfer.to_store import StoreDestination
 
         notes = [_STAYED_HERE] if remote.name == LOCAL else []
-        return StoreDestination(opened, encrypted=remote.settings.encrypt, notes=notes, presence=presence)
+        return StoreDestination(
+            cast("Store", opened), encrypted=remote.settings.encrypt, notes=notes, presence=presence
+        )
 
     def open_elsewhere(self, source: Source | None) -> dict[str, tuple[OpenOn, ...]]:
         """Returns where else each session is open, by a remote. With none, it goes by what was last heard."""

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from ccsync.config import Config, RemoteConfig
 from ccsync.errors import CcsyncError, UsageError
 from ccsync.files.mounted import DIR_SCHEME
-from ccsync.files.private import data_folder, name_for
+from ccsync.files.private import data_folder, name_for, private_folder
 from ccsync.files.ssh import Address
 from ccsync.git.identity import without_credentials
 from ccsync.store.backend import folder_of
@@ -113,6 +113,11 @@ class Remotes:
 def identity(claude_dir: Path) -> str:
     """Returns a name for a config directory that is the same for every spelling of it."""
     return name_for(os.path.normcase(claude_dir.resolve()))
+
+
+def state_folder(claude_dir: Path) -> Path:
+    """Returns ccsync's own folder for a config directory: keys, journals and locks."""
+    return private_folder(private_folder(data_folder() / "state") / identity(claude_dir))
 
 
 def is_same_folder(typed: str, folder: Path) -> bool:

@@ -19,7 +19,6 @@ from ccsync.hooks.settings_file import installed_hook, launch_settings
 from ccsync.kinds.sessions.hints import worktree_note
 from ccsync.kinds.sessions.move_notice import code_note
 from ccsync.machine.liveness import OpenElsewhere
-from ccsync.machine.machine import Machine
 from ccsync.model.compare import has_new_turns
 from ccsync.model.endpoint import Source
 from ccsync.model.heads import best_first
@@ -132,8 +131,7 @@ def _chosen(context: Context, opened: list[Opened], request: Request, pick: bool
         raise nothing_in_project(request.scope, " or ".join(each.source.label for each in opened), "name a session")
     chosen = choose(candidates)
     for each in opened:  # what was read to show and search them is too little for a transfer
-        if isinstance(each.source, Machine):
-            each.source.start_afresh()
+        each.source.start_afresh()
     return chosen
 
 
@@ -144,8 +142,7 @@ def _candidates(context: Context, opened: list[Opened]) -> list[Candidate]:
         in_project |= context.ids_in_project(each.source)
         each.source.read_transcripts_only()
         copies += [(session, each) for session in each.source.sessions()]
-        if isinstance(each.source, Machine):
-            each.source.start_afresh()  # the index needs the other files too
+        each.source.start_afresh()  # the index needs the other files too
     own = {session.id: session for session, each in copies if each is opened[0]}
     sources = {id(session): each for session, each in copies}
     candidates = []

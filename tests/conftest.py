@@ -59,14 +59,31 @@ def desktop(computer):
     return computer("desktop", "bob")
 
 
+@pytest.fixture(params=["over sftp", "ccsync there"])
+def connect(request, connect_with):
+    """Runs a test both ways: with nothing of ccsync on the server, and with ccsync installed there."""
+    with_ccsync, clients = request.param == "ccsync there", []
+
+    def connect(client, server, **options):
+        clients.append(client)
+        return connect_with(client, server, ccsync=with_ccsync, **options)
+
+    yield connect
+    # Falling back to SFTP is silent, and would let any test pass.
+    notes = [path.read_bytes() for each in clients for path in each.home.rglob("ccsync-on-*")]
+    assert not clients or any(b"bin/ccsync" in note for note in notes) == with_ccsync
+
+
 @pytest.fixture
-def connect(tmp_path):
+def connect_with(tmp_path):
     """Lets one computer reach another over real SSH, under that one's name."""
     posix_only()
     need_program("/usr/sbin/sshd")
     with contextlib.ExitStack() as stack:
 
-        def connect(client, server, **options):
+        def connect(client, server, ccsync=False, **options):
+            if ccsync:
+                server.install_ccsync()
             running = stack.enter_context(sshd(tmp_path / "sshd", server.home, quick=True, **options))
             client.env["CCSYNC_SSH"] = running.ssh_command(server.name)
             return running

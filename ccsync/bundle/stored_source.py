@@ -54,6 +54,9 @@ class StoredSource(ABC):
     def read_transcripts_only(self) -> None:  # noqa: B027
         """Does nothing: every file is described already."""
 
+    def start_afresh(self) -> None:  # noqa: B027
+        """Does nothing: looking changes nothing."""
+
     def report_unreadable_projects(self, directory: str) -> None:  # noqa: B027
         """Does nothing: whatever cannot be read is known from the start."""
 

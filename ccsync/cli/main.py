@@ -35,6 +35,7 @@ _COMMANDS = {
         "completion": "Print the script that completes commands in your shell.",
     },
 }
+_SERVE = "serve"  # for another ccsync, and so not listed
 
 
 class _LazyGroup(click.Group):
@@ -44,7 +45,7 @@ class _LazyGroup(click.Group):
         return [name for section in _COMMANDS.values() for name in section]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
+        if cmd_name not in (*self.list_commands(ctx), _SERVE):
             return None
         command: click.Command = importlib.import_module(f"ccsync.cli.commands.{cmd_name}").command
         return command
@@ -52,7 +53,7 @@ class _LazyGroup(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in self.list_commands(ctx) and not ctx.resilient_parsing:
+        if args[0] not in (*self.list_commands(ctx), _SERVE) and not ctx.resilient_parsing:
             import difflib
 
             for close in difflib.get_close_matches(args[0], self.list_commands(ctx), 1):

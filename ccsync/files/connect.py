@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def connect_sftp(address: Address, stall_seconds: float) -> "SftpFiles":
     """Logs in to `address` and returns its files. A link that is silent for `stall_seconds` counts as lost."""
-    connection = _connect(address, stall_seconds)
+    connection = connect(address, stall_seconds)
     try:
         first = connection.open_pipe()
         from ccsync.files.sftp import SftpFiles  # paramiko loads while `ssh` logs in
@@ -26,7 +26,7 @@ def connect_sftp(address: Address, stall_seconds: float) -> "SftpFiles":
         raise
 
 
-def _connect(address: Address, stall_seconds: float) -> Connection:
+def connect(address: Address, stall_seconds: float) -> Connection:
     """Returns a connection through CCSYNC_SSH, else the system's `ssh`, else paramiko."""
     line = os.environ.get("CCSYNC_SSH", "")
     try:

@@ -106,6 +106,9 @@ class Files(Protocol):
         It yields less than its range if the file ends early, and raises if the file cannot be read.
         """
 
+    def expect(self, size: int) -> None:
+        """Says that about this many bytes are to travel, so that a slow link can turn compression on."""
+
     def write(self, writes: Sequence[Write]) -> Failures: ...
 
     def append(self, appends: Sequence[Append]) -> Failures:

@@ -82,6 +82,9 @@ class LocalFiles:
     def fetch(self, ranges: Sequence[Range], spool: Spool) -> list[Callable[[], Iterator[bytes]]]:
         return [partial(read_range, wanted) for wanted in ranges]
 
+    def expect(self, size: int) -> None:
+        pass
+
     def write(self, writes: Sequence[Write]) -> Failures:
         return _each(_write, writes)
 

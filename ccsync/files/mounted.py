@@ -118,6 +118,9 @@ class MountedFiles:
 
         return self._each(ranges, here, lambda found: self._local.fetch(found, spool), raising)
 
+    def expect(self, size: int) -> None:
+        pass
+
     def write(self, writes: Sequence[Write]) -> Failures:
         return self._change(writes, lambda each: each._replace(path=self._target(each.path)), self._local.write)
 

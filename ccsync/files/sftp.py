@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import logging
 import ntpath
 import posixpath
 import re
@@ -25,12 +26,14 @@ from ccsync.files.interface import (
     Write,
     raise_first,
 )
-from ccsync.files.remote_shell import run_remotely
+from ccsync.files.remote_shell import RemoteShell
 from ccsync.files.sftp_channel import Channel, Task
 from ccsync.files.sftp_tasks import Tasks, Unsupported
 from ccsync.files.spool import Spool
 from ccsync.files.ssh import Connection, Pipe
 from ccsync.files.streams import raising
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -41,6 +44,8 @@ _FLUSH_FILES = "xargs -0 sync --"
 # Takes a size, a source and a target at a time, and prints the exit status of each.
 _APPEND = 'umask 077; while [ $# -gt 0 ]; do head -c "$1" <"$2" >>"$3"; echo "status=$?"; shift 3; done'
 _APPENDS_IN_ONE_COMMAND = 50
+_WORTH_COMPRESSING = 8 << 20
+_SLOW_LINK = 15e6  # bytes a second. SSH's zlib manages about twice that
 
 
 class SftpFiles:
@@ -55,6 +60,11 @@ class SftpFiles:
         self.system = ""  # what `uname` says, once a POSIX shell has answered
         self.why_no_programs = "Only SFTP is used there."
         self.windows = False
+        self.may_compress = False  # until the link has been measured. A store's objects are compressed already
+        self._shell = RemoteShell(connection)
+        self._for_channels = connection
+        self._retired: list[Channel] = []  # those that do not compress
+        self._measuring = threading.Lock()
         self._temporary_folders: list[str] = []
         self._server_copies = True  # until it refuses
         self._prefetched: dict[str, dict[str, Stat]] = {}
@@ -128,6 +138,34 @@ class SftpFiles:
     def fetch(self, ranges: Sequence[Range], spool: Spool) -> list[Callable[[], Iterator[bytes]]]:
         results = self._each(lambda tasks, wanted: tasks.read(wanted, spool), ranges)
         return [raising(found) if isinstance(found, Exception) else found for found in results]
+
+    def expect(self, size: int) -> None:
+        with self._measuring:
+            if self.may_compress and size > _WORTH_COMPRESSING:
+                self.may_compress = False
+                with self._channel() as channel:
+                    speed = channel.measure_speed(_SLOW_LINK)
+                log.debug("the link carries %.1f MB a second", speed / 1e6)
+                if speed < _SLOW_LINK:
+                    self._go_on_compressed()
+
+    def _go_on_compressed(self) -> None:
+        """Moves to a second login, since SSH settles on compression as it logs in."""
+        connection = None
+        try:
+            connection = self.connection.compressing()
+            if connection is None:
+                return
+            first = Channel(connection.open_pipe())
+        except CcsyncError as error:
+            log.debug("going on without compression: %s", error.message)
+            if connection:
+                connection.close()
+            return
+        with self._changed:
+            self._retired, self._channels, self._idle = self._channels, [first], [first]
+            self._for_channels, self._unopened = connection, self.concurrency - 1
+            self._changed.notify_all()
 
     def write(self, writes: Sequence[Write]) -> Failures:
         return self._each(Tasks.write, writes)
@@ -237,7 +275,7 @@ class SftpFiles:
         if not self.system:
             return None
         self._raise_if_lost()
-        return run_remotely(self.connection, command, environment, feed, seconds, folder)
+        return self._shell.run(command, environment, feed, seconds, folder)
 
     def temporary_folder(self) -> str:
         done = self.run(["sh", "-c", 'mktemp -d "${TMPDIR:-/tmp}/ccsync-XXXXXXXXXX"'])
@@ -251,9 +289,11 @@ class SftpFiles:
         if self._temporary_folders:
             with contextlib.suppress(CcsyncError):
                 self.run(["rm", "-rf", "--", *self._temporary_folders])
-        for channel in reversed(self._channels):  # the first one carries the others
+        self._shell.close()
+        for channel in reversed([*self._retired, *self._channels]):  # a login's first one carries the others
             channel.close()
-        self.connection.close()
+        for connection in {self.connection, self._for_channels}:
+            connection.close()
 
     def _each(
         self, task: Callable[[Tasks, T], Task[R]], items: Sequence[T], files_each: int = 1
@@ -279,7 +319,8 @@ class SftpFiles:
             yield channel
         finally:
             with self._changed:
-                self._idle.append(channel)
+                if channel in self._channels:
+                    self._idle.append(channel)
                 self._changed.notify()
 
     def _take(self) -> Channel:
@@ -291,6 +332,6 @@ class SftpFiles:
                     return self._idle.pop()
                 self._unopened -= 1
             with contextlib.suppress(CcsyncError):  # a server may allow fewer channels; one is enough
-                channel = Channel(self.connection.open_pipe())
+                channel = Channel(self._for_channels.open_pipe())
                 self._channels.append(channel)
                 return channel

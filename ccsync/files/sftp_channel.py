@@ -5,7 +5,10 @@ Its public one waits for each answer, which costs minutes over a slow link, and 
 
 import contextlib
 import errno
+import math
+import os
 import struct
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from typing import Any, NamedTuple, TypeVar
@@ -182,6 +185,25 @@ class Channel:
             raise
         self._answers.clear()
         return [results[index] for index in range(len(results))]
+
+    def measure_speed(self, enough: float) -> float:
+        """Returns about how many bytes a second get to the server. It stops once it is clear whether that is enough."""
+        if not self.is_openssh:  # only that one is known to pass over what follows a request
+            return math.inf
+        round_trip, speed = self._time_to_send(0), 0.0
+        for size in (1 << 18, 1 << 20, 1 << 21):  # TCP needs a run-up
+            seconds = max(self._time_to_send(size) - round_trip, 1e-6)
+            speed = size / seconds
+            if speed > 2 * enough or seconds > 0.15 + 2 * round_trip:
+                break
+        return speed
+
+    def _time_to_send(self, size: int) -> float:
+        padding, started = os.urandom(1 << 15 if size else 0), time.monotonic()
+        sent = [self.send(sftp.CMD_EXTENDED, b"limits@openssh.com", padding) for _ in range(max(size >> 15, 1))]
+        for number in sent:
+            self._answer(number)
+        return time.monotonic() - started
 
     def close(self) -> None:
         self._pipe.close()

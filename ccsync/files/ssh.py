@@ -61,6 +61,25 @@ class Pipe(Protocol):
         """Returns the error that says why the channel ended."""
 
 
+class Stream(Protocol):
+    """The input and output of a program that keeps running. One thread may read while another writes."""
+
+    def read(self) -> bytes:
+        """Returns the bytes that have arrived, waiting for at least one. Empty once the stream has ended."""
+
+    def write(self, data: bytes) -> None:
+        """Sends all of `data`. Raises OSError once the stream has ended."""
+
+    def close(self) -> None:
+        """Ends the stream, also for a thread that is waiting on it."""
+
+    def established(self) -> None:
+        """Notes that logging in is over, so that from now on silence means a stall."""
+
+    def failure(self) -> CcsyncError | None:
+        """Returns why the stream has ended. None if the login worked, and the program gave up before it began."""
+
+
 class Connection(Protocol):
     """A login to another machine, which carries SFTP channels and commands."""
 
@@ -69,6 +88,12 @@ class Connection(Protocol):
 
     def open_pipe(self) -> Pipe:
         """Opens one more SFTP channel."""
+
+    def open_stream(self, command_line: str, *, may_be_silent: bool) -> Stream:
+        """Starts a line in the login shell. Unless it `may_be_silent`, a stall ends it."""
+
+    def compressing(self) -> "Connection | None":
+        """Returns a second login, which compresses and cannot ask for a password. None if that would gain nothing."""
 
     def execute(self, command_line: str, feed: bytes = b"", seconds: float | None = None) -> Completed | None:
         """Runs a line in the login shell, with `feed` as its input. Returns None if the connection fails."""

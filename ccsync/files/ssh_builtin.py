@@ -1,5 +1,6 @@
 """SSH through paramiko's own transport, for machines that have no `ssh`. Unknown host keys are refused."""
 
+import contextlib
 import getpass
 import logging
 import os
@@ -29,7 +30,9 @@ class BuiltinSsh:
     max_pipes = 4
     shares_login = True
 
-    def __init__(self, address: ssh.Address, stall_seconds: float) -> None:
+    def __init__(self, address: ssh.Address, stall_seconds: float, compress: bool = False) -> None:
+        """With `compress` it is a second login, beside one that does not."""
+        self._address, self._compress = address, compress
         logging.getLogger("paramiko").addHandler(logging.NullHandler())
         self._host, self._stall_seconds = address.host, stall_seconds
         folder = Path.home() / ".ssh"
@@ -43,7 +46,7 @@ class BuiltinSsh:
             try:
                 self._log_in(address, config, None)
             except paramiko.AuthenticationException:
-                if not is_terminal(sys.stdin):
+                if compress or not is_terminal(sys.stdin):
                     raise
                 self._log_in(address, config, getpass.getpass(f"Password or key passphrase for {address.host}: "))
         except paramiko.BadHostKeyException:
@@ -79,6 +82,7 @@ class BuiltinSsh:
             password=password,
             key_filename=[path for path in config.get("identityfile", []) if os.path.exists(path)],  # type: ignore[arg-type]
             timeout=ssh.CONNECT_SECONDS,
+            compress=self._compress,
         )
 
     def _open(self, seconds: float | None) -> paramiko.Channel:
@@ -95,6 +99,17 @@ class BuiltinSsh:
         except (OSError, EOFError, paramiko.SSHException) as error:
             raise ssh.unreachable(self._host, f"no SFTP there ({error})") from None
         return _ChannelPipe(channel, self._host)
+
+    def open_stream(self, command_line: str, *, may_be_silent: bool) -> "_ChannelStream":
+        try:
+            channel = self._open(None if may_be_silent else self._stall_seconds)
+            channel.exec_command(command_line)
+        except (OSError, EOFError, paramiko.SSHException) as error:
+            raise ssh.unreachable(self._host, f"no command can be run there ({error})") from None
+        return _ChannelStream(channel, self._host)
+
+    def compressing(self) -> "BuiltinSsh":
+        return BuiltinSsh(self._address, self._stall_seconds, compress=True)
 
     def execute(self, command_line: str, feed: bytes = b"", seconds: float | None = None) -> Completed | None:
         output = bytearray()
@@ -139,6 +154,40 @@ class _ChannelPipe:
 
     def failure(self) -> CcsyncError:
         return ssh.connection_lost(self._host, "it closed the connection" if self._channel.closed else "no answer")
+
+
+class _ChannelStream:
+    """Implements `Stream` on a paramiko channel."""
+
+    def __init__(self, channel: paramiko.Channel, host: str) -> None:
+        self._channel, self._pipe = channel, _ChannelPipe(channel, host)
+        self._established = False
+
+    def read(self) -> bytes:
+        try:
+            return self._channel.recv(CHUNK)
+        except (OSError, EOFError, paramiko.SSHException):
+            return b""
+
+    def write(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            try:
+                rest = rest[self._channel.send(bytes(rest[: 1 << 15])) :]
+            except TimeoutError:  # the reader judges whether the other side is still there
+                continue
+            except (EOFError, paramiko.SSHException):
+                raise BrokenPipeError from None
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError, EOFError):
+            self._channel.close()
+
+    def established(self) -> None:
+        self._established = True
+
+    def failure(self) -> CcsyncError | None:
+        return self._pipe.failure() if self._established else None
 
 
 def _text_of(path: Path) -> str:

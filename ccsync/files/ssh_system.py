@@ -1,22 +1,16 @@
 """SSH through the system's `ssh`, so that the user's aliases, jump hosts and agent all work."""
 
-import contextlib
 import math
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
-import threading
-import time
-from collections.abc import Callable
-from typing import TypeVar
 
 from ccsync.errors import CcsyncError
 from ccsync.files import ssh, system
-from ccsync.files.interface import CHUNK, TIMED_OUT, Completed
-
-T = TypeVar("T")
+from ccsync.files.interface import TIMED_OUT, Completed
+from ccsync.files.ssh_process import SSH_FAILED, ProcessPipe, ProcessStream
 
 # What `sftp` itself turns off, and limits on how long a dead host can keep us waiting.
 _OPTIONS = [
@@ -36,7 +30,9 @@ _USUAL_CIPHER, _FAST_CIPHER = "chacha20-poly1305@openssh.com", "aes128-gcm@opens
 class SystemSsh:
     """Implements `Connection` with one `ssh` process for each channel or command. They share a login if they can."""
 
-    def __init__(self, command: list[str], address: ssh.Address, stall_seconds: float) -> None:
+    def __init__(self, command: list[str], address: ssh.Address, stall_seconds: float, compress: bool = False) -> None:
+        """With `compress` it is a second login, beside one that does not."""
+        self._given_command, self._address = command, address
         self._host, self._stall_seconds = address.host, stall_seconds
         self._command = [*command, *_OPTIONS, f"-oServerAliveInterval={math.ceil(stall_seconds / 4)}"]
         if address.port:
@@ -44,18 +40,22 @@ class SystemSsh:
         if address.user:
             self._command += ["-l", address.user]
         self._socket_folder = ""
-        self._logged_in = False
+        if compress:
+            self._command.append("-C")
+        self._logged_in = compress
         # Windows OpenSSH cannot share a connection, and a second login might ask for the password again.
         # Elsewhere: sshd allows ten channels, and each pipe's thread may also run a command.
         self.shares_login = not system.WINDOWS
         self.max_pipes = 5 if self.shares_login else 1
         settings = self._user_settings()
+        self._compresses = settings.get("compression") == "yes"
         ciphers = settings.get("ciphers", "").split(",")
         if ciphers[0] == _USUAL_CIPHER and _FAST_CIPHER in ciphers:
             fast_first = sorted(ciphers, key=lambda cipher: cipher != _FAST_CIPHER)
             self._command.append("-oCiphers=" + ",".join(fast_first))
         # ccsync joins a connection that the user shares, and never opens one: their sessions would end with it.
-        if not self.shares_login or ("controlpath" in settings and self._ask("-O", "check").returncode == 0):
+        may_join = "controlpath" in settings and not compress
+        if not self.shares_login or (may_join and self._ask("-O", "check").returncode == 0):
             self._command.append("-oControlMaster=no")
         else:
             self._socket_folder = tempfile.mkdtemp(prefix="ccsync-", dir="/tmp")  # a socket's path must be short
@@ -72,14 +72,25 @@ class SystemSsh:
         except OSError as error:
             raise CcsyncError(f"cannot run {self._command[0]}: {error.strerror}", "Check CCSYNC_SSH.") from None
 
-    def open_pipe(self) -> "_ProcessPipe":
+    def open_pipe(self) -> ProcessPipe:
+        command, may_prompt = self._command_to_open()
+        return ProcessPipe([*command, "-s", "--", self._host, "sftp"], self._host, self._stall_seconds, may_prompt)
+
+    def open_stream(self, command_line: str, *, may_be_silent: bool) -> ProcessStream:
+        command, may_prompt = self._command_to_open()
+        stall_seconds = math.inf if may_be_silent else self._stall_seconds  # `ssh` itself still notices a dead link
+        return ProcessStream([*command, "--", self._host, command_line], self._host, stall_seconds, may_prompt)
+
+    def _command_to_open(self) -> tuple[list[str], bool]:
+        """Returns the start of the command for one more channel, and whether it may ask the user. The first may."""
         may_prompt = not self._logged_in and system.is_terminal(sys.stdin)
         self._logged_in = True
-        command = list(self._command)
-        if not may_prompt:
-            command.append("-oBatchMode=yes")
-        command += ["-s", "--", self._host, "sftp"]
-        return _ProcessPipe(command, self._host, self._stall_seconds, may_prompt)
+        return self._command if may_prompt else [*self._command, "-oBatchMode=yes"], may_prompt
+
+    def compressing(self) -> "SystemSsh | None":
+        if self._compresses:
+            return None
+        return SystemSsh(self._given_command, self._address, self._stall_seconds, compress=True)
 
     def execute(self, command_line: str, feed: bytes = b"", seconds: float | None = None) -> Completed | None:
         command = [*self._command, "-oBatchMode=yes", "--", self._host, command_line]
@@ -89,7 +100,7 @@ class SystemSsh:
                 code = subprocess.run(command, input=feed, stdout=output, stderr=errors, timeout=seconds).returncode
             except subprocess.TimeoutExpired:
                 code = TIMED_OUT
-            if code == 255:  # `ssh` itself failed
+            if code == SSH_FAILED:
                 return None
             output.seek(0)
             errors.seek(0)
@@ -98,104 +109,3 @@ class SystemSsh:
     def close(self) -> None:
         if self._socket_folder:
             shutil.rmtree(self._socket_folder, ignore_errors=True)
-
-
-class _ProcessPipe:
-    """Implements `Pipe` on the input and output of an `ssh` process."""
-
-    def __init__(self, command: list[str], host: str, stall_seconds: float, may_prompt: bool) -> None:
-        self._host, self._stall_seconds = host, stall_seconds
-        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
-        try:
-            self._process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._errors, bufsize=CHUNK // 16
-            )
-        except OSError as error:
-            raise CcsyncError(f"cannot run {command[0]}: {error.strerror}", "Check CCSYNC_SSH.") from None
-        assert self._process.stdin and self._process.stdout
-        self._input, self._output = self._process.stdin, self._process.stdout
-        if sys.platform == "linux":
-            import fcntl
-
-            for stream in (self._input, self._output):
-                with contextlib.suppress(OSError):  # the user's share of pipe memory may be used up
-                    fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, CHUNK)
-        self._may_be_prompting = may_prompt  # the time that the user takes to answer is no stall
-        self._established = False
-        self._stalled = False
-        self._unsent = False  # writes are buffered until an answer is needed
-        self._waiting_since: float | None = None
-        self._closed = threading.Event()
-        threading.Thread(target=self._watch, daemon=True).start()
-
-    def send(self, data: bytes) -> int:
-        self._unsent = True
-        return self._watched(lambda: self._input.write(data))
-
-    def recv(self, size: int) -> bytes:
-        if self._unsent:
-            self._unsent = False
-            self._watched(self._input.flush)
-        return self._watched(lambda: self._output.read(size))
-
-    def get_name(self) -> str:
-        return self._host
-
-    def established(self) -> None:
-        self._may_be_prompting = False
-        self._established = True
-
-    def close(self) -> None:
-        self._closed.set()
-        # A polite goodbye would only cost round trips, and on a stalled link closing the input would wait for ever.
-        self._process.terminate()
-        for stream in (self._output, self._input):
-            with contextlib.suppress(OSError):
-                stream.close()
-        self._process.wait()
-        self._errors.close()
-
-    def failure(self) -> CcsyncError:
-        if self._stalled:
-            lost = ssh.connection_lost(self._host, f"no answer for {self._stall_seconds:g} seconds")
-            if not self._established:
-                lost.hint = (
-                    f"Check that `sftp {self._host}` works: a start-up file that starts another shell breaks it."
-                )
-            return lost
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(2)
-        self._errors.seek(0)
-        stderr = self._errors.read().decode("utf-8", "replace").strip()
-        reason = stderr.splitlines()[-1].removeprefix("ssh: ") if stderr else "it closed the connection"
-        if self._established:
-            return ssh.connection_lost(self._host, reason)
-        if "IDENTIFICATION HAS CHANGED" in stderr:
-            return ssh.changed_host_key(self._host)
-        if "Host key verification failed" in stderr:
-            return ssh.unknown_host_key(self._host)
-        if "Permission denied" in stderr:
-            return ssh.login_refused(self._host)
-        if "subsystem request failed" in stderr or self._process.returncode is None:
-            return CcsyncError(
-                f"{self._host} does not answer in SFTP",
-                f"Check that `sftp {self._host}` works: it needs sshd's subsystem, and a start-up file that is silent.",
-            )
-        return ssh.unreachable(self._host, reason)
-
-    def _watched(self, action: Callable[[], T]) -> T:
-        """Runs a read or write, and lets `_watch` see how long it has been blocked."""
-        self._waiting_since = time.monotonic()
-        try:
-            return action()
-        finally:
-            self._waiting_since = None
-
-    def _watch(self) -> None:
-        """Ends `ssh` when it has stalled. Pipes have no timeout that works on every system."""
-        while not self._closed.wait(min(self._stall_seconds / 4, 1)):
-            since = self._waiting_since
-            if since is not None and not self._may_be_prompting and time.monotonic() - since > self._stall_seconds:
-                self._stalled = True
-                self._process.kill()
-                return

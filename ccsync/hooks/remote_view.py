@@ -45,7 +45,13 @@ class RemoteView:
 
     def _open(self) -> Machine | Store:
         self._context = Context(self._claude_dir)
-        self._opened = self._context.open(self._context.remotes.find(self._remote_name))
+        remote = self._context.remotes.find(self._remote_name)
+        # Over SFTP, since a look is one `stat`, and no process has to stay on the other machine for it.
+        self._opened = (
+            self._context.open_machine(remote.url, remote.name)
+            if remote.is_machine
+            else self._context.open_store(remote)
+        )
         return self._opened
 
     def _of_store(self, store: Store, ids: set[str], is_new: bool) -> list[Session]:

@@ -105,13 +105,13 @@ class Journal(contextlib.ExitStack):
         """Says which machine the following entries are about."""
         self._unwritten_header = Header(machine, url, self._time, self._command)
 
-    def record(self, entries: Sequence[tuple[Struct, Content | None]]) -> None:
+    def record(self, entries: Sequence[tuple[Struct | msgspec.Raw, Content | None]]) -> None:
         """Writes entries to disk, each with the bytes that its change is about to replace."""
         if not entries:
             return
         with self._lock:
             self._folder = self._folder or self._open_folder()
-            lines: list[Struct] = [self._unwritten_header] if self._unwritten_header else []
+            lines: list[Struct | msgspec.Raw] = [self._unwritten_header] if self._unwritten_header else []
             writes = []
             for entry, content in entries:
                 if content and isinstance(entry, FileEntry):
@@ -161,13 +161,14 @@ def read_run(run: Path) -> list[JournalEntry]:
     entries = []
     for line in filter(None, lines):
         with contextlib.suppress(ValueError):
-            entries.append(_decode(line))
+            entries.append(decode_entry(line))
     if len(entries) < sum(map(bool, lines)):
         log.warning("%s is damaged. What its unreadable lines describe cannot be taken back.", path)
     return entries
 
 
-def _decode(line: bytes) -> JournalEntry:
+def decode_entry(line: bytes) -> JournalEntry:
+    """Reads one line of a journal. Raises ValueError."""
     tag = msgspec.json.decode(line, type=KindEntry).type
     if tag not in _COMMON_TAGS:
         return KindEntry(tag, line)

@@ -59,7 +59,8 @@ class Machine:
         `fixed_folder` is CLAUDE_CODE_PROJECT_DIR_NAME, where that is in effect.
         """
         self.files, self.base, self.label = files, base, base.machine
-        self.url: str | None = url
+        self.url: str | None = url  # as the user's command names it, which may have been given on another machine
+        self._reached_by = url  # by this process
         self.problems: list[Problem] = []
         self.notes: list[Note] = []
         self.open_sessions: dict[str, Busy] = {}  # as `sessions` last found them
@@ -263,7 +264,7 @@ class Machine:
         from ccsync.machine.clones import Clones
 
         with self._clones_lock:
-            self._clones = self._clones or Clones(self.files, self.base, self.url or "")
+            self._clones = self._clones or Clones(self.files, self.base, self._reached_by)
             return self._clones
 
     def repository(self, checkout: str) -> "Repository":
@@ -310,6 +311,9 @@ class Machine:
     def offer(self, kind: Collector[ItemT], selection: Selection) -> list[ItemT]:
         return kind.collect(self, selection)
 
+    def download_size(self, wants: Sequence[Want]) -> int:
+        return 0
+
     def with_hashes(self, item: ItemT) -> ItemT:
         """Reads the files that are known without a hash, as a transcript is that ccsync itself wrote."""
         unhashed = {name: file for name, file in item.files.items() if not file.sha256}
@@ -353,7 +357,8 @@ class Machine:
         from ccsync.machine.commit import recover
         from ccsync.machine.lease import Lease
 
-        lock = private_folder(state) / (f"lock-{name_for(self.url, self.base.config_dir)}" if self.url else "lock")
+        name = f"lock-{name_for(self._reached_by, self.base.config_dir)}" if self._reached_by else "lock"
+        lock = private_folder(state) / name
         with locked(lock, seconds):
             lease = Lease(self.files, self.sync_state.folder, self.label, _owner_behind(lock))
             try:

@@ -86,7 +86,9 @@ class Reader:
             else:
                 unread[path] = request
         if unread:
-            self._progress.start("Reading", sum(r.found.stat.size - self._start(r) for r in unread.values()))
+            size = sum(request.found.stat.size - self._start(request) for request in unread.values())
+            self._files.expect(size)
+            self._progress.start("Reading", size)
             results.update(self._read_all(list(unread.values())))
         self.failed.update(path for path, result in results.items() if isinstance(result, Exception))
         return [results[request.found.path] for request in requests]

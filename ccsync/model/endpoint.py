@@ -62,6 +62,12 @@ class Source(Protocol):
     def read_transcripts_only(self) -> None:
         """Says that the sessions will only be shown, so that their other files need not be looked at."""
 
+    def start_afresh(self) -> None:
+        """Forgets what it has seen and been told, so that it can be used for something else."""
+
+    def download_size(self, wants: Sequence[Want]) -> int:
+        """Returns how many bytes fetching these would download, beyond what describing them has."""
+
     def report_unreadable_projects(self, directory: str) -> None:
         """Adds a problem for each folder of sessions that cannot be listed, and may be that of `directory`."""
 

@@ -62,6 +62,7 @@ class Item(Struct, frozen=True, kw_only=True):
     git: GitState | None = None
     version: str = ""  # which of a store's versions this is
     builds_on: str = ""  # the version of a store that it was made to complete
+    handle: bytes = b""  # by which the ccsync that it comes from, at the other end of a link, knows it
 
     @property
     def label(self) -> str:

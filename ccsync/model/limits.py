@@ -6,6 +6,7 @@ GIB = 1 << 30
 LINE = 64 * MIB
 FILE = 16 * GIB
 MANIFEST = 64 * MIB
+MESSAGE = 128 * MIB  # between two ccsyncs
 MEMBERS = 300_000  # the files in one bundle
 DOCUMENT = 32 * MIB  # a memory or set-up file, which is merged in memory
 UNTRACKED_FILE = 100 * MIB  # a larger one stays out of a snapshot of code

@@ -143,6 +143,7 @@ class Selection:
     sessions: Sequence[Session]  # every copy that the source has
     wants_project: Callable[[Place], bool]  # for items that belong to a project rather than to a session
     is_excluded: Callable[[Place], bool] = lambda place: False  # by the config
+    in_current_project: Callable[[Sequence[Place]], list[bool]] = lambda places: [False] * len(places)
 
     @property
     def is_about_something(self) -> bool:

@@ -19,7 +19,7 @@ def stamps_of(source: Source) -> dict[str, bytes]:
 def _of_versions(source: Source) -> dict[str, list[tuple[bytes, int, float]]]:
     facts = defaultdict(list)
     for session in source.sessions():
-        facts[session.id].append((session.version.encode(), 0, 0.0))
+        facts[session.id].append((session.version.encode() or session.handle, 0, 0.0))
     return facts
 
 

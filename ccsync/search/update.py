@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ccsync.bundle.stored_source import StoredSource
 from ccsync.errors import ITEM_ERRORS, to_user_error
 from ccsync.files.processes import in_processes
 from ccsync.files.streams import batched, counted, sliced
@@ -72,8 +71,7 @@ def update(index: Index, source: Source, stamps: Mapping[str, bytes], progress: 
         for group in batched(stale, len, limits.GIB, _SESSIONS_AT_ONCE if isinstance(source, Machine) else len(stale)):
             sessions = by_id(halves(source.sessions(set(group))))
             jobs = [job for session_id in group for job in _plan(index, session_id, sessions.get(session_id, []))]
-            if isinstance(source, StoredSource):
-                _announce(source, known, source.download_size([job.want for job in jobs]))
+            _announce(source, known, source.download_size([job.want for job in jobs]))
             yield from _add(index, source, jobs, progress)
             incomplete = {problem.id or problem.part_of for problem in source.problems}
             for session_id in set(group) - incomplete:

@@ -44,6 +44,12 @@ class AfterPull:
     def read_transcripts_only(self) -> None:
         self._machine.read_transcripts_only()
 
+    def start_afresh(self) -> None:
+        self._machine.start_afresh()
+
+    def download_size(self, wants: Sequence[Want]) -> int:
+        return 0
+
     def report_unreadable_projects(self, directory: str) -> None:
         self._machine.report_unreadable_projects(directory)
 

@@ -29,16 +29,25 @@ def select(here: Machine, state: Path, source: Source, request: Request) -> Sele
     else:
         included = [each for each in source.sessions(scope.ids or None) if not is_excluded(each.place, scope.exclude)]
         sessions = _used_since(included, scope)
-    identities = {session.place.identity for session in sessions}
+    return selection_of(request, sessions, lambda places: current.contains([Location("", each) for each in places]))
+
+
+def selection_of(
+    request: Request, sessions: Sequence[Session], in_current_project: Callable[[Sequence[Place]], list[bool]]
+) -> Selection:
+    """Returns the selection of these sessions, with the projects that go with them."""
+    scope, identities = request.scope, {session.place.identity for session in sessions}
 
     def wants_project(place: Place) -> bool:
         if place.identity in identities:
             return True
         if is_excluded(place, scope.exclude):
             return False
-        return scope.everything or (scope.is_current_project and current.contains([Location("", place)])[0])
+        return scope.everything or (scope.is_current_project and in_current_project([place])[0])
 
-    return Selection(request, sessions, wants_project, lambda place: is_excluded(place, scope.exclude))
+    return Selection(
+        request, sessions, wants_project, lambda place: is_excluded(place, scope.exclude), in_current_project
+    )
 
 
 def ids_in_project(here: Machine, state: Path, source: Source, request: Request) -> set[str]:

@@ -41,10 +41,17 @@ class MachinePlan(Plan):
 class MachineDestination:
     """Lets each kind merge its items into a config directory, under one lease and one journal."""
 
-    def __init__(self, machine: Machine, state: Path, journal: Journal, presence: Presence | None = None) -> None:
-        """`state` is ccsync's folder on the machine that runs the command, and `presence` what is open there."""
+    def __init__(
+        self,
+        machine: Machine,
+        state: Path,
+        journal: Journal,
+        presence: Presence | None = None,
+        project_map: ProjectMap | None = None,
+    ) -> None:
+        """`state` is this process's own folder. `presence` is what is open where the command was given."""
         self._machine, self._state, self._journal, self._presence = machine, state, journal, presence
-        self._project_map = ProjectMap(state)
+        self._project_map = project_map or ProjectMap(state)
         self.label, self.is_private = machine.label, True
 
     @contextlib.contextmanager
@@ -89,6 +96,7 @@ class MachineDestination:
 
     def apply(self, plan: MachinePlan) -> MachinePlan:
         self._journal.begin(self._machine.label, self._machine.url or "")
+        self._machine.files.expect(sum(each.bytes for step in plan.steps for each in step.outcomes))
         parts: list[KindSteps] = []
         for kind, steps in plan.parts:
             applied = kind.apply(steps, plan.delivery, steps_of(parts))

@@ -49,7 +49,7 @@ def route(laptop, desktop, request):
     def route(way):
         if way in ("ssh push", "ssh pull"):
             runner, other = (laptop, desktop) if way == "ssh push" else (desktop, laptop)
-            request.getfixturevalue("connect")(runner, other)
+            request.getfixturevalue("connect_with")(runner, other)
             return runner, partial(runner.ccsync, way.removeprefix("ssh "), other.name, "--code")
         if way == "unpack":
             laptop.ccsync("pack", "--code", "--allow-secrets", "-o", desktop.home / "bundle")

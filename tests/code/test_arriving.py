@@ -80,8 +80,8 @@ def test_no_repository_is_named(laptop, folder_store):
     assert "is not a git checkout" in done.err and session.id[:8] in done.out
 
 
-def test_no_git_on_the_far_side_is_named(laptop, desktop, session, connect):
-    connect(laptop, desktop, sftp_only=True)
+def test_no_git_on_the_far_side_is_named(laptop, desktop, session, connect_with):
+    connect_with(laptop, desktop, sftp_only=True)
     assert "git cannot be run on desktop" in laptop.ccsync("push", "desktop", "--code", code=3).err
     assert session.id in desktop.sessions()
 

@@ -47,8 +47,8 @@ def test_a_connection_that_drops_or_stalls(stalls, laptop, desktop, session, rel
     assert len(desktop.files()) == 1
 
 
-def test_an_account_limited_to_sftp_works(laptop, desktop, session, connect):
-    connect(laptop, desktop, sftp_only=True)
+def test_an_account_limited_to_sftp_works(laptop, desktop, session, connect_with):
+    connect_with(laptop, desktop, sftp_only=True)
     laptop.ccsync("push", "desktop")
     desktop.find(session.id).say("more")
     laptop.ccsync("pull", "desktop")
@@ -65,8 +65,8 @@ def test_the_other_sides_config_directory_is_used(told_by, laptop, desktop, sess
     assert session.id in desktop.sessions()
 
 
-def test_failures_to_connect_are_named(laptop, desktop, session, connect):
-    server = connect(laptop, desktop)
+def test_failures_to_connect_are_named(laptop, desktop, session, connect_with):
+    server = connect_with(laptop, desktop)
     known = server.known_hosts.read_text()
     another_key = (server.folder / "client_key.pub").read_text()
     server.known_hosts.write_text(f"{known.split()[0]} {another_key}")
@@ -108,13 +108,13 @@ def test_a_sidecar_is_fetched_once(laptop, desktop, connect):
     assert laptop.ccsync("pull", "desktop", "--json").json["items"][0]["bytes"] < 2000
 
 
-def test_many_folders_are_listed_as_sftp_lists_them(laptop, desktop, connect, monkeypatch):
+def test_many_folders_are_listed_as_sftp_lists_them(laptop, desktop, connect_with, monkeypatch):
     monkeypatch.setattr("ccsync.files.remote_find.WORTH_IT", 1)
     session = desktop.session("begin").with_sidecars()
     write(session.folder / "a/b/c/d/-odd name\n%p", "deep")
     (session.folder / "link").symlink_to(desktop.config)
     laptop.project()
-    connect(laptop, desktop)
+    connect_with(laptop, desktop)
     laptop.ccsync("pull", "desktop")
     assert len(laptop.files()) == len(desktop.files()) and b"deep" in laptop.files().values()
     assert laptop.actions("push", "desktop") == {session.id: "unchanged"}

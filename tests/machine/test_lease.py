@@ -29,8 +29,8 @@ def test_runs_on_one_machine_do_not_collide(laptop, desktop, shared):
     assert sum(b"appended" in each for each in said) == 1 and shared[1].prompts == ["begin", "more"]
 
 
-def test_pushes_from_several_machines_append_a_turn_once(laptop, desktop, shared, computer, connect, folder_store):
-    connect(laptop, desktop, sftp_only=True)
+def test_pushes_from_several_machines_append_a_turn_once(laptop, desktop, shared, computer, connect_with, folder_store):
+    connect_with(laptop, desktop, sftp_only=True)
     third = computer("third", "cy")
     third.project()
     third.env["CCSYNC_SSH"] = laptop.env["CCSYNC_SSH"]
@@ -50,7 +50,7 @@ def test_a_second_run_waits_until_the_holder_is_dead(over_sftp, laptop, desktop,
     shared[0].say("more")
     laptop.ccsync("push", "shelf")
     if over_sftp:
-        request.getfixturevalue("connect")(laptop, desktop, sftp_only=True)
+        request.getfixturevalue("connect_with")(laptop, desktop, sftp_only=True)
     held = write(desktop.claude / "ccsync/lease-0123-4567", "")
 
     waiting = laptop.start("push", "desktop") if over_sftp else desktop.start("pull", "shelf")
@@ -76,9 +76,9 @@ def test_a_run_that_was_paused_and_replaced_writes_no_more(laptop, desktop, shar
     assert "this run was paused" in desktop.refused("pull", "shelf")
 
 
-def test_the_lease_is_renewed_while_the_only_channel_is_busy(laptop, desktop, connect, monkeypatch):
+def test_the_lease_is_renewed_while_the_only_channel_is_busy(laptop, desktop, connect_with, monkeypatch):
     monkeypatch.setattr(lease, "_RENEWAL_SECONDS", 0.01)
-    connect(laptop, desktop, sftp_only=True)
+    connect_with(laptop, desktop, sftp_only=True)
     os.environ.update(laptop.env)
 
     def until_renewed_twice():

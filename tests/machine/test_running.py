@@ -20,7 +20,7 @@ from tests.rigs.sessions import line, write
 def send(request, laptop, desktop, carry):
     if request.param == "here":
         return lambda code=0: carry(laptop, desktop, code=code)
-    request.getfixturevalue("connect")(laptop, desktop, sftp_only="SFTP" in request.param)
+    request.getfixturevalue("connect_with")(laptop, desktop, sftp_only="SFTP" in request.param)
     return lambda code=0: laptop.actions("push", "desktop", code=code)
 
 

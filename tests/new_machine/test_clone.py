@@ -23,7 +23,7 @@ def at_work(laptop, tmp_path):
 @pytest.mark.parametrize("way", ["store", "push", "after a pull without it"])
 def test_code_local_files_and_sessions_come_in_the_same_run(way, laptop, desktop, at_work, folder_store, request):
     if way == "push":
-        request.getfixturevalue("connect")(laptop, desktop)
+        request.getfixturevalue("connect_with")(laptop, desktop)
         done = laptop.ccsync("push", "desktop", "--setup", "--clone")
     else:
         laptop.ccsync("push", "shelf", "--setup", "--code")

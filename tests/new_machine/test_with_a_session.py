@@ -30,7 +30,7 @@ def test_images_uploads_and_pastes(direct, laptop, desktop, folder_store, reques
     write(laptop.claude / "history.jsonl", line(display="[Pasted]", pastedContents=pasted, sessionId=session.id))
     desktop.project()
     if direct:
-        request.getfixturevalue("connect")(desktop, laptop)
+        request.getfixturevalue("connect_with")(desktop, laptop)
     else:
         laptop.ccsync("push", "shelf")
     desktop.ccsync("pull", "laptop" if direct else "shelf")

@@ -18,7 +18,7 @@ from click.testing import CliRunner
 
 from ccsync.cli.main import main
 from tests.rigs.needs import OUTER_ENVIRONMENT, need_program
-from tests.rigs.sessions import MadeUpSession
+from tests.rigs.sessions import MadeUpSession, write
 from tests.rigs.waiting import until
 
 PASSPHRASE = "correct horse"
@@ -143,8 +143,13 @@ class Computer:
         found = {path.relative_to(self.claude).as_posix(): path for path in self.claude.rglob("*") if path.is_file()}
         return {name: path.read_bytes() for name, path in found.items() if not name.startswith("ccsync/")}
 
+    def install_ccsync(self, before=""):
+        """Puts the command where `uv tool` and pipx do. `before` is Python code that it runs first."""
+        script = f"#!{sys.executable}\n{before}\nfrom ccsync.cli.main import main\nmain()\n"
+        write(self.home / ".local/bin/ccsync", script).chmod(0o755)
+
     def lose_ccsync_state(self):
-        for folder in (".cache", ".local", "Library", "Local"):
+        for folder in (".cache", ".local/share", "Library", "Local"):
             shutil.rmtree(self.home / folder, ignore_errors=True)
 
     def ccsync(self, *arguments, code=0, env=None, typed=None):

@@ -16,7 +16,7 @@ def url(request, tmp_path, laptop, desktop):
         laptop.env |= bucket.env
         return bucket.url
     if request.param == "sftp":
-        request.getfixturevalue("connect")(laptop, desktop, sftp_only=True)
+        request.getfixturevalue("connect_with")(laptop, desktop, sftp_only=True)
         return "sftp://desktop/~/a store [1]"
     return (tmp_path / "a store [1]").as_uri() if request.param == "file" else f"memory://{new_name()}"
 

@@ -25,7 +25,7 @@ def link(request, laptop, desktop):
         relay, url = Relay(bucket.server.port), bucket.url
         laptop.env |= bucket.env | {"AWS_ENDPOINT_URL": f"http://{LOOPBACK}:{relay.port}"}
     else:
-        server = request.getfixturevalue("connect")(laptop, desktop)
+        server = request.getfixturevalue("connect_with")(laptop, desktop)
         relay, url = Relay(server.port), "sftp://desktop/~/store" if request.param == "sftp" else "desktop"
         laptop.env["CCSYNC_SSH"] = server.ssh_command(port=relay.port)
     with contextlib.closing(relay):

@@ -16,12 +16,12 @@ def by_bundle(laptop, desktop, target, request):
 
 
 def by_push(laptop, desktop, target, request):
-    request.getfixturevalue("connect")(laptop, desktop)
+    request.getfixturevalue("connect_with")(laptop, desktop)
     return laptop.installed("push", "desktop", "--to", target)
 
 
 def by_pull(laptop, desktop, target, request):
-    request.getfixturevalue("connect")(desktop, laptop)
+    request.getfixturevalue("connect_with")(desktop, laptop)
     return desktop.installed("pull", "laptop", "--to", target)
 
 

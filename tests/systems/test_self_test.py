@@ -58,9 +58,9 @@ def test_a_bucket_is_used_only_below_a_scratch_name(laptop, bucket):
     assert bucket.objects() == before and all("ccsync-self-test-" in each.path for each in bucket.requests)
 
 
-def test_a_machine(laptop, desktop, connect):
+def test_a_machine(laptop, desktop, connect_with):
     desktop.session("real")
-    connect(laptop, desktop)
+    connect_with(laptop, desktop)
     before = everything_in(desktop.home)
     assert self_test(laptop, "desktop")["remote"].endswith("(SSH)")
     assert everything_in(desktop.home) == before
@@ -73,8 +73,8 @@ def test_a_config_directory(laptop, desktop):
     assert everything_in(desktop.home) == before
 
 
-def test_ctrl_c_cleans_up_although_it_ends_ssh_too(laptop, desktop, connect):
-    connect(laptop, desktop)
+def test_ctrl_c_cleans_up_although_it_ends_ssh_too(laptop, desktop, connect_with):
+    connect_with(laptop, desktop)
     process = laptop.start("doctor", "--self-test", "desktop", start_new_session=True)
     assert any(b"push a new session" in line for line in process.stdout)
     os.killpg(process.pid, signal.SIGINT)
@@ -83,8 +83,8 @@ def test_ctrl_c_cleans_up_although_it_ends_ssh_too(laptop, desktop, connect):
     assert not list(desktop.home.glob("ccsync-self-test-*"))
 
 
-def test_a_config_directory_that_is_not_there_gets_a_warning(laptop, desktop, connect):
-    connect(laptop, desktop)
+def test_a_config_directory_that_is_not_there_gets_a_warning(laptop, desktop, connect_with):
+    connect_with(laptop, desktop)
     assert self_test(laptop, "ssh://desktop/~/typo")["steps"][0]["result"] == "warning"
 
 
@@ -104,12 +104,12 @@ def test_what_cannot_be_removed_is_named(laptop, bucket):
     assert name in last["hint"] and bucket.prefix not in last["message"]
 
 
-def test_a_remote_that_is_not_there_gets_nothing(laptop, desktop, connect, tmp_path):
+def test_a_remote_that_is_not_there_gets_nothing(laptop, desktop, connect_with, tmp_path):
     assert "does not exist" in self_test(laptop, tmp_path / "disk", code=1)["steps"][0]["message"]
     assert not (tmp_path / "disk").exists()
     write(tmp_path / "file", "")
     self_test(laptop, tmp_path / "file", code=1)
-    laptop.env["CCSYNC_SSH"] = connect(laptop, desktop).ssh_command(port=free_port())
+    laptop.env["CCSYNC_SSH"] = connect_with(laptop, desktop).ssh_command(port=free_port())
     assert "Connection refused" in self_test(laptop, "desktop", code=1)["steps"][0]["message"]
 
 

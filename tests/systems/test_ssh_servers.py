@@ -40,9 +40,9 @@ def script(path, text):
     return str(path)
 
 
-def test_a_server_with_256_handles_that_states_no_limit(laptop, desktop, connect, tmp_path):
+def test_a_server_with_256_handles_that_states_no_limit(laptop, desktop, connect_with, tmp_path):
     line = f"ulimit -n 256; {openssh_sftp_server()} | {sys.executable} -c {shlex.quote(_SAYING_NO_LIMIT)}"
-    connect(laptop, desktop, sftp_server=script(tmp_path / "server", line))
+    connect_with(laptop, desktop, sftp_server=script(tmp_path / "server", line))
     desktop.project()
     sessions = [laptop.session("begin") for _ in range(300)]
     laptop.ccsync("push", "desktop")
@@ -64,8 +64,8 @@ def go_server(tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_pkg_sftp(laptop, desktop, connect, go_server):
-    connect(laptop, desktop, sftp_server=go_server)
+def test_pkg_sftp(laptop, desktop, connect_with, go_server):
+    connect_with(laptop, desktop, sftp_server=go_server)
     real = desktop.project("disk/code/app")
     (desktop.home / "code").symlink_to("disk/../disk/code")
     session = laptop.session("begin").with_sidecars().typed("typed")
@@ -91,8 +91,8 @@ def test_pkg_sftp(laptop, desktop, connect, go_server):
     assert isinstance(failure, FileExistsError) and taken.read_text() == "taken" and (desktop.home / "code").exists()
 
 
-def test_ccsync_joins_the_users_connection_and_never_leads_it(laptop, desktop, session, connect, tmp_path_factory):
-    server, socket = connect(laptop, desktop), tmp_path_factory.mktemp("s") / "s"
+def test_ccsync_joins_the_users_connection_and_never_leads_it(laptop, desktop, session, connect_with, tmp_path_factory):
+    server, socket = connect_with(laptop, desktop), tmp_path_factory.mktemp("s") / "s"
     ssh = shlex.split(laptop.env["CCSYNC_SSH"])
     with open(ssh[-1], "a") as config:
         config.write(f"  ControlMaster auto\n  ControlPath {socket}\n")
@@ -157,8 +157,8 @@ def test_a_password_has_no_place_in_an_ssh_address(laptop):
         assert "cannot hold a password" in said and "PRIVATE" not in said
 
 
-def test_a_guess_is_also_told_by_doctor_and_in_the_background(laptop, desktop, session, connect):
-    connect(laptop, desktop, sftp_only=True)
+def test_a_guess_is_also_told_by_doctor_and_in_the_background(laptop, desktop, session, connect_with):
+    connect_with(laptop, desktop, sftp_only=True)
     laptop.ccsync("remote", "add", "far", "desktop")
     findings = laptop.ccsync("doctor", "--json", code=1).json["findings"]
     assert "ssh://desktop/~/.claude as the url of far" in findings[0]["fix"]

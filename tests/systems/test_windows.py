@@ -156,9 +156,9 @@ def test_a_missing_program_is_named_without_a_posix_shell(laptop):
     assert [each["text"] for each in findings] == ["hooks.Stop needs no-such-program, which is not on the PATH."]
 
 
-def test_a_login_by_password_is_the_only_one(laptop, desktop, connect, as_windows):
+def test_a_login_by_password_is_the_only_one(laptop, desktop, connect_with, as_windows):
     linux_only()
-    connect(laptop, desktop)
+    connect_with(laptop, desktop)
     # Only the first channel can ask for the password, and Windows' ssh cannot share it.
     script = f'case "$*" in *" -s "*|*" -G "*) exec {laptop.env["CCSYNC_SSH"]} "$@" ;; esac; exit 255'
     laptop.env["CCSYNC_SSH"] = f"sh {write(laptop.home / 'ssh', script)}"

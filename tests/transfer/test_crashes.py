@@ -75,7 +75,7 @@ def test_a_fault_at_every_step_of_writing_a_machine(way, crash, laptop, desktop,
         "ssh": (laptop, "push", "desktop"),
     }[way]
     if way == "ssh":
-        request.getfixturevalue("connect")(laptop, desktop, sftp_only=True)
+        request.getfixturevalue("connect_with")(laptop, desktop, sftp_only=True)
     restore, held = restorer(desktop.claude, tmp_path / "spare"), whole_turns(desktop)
     runner.ccsync(*command)
     finished, told = desktop.files(), to_be_told(desktop)
@@ -123,7 +123,7 @@ def test_a_fault_at_every_step_of_a_push_to_a_store(kind, crash, laptop, desktop
         bucket = request.getfixturevalue("bucket")
         laptop.env |= bucket.env
     elif kind == "sftp":
-        request.getfixturevalue("connect")(laptop, desktop)
+        request.getfixturevalue("connect_with")(laptop, desktop)
     base = bucket.url if kind == "s3" else f"sftp://desktop{tmp_path}" if kind == "sftp" else tmp_path
     for step in itertools.count():
         name = f"r{step}"
@@ -166,7 +166,7 @@ def test_a_kill_at_a_random_moment(way, laptop, desktop, work, tmp_path, request
     for _ in range(30):
         laptop.session(chance.randbytes(400_000).hex()).with_sidecars()
     if way == "push desktop":
-        request.getfixturevalue("connect")(laptop, desktop)
+        request.getfixturevalue("connect_with")(laptop, desktop)
     for each in (laptop, desktop) if way == "push s3" else ():
         request.getfixturevalue("bucket").add_to(each)
     if way == "pull shelf":

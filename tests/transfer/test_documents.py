@@ -32,7 +32,7 @@ def test_the_model_is_given_the_memory_that_came_with_a_worktree_session(laptop,
 @pytest.mark.parametrize("direct", [False, True])
 def test_the_side_that_changed_wins_and_both_are_kept_if_both_did(direct, laptop, desktop, shared, request):
     if direct:
-        request.getfixturevalue("connect")(laptop, desktop)
+        request.getfixturevalue("connect_with")(laptop, desktop)
 
     def exchange():
         order = [(laptop, "desktop")] if direct else [(laptop, "shelf"), (desktop, "shelf"), (laptop, "shelf")]
@@ -95,7 +95,7 @@ def set_up(laptop):
 @pytest.mark.parametrize("direct", [False, True])
 def test_a_new_machine_gets_what_the_user_wrote(direct, laptop, desktop, set_up, folder_store, request):
     if direct:
-        request.getfixturevalue("connect")(desktop, laptop)
+        request.getfixturevalue("connect_with")(desktop, laptop)
     else:
         laptop.ccsync("push", "shelf", "--all", "--setup")
     pull = ("pull", "laptop" if direct else "shelf", "--all", "--setup")

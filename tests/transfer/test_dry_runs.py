@@ -158,7 +158,7 @@ def test_a_dry_run_foresees_that_code_is_skipped(way, tmp_path, laptop, desktop,
     for each in (laptop, desktop):
         write(each.cwd / "a.txt", each.name)
     if way == "ssh":
-        request.getfixturevalue("connect")(desktop, laptop)
+        request.getfixturevalue("connect_with")(desktop, laptop)
     else:
         laptop.ccsync("push", "shelf", "--code")
     remote = "laptop" if way == "ssh" else "shelf"

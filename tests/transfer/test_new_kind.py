@@ -28,7 +28,7 @@ def way(request, laptop, desktop):
         )
     else:
         runner, other = (laptop, desktop) if request.param == "push" else (desktop, laptop)
-        request.getfixturevalue("connect")(runner, other)
+        request.getfixturevalue("connect_with")(runner, other)
         prepare, command = (), (request.param, f"{other.name}:")
 
     def send(*options):

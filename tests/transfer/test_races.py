@@ -92,7 +92,7 @@ def test_a_turn_before_every_step_of_a_write(way, situation, delay, laptop, desk
     runner, *command = (laptop, "push", "desktop") if over_sftp else (desktop, "pull", "shelf")
     laptop.ccsync("push", "shelf")
     if over_sftp:
-        request.getfixturevalue("connect")(laptop, desktop, sftp_only=way != "old openssh")
+        request.getfixturevalue("connect_with")(laptop, desktop, sftp_only=way != "old openssh")
         lacking = {"sftp": [], "plain sftp": ["copy-data", "hardlink", "posix-rename"], "old openssh": ["copy-data"]}
         without_sftp_extensions(monkeypatch, *lacking[way])
     if way == "no hard links":

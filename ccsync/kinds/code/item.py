@@ -67,7 +67,7 @@ class Code(Item, frozen=True, kw_only=True):
     left_behind: tuple[str, ...] = ()  # small ignored files; with a slash at the end, submodules with changes
     too_large: tuple[str, ...] = ()
     repositories: tuple[str, ...] = ()  # nested ones
-    sender: Any = None  # on a machine: the Sender that makes its files
+    sender: Any = None  # on a machine: the Sender that makes its files. Across a link, a Packer
 
     @property
     def title(self) -> str:

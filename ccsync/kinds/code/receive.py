@@ -1,21 +1,19 @@
 """Brings a snapshot's objects into ccsync's folder beside the destination's clone. `.git` stays as it is."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from ccsync.errors import Busy, ItemError
 from ccsync.git.bundles import fetch_commits, prerequisites, unbundle
 from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.base import Delivery
 from ccsync.kinds.code.item import Code, commit_in
-from ccsync.kinds.code.sender import Sender
+from ccsync.kinds.code.sender import MAX_COMMITS, Packer
 from ccsync.model.endpoint import Want
 from ccsync.model.snapshots import Work
 from ccsync.model.text import shell_line
 
-_MAX_TIPS = 100
 
-
-def receive(code: Code, tree: WorkingTree, known: Iterable[Work], delivery: Delivery) -> tuple[Code, int]:
+def receive(code: Code, tree: WorkingTree, known: Sequence[Work], delivery: Delivery) -> tuple[Code, int]:
     """Returns the item with its files, and how many bytes had to travel.
 
     `known` are the snapshots that the destination may have, the likeliest first.
@@ -52,15 +50,15 @@ def _lacking_bundles(code: Code, tree: WorkingTree) -> list[str]:
     return names
 
 
-def _packed_for(code: Code, sender: Sender, tree: WorkingTree, known: Iterable[Work]) -> Code:
+def _packed_for(code: Code, sender: Packer, tree: WorkingTree, known: Sequence[Work]) -> Code:
     """Has the other machine bundle what this one lacks. Between two machines, pushed commits may travel too."""
-    newest = ("--sort=-committerdate", f"--count={_MAX_TIPS}", "--format=%(objectname)", "refs/heads", "refs/remotes")
+    newest = ("--sort=-committerdate", f"--count={MAX_COMMITS}", "--format=%(objectname)", "refs/heads", "refs/remotes")
     tips = tree.git("for-each-ref", *newest).split()
-    recent = tree.git("rev-list", f"--max-count={_MAX_TIPS}", "--branches").split()
+    recent = tree.git("rev-list", f"--max-count={MAX_COMMITS}", "--branches").split()
+    theirs = sender.shared(code, sorted({*tips, *recent}), known)
     # The destination may be far ahead, and then only the source's own commits are known to both.
-    theirs = sender.tree.git("rev-list", f"--max-count={_MAX_TIPS}", code.work.head).split() if code.work.head else []
-    shared = {*sender.tree.repository.sizes({*tips, *recent}), *tree.repository.sizes(theirs)}
-    base = next((work for work in known if tree.has(work) and sender.tree.has(work)), None)
+    commits = {*theirs.commits, *tree.repository.sizes(theirs.history)}
+    base = next((work for work in known if work in theirs.works and tree.has(work)), None)
     if base:
         tree.commit(base)  # the bundle names it
-    return sender.packed(code, base, sorted(shared))
+    return sender.packed(code, base, sorted(commits))

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
@@ -21,10 +22,27 @@ from ccsync.model.request import Request
 from ccsync.model.snapshots import Work
 
 NOT_PUSHED = ("--remotes",)
+MAX_COMMITS = 100  # that each side names to find those that both have
 
 
 class Expired(ItemError):
     """The machine no longer has the objects of a branch that it has left."""
+
+
+class Shared(NamedTuple):
+    """What a snapshot's clone tells a destination, so that only what that lacks travels."""
+
+    history: list[str]  # the snapshot's last commits
+    commits: list[str]  # those that the destination named, and that the clone has too
+    works: list[Work]  # the same of snapshots
+
+
+class Packer(Protocol):
+    """What a destination machine needs of the clone that a snapshot was taken in, wherever that is."""
+
+    def shared(self, code: Code, commits: Sequence[str], works: Sequence[Work]) -> Shared: ...
+
+    def packed(self, code: Code, base: Work | None, without: Sequence[str]) -> Code: ...
 
 
 @dataclass(frozen=True)
@@ -36,6 +54,11 @@ class Sender:
     spool: Spool
     request: Request
     base: Work | None = None  # what its bundle builds on
+
+    def shared(self, code: Code, commits: Sequence[str], works: Sequence[Work]) -> Shared:
+        tree, head = self.tree, code.work.head
+        history = tree.git("rev-list", f"--max-count={MAX_COMMITS}", head).split() if head else []
+        return Shared(history, list(tree.repository.sizes(commits)), list(filter(tree.has, works)))
 
     def packed(
         self, code: Code, base: Work | None = None, without: Sequence[str] = NOT_PUSHED, position: int = 0

@@ -77,6 +77,7 @@ class World:
             computer.session("begin")
             computer.ccsync("remote", "add", "store", self.store, "--no-encrypt", "--code")
         monkeypatch.setattr(context, "ssh_machine", self._reach)
+        monkeypatch.setattr(context.Context, "_reach", lambda self, remote, to="": self.open_machine(remote.url, ""))
 
     def _make_repositories(self, computer, with_lfs):
         seed, library = self.root / "seed", self.root / "library"

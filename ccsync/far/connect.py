@@ -1,0 +1,135 @@
+"""Reaches another machine through its own ccsync if that is the same as this one, and otherwise over SFTP."""
+
+import contextlib
+import logging
+import os
+import posixpath
+import shlex
+import time
+from pathlib import Path
+
+from msgspec import Struct
+
+from ccsync.debug_log import LOGGER
+from ccsync.far import methods
+from ccsync.far.greeting import GREETING, fingerprint
+from ccsync.far.link import Link
+from ccsync.far.methods import Opening
+from ccsync.far.source import LinkedSource
+from ccsync.files.connect import connect
+from ccsync.files.private import cache_folder, load_cached, name_for, save_cached
+from ccsync.files.ssh import Address, Connection, Stream
+from ccsync.machine import probe
+from ccsync.machine.connect import ShellMemory, doubt_about, fixed_folder, log_in
+from ccsync.machine.machine import Machine
+from ccsync.model.endpoint import Progress
+from ccsync.model.place import Place
+
+log = logging.getLogger(__name__)
+
+SFTP_ONLY = "CCSYNC_SFTP_ONLY"
+_TRY_AGAIN_SECONDS = 3600
+_MAX_NOISE = 1 << 20  # what start-up files may print before the greeting
+
+
+class _LastTime(Struct):
+    """What came of starting a machine's ccsync."""
+
+    program: str = ""  # set if it worked, so that the next login need not look for it first
+    refused: str = ""  # otherwise the fingerprint that it did not take
+    time: float = 0
+
+
+class Reaching:
+    """One run's way to one machine."""
+
+    def __init__(self, url: str, name: str, here: Place, stall_seconds: float, progress: Progress) -> None:
+        self._url, self._name, self._here, self._address = url, name, here, Address.parse(url)
+        self._stall_seconds, self._progress = stall_seconds, progress
+        self._path = cache_folder() / f"ccsync-on-{name_for(*map(str, self._address[:3]))}"
+        self._last = load_cached(self._path, _LastTime) or _LastTime()
+        self._is_allowed = os.environ.get(SFTP_ONLY, "") in ("", "0")
+
+    def open(self, stack: contextlib.ExitStack) -> Machine | LinkedSource:
+        """Logs in. `stack` gets what has to be closed."""
+        if self._is_allowed and self._last.program:
+            connection = stack.enter_context(contextlib.closing(connect(self._address, self._stall_seconds)))
+            if far := self._start(connection, self._last.program, stack):
+                return far
+        machine, connection, answer = log_in(self._url, self._name, self._stall_seconds, self._progress)
+        stack.callback(machine.close)
+        if self._is_allowed and answer.ccsync and not self._was_refused(answer.ccsync):
+            if far := self._start(connection, answer.ccsync, stack):
+                return far
+        log.debug("%s is reached over SFTP. Its ccsync is %s", machine.label, answer.ccsync or "not found")
+        return machine
+
+    def _was_refused(self, program: str) -> bool:
+        is_recent = abs(time.time() - self._last.time) < _TRY_AGAIN_SECONDS
+        return is_recent and self._last.refused == name_for(program, fingerprint())
+
+    def _start(self, connection: Connection, program: str, stack: contextlib.ExitStack) -> LinkedSource | None:
+        """Returns None if the program is gone, or is another version."""
+        label, shell = self._name or self._address.host, ShellMemory(self._address)
+        questions = probe.script(interactive=shell.is_worth_starting)
+        words = [program, "serve", fingerprint(), str(self._stall_seconds), str(probe.SECONDS), questions]
+        stream = stack.enter_context(contextlib.closing(connection.open_stream(shlex.join(words), may_be_silent=False)))
+        received = _after_greeting(stream)
+        if received is None:
+            failure = stream.failure()
+            stream.close()
+            if failure:
+                raise failure
+            log.debug("%s on %s is gone, or is not the same as this ccsync", program, label)
+            self._remember(_LastTime(refused=name_for(program, fingerprint()), time=time.time()))
+            return None
+        log.debug("%s is reached through its own ccsync, %s", label, program)
+        self._remember(_LastTime(program))
+        link = Link(stream, label, self._stall_seconds, received)
+        far = stack.enter_context(contextlib.closing(LinkedSource(link, self._url, self._cache_of_items())))
+        link.handle(methods.LOG, lambda said: _log(label, *said))
+        link.handle(methods.START_STAGE, lambda stage: self._progress.start(*stage))
+        link.handle(methods.ADVANCE, self._progress.advance)
+        link.start()
+        self._open_directory(far, shell)
+        return far
+
+    def _open_directory(self, far: LinkedSource, shell: ShellMemory) -> None:
+        told = far.link.call(methods.INTRODUCE, None)
+        answer = shell.completed(probe.answer_in(told.shell))
+        chosen = self._address.path or answer.variables.get(probe.CONFIG_DIR) or "~/.claude"
+        config_dir = posixpath.normpath(posixpath.join(told.home, f"{chosen}/".removeprefix("~/")))
+        log.debug("%s: system %s, config directory %s", far.label, answer.system, config_dir)
+        base = Place("posix", told.home, config_dir, far.label, macos=told.macos)
+        if answer.silence and not self._address.path:
+            far.config_dir_doubt = doubt_about(self._url, self._name, base, answer.silence)
+        here, level = self._here, LOGGER.getEffectiveLevel()
+        key = name_for(here.machine, here.config_dir)
+        far.link.post(methods.OPEN, Opening(base, self._url, fixed_folder(answer.variables), here.machine, key, level))
+
+    def _cache_of_items(self) -> Path:
+        return cache_folder() / f"items-{name_for(self._url)}"
+
+    def _remember(self, last: _LastTime) -> None:
+        if last != self._last:
+            self._last = last
+            save_cached(self._path, last)
+
+
+def _after_greeting(stream: Stream) -> bytes | None:
+    """Reads up to the greeting, and returns what came after it. None if there is none."""
+    said = b""
+    while GREETING not in said:
+        chunk = stream.read()
+        if not chunk or len(said) > _MAX_NOISE:
+            return None
+        said += chunk
+    stream.established()
+    return said.partition(GREETING)[2]
+
+
+def _log(machine: str, level: int, text: str, hint: str) -> None:
+    if level < logging.INFO:
+        log.debug("on %s: %s", machine, text)
+    else:
+        log.log(min(level, logging.WARNING), "%s", text, extra={"hint": hint})

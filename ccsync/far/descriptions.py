@@ -1,0 +1,112 @@
+"""Turns what another ccsync offers into items. Each description is checked as a bundle's manifest is, and kept."""
+
+import contextlib
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ccsync.bundle.format import BadBundle, check, entry_for
+from ccsync.errors import ItemError
+from ccsync.far import methods, wire
+from ccsync.far.link import Link
+from ccsync.far.methods import Handle, Offered
+from ccsync.files.private import load_cached, name_for, save_cached
+from ccsync.kinds import kinds_by_name
+from ccsync.kinds.code.item import Code
+from ccsync.model.items import Item, Session
+from ccsync.model.names import is_transcript
+from ccsync.model.place import Place
+from ccsync.model.results import Problem
+from ccsync.model.times import DAY
+
+_KEPT_DAYS = 30
+_ANY_HASH = "0" * 64
+
+
+class Descriptions:
+    """A year's outlines are many megabytes, so only those that have changed cross the link."""
+
+    def __init__(self, link: Link, cache: Path, problems: list[Problem]) -> None:
+        """An item that does not pass the check is added to `problems`."""
+        self._link, self._cache, self._problems = link, cache, problems
+        self._kinds = kinds_by_name()
+
+    def items(self, offered: Sequence[Offered]) -> list[Item]:
+        if not all(each.kind in self._kinds for each in offered):
+            raise self._link.refusal("an item of no known kind")
+        found: dict[Handle, Item | None] = {}
+        missing = {}
+        for each in offered:
+            if each.description:
+                found[each.handle] = self._checked(each, each.description)
+            elif item := self._cached(each):
+                found[each.handle] = item
+            else:
+                missing[each.handle] = each
+        if missing:
+            described = dict(pair for part in self._link.stream(methods.DESCRIBE, list(missing)) for pair in part)
+            self._remove_old()
+            for handle, each in missing.items():
+                found[handle] = item = self._checked(each, described.pop(handle, b""))
+                if item:
+                    save_cached(self._cache / name_for(each.slot), (handle, wire.encode(item)))
+        return list(filter(None, (found[each.handle] for each in offered)))
+
+    def _cached(self, offered: Offered) -> Item | None:
+        handle, description = load_cached(self._cache / name_for(offered.slot), tuple[bytes, bytes]) or (b"", b"")
+        if handle == offered.handle:
+            with contextlib.suppress(ValueError):
+                return self._decoded(offered, description)
+        return None
+
+    def _decoded(self, offered: Offered, description: bytes) -> Item:
+        item: Item = wire.decode(description, self._kinds[offered.kind].item_type)
+        return item
+
+    def _checked(self, offered: Offered, description: bytes) -> Item | None:
+        try:
+            sent = self._decoded(offered, description)
+        except ValueError:
+            raise self._link.refusal("an item that cannot be read") from None
+        try:
+            return replace(self._as_stored(sent), handle=offered.handle)
+        except (BadBundle, ValueError) as error:
+            said = error.message if isinstance(error, BadBundle) else "has an item that cannot be described"
+            self._problems.append(Problem(sent.id[:80], ItemError(f"{self._link.peer} {said}")))
+            return None
+
+    def _as_stored(self, sent: Item) -> Item:
+        """Returns what a bundle would hold of the item, and the little that only a machine can tell. Raises."""
+        entry = entry_for(sent)
+        item, files, checkable = entry.item, {}, {}
+        for name, file in item.files.items():
+            if (file.outline is not None) != (isinstance(item, Session) and is_transcript(name)):
+                raise BadBundle(f"does not describe {name[:200]} properly")
+            lineage = sent.files[name].lineage
+            files[name] = replace(file, lineage=lineage) if lineage else file
+            # A machine does not know the hash of a transcript that it has not read whole.
+            has_no_hash = isinstance(item, Session) and not file.sha256
+            checkable[name] = replace(file, sha256=_ANY_HASH if has_no_hash else file.sha256, mtime=abs(file.mtime))
+        check(type(entry)(replace(item, files=checkable), {}, b""), self._kinds)
+        if isinstance(sent, Session):
+            return replace(item, files=files, running=sent.running)
+        if isinstance(sent, Code):
+            return replace(item, files=files, sender=bool(sent.sender))
+        return replace(item, files=files)
+
+    def check_places(self, places: Sequence[Place]) -> None:
+        """Raises unless each could be that of an item."""
+        try:
+            for place in set(places):
+                check(entry_for(Session(id="any", place=place, files={})), self._kinds)
+        except (BadBundle, ValueError):
+            raise self._link.refusal("a path that leads elsewhere") from None
+
+    def _remove_old(self) -> None:
+        """Lets what is kept of a deleted session go, since that has the start of its prompts."""
+        for path in self._cache.glob("[0-9a-f]*"):
+            with contextlib.suppress(OSError):
+                if path.stat().st_mtime < time.time() - _KEPT_DAYS * DAY:
+                    path.unlink()

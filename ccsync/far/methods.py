@@ -1,0 +1,108 @@
+"""All that two ccsyncs can ask of each other. The near one is where the user gave the command."""
+
+from msgspec import Struct
+
+from ccsync.far.link import Method
+from ccsync.far.wire import Failure
+from ccsync.files.interface import Completed
+from ccsync.kinds.base import Effect
+from ccsync.kinds.code.sender import Shared
+from ccsync.model.endpoint import Location
+from ccsync.model.items import GitState
+from ccsync.model.place import Place
+from ccsync.model.presence import Presence
+from ccsync.model.request import Request
+from ccsync.model.results import Note, Outcome, Result
+from ccsync.model.snapshots import Work
+
+Handle = bytes
+"""Names an item that has been offered. It is the hash of its description."""
+
+
+class Offered(Struct, array_like=True, gc=False):
+    """One item. A large description is sent only on request, since the other side may have it from an earlier run."""
+
+    kind: str
+    handle: Handle
+    slot: str  # under which that side keeps it. The item's next description takes the same
+    description: bytes = b""
+
+
+class Introduction(Struct):
+    """What the far side tells of its machine."""
+
+    home: str
+    macos: bool
+    shell: Completed  # what `machine/probe.py` has printed
+
+
+class Opening(Struct):
+    """Which config directory the far side is to work on, and what the user calls it."""
+
+    base: Place
+    url: str
+    fixed_folder: str
+    near: str  # the other machine's name
+    cache_key: str
+    log_level: int
+
+
+class Push(Struct):
+    request: Request
+    can_ask: bool
+    offers: list[Offered]
+    presence: Presence | None
+    project_map: dict[str, str]
+
+
+class PushedStep(Struct, array_like=True):
+    """What `status` needs of a step."""
+
+    handle: Handle
+    outcomes: tuple[Outcome, ...]
+    effect: Effect
+    dest_id: str
+
+
+class Pushed(Struct):
+    result: Result
+    steps: list[PushedStep]  # only of a dry run
+    matches: list[tuple[Place, str, str, str]]  # for the project map
+
+
+# From near to far.
+INTRODUCE = Method[None, Introduction]()
+OPEN = Method[Opening, None]("notice")
+PUSH = Method[Push, Pushed]("conversation")
+LOCATIONS = Method[None, list[Location]]()
+SESSIONS = Method[list[str] | None, list[Offered]]()
+OFFER = Method[tuple[Request, list[Handle]], list[Offered]]("conversation")
+PRESENCES = Method[None, list[Presence]]()
+TRANSCRIPTS_ONLY = Method[None, None]("post")
+START_AFRESH = Method[None, None]("post")
+REPORT_UNREADABLE = Method[None, None]("post")
+SETTLE = Method[None, None]()  # is answered once all that was posted has been done
+
+# To the side whose items travel.
+DESCRIBE = Method[list[Handle], list[tuple[Handle, bytes]]]("stream")
+FETCH = Method[list[tuple[Handle, str, int]], list[tuple[int, bytes | Failure]]]("stream")
+GIT_STATES = Method[list[Handle], list[GitState | None]]()
+WITH_HASHES = Method[Handle, Offered]()
+SHARED_CODE = Method[tuple[Handle, list[str], list[Work]], Shared]()
+PACK_CODE = Method[tuple[Handle, Work | None, list[str]], Offered]()
+REMEMBER = Method[list[tuple[Handle, list[str] | None, GitState | None]], None]("post")
+
+# From that side.
+FINDINGS = Method[tuple[list[tuple[str, Failure, str]], list[Note]], None]("notice")
+
+# From far to near.
+IN_CURRENT_PROJECT = Method[list[Place], list[bool]]()
+RECORD = Method[tuple[list[bytes], list[int]], None]()  # the journal's entries, and those that have saved bytes
+CHOOSE = Method[tuple[str, list[str]], int]()
+CONFIRM = Method[tuple[str, list[str]], bool]()
+START_STAGE = Method[tuple[str, int], None]("notice")
+ADVANCE = Method[int, None]("notice")
+LOG = Method[tuple[int, str, str], None]("notice")
+
+# From near to far, while it records.
+SAVED_BYTES = Method[None, list[tuple[int, bytes | Failure]]]("stream")
