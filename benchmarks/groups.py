@@ -4,24 +4,19 @@ import itertools
 import shutil
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from benchmarks import corpus, rounds, searching
+from benchmarks import corpus, over_ssh, rounds, searching
 from benchmarks.checkout import ONE_LINE_EDIT, Checkout
 from benchmarks.delay import delay_proxy
 from benchmarks.homes import Home, cold_home, empty_home, generated_once
 from benchmarks.open_sessions import measure_open_sessions
 from benchmarks.report import Results, Row, against_limit, against_peer, growth, median_seconds, row_with_limit
-from benchmarks.rounds import FIRST_BACKUP, FIRST_PULL, FIRST_PUSH, NOTHING_NEW, ONE_NEW_TURN, RESTORE, Round
+from benchmarks.rounds import FIRST_BACKUP, NOTHING_NEW, ONE_NEW_TURN, RESTORE, Round
 from tests.rigs.seaweed import seaweed
-from tests.rigs.sshd import sshd
-
-SSH_PUSH = ["ccsync", "push", "desktop", "--all", "-q"]
-SSH_PULL = ["ccsync", "pull", "desktop", "--all", "-q"]
 
 
 @dataclass(frozen=True)
@@ -66,7 +61,7 @@ def folder(bench: Bench) -> list[Row]:
             "restic": lambda: rounds.restic_store(cold_home(source), empty_home(fresh), str(bench.empty_store())),
         }
     )
-    goals = {FIRST_BACKUP: 1.0, NOTHING_NEW: 0.5, ONE_NEW_TURN: 0.5, RESTORE: 1.5}
+    goals = {FIRST_BACKUP: 0.7, NOTHING_NEW: 0.5, ONE_NEW_TURN: 0.5, RESTORE: 1.3}
     return against_peer("Encrypted folder", results, "restic", goals)
 
 
@@ -88,37 +83,6 @@ def s3(bench: Bench) -> list[Row]:
         )
     goals = {FIRST_BACKUP: 1.0, NOTHING_NEW: None, ONE_NEW_TURN: None, RESTORE: 1.5}
     return against_peer("S3 at 40 ms", results, "restic", goals)
-
-
-def ssh_delay(bench: Bench) -> list[Row]:
-    source, desktop = bench.corpus(), bench.work / "desktop"
-    with sshd(bench.work, desktop) as server, delay_proxy(server.port) as port:
-        env = _ssh_env(server.ssh_command(port=port))
-
-        def pushes(push: list[str]) -> Round:
-            return rounds.repeated_pushes(cold_home(source, env), empty_home(desktop), push)
-
-        results = bench.take_turns(
-            {
-                "ccsync": lambda: pushes(SSH_PUSH),
-                "rsync -a": lambda: pushes(["rsync", "-a", ".claude/", "desktop:.claude/"]),
-                "rsync -az": lambda: pushes(["rsync", "-az", ".claude/", "desktop:.claude/"]),
-            }
-        )
-    return [
-        *against_peer("SSH at 40 ms", results, "rsync -a", {FIRST_PUSH: 1.0, NOTHING_NEW: 1.5, ONE_NEW_TURN: 1.5}),
-        *against_peer("SSH at 40 ms", results, "rsync -az", {FIRST_PUSH: None}),
-    ]
-
-
-def ssh_loopback(bench: Bench) -> list[Row]:
-    with _there_and_back(bench, bench.corpus()) as transfer:
-        rsync_push = ["rsync", "-a", ".claude/", "desktop:.claude/"]
-        rsync_pull = ["rsync", "-a", "desktop:.claude/", ".claude/"]
-        results = bench.take_turns(
-            {"ccsync": lambda: transfer(SSH_PUSH, SSH_PULL), "rsync -a": lambda: transfer(rsync_push, rsync_pull)}
-        )
-    return against_peer("SSH on loopback", results, "rsync -a", {FIRST_PUSH: 1.5, FIRST_PULL: 1.5})
 
 
 def startup(bench: Bench) -> list[Row]:
@@ -148,9 +112,10 @@ def memory(bench: Bench) -> list[Row]:
         yield from rounds.pack_then_unpack(cold_home(source), empty_home(fresh), bench.work / "huge.tar.zst")
         for step, sample in rounds.ccsync_store(cold_home(source), empty_home(fresh), url):
             yield f"store, {step}", sample
-        with _there_and_back(bench, source) as transfer:
-            for step, sample in transfer(SSH_PUSH, SSH_PULL):
-                yield f"SSH, {step}", sample
+        with over_ssh.desktop_behind(bench.work) as desktop:
+            for tool in (over_ssh.THERE, over_ssh.SFTP):
+                for step, sample in over_ssh.there_and_back(source, desktop, tool, over_ssh.PUSH):
+                    yield f"{tool}, {step}", sample
 
     results = bench.take_turns({"ccsync": every_command}, runs=1)  # Memory varies little, and this is slow.
     return against_limit(f"{bench.transcript_mb:,} MB transcript", results, "MB", {step: 300 for _, step in results})
@@ -217,25 +182,13 @@ def open_sessions(bench: Bench) -> list[Row]:
     return [] if bench.peers_only else measure_open_sessions(bench.work, bench.runs)
 
 
-@contextmanager
-def _there_and_back(bench: Bench, source: Path) -> Iterator[Callable[[list[str], list[str]], Round]]:
-    desktop, fresh = bench.work / "desktop", bench.work / "fresh"
-    with sshd(bench.work, desktop) as server:
-        env = _ssh_env(server.ssh_command())
-        yield lambda push, pull: rounds.push_then_pull(
-            cold_home(source, env), empty_home(desktop), empty_home(fresh, env), push, pull
-        )
-
-
-def _ssh_env(ssh_command: str) -> dict[str, str]:
-    return {"CCSYNC_SSH": ssh_command, "RSYNC_RSH": ssh_command}
-
-
 GROUPS = {
     "folder": folder,
     "s3": s3,
-    "ssh-delay": ssh_delay,
-    "ssh-loopback": ssh_loopback,
+    "ssh-slow": over_ssh.slow_link,
+    "ssh-delay": over_ssh.delayed,
+    "ssh-code": over_ssh.with_code,
+    "ssh-loopback": over_ssh.loopback,
     "startup": startup,
     "scan": scan,
     "memory": memory,

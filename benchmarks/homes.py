@@ -80,14 +80,24 @@ def generated_once(path: Path, generate: Callable[[Path], None]) -> Path:
     return path
 
 
-@contextmanager
-def one_new_turn(home: Home) -> Iterator[NewTurn]:
-    """Continue the session of median size, and take that back afterwards so that every tool meets the same files."""
+def median_transcript(home: Home) -> Path:
     by_size = sorted(corpus.transcripts(home.path), key=os.path.getsize)
-    transcript = by_size[len(by_size) // 2]
+    return by_size[len(by_size) // 2]
+
+
+@contextmanager
+def new_turns(home: Home) -> Iterator[Callable[[], NewTurn]]:
+    """Yield what continues the session of median size. It is taken back, so that every tool meets the same files."""
+    transcript = median_transcript(home)
     before = transcript.stat()
     try:
-        yield NewTurn(transcript.name, corpus.append_turn(transcript))
+        yield lambda: NewTurn(transcript.name, corpus.append_turn(transcript))
     finally:
         os.truncate(transcript, before.st_size)
         os.utime(transcript, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@contextmanager
+def one_new_turn(home: Home) -> Iterator[NewTurn]:
+    with new_turns(home) as take_turn:
+        yield take_turn()

@@ -20,10 +20,12 @@ class Row(NamedTuple):
     verdict: str
 
 
-def against_peer(group: str, results: Results, peer: str, goals: Mapping[str, float | None]) -> list[Row]:
+def against_peer(
+    group: str, results: Results, peer: str, goals: Mapping[str, float | None], tool: str = "ccsync"
+) -> list[Row]:
     """`goals` gives for each step the greatest ratio of ccsync's time to the peer's, or None to report it only."""
     return [
-        _ratio_row(f"{group}: {step}", results.get(("ccsync", step)), peer, results[peer, step], "s", goal)
+        _ratio_row(f"{group}: {step}", results.get((tool, step)), peer, results[peer, step], "s", goal)
         for step, goal in goals.items()
     ]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import corpus
-from benchmarks.homes import Home, one_new_turn
+from benchmarks.homes import Home, new_turns, one_new_turn
 from benchmarks.measure import Sample
 from ccsync.claude.settings import HOOK_MODULE
 
@@ -51,13 +51,16 @@ def restic_store(source: Home, fresh: Home, repository: str) -> Round:
     fresh.check_has_turn(turn)
 
 
-def repeated_pushes(source: Home, desktop: Home, push: list[str]) -> Round:
+def repeated_pushes(source: Home, desktop: Home, push: list[str], repeats: int) -> Round:
     yield FIRST_PUSH, source.run(*push)
     desktop.check_has_files_of(source)
-    yield NOTHING_NEW, source.run(*push)
-    with one_new_turn(source) as turn:
-        yield ONE_NEW_TURN, source.run(*push)
-    desktop.check_has_turn(turn)
+    for _ in range(repeats):
+        yield NOTHING_NEW, source.run(*push)
+    with new_turns(source) as take_turn:
+        for _ in range(repeats):
+            turn = take_turn()
+            yield ONE_NEW_TURN, source.run(*push)
+            desktop.check_has_turn(turn)
 
 
 def push_then_pull(source: Home, desktop: Home, fresh: Home, push: list[str], pull: list[str]) -> Round:

@@ -17,7 +17,7 @@ from ccsync.errors import CcsyncError, UsageError
 from ccsync.files.locks import locked
 from ccsync.files.mounted import DIR_SCHEME
 from ccsync.files.private import cache_folder, load_cached, load_state, private_folder, save_state
-from ccsync.machine.connect import ssh_machine, this_machine
+from ccsync.machine.connect import has_logged_in, ssh_machine, this_machine
 from ccsync.machine.journal import UNDO, Journal
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Source
@@ -342,10 +342,17 @@ class Context(contextlib.ExitStack):
 
     def send_to(self, remote: Remote, request: Request, journal: Journal) -> Result:
         """Sends to a remote, whose push lock the caller holds."""
-        # A configured store that has gone is a disk that is not attached, and must not be made anew.
-        to = request.routing.to or next((new for _, new in request.routing.maps), "")
-        opened = self.open(remote, create=not (remote.name or request.in_background), to=to)
-        return self.send(self.destination(remote, opened, journal), request).result
+        from ccsync.transfer.connecting import Connecting
+
+        def connect() -> "Destination[Any]":
+            # A configured store that has gone is a disk that is not attached, and must not be made anew.
+            to = request.routing.to or next((new for _, new in request.routing.maps), "")
+            opened = self.open(remote, create=not (remote.name or request.in_background), to=to)
+            return self.destination(remote, opened, journal)
+
+        # A first login may ask about the host's key, and a progress bar would hide that question.
+        can_overlap = remote.is_machine and not remote.is_directory and has_logged_in(remote.url)
+        return self.send(Connecting(remote.label, connect) if can_overlap else connect(), request).result
 
     def receive(self, source: Source, request: Request, journal: Journal) -> "Transferred":
         """Runs a transfer to this machine."""

@@ -82,9 +82,11 @@ class Link:
         self._numbers = itertools.count(1)
         self._failure: CcsyncError | None = None
         self._ending, self._ended = threading.Lock(), threading.Event()
+        threading.Thread(target=self._show_signs_of_life, daemon=True).start()
 
     def start(self) -> None:
-        for work in (self._read, self._answer_streams, self._show_signs_of_life):
+        """Begins to read. Call it once the handlers are in place."""
+        for work in (self._read, self._answer_streams):
             threading.Thread(target=work, daemon=True).start()
 
     def close(self) -> None:

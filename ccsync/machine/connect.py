@@ -72,16 +72,25 @@ class ShellMemory:
 
     def __init__(self, address: "Address") -> None:
         self._path = cache_folder() / f"shell-{name_for(address.host, address.user, str(address.port))}"
-        self._before = load_cached(self._path, _Remembered) or _Remembered()
+        self._saved = load_cached(self._path, _Remembered)
+        self._before = self._saved or _Remembered()
+        self.has_answered = self._saved is not None
         # An interactive shell that hangs is not waited for again once the URL names the config directory.
         self.is_worth_starting = not (address.path and self._before.was_silent)
 
     def completed(self, answer: Answer) -> Answer:
         """Remembers an answer. If the shell is silent this time, what it said before still counts."""
         variables = self._before.variables | answer.variables if answer.silence else answer.variables
-        if (now := _Remembered(variables, bool(answer.silence))) != self._before:
+        if (now := _Remembered(variables, bool(answer.silence))) != self._saved:
             save_cached(self._path, now)
         return answer._replace(variables=variables)
+
+
+def has_logged_in(url: str) -> bool:
+    """Whether ccsync has been on that machine before."""
+    from ccsync.files.ssh import Address
+
+    return ShellMemory(Address.parse(url)).has_answered
 
 
 def doubt_about(url: str, name: str, base: Place, silence: str) -> CcsyncError:

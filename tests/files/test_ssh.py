@@ -35,6 +35,27 @@ def test_only_new_lines_cross_the_wire(laptop, desktop, session, relay):
         assert relay.carried < 60_000
 
 
+def test_outlines_cross_the_wire_once(laptop, desktop, session, relay):
+    for _ in range(3000):
+        session.say(os.urandom(20).hex())
+    for command in ("push", "pull"):
+        laptop.ccsync(command, "desktop")
+        relay.carried = 0
+        assert laptop.actions(command, "desktop") == {session.id: "unchanged"}
+        assert relay.carried < 30_000
+
+
+@pytest.mark.parametrize("command", ["push", "pull"])
+def test_a_slow_link_gets_compressed_bytes(command, laptop, desktop, relay):
+    source, destination = (laptop, desktop) if command == "push" else (desktop, laptop)
+    destination.project()
+    session = source.session("the same words again " * 500_000)
+    relay.bytes_per_second = 2e6
+    laptop.ccsync(command, "desktop")
+    assert destination.find(session.id).prompts == session.prompts
+    assert relay.carried < 2_500_000
+
+
 @pytest.mark.parametrize("stalls", [False, True])
 def test_a_connection_that_drops_or_stalls(stalls, laptop, desktop, session, relay):
     laptop.configure("timeout = 1")

@@ -252,9 +252,9 @@ def test_a_look_at_a_bucket_is_one_request_for_any_number_of_sessions(laptop, bu
         view.close()
 
 
-def test_a_look_at_a_machine_sees_a_session_arrive_and_grow(laptop, desktop, shared, connect):
+def test_a_look_at_a_machine_sees_a_session_arrive_and_grow(laptop, desktop, shared, connect_with):
     ours, theirs = shared
-    connect(laptop, desktop)
+    connect_with(laptop, desktop)
     aside = shutil.move(theirs.path, desktop.home)
     with environment(laptop.env):
         view = RemoteView(str(laptop.claude), "desktop")

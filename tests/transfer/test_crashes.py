@@ -14,6 +14,7 @@ from ccsync.context import Context
 from ccsync.files.local import LocalFiles
 from ccsync.machine.commit import Commit
 from tests.rigs.computer import environment, hearing_ctrl_c
+from tests.rigs.far_side import serve_in_this_process
 from tests.rigs.faults import failing_at
 from tests.rigs.real_client import history_is_intact
 from tests.rigs.sessions import write
@@ -63,7 +64,9 @@ def restorer(folder, spare):
 
 
 @pytest.mark.parametrize(
-    ("way", "crash"), [("pull", False), ("pull", True), ("unpack", True), ("ssh", False), ("ssh", True)]
+    ("way", "crash"),
+    [("pull", False), ("pull", True), ("unpack", True), ("ssh", False), ("ssh", True)]
+    + [(way, crash) for way in ("far push", "far pull") for crash in (False, True)],
 )
 @pytest.mark.slow
 def test_a_fault_at_every_step_of_writing_a_machine(way, crash, laptop, desktop, work, tmp_path, request):
@@ -73,7 +76,11 @@ def test_a_fault_at_every_step_of_writing_a_machine(way, crash, laptop, desktop,
         "pull": (desktop, "pull", "shelf"),
         "unpack": (desktop, "unpack", "~/b"),
         "ssh": (laptop, "push", "desktop"),
+        "far push": (laptop, "push", "desktop"),
+        "far pull": (desktop, "pull", "laptop"),
     }[way]
+    if way.startswith("far"):
+        serve_in_this_process(request.getfixturevalue("monkeypatch"), desktop if runner is laptop else laptop)
     if way == "ssh":
         request.getfixturevalue("connect_with")(laptop, desktop, sftp_only=True)
     restore, held = restorer(desktop.claude, tmp_path / "spare"), whole_turns(desktop)
@@ -160,20 +167,22 @@ def test_a_fault_at_every_step_of_an_undo_or_a_move(laptop, desktop, work, carry
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("way", ["push shelf", "pull shelf", "push s3", "push desktop", "unpack"])
+@pytest.mark.parametrize(
+    "way", ["push shelf", "pull shelf", "push s3", "push desktop", "push desktop with ccsync", "unpack"]
+)
 def test_a_kill_at_a_random_moment(way, laptop, desktop, work, tmp_path, request):
     chance = random.Random(way)
     for _ in range(30):
         laptop.session(chance.randbytes(400_000).hex()).with_sidecars()
-    if way == "push desktop":
-        request.getfixturevalue("connect_with")(laptop, desktop)
+    if way.startswith("push desktop"):
+        request.getfixturevalue("connect_with")(laptop, desktop, ccsync="ccsync" in way)
     for each in (laptop, desktop) if way == "push s3" else ():
         request.getfixturevalue("bucket").add_to(each)
     if way == "pull shelf":
         laptop.ccsync("push", "shelf")
     if way == "unpack":
         laptop.ccsync("pack", "-o", desktop.home / "b", "--allow-secrets")
-    runner, command = laptop if way.startswith("push") else desktop, way.replace("unpack", "unpack ~/b").split()
+    runner, command = laptop if way.startswith("push") else desktop, way.replace("unpack", "unpack ~/b").split()[:2]
     held, delay, kills = whole_turns(desktop), 0, 0
 
     def progress():

@@ -7,6 +7,7 @@ import pytest
 
 from ccsync.files.local import LocalFiles
 from ccsync.machine.commit import Commit
+from tests.rigs.far_side import serve_in_this_process
 from tests.rigs.faults import Crash, before_each_step, failing_at, without_sftp_extensions
 from tests.rigs.real_client import shown
 from tests.rigs.sessions import write
@@ -74,6 +75,7 @@ def situation(request, shared):
 WAYS = [
     *((way, situation, delay) for way in ["here"] for situation in ("append", "cut", "fork") for delay in (0, 2, 999)),
     *(("no hard links", situation, delay) for situation in ("cut", "fork") for delay in (0, 1)),
+    *(("ccsync there", situation, delay) for situation, delay in (("append", 2), ("cut", 0), ("fork", 0))),
 ]
 OVER_SFTP = [
     *(("sftp", situation, 0) for situation in ("append", "cut", "fork")),
@@ -88,9 +90,12 @@ WAYS += [pytest.param(*way, marks=pytest.mark.slow) for way in OVER_SFTP]
 @pytest.mark.parametrize(("way", "situation", "delay"), WAYS, indirect=["situation"])
 def test_a_turn_before_every_step_of_a_write(way, situation, delay, laptop, desktop, tmp_path, monkeypatch, request):
     ours, theirs = situation
-    over_sftp = way not in ("here", "no hard links")
+    over_sftp = way not in ("here", "no hard links", "ccsync there")
     runner, *command = (laptop, "push", "desktop") if over_sftp else (desktop, "pull", "shelf")
     laptop.ccsync("push", "shelf")
+    if way == "ccsync there":
+        runner, *command = laptop, "push", "desktop"
+        serve_in_this_process(monkeypatch, desktop)
     if over_sftp:
         request.getfixturevalue("connect_with")(laptop, desktop, sftp_only=way != "old openssh")
         lacking = {"sftp": [], "plain sftp": ["copy-data", "hardlink", "posix-rename"], "old openssh": ["copy-data"]}

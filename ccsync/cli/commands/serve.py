@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import click
 
 from ccsync.far.greeting import GREETING, fingerprint
+from ccsync.far.link import Link
 from ccsync.far.standard_streams import StandardStreams
 from ccsync.files.interface import TIMED_OUT, Completed
 from ccsync.files.private import cache_folder, data_folder
@@ -27,12 +28,12 @@ def command(version: str, stall_seconds: float, shell_seconds: float, questions:
     stream = StandardStreams(stall_seconds)
     with ThreadPoolExecutor(1) as pool:
         shell = pool.submit(_ask_shell, questions, shell_seconds)  # it starts while the rest is imported
+        stream.write(GREETING)
+        link = Link(stream, "the other machine", stall_seconds)
 
-        from ccsync.far.link import Link
         from ccsync.far.server import serve
 
-        stream.write(GREETING)
-        serve(Link(stream, "the other machine", stall_seconds), os.path.realpath(os.path.expanduser("~")), shell.result)
+        serve(link, os.path.realpath(os.path.expanduser("~")), shell.result)
 
 
 def _ask_shell(questions: str, seconds: float) -> Completed:
