@@ -221,7 +221,9 @@ def test_two_windows_take_turns_and_never_set_each_other_off(laptop, desktop, hu
     here.wait_for("WAITING")
     until(lambda: any(child.name() == "sleep" for child in here.process.children(recursive=True)))
     here.press("Escape")
-    until(lambda: "interrupted" in desktop.ccsync("list", "hub", "--json").out)
+    until(lambda: has(laptop, "[Request interrupted by user"))
+    turns = laptop.ccsync("list", "--json").json["sessions"][0]["turns"]
+    until(lambda: desktop.ccsync("list", "hub", "--json").json["sessions"][0]["turns"] == turns)
     check_now(desktop, session_id)
     there.wait_for("Caught up with laptop")
     until(lambda: has(desktop, "No response requested"))
