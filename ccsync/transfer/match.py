@@ -135,11 +135,14 @@ class Matcher:
         self._claims: dict[str, Place] = {}  # by a root here: the source's project that goes there
         self._real_folders: dict[str, str | None] = {}
         self._roots: dict[tuple[_ProjectKey, str, bool], _Root | ItemError] = {}
+        self._sources: dict[str, set[Place]] = defaultdict(set)  # by repository: the places that it comes from
         for location in incoming:
             self._learn_from(location)
 
     def _learn_from(self, location: Location) -> None:
         place, there = location.place.as_recorded(), self._existing.get(location.id)
+        if self._request.clone and place.origin:
+            self._sources[place.repository].add(place)
         if there and place.relocations > there.relocations:  # it has left the project that the copy is in
             del self._existing[location.id]
         elif there and place.relocations == there.relocations and not _are_different_repositories(place, there):
@@ -222,6 +225,8 @@ class Matcher:
         root = self._must_exist(guesses.mapped or guesses.same_path, hint, is_chosen=bool(guesses.mapped))
         if guesses.mapped and not root.missing:  # the user's map leads there, so it may be a fork of the repository
             return root
+        if root.missing and not guesses.mapped:
+            root = self._one_clone(place) or root
         if other := self._other_repository(root.path, place):
             raise Busy(
                 f"it belongs to {place.origin}, and {root.path} on {self._machine.label} to {other}",
@@ -229,6 +234,23 @@ class Matcher:
             )
         self._claim(root.path, place)
         return root
+
+    def _one_clone(self, place: Place) -> _Root | None:
+        """Returns the folder of a repository that several machines keep at different paths, so it is cloned once."""
+        sources = self._sources.get(place.repository)
+        if not sources or place.root != place.main:
+            return None
+        checkouts = {(each.machine, each.main) for each in (place, *sources)}
+        if len(checkouts) > len({machine for machine, _ in checkouts}):  # a machine has two, and may need both
+            return None
+        paths = sorted({self._guesses(replace(each, project=each.main, root=each.main)).same_path for each in sources})
+        for real in filter(None, map(self._real_folder, paths)):
+            if self._machine.place_of(real).repository == place.repository:
+                return _Root(real, "that checkout has the same origin")
+        for path in paths:
+            if not self._real_folder(path) and not self._other_repository(path, place):
+                return _Root(path, "another machine has the repository there", missing=True)
+        return None
 
     def _worktree(self, place: Place, ask: bool) -> _Root | None:
         """Returns the counterpart of a worktree that was made by hand: one that is there, or that its code makes."""

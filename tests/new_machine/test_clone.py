@@ -37,6 +37,26 @@ def test_code_local_files_and_sessions_come_in_the_same_run(way, laptop, desktop
     assert desktop.find(at_work.id).project == str(app)
 
 
+@pytest.mark.parametrize("by_two_machines", [True, False])
+def test_a_repository_is_cloned_once_unless_one_machine_had_two(
+    by_two_machines, laptop, desktop, computer, at_work, folder_store, tmp_path
+):
+    other, new = desktop if by_two_machines else laptop, computer("new", "cy")
+    other.project("work/app")
+    other.git("clone", (tmp_path / "origin.git").as_uri(), ".")
+    second = other.session("elsewhere")
+    for each in (laptop, desktop):
+        each.ccsync("push", "shelf", "--all", "--code")
+    new.ccsync("remote", "add", "shelf", folder_store, "--no-encrypt")
+
+    items = new.ccsync("pull", "shelf", "--all", "--clone", "--json").json["items"]
+
+    folders = [str(new.home / name) for name in (["code/app"] if by_two_machines else ["code/app", "work/app"])]
+    assert [item["project"] for item in items if item["action"] == "cloned"] == folders
+    assert (new.find(at_work.id).project, new.find(second.id).project) == (folders[0], folders[-1])
+    assert (new.home / "code/app/wip").read_text() == "uncommitted"
+
+
 def test_a_dry_run_only_shows_the_address(laptop, desktop, at_work, folder_store):
     laptop.ccsync("push", "shelf", "--setup", "--code")
     first, *_ = desktop.ccsync("pull", "shelf", "--all", "--setup", "--clone", "-n", "--json").json["items"]
