@@ -182,7 +182,8 @@ class Context(contextlib.ExitStack):
         if_missing: IfMissing = "fail"
         if create or remote.name == LOCAL:
             if_missing = "empty" if self.dry_run else "create"
-        access = Access(remote.label, settings.encrypt, cache, self.key_file(remote), partial(self.passphrase, remote))
+        ask = partial(self.passphrase, remote)
+        access = Access(remote.label, settings.encrypt, cache, self.key_file(remote), ask, remote.hint_if_missing)
         store = Store(backend, access, kinds_by_name(), if_missing=if_missing, trust_cache=trust_cache)
         if store.is_stand_in and settings.encrypt:
             require_passphrase(self.ui, remote.label, self._passphrase_command(remote), is_new=True)

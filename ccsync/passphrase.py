@@ -54,5 +54,5 @@ def _printed_by(command: str) -> str:
     first = done.stdout.decode("utf-8-sig", "replace").partition("\n")[0].removesuffix("\r")
     if done.returncode or not first:
         what = f"failed with exit code {done.returncode}" if done.returncode else "printed nothing"
-        raise CcsyncError(f"passphrase_command {what}", f"Try it in a shell: {command}")
+        raise CcsyncError(f"passphrase_command {what}", f"Try it in a shell: `{command}`")
     return first

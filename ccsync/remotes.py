@@ -47,7 +47,19 @@ class Remote:
     @property
     def as_argument(self) -> str:
         """What a command that is shown to the user calls it. A password is left for them to fill in."""
-        return self.name or re.sub(r"(://[^/:@]*):[^/]*@", r"\1:PASSWORD@", self.url)
+        return self.name or without_password(self.url)
+
+    @property
+    def hint_if_missing(self) -> str:
+        """What to do if there is no store at its address. A disk that is away must not get a new one in its place."""
+        if self.url.startswith("file://"):
+            folder = folder_of(self.url)
+            if self.name:
+                return f"Attach the disk that has {folder}, then run the command again."
+            return "Check the path, and that its disk is attached."
+        if self.name:
+            return f"It was at {without_credentials(self.url)}. Check that it has not been moved or emptied."
+        return "Check the address."
 
     @property
     def key(self) -> str:
@@ -117,6 +129,19 @@ def identity(claude_dir: Path) -> str:
 
 def is_same_folder(typed: str, folder: Path) -> bool:
     return identity(Path(os.path.expanduser(typed))) == identity(folder)
+
+
+def without_password(url: str) -> str:
+    return re.sub(r"(://[^/:@]*):[^/]*@", r"\1:PASSWORD@", url)
+
+
+def could_be_remote(text: str) -> bool:
+    """Whether it has the form of a URL, a folder or an SSH host."""
+    try:
+        url_of(text)
+    except CcsyncError:
+        return False
+    return True
 
 
 def url_of(text: str) -> str:

@@ -35,6 +35,11 @@ _COMMANDS = {
         "completion": "Print the script that completes commands in your shell.",
     },
 }
+# What other backup tools call them.
+_OTHER_NAMES = {
+    "backup": "To back sessions up, use `ccsync push --all`.",
+    "restore": "To restore sessions, use `ccsync pull`, or `ccsync unpack` for a bundle file.",
+}
 
 
 class _LazyGroup(click.Group):
@@ -55,6 +60,8 @@ class _LazyGroup(click.Group):
         if args[0] not in self.list_commands(ctx) and not ctx.resilient_parsing:
             import difflib
 
+            if args[0] in _OTHER_NAMES:
+                ctx.fail(f"No such command {args[0]!r}.\n{_OTHER_NAMES[args[0]]}")
             for close in difflib.get_close_matches(args[0], self.list_commands(ctx), 1):
                 ctx.fail(f"No such command {args[0]!r}. Did you mean {close!r}?")
         return super().resolve_command(ctx, args)

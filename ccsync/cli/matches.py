@@ -1,6 +1,7 @@
 """The lines that a search has found, made to fit."""
 
-from ccsync.cli.tables import fitted, width_of
+from ccsync.cli.tables import fitted
+from ccsync.cli.wrapping import width_of
 from ccsync.model.text import plain
 from ccsync.search.ranking import Match
 

@@ -5,9 +5,7 @@ import json
 import logging
 import os
 import re
-import shutil
 import sys
-import textwrap
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -15,6 +13,7 @@ from typing import Any
 import click
 import msgspec
 
+from ccsync.cli.wrapping import command_lines, room_in, wrapped
 from ccsync.debug_log import DebugFormatter, logging_to
 from ccsync.errors import CcsyncError
 from ccsync.files.system import is_terminal
@@ -106,27 +105,39 @@ class Output(UserInterface):
         """Prints to stderr, unless it is to be quiet."""
         self.notice = self.notice if self.has_warned else text
         if not (self.quiet or self._diverted):
-            self._write(text, True)
+            self._tell(text)
 
-    def paragraph(self, text: str, *, colour: str | None = None) -> None:
-        """Prints text, wrapped on a terminal only, so that a pipe gets whole lines."""
-        width = shutil.get_terminal_size().columns - 1 if sys.stdout.isatty() else sys.maxsize
-        for line in textwrap.wrap(plain(text), width, break_long_words=False, break_on_hyphens=False):
+    def paragraph(
+        self, text: str, lead: str = "", indent: str = "", *, colour: str | None = None, bold: bool = False
+    ) -> None:
+        """Prints text, wrapped on a terminal. Its first line begins with `lead`, and the others with `indent`."""
+        for line in wrapped(plain(text), room_in(sys.stdout), lead, indent):
+            self.line(line, colour=colour, bold=bold)
+
+    def command(self, command: str, indent: str = "  ", *, colour: str | None = None) -> None:
+        """Prints a command for the user to copy."""
+        for line in command_lines(plain(command), room_in(sys.stdout), indent):
             self.line(line, colour=colour)
 
     def warn(self, text: str, hint: str = "", details: Sequence[str] = (), colour: str = "yellow") -> None:
         """Prints to stderr, even with --quiet."""
         self.has_warned, self.notice = True, text
-        self._write(text, True, colour)
+        self._tell(text, indent="  ", colour=colour)
         for detail in details:
-            self._write(f"  {detail}", True)
+            self._tell(detail, "  ", "    ")
         if hint:
-            self._write(f"hint: {hint}", True)
+            for line in wrapped(plain(hint), room_in(sys.stderr), "hint: ", "  "):
+                self._write(line, True)
 
     def fail(self, error: CcsyncError) -> None:
         message = _PASSWORD.sub(r"\1:PASSWORD@", error.message)  # any argument may be a URL in the wrong place
         self.warn(f"error: {message}", error.hint, colour="red")
         self.result({"error": message, "hint": error.hint}, lambda: None)
+
+    def _tell(self, text: str, lead: str = "", indent: str = "", colour: str | None = None) -> None:
+        """Prints to stderr, wrapped on a terminal. An error such as "skipped: git has locked it" is no command."""
+        for line in wrapped(plain(text), room_in(sys.stderr), lead, indent, may_end_in_command=False):
+            self._write(line, True, colour)
 
     def _write(self, text: str, to_stderr: bool, colour: str | None = None, bold: bool = False) -> None:
         if self._diverted:
@@ -139,15 +150,15 @@ class Output(UserInterface):
         click.echo(text, err=to_stderr)
 
     def choose(self, question: str, options: Sequence[str]) -> int:
-        self._write(question, True)
+        self._tell(question)
         for number, option in enumerate(options, start=1):
-            self._write(f"{number:3}  {option}", True)
+            self._tell(option, f"{number:3}  ", "     ")
         return int(click.prompt("Number", type=click.IntRange(1, len(options)), err=True)) - 1
 
     def confirm(self, question: str, details: Sequence[str]) -> bool:
-        self._write(question, True)
+        self._tell(question)
         for detail in details:
-            self._write(f"  {detail}", True)
+            self._tell(detail, "  ", "    ")
         return click.confirm("Go ahead?", default=False, err=True)
 
     def secret(self, question: str, *, twice: bool) -> str:

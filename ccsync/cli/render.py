@@ -5,60 +5,78 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from ccsync.cli.output import Output
-from ccsync.cli.tables import lined_up, shortened
+from ccsync.cli.tables import Cell, Located, from_home, lined_up, shortened
 from ccsync.model.names import is_id
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Note, Outcome, Result
 from ccsync.model.rows import Row
-from ccsync.model.text import size_text
+from ccsync.model.text import names_text, size_text
 from ccsync.transfer.status import Standing
 
 _MAX_LINES = 20
+_MAX_FILES = 5
+_WIDEST_REMARK = 24
 
 
-def show(output: Output, result: Result) -> int:
-    """Prints a transfer's result, and returns its exit code."""
+def show(output: Output, result: Result, *, is_named: bool = False) -> int:
+    """Prints a transfer's result, and returns its exit code. `is_named` says that the user named a session."""
     if result.items:
-        output.result(result, lambda: print_result(output, result))
+        output.result(result, lambda: print_result(output, result, is_named=is_named))
     else:
         output.result(result, lambda: print_note_texts(output, result.notes))
     return result.exit_code
 
 
 def print_note_texts(output: Output, notes: Sequence[Note]) -> None:
-    """Prints one line for each note, without its commands and details."""
+    """Prints each note without its commands and details."""
     for note in notes:
-        output.line(note.text)
+        output.paragraph(note.text)
 
 
-def print_result(output: Output, result: Result, heading: str = "") -> None:
+def print_result(output: Output, result: Result, heading: str = "", *, is_named: bool = False) -> None:
     if result.exit_code == 1:
         print_failures(output, result.items, "error")
         return
     heading = heading or f"{result.source} -> {result.destination}"
-    output.line(f"{heading} (dry run)" if result.dry_run else heading, bold=True)
+    output.paragraph(f"{heading} (dry run)" if result.dry_run else heading, bold=True)
     listed = _items_to_list(result, output.verbose)
-    for item, line in zip(listed, lined_up([_row(item) for item in listed], cut=[2]), strict=True):
+    lines = lined_up([_row(item) for item in listed], cut=[] if output.verbose else [2])
+    for item, line in zip(listed, lines, strict=True):
         output.line(line)
-        for detail in filter(None, [item.reason, item.hint]) if item.kind == "code" else ():
-            output.line(f"      {detail}")
+        for detail in _details(item, output.verbose):
+            output.paragraph(detail, "      ", "      ")
     if result.items or not result.notes:
-        output.line(_summary(result))
+        output.paragraph(_summary(result))
     print_failures(output, result.items)
     for item in result.items:
         _print_fork(output, item)
     print_notes(output, result.notes)
-    if result.resume and not result.dry_run:
+    if _is_resume_line_wanted(result, is_named):
         output.line()
         output.line("To go on:" if os.path.isabs(result.destination) else f"To go on, on {result.destination}:")
-        output.line(f"  {result.resume}", colour="green")
+        output.command(result.resume, colour="green")
+
+
+def _is_resume_line_wanted(result: Result, is_named: bool) -> bool:
+    if not result.resume or result.dry_run:
+        return False
+    if any(branch.resume == result.resume for item in result.items for branch in item.fork):
+        return False  # it stands under that branch already
+    arrived = [item for item in result.items if item.action not in (*NOTHING_DONE, "queued")]
+    if is_named or any(item.kind == "session" for item in arrived):
+        return True
+    # If the session that has news did not arrive, the line would lead to another.
+    is_held_up = any(item.kind == "session" and item.action in (*UNFINISHED, "queued") for item in result.items)
+    return bool(arrived) and not is_held_up
 
 
 def print_notes(output: Output, notes: Sequence[Note]) -> None:
     for note in notes:
         output.line()
         output.paragraph(note.text)
-        for line in (*note.details, *note.commands):
-            output.line(f"  {line}")
+        for detail in note.details:
+            output.paragraph(detail, "  ", "      ")
+        for command in note.commands:
+            output.command(command)
 
 
 def print_where_open(output: Output, sessions: Sequence[Row | Standing]) -> None:
@@ -76,7 +94,7 @@ def print_failures(output: Output, items: Sequence[Outcome], heading: str = "") 
             by_reason[item.action, item.reason, item.hint].append(item)
     for (action, reason, hint), group in by_reason.items():
         names = list(filter(None, map(_name, group)))
-        subject = f" {names[0]}" if len(names) == 1 and not heading else ""
+        subject = f" {names[0]}" if len(names) == 1 and heading != "error" else ""
         details = names if len(names) > 1 else []
         output.warn(f"{heading or action}{subject}: {reason}", hint, details, "red" if action == "failed" else "yellow")
 
@@ -102,17 +120,30 @@ def is_about_a_checkout(item: Outcome) -> bool:
     return item.kind == "code" and bool(item.reason)
 
 
-def _row(item: Outcome) -> tuple[str, ...]:
-    short_id = item.id[:8] if item.kind == "session" else ""
-    reason = "" if item.kind == "code" else item.reason
-    return f"  {item.action}", short_id, _subject(item), size_text(item.bytes) if item.bytes else reason
+def _row(item: Outcome) -> tuple[Cell, ...]:
+    action = "waiting" if item.waits_for_consent else item.action
+    remark = size_text(item.bytes) if item.bytes else ""
+    if _has_reason_in_its_row(item):
+        remark = item.reason
+    if item.kind == "session":
+        return f"  {action}", item.id[:8], item.title, remark
+    return f"  {action}", "", Located(item.title, item.project), remark
 
 
-def _subject(item: Outcome) -> str:
-    if item.kind == "session" or not item.project:
-        return item.title
-    project = item.project if len(item.project) <= 30 else ".." + item.project[-28:]
-    return f"{item.title}, {project}"
+def _has_reason_in_its_row(item: Outcome) -> bool:
+    return item.kind != "code" and not item.bytes and len(item.reason) <= _WIDEST_REMARK
+
+
+def _details(item: Outcome, verbose: bool) -> list[str]:
+    """Returns the lines below an item's row."""
+    if item.waits_for_consent:
+        return ["the settings need your consent"]
+    if _has_reason_in_its_row(item):
+        return []
+    reason = item.reason
+    if item.files:
+        reason += f": {names_text(item.files, len(item.files) if verbose else _MAX_FILES)}"
+    return list(filter(None, [reason, item.hint]))
 
 
 def _summary(result: Result) -> str:
@@ -128,15 +159,16 @@ def _summary(result: Result) -> str:
 
 def _name(item: Outcome) -> str:
     if item.kind != "session":
-        return _subject(item)
+        is_folder_named = item.project in item.reason
+        return str(Located(item.title, "" if is_folder_named else from_home(item.project)))
     return f'{item.id[:8]} "{shortened(item.title, 40)}"' if item.title else item.id
 
 
 def _print_fork(output: Output, item: Outcome) -> None:
     if item.fork:
         output.line()
-        output.line(f"{_name(item)} went on in two places. Both are kept:", colour="yellow")
+        output.paragraph(f"{_name(item)} went on in two places. Both are kept:", colour="yellow")
     for branch in item.fork:
         output.line(f"  {shortened(branch.title, 76)}", bold=True)
         output.line(f"    last prompt: {shortened(branch.last_prompt, 60)}")
-        output.line(f"    {branch.resume}")
+        output.command(branch.resume, "    ")

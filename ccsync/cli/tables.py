@@ -1,17 +1,35 @@
-"""Columns that fit the terminal, and the short forms of texts and sizes."""
+"""Columns that fit the terminal, and the short forms of titles and paths."""
 
-import shutil
+import re
 import sys
 from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 from ccsync.cli.output import Output
+from ccsync.cli.wrapping import UNLIMITED, room_in, width_of
 from ccsync.model.text import plain
 
 _GAP = "  "
 _NARROWEST = 10
+_WIDTH_IN_A_PIPE = 160
+_MARK_OF_A_COPY = re.compile(r" \((from|at) [^()]*\)$")
 
 
-def table(output: Output, rows: Sequence[Sequence[str]], *, cut: Collection[int] = (), paths: int = -1) -> None:
+class Located(NamedTuple):
+    """A cell that names a thing and its folder."""
+
+    title: str
+    folder: str
+
+    def __str__(self) -> str:
+        return ", ".join(filter(None, self))
+
+
+Cell = str | Located
+
+
+def table(output: Output, rows: Sequence[Sequence[Cell]], *, cut: Collection[int] = (), paths: int = -1) -> None:
     """Prints rows, of which the first is the heading. With --verbose nothing is cut."""
     heading, *body = lined_up(rows) if output.verbose else lined_up(rows, cut=cut, paths=paths)
     output.line(heading, bold=True)
@@ -19,34 +37,80 @@ def table(output: Output, rows: Sequence[Sequence[str]], *, cut: Collection[int]
         output.line(line)
 
 
-def lined_up(rows: Sequence[Sequence[str]], *, cut: Collection[int] = (), paths: int = -1, room: int = 0) -> list[str]:
-    """Returns the rows as lines. To fit, columns in `cut` lose their end, and the column of `paths` its start."""
+def print_facts(output: Output, facts: Sequence[tuple[str, str]]) -> None:
+    """Prints each name and its value. A value is never cut."""
+    width = max(width_of(plain(name)) for name, _ in facts) + len(_GAP)
+    for name, value in facts:
+        output.paragraph(value, fitted(plain(name), width), " " * width)
+
+
+def lined_up(rows: Sequence[Sequence[Cell]], *, cut: Collection[int] = (), paths: int = -1, room: int = 0) -> list[str]:
+    """Returns the rows as lines. To fit, titles in the columns of `cut` lose their end, and `paths` their start."""
     # rich's own tables take a second for a thousand rows.
-    cells = [[plain(cell) for cell in row] for row in rows]
-    widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]
-    flexible = [index for index in range(len(widths)) if index in cut or index == paths]
-    room = room or line_width()
-    while flexible and sum(widths) + len(_GAP) * (len(widths) - 1) > room:
+    columns = [[_as_shown(cell) for cell in column] for column in zip(*rows, strict=True)]
+    room = (room or line_width()) - len(_GAP) * (len(columns) - 1)
+    if 0 <= paths < len(columns):  # first, since a path that loses whole folders leaves room for the titles
+        width = _widths(columns, room, [*cut, paths])[paths]
+        columns[paths] = [_path_within(str(cell), width) for cell in columns[paths]]
+    widths = _widths(columns, room, cut)
+    lines = []
+    for row in zip(*columns, strict=True):
+        cells = [fitted(_within(cell, width), width) for cell, width in zip(row, widths, strict=True)]
+        lines.append(_GAP.join(cells).rstrip())
+    return lines
+
+
+def _as_shown(cell: Cell) -> Cell:
+    if isinstance(cell, Located):
+        return Located(plain(cell.title), plain(from_home(cell.folder)))
+    return plain(cell)
+
+
+def _widths(columns: Sequence[Sequence[Cell]], room: int, flexible: Collection[int]) -> list[int]:
+    """Returns the width of each column. The widest of the `flexible` ones gives way first."""
+    widths = [max(width_of(str(cell)) for cell in column) for column in columns]
+    while widths and flexible and sum(widths) > room:
         widest = max(flexible, key=widths.__getitem__)
         if widths[widest] <= _NARROWEST:
             break
         widths[widest] -= 1
-    return [
-        _GAP.join(fitted(cell, widths[index], index == paths) for index, cell in enumerate(row)).rstrip()
-        for row in cells
-    ]
+    return widths
+
+
+def _within(cell: Cell, width: int) -> str:
+    if isinstance(cell, str):
+        return shortened(cell, width)
+    if not cell.folder or width_of(str(cell)) <= width:
+        return shortened(str(cell), width)
+    width -= len(", ")
+    folder = _path_within(cell.folder, max(width - width_of(cell.title), width // 2))
+    shorten = _path_within if ":" in cell.title else shortened  # a repository's URL
+    return f"{shorten(cell.title, width - width_of(folder))}, {folder}"
+
+
+def _path_within(path: str, width: int) -> str:
+    """Returns as many of the last folders as fit."""
+    if width_of(path) <= width:
+        return path
+    for separator in re.finditer(r"[/\\]", path):
+        end = "..." + path[separator.start() :]
+        if width_of(end) <= width:
+            return end
+    name = re.split(r"[/\\]", path.rstrip("/\\"))[-1]
+    return fitted(name, width, keep_end=True).rstrip()
+
+
+def from_home(path: str) -> str:
+    """Returns a path with `~` for this machine's home, on a terminal. A pipe gets it in full."""
+    home = str(Path.home())
+    if sys.stdout.isatty() and path.startswith(home) and path[len(home) :][:1] in ("", "/", "\\"):
+        return "~" + path.removeprefix(home)
+    return path
 
 
 def line_width() -> int:
-    return shutil.get_terminal_size().columns - 1 if sys.stdout.isatty() else 160
-
-
-def width_of(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    from rich.cells import cell_len
-
-    return cell_len(text)
+    room = room_in(sys.stdout)
+    return _WIDTH_IN_A_PIPE if room == UNLIMITED else room
 
 
 def fitted(text: str, width: int, keep_end: bool = False) -> str:
@@ -64,5 +128,11 @@ def _start(text: str, width: int) -> str:
     return set_cell_size(text, width)
 
 
-def shortened(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 2] + ".."
+def shortened(text: str, width: int) -> str:
+    """Returns a title cut to at most this many cells. A last "(from laptop)" stays, since it tells two copies apart."""
+    if width_of(text) <= width:
+        return text
+    mark = _MARK_OF_A_COPY.search(text)
+    if mark and width - width_of(mark[0]) >= len("abcd.."):
+        return fitted(text[: mark.start()], width - width_of(mark[0])) + mark[0]
+    return fitted(text, width)

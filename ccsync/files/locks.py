@@ -10,13 +10,14 @@ from ccsync.errors import CcsyncError
 log = logging.getLogger(__name__)
 
 WAIT_SECONDS = 600
+MAY_BE_ASKING = "If it has asked a question, answer that in its terminal."
 
 
 class StillBusy(CcsyncError):
     """Another run has not finished in the time that this one was willing to wait."""
 
     def __init__(self, where: str = "") -> None:
-        super().__init__(f"another ccsync run{where} is still busy", "Try again when it has finished.")
+        super().__init__(f"another ccsync run{where} is still busy", f"{MAY_BE_ASKING} Then try again.")
 
 
 @contextlib.contextmanager
@@ -31,7 +32,7 @@ def locked(path: Path, seconds: float = WAIT_SECONDS) -> Iterator[None]:
         except Timeout:
             if seconds <= 1:
                 raise
-            log.info("Waiting for another ccsync run to finish.")
+            log.info("Waiting for another ccsync run to finish. %s", MAY_BE_ASKING)
             lock.acquire(timeout=seconds)
     except Timeout:
         raise StillBusy from None

@@ -15,7 +15,7 @@ import time
 
 from ccsync.errors import CcsyncError, to_user_error
 from ccsync.files.interface import Files, Write, raise_first
-from ccsync.files.locks import StillBusy
+from ccsync.files.locks import MAY_BE_ASKING, StillBusy
 from ccsync.files.streams import from_bytes
 from ccsync.model.place import join, style_of
 
@@ -59,7 +59,7 @@ class Lease:
             if time.monotonic() >= deadline:
                 raise StillBusy(f" that writes to {self._machine}")
             if not has_said_so:
-                log.info("Waiting for another ccsync run to finish writing to %s.", self._machine)
+                log.info("Waiting for another ccsync run to finish writing to %s. %s", self._machine, MAY_BE_ASKING)
                 has_said_so = True
             time.sleep(random.SystemRandom().uniform(0.1, 0.6))  # two runs that met must not meet again
 

@@ -50,6 +50,8 @@ class Outcome(Struct, frozen=True):
     reason: str = ""
     hint: str = ""
     fork: tuple[Branch, ...] = ()
+    files: tuple[str, ...] = ()  # of code: those that change in the checkout
+    waits_for_consent: bool = False  # it is "kept-both" only because settings wait beside the real ones
 
 
 class Note(Struct, frozen=True):

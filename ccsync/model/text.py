@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Collection
 from datetime import UTC, datetime
 
 from ccsync.model.place import Place, Style
@@ -15,6 +16,12 @@ _AGES = (("y", 365 * DAY), ("mo", 30 * DAY), ("d", DAY), ("h", 3600), ("min", 60
 def count_text(number: int, thing: str) -> str:
     """Returns "1 session" or "2 sessions"."""
     return f"1 {thing}" if number == 1 else f"{number:,} {thing}s"
+
+
+def names_text(names: Collection[str], limit: int = 10) -> str:
+    """Returns "a, b and 3 more": the first names in sorted order, and how many are left."""
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(map(plain, sorted(names)[:limit])) + more
 
 
 def size_text(size: float) -> str:

@@ -56,6 +56,7 @@ class Access:
     cache: Path
     key_file: Path
     ask: AskPassphrase
+    hint_if_missing: str = ""
 
 
 class _Addition(NamedTuple):
@@ -87,9 +88,7 @@ class Store(StoredSource):
         self.backend, self.kinds = backend, kinds
         marker = self._read_marker()
         if marker is None and if_missing == "fail":
-            raise NoStore(
-                f"there is no store at {self.label}", "If its disk is attached, `ccsync remote add` makes one."
-            )
+            raise NoStore(f"there is no store at {self.label}", access.hint_if_missing)
         self.created = marker is None and if_missing == "create"
         self.is_stand_in = marker is None and if_missing == "empty"
         self._marker = marker or FormatMarker(FORMAT)

@@ -14,8 +14,7 @@ from ccsync.machine.readiness import plugins_without_marketplace, unmet_needs
 from ccsync.model.items import Session
 from ccsync.model.place import Place
 from ccsync.model.results import Note
-
-_MAX_NAMED = 8
+from ccsync.model.text import names_text
 
 
 def checklist(steps: Sequence[Step], delivery: Delivery) -> list[Note]:
@@ -26,7 +25,7 @@ def checklist(steps: Sequence[Step], delivery: Delivery) -> list[Note]:
     with_sessions = [step.match.place for step in steps if step.match and isinstance(step.item, Session)]
     lines = [] if _is_logged_in(machine) else ["Log in: start `claude`, and type /login."]
     if untrusted := _untrusted(machine, with_sessions):
-        lines.append(f"Trust these folders when Claude Code asks: {_listed(untrusted)}")
+        lines.append(f"Trust these folders when Claude Code asks: {names_text(untrusted)}")
     lines += [f"Mend: {need}." for need in unmet_needs(machine, projects)]
     lines += [
         f"Add the marketplace of the plugin {name}, with /plugin." for name in plugins_without_marketplace(machine)
@@ -64,7 +63,7 @@ def _with_old_paths(machine: Machine, steps: Sequence[Step]) -> Iterator[str]:
         pattern = re.compile(rf"(?<![\w.-])({'|'.join(map(re.escape, spelt))})[/\\]")
         names = [name for name, text in texts.items() if pattern.search(text) and not name.startswith("agent-memory/")]
         if names:
-            yield f"Change {what} in: {_listed(sorted(names))}"
+            yield f"Change {what} in: {names_text(names)}"
 
 
 def _to_merge(steps: Sequence[Step]) -> Iterator[str]:
@@ -75,7 +74,7 @@ def _to_merge(steps: Sequence[Step]) -> Iterator[str]:
             kept = [each for each in step.decisions if each.action == "kept-both" and not (each.runs or each.error)]
             beside += [write.path for each in kept for write in each.writes]
     if beside:
-        yield f"Take what you want from these into the files beside them: {_listed(beside)}"
+        yield f"Take what you want from these into the files beside them: {names_text(beside)}"
 
 
 def _for_servers(machine: Machine, steps: Sequence[McpStep]) -> Iterator[str]:
@@ -84,11 +83,6 @@ def _for_servers(machine: Machine, steps: Sequence[McpStep]) -> Iterator[str]:
         remote += [name for name, server in step.to_add if "url" in server and not server.get("headers")]
         withheld += [name for name in step.item.withheld if name not in machine.client_state.servers(step.project)]
     if remote:
-        yield f"Sign in with /mcp, where these servers ask for it: {_listed(remote)}"
+        yield f"Sign in with /mcp, where these servers ask for it: {names_text(remote)}"
     if withheld:
-        yield f"Add these MCP servers, which may hold secrets and did not go unencrypted: {_listed(withheld)}"
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = f", and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
-    return ", ".join(names[:_MAX_NAMED]) + more
+        yield f"Add these MCP servers, which may hold secrets and did not go unencrypted: {names_text(withheld)}"

@@ -13,6 +13,8 @@ from ccsync.kinds.base import Delivery, Step
 from ccsync.kinds.prompts import without_prompts
 from ccsync.machine.machine import Machine
 from ccsync.machine.sync_state import INBOX
+from ccsync.model.compare import has_new_turns
+from ccsync.model.heads import best_first
 from ccsync.model.items import Item, Session
 from ccsync.store.folder_backend import FolderBackend
 from ccsync.store.store import Access, IfMissing, Store
@@ -26,6 +28,19 @@ def open_inbox(machine: Machine, if_missing: IfMissing = "empty") -> Store:
     backend = FolderBackend(machine.files, machine.sync_state.path(INBOX), cache)
     access = Access(f"the inbox of {machine.label}", False, cache, cache / "no-key", lambda is_new: "")
     return Store(backend, access, kinds_by_name(), if_missing=if_missing)
+
+
+def ids_in_inbox(copies: Sequence[Session], delivery: Delivery) -> set[str]:
+    """Returns the ids of which the machine's inbox has all the turns in these copies."""
+    try:
+        heads = best_first(open_inbox(delivery.machine).sessions())
+    except (CcsyncError, OSError):  # the next transfer tells what is wrong with it
+        return set()
+    lacking = set()
+    for copy in copies:
+        if all(has_new_turns(copy.outline, head.outline) for head in heads.get(copy.id, ())):
+            lacking.add(copy.id)
+    return {copy.id for copy in copies} - lacking
 
 
 def put_into_inbox(copies: Sequence[Session], delivery: Delivery) -> dict[str, Exception]:

@@ -7,9 +7,11 @@ from typing import Literal
 from msgspec import Struct
 
 from ccsync.kinds.base import Step
+from ccsync.kinds.sessions.steps import SessionStep
 from ccsync.model.items import Session
 from ccsync.model.presence import OpenOn
 from ccsync.transfer.plan import Plan
+from ccsync.transfer.to_machine import MachinePlan
 
 State = Literal["same", "ahead", "behind", "diverged", "only-here", "only-there", "forgotten"]
 
@@ -25,6 +27,7 @@ class Standing(Struct, frozen=True):
     running_there: bool
     kind: str
     open_on: tuple[OpenOn, ...] = ()
+    queued: bool = False  # the new turns have been sent, and wait for an open window to take them
 
 
 def standings(
@@ -40,7 +43,7 @@ def standings(
         is_future_fork = isinstance(step.item, Session) and step.item.id not in known_ids
         if not is_future_fork:
             pushes[step.item.id].append(step)
-    found = []
+    found, queued = [], _already_queued(pull) | _already_queued(push)
     for item_id in dict.fromkeys([*pushes, *pulls]):
         steps = [step for step in (*pushes[item_id], *pulls[item_id]) if step.outcomes]
         if not steps:
@@ -55,10 +58,21 @@ def standings(
             running_there=any(map(_is_running, pulls[item_id])),
             kind=item.label,
             open_on=open_on.get(item_id, ()),
+            queued=item_id in queued,
         )
         last_used = max((step.item.active for step in steps if isinstance(step.item, Session)), default=0)
         found.append((last_used, standing))
     return [standing for _, standing in sorted(found, key=lambda pair: -pair[0])]
+
+
+def _already_queued(plan: Plan) -> set[str]:
+    """Returns the ids of the sessions that the plan would queue, and that an earlier run has."""
+    steps = [step for step in plan.steps if isinstance(step, SessionStep) and step.is_queued]
+    if not steps or not isinstance(plan, MachinePlan):
+        return set()
+    from ccsync.transfer.inbox import ids_in_inbox
+
+    return ids_in_inbox([copy for step in steps for copy in step.copies], plan.delivery)
 
 
 def _is_running(step: Step) -> bool:

@@ -73,7 +73,9 @@ def test_help_imports_no_command_and_fits_80_columns(laptop):
     for name in ccsync.list_commands(None):
         command = ccsync.get_command(None, name)
         for words in [[name], *([name, sub] for sub in (command.commands if isinstance(command, click.Group) else ()))]:
-            assert max(map(len, laptop.ccsync(*words, "--help").out.splitlines())) <= 80
+            lines = laptop.ccsync(*words, "--help").out.splitlines()
+            assert max(map(len, lines)) <= 80
+            assert not any(line.endswith("...") for line in lines if line.startswith("  ") and "SESSION" not in line)
 
 
 @pytest.mark.parametrize(
@@ -90,6 +92,8 @@ def test_completion(typed, offered, laptop, folder_store):
     ("typed", "words"),
     [
         (["psuh"], "Did you mean 'push'"),
+        (["backup"], "`ccsync push --all`"),
+        (["restore", "shelf"], "`ccsync pull`"),
         (["push", "auth bug"], "REMOTE SESSION"),
         (["push", "s3:/bucket"], "s3://"),
         (["resume", "shelf"], "--from shelf"),

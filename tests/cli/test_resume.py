@@ -34,6 +34,12 @@ def test_outside_a_project_it_offers_a_list(desktop, shared):
     assert f'"id": "{shared[0].id}"' in done.out.partition('"pull"')[0]
 
 
+@pytest.mark.parametrize(("name", "hint"), [("far", "`ccsync resume --from far`"), ("no such one", "`--from REMOTE`")])
+def test_a_name_that_is_not_found_leads_to_from(name, hint, desktop, shared):
+    assert hint in desktop.refused("resume", name)
+    assert "--from" not in desktop.refused("resume", name, "--from", "shelf")
+
+
 def test_a_session_that_is_running_is_not_opened_twice(desktop, shared):
     shared[1].running()
     assert "already running" in desktop.ccsync("resume", code=1).err

@@ -55,7 +55,8 @@ def test_a_second_run_waits_until_the_holder_is_dead(over_sftp, laptop, desktop,
 
     waiting = laptop.start("push", "desktop") if over_sftp else desktop.start("pull", "shelf")
 
-    assert any(b"Waiting for another ccsync run" in line for line in waiting.stderr)
+    said = next(line for line in waiting.stderr if b"Waiting for another ccsync run" in line)
+    assert b"If it has asked a question, answer that in its terminal." in said
     assert waiting.poll() is None and shared[1].prompts == ["begin"]
     os.utime(held, (time.time() - lease.EXPIRY_SECONDS - 5,) * 2)
     waiting.communicate(timeout=30)

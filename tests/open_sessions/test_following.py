@@ -198,7 +198,10 @@ def test_what_is_queued_arrives_when_the_window_is_closed(laptop, desktop, follo
     )
     for prompt in ("first", "second"):
         theirs.typed(prompt)
+        assert "To even them out: ccsync push laptop" in desktop.ccsync("status", "laptop").out
         assert desktop.actions("push", "laptop") == {ours.id: "queued"}
+    said = desktop.ccsync("status", "laptop").out
+    assert f"The new turns of {ours.id[:8]} are queued." in said and "To even them out" not in said
     until(lambda: board_of(laptop).news().behind)
     assert "desktop has newer turns" in window.submit()["reason"] and ours.prompts == ["begin"]
 

@@ -50,7 +50,11 @@ def test_a_newer_format(laptop, folder_store):
 
 def test_a_disk_that_is_not_attached_gets_no_new_store(laptop, folder_store):
     shutil.rmtree(folder_store)
-    assert "there is no store" in laptop.refused("push", "shelf", "--all")
+    for command in ("push", "pull", "status"):
+        assert laptop.refused(command, "shelf", "--all").splitlines() == [
+            "error: there is no store at shelf",
+            f"hint: Attach the disk that has {folder_store}, then run the command again.",
+        ]
     assert not folder_store.exists()
 
 

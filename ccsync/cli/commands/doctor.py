@@ -9,7 +9,7 @@ import click
 
 from ccsync.cli import options
 from ccsync.cli.output import Output
-from ccsync.cli.tables import lined_up
+from ccsync.cli.tables import from_home, print_facts
 from ccsync.doctor import Diagnosis, diagnose
 from ccsync.errors import UsageError
 from ccsync.model.text import count_text
@@ -63,8 +63,7 @@ def _print_step(output: Output, step: "Step") -> None:
 
 def _print_report(output: Output, report: "Report") -> None:
     output.line()
-    for line in lined_up([("remote", report.remote), *report.versions.items()]):
-        output.line(line)
+    print_facts(output, [("remote", report.remote), *report.versions.items()])
     output.line()
     if report.passed:
         output.line("The self-test passed.")
@@ -76,26 +75,28 @@ def _print_report(output: Output, report: "Report") -> None:
 
 def _print(output: Output, diagnosis: Diagnosis) -> None:
     facts = [
-        ("Claude Code", f"{diagnosis.claude_dir} ({count_text(diagnosis.sessions, 'session')})"),
+        ("Claude Code", f"{from_home(diagnosis.claude_dir)} ({count_text(diagnosis.sessions, 'session')})"),
         ("Config file", _file_text(diagnosis.config_file)),
         ("Background log", _file_text(diagnosis.log_file)),
     ]
     for name, is_reachable in diagnosis.remotes.items():
         facts.append((f"Remote {name}", "reachable" if is_reachable else "not reachable"))
-    for line in lined_up(facts):
-        output.line(line)
+    print_facts(output, facts)
     output.line()
     if diagnosis.left_behind:
         output.line("These are left behind, also by --setup:")
         for name in diagnosis.left_behind:
-            output.line(f"  {name}")
+            output.paragraph(name, "  ", "    ")
         output.line()
     for finding in diagnosis.findings:
         output.paragraph(finding.text, colour="yellow")
-        output.line(f"  {finding.fix}")
+        if finding.fix.endswith("."):
+            output.paragraph(finding.fix, "  ", "  ")
+        else:
+            output.command(finding.fix)
     output.line(f"{count_text(len(diagnosis.findings), 'finding')}." if diagnosis.findings else "No problems found.")
 
 
 def _file_text(path: str) -> str:
     # Resolved, since the Microsoft Store's Python keeps its files where no other program would look.
-    return os.path.realpath(path) if os.path.exists(path) else f"{path} (none yet)"
+    return from_home(os.path.realpath(path)) if os.path.exists(path) else f"{from_home(path)} (none yet)"

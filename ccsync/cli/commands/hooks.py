@@ -6,7 +6,7 @@ import click
 
 from ccsync.cli import options
 from ccsync.cli.output import Output
-from ccsync.cli.tables import lined_up
+from ccsync.cli.tables import from_home, print_facts
 from ccsync.hooks import install as setup
 from ccsync.hooks.status import HooksStatus, OpenSession, hooks_status
 from ccsync.model.text import ago_text, count_text
@@ -17,7 +17,7 @@ def command() -> None:
     """Push after each turn, and keep open sessions up to date."""
 
 
-@command.command(epilog=options.REMOTE_HELP)
+@command.command(epilog=options.REMOTE_HELP, short_help="Push each turn in the background, from now on.")
 @options.remote
 @options.common()
 def install(call: options.Call, remote: str | None) -> None:
@@ -39,7 +39,7 @@ def install(call: options.Call, remote: str | None) -> None:
     output.result({"remote": target.label, "settings": str(path)}, lambda: output.paragraph(text))
 
 
-@command.command()
+@command.command(short_help="Remove the hooks and the plugin.")
 @options.common()
 def uninstall(call: options.Call) -> None:
     """Remove the hooks and the plugin, and leave settings.json as it was."""
@@ -50,7 +50,7 @@ def uninstall(call: options.Call) -> None:
     output.result({"removed": removed}, lambda: output.line(text))
 
 
-@command.command()
+@command.command(short_help="Show how the pushes and the open sessions stand.")
 @options.common()
 def status(call: options.Call) -> int:
     """Show how the automatic pushes and the open sessions stand, without going online.
@@ -77,8 +77,7 @@ def _print_status(output: Output, found: HooksStatus) -> None:
     else:
         rows.append(("Following", "off"))
     rows += [(f"Open: {session.id[:8]}", _standing(session, found)) for session in found.sessions]
-    for line in lined_up([*rows, ("Log", found.log_file)]):
-        output.line(line)
+    print_facts(output, [*rows, ("Log", from_home(found.log_file))])
     if found.check_error and not found.problems:
         output.warn(f"The last check for newer turns failed: {found.check_error}")
     for problem in found.problems:

@@ -49,7 +49,9 @@ def _print_rows(output: Output, rows: list[Row]) -> None:
     halves = Counter(row.id for row in rows)
     for row in rows:
         shown_id = row.id if output.verbose else row.id[:8]
-        remarks = ["running"] * row.running + [f"from {row.machine}"] * (halves[row.id] > 1)
+        remarks = ["running"] if row.running else []
+        if halves[row.id] > 1:
+            remarks.append(f"from {row.machine}")
         lines.append(
             (
                 shown_id,

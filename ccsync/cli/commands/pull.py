@@ -30,4 +30,4 @@ def command(call: options.Call, remote: str | None, sessions: tuple[str, ...], *
     With --at, one session comes as a store had it then. If this machine has later turns, it arrives as a session of
     its own. `ccsync store versions` lists the states.
     """
-    return show(call.output, api.pull(remote, *sessions, **flags, **call.api_options))
+    return show(call.output, api.pull(remote, *sessions, **flags, **call.api_options), is_named=bool(sessions))

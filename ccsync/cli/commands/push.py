@@ -25,4 +25,4 @@ from ccsync.cli.render import show
 @options.common(changes=True)
 def command(call: options.Call, remote: str | None, sessions: tuple[str, ...], **flags: Any) -> int:
     """Send sessions to another machine or to a store."""
-    return show(call.output, api.push(remote, *sessions, **flags, **call.api_options))
+    return show(call.output, api.push(remote, *sessions, **flags, **call.api_options), is_named=bool(sessions))

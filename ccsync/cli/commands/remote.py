@@ -89,15 +89,15 @@ def add(call: options.Call, name: str, url: str, no_encrypt: bool, default: bool
     def as_text() -> None:
         kind = f"{'an encrypted' if remote.settings.encrypt else 'an unencrypted'} store at {without_credentials(url)}"
         if store is None:
-            call.output.line(f"Added the machine {name}. Next, in a project: ccsync push {name}")
+            call.output.paragraph(f"Added the machine {name}. Next, in a project: ccsync push {name}")
         elif store.created:
-            call.output.line(f"Created {kind}")
+            call.output.paragraph(f"Created {kind}")
             call.output.line(f"Next: ccsync push {name} --all")
         else:
-            call.output.line(f"Joined {kind}")
-            call.output.line(
-                f"It holds {count_text(count_sessions(store.sessions()), 'session')}. Next: ccsync pull {name} --all"
-            )
+            count = count_sessions(store.sessions())
+            next_step = f"ccsync {'pull' if count else 'push'} {name} --all"
+            call.output.paragraph(f"Joined {kind}")
+            call.output.paragraph(f"It holds {count_text(count, 'session')}. Next: {next_step}")
 
     call.output.result(_described(remote, default) | {"created": bool(store and store.created)}, as_text)
 

@@ -17,10 +17,11 @@ from ccsync.cli.completing import remote_names, session_names
 from ccsync.cli.output import Output
 from ccsync.cli.render import is_about_a_checkout, print_notes, print_result
 from ccsync.cli.tables import shortened
-from ccsync.errors import CcsyncError, UsageError
+from ccsync.errors import CcsyncError, NothingFound, UsageError
 from ccsync.model.items import Session
 from ccsync.model.results import Result
-from ccsync.model.text import ago_text
+from ccsync.model.text import ago_text, shell_line
+from ccsync.remotes import could_be_remote, without_password
 from ccsync.resume import FrontEnd, Launch, Resumption, launch_for, prepare
 from ccsync.search.as_you_type import Candidate
 
@@ -67,7 +68,12 @@ def command(
     if pick and name and output.can_ask and name not in call.context.config.remotes:
         typed, name = name, None
     choose = partial(_choose, output, typed)
-    session, resumption = prepare(call.context, name, remote, pick=pick, choose=choose, **code_options)
+    try:
+        session, resumption = prepare(call.context, name, remote, pick=pick, choose=choose, **code_options)
+    except NothingFound as error:
+        if remote:
+            raise
+        raise NothingFound(error.message, f"{error.hint} {_hint_of_from(call, name)}") from None
     output.result(resumption, lambda: _print(output, resumption))
     if call.dry_run or output.as_json:
         return 0
@@ -79,6 +85,14 @@ def command(
         click.echo("\nPress a key to start Claude Code, or Ctrl-C to stop here.", err=True)
         click.getchar()
     return _start(launch)
+
+
+def _hint_of_from(call: options.Call, name: str | None) -> str:
+    """Returns how to look elsewhere. `push` and `pull` take the remote first, so the name may be meant as one."""
+    if name and could_be_remote(name):
+        command = shell_line(call.context.here.base.style, "ccsync", "resume", "--from", without_password(name))
+        return f"If you meant a machine or a store, write `{command}`."
+    return "To look on another machine or in a store, add `--from REMOTE`."
 
 
 def _front_end(desktop: bool, vscode: bool, arguments: Sequence[str]) -> FrontEnd:
@@ -108,7 +122,7 @@ def _print_pull(output: Output, pulled: Result) -> None:
 def _print(output: Output, resumption: Resumption) -> None:
     row = resumption.session
     title = shortened(row.title, 44) or row.id
-    output.line(f"{title} (on {resumption.machine}, {ago_text(row.last_used)})", bold=True)
+    output.paragraph(f"{title} (on {resumption.machine}, {ago_text(row.last_used)})", bold=True)
     output.line(f"  You:     {shortened(row.last_prompt, 68)}")
     output.line(f"  Claude:  {shortened(resumption.last_answer, 68) or '(no answer yet)'}")
     for window in row.open_on:

@@ -91,4 +91,4 @@ def _print_next_step(call: options.Call, found: SearchResult, source: str | None
         words += ["--at", best.version[:8]]
     if found.has_more:
         call.output.line(f"These are the best {len(found.sessions)}. --limit shows more.")
-    call.output.line(f"To read the first: {shell_line(context.here.base.style, *words)}")
+    call.output.paragraph(f"To read the first: {shell_line(context.here.base.style, *words)}")

@@ -8,7 +8,7 @@ from ccsync import api
 from ccsync.cli import options
 from ccsync.cli.output import Output
 from ccsync.cli.render import print_failures, print_note_texts, print_where_open
-from ccsync.cli.tables import table
+from ccsync.cli.tables import Cell, Located, table
 from ccsync.errors import CcsyncError
 from ccsync.hooks.outbox import LastPush, Outbox
 from ccsync.model.text import ago_text, count_text, shell_line
@@ -41,17 +41,14 @@ def command(call: options.Call, remote: str | None, all: bool, code: bool, no_co
         output.line(f"{status.here} compared with {status.remote}", bold=True)
         _print_standings(output, status)
         print_where_open(output, status.sessions)
-        commands = {
-            _COMMAND_FOR[each.state] for each in (*status.sessions, *status.items) if each.state in _COMMAND_FOR
-        }
-        if commands:
-            words = ["ccsync", commands.pop() if len(commands) == 1 else "sync"]
-            words += [
-                word
-                for word, is_given in ((remote or "", remote), ("--all", all), ("--code", code), ("--no-code", no_code))
-                if is_given
-            ]
-            output.line(f"To even them out: {shell_line(call.context.here.base.style, *words)}")
+        for each in status.sessions:
+            if each.queued:
+                output.paragraph(f"The new turns of {each.id[:8]} are queued. Its open window will take them.")
+        if name := _command_to_run(status):
+            words = ["ccsync", name, remote] if remote else ["ccsync", name]
+            flags = {"--all": all, "--code": code, "--no-code": no_code}
+            words += [flag for flag, is_given in flags.items() if is_given]
+            output.paragraph(f"To even them out: {shell_line(call.context.here.base.style, *words)}")
         print_note_texts(output, status.notes)
         _print_automatic(output, status.last_automatic_push, status.waiting)
         print_failures(output, status.problems, "sync would skip")
@@ -60,20 +57,27 @@ def command(call: options.Call, remote: str | None, all: bool, code: bool, no_co
     return status.exit_code
 
 
+def _command_to_run(status: api.Status) -> str:
+    """Returns the name of the command that evens the two sides out, or nothing if none is needed."""
+    states = {each.state for each in (*status.sessions, *status.items) if not each.queued}
+    names = {_COMMAND_FOR[state] for state in states if state in _COMMAND_FOR}
+    return "sync" if len(names) > 1 else "".join(names)
+
+
 def _print_standings(output: Output, status: api.Status) -> None:
-    lines = []
+    lines: list[tuple[Cell, ...]] = []
     for each in (*status.sessions, *status.items):
         if output.verbose or each.state != "same" or _running(each) or each.open_on:
             if each.kind == "session":
                 lines.append((each.id[:8], each.title, each.state, _running(each)))
             else:
-                lines.append(("", ", ".join(filter(None, [each.title, each.project])), each.state, ""))
+                lines.append(("", Located(each.title, each.project), each.state, ""))
     if lines:
         table(output, [("ID", "NAME", "STATE", ""), *lines], cut=[1])
     summary = f"Sessions: {_counts(status.sessions) or 'none'}."
     if status.items:
         summary += f" Other items: {_counts(status.items)}."
-    output.line(summary)
+    output.paragraph(summary)
 
 
 def _counts(standings: list[Standing]) -> str:

@@ -41,7 +41,7 @@ command.add_command(store_contents.versions)
 command.add_command(store_contents.stats)
 
 
-@command.command()
+@command.command(short_help="Check that everything could be restored.")
 @options.remote
 @click.option("--read-data", is_flag=True, help="Download and check every byte.")
 @click.option("--rebuild", is_flag=True, help="Write the log anew from the bundles.")
@@ -84,14 +84,18 @@ def prune(call: options.Call, remote: str | None, older_than: str | None) -> int
     lines = [f"{deleted} {count_text(done.deleted, 'version')}, {size_text(done.freed)}."]
     if done.waiting:
         again = "Run the same command" if older_than else "Prune"
-        waiting = count_text(done.waiting, "version")
-        lines.append(f"{marked} {waiting}. {again} again in {deletion.GRACE_DAYS} days to delete.")
+        next_step = f"{again} again in {deletion.GRACE_DAYS} days to delete."
+        if call.dry_run:
+            next_step = f"The same command would delete what is marked {deletion.GRACE_DAYS} days later."
+        lines.append(f"{marked} {count_text(done.waiting, 'version')}. {next_step}")
     recent = {session.id for session in sessions if session.active >= last_used_before}
     remaining = {session.id for session in sessions if session.version not in plan.entry.deleted}
     for session in {session.id: session for session in sessions if session.id not in recent}.values():
-        lines.append(f"Unused that long, and {'marked' if session.id in remaining else 'deleted'}: {_name(session)}")
+        fate = "marked" if session.id in remaining else "deleted"
+        lines.append(f"Unused that long, and {'would be ' if call.dry_run else ''}{fate}: {_name(session)}")
     if done.adopted:
-        lines.append(f"Adopted {count_text(done.adopted, 'version')} that the log lacked.")
+        adopted = "Would adopt" if call.dry_run else "Adopted"
+        lines.append(f"{adopted} {count_text(done.adopted, 'version')} that the log lacked.")
     return _show(call, store, done, lines)
 
 
@@ -120,7 +124,7 @@ def forget(call: options.Call, remote: str, names: tuple[str, ...], yes: bool) -
     return _show(call, store, plan.result, [*(f"{forgot} {name}." for name in forgotten), total, _OUT_OF_REACH])
 
 
-@command.command()
+@command.command(short_help="Change the passphrase, or mend the key file.")
 @options.remote
 @options.common()
 def passwd(call: options.Call, remote: str | None) -> None:

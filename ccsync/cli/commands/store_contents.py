@@ -33,12 +33,12 @@ def versions(call: options.Call, remote: str, name: str) -> int:
     states, problems = states_of(store.catalog, session.id), outcomes_of_problems(store.problems)
 
     def as_text() -> None:
-        output.line(
+        output.paragraph(
             f'{session.id[:8]} "{session.title}": {count_text(len(states), "state")} in {store.label}', bold=True
         )
         _print_states(output, states)
         pull = shell_line(context.here.base.style, "ccsync", "pull", target.as_argument, session.id[:8])
-        output.line(f"To restore one: {pull} --at VERSION")
+        output.paragraph(f"To restore one: {pull} --at VERSION")
         print_problems(output, problems)
 
     fields = {"store": store.label, "id": session.id, "title": session.title}

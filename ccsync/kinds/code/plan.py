@@ -30,7 +30,7 @@ from ccsync.model.place import Place
 from ccsync.model.request import Answer
 from ccsync.model.results import Action, failure, outcome
 from ccsync.model.snapshots import Snapshot, Stamps, Work, seen_by_both
-from ccsync.model.text import plain, shell_line
+from ccsync.model.text import names_text, plain, shell_line
 
 log = logging.getLogger(__name__)
 
@@ -205,7 +205,7 @@ class _Planner:
         """Returns what the user has to decide."""
         causes = [f"{plain(path)} is {what}, which stays" for path, what in sorted(blocked.items())[:3]]
         if result.stranded:
-            changes = f"with changes to {words.names_text(result.stranded)}"
+            changes = f"with changes to {names_text(result.stranded)}"
             causes.append(f"it is on {work.name} {changes}, and {code.place.machine} is on {code.work.name}")
         elif result.collisions:
             causes.append(words.collision_text(code, result.collisions))
@@ -251,9 +251,10 @@ class _Planner:
         update.change = change
         action = "created" if self._is_new else "merged" if result.is_merge else "updated"
         reason = words.change_text(tree, change, is_new_worktree=self._is_new)
+        done = outcome(code, action, self._route.path, self._size, reason)
         self._add(
             code,
-            outcomes=(outcome(code, action, self._route.path, self._size, reason),),
+            outcomes=(replace(done, files=words.changed_files(tree, change)),),
             effect="creates" if self._is_new else "changes",
             results=self._results(result),
             notes=notes,

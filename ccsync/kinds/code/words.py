@@ -13,21 +13,14 @@ from ccsync.kinds.code.item import Code
 from ccsync.model import limits
 from ccsync.model.request import Answer, Rerun
 from ccsync.model.results import Note
-from ccsync.model.text import count_text, plain
+from ccsync.model.text import count_text, names_text
 
-_MAX_NAMES = 10
 ANSWERS: dict[Answer, str] = {
     "skip": "Leave the checkout as it is, for now",
     "merge": "Merge, with conflict markers where needed",
     "mine": "Keep mine",
     "theirs": "Take theirs; `ccsync undo` brings mine back",
 }
-
-
-def names_text(paths: Collection[str]) -> str:
-    names = [plain(path) for path in sorted(paths)]
-    more = f" and {len(names) - _MAX_NAMES:,} more" if len(names) > _MAX_NAMES else ""
-    return ", ".join(names[:_MAX_NAMES]) + more
 
 
 def ref_for(code: Code) -> str:
@@ -49,9 +42,14 @@ def change_text(tree: WorkingTree, change: Change, *, is_new_worktree: bool) -> 
         parts.append(count_text(added, "commit"))
     if removed := tree.count_commits(old, new):
         parts.append(f"{count_text(removed, 'commit')} {'replaced' if added else 'taken back'}")
-    if files := len(tree.diff(before.tree, after.tree)):
+    if files := len(changed_files(tree, change)):
         parts.append(count_text(files, "file"))
     return ", ".join(parts) or f"{count_text(len(tree.diff(before.staged, after.staged)), 'file')} staged or unstaged"
+
+
+def changed_files(tree: WorkingTree, change: Change) -> tuple[str, ...]:
+    """Returns the files whose content or mode changes."""
+    return tuple(tree.diff(change.before.tree, change.after.tree))
 
 
 def collision_text(code: Code, collisions: Collection[str]) -> str:

@@ -12,7 +12,9 @@ from ccsync.kinds.file_sets.apply import apply_steps
 from ccsync.kinds.file_sets.collect import collect_file_sets, find_memory, left_behind_note
 from ccsync.kinds.file_sets.decisions import FileSetStep
 from ccsync.kinds.file_sets.item import FileSet, Survey, empty_set
+from ccsync.kinds.file_sets.left_behind import left_behind
 from ccsync.kinds.file_sets.placing import Placed, plan_file_sets, plan_into_folders
+from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Source
 from ccsync.model.items import Item
@@ -94,8 +96,8 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
         changed = [step for step in steps if step.item.topic == "memory" and step.effect != "none" and not step.is_move]
         notes = _shared_memory_notes(delivery.machine, [step.match.place for step in changed if step.match])
         for item in (step.item for step in steps):
-            if item.survey and item.survey.left_behind:
-                notes.append(left_behind_note(item.place.machine, item.survey.left_behind))
+            if missing := _left_at_source(item, delivery.machine):
+                notes.append(left_behind_note(item.place.machine, missing))
         return notes
 
     def notes_on_leaving(self, items: list[FileSet], source: Source) -> list[Note]:
@@ -108,6 +110,17 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
         surveys = [head.survey or Survey() for head in heads.get(item.id, ()) if isinstance(head, FileSet)]
         own = item.survey
         return own is not None and all(each.time < own.time and replace(each, time=own.time) != own for each in surveys)
+
+
+def _left_at_source(item: FileSet, machine: Machine) -> list[str]:
+    """Returns what stayed on the machine that an item comes from, unless that is this one and still has it."""
+    names = list(item.survey.left_behind) if item.survey else []
+    if not names or (item.place.machine, item.place.config_dir) != (machine.base.machine, machine.base.config_dir):
+        return names
+    # The name alone proves nothing: a new machine often gets that of the old one.
+    projects = machine.known_projects()
+    here = left_behind(machine, SetupFiles(machine, projects), projects, machine.sessions())
+    return [name for name in names if name not in here]
 
 
 def _as_allowed(carried: FileSet, request: Request) -> FileSet:

@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from ccsync.kinds.base import NEEDS_CONSENT, Effect, Step
 from ccsync.kinds.file_sets.item import FileSet
 from ccsync.machine.edits import Stamp
@@ -58,7 +60,9 @@ def outcomes_of(item: FileSet, decisions: tuple[FileDecision, ...], project: str
     if not done and any(each.action == "left-out" for each in decisions):
         outcomes.append(outcome(item, "left-out", project, reason=NEEDS_CONSENT))
     elif done or not errors:
-        outcomes.append(outcome(item, action, project, sum(item.files[each.name].size for each in done)))
+        arrived = outcome(item, action, project, sum(item.files[each.name].size for each in done))
+        only_waits = action == "kept-both" and all(each.runs for each in done if each.action == "kept-both")
+        outcomes.append(replace(arrived, waits_for_consent=only_waits))
     return tuple(outcomes)
 
 
