@@ -55,7 +55,7 @@ class Remote:
         if self.url.startswith("file://"):
             folder = folder_of(self.url)
             if self.name:
-                return f"Attach the disk that has {folder}, then run the command again."
+                return f"Check that the disk with {folder} is attached."
             return "Check the path, and that its disk is attached."
         if self.name:
             return f"It was at {without_credentials(self.url)}. Check that it has not been moved or emptied."

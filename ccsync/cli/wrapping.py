@@ -39,6 +39,8 @@ def wrapped(text: str, room: int, lead: str = "", indent: str = "", *, may_end_i
     A command stands in backticks, or ends the text: alone or after a colon, with no full stop. One that is too long
     gets a line to itself, as does a path, and the terminal continues it.
     """
+    if width_of(lead + text) <= room:
+        return [lead + text]
     command = _LAST_COMMAND.search(text) if may_end_in_command else None
     words = _WORD.findall(text[: command.start()] if command else text)
     if command:

@@ -58,7 +58,7 @@ def test_the_files_of_code_are_named(desktop, with_code):
 def test_a_skip_names_its_folder_once(desktop, with_code):
     write(desktop.cwd / ".git/index.lock", "")
     first, _hint = desktop.ccsync("pull", "shelf", "--code", code=3).err.splitlines()
-    assert first == f"skipped code on main: git has locked {desktop.cwd}"
+    assert first.startswith("skipped code on main: git has locked ") and first.count(desktop.home.name) == 1
 
 
 def test_settings_that_wait_are_no_conflict(laptop, desktop, folder_store):

@@ -164,9 +164,7 @@ def test_pushes_that_fail_turn_after_turn_are_shown_once_for_each_spell(laptop, 
         for _ in range(5):
             work(laptop, session.id, after_turn=True)
             shown.append(board.take_notices())
-        assert (
-            [len(each) for each in shown] == [0, 0, 1, 0, 0] and "shelf" in shown[2][0] and "remote add" in shown[2][0]
-        )
+        assert [len(each) for each in shown] == [0, 0, 1, 0, 0] and "shelf" in shown[2][0] and "attached" in shown[2][0]
         away.rename(folder_store)
         work(laptop)
         assert board.take_notices() == ["the automatic push works again."]

@@ -254,7 +254,7 @@ def test_the_command_pushes_now_and_a_failing_backup_is_shown_once(laptop, deskt
         terminal.say(f"prompt {number}", f"ANSWER-{number}")
         until(lambda: not laptop.background("worker"))
         if number == 2:
-            terminal.wait_for("the push to hub keeps failing: there is no store at hub. Attach the disk")
+            terminal.wait_for("the push to hub keeps failing: there is no store at hub. Check that the disk")
     assert terminal.screen.count("keeps failing") == terminal.screen.count("could not check") == 1
     assert "keeps failing" not in shown(terminal.client.requests[-1])
 

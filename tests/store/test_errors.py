@@ -53,7 +53,7 @@ def test_a_disk_that_is_not_attached_gets_no_new_store(laptop, folder_store):
     for command in ("push", "pull", "status"):
         assert laptop.refused(command, "shelf", "--all").splitlines() == [
             "error: there is no store at shelf",
-            f"hint: Attach the disk that has {folder_store}, then run the command again.",
+            f"hint: Check that the disk with {folder_store} is attached.",
         ]
     assert not folder_store.exists()
 
