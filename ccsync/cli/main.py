@@ -36,6 +36,11 @@ _COMMANDS = {
     },
 }
 _SERVE = "serve"  # for another ccsync, and so not listed
+# What other backup tools call them.
+_OTHER_NAMES = {
+    "backup": "To back sessions up, use `ccsync push --all`.",
+    "restore": "To restore sessions, use `ccsync pull`, or `ccsync unpack` for a bundle file.",
+}
 
 
 class _LazyGroup(click.Group):
@@ -56,6 +61,8 @@ class _LazyGroup(click.Group):
         if args[0] not in (*self.list_commands(ctx), _SERVE) and not ctx.resilient_parsing:
             import difflib
 
+            if args[0] in _OTHER_NAMES:
+                ctx.fail(f"No such command {args[0]!r}.\n{_OTHER_NAMES[args[0]]}")
             for close in difflib.get_close_matches(args[0], self.list_commands(ctx), 1):
                 ctx.fail(f"No such command {args[0]!r}. Did you mean {close!r}?")
         return super().resolve_command(ctx, args)
