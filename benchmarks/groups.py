@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from benchmarks import corpus, rounds, searching
+from benchmarks import corpus, long_sessions, rounds, searching
 from benchmarks.checkout import ONE_LINE_EDIT, Checkout
 from benchmarks.delay import delay_proxy
 from benchmarks.homes import Home, cold_home, empty_home, generated_once
@@ -33,6 +33,8 @@ class Bench:
     session_kb: int
     scale_session_kb: int
     transcript_mb: int
+    long_session_mb: int
+    shared_session_mb: int
     repository_files: int
     peers_only: bool
 
@@ -213,6 +215,26 @@ def code(bench: Bench) -> list[Row]:
     return rows
 
 
+def long(bench: Bench) -> list[Row]:
+    if bench.peers_only:
+        return []
+
+    def home(size: int) -> Path:
+        generate = partial(corpus.generate_huge_transcript, size=size)
+        return generated_once(bench.scratch / f"one-session-{size}", generate)
+
+    sizes = {"ccsync": bench.long_session_mb * 10**6, "a new session": 10_000}
+    tools = {
+        tool: lambda size=size: long_sessions.turns(home(size), bench.empty_store()) for tool, size in sizes.items()
+    }
+    goals = dict.fromkeys(long_sessions.STEPS, 1.5)
+    rows = against_peer(f"A session of {bench.long_session_mb} MB", bench.take_turns(tools), "a new session", goals)
+    first = home(bench.shared_session_mb * 10**6)
+    moved = long_sessions.second_machine(first, bench.work / "second", bench.empty_store())
+    group = f"A second machine's first turn on {bench.shared_session_mb} MB"
+    return rows + [row_with_limit(f"{group}: {way}", size / 1000, "kB", 1000) for way, size in moved.items()]
+
+
 def open_sessions(bench: Bench) -> list[Row]:
     return [] if bench.peers_only else measure_open_sessions(bench.work, bench.runs)
 
@@ -240,6 +262,7 @@ GROUPS = {
     "scan": scan,
     "memory": memory,
     "scale": scale,
+    "long": long,
     "search": search,
     "code": code,
     "open": open_sessions,

@@ -29,6 +29,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--session-kb", type=positive, default=1000, help="their mean size")
     add("--scale-session-kb", type=positive, default=100, help="their mean size in the scale group")
     add("--transcript-mb", type=positive, default=2000, help="the size of the memory group's transcript")
+    add("--long-session-mb", type=positive, default=300, help="the long group's session whose turns are timed")
+    add("--shared-session-mb", type=positive, default=500, help="its session that goes on on a second machine")
     add("--repository-files", type=positive, default=50_000, help="the files in the code group's repository")
     add("--scratch", type=Path, metavar="DIR", help="work here, and keep the generated sessions for the next run")
     add("--peers-only", action="store_true", help="leave ccsync out")

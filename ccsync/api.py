@@ -96,6 +96,7 @@ def push(
     clone: bool = False,
     yes: bool = False,
     allow_secrets: bool = False,
+    read_all: bool = False,
     dry_run: bool = False,
     claude_dir: StrPath | None = None,
     ui: UserInterface | None = None,
@@ -103,6 +104,8 @@ def push(
     """Sends sessions to another machine or to a store."""
     with _running(claude_dir, ui, dry_run) as context:
         target = _find(context, remote)
+        if read_all:
+            context.here.read_all()
         flags = {"setup": setup, "clone": clone, "yes": yes, "allow_secrets": allow_secrets}
         request = context.request(context.scope(sessions, all), to, parse_maps(map), **flags)
         request = context.with_code(request, "push", target, code, no_code, on_code_conflict)

@@ -59,7 +59,8 @@ class BundleFile(StoredSource):
 
     def _load(self, reader: BundleReader, progress: Progress) -> None:
         entries = reader.manifest.items
-        if any(entry.starts for entry in entries) or reader.manifest.base:
+        is_by_turns = any(not file.sha256 for entry in entries for file in entry.item.files.values())
+        if any(entry.starts for entry in entries) or reader.manifest.base or is_by_turns:
             raise BadBundle("is one of a store's additions to another bundle", "Pull from the store instead.")
         total = sum(entry.item.size for entry in entries)
         if total > shutil.disk_usage(cache_folder()).free:
@@ -81,7 +82,7 @@ class BundleFile(StoredSource):
             outline = None
             if isinstance(item, Session) and is_transcript(name):
                 outline = scan(self._contents[item.version, name](), item.place.folder).outline
-            files[name] = replace(file, outline=outline)
+            files[name] = replace(file, outline=outline, settled_crc32=None)
         return replace(item, files=files)
 
 
@@ -130,7 +131,10 @@ def write_bundle(
     """Writes the items to a file, which appears whole or not at all."""
     entries = []
     for item in items:  # whoever unpacks it makes the outlines anew
-        files = {name: replace(file, outline=None, settled_sha256="") for name, file in item.files.items()}
+        files = {
+            name: replace(file, outline=None, settled_sha256="", settled_crc32=None)
+            for name, file in item.files.items()
+        }
         entries.append(entry_for(replace(item, files=files), item.title))
     manifest = Manifest(entries)
     progress.start("Packing", sum(item.size for item in items))

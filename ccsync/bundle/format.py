@@ -4,7 +4,7 @@ These types are the format: a field may be added to them, and none may change. W
 over. It keeps the JSON that it read, so that writing it again loses nothing.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Protocol
 
@@ -14,12 +14,13 @@ from msgspec import Meta, Raw, Struct
 from ccsync.errors import ItemError
 from ccsync.model import limits
 from ccsync.model.items import File, Item
-from ccsync.model.names import is_id
+from ccsync.model.names import is_id, is_transcript
 from ccsync.model.outline import NUMBER
-from ccsync.model.place import pure
+from ccsync.model.place import Place, pure
 
 FORMAT = 1
 EXTENDED_FORMAT = 2  # format 1 with more kinds. The first release cannot pass over those, and so must refuse it
+BY_TURNS_FORMAT = 3  # format 2 with transcripts that are stored by turns, which earlier releases would relocate wrongly
 
 
 class BadBundle(ItemError):
@@ -34,11 +35,13 @@ class FormatMarker(Struct, omit_defaults=True):
 
     @property
     def is_readable(self) -> bool:
-        return self.format <= FORMAT or self.extends == FORMAT
+        return self.format <= FORMAT or self.format == BY_TURNS_FORMAT or self.extends in (FORMAT, BY_TURNS_FORMAT)
 
 
-def marker_for(items: Iterable[Item]) -> FormatMarker:
-    """Returns the oldest format that can hold these items."""
+def marker_for(items: Sequence[Item]) -> FormatMarker:
+    """Returns the oldest format that can hold these items, which are in their stored form."""
+    if any(not file.sha256 for item in items for file in item.files.values()):
+        return FormatMarker(BY_TURNS_FORMAT)
     if all(item.is_in_format_1 for item in items):
         return FormatMarker(FORMAT)
     return FormatMarker(EXTENDED_FORMAT, extends=FORMAT)
@@ -71,16 +74,6 @@ class _Outline(Struct, omit_defaults=True, gc=False):
     filler: Annotated[int, Meta(ge=0)] = 0
 
 
-class _File(Struct, omit_defaults=True, gc=False):
-    size: int
-    mtime: float
-    sha256: str = ""
-    outline: _Outline | None = None
-    settled_sha256: str = ""
-    lineage: StoredLineage | None = None
-    executable: bool = False
-
-
 class _Place(Struct, omit_defaults=True, gc=False):
     style: Literal["posix", "windows"]
     home: str
@@ -93,6 +86,23 @@ class _Place(Struct, omit_defaults=True, gc=False):
     origin: str = ""
     relocations: int = 0
     macos: bool = False
+
+
+class _Stretch(Struct, gc=False):
+    end: int
+    place: _Place
+
+
+class _File(Struct, omit_defaults=True, gc=False):
+    size: int
+    mtime: float
+    sha256: str = ""
+    outline: _Outline | None = None
+    settled_sha256: str = ""
+    lineage: StoredLineage | None = None
+    executable: bool = False
+    settled_crc32: Annotated[int, Meta(ge=0, lt=1 << 32)] | None = None
+    stretches: tuple[_Stretch, ...] = ()
 
 
 class _GitState(Struct, gc=False):
@@ -155,6 +165,9 @@ class Entry:
 def entry_for(item: Item, title: str | None = None, starts: Mapping[str, int] | None = None) -> Entry:
     """Returns the item as it is stored, without what only makes sense on the machine that it comes from."""
     stored = msgspec.convert(item, _Item, from_attributes=True)
+    for file in stored.files.values():
+        if file.stretches:  # with a hash, an earlier release would take it for a file from one place
+            file.sha256 = ""
     details = msgspec.convert(item, item.stored_details, from_attributes=True) if item.stored_details else None
     fields = msgspec.to_builtins(stored) | msgspec.to_builtins(details) if details else stored
     entry = _Entry(item.title if title is None else title, Raw(msgspec.json.encode(fields)), dict(starts or {}))
@@ -188,24 +201,36 @@ def _to_item(stored: _Item, details: Struct | None, item_type: type[Item]) -> It
 
 def check(entry: Entry, kinds: Kinds) -> None:
     """Raises BadBundle for what no ccsync would have written."""
-    item, place = entry.item, entry.item.place
+    item = entry.item
     if not is_id(item.id):
         raise BadBundle(f"has a session id that is not one: {item.id[:80]}")
-    for path in (place.home, place.config_dir, place.project, place.root, place.main):
-        if "\0" in path or ".." in pure(place.style, path).parts:
-            raise BadBundle(f"names a path that leads elsewhere: {path[:200]}")
-    if (item.git and "\0" in item.git.branch) or (place.project and not place.root):
+    _check_place(item.place)
+    if item.git and "\0" in item.git.branch:
         raise BadBundle("does not describe a project properly")
     kinds[item.kind].check(item)
     for name, file in item.files.items():
         _check_file(name, file, entry.starts.get(name, 0))
 
 
+def _check_place(place: Place) -> None:
+    for path in (place.home, place.config_dir, place.project, place.root, place.main):
+        if "\0" in path or ".." in pure(place.style, path).parts:
+            raise BadBundle(f"names a path that leads elsewhere: {path[:200]}")
+    if place.project and not place.root:
+        raise BadBundle("does not describe a project properly")
+
+
 def _check_file(name: str, file: File, start: int) -> None:
     if not 0 <= start <= file.size <= limits.FILE:
         raise BadBundle(f"gives {name} a size that is not between 0 and {limits.FILE // limits.GIB} GiB")
-    if len(file.sha256) != 64 or not 0 <= file.mtime < 1 << 40:
+    is_by_turns = not file.sha256 and file.outline is not None and is_transcript(name)
+    if not (is_by_turns or len(file.sha256) == 64) or not 0 <= file.mtime < 1 << 40:
         raise BadBundle(f"does not describe {name} properly")
+    for stretch in file.stretches:
+        _check_place(stretch.place)
+        if not (is_by_turns and start < stretch.end <= file.size):
+            raise BadBundle(f"does not describe {name} properly")
+        start = stretch.end
     outline = file.outline
     if outline and not len(outline.times) == len(outline.ends) == outline.turns * NUMBER.size:
         raise BadBundle(f"does not describe the turns of {name} properly")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Raw
 
-from ccsync.bundle.format import FORMAT, BadBundle, Entry, FormatMarker, Kinds, check, decode_entry, marker_for
+from ccsync.bundle.format import BadBundle, Entry, FormatMarker, Kinds, check, decode_entry, marker_for
 from ccsync.errors import ItemError
 from ccsync.model import limits
 from ccsync.model.items import File
@@ -59,7 +59,7 @@ def members_of(manifest: Manifest) -> Iterator[Member]:
 
 
 def encode(manifest: Manifest) -> bytes:
-    marker = marker_for(entry.item for entry in manifest.items)
+    marker = marker_for([entry.item for entry in manifest.items])
     stored = _StoredManifest(marker.format, marker.extends, items=[Raw(entry.json) for entry in manifest.items])
     stored.parts, stored.base, stored.time = list(manifest.parts), manifest.base, manifest.time
     data = msgspec.json.format(msgspec.json.encode(stored), indent=1) + b"\n"
@@ -74,7 +74,7 @@ def decode(data: bytes, kinds: Kinds) -> Manifest:
     try:
         marker = msgspec.json.decode(data, type=FormatMarker)
         if not marker.is_readable:
-            raise BadBundle(f"has format {marker.format}, and this ccsync reads up to {FORMAT}", "Upgrade ccsync.")
+            raise BadBundle(f"has format {marker.format}, which this ccsync cannot read", "Upgrade ccsync.")
         if data.count(b'"mtime"') > limits.MEMBERS:  # before they are all in memory
             raise BadBundle(f"has more than {limits.MEMBERS:,} files")
         stored = msgspec.json.decode(data, type=_StoredManifest)

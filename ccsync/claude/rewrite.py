@@ -1,9 +1,10 @@
 """The bytes that a transcript gets at its destination."""
 
+import zlib
 from array import array
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
 
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 from ccsync.claude.bookkeeping import masked_hash
 from ccsync.claude.lines import batches_of_lines
 from ccsync.claude.relocation import Relocation
+from ccsync.model import limits
 from ccsync.model.outline import Outline
 
 
@@ -22,33 +24,57 @@ class TranscriptRewrite:
     outline: Outline
     relocation: Relocation
     last_line: bytes = b""  # added at the end
+    stretches: Sequence[tuple[int, Relocation]] = ()  # for the lines up to each offset, which come from another place
+    start: int = 0  # the offset at which the chunks begin
 
     def __post_init__(self) -> None:
         # The offset after each line, before and after relocation.
-        self._source_ends = array("q", [0])
+        self._source_ends = array("q", [self.start])
         self._new_ends = array("q", [0])
+        self._settled_size = self.outline.offset_after(self.outline.turns)
+        # Of what a large transcript has become, through its last turn. With it, the next push reads only the end.
+        self.settled_crc32 = 0 if self._settled_size > limits.LARGE_TRANSCRIPT else None
+
+    @property
+    def changes_nothing(self) -> bool:
+        return self.relocation.changes_nothing and not self.stretches
 
     def __call__(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         """Yields the relocated bytes of `chunks`, and then `last_line`."""
-        if self.relocation.changes_nothing and not self.last_line:
+        if self.changes_nothing and not self.last_line:
             yield from chunks
             return
         for lines in batches_of_lines(chunks):
             if self.last_line and not lines[-1].endswith(b"\n"):
                 # A torn line that was ended would count as a turn from then on.
                 lines = [] if self.outline.ending == "torn" else [lines[-1] + b"\n"]
-            relocated = list(map(self.relocation.line, lines))
+            first = len(self._source_ends)
             _add_line_ends(self._source_ends, lines)
+            relocated = self._relocated(lines, first)
             _add_line_ends(self._new_ends, relocated)
-            yield b"".join(relocated)
+            data = b"".join(relocated)
+            if self.settled_crc32 is not None:
+                last = bisect_right(self._source_ends, self._settled_size, first) - 1
+                settled = memoryview(data)[: self._new_ends[last] - self._new_ends[first - 1]]
+                self.settled_crc32 = zlib.crc32(settled, self.settled_crc32)
+            yield data
         yield self.last_line
+
+    def _relocated(self, lines: list[bytes], first: int) -> list[bytes]:
+        """Relocates each line from the place where it was written. `first` is the first one's index among the ends."""
+        relocated: list[bytes] = []
+        for end, relocation in self.stretches:
+            count = bisect_right(self._source_ends, end, first) - first
+            relocated += map(relocation.line, lines[len(relocated) : count])
+        relocated += map(self.relocation.line, lines[len(relocated) :])
+        return relocated
 
     def outline_of_copy(self) -> Outline:
         """Returns the outline of what was written, which saves reading it back.
 
         It is valid after a whole transcript has gone through, with no line added.
         """
-        if self.relocation.changes_nothing:
+        if self.changes_nothing:
             return self.outline
 
         # An outline counts a last newline that is missing, so an offset may be one past the end.

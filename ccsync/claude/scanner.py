@@ -2,8 +2,9 @@
 
 import hashlib
 import re
+import zlib
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
@@ -44,9 +45,10 @@ class Scanned(NamedTuple):
     size: int
     sha256: str
     settled_sha256: str  # of the bytes through the last turn
+    settled_crc32: int | None  # of the same
 
 
-def scan(chunks: Iterable[bytes], folder: str, *, whole_lines: bool = False) -> Scanned:
+def scan(chunks: Iterable[bytes], folder: str, *, whole_lines: bool = False, with_crc32: bool = False) -> Scanned:
     """Returns the outline and hashes of a transcript that lies in the project folder named `folder`.
 
     With `whole_lines`, a last line that is still being written is left out.
@@ -54,19 +56,32 @@ def scan(chunks: Iterable[bytes], folder: str, *, whole_lines: bool = False) -> 
     scanner = _Scanner(NO_TRANSCRIPT, folder)
     digest = hashlib.sha256()
     settled = digest.copy()
+    crc32 = settled_crc32 = 0
+    # One pass gives the sums of both lengths: they are copied where the last turn so far ends.
+    for data, ends_turn in _read_through(scanner, chunks, whole_lines):
+        digest.update(data)
+        if with_crc32:
+            crc32 = zlib.crc32(data, crc32)
+        if ends_turn:
+            settled, settled_crc32 = digest.copy(), crc32
+    outline = scanner.outline()
+    return Scanned(
+        outline, scanner.offset, digest.hexdigest(), settled.hexdigest(), settled_crc32 if with_crc32 else None
+    )
+
+
+def _read_through(scanner: "_Scanner", chunks: Iterable[bytes], whole_lines: bool) -> Iterator[tuple[memoryview, bool]]:
+    """Has the scanner read the chunks. Yields their bytes again, each piece with whether a turn ends with it."""
     for lines in batches_of_lines(chunks):
         if whole_lines and not lines[-1].endswith(b"\n"):
             break
         start = scanner.offset
         scanner.read(lines)
-        # One pass gives both hashes: the digest is copied where the last turn so far ends.
         data = memoryview(b"".join(lines))
         through_last_turn = max(scanner.ends[-1] - start, 0) if scanner.ends else 0
         if through_last_turn:
-            digest.update(data[:through_last_turn])
-            settled = digest.copy()
-        digest.update(data[through_last_turn:])
-    return Scanned(scanner.outline(), scanner.offset, digest.hexdigest(), settled.hexdigest())
+            yield data[:through_last_turn], True
+        yield data[through_last_turn:], False
 
 
 def resume_offset(known: Outline) -> int:
@@ -74,10 +89,13 @@ def resume_offset(known: Outline) -> int:
     return known.offset_after(max(known.turns - 1, 0))
 
 
-def scan_further(known: Outline, chunks: Iterable[bytes], folder: str, *, whole_lines: bool) -> Scanned | None:
-    """Extends `known` by what was appended. Returns None if the last known turn is no longer where it was.
+def scan_further(
+    known: Outline, chunks: Iterable[bytes], folder: str, *, whole_lines: bool, known_crc32: int | None = None
+) -> Scanned | None:
+    """Extends `known` by what was appended. Returns None if the whole file must be read to tell.
 
-    `chunks` start at `resume_offset`. The result has no hashes, since the start of the file is not read.
+    `chunks` start at `resume_offset`. The result has no hashes, since the start of the file is not read. It carries on
+    `known_crc32`, which is of the bytes through the last known turn and its newline.
     """
     kept = known.turns - 1
     before = replace(
@@ -86,13 +104,19 @@ def scan_further(known: Outline, chunks: Iterable[bytes], folder: str, *, whole_
         empty_turns=tuple(index for index in known.empty_turns if index < kept),
     )
     scanner = _Scanner(before, folder, prompts_from=known.turns)
-    for lines in batches_of_lines(chunks):
-        if not whole_lines or lines[-1].endswith(b"\n"):
-            scanner.read(lines)
+    crc32 = settled_crc32 = known_crc32 or 0
+    summed = known.offset_after(known.turns) - scanner.offset  # how many of the coming bytes are in it already
+    for data, ends_turn in _read_through(scanner, chunks, whole_lines):
+        crc32 = zlib.crc32(data[summed:], crc32)
+        summed = max(summed - len(data), 0)
+        if ends_turn:
+            settled_crc32 = crc32
     outline = scanner.outline()
-    if outline.ids.startswith(known.ids) and outline.ends.startswith(known.ends):
-        return Scanned(outline, scanner.offset, "", "")
-    return None
+    if not (outline.ids.startswith(known.ids) and outline.ends.startswith(known.ends)):
+        return None
+    if outline.relocations != known.relocations:  # some of those may have been counted before
+        return None
+    return Scanned(outline, scanner.offset, "", "", None if known_crc32 is None else settled_crc32)
 
 
 def time_of_clear(start: bytes) -> float:

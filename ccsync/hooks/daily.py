@@ -67,6 +67,7 @@ def _push_everything(claude_dir: str, remote_name: str) -> list[Outcome]:
 def _push(claude_dir: str, remote_name: str, ids: Sequence[str] = (), *, dry_run: bool = False) -> Result:
     with Context(claude_dir, dry_run=dry_run) as context:
         remote = context.remotes.find(remote_name)
+        context.here.read_all()
         # Another machine is in use, so its set-up and its checkouts are not changed unasked.
         is_backup = not (remote.is_machine or ids or dry_run)
         scope = context.scope(everything=True, ids=ids)

@@ -157,9 +157,9 @@ class Machine:
         """Leaves the other files out of its sessions from now on. That is enough to show them, and far quicker."""
         self._inventory.transcripts_only = True
 
-    def read_only_ends(self) -> None:
-        """Takes a large transcript that has grown to have kept its start, from now on. It must not be sent then."""
-        self._reader.only_ends = True
+    def read_all(self) -> None:
+        """Reads every transcript that has grown from its start, from now on, and so finds an edit in the middle."""
+        self._reader.reads_all = True
 
     def running(self) -> dict[str, Busy]:
         """Returns the sessions that a client has open now, each with the reason that it must wait."""

@@ -1,30 +1,33 @@
-"""Outlines and hashes of a machine's files. What has kept its size and mtime is not read again."""
+"""Outlines and hashes of a machine's files. What has kept its size and mtime is not read again.
+
+Of a large transcript that has grown, only the end is read. Its start is trusted for a day, and then read again.
+"""
 
 import os
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from ccsync.claude.scanner import Scanned, resume_offset, scan, scan_further
 from ccsync.errors import ITEM_ERRORS, ItemError
 from ccsync.files.interface import Files, Range
 from ccsync.files.local import read_range
-from ccsync.files.private import load_cached, save_cached
 from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import batched, checked, counted, in_threads, sha256_of, sliced
+from ccsync.machine.file_cache import FileCache
 from ccsync.machine.listing import Found
 from ccsync.model import limits
 from ccsync.model.endpoint import Content, Progress
 from ccsync.model.items import File
 from ccsync.model.outline import Outline
+from ccsync.model.times import DAY
 
 _PEEK = 1 << 15
 _BATCH_BYTES = 16 << 20
-_READ_AGAIN_UP_TO = 4 << 20
 _WORTH_PROCESSES = 8  # batches
 
 
@@ -38,35 +41,15 @@ class ReadRequest(NamedTuple):
     hashed: bool = False  # a remote file is fetched for its hash only on request
 
 
-class _CachedFile(msgspec.Struct, omit_defaults=True, gc=False):
-    """What the cache holds of a file. A change to it, or to what an outline means, needs a new CACHE_VERSION."""
-
-    size: int
-    mtime: float
-    path: str
-    sha256: str = ""
-    outline: Outline | None = None
-    settled_sha256: str = ""
-
-
-def _load(cache: Path) -> dict[str, File]:
-    return msgspec.convert(load_cached(cache, dict[str, _CachedFile]) or {}, dict[str, File], from_attributes=True)
-
-
 class Reader:
     """Describes and fetches a machine's files, through a cache on the machine that runs the command."""
 
     def __init__(self, files: Files, cache: Path, progress: Progress) -> None:
-        self._files, self._cache_path, self._progress = files, cache, progress
-        self._learned = False
-        self.only_ends = False  # of a large transcript here that has grown. That proves less, so it is not cached
+        self._files, self._known, self._progress = files, FileCache(cache), progress
+        self.reads_all = False  # it trusts the start of no transcript here
         self.failed: set[str] = set()  # files whose content nothing has seen, and which must not be replaced
         self.spool = Spool()
         self._downloads: dict[str, tuple[int, Spooled]] = {}  # so that each remote byte crosses the wire once
-
-    @cached_property
-    def _known(self) -> dict[str, File]:
-        return _load(self._cache_path)
 
     def describe(self, requests: Sequence[ReadRequest]) -> list[File | Exception]:
         """Returns each file's size, hash and outline, or why it cannot be read."""
@@ -81,8 +64,9 @@ class Reader:
                 results[path] = ItemError(f"{path} is larger than {limits.FILE // limits.GIB} GiB")
             elif self._files.remote and not request.transcript and not request.hashed:
                 results[path] = File(stat.size, stat.mtime, path=path)
-            elif self.only_ends and known and (grown := self._read_on(known, request)):
+            elif known and (grown := self._read_on(known, request)):
                 results[path] = grown
+                self.learn(grown)
             else:
                 unread[path] = request
         if unread:
@@ -92,28 +76,37 @@ class Reader:
         return [results[request.found.path] for request in requests]
 
     def _read_on(self, known: File, request: ReadRequest) -> File | None:
+        """Describes a large transcript here by reading only its end. Returns None if that will not do."""
         path, stat = request.found
-        if self._files.remote or not (known.outline and known.outline.turns and stat.size > known.size):
+        if self._files.remote or self.reads_all or request.hashed or not self._is_trusted(known):
+            return None
+        if not (known.outline and known.outline.turns) or _crc32_to_carry_on(known) is None:
+            return None
+        if stat.size == known.size or stat.size <= limits.LARGE_TRANSCRIPT:  # someone may have blanked a secret in it
             return None
         try:
-            if stat.size <= _READ_AGAIN_UP_TO:  # someone may have blanked a secret in it
-                return _described(request, read_range(Range(path, 0, stat.size)))
             end = read_range(Range(path, resume_offset(known.outline), stat.size))
-            scanned = scan_further(known.outline, end, request.folder, whole_lines=request.running)
+            grown = _grown(known, request, end)
         except ITEM_ERRORS:
             return None
-        return _transcript(request, scanned) if scanned else None
+        return replace(grown, trusted_since=known.trusted_since or time.time()) if grown else None
+
+    def _is_trusted(self, known: File) -> bool:
+        if self._files.remote or not known.trusted_since:
+            return True
+        return not self.reads_all and abs(time.time() - known.trusted_since) < DAY
 
     def _is_current(self, known: File, request: ReadRequest) -> bool:
         path, stat = request.found
         if (known.size, known.mtime) != (stat.size, stat.mtime) or not _suffices(known, request):
             return False
-        return self._files.remote or os.access(path, os.R_OK)  # a change of permissions leaves the mtime alone
+        # A change of permissions leaves the mtime alone.
+        return self._files.remote or (self._is_trusted(known) and os.access(path, os.R_OK))
 
     def peek(self, requests: Sequence[ReadRequest]) -> list[Outline]:
         """Returns enough of each transcript's outline to tell its project, in most cases."""
         paths = [request.found.path for request in requests]
-        outlines = {path: self._known[path].outline for path in paths if path in self._known}
+        outlines = {path: self._known.project_outline(path) for path in paths}
         unknown = [request for request in requests if not outlines.get(request.found.path)]
         with Spool() as spool:
             heads = self._files.fetch([Range(r.found.path, 0, min(r.found.stat.size, _PEEK)) for r in unknown], spool)
@@ -145,6 +138,7 @@ class Reader:
         if start and file.outline:
             end = content if isinstance(content, Spooled) else spool.keep(content())
             if end.size != file.size - start or not _is_end_of(file.outline, start, scan(end(), "").outline):
+                self._known.remove(file.path)  # or its start would be trusted again
                 raise changed
             return end()
         whole = checked(content(), file.size, file.sha256, changed)
@@ -152,27 +146,25 @@ class Reader:
 
     def learn(self, file: File) -> None:
         """Caches a description that is known without reading the file."""
-        self._known[file.path] = file
-        self._learned = True
+        self._known.put(file)
 
     def forget(self, path: str) -> None:
         self._downloads.pop(path, None)
-        self._learned |= self._known.pop(path, None) is not None
+        self._known.remove(path)
 
     def forget_transcripts_except(self, ids: set[str]) -> None:
         """Drops the sessions that cleanup has taken from the cache, once there are many."""
-        transcripts = (path for path, file in self._known.items() if file.outline)
+        transcripts = (file.path for file in self._known.all() if file.outline)
         stems = {path: path.replace("\\", "/").rpartition("/")[2].removesuffix(".jsonl") for path in transcripts}
         gone = {stem for stem in stems.values() if stem not in ids and not stem.startswith("agent-")}
         if len(gone) > 100:
-            for path in list(self._known):
+            for path in [file.path for file in self._known.all()]:
                 if stems.get(path) in gone or gone.intersection(path.replace("\\", "/").split("/")):
                     self.forget(path)
 
     def close(self) -> None:
         self.spool.close()
-        if self._learned:
-            save_cached(self._cache_path, msgspec.convert(self._known, dict[str, _CachedFile], from_attributes=True))
+        self._known.save()
 
     def _start(self, request: ReadRequest) -> int:
         """Returns where to read from. Of a remote transcript that is known, only the end is fetched."""
@@ -214,11 +206,11 @@ class Reader:
         if isinstance(content, Spooled):
             self._downloads[wanted.path] = wanted.start, content
         chunks = counted(content(), self._progress.advance)
-        known = self._known[wanted.path].outline if wanted.start else None
+        known = self._known.get(wanted.path) if wanted.start else None
         if known is None:
             return _described(request, chunks)
-        if scanned := scan_further(known, chunks, request.folder, whole_lines=request.running):
-            return _transcript(request, scanned)
+        if grown := _grown(known, request, chunks):
+            return grown
         whole = wanted._replace(start=0)
         return self._downloaded(request, whole, self._files.fetch([whole], self.spool)[0])
 
@@ -249,8 +241,9 @@ def _read_here(requests: list[ReadRequest]) -> list[File | Exception]:
 
 def _described(request: ReadRequest, chunks: Iterable[bytes]) -> File:
     if request.transcript:
+        is_large = request.found.stat.size > limits.LARGE_TRANSCRIPT
         try:
-            return _transcript(request, scan(chunks, request.folder, whole_lines=request.running))
+            return _transcript(request, scan(chunks, request.folder, whole_lines=request.running, with_crc32=is_large))
         except ItemError as error:
             if request.folder:  # the session itself is named
                 raise
@@ -259,10 +252,26 @@ def _described(request: ReadRequest, chunks: Iterable[bytes]) -> File:
     return File(stat.size, stat.mtime, sha256_of(chunks), path=path)
 
 
+def _grown(known: File, request: ReadRequest, end: Iterable[bytes]) -> File | None:
+    """Describes a known transcript, given its bytes from `resume_offset` on."""
+    if known.outline is None:
+        return None
+    crc32 = _crc32_to_carry_on(known)
+    scanned = scan_further(known.outline, end, request.folder, whole_lines=request.running, known_crc32=crc32)
+    return _transcript(request, scanned) if scanned else None
+
+
+def _crc32_to_carry_on(known: File) -> int | None:
+    lacks_newline = known.outline and known.outline.offset_after(known.outline.turns) > known.size
+    return None if lacks_newline else known.settled_crc32
+
+
 def _transcript(request: ReadRequest, scanned: Scanned) -> File:
     path, stat = request.found
     outline = scanned.outline if request.folder else _without_excerpts(scanned.outline)
-    return File(scanned.size, stat.mtime, scanned.sha256, outline, scanned.settled_sha256, path=path)
+    return File(
+        scanned.size, stat.mtime, scanned.sha256, outline, scanned.settled_sha256, scanned.settled_crc32, path=path
+    )
 
 
 def _suffices(known: File, request: ReadRequest) -> bool:

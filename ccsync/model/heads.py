@@ -52,7 +52,9 @@ def relation_to_stored(
     winners = []
     for head in heads.get(target_id, ()):
         relation = compare(session.outline, head.outline)
-        if relation is not Relation.DIVERGED and not file_changes(session, target_id, head):
+        if relation is not Relation.DIVERGED and not (
+            file_changes(session, target_id, head) or corrects(session, head)
+        ):
             return relation
         if _beats(head.outline, session.outline):
             winners.append(head)
@@ -92,8 +94,30 @@ def superseded_sessions(heads: Iterable[Session]) -> set[str]:
     return superseded
 
 
+def corrects(session: Session, head: Session) -> bool:
+    """Whether reading a transcript through has shown an edit that its push, which read only the end, could not see.
+
+    An edit in a message makes other turns, so this is about the rest of a line.
+    """
+    is_its_push = (session.id, session.place.machine) == (head.id, head.place.machine)
+    if not (is_its_push and session.place.has_same_paths(head.place)):
+        return False
+    for name, stored in head.files.items():
+        file = session.files.get(name)
+        if stored.sha256 or not (file and file.sha256 and file.outline and stored.outline):
+            continue
+        if stored.stretches and stored.stretches[-1].end == stored.size:  # its CRC is of another machine's bytes
+            continue
+        sums = {file.settled_crc32, stored.settled_crc32}
+        if file.outline.ids == stored.outline.ids and len(sums - {None}) > 1:
+            return True
+    return False
+
+
 def _yields(head: Session, other: Session) -> bool:
-    return not has_files_of_its_own(head, other) and not _changes(head, other) and _changes(other, head)
+    if has_files_of_its_own(head, other) or _changes(head, other):
+        return False
+    return _changes(other, head) or corrects(other, head)
 
 
 def _changes(source: Session, dest: Session) -> bool:

@@ -21,14 +21,24 @@ class Lineage(Struct, frozen=True, omit_defaults=True):
     own_generation: int = 0  # what this machine had reached before it took another's version; it is not sent to stores
 
 
+class Stretch(Struct, frozen=True):
+    """The lines of a stored transcript that have the paths of another place than their session's."""
+
+    end: int  # it begins where the one before it ends
+    place: Place
+
+
 class File(Struct, frozen=True):
     """Describes one file of an item."""
 
     size: int
     mtime: float
-    sha256: str = ""  # empty until a remote machine's file has been read
+    sha256: str = ""  # empty until the file has been read through, and for a transcript that is stored by turns
     outline: Outline | None = None
-    settled_sha256: str = ""  # of a transcript's bytes through its last turn
+    settled_sha256: str = ""  # of a transcript's bytes through its last turn; in a store, as its pusher had them
+    settled_crc32: int | None = None  # of the same bytes, if it is large. Unlike a hash, it can be carried on later
+    trusted_since: float = 0  # since when only its end has been read, and its start taken to be unchanged
+    stretches: tuple[Stretch, ...] = ()
     lineage: Lineage | None = None
     executable: bool = False
     path: str = ""  # where a machine keeps it

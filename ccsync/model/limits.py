@@ -9,3 +9,6 @@ MANIFEST = 64 * MIB
 MEMBERS = 300_000  # the files in one bundle
 DOCUMENT = 32 * MIB  # a memory or set-up file, which is merged in memory
 UNTRACKED_FILE = 100 * MIB  # a larger one stays out of a snapshot of code
+
+# Not a refusal: of a larger transcript, a turn reads and stores only the end. A smaller one is quickly read again.
+LARGE_TRANSCRIPT = 4 * MIB

@@ -125,6 +125,10 @@ class Place(Struct, frozen=True, omit_defaults=True):
         root = self.root if naming.parts_below(self.project, self.root) is not None else self.project
         return Place(style, home, join(style, home, ".claude"), self.machine, self.project, self.folder, root, root)
 
+    def has_same_paths(self, other: "Place") -> bool:
+        """Returns whether a transcript has the same bytes in both places."""
+        return (self.config_dir, self.project) == (other.config_dir, other.project)
+
     def within(self, directory: str) -> bool:
         """Returns whether this is the project in `directory`, one of its subfolders or one of its worktrees."""
         return any(self.naming.parts_below(path, directory) is not None for path in (self.project, self.main))

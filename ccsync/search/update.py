@@ -63,11 +63,9 @@ def update(index: Index, source: Source, stamps: Mapping[str, bytes], progress: 
     """Indexes the sessions in `stamps`. It yields whenever the index can be searched, and may be stopped there."""
     known = index.stamps()  # another run may have done the work while this one waited
     stale = [session_id for session_id, stamp in stamps.items() if known.get(session_id) != stamp]
-    if isinstance(source, Machine):
-        source.read_only_ends()
-        if source.files.remote:
-            transcripts = [source.listing.transcripts[session_id] for session_id in stale if session_id not in known]
-            _announce(source, known, sum(found.stat.size for each in transcripts for found in each.values()))
+    if isinstance(source, Machine) and source.files.remote:
+        transcripts = [source.listing.transcripts[session_id] for session_id in stale if session_id not in known]
+        _announce(source, known, sum(found.stat.size for each in transcripts for found in each.values()))
     try:
         for group in batched(stale, len, limits.GIB, _SESSIONS_AT_ONCE if isinstance(source, Machine) else len(stale)):
             sessions = by_id(halves(source.sessions(set(group))))

@@ -1,7 +1,7 @@
 """What the log adds up to: versions, their chains, and the heads."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -47,11 +47,7 @@ class Catalog:
 
     def item(self, version: Version) -> Item:
         """Returns the whole item as it was at this version."""
-        *deltas, whole = self.chain(version) or [version]
-        item = applied(None, whole)
-        for later in reversed(deltas):
-            item = applied(item, later)
-        return item
+        return applied(None, *reversed(self.chain(version) or [version]))
 
     def links_to_build_on(self, head: Item) -> list[Item]:
         """Returns what each version of a head's chain adds, the whole one first. Empty if `prune` has marked one."""
@@ -59,16 +55,6 @@ class Catalog:
         if any(link.id in self.total.condemned for link in chain):
             return []
         return [replace(link.entry.item, version=link.id) for link in reversed(chain)]
-
-    def possible_bases(self, item: Item) -> Iterator[tuple[Item, int]]:
-        """Yields the versions that a delta might build on, newest first, each with the number of deltas under it."""
-        for version in reversed(self.by_item.get(item.id, [])):
-            place = version.entry.item.place
-            # Only the same place can have the same bytes.
-            if (place.config_dir, place.project) == (item.place.config_dir, item.place.project):
-                chain = self.chain(version)
-                if chain and not any(link.id in self.total.condemned for link in chain):
-                    yield self.item(version), len(chain) - 1
 
 
 def superseded_versions(heads: Iterable[Item], kinds: Kinds) -> set[str]:

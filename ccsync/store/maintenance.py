@@ -7,11 +7,12 @@ from typing import NamedTuple
 from ccsync.bundle.archive import BundleReader
 from ccsync.bundle.format import BadBundle
 from ccsync.bundle.manifest import Manifest
+from ccsync.claude.scanner import scan
 from ccsync.errors import ItemError
 from ccsync.files.streams import in_threads, sha256_of
-from ccsync.model.endpoint import Progress, Want
+from ccsync.model.endpoint import Content, Progress, Want
 from ccsync.model.heads import by_id
-from ccsync.model.items import count_sessions
+from ccsync.model.items import File, count_sessions
 from ccsync.model.results import Problem
 from ccsync.store.bundles import NotHere, damaged
 from ccsync.store.catalog import Catalog, superseded_versions
@@ -115,14 +116,23 @@ def _deltas_that_do_not_fit(store: Store, known_bad: Collection[str]) -> list[Pr
         if head.id in known_bad:
             continue
         chain = store.catalog.chain_of(head)
-        wants = [Want(head, name) for name, file in head.files.items() if len(pieces(chain, name, 0, file.size)) > 1]
+        joined = {name: file for name, file in head.files.items() if len(pieces(chain, name, 0, file.size)) > 1}
         try:
-            with store.fetch(wants) as contents:
-                for content in contents:
-                    sha256_of(content())
+            with store.fetch([Want(head, name) for name in joined]) as contents:
+                for file, content in zip(joined.values(), contents, strict=True):
+                    _check_joined(file, content, head.version)
         except ItemError as error:
             problems.append(Problem(head.id, error))
     return problems
+
+
+def _check_joined(file: File, content: Content, version: str) -> None:
+    if file.sha256 or file.outline is None:
+        sha256_of(content())  # reading it checks it
+        return
+    found = scan(content(), "").outline  # one that is stored by turns has no hash, and is checked by those
+    if (found.ids, found.ends) != (file.outline.ids, file.outline.ends):
+        raise damaged(version, "does not fit its base")
 
 
 def _lost_from_the_log(store: Store, listed: dict[str, int], progress: Progress) -> list[Problem]:

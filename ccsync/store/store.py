@@ -7,18 +7,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
 from ccsync.bundle.archive import BundleReader
-from ccsync.bundle.format import EXTENDED_FORMAT, FORMAT, BadBundle, Entry, FormatMarker, Kinds, entry_for, marker_for
+from ccsync.bundle.format import EXTENDED_FORMAT, FORMAT, BadBundle, FormatMarker, Kinds, entry_for, marker_for
 from ccsync.bundle.stored_source import StoredSource
 from ccsync.errors import ITEM_ERRORS, CcsyncError, ItemError
 from ccsync.files.private import load_cached, save_cached
 from ccsync.files.spool import Spool, Spooled
-from ccsync.files.streams import batched, checked, in_threads, raising, sha256_of, sliced
+from ccsync.files.streams import batched, checked, in_threads, raising
 from ccsync.model.endpoint import Content, Progress, Source, Want
 from ccsync.model.items import Item
 from ccsync.model.names import HISTORY, TRANSCRIPT
@@ -27,11 +27,12 @@ from ccsync.model.results import Problem
 from ccsync.store.backend import Backend, get_or_raise
 from ccsync.store.bundles import Downloader, NotHere, Uploader, damaged
 from ccsync.store.catalog import Catalog, superseded_versions
+from ccsync.store.deltas import Addition, addition_for
 from ccsync.store.keys import AskPassphrase, Cipher, KeyCheck, KeyLost, Keyring, Plain
 from ccsync.store.log import Log
 from ccsync.store.log_format import LogEntry
 from ccsync.store.uploads import UploadRecord
-from ccsync.store.versions import MAX_DELTAS, Piece, Version, continues, delta, pieces
+from ccsync.store.versions import Piece, Version, pieces
 
 log = logging.getLogger(__name__)
 
@@ -58,19 +59,6 @@ class Access:
     ask: AskPassphrase
 
 
-class _Addition(NamedTuple):
-    """An item, and the form in which it is to be stored."""
-
-    position: int
-    item: Item
-    entry: Entry
-    base: str
-
-    @property
-    def size(self) -> int:
-        return self.entry.item.size - sum(self.entry.starts.values())
-
-
 class Store(StoredSource):
     """An open store. As a source, it offers its heads."""
 
@@ -93,7 +81,7 @@ class Store(StoredSource):
         self.created = marker is None and if_missing == "create"
         self.is_stand_in = marker is None and if_missing == "empty"
         self._marker = marker or FormatMarker(FORMAT)
-        self.has_outgrown_format_1 = False  # in this run, and after others may have come to use it
+        self.raised_format = 0  # what this run has raised it to, after others may have come to use it
         self.cipher = self._cipher(access) if marker or self.created else Plain()
         self.log = Log(backend, self.cipher, kinds, access.cache / "log")
         self.log.read(trust_cache=trust_cache)
@@ -124,14 +112,15 @@ class Store(StoredSource):
             raise CcsyncError(f"store.json in {self.label} is damaged, or is not a ccsync store's", hint) from None
         if not marker.is_readable:
             raise CcsyncError(
-                f"{self.label} has format {marker.format}, and this ccsync reads up to {FORMAT}", "Upgrade ccsync."
+                f"{self.label} has format {marker.format}, which this ccsync cannot read", "Upgrade ccsync."
             )
         return marker
 
     def _marker_for_contents(self) -> FormatMarker:
-        if self.catalog.total.unknown_versions:
+        marker = marker_for([version.entry.item for version in self.catalog.versions.values()])
+        if self.catalog.total.unknown_versions and marker.format == FORMAT:
             return FormatMarker(EXTENDED_FORMAT, extends=FORMAT)
-        return marker_for([version.entry.item for version in self.catalog.versions.values()])
+        return marker
 
     def _write_marker(self, marker: FormatMarker) -> None:
         self.backend.put([("store.json", msgspec.json.format(msgspec.json.encode(marker), indent=0) + b"\n")])
@@ -244,29 +233,30 @@ class Store(StoredSource):
         self, source: Source, items: Sequence[Item], progress: Progress, presence: Presence | None = None
     ) -> list[int | Exception]:
         """Uploads a version of each item, then writes the log. Returns for each how many bytes were stored."""
-        needed = marker_for(items)
-        if needed.format > self._marker.format:
-            self._write_marker(needed)
-            self.has_outgrown_format_1 = bool(self.catalog.versions)
         results: dict[int, int | Exception] = {}
         stored: list[Version] = []
-        additions = []
+        additions: dict[int, Addition] = {}
         for position, item in enumerate(items):
             try:
-                additions.append(_Addition(position, item, *self._entry(source, item)))
+                additions[position] = addition_for(source, item, self.catalog, self.kinds)
             except ITEM_ERRORS as error:
                 results[position] = error
-        progress.start("Pushing", sum(addition.size for addition in additions))
+        needed = marker_for([addition.entry.item for addition in additions.values()])
+        if needed.format > self._marker.format:
+            self._write_marker(needed)
+            self.raised_format = needed.format if self.catalog.versions else 0
+        progress.start("Pushing", sum(addition.size for addition in additions.values()))
 
-        def upload(batch: list[_Addition]) -> None:
-            for addition, result in zip(batch, self._upload(source, batch, progress), strict=True):
+        def upload(positions: list[int]) -> None:
+            batch = [additions[position] for position in positions]
+            for position, result in zip(positions, self._upload(source, batch, progress), strict=True):
                 if isinstance(result, Version):
                     stored.append(result)
-                    results[addition.position] = result.size
+                    results[position] = result.size
                 else:
-                    results[addition.position] = result
+                    results[position] = result
 
-        batches = batched(additions, lambda addition: addition.size, _BATCH_BYTES, _BATCH_ITEMS)
+        batches = batched(additions, lambda position: additions[position].size, _BATCH_BYTES, _BATCH_ITEMS)
         try:
             in_threads(upload, batches, self.backend.concurrency)
         except Exception:
@@ -279,14 +269,14 @@ class Store(StoredSource):
             self.log.fold_if_long()
         return [results[position] for position in range(len(items))]
 
-    def _upload(self, source: Source, batch: list[_Addition], progress: Progress) -> list[Version | ItemError]:
+    def _upload(self, source: Source, batch: list[Addition], progress: Progress) -> list[Version | ItemError]:
         uploader = Uploader(self.backend, self.cipher, self._uploads, progress)
         results: list[Version | ItemError] = []
-        for _, item, entry, base in batch:
-            wants = [Want(item, name, entry.starts.get(name, 0)) for name in entry.item.files]
+        for addition in batch:
             try:
-                with source.fetch(wants) as contents:
-                    results.append(uploader.add(entry, base, [partial(_of_source, each) for each in contents]))
+                with source.fetch(addition.wants()) as contents:
+                    guarded = [partial(_of_source, each) for each in contents]
+                    results.append(uploader.add(addition.entry, addition.base, guarded))
             except ItemError as error:
                 results.append(error)
         uploader.finish()
@@ -307,28 +297,6 @@ class Store(StoredSource):
             return False
         self.record(entry)
         return True
-
-    def _entry(self, source: Source, item: Item) -> tuple[Entry, str]:
-        """Returns the item as a delta, with its base, if a version here can be that. Otherwise it goes whole."""
-
-        def prefix_hash(name: str, size: int) -> str:
-            with source.fetch([Want(item, name)]) as (content,):
-                return sha256_of(sliced(content(), 0, size))
-
-        def file_continues(base: Item, name: str) -> bool:
-            new, old = item.files.get(name), base.files.get(name)
-            return bool(new and old and continues(new, old, partial(prefix_hash, name)))
-
-        if item.builds_on:
-            return entry_for(item), item.builds_on
-        for base, depth in self.catalog.possible_bases(item):
-            if self.kinds[item.kind].can_build_on(item, base, partial(file_continues, base)):
-                if depth >= MAX_DELTAS:
-                    break
-                log.debug("%s is stored as a delta on %s", item.id, base.version)
-                return delta(item, base, prefix_hash), base.version
-        log.debug("%s is stored whole", item.id)
-        return entry_for(item), ""
 
     def _layouts(self, wants: Sequence[Want]) -> list[list[Piece]]:
         items = {want.item.version: want.item for want in wants}

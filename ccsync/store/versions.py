@@ -1,16 +1,15 @@
 """A stored version: a whole item, or what was added since an earlier one."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ccsync.bundle.format import Entry, entry_for
-from ccsync.model.items import File, Item
-from ccsync.model.outline import Outline
+from ccsync.bundle.format import Entry
+from ccsync.model.items import File, Item, Stretch
+from ccsync.model.place import Place
 
 MAX_DELTAS = 100
 
@@ -56,59 +55,62 @@ class Piece(NamedTuple):
     end: int
 
 
-def delta(item: Item, base: Item, prefix_hash: Callable[[str, int], str]) -> Entry:
-    """Returns what `item` adds to `base`. `prefix_hash` gives the SHA-256 of the first bytes of one of its files."""
-    files, starts = {}, {}
-    for name, file in item.files.items():
-        old = base.files.get(name)
-        if old and (old.sha256, old.lineage) == (file.sha256, file.lineage):
-            continue
-        if old and continues(file, old, partial(prefix_hash, name)):
-            starts[name] = old.settled[0]
-            if file.outline and old.outline:
-                file = replace(file, outline=_added(file.outline, old.outline))
-        files[name] = file
-    return entry_for(replace(item, files=files), item.title, starts)
+def applied(base: Item | None, *versions: Version) -> Item:
+    """Returns the whole item, given the versions that follow `base`, oldest first.
 
-
-def continues(file: File, old: File, prefix_hash: Callable[[int], str]) -> bool:
-    """Whether `file` begins with the bytes of `old`, through its last turn."""
-    size, sha256 = old.settled
-    if not 0 < size <= file.size or (file.outline is None) != (old.outline is None):
-        return False
-    if file.outline and old.outline:
-        new, known = file.outline, old.outline
-        same_start = new.ids.startswith(known.ids) and new.ends.startswith(known.ends)
-        if not (same_start and new.times.startswith(known.times) and new.prompts.startswith(known.prompts)):
-            return False
-    if file.settled[0] == size:
-        return sha256 == file.settled[1]
-    return sha256 == prefix_hash(size)
-
-
-def _added(new: Outline, old: Outline) -> Outline:
+    A file that a delta does not mention stays: deletions never travel.
+    """
+    parts = {name: [_FilePart(file, 0, base.place)] for name, file in base.files.items()} if base else {}
+    for version in versions:
+        item, starts = version.entry.item, version.entry.starts
+        for name, file in item.files.items():
+            if name in parts and starts.get(name) and file.outline:
+                parts[name].append(_FilePart(file, starts[name], item.place))
+            else:
+                parts[name] = [_FilePart(file, 0, item.place)]
+    last = versions[-1].entry.item
     return replace(
-        new,
-        ids=new.ids[len(old.ids) :],
-        times=new.times[len(old.times) :],
-        ends=new.ends[len(old.ends) :],
-        prompts=new.prompts[len(old.prompts) :],
+        last, files={name: _joined(each, last.place) for name, each in parts.items()}, version=versions[-1].id
     )
 
 
-def applied(base: Item | None, version: Version) -> Item:
-    """Returns the whole item. A file that a delta does not mention stays: deletions never travel."""
-    files = dict(base.files) if base else {}
-    for name, file in version.entry.item.files.items():
-        old = files[name].outline if name in files else None
-        new = file.outline
-        if version.entry.starts.get(name) and old and new:
-            ids, times, ends = old.ids + new.ids, old.times + new.times, old.ends + new.ends
-            file = replace(
-                file, outline=replace(new, ids=ids, times=times, ends=ends, prompts=old.prompts + new.prompts)
-            )
-        files[name] = file
-    return replace(version.entry.item, files=files, version=version.id)
+class _FilePart(NamedTuple):
+    """What one version has of a file."""
+
+    file: File
+    start: int
+    place: Place
+
+
+def _joined(parts: Sequence[_FilePart], place: Place) -> File:
+    """Returns the file that the parts add up to, in an item that is at `place`."""
+    file = parts[-1].file
+    if file.outline is None or (len(parts) == 1 and parts[0].place.has_same_paths(place)):
+        return file
+    outlines = [part.file.outline for part in parts if part.file.outline]
+    outline = replace(
+        file.outline,
+        ids=b"".join(each.ids for each in outlines),
+        times=b"".join(each.times for each in outlines),
+        ends=b"".join(each.ends for each in outlines),
+        prompts="".join(each.prompts for each in outlines),
+    )
+    return replace(file, outline=outline, stretches=_stretches(parts, place))
+
+
+def _stretches(parts: Sequence[_FilePart], place: Place) -> tuple[Stretch, ...]:
+    """Returns where each stretch was written, up to the last one that has other paths than `place`."""
+    found: list[Stretch] = []
+    ends = [*(part.start for part in parts[1:]), parts[-1].file.size]
+    for part, end in zip(parts, ends, strict=True):
+        for stretch in (*part.file.stretches, Stretch(end, part.place)):
+            if found and found[-1].place.has_same_paths(stretch.place):
+                found.pop()
+            if not found or found[-1].end < min(stretch.end, end):
+                found.append(Stretch(min(stretch.end, end), stretch.place))
+    if found[-1].place.has_same_paths(place):
+        found.pop()
+    return tuple(found)
 
 
 def pieces(chain: Iterable[Version], name: str, start: int, end: int) -> list[Piece]:

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from ccsync.model.presence import Presence
 from ccsync.model.request import Request
 from ccsync.model.results import Note, Problem, Result
 from ccsync.model.text import count_text
+from ccsync.store.deltas import with_hashes_for_store
 from ccsync.store.store import Store
 from ccsync.transfer.plan import KindSteps, Offer, Plan, result_of, steps_of
 from ccsync.transfer.secrets import refuse_secrets
@@ -63,7 +65,8 @@ class StoreDestination:
         return StorePlan(source, request, parts, self._marked_heads(sessions))
 
     def apply(self, plan: StorePlan) -> StorePlan:
-        parts = _apply(plan, lambda items: self._store.add(plan.source, items, plan.request.ui, self._presence))
+        add = partial(self._store.add, plan.source, progress=plan.request.ui, presence=self._presence)
+        parts = _apply(plan, partial(with_hashes_for_store, plan.source), add)
         # A session that got a new version no longer depends on the heads that this supersedes.
         current = {head.version for head in self._store.items()} if plan.marked else set()
         self._store.lift_marks([head for head in plan.marked if head.version in current], plan.request.ui)
@@ -74,8 +77,8 @@ class StoreDestination:
         if plan.marked:
             count = count_text(len(by_id(plan.marked)), "session")
             notes.append(Note(f"`store prune` had marked {count} for deletion. That is lifted."))
-        if self._store.has_outgrown_format_1:
-            notes.append(Note(f"{self.label} now has format 2. A ccsync that refuses it must be upgraded."))
+        if raised := self._store.raised_format:
+            notes.append(Note(f"{self.label} now has format {raised}. A ccsync that refuses it must be upgraded."))
         problems = [problem for problem in self._store.problems if not problem.id]
         if self._store.key_loss:
             problems.append(Problem("", self._store.key_loss))
@@ -119,7 +122,7 @@ class BundleDestination:
                 write_bundle(self._path, plan.source, items, passphrase, self._recipients, plan.request.ui)
             return [item.size for item in items]
 
-        return dataclasses.replace(plan, parts=_apply(plan, write))
+        return dataclasses.replace(plan, parts=_apply(plan, plan.source.with_hashes, write))
 
     def report(self, plan: Plan) -> Result:
         notes = _notes_on_leaving(plan)
@@ -140,12 +143,14 @@ def _notes_on_leaving(plan: Plan) -> list[Note]:
     return [note for kind, items in _leaving(plan.parts) for note in kind.notes_on_leaving(items, plan.source)]
 
 
-def _apply(plan: Plan, write: Callable[[list[Item]], list[int | Exception]]) -> tuple[KindSteps, ...]:
+def _apply(
+    plan: Plan, with_hashes: Callable[[Item], Item], write: Callable[[list[Item]], list[int | Exception]]
+) -> tuple[KindSteps, ...]:
     """Has `write` store the items that leave, and returns the parts as they turned out.
 
     `write` returns for each item how many bytes that took, or why it failed.
     """
-    completed = [_for_manifest(part, plan.source) for part in plan.parts]
+    completed = [_for_manifest(part, plan.source, with_hashes) for part in plan.parts]
     sessions_first = sorted(filter(_leaves, steps_of(completed)), key=lambda step: not isinstance(step.item, Session))
     sizes = dict(zip(map(id, sessions_first), write([step.item for step in sessions_first]), strict=True))
 
@@ -162,13 +167,13 @@ def _apply(plan: Plan, write: Callable[[list[Item]], list[int | Exception]]) -> 
     return parts
 
 
-def _for_manifest(part: KindSteps, source: Source) -> KindSteps:
+def _for_manifest(part: KindSteps, source: Source, with_hashes: Callable[[Item], Item]) -> KindSteps:
     """Returns the part with all that a manifest tells of the items that leave. One that cannot be read fails."""
     leaving = iter(part.kind.for_manifest([step.item for step in part.steps if _leaves(step)], source))
     steps = []
     for step in part.steps:
         try:
-            steps.append(dataclasses.replace(step, item=source.with_hashes(next(leaving))) if _leaves(step) else step)
+            steps.append(dataclasses.replace(step, item=with_hashes(next(leaving))) if _leaves(step) else step)
         except ITEM_ERRORS as error:
             steps.append(step.failed(error))
     return KindSteps(part.kind, tuple(steps))

@@ -30,7 +30,7 @@ from ccsync.transfer.to_store import StoreDestination
 from tests.rigs.computer import Computer
 from tests.rigs.faults import before_each_step
 from tests.rigs.needs import OUTER_ENVIRONMENT
-from tests.rigs.sessions import new_id, write
+from tests.rigs.sessions import new_id, records, write
 
 pytestmark = pytest.mark.slow
 
@@ -47,8 +47,12 @@ def covers(held, wanted):
 
 
 class Histories(RuleBasedStateMachine):
-    @initialize(count=st.integers(2, 4), may_have_doubles=st.booleans())
-    def set_up(self, count, may_have_doubles):
+    @initialize(count=st.integers(2, 4), may_have_doubles=st.booleans(), are_large=st.booleans())
+    def set_up(self, count, may_have_doubles, are_large):
+        self.patches = pytest.MonkeyPatch()
+        if are_large:  # so that sessions are stored by turns, and their deltas are merged
+            self.patches.setattr("ccsync.model.limits.LARGE_TRANSCRIPT", 0)
+            self.patches.setattr("ccsync.store.deltas.MAX_DELTAS", 3)
         self.root = Path(tempfile.mkdtemp(dir=Path.home())).resolve()
         self.computers = [Computer(self.root / ("h" * (number + 1)), f"m{number}") for number in range(count)]
         self.turns, self.days, self.stored = 0, 0, []
@@ -220,6 +224,12 @@ class Histories(RuleBasedStateMachine):
     def teardown(self):
         if not hasattr(self, "root"):
             return
+        try:
+            self.check_that_all_settle()
+        finally:
+            self.patches.undo()
+
+    def check_that_all_settle(self):
         everything = {*self.stored, *(branch for computer in self.computers for branch in branches(computer))}
         tips = {each for each in everything if not covers(everything - {each}, [each])}
         assert not all(self.sync_all() for _ in range(5)), "it never settles"
@@ -231,6 +241,7 @@ class Histories(RuleBasedStateMachine):
         for session in (session for computer in self.computers for session in computer.sessions().values()):
             saved = {path.stem for path in session.folder.glob("tool-results/*")}
             assert saved >= set(session.prompts[1:])
+            assert {record["cwd"] for record in records(session.data) if "cwd" in record} == {session.project}
         shutil.rmtree(self.root)
 
 

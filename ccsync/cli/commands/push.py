@@ -22,6 +22,7 @@ from ccsync.cli.render import show
 @options.clone
 @options.yes
 @options.allow_secrets
+@click.option("--read-all", is_flag=True, help="Read large transcripts from the start, after an edit.")
 @options.common(changes=True)
 def command(call: options.Call, remote: str | None, sessions: tuple[str, ...], **flags: Any) -> int:
     """Send sessions to another machine or to a store."""

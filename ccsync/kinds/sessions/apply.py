@@ -126,8 +126,7 @@ class Applier:
         writers, earliest = [], earliest_safe(self._machine.cleanup_days, time.time())
         for plan, operation in jobs:
             try:
-                maps = () if operation.own else self._delivery.mapped_folders(operation.source.place)
-                mtime = self._times[operation.target_id]
+                mtime, maps = self._times[operation.target_id], self._delivery.mapped_folders
                 writers.append((plan, SessionWriter(operation, mtime, earliest, self._machine.leftover_at, maps)))
             except ITEM_ERRORS as error:
                 self._errors[plan] = error

@@ -1,7 +1,7 @@
 """Turns one operation of a session's plan into edits of files."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 
@@ -17,7 +17,9 @@ from ccsync.model.compare import FileChange, file_changes
 from ccsync.model.endpoint import Content, Want
 from ccsync.model.items import File
 from ccsync.model.names import PARENT, TRANSCRIPT, is_of_prompts, is_shared
+from ccsync.model.place import Place
 from ccsync.model.reconcile import Action, Operation
+from ccsync.model.request import Maps
 from ccsync.model.times import checkpoint_time
 
 
@@ -48,16 +50,17 @@ class SessionWriter:
         mtime: float,
         earliest: int,
         leftover_at: Callable[[str], Stamp | None],
-        maps: Sequence[tuple[str, str]] = (),
+        maps_from: Callable[[Place], Maps],
     ) -> None:
         """`earliest` is the oldest mtime that a file may get.
 
         `leftover_at` tells of a file that was seen at a path, though it is no part of the destination's copy.
+        `maps_from` gives the folders outside the project that are mapped, for lines that were written in a place.
         """
         self._earliest = earliest
         self.operation, self._mtime, self._leftover_at = operation, mtime, leftover_at
-        source = operation.source
-        self._relocation = Relocation(source.place, source.id, operation.place, operation.target_id, maps)
+        self._maps_from = maps_from
+        self._relocations: dict[Place, Relocation] = {}
         self._changes = changes_of(operation)
         self._written: list[tuple[FileChange, Edit, TranscriptRewrite | None]] = []
 
@@ -78,14 +81,14 @@ class SessionWriter:
         for change, edit, rewrite in self._written:
             if change.grows or edit.dropped or (rewrite and rewrite.last_line):
                 continue
-            file = replace(change.file, size=edit.written, mtime=edit.mtime, path=edit.path)
-            if rewrite and not self._relocation.changes_nothing:
+            file = replace(change.file, size=edit.written, mtime=edit.mtime, path=edit.path, stretches=())
+            if rewrite and not rewrite.changes_nothing:
                 outline = replace(rewrite.outline_of_copy(), owner=self.operation.target_id)
                 if outline.project and outline.project != self.operation.place.project:
                     continue
                 if outline.project_rank:
                     outline = replace(outline, project_rank=max(outline.project_rank, MATCHES_FOLDER))
-                file = replace(file, sha256="", settled_sha256="", outline=outline)
+                file = replace(file, sha256="", settled_sha256="", settled_crc32=rewrite.settled_crc32, outline=outline)
             yield file
 
     def _edit(self, change: FileChange, path: str, content: Content) -> tuple[Edit, TranscriptRewrite | None]:
@@ -103,15 +106,23 @@ class SessionWriter:
         last_line = b""
         if change.name == TRANSCRIPT and operation.name:
             last_line = naming_line(operation.name, operation.target_id)
-        rewrite = TranscriptRewrite(change.file.outline, self._relocation, last_line)
+        stretches = [(each.end, self._relocation_from(each.place)) for each in change.file.stretches]
+        relocation = self._relocation_from(operation.source.place)
+        rewrite = TranscriptRewrite(change.file.outline, relocation, last_line, stretches, _start(change))
         if change.grows and dest and dest.outline:
-            offset, rest = join_point(dest.outline, content())
+            offset, rest = join_point(dest.outline, rewrite(content()))
             missing_newline = b"\n" if offset > dest.size else b""
             edit.keep = min(offset, dest.size)
-            edit.content = partial(chain, [missing_newline], rewrite(rest))
+            edit.content = partial(chain, [missing_newline], rest)
         else:
             edit.content = lambda: rewrite(content())
         return edit, rewrite
+
+    def _relocation_from(self, place: Place) -> Relocation:
+        if place not in self._relocations:
+            to, maps = self.operation, () if self.operation.own else self._maps_from(place)
+            self._relocations[place] = Relocation(place, to.source.id, to.place, to.target_id, maps)
+        return self._relocations[place]
 
     def _expected(self, change: FileChange, path: str) -> Stamp | None:
         if change.dest:
