@@ -240,3 +240,15 @@ def test_it_reads_a_store_that_tells_of_open_sessions_and_filler(old, laptop, de
     old("push", "vault")
     old("store", "verify", "vault", "--read-data")
     assert desktop.ccsync("status", "vault", "--json", code=3).json["sessions"][0]["state"] == "behind"
+
+
+def test_it_refuses_a_store_with_a_session_by_turns(old, laptop, desktop, vault, monkeypatch):
+    monkeypatch.setattr("ccsync.model.limits.LARGE_TRANSCRIPT", 0)
+    session = desktop.session()
+    for prompt in ("whole", "by turns"):
+        session.say(prompt)
+        desktop.ccsync("push", "vault")
+    before = contents(vault)
+    for command in (["pull", "vault", "--all"], ["store", "prune", "vault"]):
+        assert "has format 3" in old(*command, code=1).err
+    assert contents(vault) == before and not laptop.sessions()

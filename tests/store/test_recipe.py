@@ -21,10 +21,13 @@ def test_the_recipe(laptop, monkeypatch):
     laptop.ccsync("remote", "add", "vault", store, "--default")
     session = laptop.session("the one").with_sidecars().say("x" * 20_000)
     laptop.session("another")
-    for prompt in ("second", "third"):
+    for prompt in ("second", "third", "fourth", "fifth"):
+        if prompt == "fourth":  # from here on, the deltas go by turns
+            monkeypatch.setattr("ccsync.model.limits.LARGE_TRANSCRIPT", 0)
         laptop.ccsync("push")
         session.say(prompt)
     laptop.ccsync("push")
+    assert "3" in (store / "store.json").read_text()
     listing, restoring = re.findall(r"(?s)```sh\n(.*?)```", DOCS.read_text("utf-8").partition("## Without ccsync")[2])
 
     def run(script):
