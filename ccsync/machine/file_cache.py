@@ -40,12 +40,13 @@ class FileCache:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._shards: dict[str, dict[str, File]] = {}
+        self._loaded: dict[str, File] = {}  # of all those, which spares finding the shard of each path
         self._projects: dict[str, dict[str, Outline]] = {}
         self._changed: set[str] = set()
         self._lock = threading.Lock()
 
     def get(self, path: str) -> File | None:
-        return self._shard(_shard_of(path)).get(path)
+        return self._loaded.get(path) or self._shard(_shard_of(path)).get(path)
 
     def project_outline(self, path: str) -> Outline | None:
         """Returns an outline of a transcript that has at least what tells its project."""
@@ -63,12 +64,13 @@ class FileCache:
 
     def put(self, file: File) -> None:
         name = _shard_of(file.path)
-        self._shard(name)[file.path] = file
+        self._shard(name)[file.path] = self._loaded[file.path] = file
         self._changed.add(name)
 
     def remove(self, path: str) -> None:
         name = _shard_of(path)
         if self._shard(name).pop(path, None):
+            self._loaded.pop(path, None)
             self._changed.add(name)
 
     def save(self) -> None:
@@ -88,6 +90,7 @@ class FileCache:
             if name not in self._shards:
                 cached = load_cached(self._folder / name, dict[str, _CachedFile]) or {}
                 self._shards[name] = msgspec.convert(cached, dict[str, File], from_attributes=True)
+                self._loaded.update(self._shards[name])
             return self._shards[name]
 
 

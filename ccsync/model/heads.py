@@ -103,8 +103,10 @@ def corrects(session: Session, head: Session) -> bool:
     if not (is_its_push and session.place.has_same_paths(head.place)):
         return False
     for name, stored in head.files.items():
+        if stored.sha256:
+            continue
         file = session.files.get(name)
-        if stored.sha256 or not (file and file.sha256 and file.outline and stored.outline):
+        if not (file and file.sha256 and file.outline and stored.outline):
             continue
         if stored.stretches and stored.stretches[-1].end == stored.size:  # its CRC is of another machine's bytes
             continue

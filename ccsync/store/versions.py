@@ -60,6 +60,9 @@ def applied(base: Item | None, *versions: Version) -> Item:
 
     A file that a delta does not mention stays: deletions never travel.
     """
+    last = versions[-1].entry.item
+    if base is None and len(versions) == 1:
+        return replace(last, version=versions[0].id)
     parts = {name: [_FilePart(file, 0, base.place)] for name, file in base.files.items()} if base else {}
     for version in versions:
         item, starts = version.entry.item, version.entry.starts
@@ -68,7 +71,6 @@ def applied(base: Item | None, *versions: Version) -> Item:
                 parts[name].append(_FilePart(file, starts[name], item.place))
             else:
                 parts[name] = [_FilePart(file, 0, item.place)]
-    last = versions[-1].entry.item
     return replace(
         last, files={name: _joined(each, last.place) for name, each in parts.items()}, version=versions[-1].id
     )

@@ -8,9 +8,13 @@ import time
 
 import pytest
 
+from ccsync.context import Context
 from ccsync.files import local
+from ccsync.hooks.board import Board
 from ccsync.hooks.daily import push_everything_if_due
+from ccsync.hooks.deliveries import empty_inbox
 from ccsync.hooks.outbox import Outbox
+from ccsync.machine.sync_state import FOLLOWING
 from tests.rigs.real_client import history_is_intact
 from tests.rigs.sessions import MadeUpSession, line, records, write
 
@@ -258,3 +262,22 @@ def test_a_session_from_two_places_resumes_and_rewinds_on_a_third(laptop, deskto
     assert history_is_intact(before, client.say(third, "go on", "--resume", session_id))
     client.rewind_to_start(third, session_id)
     assert (third.cwd / "src/main.py").read_text() == "print('v1')\n"
+
+
+def test_stretches_keep_their_places_on_the_way_through_an_inbox(laptop, desktop, third, large, copy):
+    following = restored(third, large)
+    write(third.claude / "ccsync" / FOLLOWING, "")
+    window = following.running()
+    for here, session in ((desktop, copy), (laptop, large), (desktop, copy)):
+        here.ccsync("pull", "shelf", large.id)
+        session.say(f"on the {here.name}")
+        here.ccsync("push", "shelf")
+        assert third.actions("pull", "shelf", large.id, code=None) == {large.id: "queued"}
+    window.unlink()
+
+    def deliver():
+        with Context(third.claude) as context:
+            empty_inbox(context, Board(str(third.claude)))
+
+    third.call(deliver)
+    assert following.prompts == copy.prompts and folders_in(following) == {str(third.cwd)}

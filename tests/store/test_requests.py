@@ -34,6 +34,8 @@ def test_one_more_turn_on_a_large_session_is_two_small_writes(laptop, desktop, b
     assert len(session.data) > 20_000_000
     bucket.add_to(laptop)
     laptop.ccsync("push", "s3")
+    session.say("this one also raises the store's format")
+    laptop.ccsync("push", "s3")
     session.say("one more")
     bucket.requests.clear()
 
