@@ -22,7 +22,6 @@ from ccsync.model.results import Problem
 from ccsync.model.times import DAY
 
 _KEPT_DAYS = 30
-_ANY_HASH = "0" * 64
 
 
 class Descriptions:
@@ -80,16 +79,13 @@ class Descriptions:
     def _as_stored(self, sent: Item) -> Item:
         """Returns what a bundle would hold of the item, and the little that only a machine can tell. Raises."""
         entry = entry_for(sent)
-        item, files, checkable = entry.item, {}, {}
+        check(entry, self._kinds)
+        item, files = entry.item, {}
         for name, file in item.files.items():
-            if (file.outline is not None) != (isinstance(item, Session) and is_transcript(name)):
+            if (file.outline is not None) != (isinstance(item, Session) and is_transcript(name)) or file.stretches:
                 raise BadBundle(f"does not describe {name[:200]} properly")
             lineage = sent.files[name].lineage
             files[name] = replace(file, lineage=lineage) if lineage else file
-            # A machine does not know the hash of a transcript that it has not read whole.
-            has_no_hash = isinstance(item, Session) and not file.sha256
-            checkable[name] = replace(file, sha256=_ANY_HASH if has_no_hash else file.sha256, mtime=abs(file.mtime))
-        check(type(entry)(replace(item, files=checkable), {}, b""), self._kinds)
         if isinstance(sent, Session):
             return replace(item, files=files, running=sent.running)
         if isinstance(sent, Code):

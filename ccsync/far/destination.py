@@ -34,7 +34,10 @@ class FarPlan(Plan):
     """The far side plans and applies in one go, which saves a round trip. Only a dry run's steps come back."""
 
     offers: Sequence[Offer]
-    result: Result | None = None
+    pushed: Pushed | None = None
+
+    def already_queued(self) -> set[str]:
+        return self.pushed.already_queued if self.pushed else set()
 
 
 class FarDestination:
@@ -58,8 +61,10 @@ class FarDestination:
         return self._pushed(plan)
 
     def report(self, plan: FarPlan) -> Result:
-        assert plan.result
-        return replace(plan.result, source=plan.source.label, destination=self.label, dry_run=plan.request.dry_run)
+        assert plan.pushed
+        return replace(
+            plan.pushed.result, source=plan.source.label, destination=self.label, dry_run=plan.request.dry_run
+        )
 
     def _pushed(self, plan: FarPlan) -> FarPlan:
         items, ui = [item for offer in plan.offers for item in offer.items], plan.request.ui
@@ -81,7 +86,7 @@ class FarDestination:
         parts = [
             KindSteps(kind, tuple(each for each in steps if isinstance(each.item, kind.item_type))) for kind in KINDS
         ]
-        return dataclasses.replace(plan, parts=tuple(parts), result=pushed.result)
+        return dataclasses.replace(plan, parts=tuple(parts), pushed=pushed)
 
     @contextlib.contextmanager
     def _offering(self, plan: FarPlan) -> Iterator[Offering]:

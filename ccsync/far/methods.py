@@ -66,7 +66,8 @@ class PushedStep(Struct, array_like=True):
 
 class Pushed(Struct):
     result: Result
-    steps: list[PushedStep]  # only of a dry run
+    steps: list[PushedStep]  # only of a dry run, as is the next
+    already_queued: set[str]
     matches: list[tuple[Place, str, str, str]]  # for the project map
 
 
@@ -87,7 +88,7 @@ SETTLE = Method[None, None]()  # is answered once all that was posted has been d
 DESCRIBE = Method[list[Handle], list[tuple[Handle, bytes]]]("stream")
 FETCH = Method[list[tuple[Handle, str, int]], list[tuple[int, bytes | Failure]]]("stream")
 GIT_STATES = Method[list[Handle], list[GitState | None]]()
-WITH_HASHES = Method[Handle, Offered]()
+WITH_HASHES = Method[tuple[Handle, list[str]], Offered]()
 SHARED_CODE = Method[tuple[Handle, list[str], list[Work]], Shared]()
 PACK_CODE = Method[tuple[Handle, Work | None, list[str]], Offered]()
 REMEMBER = Method[list[tuple[Handle, list[str] | None, GitState | None]], None]("post")

@@ -89,8 +89,9 @@ class Offering:
     def _git_states(self, handles: list[Handle]) -> list[GitState | None]:
         return self._source.git_states([self.item(handle, Session) for handle in handles])
 
-    def _with_hashes(self, handle: Handle) -> Offered:
-        return self.offer([self._source.with_hashes(self.item(handle, Item))], "hashed")[0]
+    def _with_hashes(self, asked: tuple[Handle, list[str]]) -> Offered:
+        handle, names = asked
+        return self.offer([self._source.with_hashes(_with_only(self.item(handle, Item), names))], "hashed")[0]
 
     def _shared_code(self, asked: tuple[Handle, list[str], list[Work]]) -> Shared:
         handle, commits, works = asked
@@ -110,8 +111,7 @@ class Offering:
         for handle, names, git in exchanged:
             item = self.item(handle, Item)
             check_object_ids(self._link, [git.commit] if git and git.commit else [], [])
-            files = {name: item.files[name] for name in item.files.keys() & names} if names is not None else item.files
-            items.append(replace(item, files=files, git=git))
+            items.append(replace(item if names is None else _with_only(item, names), git=git))
         self._source.remember(items)
         self.tell_findings()
 
@@ -121,6 +121,10 @@ def check_object_ids(link: Link, commits: Sequence[str], works: Sequence[Work]) 
     ids = [*commits, *(each for work in works for each in (work.head or work.tree, work.staged, work.tree))]
     if not all(map(_OBJECT_ID.fullmatch, ids)):
         raise link.refusal("code that is not described in git's terms")
+
+
+def _with_only(item: Item, names: Sequence[str]) -> Item:
+    return replace(item, files={name: item.files[name] for name in names if name in item.files})
 
 
 def _description(item: Item) -> bytes:

@@ -114,5 +114,6 @@ class _Directory:
         return Pushed(
             result,
             [PushedStep(step.item.handle, step.outcomes, step.effect, step.dest_id) for step in steps],
+            plan.already_queued() if request.dry_run else set(),
             [(*key, *value) for key, value in project_map.noted.items()],
         )

@@ -117,8 +117,8 @@ class LinkedSource:
     def with_hashes(self, item: ItemT) -> ItemT:
         if all(file.sha256 for file in item.files.values()):
             return item
-        hashed = self._only(self.link.call(methods.WITH_HASHES, item.handle), item)
-        return replace(item, files={name: hashed.files[name] for name in item.files}, handle=hashed.handle)
+        hashed = self._only(self.link.call(methods.WITH_HASHES, (item.handle, list(item.files))), item)
+        return replace(item, files={name: hashed.files[name] for name in item.files})
 
     def download_size(self, wants: Sequence[Want]) -> int:
         return sum(item.files[name].size - start for item, name, start in wants)

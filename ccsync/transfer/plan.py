@@ -45,6 +45,10 @@ class Plan:
     def steps(self) -> list[Step]:
         return steps_of(self.parts)
 
+    def already_queued(self) -> set[str]:
+        """Returns the ids of the sessions that it would queue for an open window, and that an earlier run has."""
+        return set()
+
 
 PlanT = TypeVar("PlanT", bound=Plan)
 

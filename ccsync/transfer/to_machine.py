@@ -37,6 +37,14 @@ class MachinePlan(Plan):
     delivery: Delivery
     clones: tuple[Outcome, ...] = ()
 
+    def already_queued(self) -> set[str]:
+        steps = [step for step in self.steps if isinstance(step, SessionStep) and step.is_queued]
+        if not steps:
+            return set()
+        from ccsync.transfer.inbox import ids_in_inbox
+
+        return ids_in_inbox([copy for step in steps for copy in step.copies], self.delivery)
+
 
 class MachineDestination:
     """Lets each kind merge its items into a config directory, under one lease and one journal."""
