@@ -20,31 +20,32 @@ _MEMBER = re.compile(rb"[\s,]*+(" + STRING + rb")\s*+:\s*+(" + STRING + rb"|[\[{
 _TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|' + STRING + rb")*+([\[\]{}])")
 
 
-def batches_of_lines(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
-    """Yields the lines that each chunk completes, as a list: a yield for each line would be slower.
-
-    Each line keeps its newline. Only the very last may lack one, and then it comes in a list of its own.
-    """
+def blocks_of_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Yields the same bytes in blocks that end with a line. Only the very last may lack its newline, and is alone."""
     pending: list[bytes] = []  # the pieces of a line that has not ended yet
     pending_size = 0
     for chunk in chunks:
-        lines = io.BytesIO(chunk).readlines()
-        rest = b""
-        if lines and not lines[-1].endswith(b"\n"):
-            rest = lines.pop()
-        first_piece = lines[0] if lines else rest
-        if pending_size + len(first_piece) > limits.LINE:
+        end = chunk.rfind(b"\n") + 1
+        if pending_size + (chunk.find(b"\n") + 1 if end else len(chunk)) > limits.LINE:
             raise ItemError(f"it has a line of more than {limits.LINE // limits.MIB} MiB")
-        if lines:
-            if pending:
-                lines[0] = b"".join([*pending, lines[0]])
-                pending, pending_size = [], 0
-            yield lines
-        if rest:
-            pending.append(rest)
-            pending_size += len(rest)
+        if end:
+            yield b"".join([*pending, memoryview(chunk)[:end]]) if pending else chunk[:end]
+            pending, pending_size = [], 0
+        if end < len(chunk):
+            pending.append(chunk[end:])
+            pending_size += len(chunk) - end
     if pending:
-        yield [b"".join(pending)]
+        yield b"".join(pending)
+
+
+def lines_in(block: bytes) -> list[bytes]:
+    """Returns the lines with their newlines. `splitlines` would also split at a carriage return."""
+    return io.BytesIO(block).readlines()
+
+
+def batches_of_lines(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
+    """Yields the lines of each of `blocks_of_lines`, as a list: a yield for each line would be slower."""
+    return map(lines_in, blocks_of_lines(chunks))
 
 
 Span = tuple[int, int]  # start and end

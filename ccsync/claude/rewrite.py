@@ -7,14 +7,18 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ccsync.claude.bookkeeping import masked_hash
-from ccsync.claude.lines import batches_of_lines
+from ccsync.claude.lines import batches_of_lines, blocks_of_lines, lines_in
 from ccsync.claude.relocation import Relocation
+from ccsync.files.processes import Workers
 from ccsync.model import limits
 from ccsync.model.outline import Outline
+
+_WORTH_SENDING = 1 << 16  # to another process
 
 
 @dataclass
@@ -26,6 +30,7 @@ class TranscriptRewrite:
     last_line: bytes = b""  # added at the end
     stretches: Sequence[tuple[int, Relocation]] = ()  # for the lines up to each offset, which come from another place
     start: int = 0  # the offset at which the chunks begin
+    workers: Workers | None = None
 
     def __post_init__(self) -> None:
         # The offset after each line, before and after relocation.
@@ -44,30 +49,24 @@ class TranscriptRewrite:
         if self.changes_nothing and not self.last_line:
             yield from chunks
             return
-        for lines in batches_of_lines(chunks):
-            if self.last_line and not lines[-1].endswith(b"\n"):
+        for block in blocks_of_lines(chunks):
+            if self.last_line and not block.endswith(b"\n"):
                 # A torn line that was ended would count as a turn from then on.
-                lines = [] if self.outline.ending == "torn" else [lines[-1] + b"\n"]
+                block = b"" if self.outline.ending == "torn" else block + b"\n"
             first = len(self._source_ends)
-            _add_line_ends(self._source_ends, lines)
-            relocated = self._relocated(lines, first)
-            _add_line_ends(self._new_ends, relocated)
-            data = b"".join(relocated)
+            job = _Block(block, self._source_ends[-1], self._new_ends[-1], self.stretches, self.relocation)
+            if self.workers and len(block) > _WORTH_SENDING:
+                data, source_ends, new_ends = self.workers.run(_relocated, job)
+            else:
+                data, source_ends, new_ends = _relocated(job)
+            self._source_ends += source_ends
+            self._new_ends += new_ends
             if self.settled_crc32 is not None:
                 last = bisect_right(self._source_ends, self._settled_size, first) - 1
                 settled = memoryview(data)[: self._new_ends[last] - self._new_ends[first - 1]]
                 self.settled_crc32 = zlib.crc32(settled, self.settled_crc32)
             yield data
         yield self.last_line
-
-    def _relocated(self, lines: list[bytes], first: int) -> list[bytes]:
-        """Relocates each line from the place where it was written. `first` is the first one's index among the ends."""
-        relocated: list[bytes] = []
-        for end, relocation in self.stretches:
-            count = bisect_right(self._source_ends, end, first) - first
-            relocated += map(relocation.line, lines[len(relocated) : count])
-        relocated += map(self.relocation.line, lines[len(relocated) :])
-        return relocated
 
     def outline_of_copy(self) -> Outline:
         """Returns the outline of what was written, which saves reading it back.
@@ -93,10 +92,28 @@ class TranscriptRewrite:
         )
 
 
-def _add_line_ends(ends: "array[int]", lines: list[bytes]) -> None:
-    """Appends the offset after each line, counting on from the last offset in `ends`."""
-    start = ends.pop()  # `accumulate` yields it again
-    ends.extend(accumulate(map(len, lines), initial=start))
+class _Block(NamedTuple):
+    """Some whole lines, and all that another process needs to relocate them."""
+
+    data: bytes
+    start: int  # in the source
+    new_start: int
+    stretches: Sequence[tuple[int, Relocation]]
+    relocation: Relocation
+
+
+def _relocated(block: _Block) -> tuple[bytes, "array[int]", "array[int]"]:
+    """Relocates each line from the place where it was written. Also returns where each ends, before and after."""
+    lines, relocated = lines_in(block.data), list[bytes]()
+    source_ends = _ends_of(lines, block.start)
+    for end, relocation in block.stretches:
+        relocated += map(relocation.line, lines[len(relocated) : bisect_right(source_ends, end)])
+    relocated += map(block.relocation.line, lines[len(relocated) :])
+    return b"".join(relocated), source_ends, _ends_of(relocated, block.new_start)
+
+
+def _ends_of(lines: list[bytes], start: int) -> "array[int]":
+    return array("q", accumulate(map(len, lines), initial=start))[1:]
 
 
 def join_point(dest: Outline, chunks: Iterable[bytes]) -> tuple[int, Iterator[bytes]]:

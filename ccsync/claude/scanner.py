@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ccsync.claude.bookkeeping import masked_hash
 from ccsync.claude.folders import folder_name
-from ccsync.claude.lines import batches_of_lines
+from ccsync.claude.lines import blocks_of_lines, lines_in
 from ccsync.claude.records import (
     Record,
     is_command_echo,
@@ -72,12 +72,12 @@ def scan(chunks: Iterable[bytes], folder: str, *, whole_lines: bool = False, wit
 
 def _read_through(scanner: "_Scanner", chunks: Iterable[bytes], whole_lines: bool) -> Iterator[tuple[memoryview, bool]]:
     """Has the scanner read the chunks. Yields their bytes again, each piece with whether a turn ends with it."""
-    for lines in batches_of_lines(chunks):
-        if whole_lines and not lines[-1].endswith(b"\n"):
+    for block in blocks_of_lines(chunks):
+        if whole_lines and not block.endswith(b"\n"):
             break
         start = scanner.offset
-        scanner.read(lines)
-        data = memoryview(b"".join(lines))
+        scanner.read(lines_in(block))
+        data = memoryview(block)
         through_last_turn = max(scanner.ends[-1] - start, 0) if scanner.ends else 0
         if through_last_turn:
             yield data[:through_last_turn], True
@@ -161,7 +161,7 @@ class _Scanner:
         self._last_cwd = ""
 
     def read(self, lines: list[bytes]) -> None:
-        """Takes in one batch from `batches_of_lines`."""
+        """Takes in the lines of one of `blocks_of_lines`."""
         idle: list[tuple[bytes, int]] = []  # hashing is slow, so it waits: most are followed by a turn and dropped
         terminated = lines[-1].endswith(b"\n")
         self._ending = "newline" if terminated else "open"

@@ -13,13 +13,14 @@ else:
 
 _Parameter = zstd.CompressionParameter
 _WINDOW_LOG = 25
+# A conversation reads the same files again and again, far apart.
 _LONG: dict[int, int] = {_Parameter.enable_long_distance_matching: 1, _Parameter.window_log: _WINDOW_LOG}
 # Each effort, with the speed of the link below which it pays, in bytes a second.
 _EFFORTS: list[tuple[dict[int, int], float]] = [
     ({_Parameter.compression_level: -1}, float("inf")),
-    ({_Parameter.compression_level: 2}, 60e6),
-    ({_Parameter.compression_level: 3, **_LONG}, 20e6),
-    ({_Parameter.compression_level: 6, **_LONG}, 8e6),
+    ({_Parameter.compression_level: 1, **_LONG}, 40e6),
+    ({_Parameter.compression_level: 3, **_LONG}, 15e6),
+    ({_Parameter.compression_level: 6, **_LONG}, 5e6),
 ]
 _SECONDS_TO_JUDGE = 0.5
 

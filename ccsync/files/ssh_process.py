@@ -2,7 +2,6 @@
 
 import contextlib
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -12,6 +11,7 @@ from typing import TypeVar
 from ccsync.errors import CcsyncError
 from ccsync.files import ssh
 from ccsync.files.interface import CHUNK
+from ccsync.files.processes import enlarge_pipes
 
 T = TypeVar("T")
 
@@ -32,12 +32,7 @@ class _Process:
             raise CcsyncError(f"cannot run {command[0]}: {error.strerror}", "Check CCSYNC_SSH.") from None
         assert self._process.stdin and self._process.stdout
         self._input, self._output = self._process.stdin, self._process.stdout
-        if sys.platform == "linux":
-            import fcntl
-
-            for stream in (self._input, self._output):
-                with contextlib.suppress(OSError):  # the user's share of pipe memory may be used up
-                    fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, CHUNK)
+        enlarge_pipes(self._process)
         self._may_be_prompting = may_prompt  # the time that the user takes to answer is no stall
         self._established = False
         self._stalled = False

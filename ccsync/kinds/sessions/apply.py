@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from ccsync.errors import ITEM_ERRORS, Busy, Changed
 from ccsync.files.interface import raise_first
+from ccsync.files.processes import Workers
 from ccsync.files.streams import batched, counted, from_bytes, in_threads
 from ccsync.kinds.base import Delivery
 from ccsync.kinds.prompts import IncomingPrompts, prompt_transactions
@@ -29,6 +30,7 @@ from ccsync.model.times import earliest_safe, restored_times
 _BATCH_BYTES = 32 << 20
 _REMOTE_BATCH_BYTES = 72 << 20  # each batch costs some twenty round trips
 _BATCH_SESSIONS = 200
+_WORTH_PROCESSES = 128 << 20
 
 
 class _Job(NamedTuple):
@@ -67,7 +69,9 @@ class Applier:
             self._machine.look_for_leftovers({job.operation.target_id for job in ready})
             limit = _REMOTE_BATCH_BYTES if self._machine.files.remote else _BATCH_BYTES
             batches = batched(ready, lambda job: job.operation.size, limit, _BATCH_SESSIONS)
-            in_threads(self._write, batches, self._machine.files.concurrency)
+            is_bulk = sum(job.operation.size for job in ready) > _WORTH_PROCESSES and len(batches) > 1
+            with contextlib.closing(Workers()) if is_bulk else contextlib.nullcontext() as workers:
+                in_threads(partial(self._write, workers), batches, self._machine.files.concurrency)
         if named:
             self._stamp_unwritten(plans)
         return self._errors
@@ -122,12 +126,13 @@ class Applier:
                 self._errors[plan] = error
         return ready
 
-    def _write(self, jobs: list[_Job]) -> None:
+    def _write(self, workers: Workers | None, jobs: list[_Job]) -> None:
         writers, earliest = [], earliest_safe(self._machine.cleanup_days, time.time())
         for plan, operation in jobs:
             try:
                 mtime, maps = self._times[operation.target_id], self._delivery.mapped_folders
-                writers.append((plan, SessionWriter(operation, mtime, earliest, self._machine.leftover_at, maps)))
+                writer = SessionWriter(operation, mtime, earliest, self._machine.leftover_at, maps, workers)
+                writers.append((plan, writer))
             except ITEM_ERRORS as error:
                 self._errors[plan] = error
         with contextlib.ExitStack() as stack:

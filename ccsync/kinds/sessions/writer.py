@@ -12,6 +12,7 @@ from ccsync.claude.records import naming_line
 from ccsync.claude.relocation import Relocation
 from ccsync.claude.rewrite import TranscriptRewrite, join_point
 from ccsync.claude.scanner import MATCHES_FOLDER
+from ccsync.files.processes import Workers
 from ccsync.machine.edits import Edit, Stamp
 from ccsync.model.compare import FileChange, file_changes
 from ccsync.model.endpoint import Content, Want
@@ -51,6 +52,7 @@ class SessionWriter:
         earliest: int,
         leftover_at: Callable[[str], Stamp | None],
         maps_from: Callable[[Place], Maps],
+        workers: Workers | None,
     ) -> None:
         """`earliest` is the oldest mtime that a file may get.
 
@@ -59,7 +61,7 @@ class SessionWriter:
         """
         self._earliest = earliest
         self.operation, self._mtime, self._leftover_at = operation, mtime, leftover_at
-        self._maps_from = maps_from
+        self._maps_from, self._workers = maps_from, workers
         self._relocations: dict[Place, Relocation] = {}
         self._changes = changes_of(operation)
         self._written: list[tuple[FileChange, Edit, TranscriptRewrite | None]] = []
@@ -108,7 +110,9 @@ class SessionWriter:
             last_line = naming_line(operation.name, operation.target_id)
         stretches = [(each.end, self._relocation_from(each.place)) for each in change.file.stretches]
         relocation = self._relocation_from(operation.source.place)
-        rewrite = TranscriptRewrite(change.file.outline, relocation, last_line, stretches, _start(change))
+        rewrite = TranscriptRewrite(
+            change.file.outline, relocation, last_line, stretches, _start(change), self._workers
+        )
         if change.grows and dest and dest.outline:
             offset, rest = join_point(dest.outline, rewrite(content()))
             missing_newline = b"\n" if offset > dest.size else b""
