@@ -129,6 +129,7 @@ class StoredKind(Protocol):
     """What bundles and stores need to know of a kind."""
 
     item_type: type[Any]
+    names_its_base: bool
 
     def check(self, item: Any) -> None: ...
 

@@ -160,6 +160,7 @@ class Kind(ABC, Generic[ItemT, StepT]):
     """
 
     item_type: type[ItemT]
+    names_its_base = False  # if so, a store looks for no other base than the item's `builds_on`
 
     # Finding its items
 

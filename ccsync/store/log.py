@@ -2,20 +2,18 @@
 
 import contextlib
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
-
-from msgspec import Struct
 
 from ccsync.bundle.archive import compressed, decompressed
 from ccsync.bundle.encryption import AGE_MAGIC
 from ccsync.bundle.format import Kinds
 from ccsync.errors import CcsyncError
-from ccsync.files.private import load_cached, save_cached
 from ccsync.files.streams import batched
 from ccsync.store import log_format
 from ccsync.store.backend import LARGEST_OBJECT, Backend, Denied, Inaccessible, new_name
 from ccsync.store.keys import Cipher
+from ccsync.store.log_cache import EntryCache
 from ccsync.store.log_format import LogEntry, union
 
 log = logging.getLogger(__name__)
@@ -24,17 +22,12 @@ FOLD_AT = 12  # with 101 bundles and the fixed requests, a restore of one sessio
 _MAX_LISTINGS = 10
 
 
-class _CachedEntry(Struct):
-    json: bytes
-    kinds: list[str]  # those that were known when it was checked
-    passed_over: set[str]
-
-
 class Log:
     """The entries of one store's log, read through a cache on this machine."""
 
     def __init__(self, backend: Backend, cipher: Cipher, kinds: Kinds, cache: Path) -> None:
-        self._backend, self._cipher, self._kinds, self._cache = backend, cipher, kinds, cache
+        self._backend, self._cipher, self._kinds = backend, cipher, kinds
+        self._cache = EntryCache(cache, kinds)
         self.entries: dict[str, LogEntry] = {}
         self.unreadable: list[str] = []  # damaged, or written with another key
         self.inaccessible: list[Inaccessible] = []
@@ -53,10 +46,7 @@ class Log:
         else:
             raise CcsyncError("the store's log keeps changing while it is read", "Run the command again.")
         log.debug("log: %d entries, %d unreadable", len(self.entries), len(self.unreadable))
-        for path in self._cache.glob("[0-9a-f]*"):
-            if path.name not in self.entries:
-                with contextlib.suppress(OSError):
-                    path.unlink()
+        self._cache.keep_only(self.entries)
 
     def has_changed(self) -> bool:
         """Whether the log has other entries than when it was read. It costs one listing."""
@@ -64,9 +54,15 @@ class Log:
 
     def _load(self, trust_cache: bool) -> bool:
         """Returns False if an entry has vanished since the listing: it was folded into one that is not listed."""
-        self.entries, self.unreadable, self.inaccessible = {}, [], []
-        if trust_cache:
-            self._load_from_cache()
+        earlier = self.entries
+
+        def cached(name: str) -> LogEntry | None:
+            if not trust_cache:
+                return None
+            return earlier.get(name) or self._cache.load(name)
+
+        self.entries = {name: entry for name in self._sizes if (entry := cached(name))}
+        self.unreadable, self.inaccessible = [], []
         unread = self._sizes.keys() - self.entries.keys() - self._folded()
         for names in batched(sorted(unread), self._sizes.__getitem__, 32 << 20, 1000):
             for name, data in zip(names, self._backend.get([f"log/{name}" for name in names]), strict=True):
@@ -75,31 +71,24 @@ class Log:
                 if isinstance(data, Inaccessible):
                     self.inaccessible.append(data)
                 else:
-                    self._take(name, data)
+                    self._take(name, data, cached)
         return True
 
-    def _load_from_cache(self) -> None:
-        for name in self._sizes:
-            cached = load_cached(self._cache / name, _CachedEntry)
-            if cached and cached.kinds == sorted(self._kinds):
-                self.entries[name] = log_format.decode(cached.json, self._kinds, cached.passed_over)
-
-    def _take(self, name: str, sealed: bytes) -> None:
+    def _take(self, name: str, sealed: bytes, cached: Callable[[str], LogEntry | None]) -> None:
         try:
             data = decompressed(self._cipher.open(sealed) or b"", LARGEST_OBJECT)
-            entry = log_format.decode(data, self._kinds)
+            entry = log_format.decode(data, self._kinds, cached)
         except (ValueError, RecursionError):
             entry = None
         if entry and entry.name == name:
-            self._keep(entry, data)
+            self._keep(entry)
         else:
             self.unreadable.append(name)
             self.has_encrypted_entries |= sealed.startswith(AGE_MAGIC)
 
-    def _keep(self, entry: LogEntry, data: bytes) -> None:
+    def _keep(self, entry: LogEntry) -> None:
         self.entries[entry.name] = entry
-        passed_over = {version.id for version in entry.unknown_versions}
-        save_cached(self._cache / entry.name, _CachedEntry(data, sorted(self._kinds), passed_over))
+        self._cache.save(entry)
 
     def _folded(self) -> set[str]:
         """Returns the entries that another has replaced, though they may not have been deleted."""
@@ -116,7 +105,7 @@ class Log:
         sealed = self._cipher.seal(b"".join(compressed([data])))
         self._backend.put([(f"log/{entry.name}", sealed)])
         self._sizes[entry.name] = len(sealed)
-        self._keep(entry, data)
+        self._keep(entry)
 
     def replace(self, names: Collection[str], entry: LogEntry) -> None:
         """Writes `entry`, then deletes exactly these entries, and those that an earlier fold could not."""
@@ -126,15 +115,16 @@ class Log:
         for name in entry.folds:
             self.entries.pop(name, None)
             self._sizes.pop(name, None)
-            (self._cache / name).unlink(missing_ok=True)
+        self._cache.keep_only(self.entries)
 
     def fold_if_long(self) -> None:
         """Folds the small entries into one. The large ones stay, so that a long history is not uploaded again."""
         live = sorted(self.entries.keys() - self._folded(), key=self._sizes.__getitem__)
         if len(live) < FOLD_AT:
             return
-        count = len(live) - FOLD_AT // 3
-        while count < len(live) and self._sizes[live[count]] <= sum(self._sizes[name] for name in live[:count]):
+        count = max(len(live) - FOLD_AT // 2, 2)
+        # With sizes this far apart, the few entries that stay can hold years, and the smallest is still small.
+        while count < len(live) and self._sizes[live[count]] <= 2 * sum(self._sizes[name] for name in live[:count]):
             count += 1
         log.debug("log: folding %d of %d entries", count, len(live))
         with contextlib.suppress(Denied):  # the entries stay, and everyone passes over them

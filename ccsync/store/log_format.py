@@ -1,7 +1,8 @@
 """What one entry of a store's log says, and how it is written."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import msgspec
 from msgspec import Raw, Struct
@@ -10,6 +11,7 @@ from ccsync.bundle.format import BadBundle, Kinds, check, decode_entry
 from ccsync.bundle.manifest import Manifest
 from ccsync.model.presence import Presence, newest
 from ccsync.store.backend import OBJECT_NAME
+from ccsync.store.version_list import Listed, VersionList, as_version_list, oldest_first
 from ccsync.store.versions import AnyVersion, Part, Version
 
 
@@ -40,7 +42,7 @@ class LogEntry:
     """A set of facts about a store. The whole log is the union of its entries."""
 
     name: str = ""  # the entry's own, so that it cannot be passed off as another
-    versions: list[Version] = field(default_factory=list)
+    versions: list[Version] | VersionList = field(default_factory=list)
     superseded: set[str] = field(default_factory=set)
     condemned: dict[str, float] = field(default_factory=dict)  # version: since when `prune` has marked it
     deleted: set[str] = field(default_factory=set)  # objects that must not be adopted again
@@ -58,9 +60,10 @@ class LogEntry:
 
 def union(entries: Iterable[LogEntry]) -> LogEntry:
     """Returns all that the entries say, without what is about deleted objects."""
-    total, versions = LogEntry(), dict[str, AnyVersion]()
+    total, known, unknown = LogEntry(), dict[str, Listed](), dict[str, AnyVersion]()
     for entry in entries:
-        versions.update((version.id, version) for version in entry.all_versions)
+        known.update(as_version_list(entry.versions).by_id)
+        unknown.update((version.id, version) for version in entry.unknown_versions)
         total.superseded |= entry.superseded
         total.deleted |= entry.deleted
         total.forgotten |= entry.forgotten
@@ -68,8 +71,11 @@ def union(entries: Iterable[LogEntry]) -> LogEntry:
         total.presence = newest([*total.presence.values(), *entry.presence.values()])
         for version_id, since in entry.condemned.items():
             total.condemned[version_id] = max(since, total.condemned.get(version_id, 0))
-    remaining = (version for version_id, version in versions.items() if version_id not in total.deleted)
-    _add_versions(total, sorted(remaining, key=lambda version: (version.time, version.id)))
+    for version_id in known.keys() & total.deleted:
+        del known[version_id]
+    total.versions = VersionList(known)
+    remaining = (version for version in unknown.values() if version.id not in known and version.id not in total.deleted)
+    total.unknown_versions = sorted(remaining, key=lambda version: (version.time, version.id))
     total.superseded -= total.deleted
     for version_id in total.condemned.keys() & total.deleted:
         del total.condemned[version_id]
@@ -78,17 +84,13 @@ def union(entries: Iterable[LogEntry]) -> LogEntry:
 
 def entry_of(versions: Iterable[AnyVersion]) -> LogEntry:
     """Returns an entry that only adds these versions."""
-    entry = LogEntry()
-    _add_versions(entry, versions)
-    return entry
-
-
-def _add_versions(entry: LogEntry, versions: Iterable[AnyVersion]) -> None:
+    known, unknown = [], []
     for version in versions:
         if isinstance(version, Version):
-            entry.versions.append(version)
+            known.append(version)
         else:
-            entry.unknown_versions.append(version)
+            unknown.append(version)
+    return LogEntry(versions=known, unknown_versions=unknown)
 
 
 def version_of(manifest: Manifest, parts: Sequence[Part]) -> Version:
@@ -108,21 +110,37 @@ def _version_json(manifest: Manifest, parts: Sequence[Part], entry_json: bytes) 
 
 
 def encode(entry: LogEntry) -> bytes:
-    versions = [Raw(version.json) for version in entry.all_versions]
+    versions = [Raw(listed.json) for listed in oldest_first(as_version_list(entry.versions).by_id.values())]
+    versions += [Raw(version.json) for version in entry.unknown_versions]
     stored = _StoredEntry(entry.name, versions, entry.superseded, entry.condemned, entry.deleted, entry.forgotten)
     stored.folds, stored.carried = entry.folds, [Raw(fields) for fields in sorted(entry.carried)]
     stored.presence = list(entry.presence.values())
     return msgspec.json.encode(stored)
 
 
-def decode(data: bytes, kinds: Kinds, passed_over: Collection[str] | None = None) -> LogEntry:
+def decode(data: bytes, kinds: Kinds, earlier: Callable[[str], LogEntry | None] = lambda name: None) -> LogEntry:
     """Reads an entry. Raises ValueError if it is damaged.
 
-    A version that this release cannot take counts as a later release's. `passed_over` may give those from an earlier
-    reading. Then only they are checked again, since an upgrade may have made them readable.
+    A version that this release cannot take counts as a later release's. `earlier` may give the entries that this one
+    replaces, by name. What it has taken over from them is not checked again.
     """
     stored = msgspec.json.decode(data, type=_StoredEntry)
-    entry = entry_of(_decoded_version(bytes(raw), kinds, passed_over) for raw in stored.versions)
+    _check_object_names([*stored.deleted, *stored.folds])
+    checked: dict[bytes, Listed] = {}
+    for replaced in filter(None, map(earlier, stored.folds)):
+        checked.update((listed.json, listed) for listed in as_version_list(replaced.versions).by_id.values())
+    versions, decode_again = VersionList({}), partial(decode_checked, kinds)
+    entry = LogEntry(versions=versions)
+    for text in map(bytes, stored.versions):
+        version = checked.get(text) or _decoded_version(text, kinds)
+        if isinstance(version, Listed):
+            versions.by_id[version.id] = version
+        elif not isinstance(version, Version):
+            entry.unknown_versions.append(version)
+        elif version.id in stored.superseded:
+            versions.by_id[version.id] = Listed.of_spare(version, decode_again)
+        else:
+            versions.by_id[version.id] = Listed.of(version)
     entry.name, entry.folds, entry.forgotten = stored.name, stored.folds, stored.forgotten
     entry.superseded, entry.condemned, entry.deleted = stored.superseded, stored.condemned, stored.deleted
     entry.carried = set(map(bytes, stored.carried))
@@ -130,23 +148,33 @@ def decode(data: bytes, kinds: Kinds, passed_over: Collection[str] | None = None
     fields = msgspec.json.decode(data, type=dict[str, Raw])
     if unknown := {name: value for name, value in fields.items() if name not in _StoredEntry.__struct_fields__}:
         entry.carried.add(msgspec.json.encode(unknown))
-    if passed_over is None:
-        parts = (part.name for version in entry.all_versions for part in version.parts)
-        if not all(map(OBJECT_NAME.fullmatch, [*entry.deleted, *entry.folds, *parts])):
-            raise ValueError("it names something that is not an object")
     return entry
 
 
-def _decoded_version(data: bytes, kinds: Kinds, passed_over: Collection[str] | None) -> AnyVersion:
+def decode_checked(kinds: Kinds, data: bytes) -> Version:
+    """Reads a version that `decode` has taken before."""
+    stored = _decode_version(data)
+    entry = decode_entry(bytes(stored.entry), kinds)
+    assert entry
+    return Version(stored.parts, stored.time, stored.base, data, entry)
+
+
+def _decoded_version(data: bytes, kinds: Kinds) -> AnyVersion:
     stored = _decode_version(data)
     if not stored.parts:
         raise ValueError("a version has no parts")
+    _check_object_names([part.name for part in stored.parts])
     try:
         entry = decode_entry(bytes(stored.entry), kinds)
-        if entry and (passed_over is None or stored.parts[0].name in passed_over):
+        if entry:
             check(entry, kinds)
     except (ValueError, BadBundle):
         entry = None
     if entry is None:
         return AnyVersion(stored.parts, stored.time, stored.base, data)
     return Version(stored.parts, stored.time, stored.base, data, entry)
+
+
+def _check_object_names(names: Iterable[str]) -> None:
+    if not all(map(OBJECT_NAME.fullmatch, names)):
+        raise ValueError("it names something that is not an object")

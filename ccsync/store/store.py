@@ -29,6 +29,7 @@ from ccsync.store.bundles import Downloader, NotHere, Uploader, damaged
 from ccsync.store.catalog import Catalog, superseded_versions
 from ccsync.store.keys import AskPassphrase, Cipher, KeyCheck, KeyLost, Keyring, Plain
 from ccsync.store.log import Log
+from ccsync.store.log_cache import ItemCache
 from ccsync.store.log_format import LogEntry
 from ccsync.store.uploads import UploadRecord
 from ccsync.store.versions import MAX_DELTAS, Piece, Version, continues, delta, pieces
@@ -101,6 +102,7 @@ class Store(StoredSource):
         if isinstance(self.cipher, Plain) and self.log.has_encrypted_entries and (marker or self.created):
             raise self._encrypted()
         self._presence_cache = access.cache / PRESENCE_CACHE
+        self._item_cache = ItemCache(access.cache / "heads", kinds, trusted=trust_cache)
         self._add_up_log()
         if self.created:
             self._write_marker(self._marker_for_contents())
@@ -203,7 +205,8 @@ class Store(StoredSource):
         return True
 
     def _add_up_log(self) -> None:
-        self.catalog = Catalog(self.log.total())
+        self.catalog = Catalog(self.log.total(), self._item_cache)
+        self.catalog.cache_heads()
         if self.presences() != (load_cached(self._presence_cache, list[Presence]) or []):
             save_cached(self._presence_cache, self.presences())
 
@@ -319,7 +322,7 @@ class Store(StoredSource):
             new, old = item.files.get(name), base.files.get(name)
             return bool(new and old and continues(new, old, partial(prefix_hash, name)))
 
-        if item.builds_on:
+        if item.builds_on or self.kinds[item.kind].names_its_base:
             return entry_for(item), item.builds_on
         for base, depth in self.catalog.possible_bases(item):
             if self.kinds[item.kind].can_build_on(item, base, partial(file_continues, base)):

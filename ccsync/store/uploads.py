@@ -60,8 +60,8 @@ class UploadRecord:
     def find_whole(self, catalog: Catalog) -> list[Version]:
         """Reads the record of earlier pushes. Returns the versions that arrived whole, and are not in the log."""
         self._load()
-        known = catalog.versions.keys() | catalog.total.deleted
-        unlogged = [upload for upload in self._uploads.values() if upload.id not in known]
+        unlisted = (upload for upload in self._uploads.values() if upload.id not in catalog.versions)
+        unlogged = [upload for upload in unlisted if upload.id not in catalog.total.deleted]
         listed = self._backend.sizes("bundles") if unlogged else {}
         self.arrived = {part for upload in unlogged for part in upload.parts if listed.get(part.name) == part.size}
         whole, self._begun = [], []

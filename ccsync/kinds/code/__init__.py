@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from ccsync.bundle.format import BadBundle
@@ -27,6 +27,7 @@ from ccsync.model.results import Note, failure
 
 class CodeKind(Kind[Code, CodeStep]):
     item_type = Code
+    names_its_base = True  # a git bundle is made for one base
 
     def collect(self, machine: Machine, selection: Selection) -> list[Code]:
         return take_snapshots(machine, selection) if selection.request.with_code else []
@@ -105,9 +106,6 @@ class CodeKind(Kind[Code, CodeStep]):
                 if any(yields_to(head, other) for other in group if head.lineage or other.id == head.id):
                     found.add(head.version)
         return found
-
-    def can_build_on(self, item: Code, base: Code, continues: Callable[[str], bool]) -> bool:
-        return False  # its bundle was made for one base, which it names
 
 
 def checkouts_with_code(steps: Sequence[Step]) -> set[str]:
