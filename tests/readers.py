@@ -11,7 +11,7 @@ import msgspec
 
 
 def transcript(data):
-    from ccsync.claude.history import by_session, missing_lines
+    from ccsync.claude.history import missing_lines
     from ccsync.claude.relocation import Relocation
     from ccsync.claude.rewrite import TranscriptRewrite
     from ccsync.claude.scanner import scan
@@ -27,8 +27,7 @@ def transcript(data):
         copy.outline_of_copy().ends,
         copy.outline_of_copy().tail,
     )
-    for lines in by_session(data).values():
-        missing_lines(lines, b"", "b", relocation)
+    list(missing_lines([data], [], "b", relocation))
 
 
 def manifest(data):

@@ -1,15 +1,34 @@
-"""`history.jsonl`: the typed prompts behind the up-arrow, of all sessions in one file."""
+"""`history.jsonl`: the typed prompts behind the up-arrow, of all sessions in one file.
 
+It is never cleaned up and can be very large, so everything here works on streams.
+"""
+
+import hashlib
 import re
 from codecs import BOM_UTF8
-from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import cache
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Raw, Struct
 
-from ccsync.claude.lines import is_object, members, quoted, spliced, string_at
+from ccsync.claude.lines import batches_of_lines, is_object, members, quoted, spliced, string_at
 from ccsync.claude.relocation import Relocation
+from ccsync.model.endpoint import Content
+
+_PASTE = re.compile(rb'"contentHash":[ \t]*"([0-9a-f]{1,64})"')
+
+
+class PromptLines(NamedTuple):
+    """Some whole lines of the history."""
+
+    content: Content
+    size: int
+    sha256: str
+    line_count: int
+    first_sha256: str  # of the first line, without its newline
+    pastes: list[str]  # the names of the files in `paste-cache` that they stand for
 
 
 class _Prompt(Struct, gc=False):
@@ -47,64 +66,99 @@ def _identify_slowly(line: bytes) -> tuple[str, bytes]:
     return session_id or "", key
 
 
-def by_session(history: bytes) -> dict[str, bytes]:
-    """Returns the lines of each session, by its id. Lines that name no session are left out."""
-    lines = defaultdict(list)
-    for line in history.split(b"\n"):
-        session_id, _ = _identify(line)
-        lines[session_id].append(line + b"\n")
-    return {session_id: b"".join(found) for session_id, found in lines.items() if session_id}
+def session_of(line: bytes) -> str | None:
+    return _identify(line)[0] or None
 
 
-def without_session(history: bytes, session_ids: Collection[str]) -> dict[str, bytes]:
-    """Returns the prompts that belong to none of these sessions, by their project."""
-    lines = defaultdict(list)
-    for line in history.removeprefix(BOM_UTF8).split(b"\n"):
-        session_id, key = _identify(line)
-        if key and session_id not in session_ids:
-            lines[_project_of(line)].append(line + b"\n")
-    return {project: b"".join(found) for project, found in lines.items()}
+def project_if_older(session_ids: Collection[str], line: bytes) -> str | None:
+    """Returns the project of a prompt that belongs to none of these sessions, and None for any other line."""
+    session_id, key = _identify(line)
+    return _project_of(line) if key and session_id not in session_ids else None
+
+
+def without_sessions(chunks: Iterable[bytes], session_ids: Collection[str]) -> Iterator[bytes]:
+    for lines in batches_of_lines(chunks):
+        yield b"".join(line for line in lines if session_of(line) not in session_ids)
+
+
+def described(content: Content) -> PromptLines:
+    """Reads the lines once, and returns them with what a manifest tells."""
+    digest, size, count, first, pastes = hashlib.sha256(), 0, 0, b"", set[bytes]()
+    for lines in batches_of_lines(content()):
+        data = b"".join(lines)
+        digest.update(data)
+        size, count, first = size + len(data), count + len(lines), first or lines[0]
+        pastes.update(_PASTE.findall(data))
+    names = sorted(f"{paste.decode()}.txt" for paste in pastes)
+    first_sha256 = hashlib.sha256(first.removesuffix(b"\n")).hexdigest()
+    return PromptLines(content, size, digest.hexdigest(), count, first_sha256, names)
 
 
 def _project_of(line: bytes) -> str:
     try:
         return _decode_project(line).project
     except (ValueError, RecursionError):
-        project = members(line).get("project")
+        project = members(line).get("project") if is_object(line) else None
         return (project and string_at(line, project.value)) or ""
 
 
-def keys_of(history: bytes) -> set[bytes]:
-    """Returns what tells each prompt from the others, on any machine."""
-    return {_identify(line)[1] for line in history.split(b"\n")}
+class KnownPrompts:
+    """Tells the prompts that a history has from those that it lacks, whichever machine they come from."""
+
+    def __init__(self, history: Iterable[bytes]) -> None:
+        self._digests: set[bytes] = set()
+        for lines in batches_of_lines(history):
+            self._digests.update(_digest(_identify(line.removeprefix(BOM_UTF8))[1]) for line in lines)
+
+    def add(self, key: bytes) -> bool:
+        """Returns whether the prompt is new."""
+        before = len(self._digests)
+        self._digests.add(_digest(key))
+        return len(self._digests) > before
 
 
-def unknown_lines(incoming: bytes, known: set[bytes], project: str) -> bytes:
-    """Returns the prompts whose keys are not known, as those of `project`. From then on they are known."""
-    added = []
-    for line in incoming.split(b"\n"):
-        _, key = _identify(line)
-        if key and key not in known:
-            known.add(key)
-            added.append(_with_strings(line, {"project": lambda old: project or old}) + b"\n")
-    return b"".join(added)
+def _digest(key: bytes) -> bytes:
+    """A key holds the prompt's whole text, which would take too much memory."""
+    return hashlib.blake2b(key, digest_size=15).digest()
 
 
-def pastes_in(lines: bytes) -> list[str]:
-    """Returns the names of the files in `paste-cache` that these prompts stand for."""
-    return [f"{digest.decode()}.txt" for digest in re.findall(rb'"contentHash":\s*"([0-9a-f]{1,64})"', lines)]
+def unknown_lines(incoming: Iterable[bytes], known: KnownPrompts, project: str) -> Iterator[bytes]:
+    """Yields the prompts that are not known, as those of `project`. From then on they are known."""
+    for lines in batches_of_lines(incoming):
+        added = []
+        for line in lines:
+            _, key = _identify(line)
+            if key and known.add(key):
+                added.append(_ended(_with_project(line, lambda old: project or old)))
+        yield b"".join(added)
 
 
-def missing_lines(incoming: bytes, present: bytes, session_id: str, relocation: Relocation) -> bytes:
-    """Returns the lines of `incoming` that `present` lacks, rewritten for this session in its new place."""
-    known = keys_of(present)
-    added = []
-    for line in incoming.split(b"\n"):
-        owner, key = _identify(line)
-        if owner and key not in known:
-            known.add(key)
-            added.append(_with_strings(line, {"sessionId": lambda _: session_id, "project": relocation.path}) + b"\n")
-    return b"".join(added)
+def missing_lines(
+    incoming: Iterable[bytes], present: Iterable[bytes], session_id: str, relocation: Relocation
+) -> Iterator[bytes]:
+    """Yields the lines of `incoming` that `present` lacks, rewritten for this session in its new place."""
+    known, new_path = KnownPrompts(present), cache(relocation.path)
+    for lines in batches_of_lines(incoming):
+        added = []
+        for line in lines:
+            owner, key = _identify(line)
+            if owner and known.add(key):
+                if owner != session_id:
+                    line = _with_strings(line, {"sessionId": lambda _: session_id})
+                added.append(_ended(_with_project(line, new_path)))
+        yield b"".join(added)
+
+
+def _ended(line: bytes) -> bytes:
+    return line if line.endswith(b"\n") else line + b"\n"
+
+
+def _with_project(line: bytes, new_path: Callable[[str], str]) -> bytes:
+    """Returns the line with its project passed through `new_path`. Finding its place is slow, and often needless."""
+    project = _project_of(line)
+    if new_path(project) == project:
+        return line
+    return _with_strings(line, {"project": new_path})
 
 
 def _with_strings(line: bytes, rewrites: dict[str, Callable[[str], str]]) -> bytes:
@@ -122,11 +176,11 @@ def _with_strings(line: bytes, rewrites: dict[str, Callable[[str], str]]) -> byt
     return spliced(line, edits)
 
 
-def with_projects_moved(history: bytes, new_path: Callable[[str], str]) -> bytes:
-    """Returns the history with each prompt's project passed through `new_path`."""
-    lines = []
-    for line in history.split(b"\n"):
-        if is_object(line):
-            line = _with_strings(line, {"project": new_path})
-        lines.append(line)
-    return b"\n".join(lines)
+def projects_in(history: Iterable[bytes]) -> set[str]:
+    return {_project_of(line) for lines in batches_of_lines(history) for line in lines} - {""}
+
+
+def with_projects_moved(history: Iterable[bytes], new_paths: Mapping[str, str]) -> Iterator[bytes]:
+    """Yields the history with these projects at their new paths."""
+    for lines in batches_of_lines(history):
+        yield b"".join(_with_project(line, lambda old: new_paths.get(old, old)) for line in lines)

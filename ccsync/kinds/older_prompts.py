@@ -1,6 +1,5 @@
 """Older prompts: the lines of `history.jsonl` whose transcripts are gone. They travel with the set-up."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,14 +7,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ccsync.bundle.format import BadBundle
-from ccsync.claude.history import by_session, keys_of, pastes_in, unknown_lines, without_session
+from ccsync.claude.history import KnownPrompts, PromptLines, described, unknown_lines, without_sessions
 from ccsync.errors import ITEM_ERRORS, ItemError
 from ccsync.files.interface import raise_first
-from ccsync.files.streams import from_bytes
+from ccsync.files.spool import Spool, Spooled
 from ccsync.kinds.base import Delivery, Kind, Step, StoreContents
 from ccsync.kinds.prompts import add_pastes, appending_prompts, missing_pastes, pastes_of
 from ccsync.machine.machine import Machine
-from ccsync.model.endpoint import Want
+from ccsync.model.endpoint import Content, Want
 from ccsync.model.items import File, Item, item_id
 from ccsync.model.names import HISTORY, PASTES, is_of_prompts, is_session_file
 from ccsync.model.request import Request, Selection
@@ -44,7 +43,7 @@ class OlderPrompts(Item, frozen=True, kw_only=True):
 
 @dataclass(frozen=True, kw_only=True)
 class OlderPromptsStep(Step):
-    lines: bytes = b""  # those that the machine lacks
+    lines: Spooled | None = None  # those that the machine lacks, if any
 
 
 class OlderPromptsKind(Kind[OlderPrompts, OlderPromptsStep]):
@@ -53,7 +52,7 @@ class OlderPromptsKind(Kind[OlderPrompts, OlderPromptsStep]):
     def collect(self, machine: Machine, selection: Selection) -> list[OlderPrompts]:
         if not selection.request.setup or HISTORY not in machine.listing.areas[""]:
             return []
-        by_project = without_session(machine.history.data, machine.listing.transcripts)
+        by_project = machine.history.without_sessions(machine.listing.transcripts)
         items = []
         for project, place in sorted(machine.places_of(each for each in by_project if "\0" not in each).items()):
             if selection.wants_project(place):
@@ -69,18 +68,19 @@ class OlderPromptsKind(Kind[OlderPrompts, OlderPromptsStep]):
     def plan(self, items: list[OlderPrompts], delivery: Delivery, earlier: Sequence[Step]) -> list[OlderPromptsStep]:
         if not items:
             return []
-        known, steps = keys_of(delivery.machine.history.data), []
-        delivery.prefetch([Want(item, HISTORY) for item in items])
-        for item, match in zip(items, delivery.match_projects(items), strict=True):
-            try:
-                if isinstance(match, ItemError):
-                    raise match
-                lines = unknown_lines(delivery.read(Want(item, HISTORY)), known, match.place.project)
-            except ITEM_ERRORS as error:
-                steps.append(OlderPromptsStep(item=item, outcomes=(failure(item, error),)))
-                continue
-            done = outcome(item, "appended" if lines else "unchanged", match.place.project, len(lines))
-            steps.append(OlderPromptsStep(item=item, outcomes=(done,), lines=lines))
+        known, steps = KnownPrompts(delivery.machine.history.whole()()), []
+        matches = delivery.match_projects(items)
+        with delivery.source.fetch([Want(item, HISTORY) for item in items]) as contents:
+            for item, match, content in zip(items, matches, contents, strict=True):
+                try:
+                    if isinstance(match, ItemError):
+                        raise match
+                    lines = _lacking(content, known, match.place.project, delivery.machine)
+                except ITEM_ERRORS as error:
+                    steps.append(OlderPromptsStep(item=item, outcomes=(failure(item, error),)))
+                    continue
+                done = outcome(item, "appended" if lines.size else "unchanged", match.place.project, lines.size)
+                steps.append(OlderPromptsStep(item=item, outcomes=(done,), lines=lines if lines.size else None))
         return steps
 
     def apply(
@@ -88,7 +88,7 @@ class OlderPromptsKind(Kind[OlderPrompts, OlderPromptsStep]):
     ) -> list[OlderPromptsStep]:
         if not steps:
             return []
-        machine, lines = delivery.machine, b"".join(step.lines for step in steps)
+        machine, lines = delivery.machine, [step.lines for step in steps if step.lines]
         try:
             add_pastes(missing_pastes([step.item for step in steps if not step.is_unfinished], machine), delivery)
             transactions = appending_prompts(lines, machine)
@@ -96,9 +96,8 @@ class OlderPromptsKind(Kind[OlderPrompts, OlderPromptsStep]):
             raise_first([transaction.error for transaction in transactions])
         except ITEM_ERRORS as error:
             return [step.failed(error) if step.lines else step for step in steps]
-        # A store may still have these sessions, which must not bring the same prompts again.
-        for session_id, added in by_session(lines).items():
-            machine.history.lines[session_id] = machine.history.lines.get(session_id, b"") + added
+        if lines:  # a store may still have these sessions, which must not bring the same prompts again
+            machine.history.refresh()
         return list(steps)
 
     def plan_storing(self, items: list[OlderPrompts], contents: StoreContents, request: Request) -> list[Step]:
@@ -117,13 +116,18 @@ class OlderPromptsKind(Kind[OlderPrompts, OlderPromptsStep]):
         return {head.version for head in heads if head.count < longest[head.id, head.first]}
 
 
-def _with_lines(item: OlderPrompts, lines: bytes) -> OlderPrompts:
-    file = File(len(lines), 0, hashlib.sha256(lines).hexdigest(), generated=from_bytes(lines))
-    first = hashlib.sha256(lines.partition(b"\n")[0]).hexdigest()[:16]
-    return replace(item, files=item.files | {HISTORY: file}, count=lines.count(b"\n"), first=first)
+def _lacking(content: Content, known: KnownPrompts, project: str, machine: Machine) -> Spooled:
+    with Spool() as spool:
+        incoming = spool.keep(content())  # none of it may count as known if its end turns out to be damaged
+        return machine.spool.keep(unknown_lines(incoming(), known, project))
+
+
+def _with_lines(item: OlderPrompts, lines: PromptLines) -> OlderPrompts:
+    file = File(lines.size, 0, lines.sha256, generated=lines.content)
+    return replace(item, files=item.files | {HISTORY: file}, count=lines.line_count, first=lines.first_sha256[:16])
 
 
 def _without_sessions(item: OlderPrompts, session_ids: Mapping[str, bytes]) -> OlderPrompts:
-    lines = b"".join(without_session(b"".join(item.files[HISTORY].generated()), session_ids).values())
-    needed = {PASTES + name: item.files[PASTES + name] for name in pastes_in(lines) if PASTES + name in item.files}
+    lines = described(lambda: without_sessions(item.files[HISTORY].generated(), session_ids))
+    needed = {PASTES + name: item.files[PASTES + name] for name in lines.pastes if PASTES + name in item.files}
     return _with_lines(replace(item, files=needed), lines)

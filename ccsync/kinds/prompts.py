@@ -6,23 +6,21 @@ prompts are missing. What is left for this kind's own steps are the sessions tha
 were pasted into prompts, and a project that moves.
 """
 
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ccsync.claude.history import missing_lines, pastes_in, with_projects_moved
+from ccsync.claude.history import PromptLines, missing_lines, projects_in, with_projects_moved
 from ccsync.claude.relocation import Relocation
 from ccsync.errors import ITEM_ERRORS, Changed
 from ccsync.files.interface import raise_first
-from ccsync.files.streams import from_bytes
 from ccsync.kinds.base import Delivery, Kind, Renaming, Step
 from ccsync.machine.edits import Edit, Transaction
 from ccsync.machine.listing import Found
 from ccsync.machine.machine import Machine
-from ccsync.model.endpoint import Want
+from ccsync.model.endpoint import Content, Want
 from ccsync.model.items import File, Item, Session
 from ccsync.model.names import HISTORY, PASTES, TRANSCRIPT, is_of_prompts
 from ccsync.model.place import Place
@@ -41,7 +39,7 @@ class IncomingPrompts(NamedTuple):
     source: Session
     target_id: str
     place: Place
-    lines: bytes
+    lines: Content | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +62,7 @@ class PromptKind(Kind[Prompts, PromptStep]):
             if not isinstance(session, Session) or HISTORY not in session.files or not step.match:
                 continue
             arriving.append(session)
-            has_prompts = session.id in delivery.machine.history.lines  # this also finds out if it cannot be read
+            has_prompts = delivery.machine.history.has_session(session.id)  # this also finds out if it is unreadable
             if step.effect == "none" and step.dest_id == session.id and not has_prompts:
                 lacking.append((session, step.match.place))
         pastes = missing_pastes(arriving, delivery.machine)
@@ -73,8 +71,7 @@ class PromptKind(Kind[Prompts, PromptStep]):
         return [PromptStep(item=_prompts_of(delivery.machine), outcomes=(), sessions=tuple(lacking), pastes=pastes)]
 
     def plan_move(self, renaming: Renaming, delivery: Delivery) -> list[PromptStep]:
-        data = delivery.machine.history.data
-        if with_projects_moved(data, renaming.moved) == data:
+        if not _new_paths(renaming, delivery.machine.history.whole()):
             return []
         return [PromptStep(item=_prompts_of(delivery.machine), outcomes=(), renaming=renaming)]
 
@@ -94,17 +91,19 @@ class PromptKind(Kind[Prompts, PromptStep]):
 def with_prompts(machine: Machine, session: Session) -> Session:
     """Returns a machine's session with its lines of the history as one more file."""
     has_history = HISTORY in machine.listing.areas[""] and TRANSCRIPT in session.files
-    lines = machine.history.lines.get(session.id) if has_history else None
-    if not lines:
+    if not (has_history and machine.history.has_session(session.id)):
         return session
-    file = File(len(lines), session.mtime, hashlib.sha256(lines).hexdigest(), generated=from_bytes(lines))
+    lines = machine.history.of_session(session.id)
+    if not lines.size:
+        return session
+    file = File(lines.size, session.mtime, lines.sha256, generated=lines.content)
     return replace(session, files=session.files | {HISTORY: file} | pastes_of(machine, lines))
 
 
-def pastes_of(machine: Machine, lines: bytes) -> dict[str, File]:
+def pastes_of(machine: Machine, lines: PromptLines) -> dict[str, File]:
     """Returns the pasted texts that these prompts stand for, as far as cleanup has left them."""
     found = {}
-    for name in pastes_in(lines):
+    for name in lines.pastes:
         stat = machine.listing.pastes.get(name)
         if stat and stat.kind == "file":
             found[PASTES + name] = Found(machine.listing.path("paste-cache", name), stat)
@@ -143,24 +142,32 @@ def without_prompts(session: Session) -> Session:
 
 def prompt_transactions(incoming: Sequence[IncomingPrompts], machine: Machine) -> list[Transaction]:
     """Returns what appends the lines that the machine lacks. From then on they count as being there."""
-    if not any(prompts.lines for prompts in incoming):
-        return []
     history, added = machine.history, []
     for source, target_id, place, lines in incoming:
-        present = history.lines.get(target_id, b"")
-        added.append(missing_lines(lines, present, target_id, Relocation(source.place, source.id, place, target_id)))
-        if added[-1]:
-            history.lines[target_id] = present + added[-1]
-    return appending_prompts(b"".join(added), machine)
+        if lines is None:
+            continue
+        present = history.of_session(target_id).content
+        relocation = Relocation(source.place, source.id, place, target_id)
+        missing = machine.spool.keep(missing_lines(lines(), present(), target_id, relocation))
+        if missing.size:
+            history.note_added(target_id, missing)
+            added.append(missing)
+    return appending_prompts(added, machine)
 
 
-def appending_prompts(lines: bytes, machine: Machine) -> list[Transaction]:
+def appending_prompts(contents: Sequence[Content], machine: Machine) -> list[Transaction]:
     history = machine.history
-    if history.is_unreadable or not lines:
+    if not contents or history.is_unreadable:
         return []
-    separator = b"\n" if history.data and not history.data.endswith(b"\n") else b""
+
+    def lines() -> Iterator[bytes]:
+        if history.ends_in_mid_line:
+            yield b"\n"
+        for content in contents:
+            yield from content()
+
     # A client may be adding its own lines at the same moment, so these go wherever the end is by then.
-    edit = Edit(history.path, from_bytes(separator + lines), keep=0, otherwise="append anyway", optional=True)
+    edit = Edit(history.path, lines, keep=0, otherwise="append anyway", optional=True)
     return [Transaction(("",), "prompt history", [edit])]
 
 
@@ -179,20 +186,26 @@ def _fetched(sessions: Sequence[tuple[Session, Place]], delivery: Delivery) -> l
     with delivery.source.fetch([Want(session, HISTORY) for session, _ in sessions]) as contents:
         for (session, place), content in zip(sessions, contents, strict=True):
             try:
-                found.append(IncomingPrompts(session, session.id, place, b"".join(content())))
+                found.append(IncomingPrompts(session, session.id, place, delivery.machine.spool.keep(content())))
             except ITEM_ERRORS:  # the next run tries again
                 continue
     return found
+
+
+def _new_paths(renaming: Renaming, history: Content) -> dict[str, str]:
+    """Returns where each project of the history goes that moves."""
+    return {old: new for old in projects_in(history()) if (new := renaming.moved(old)) != old}
 
 
 def _rewrite_projects(renaming: Renaming, delivery: Delivery) -> None:
     machine = delivery.machine
     machine.refresh()  # a fork that the move has made may have added lines
     history = machine.history
-    (found,) = machine.files.stat([history.path])
-    if found is None or found.size != len(history.data):
+    whole = history.whole()
+    if history.is_unreadable:
         raise Changed(history.path)
-    edit = Edit(history.path, from_bytes(with_projects_moved(history.data, renaming.moved)), (found.size, found.mtime))
+    new_paths = _new_paths(renaming, whole)
+    edit = Edit(history.path, lambda: with_projects_moved(whole(), new_paths), history.stamp)
     transaction = Transaction(("",), "prompt history", [edit])
     machine.commit([transaction], delivery.journal)
     raise_first([transaction.error])

@@ -148,6 +148,7 @@ class Machine:
         self.settings = MachineSettings(self.files, self.base)
         self._inventory = Inventory(self.files, self.base, self._reader, self.settings)
         self.problems.clear()
+        vars(self).pop("history", None)
 
     def refresh_sessions(self) -> None:
         """Forgets only the listing. Within one run, that is all that a write makes wrong."""

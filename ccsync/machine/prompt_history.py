@@ -1,58 +1,221 @@
 """A machine's `history.jsonl`: the typed prompts of all its sessions."""
 
-from collections.abc import Callable
-from functools import cached_property
+import contextlib
+import logging
+import os
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
-from ccsync.claude.history import by_session
-from ccsync.files.interface import Files, Range, read_whole
-from ccsync.files.private import load_cached, save_cached
+from ccsync.claude.history import PromptLines, described, project_if_older
+from ccsync.claude.lines import Span, batches_of_lines
+from ccsync.errors import ITEM_ERRORS, Changed
+from ccsync.files.interface import CHUNK, Files, Range
+from ccsync.files.private import load_cached, open_private, private_folder, save_cached
 from ccsync.files.spool import Spool
+from ccsync.files.streams import from_bytes, sliced
+from ccsync.machine.edits import Stamp
+from ccsync.machine.history_index import Extent, HistoryIndex, add_to_groups
+from ccsync.model.endpoint import Content
 
-_OVERLAP = 1024
+log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 
 class PromptHistory:
-    """Reads the file once. If it cannot be read, that is reported, and it counts as empty."""
+    """The file as it was when first asked for, read in pieces. If it cannot be, that is reported, and it is empty.
 
-    def __init__(self, files: Files, path: str, mirror: Path, report: Callable[[Exception], None]) -> None:
-        self._files, self._link, self._mirror, self._report = files, path, mirror, report
-        self.is_unreadable = False
+    The client only adds to it, so a cached index is extended by the file's end. Of another machine's file, a copy is
+    kept here too. Whatever is read is checked against the index, which is made anew if they differ.
+    """
+
+    def __init__(self, files: Files, path: str, cache: Path, report: Callable[[Exception], None]) -> None:
+        self._files, self._link, self._cache, self._report = files, path, cache, report
+        self._on_disk: Path | None = cache.with_suffix(".copy") if files.remote else Path(path)
+        self._loaded: HistoryIndex | None = None
+        self._added: dict[str, list[Content]] = defaultdict(list)
+        self._is_unreadable = False
 
     @cached_property
     def path(self) -> str:
         """The file itself, if it is behind a link."""
         return self._files.resolve([self._link])[0]
 
-    @cached_property
-    def data(self) -> bytes:
+    @property
+    def is_unreadable(self) -> bool:
+        self._index()
+        return self._is_unreadable
+
+    @property
+    def stamp(self) -> Stamp:
+        return self._index().stamp
+
+    @property
+    def ends_in_mid_line(self) -> bool:
+        return self._index().end > self.stamp[0]
+
+    def has_session(self, session_id: str) -> bool:
+        return session_id in self._index().sessions or session_id in self._added
+
+    def of_session(self, session_id: str) -> PromptLines:
+        """Returns a session's lines, with those that `note_added` was told of."""
+
+        def read(index: HistoryIndex) -> PromptLines:
+            contents = [self._content(index, index.sessions.get(session_id, Extent()))]
+            contents += self._added.get(session_id, ())
+            return described(lambda: chain.from_iterable(content() for content in contents))
+
+        return self._reading(read)
+
+    def without_sessions(self, session_ids: Collection[str]) -> dict[str, PromptLines]:
+        """Returns the prompts that belong to none of these sessions, by their project."""
+
+        def read(index: HistoryIndex) -> dict[str, PromptLines]:
+            projects: dict[str, Extent] = {}
+            position = 0
+            for lines in batches_of_lines(self._content(index, index.whole)()):
+                position = add_to_groups(projects, position, lines, partial(project_if_older, session_ids))
+            return {project: described(self._content(index, extent)) for project, extent in projects.items()}
+
+        return self._reading(read)
+
+    def whole(self) -> Content:
+        def read(index: HistoryIndex) -> Content:
+            content = self._content(index, index.whole)
+            _checksum(content())  # a fault must show now, while it can be mended
+            return lambda: sliced(content(), 0, index.stamp[0])
+
+        return self._reading(read)
+
+    def note_added(self, session_id: str, lines: Content) -> None:
+        """Has lines that are being appended count as being there."""
+        self._added[session_id].append(lines)
+
+    def refresh(self) -> None:
+        """Takes in what has been appended."""
+        self._loaded = None
+        self._added.clear()
+
+    def _reading(self, read: Callable[[HistoryIndex], T]) -> T:
+        with contextlib.suppress(Changed, OSError):
+            return read(self._index())
+        log.debug("%s is not as it was indexed", self._link)
+        self.refresh()
         try:
-            return self._read()
-        except OSError as error:
-            self._report(error)
-            self.is_unreadable = True
-            return b""
+            self._loaded = self._updated(HistoryIndex())
+            return read(self._loaded)
+        except ITEM_ERRORS as error:
+            return read(self._give_up(error))
 
-    @cached_property
-    def lines(self) -> dict[str, bytes]:
-        """Each session's lines, by its id."""
-        return by_session(self.data)
+    def _index(self) -> HistoryIndex:
+        if self._loaded is None:
+            try:
+                self._loaded = self._updated(load_cached(self._cache, HistoryIndex) or HistoryIndex())
+            except ITEM_ERRORS as error:
+                return self._give_up(error)
+        return self._loaded
 
-    def _read(self) -> bytes:
+    def _give_up(self, error: Exception) -> HistoryIndex:
+        self._report(error)
+        self._is_unreadable, self._loaded = True, HistoryIndex()
+        return self._loaded
+
+    def _updated(self, index: HistoryIndex) -> HistoryIndex:
+        """Returns the index of the file as it is now."""
         (found,) = self._files.stat([self._link], follow=True)
         if found is None:
-            return b""
+            return HistoryIndex()
         if found.kind != "file":
             raise OSError(f"{self._link} is not a regular file")
-        if not self._files.remote:
-            return read_whole(self._files, self._link) or b""
-        # The file only grows, so a copy kept here spares fetching it whole after every prompt typed there.
-        known = load_cached(self._mirror, bytes) or b""
-        start = max(len(known) - _OVERLAP, 0)
+        stamp = (found.size, found.mtime)
+        if stamp == index.stamp and index.end == found.size:
+            return index
+        has_lost_copy = self._on_disk and not os.path.exists(self._on_disk)
+        if has_lost_copy or (stamp != index.stamp and found.size <= index.stamp[0]):
+            index = HistoryIndex()
         with Spool() as spool:
-            (content,) = self._files.fetch([Range(self._link, start, found.size)], spool)
-            rest = b"".join(content())
-        data = known[:start] + rest if rest.startswith(known[start:]) else read_whole(self._files, self._link) or b""
-        if data != known:
-            save_cached(self._mirror, data)
-        return data
+            ranges = [Range(self._link, *span) for span in [*index.sample_spans(), (index.end, found.size)]]
+            *samples, rest = self._files.fetch(ranges, spool)
+            if _checksum(chunk for sample in samples for chunk in sample()) != index.samples:
+                index = HistoryIndex()
+                (rest,) = self._files.fetch([Range(self._link, 0, found.size)], spool)
+            if self._files.remote:
+                self._copy(rest, index.end)
+            self._extend(index, rest, found.mtime)
+        return index
+
+    def _extend(self, index: HistoryIndex, rest: Content, mtime: float) -> None:
+        open_line = b""
+        for lines in batches_of_lines(rest()):
+            if lines[-1].endswith(b"\n"):
+                index.add(lines)
+            else:
+                (open_line,) = lines
+        index.stamp = (index.end + len(open_line), mtime)
+        index.samples = _checksum(self._read(index.sample_spans()))
+        save_cached(self._cache, index)
+        if open_line:  # it counts as ended, but only in this run: the client may be writing it
+            index.add([open_line + b"\n"])
+
+    def _copy(self, content: Content, start: int) -> None:
+        """Writes another machine's bytes to the copy here. If that cannot be done, they are fetched each time."""
+        if self._on_disk is None:
+            return
+        try:
+            private_folder(self._on_disk.parent)
+            with open(self._on_disk, "r+b" if start else "wb", opener=open_private) as file:
+                file.seek(start)
+                file.writelines(content())
+                file.truncate()
+        except OSError:
+            self._on_disk = None
+
+    def _content(self, index: HistoryIndex, extent: Extent) -> Content:
+        """Returns the lines of an extent. Reading them raises Changed if they are not those that were indexed."""
+        if not extent.packed_spans:
+            return from_bytes(b"")
+        size = index.stamp[0]
+
+        def content() -> Iterator[bytes]:
+            chunks = self._read((start, min(end, size)) for start, end in extent.spans())
+            checksum = 0
+            for chunk in chain(chunks, [b"\n"] if extent.end > size else []):
+                checksum = zlib.crc32(chunk, checksum)
+                yield chunk
+            if checksum != extent.checksum:
+                raise Changed(self._link)
+
+        return content
+
+    def _read(self, spans: Iterable[Span]) -> Iterator[bytes]:
+        if self._on_disk:
+            yield from _read_spans(self._on_disk, spans)
+            return
+        with Spool() as spool:
+            for content in self._files.fetch([Range(self._link, *span) for span in spans], spool):
+                yield from content()
+
+
+def _read_spans(path: Path, spans: Iterable[Span]) -> Iterator[bytes]:
+    """Yields the spans' bytes in large chunks. There may be one span for each line, so the file is opened once."""
+    chunk = bytearray()
+    with open(path, "rb", buffering=0) as file:
+        for start, end in spans:
+            file.seek(start)
+            for position in range(start, end, CHUNK):
+                chunk += file.read(min(CHUNK, end - position))
+                if len(chunk) >= CHUNK:
+                    yield bytes(chunk)
+                    chunk.clear()
+    yield bytes(chunk)
+
+
+def _checksum(chunks: Iterable[bytes]) -> int:
+    checksum = 0
+    for chunk in chunks:
+        checksum = zlib.crc32(chunk, checksum)
+    return checksum

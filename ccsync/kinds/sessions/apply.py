@@ -158,7 +158,8 @@ class Applier:
             operation = writer.operation
             contents = [next(from_machine if operation.own else from_source) for _ in _wants(writer)]
             try:
-                lines = b"".join(contents.pop()()) if _brings_prompts(operation) else self._own_prompts(operation)
+                prompted = contents.pop() if _brings_prompts(operation) else self._own_prompts(operation)
+                lines = self._machine.spool.keep(prompted()) if prompted else None
                 edits = writer.edits([partial(self._counted, content) for content in contents])
             except ITEM_ERRORS as error:
                 self._errors[plan] = error
@@ -167,12 +168,12 @@ class Applier:
             prepared.append(_Prepared(plan, writer, Transaction(plan.involved, plan.session.title, edits), prompts))
         return prepared
 
-    def _own_prompts(self, operation: Operation) -> bytes:
+    def _own_prompts(self, operation: Operation) -> Content | None:
         """Returns the prompts of a copy here that becomes a fork, and so needs them under its new id too."""
         if not operation.own or operation.target_id == operation.source.id:
-            return b""
+            return None
         with self._shared_files:
-            return self._machine.history.lines.get(operation.source.id, b"")
+            return self._machine.history.of_session(operation.source.id).content
 
     def _write_shared_files(self, prepared: list[_Prepared]) -> None:
         """Writes the prompts and the notices. They go first, since a kill after the turns would lose them for good."""
