@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from benchmarks import corpus, rounds, searching
+from benchmarks import corpus, long_history, old_stores, rounds, searching
 from benchmarks.checkout import ONE_LINE_EDIT, Checkout
 from benchmarks.delay import delay_proxy
 from benchmarks.homes import Home, cold_home, empty_home, generated_once
@@ -240,6 +240,9 @@ GROUPS = {
     "scan": scan,
     "memory": memory,
     "scale": scale,
+    "old-store": old_stores.one_turn,
+    "old-store-resume": old_stores.resume,
+    "history": long_history.peak_memory,
     "search": search,
     "code": code,
     "open": open_sessions,
