@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from benchmarks import corpus, long_sessions, over_ssh, rounds, searching
+from benchmarks import corpus, long_history, long_sessions, old_stores, over_ssh, rounds, searching
 from benchmarks.checkout import ONE_LINE_EDIT, Checkout
 from benchmarks.delay import delay_proxy
 from benchmarks.homes import Home, cold_home, empty_home, generated_once
@@ -216,6 +216,9 @@ GROUPS = {
     "memory": memory,
     "scale": scale,
     "long": long,
+    "old-store": old_stores.one_turn,
+    "old-store-resume": old_stores.resume,
+    "history": long_history.peak_memory,
     "search": search,
     "code": code,
     "open": open_sessions,

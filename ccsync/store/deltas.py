@@ -63,7 +63,7 @@ def _with_hashes(source: Source, item: Item, names: Collection[str]) -> Item:
 
 def addition_for(source: Source, item: Item, catalog: Catalog, kinds: Kinds) -> Addition:
     """Returns the item as a delta, if a version in the store can be its base. Otherwise it goes whole."""
-    if item.builds_on:
+    if item.builds_on or kinds[item.kind].names_its_base:
         return Addition(item, entry_for(item), item.builds_on)
     found = _newest_base(source, item, catalog, kinds)
     if found and len(found.chain) > MAX_DELTAS:

@@ -30,6 +30,7 @@ from ccsync.store.catalog import Catalog, superseded_versions
 from ccsync.store.deltas import Addition, addition_for
 from ccsync.store.keys import AskPassphrase, Cipher, KeyCheck, KeyLost, Keyring, Plain
 from ccsync.store.log import Log
+from ccsync.store.log_cache import ItemCache
 from ccsync.store.log_format import LogEntry
 from ccsync.store.uploads import UploadRecord
 from ccsync.store.versions import Piece, Version, pieces
@@ -88,6 +89,7 @@ class Store(StoredSource):
         if isinstance(self.cipher, Plain) and self.log.has_encrypted_entries and (marker or self.created):
             raise self._encrypted()
         self._presence_cache = access.cache / PRESENCE_CACHE
+        self._item_cache = ItemCache(access.cache / "heads", kinds, trusted=trust_cache)
         self._add_up_log()
         if self.created:
             self._write_marker(self._marker_for_contents())
@@ -191,7 +193,8 @@ class Store(StoredSource):
         return True
 
     def _add_up_log(self) -> None:
-        self.catalog = Catalog(self.log.total())
+        self.catalog = Catalog(self.log.total(), self._item_cache)
+        self.catalog.cache_heads()
         if self.presences() != (load_cached(self._presence_cache, list[Presence]) or []):
             save_cached(self._presence_cache, self.presences())
 
