@@ -28,7 +28,7 @@ class _CachedFile(msgspec.Struct, omit_defaults=True, gc=False):
     outline: Outline | None = None
     settled_sha256: str = ""
     settled_crc32: int | None = None
-    trusted_since: float = 0
+    trusted_since: float = 0.0
 
 
 class FileCache:

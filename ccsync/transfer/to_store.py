@@ -65,7 +65,9 @@ class StoreDestination:
         return StorePlan(source, request, parts, self._marked_heads(sessions))
 
     def apply(self, plan: StorePlan) -> StorePlan:
-        add = partial(self._store.add, plan.source, progress=plan.request.ui, presence=self._presence)
+        def add(items: list[Item]) -> list[int | Exception]:
+            return self._store.add(plan.source, items, plan.request.ui, self._presence)
+
         parts = _apply(plan, partial(with_hashes_for_store, plan.source), add)
         # A session that got a new version no longer depends on the heads that this supersedes.
         current = {head.version for head in self._store.items()} if plan.marked else set()
