@@ -29,6 +29,7 @@ class Tasks:
 
     def __init__(self, channel: Channel, windows: bool) -> None:
         self._send, self._chunk, self._windows = channel.send, channel.chunk, windows
+        self._reads_in_full = channel.is_openssh and not windows  # so a short answer is the file's end
         # Go's pkg/sftp, which Tailscale SSH uses, ignores the mode of a new file, keeps links in REALPATH, replaces
         # in RENAME, and removes any file in RMDIR.
         self._is_lax = not (channel.is_openssh or windows)
@@ -127,6 +128,8 @@ class Tasks:
                         offset += piece_size(answer)
                         if offset >= end:
                             break
+                        if self._reads_in_full:
+                            return Spooled(spool, pieces)
                         number = ask(offset, end)
             return Spooled(spool, pieces)
         finally:

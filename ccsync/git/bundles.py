@@ -109,18 +109,20 @@ def copy_into_repository(objects: Objects, commits: Collection[str]) -> None:
     tips = objects.git("for-each-ref", "--format=^%(objectname)", "refs/heads", "refs/remotes").split()
     options = ("--quiet", "--revs", "--local", "--non-empty", "--delta-base-offset")
     packs = objects.git("pack-objects", *options, prefix, feed=encoded([*commits, *set(tips)], "\n")).split()
-    for name in (f"{pack}.{suffix}" for pack in packs for suffix in ("pack", "idx")):  # git finds a pack by its idx
-        copy_whole(objects, f"{prefix}-{name}", objects.below(objects.folders.common, f"objects/pack/pack-{name}"))
+    names = [f"{pack}.{suffix}" for pack in packs for suffix in ("pack", "idx")]  # git finds a pack by its idx
+    into = objects.below(objects.folders.common, "objects/pack/pack-")
+    copy_whole(objects, [(f"{prefix}-{name}", into + name) for name in names])
     files.remove([f"{prefix}-{pack}.{suffix}" for pack in packs for suffix in ("pack", "idx", "rev")])
 
 
-def copy_whole(objects: Objects, source: str, target: str) -> None:
-    """Copies a file into `.git`, where it appears whole or not at all."""
+def copy_whole(objects: Objects, pairs: Sequence[tuple[str, str]]) -> None:
+    """Copies files into `.git`, in order. Each appears whole or not at all."""
     files, partial = objects.files, objects.below(objects.folders.common, PARTIAL_COPY)
-    found, existing = files.stat([source, target])
-    if found is None:
-        raise ItemError(f"{source} has gone")
-    if not existing and files.link([(source, target)])[0]:
-        raise_first(files.append([Append(source, found.size, partial)]))
-        raise_first(files.rename([Move(partial, target)]))
-    files.flush([target])
+    stats = files.stat([path for pair in pairs for path in pair])
+    for (source, target), found, existing in zip(pairs, stats[::2], stats[1::2], strict=True):
+        if found is None:
+            raise ItemError(f"{source} has gone")
+        if not existing and files.link([(source, target)])[0]:
+            raise_first(files.append([Append(source, found.size, partial)]))
+            raise_first(files.rename([Move(partial, target)]))
+    files.flush([target for _, target in pairs])

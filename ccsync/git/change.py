@@ -6,6 +6,7 @@ next one finds that file and finishes.
 
 import contextlib
 import logging
+import secrets
 from collections.abc import Collection, Iterator, Mapping
 
 import msgspec
@@ -199,8 +200,7 @@ def _update_refs_and_index(tree: WorkingTree, change: Change, index: Mapping[str
 
 
 def _note(tree: WorkingTree, pending: Pending) -> None:
-    temporary = f"{tree.change_file}.new"
-    tree.files.remove([temporary])
+    temporary = f"{tree.change_file}.{secrets.token_hex(4)}.new"  # the next run removes one that is left
     raise_first(tree.files.write([Write(temporary, from_bytes(msgspec.json.encode(pending)))]))
     tree.files.flush([temporary] if pending.change else [])
     raise_first(tree.files.rename([Move(temporary, tree.change_file)]))

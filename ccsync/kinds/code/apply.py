@@ -23,7 +23,7 @@ def apply_update(update: Update, delivery: Delivery) -> None:
     route, change = update.route, update.change
     tree = route.clone.tree(route.main if route.key is None else route.path)
     with route.clone.editing() as state:
-        if update.kept or change:
+        if update.kept or (change and any(name.startswith(LFS_FOLDER) for code in update.codes for name in code.files)):
             with writing_to(tree, update.kept):
                 for code in update.codes:
                     _store_lfs_content(code, tree, delivery)
