@@ -133,7 +133,9 @@ def _upload(folder: Path, url: str, env: dict[str, str]) -> None:
             names = ["store.json", *(f"bundles/{name}" for name in needed)]
             names += [f"{area}/{name}" for area in ("keys", "log") for name in store.backend.sizes(area)]
             objects = [(name, (folder / "store" / name).read_bytes()) for name in names]
-            context.open_backend(context.remotes.find(url)).put(objects)
+            bucket = context.open_backend(context.remotes.find(url))
+            bucket.get(["store.json"])  # it tries a failed request again only once the server has answered
+            bucket.put(objects)
 
 
 @contextlib.contextmanager
