@@ -1,6 +1,7 @@
 """Where a session lives, and arithmetic on the paths of any machine."""
 
 import re
+from functools import lru_cache
 from pathlib import PurePath, PurePosixPath, PureWindowsPath
 from typing import Literal
 
@@ -33,6 +34,7 @@ def home_above(path: str) -> str:
     return found[0] if found else ""
 
 
+@lru_cache(maxsize=256)  # every version in a store's log names the same few
 def pure(style: Style, path: str) -> PurePath:
     """Returns `path` as a pathlib path of that style, whichever system this runs on."""
     return PureWindowsPath(path) if style == "windows" else PurePosixPath(path)

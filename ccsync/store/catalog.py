@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import accumulate
 
 from msgspec.structs import replace
 
@@ -33,7 +32,7 @@ class Catalog:
             if links := self._links(listed):
                 self.heads.append(self._built(links))
                 if listed.base:
-                    self._built_heads[_keys(links)[0]] = self.heads[-1]
+                    self._built_heads[listed.id, _checksum(links)] = self.heads[-1]
             elif listed.base not in total.deleted:
                 self.baseless.append(listed.version)
 
@@ -75,12 +74,13 @@ class Catalog:
 
     def _built(self, links: list[Listed]) -> Item:
         """Applies a chain, from the newest link at which the item is cached."""
-        item, lacking = None, []
-        for link, key in zip(links, _keys(links), strict=True):
-            item = self._cache.get(key) if self._cache else None
+        item, lacking, checksum = None, [], _checksum(links)
+        for link in links:
+            item = self._cache.get((link.id, checksum)) if self._cache else None
             if item:
                 break
             lacking.append(link)
+            checksum -= link.checksum
         for link in reversed(lacking):
             item = applied(item, link.version)
         if self._cache:
@@ -106,10 +106,8 @@ class Catalog:
                     yield self.item(version), len(chain) - 1
 
 
-def _keys(links: list[Listed]) -> list[ChainKey]:
-    """Returns what stands for the item at each link of a chain."""
-    checksums = list(accumulate(link.checksum for link in reversed(links)))
-    return [(link.id, checksum) for link, checksum in zip(links, reversed(checksums), strict=True)]
+def _checksum(links: list[Listed]) -> int:
+    return sum(link.checksum for link in links)
 
 
 def superseded_versions(heads: Iterable[Item], kinds: Kinds) -> set[str]:

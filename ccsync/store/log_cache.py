@@ -31,7 +31,7 @@ class _CachedEntry(Struct):
 class _CachedItem(Struct, array_like=True):
     key: ChainKey
     kind: str
-    json: bytes
+    json: memoryview
 
 
 class _CachedItems(Struct):
@@ -49,20 +49,24 @@ class EntryCache:
 
     def __init__(self, folder: Path, kinds: Kinds) -> None:
         self._folder, self._kinds, self._reader = folder, kinds, _reader(kinds)
+        self._decode = partial(log_format.decode_checked, kinds)
 
     def load(self, name: str) -> LogEntry | None:
         cached = load_cached(self._folder / name, _CachedEntry)
         if cached is None or cached.reader != self._reader:
             return None
         entry = log_format.decode(cached.rest, self._kinds)
-        versions = from_blocks(cached.blocks, partial(log_format.decode_checked, self._kinds))
+        versions, superseded = from_blocks(cached.blocks, self._decode)
         versions.by_id.update(as_version_list(entry.versions).by_id)
-        entry.versions = versions
+        superseded.update(entry.superseded)
+        entry.versions, entry.superseded = versions, superseded
         return entry
 
     def save(self, entry: LogEntry) -> None:
-        rest = log_format.encode(dataclasses.replace(entry, versions=[]))
-        blocks = to_blocks(as_version_list(entry.versions))
+        versions = as_version_list(entry.versions)
+        superseded_elsewhere = entry.superseded.difference(versions.by_id)
+        rest = log_format.encode(dataclasses.replace(entry, versions=[], superseded=superseded_elsewhere))
+        blocks = to_blocks(versions, entry.superseded, self._decode)
         save_cached(self._folder / entry.name, _CachedEntry(self._reader, blocks, rest))
 
     def keep_only(self, names: Collection[str]) -> None:
@@ -106,4 +110,4 @@ class ItemCache:
 
 
 def _cached(key: ChainKey, item: Item) -> _CachedItem:
-    return _CachedItem(key, item.kind, msgspec.json.encode(item))
+    return _CachedItem(key, item.kind, memoryview(msgspec.json.encode(item)))

@@ -11,7 +11,7 @@ from ccsync.bundle.format import BadBundle, Kinds, check, decode_entry
 from ccsync.bundle.manifest import Manifest
 from ccsync.model.presence import Presence, newest
 from ccsync.store.backend import OBJECT_NAME
-from ccsync.store.version_list import Listed, VersionList, as_version_list, oldest_first
+from ccsync.store.version_list import Listed, Texts, VersionList, as_version_list, oldest_first
 from ccsync.store.versions import AnyVersion, Part, Version
 
 
@@ -129,18 +129,19 @@ def decode(data: bytes, kinds: Kinds, earlier: Callable[[str], LogEntry | None] 
     checked: dict[bytes, Listed] = {}
     for replaced in filter(None, map(earlier, stored.folds)):
         checked.update((listed.json, listed) for listed in as_version_list(replaced.versions).by_id.values())
-    versions, decode_again = VersionList({}), partial(decode_checked, kinds)
+    versions, texts = VersionList({}), Texts(lambda: stored.versions, partial(decode_checked, kinds))
     entry = LogEntry(versions=versions)
-    for text in map(bytes, stored.versions):
+    for position, text in enumerate(map(bytes, stored.versions)):
         version = checked.get(text) or _decoded_version(text, kinds)
         if isinstance(version, Listed):
             versions.by_id[version.id] = version
-        elif not isinstance(version, Version):
-            entry.unknown_versions.append(version)
-        elif version.id in stored.superseded:
-            versions.by_id[version.id] = Listed.of_spare(version, decode_again)
+        elif isinstance(version, Version):
+            versions.by_id[version.id] = listed = Listed.of(version)
+            if version.id in stored.superseded:  # most are, and few of those will be needed
+                listed.move_to(texts, position)
+                listed.release()
         else:
-            versions.by_id[version.id] = Listed.of(version)
+            entry.unknown_versions.append(version)
     entry.name, entry.folds, entry.forgotten = stored.name, stored.folds, stored.forgotten
     entry.superseded, entry.condemned, entry.deleted = stored.superseded, stored.condemned, stored.deleted
     entry.carried = set(map(bytes, stored.carried))

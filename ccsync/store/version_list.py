@@ -1,14 +1,15 @@
 """Many versions, of which few are needed: each stays packed until it is asked for."""
 
 import zlib
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import count, repeat
+from itertools import compress, count, repeat
 from operator import attrgetter
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from ccsync.bundle.archive import compressed, decompressed
 from ccsync.files.streams import batched
@@ -22,23 +23,32 @@ Decode = Callable[[bytes], Version]
 
 
 class Block(Struct, array_like=True):
-    """Some versions as they are cached. Each list has one element for each."""
+    """Some versions as they are cached."""
 
+    item_ids: list[str]  # each only once; the other lists have an element for each version
     ids: list[str]
-    item_ids: list[str]
+    items: list[int]  # a position in `item_ids`
     bases: list[str]
     times: list[float]
     checksums: list[int]
-    packed: bytes  # their JSON
+    superseded: list[bool]
+    packed: memoryview  # their JSON
 
 
-class _Packed:
-    def __init__(self, packed: bytes, decode: Decode) -> None:
-        self._packed, self.decode = packed, decode
+class Texts:
+    """The JSON of some versions, which is loaded when the first is asked for."""
+
+    def __init__(self, load: Callable[[], Sequence[bytes | Raw]], decode: Decode) -> None:
+        self._load, self.decode = load, decode
 
     @cached_property
-    def texts(self) -> list[bytes]:
-        return msgspec.msgpack.decode(decompressed(self._packed, LARGEST_OBJECT), type=list[bytes])
+    def all(self) -> Sequence[bytes | Raw]:
+        return self._load()
+
+
+def _texts_in(block: Block, decode: Decode) -> Texts:
+    packed = block.packed
+    return Texts(lambda: msgspec.msgpack.decode(decompressed(bytes(packed), LARGEST_OBJECT), type=list[bytes]), decode)
 
 
 class Listed(Struct, gc=False):
@@ -49,7 +59,7 @@ class Listed(Struct, gc=False):
     base: str
     time: float
     checksum: int  # of its JSON
-    _packed: _Packed | None = None
+    _texts: Texts | None = None
     _position: int = 0
     _version: Version | None = None
 
@@ -58,23 +68,23 @@ class Listed(Struct, gc=False):
         checksum = zlib.crc32(version.json)
         return cls(version.id, version.entry.item.id, version.base, version.time, checksum, _version=version)
 
-    @classmethod
-    def of_spare(cls, version: Version, decode: Decode) -> "Listed":
-        """Lists a version that will hardly be needed, and so keeps only its JSON."""
-        listed, packed = cls.of(version), _Packed(b"", decode)
-        packed.texts = [version.json]
-        listed._packed, listed._version = packed, None
-        return listed
+    def move_to(self, texts: Texts, position: int) -> None:
+        """Has it take its JSON from there."""
+        self._texts, self._position = texts, position
+
+    def release(self) -> None:
+        """Frees the decoded version, after `move_to`."""
+        self._version = None
 
     @property
     def json(self) -> bytes:
-        return self._packed.texts[self._position] if self._packed else self.version.json
+        return bytes(self._texts.all[self._position]) if self._texts else self.version.json
 
     @property
     def version(self) -> Version:
         if self._version is None:
-            assert self._packed
-            self._version = self._packed.decode(self.json)
+            assert self._texts
+            self._version = self._texts.decode(self.json)
         return self._version
 
 
@@ -135,28 +145,40 @@ def as_version_list(versions: VersionList | Iterable[Version]) -> VersionList:
     return VersionList({version.id: Listed.of(version) for version in versions})
 
 
-def to_blocks(versions: VersionList) -> list[Block]:
-    """Packs an item's versions side by side, so that its chain lies in few blocks."""
+def to_blocks(versions: VersionList, superseded: Collection[str], decode: Decode) -> list[Block]:
+    """Packs an item's versions side by side, so that its chain lies in few blocks.
+
+    From then on the versions have their JSON from there, which takes a fraction of the memory.
+    """
     in_order = sorted(versions.by_id.values(), key=attrgetter("item_id", "time"))
     blocks = []
     for batch in batched(in_order, lambda listed: len(listed.json), _BLOCK_BYTES, _BLOCK_VERSIONS):
         texts = msgspec.msgpack.encode([listed.json for listed in batch])
+        item_ids = sorted({listed.item_id for listed in batch})
         block = Block(
+            item_ids=item_ids,
             ids=[listed.id for listed in batch],
-            item_ids=[listed.item_id for listed in batch],
+            items=[bisect_left(item_ids, listed.item_id) for listed in batch],
             bases=[listed.base for listed in batch],
             times=[listed.time for listed in batch],
             checksums=[listed.checksum for listed in batch],
-            packed=b"".join(compressed([texts])),
+            superseded=[listed.id in superseded for listed in batch],
+            packed=memoryview(b"".join(compressed([texts]))),
         )
         blocks.append(block)
+        packed = _texts_in(block, decode)
+        for position, listed in enumerate(batch):
+            listed.move_to(packed, position)
     return blocks
 
 
-def from_blocks(blocks: Iterable[Block], decode: Decode) -> VersionList:
-    by_id: dict[str, Listed] = {}
+def from_blocks(blocks: Iterable[Block], decode: Decode) -> tuple[VersionList, set[str]]:
+    """Returns the versions, and the ids of those that are superseded."""
+    by_id, superseded = dict[str, Listed](), set[str]()
     for block in blocks:
-        columns = (block.ids, block.item_ids, block.bases, block.times, block.checksums)
-        listed = map(Listed, *columns, repeat(_Packed(block.packed, decode)), count())
+        item_ids = map(block.item_ids.__getitem__, block.items)
+        columns = (block.ids, item_ids, block.bases, block.times, block.checksums)
+        listed = map(Listed, *columns, repeat(_texts_in(block, decode)), count())
         by_id.update(zip(block.ids, listed, strict=True))
-    return VersionList(by_id)
+        superseded.update(compress(block.ids, block.superseded))
+    return VersionList(by_id), superseded
