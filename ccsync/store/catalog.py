@@ -31,6 +31,8 @@ class Catalog:
         for listed in oldest_first(self._listed[each] for each in self._listed.keys() - total.superseded):
             if links := self._links(listed):
                 self.heads.append(self._built(links))
+                for link in links[1:]:  # with nothing cached, all chains together would take much memory
+                    link.release()
                 if listed.base:
                     self._built_heads[listed.id, _checksum(links)] = self.heads[-1]
             elif listed.base not in total.deleted:

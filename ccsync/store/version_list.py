@@ -73,8 +73,9 @@ class Listed(Struct, gc=False):
         self._texts, self._position = texts, position
 
     def release(self) -> None:
-        """Frees the decoded version, after `move_to`."""
-        self._version = None
+        """Frees the decoded version, if it can be decoded again."""
+        if self._texts:
+            self._version = None
 
     @property
     def json(self) -> bytes:
