@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import accumulate
 
 from msgspec.structs import replace
 
@@ -32,8 +31,10 @@ class Catalog:
         for listed in oldest_first(self._listed[each] for each in self._listed.keys() - total.superseded):
             if links := self._links(listed):
                 self.heads.append(self._built(links))
+                for link in links[1:]:  # with nothing cached, all chains together would take much memory
+                    link.release()
                 if listed.base:
-                    self._built_heads[_keys(links)[0]] = self.heads[-1]
+                    self._built_heads[listed.id, _checksum(links)] = self.heads[-1]
             elif listed.base not in total.deleted:
                 self.baseless.append(listed.version)
 
@@ -75,12 +76,13 @@ class Catalog:
 
     def _built(self, links: list[Listed]) -> Item:
         """Applies a chain, from the newest link at which the item is cached."""
-        item, lacking = None, []
-        for link, key in zip(links, _keys(links), strict=True):
-            item = self._cache.get(key) if self._cache else None
+        item, lacking, checksum = None, [], _checksum(links)
+        for link in links:
+            item = self._cache.get((link.id, checksum)) if self._cache else None
             if item:
                 break
             lacking.append(link)
+            checksum -= link.checksum
         if lacking:
             item = applied(item, *(link.version for link in reversed(lacking)))
         if self._cache:
@@ -96,10 +98,8 @@ class Catalog:
         return [replace(link.entry.item, version=link.id) for link in reversed(chain)]
 
 
-def _keys(links: list[Listed]) -> list[ChainKey]:
-    """Returns what stands for the item at each link of a chain."""
-    checksums = list(accumulate(link.checksum for link in reversed(links)))
-    return [(link.id, checksum) for link, checksum in zip(links, reversed(checksums), strict=True)]
+def _checksum(links: list[Listed]) -> int:
+    return sum(link.checksum for link in links)
 
 
 def superseded_versions(heads: Iterable[Item], kinds: Kinds) -> set[str]:
