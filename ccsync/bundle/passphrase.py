@@ -10,6 +10,7 @@ from ccsync.errors import CcsyncError
 
 _REFUSED = 3
 _WRONG_PASSPHRASE = "Decryption failed"  # pyrage has one exception for every cause
+_TOO_SLOW = "Excessive work parameter"
 
 
 class WrongPassphrase(Exception):
@@ -32,6 +33,11 @@ def _in_child(action: str, data: bytes, passphrase: str) -> bytes:
     feed = passphrase.encode("utf-8", "replace").hex().encode() + b"\n" + data
     done = subprocess.run([sys.executable, "-P", "-m", __name__, action], input=feed, capture_output=True)
     said = done.stderr.decode("utf-8", "replace").strip()
+    if done.returncode == _REFUSED and said.startswith(_TOO_SLOW):  # age judges that by timing this machine
+        raise CcsyncError(
+            "deriving the key from the passphrase would take too long on this machine",
+            "Try again when it is less busy. If that does not help, the encrypted file may be damaged.",
+        )
     if done.returncode == _REFUSED:
         raise WrongPassphrase if said == _WRONG_PASSPHRASE else Undecryptable(said)
     if done.returncode:

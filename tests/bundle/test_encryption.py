@@ -1,10 +1,13 @@
 import errno
+import re
 import subprocess
 
 import pyrage
 import pytest
 
+from ccsync.bundle import passphrase
 from ccsync.bundle.encryption import encrypt_to_recipients
+from ccsync.errors import CcsyncError
 from tests.rigs.needs import need_program
 from tests.rigs.sessions import write
 
@@ -52,3 +55,9 @@ def test_a_full_disk_is_not_swallowed():
 
     with pytest.raises(OSError, match="No space"):
         encrypt_to_recipients([b"data"], full, [pyrage.x25519.Identity.generate().to_public()])
+
+
+def test_a_machine_that_is_too_slow_for_the_key_is_not_told_of_damage():
+    sealed = re.sub(rb" \d\d\n", b" 40\n", passphrase.encrypt(b"text", "words"), count=1)
+    with pytest.raises(CcsyncError, match="would take too long on this machine"):
+        passphrase.decrypt(sealed, "words")

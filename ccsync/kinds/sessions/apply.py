@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import threading
 import time
 from collections import defaultdict
@@ -70,7 +71,9 @@ class Applier:
             limit = _REMOTE_BATCH_BYTES if self._machine.files.remote else _BATCH_BYTES
             batches = batched(ready, lambda job: job.operation.size, limit, _BATCH_SESSIONS)
             is_bulk = sum(job.operation.size for job in ready) > _WORTH_PROCESSES and len(batches) > 1
-            with contextlib.closing(Workers()) if is_bulk else contextlib.nullcontext() as workers:
+            # With two cores, copying the bytes there and back costs what it gains.
+            has_cores = (os.cpu_count() or 1) > 2
+            with contextlib.closing(Workers()) if is_bulk and has_cores else contextlib.nullcontext() as workers:
                 in_threads(partial(self._write, workers), batches, self._machine.files.concurrency)
         if named:
             self._stamp_unwritten(plans)
