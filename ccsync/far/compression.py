@@ -17,12 +17,14 @@ _WINDOW_LOG = 25
 _LONG: dict[int, int] = {_Parameter.enable_long_distance_matching: 1, _Parameter.window_log: _WINDOW_LOG}
 # Each effort, with the speed of the link below which it pays, in bytes a second.
 _EFFORTS: list[tuple[dict[int, int], float]] = [
-    ({_Parameter.compression_level: -1}, float("inf")),
+    ({_Parameter.compression_level: -100_000}, float("inf")),  # next to none
+    ({_Parameter.compression_level: -1}, 120e6),
     ({_Parameter.compression_level: 1, **_LONG}, 40e6),
     ({_Parameter.compression_level: 3, **_LONG}, 15e6),
     ({_Parameter.compression_level: 6, **_LONG}, 5e6),
 ]
 _SECONDS_TO_JUDGE = 0.5
+_TELLS_SPEED_FROM = 1 << 16  # bytes in one frame
 
 
 class Deflater:
@@ -30,7 +32,7 @@ class Deflater:
 
     def __init__(self, write: Callable[[bytes], None]) -> None:
         self._write = write
-        self._use(0)
+        self._use(1)
         self._compressing = self._waiting = self._sent = 0.0  # since the link was last judged
 
     def send(self, header: bytes, data: bytes) -> None:
@@ -38,6 +40,8 @@ class Deflater:
         packed = self._compressor.compress(header) + self._compressor.compress(data, zstd.ZstdCompressor.FLUSH_BLOCK)
         compressed = time.monotonic()
         self._write(packed)
+        if len(data) < _TELLS_SPEED_FROM:
+            return
         self._compressing += compressed - started
         self._waiting += time.monotonic() - compressed
         self._sent += len(packed)
@@ -48,7 +52,7 @@ class Deflater:
         speed, effort = self._sent / (self._compressing + self._waiting), self._effort
         if self._waiting > self._compressing:
             effort = max(effort, *(index for index, (_, limit) in enumerate(_EFFORTS) if speed < limit))
-        elif self._waiting < self._compressing / 10:  # the link is waiting for the processor
+        elif self._waiting < self._compressing / 2:  # the link is waiting for the processor
             effort = max(effort - 1, 0)
         self._compressing = self._waiting = self._sent = 0.0
         if effort != self._effort:

@@ -80,11 +80,18 @@ class Offering:
         yield from batched(described, lambda pair: len(pair[1]), CHUNK, len(described))
 
     def _fetch(self, asked: list[tuple[Handle, str, int]]) -> Iterator[Part]:
-        wants = [Want(self.item(handle, Item), name, start) for handle, name, start in asked]
-        if not all(name in item.files and start >= 0 for item, name, start in wants):
-            raise self._link.refusal("a request for something that was not offered")
+        wants = [self._want(*each) for each in asked]
         with self._source.fetch(wants) as contents:
             yield from parts_of(contents)
+
+    def _want(self, handle: Handle, name: str, start: int) -> Want:
+        item = self.item(handle, Item)
+        file = item.files.get(name)
+        if file is None or start < 0:
+            raise self._link.refusal("a request for something that was not offered")
+        if not start:  # the other side checks a whole file against its hash, and once is enough
+            item = replace(item, files={name: replace(file, sha256="")})
+        return Want(item, name, start)
 
     def _git_states(self, handles: list[Handle]) -> list[GitState | None]:
         return self._source.git_states([self.item(handle, Session) for handle in handles])

@@ -135,7 +135,7 @@ class LinkedSource:
         if isinstance(found, Exception):
             return raising(found)
         sha256 = "" if want.start else want.item.files[want.name].sha256
-        mismatch = ItemError(f"{want.name} from {self.label} is not what was described", "Run the command again.")
+        mismatch = ItemError(f"{want.name} changed on {self.label} while it was being read", "Run the command again.")
         return lambda: checked(found(), size, sha256, mismatch)
 
     def remember(self, exchanged: Sequence[Item]) -> None:

@@ -13,7 +13,7 @@ TURN_ID_SIZE = 12
 NUMBER = struct.Struct("<q")
 
 
-class Outline(Struct, frozen=True, omit_defaults=True):
+class Outline(Struct, frozen=True):
     """A transcript's turns, idle tail, names and project, as one pass over its lines finds them."""
 
     # Three packed arrays with one element for each turn: a year of sessions loads in milliseconds.

@@ -41,8 +41,8 @@ def test_a_description_is_checked_as_a_manifest_is(lie, said, laptop, session, m
 @pytest.mark.parametrize(
     ("change", "said"),
     [
-        (bytes.upper, "not what was described"),
-        (lambda data: data[1:], "not what"),
+        (bytes.upper, "while it was being read"),
+        (lambda data: data[1:], "while it was being read"),
         (lambda data: data * 2, "more than"),
     ],
 )

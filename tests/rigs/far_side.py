@@ -11,6 +11,7 @@ from ccsync.far.greeting import GREETING
 from ccsync.far.link import Link
 from ccsync.files.interface import Completed
 from tests.rigs.faults import Crash
+from tests.rigs.needs import posix_only
 
 
 class _SocketStream:
@@ -39,6 +40,7 @@ class _SocketStream:
 
 def serve_in_this_process(monkeypatch, computer):
     """From now on, every SSH host is this computer."""
+    posix_only()
 
     def serve(stream):
         stream.write(GREETING)
