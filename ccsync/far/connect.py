@@ -24,6 +24,7 @@ from ccsync.machine.connect import ShellMemory, doubt_about, fixed_folder, log_i
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Progress
 from ccsync.model.place import Place
+from ccsync.model.text import plain
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +89,7 @@ class Reaching:
         link = Link(stream, label, self._stall_seconds, received)
         far = stack.enter_context(contextlib.closing(LinkedSource(link, self._url, self._cache_of_items())))
         link.handle(methods.LOG, lambda said: _log(label, *said))
-        link.handle(methods.START_STAGE, lambda stage: self._progress.start(*stage))
+        link.handle(methods.START_STAGE, lambda stage: self._progress.start(plain(stage[0]), stage[1]))
         link.handle(methods.ADVANCE, self._progress.advance)
         link.start()
         self._open_directory(far, shell)

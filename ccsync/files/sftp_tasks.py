@@ -128,7 +128,7 @@ class Tasks:
                         offset += piece_size(answer)
                         if offset >= end:
                             break
-                        if self._reads_in_full:
+                        if self._reads_in_full and piece_size(answer) % 512:  # a network disk may stop at a block
                             return Spooled(spool, pieces)
                         number = ask(offset, end)
             return Spooled(spool, pieces)
