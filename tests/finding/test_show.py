@@ -12,6 +12,7 @@ from markdown_it import MarkdownIt
 from tests.rigs.computer import INSTALLED
 from tests.rigs.real_client import shown, text, tool
 from tests.rigs.sessions import line, new_id, write
+from tests.rigs.waiting import until
 
 
 def messages(computer, *arguments):
@@ -57,7 +58,8 @@ def test_a_real_session_with_parallel_calls_a_queued_prompt_and_a_compaction(lap
     terminal.send("read them")
     terminal.wait_for("both read")
     terminal.wait_until("idle")
-    assert laptop.ccsync("list", "--json").json["sessions"][0]["last_prompt"] == "typed meanwhile"
+    # The client writes its transcript a moment after it shows a turn.
+    until(lambda: laptop.ccsync("list", "--json").json["sessions"][0]["last_prompt"] == "typed meanwhile")
     terminal.send("/compact")
     terminal.wait_for("Compacted")
     terminal.say("afterwards", "the end")
