@@ -59,10 +59,16 @@ class Reaching:
                 return far
         machine, connection, answer = log_in(self._url, self._name, self._stall_seconds, self._progress)
         stack.callback(machine.close)
-        if self._is_allowed and answer.ccsync and not self._was_refused(answer.ccsync):
-            if far := self._start(connection, answer.ccsync, stack):
-                return far
-        log.debug("%s is reached over SFTP. Its ccsync is %s", machine.label, answer.ccsync or "not found")
+        if not self._is_allowed:
+            why = f"{SFTP_ONLY} is set"
+        elif not answer.ccsync:
+            why = "no ccsync was found there"
+        elif not self._was_refused(answer.ccsync) and (far := self._start(connection, answer.ccsync, stack)):
+            return far
+        else:
+            again = time.strftime("%H:%M", time.localtime(self._last.time + _TRY_AGAIN_SECONDS))
+            why = f"{answer.ccsync} there is another version, or does not start. It is tried again from {again}"
+        log.debug("%s is reached over SFTP, since %s", machine.label, why)
         return machine
 
     def _was_refused(self, program: str) -> bool:

@@ -14,7 +14,9 @@ from ccsync.claude.folders import folder_name
 from ccsync.errors import MACOS_PRIVACY_HINT, Busy, ItemError, UsageError
 from ccsync.files.mounted import MountedFiles
 from ccsync.machine.machine import Machine
+from ccsync.model.compare import is_fork_id
 from ccsync.model.endpoint import Location
+from ccsync.model.items import Session
 from ccsync.model.names import is_relative_name
 from ccsync.model.naming import is_guarded_by_macos
 from ccsync.model.place import Place, expanded, join, pure
@@ -107,6 +109,16 @@ def _anchor(places: list[Place], target: PurePath, standing_in: str) -> str:
     if is_one_subfolder and target.parts[-len(first.inside) :] == first.inside:
         return first.project
     return anchor
+
+
+def parents_of_forks(incoming: Iterable[Session], existing: Iterable[Session]) -> list[Location]:
+    """Returns, for each fork that comes, where its source had the session that it grew out of.
+
+    A store may have that session only from this machine, and then nothing else tells where the fork belongs.
+    """
+    parents = {each.outline.turn_id(0): each.id for each in existing if each.outline.turns and not is_fork_id(each.id)}
+    forks = [each for each in incoming if is_fork_id(each.id) and each.outline.turn_id(0) in parents]
+    return [Location(parents[fork.outline.turn_id(0)], fork.place) for fork in forks]
 
 
 class Matcher:

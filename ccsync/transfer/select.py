@@ -9,11 +9,12 @@ from pathlib import Path
 from ccsync.claude.folders import folder_name
 from ccsync.errors import CcsyncError, NothingFound
 from ccsync.machine.machine import Machine
+from ccsync.model.compare import is_fork_id
 from ccsync.model.endpoint import Location, Source, is_this_machine
 from ccsync.model.items import Session
 from ccsync.model.place import Place, pure
 from ccsync.model.request import Match, Request, Scope, Selection
-from ccsync.transfer.match import Matcher, typed_path
+from ccsync.transfer.match import Matcher, parents_of_forks, typed_path
 from ccsync.transfer.project_map import ProjectMap
 
 _MAX_SHOWN = 5
@@ -76,7 +77,16 @@ class _CurrentProject:
     @cached_property
     def _matcher(self) -> Matcher:
         existing = self._here.locations({location.id for location in self._all})
-        return Matcher(self._here, self._request, ProjectMap(self._state), self._all, existing)
+        return Matcher(
+            self._here, self._request, ProjectMap(self._state), [*self._parents(existing), *self._all], existing
+        )
+
+    def _parents(self, existing: Sequence[Location]) -> list[Location]:
+        """Returns `parents_of_forks` for the new forks that no origin places. Only then is anything read."""
+        forks = {each.id for each in self._all if is_fork_id(each.id) and not each.place.origin}
+        forks -= {each.id for each in existing}
+        ours = {each.id for each in existing if each.place.within(self._request.scope.here.main)}
+        return parents_of_forks(self._source.sessions(forks), self._here.sessions(ours)) if forks and ours else []
 
     def contains(self, locations: Sequence[Location]) -> list[bool]:
         main, to = self._request.scope.here.main, self._request.routing.to

@@ -27,7 +27,7 @@ from ccsync.model.text import resume_line, shell_line
 from ccsync.transfer.checklist import checklist
 from ccsync.transfer.cloning import clone_missing
 from ccsync.transfer.consent import ask_consent, consent_notes
-from ccsync.transfer.match import Matcher, anchors_for_to, mapped_folders
+from ccsync.transfer.match import Matcher, anchors_for_to, mapped_folders, parents_of_forks
 from ccsync.transfer.plan import KindSteps, Offer, Plan, result_of, steps_of
 from ccsync.transfer.project_map import ProjectMap
 
@@ -90,6 +90,7 @@ class MachineDestination:
         standing_in = request.scope.here.main if pushes_own_project else ""
         anchors = anchors_for_to(machine, request, [place for _, place in incoming], standing_in)
         with_code = {item.place.root for offer in offers for item in offer.items if isinstance(item, Code)}
+        incoming = [*parents_of_forks(sessions, existing), *incoming]
         matcher = Matcher(machine, request, self._project_map, incoming, _best_locations(existing), anchors, with_code)
         maps = cache(partial(mapped_folders, machine, request))
         return Delivery(source, machine, request, self._journal, matcher.match_all, existing, sessions, maps)

@@ -39,13 +39,13 @@ def test_a_collision_leaves_the_checkout_alone_and_names_the_files(laptop, deskt
 @pytest.mark.parametrize("answer", ANSWERS)
 def test_a_terminal_asks(answer, laptop, desktop, colliding):
     done = send(laptop, desktop, typed=f"{ANSWERS.index(answer) + 1}\n", code=3 if answer == "skip" else 0)
-    assert "base.txt" in done.err and "Keep mine" in done.err
+    assert "base.txt" in done.err and "Keep what the checkout on desktop has" in done.err
     assert_answered(desktop, answer)
 
 
 @pytest.mark.parametrize("options", [["--on-code-conflict", "skip"], ["--dry-run"]])
 def test_a_terminal_does_not_ask_needlessly(options, laptop, desktop, colliding):
-    assert "Keep mine" not in send(laptop, desktop, *options, typed="4\n", code=3).err
+    assert "Keep what the checkout on desktop has" not in send(laptop, desktop, *options, typed="4\n", code=3).err
     assert_answered(desktop, "skip")
 
 

@@ -40,6 +40,7 @@ def test_one_that_will_not_do_is_not_asked_again_at_once(before, laptop, desktop
     desktop.install_ccsync(f"{COUNTS_STARTS}\n{before}")
     assert [way_of_a_push(laptop, desktop, session) for _ in range(2)] == ["sftp", "sftp"]
     assert (desktop.home / "starts").read_text() == "x"
+    assert "is another version, or does not start" in laptop.ccsync("--debug", "status", "desktop").err
 
 
 def test_it_is_found_on_the_path_of_an_interactive_shell(laptop, desktop, session, connect_with):

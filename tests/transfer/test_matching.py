@@ -212,3 +212,21 @@ def test_a_session_keeps_its_repository_when_another_takes_its_folder(laptop, de
 
     assert [desktop.find(each.id).project for each in (first, second)] == list(map(str, projects))
     assert [(each.path.parent / "memory/one.md").exists() for each in known] == [True, False]
+
+
+def test_a_fork_from_a_store_goes_where_its_parent_is(laptop, desktop, folder_store):
+    session = laptop.session("begin")
+    laptop.ccsync("push", "shelf")
+    desktop.project("work/other-name")
+    desktop.ccsync("pull", "shelf", "--all", "--to", ".")
+    session.say("on the laptop")
+    desktop.find(session.id).say("on the desktop")
+    laptop.ccsync("push", "shelf")
+    desktop.ccsync("pull", "shelf")
+    desktop.ccsync("push", "shelf")
+
+    laptop.ccsync("pull", "shelf")
+
+    found = laptop.sessions().values()
+    assert sorted(each.prompts[-1] for each in found) == ["on the desktop", "on the laptop"]
+    assert {each.path.parent for each in found} == {session.path.parent}

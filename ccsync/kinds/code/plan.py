@@ -146,7 +146,7 @@ class _Planner:
         lead = (target or own)[-1]
         if causes := self._causes(lead, look.work, result, blocked):
             self._update.kept = self._update.kept | {words.ref_for(code): code.work for code in (*own, *target)}
-            answer = answer or self._ask(causes)
+            answer = answer or self._ask(lead, causes)
             if answer == "skip":
                 self._skip(lead, causes, "mine" if blocked or NO_COMMON_COMMIT in result.collisions else "merge")
                 return
@@ -211,11 +211,12 @@ class _Planner:
             causes.append(words.collision_text(code, result.collisions))
         return causes
 
-    def _ask(self, causes: list[str]) -> Answer:
+    def _ask(self, code: Code, causes: list[str]) -> Answer:
         if self._request.dry_run or not self._request.ui.can_ask:
             return "skip"
         question = f"{self._route.path} on {self._tree.machine}: {'; '.join(causes)}."
-        return list(words.ANSWERS)[self._request.ui.choose(question, list(words.ANSWERS.values()))]
+        answers = words.answers(self._tree.machine, code.place.machine)
+        return list(answers)[self._request.ui.choose(question, list(answers.values()))]
 
     def _skip(self, code: Code, causes: list[str], suggested: str) -> None:
         error = words.conflict(code, causes, self._request.rerun, suggested)

@@ -15,13 +15,6 @@ from ccsync.model.request import Answer, Rerun
 from ccsync.model.results import Note
 from ccsync.model.text import count_text, names_text
 
-ANSWERS: dict[Answer, str] = {
-    "skip": "Leave the checkout as it is, for now",
-    "merge": "Merge, with conflict markers where needed",
-    "mine": "Keep mine",
-    "theirs": "Take theirs; `ccsync undo` brings mine back",
-}
-
 
 def ref_for(code: Code) -> str:
     """Returns the ref under which a snapshot is kept when the checkout does not take all of it."""
@@ -52,6 +45,16 @@ def changed_files(tree: WorkingTree, change: Change) -> tuple[str, ...]:
     return tuple(tree.diff(change.before.tree, change.after.tree))
 
 
+def answers(here: str, there: str) -> dict[Answer, str]:
+    """Returns the choices for a conflict in a checkout on the machine `here`. After a push, the user sits `there`."""
+    return {
+        "skip": "Leave the checkout as it is, for now",
+        "merge": "Merge, with conflict markers where needed",
+        "mine": f"Keep what the checkout on {here} has",
+        "theirs": f"Take what comes from {there}; `ccsync undo` takes that back",
+    }
+
+
 def collision_text(code: Code, collisions: Collection[str]) -> str:
     if NO_COMMON_COMMIT in collisions:
         return f"{code.work.name} has no commit in common with the one on {code.place.machine}"
@@ -77,12 +80,14 @@ def result_notes(
         return [Note(f"In {checkout}, these {what}: {names_text(paths)}.") for what, paths in found.items() if paths]
     if NO_COMMON_COMMIT in result.collisions:
         text = "The two branches have no commit in common."
-        notes.append(Note(f"{text} `ccsync undo` brings yours back." if answer == "theirs" else f"{text} {theirs}"))
+        notes.append(
+            Note(f"{text} `ccsync undo` brings the checkout's own back." if answer == "theirs" else f"{text} {theirs}")
+        )
     elif result.collisions and answer == "merge":
         text = f"Resolve the conflicts in {checkout}: {names_text(result.collisions)}."
         notes.append(Note(f"{text} Where lines collide, they stand between git's markers. {theirs}"))
     elif result.collisions and answer == "mine":
-        notes.append(Note(f"These stay yours in {checkout}: {names_text(result.collisions)}. {theirs}"))
+        notes.append(Note(f"These stay as they were in {checkout}: {names_text(result.collisions)}. {theirs}"))
     if blocked:
         notes.append(Note(f"These stay as they are in {checkout}: {names_text(blocked)}. {theirs}"))
     if result.dropped:
