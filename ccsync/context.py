@@ -157,9 +157,9 @@ class Context(contextlib.ExitStack):
         """Connects to a machine, through its own ccsync if that can be done."""
         if remote.is_directory:
             return self.open_machine(remote.url, remote.name, to)
-        from ccsync.far.connect import Reaching
+        from ccsync.far.connect import Connector
 
-        machine = Reaching(remote.url, remote.name, self.here.base, self.config.timeout, self.ui).open(self)
+        machine = Connector(remote.url, remote.name, self.here.base, self.config.timeout, self.ui).open(self)
         self._warn_of(machine.config_dir_doubt)
         return machine
 

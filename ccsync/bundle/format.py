@@ -205,7 +205,7 @@ def check(entry: Entry, kinds: Kinds) -> None:
     item = entry.item
     if not is_id(item.id):
         raise BadBundle(f"has a session id that is not one: {item.id[:80]}")
-    _check_place(item.place)
+    check_place(item.place)
     if item.git and "\0" in item.git.branch:
         raise BadBundle("does not describe a project properly")
     kinds[item.kind].check(item)
@@ -213,7 +213,8 @@ def check(entry: Entry, kinds: Kinds) -> None:
         _check_file(name, file, entry.starts.get(name, 0))
 
 
-def _check_place(place: Place) -> None:
+def check_place(place: Place) -> None:
+    """Raises BadBundle unless an item could have come from that place."""
     for path in (place.home, place.config_dir, place.project, place.root, place.main):
         if "\0" in path or ".." in pure(place.style, path).parts:
             raise BadBundle(f"names a path that leads elsewhere: {path[:200]}")
@@ -228,7 +229,7 @@ def _check_file(name: str, file: File, start: int) -> None:
     if not (is_by_turns or len(file.sha256) == 64) or not 0 <= file.mtime < 1 << 40:
         raise BadBundle(f"does not describe {name} properly")
     for stretch in file.stretches:
-        _check_place(stretch.place)
+        check_place(stretch.place)
         if not (is_by_turns and start < stretch.end <= file.size):
             raise BadBundle(f"does not describe {name} properly")
         start = stretch.end

@@ -41,7 +41,7 @@ class _LastTime(Struct):
     time: float = 0
 
 
-class Reaching:
+class Connector:
     """One run's way to one machine."""
 
     def __init__(self, url: str, name: str, here: Place, stall_seconds: float, progress: Progress) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ccsync.bundle.format import BadBundle, check, entry_for
+from ccsync.bundle.format import BadBundle, check, check_place, entry_for
 from ccsync.errors import ItemError
 from ccsync.far import methods, wire
 from ccsync.far.link import Link
@@ -96,7 +96,7 @@ class Descriptions:
         """Raises unless each could be that of an item."""
         try:
             for place in set(places):
-                check(entry_for(Session(id="any", place=place, files={})), self._kinds)
+                check_place(place)
         except (BadBundle, ValueError):
             raise self._link.refusal("a path that leads elsewhere") from None
 

@@ -1,11 +1,13 @@
-"""How the far side begins. It imports next to nothing, so that a ccsync of another version is turned down at once."""
+"""How the far side shows that it is there, and that it is the same ccsync."""
 
 import hashlib
+from functools import cache
 from pathlib import Path
 
 GREETING = b"\nccsync is here\n"
 
 
+@cache
 def fingerprint() -> str:
     """Returns a hash of ccsync's own source.
 

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from ccsync.far.contents import Part
 from ccsync.far.link import Method
 from ccsync.far.wire import Failure
 from ccsync.files.interface import Completed
@@ -86,7 +87,7 @@ SETTLE = Method[None, None]()  # is answered once all that was posted has been d
 
 # To the side whose items travel.
 DESCRIBE = Method[list[Handle], list[tuple[Handle, bytes]]]("stream")
-FETCH = Method[list[tuple[Handle, str, int]], list[tuple[int, bytes | Failure]]]("stream")
+FETCH = Method[list[tuple[Handle, str, int]], Part]("stream")
 GIT_STATES = Method[list[Handle], list[GitState | None]]()
 WITH_HASHES = Method[tuple[Handle, list[str]], Offered]()
 SHARED_CODE = Method[tuple[Handle, list[str], list[Work]], Shared]()
@@ -106,4 +107,4 @@ ADVANCE = Method[int, None]("notice")
 LOG = Method[tuple[int, str, str], None]("notice")
 
 # From near to far, while it records.
-SAVED_BYTES = Method[None, list[tuple[int, bytes | Failure]]]("stream")
+SAVED_BYTES = Method[None, Part]("stream")

@@ -49,12 +49,13 @@ class NearJournal(Journal):
         self._link, self._saving = link, threading.Lock()
 
     def record(self, entries: Sequence[tuple[msgspec.Struct | msgspec.Raw, Content | None]]) -> None:
+        if not entries:
+            return
         lines = [msgspec.json.encode(entry) for entry, _ in entries]
         saved = {position: content for position, (_, content) in enumerate(entries) if content}
         if all(isinstance(entry, NotMade) for entry, _ in entries):
             with contextlib.suppress(CcsyncError):  # `undo` does without these, and clearing up must go on
-                if entries:
-                    self._link.call(methods.RECORD, (lines, []))
+                self._link.call(methods.RECORD, (lines, []))
             return
         with self._saving if saved else contextlib.nullcontext():
             if saved:

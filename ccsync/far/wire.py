@@ -19,9 +19,10 @@ def _left_out(value: object) -> None:
     """Stands for what only means something in one process, such as a function."""
 
 
-def _in_its_place(kind: type, value: object) -> object:
+def _stand_in(kind: type, value: object) -> object:
+    """Returns what takes the place of a value that was left out."""
     if kind is not UserInterface:
-        raise NotImplementedError
+        raise NotImplementedError  # how a hook tells msgspec that it does not know the type
     return UserInterface()
 
 
@@ -30,7 +31,7 @@ _encode = msgspec.msgpack.Encoder(enc_hook=_left_out).encode
 
 @cache
 def _decoder(kind: Any) -> "msgspec.msgpack.Decoder[Any]":
-    return msgspec.msgpack.Decoder(kind, dec_hook=_in_its_place)
+    return msgspec.msgpack.Decoder(kind, dec_hook=_stand_in)
 
 
 def encode(value: object) -> bytes:
@@ -44,7 +45,7 @@ def decode(data: bytes, kind: Any) -> Any:
     """Returns a value of this type. Raises ValueError if the bytes are none."""
     try:
         if data.startswith(_JSON):
-            return msgspec.convert(json.loads(data[1:]), kind, dec_hook=_in_its_place)
+            return msgspec.convert(json.loads(data[1:]), kind, dec_hook=_stand_in)
         return _decoder(kind).decode(memoryview(data)[1:])
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
