@@ -30,6 +30,7 @@ from ccsync.remotes import LOCAL, Remote, Remotes, identity, is_same_folder, sta
 # Transfers and stores are imported when they are used. A search of this machine needs neither, and must be quick.
 if TYPE_CHECKING:
     from ccsync.bundle.bundle_file import BundleFile
+    from ccsync.far.connect import Connector
     from ccsync.far.source import LinkedSource
     from ccsync.store.backend import Backend
     from ccsync.store.store import IfMissing, Store
@@ -157,9 +158,15 @@ class Context(contextlib.ExitStack):
         """Connects to a machine, through its own ccsync if that can be done."""
         if remote.is_directory:
             return self.open_machine(remote.url, remote.name, to)
+        return self._reach_by(self._connector(remote))
+
+    def _connector(self, remote: Remote) -> "Connector":
         from ccsync.far.connect import Connector
 
-        machine = Connector(remote.url, remote.name, self.here.base, self.config.timeout, self.ui).open(self)
+        return Connector(remote.url, remote.name, self.here.base, self.config.timeout, self.ui)
+
+    def _reach_by(self, connector: "Connector") -> "Machine | LinkedSource":
+        machine = connector.open(self)
         self._warn_of(machine.config_dir_doubt)
         return machine
 
@@ -345,15 +352,16 @@ class Context(contextlib.ExitStack):
         """Sends to a remote, whose push lock the caller holds."""
         from ccsync.transfer.connecting import Connecting
 
-        def connect() -> "Destination[Any]":
-            # A configured store that has gone is a disk that is not attached, and must not be made anew.
-            to = request.routing.to or next((new for _, new in request.routing.maps), "")
-            opened = self.open(remote, create=not (remote.name or request.in_background), to=to)
-            return self.destination(remote, opened, journal)
-
         # A first login may ask about the host's key, and a progress bar would hide that question.
-        can_overlap = remote.is_machine and not remote.is_directory and has_logged_in(remote.url)
-        return self.send(Connecting(remote.label, connect) if can_overlap else connect(), request).result
+        if remote.is_machine and not remote.is_directory and has_logged_in(remote.url):
+            connector = self._connector(remote)
+            connector.begin(self)  # before reading starts, which would hold it up
+            later = Connecting(remote.label, lambda: self.destination(remote, self._reach_by(connector), journal))
+            return self.send(later, request).result
+        # A configured store that has gone is a disk that is not attached, and must not be made anew.
+        to = request.routing.to or next((new for _, new in request.routing.maps), "")
+        opened = self.open(remote, create=not (remote.name or request.in_background), to=to)
+        return self.send(self.destination(remote, opened, journal), request).result
 
     def receive(self, source: Source, request: Request, journal: Journal) -> "Transferred":
         """Runs a transfer to this machine."""

@@ -50,20 +50,26 @@ class Connector:
         self._path = cache_folder() / f"ccsync-on-{name_for(*map(str, self._address[:3]))}"
         self._last = load_cached(self._path, _LastTime) or _LastTime()
         self._is_allowed = os.environ.get(SFTP_ONLY, "") in ("", "0")
+        self._begun: Stream | None = None
+
+    def begin(self, stack: contextlib.ExitStack) -> None:
+        """Starts the ccsync that worked there last time, and does not wait. `stack` gets what has to be closed."""
+        if self._is_allowed and self._last.program and not self._begun:
+            connection = stack.enter_context(contextlib.closing(connect(self._address, self._stall_seconds)))
+            self._begun = self._start(connection, self._last.program, stack)
 
     def open(self, stack: contextlib.ExitStack) -> Machine | LinkedSource:
-        """Logs in. `stack` gets what has to be closed."""
-        if self._is_allowed and self._last.program:
-            connection = stack.enter_context(contextlib.closing(connect(self._address, self._stall_seconds)))
-            if far := self._start(connection, self._last.program, stack):
-                return far
+        """Logs in, or finishes what `begin` has begun."""
+        self.begin(stack)
+        if self._begun and (far := self._link_to(self._begun, self._last.program, stack)):
+            return far
         machine, connection, answer = log_in(self._url, self._name, self._stall_seconds, self._progress)
         stack.callback(machine.close)
         if not self._is_allowed:
             why = f"{SFTP_ONLY} is set"
         elif not answer.ccsync:
             why = "no ccsync was found there"
-        elif not self._was_refused(answer.ccsync) and (far := self._start(connection, answer.ccsync, stack)):
+        elif far := self._try(connection, answer.ccsync, stack):
             return far
         else:
             again = time.strftime("%H:%M", time.localtime(self._last.time + _TRY_AGAIN_SECONDS))
@@ -71,16 +77,21 @@ class Connector:
         log.debug("%s is reached over SFTP, since %s", machine.label, why)
         return machine
 
-    def _was_refused(self, program: str) -> bool:
+    def _try(self, connection: Connection, program: str, stack: contextlib.ExitStack) -> LinkedSource | None:
+        """Starts a ccsync that was found there, unless it has refused this one lately."""
         is_recent = abs(time.time() - self._last.time) < _TRY_AGAIN_SECONDS
-        return is_recent and self._last.refused == name_for(program, fingerprint())
+        if is_recent and self._last.refused == name_for(program, fingerprint()):
+            return None
+        return self._link_to(self._start(connection, program, stack), program, stack)
 
-    def _start(self, connection: Connection, program: str, stack: contextlib.ExitStack) -> LinkedSource | None:
-        """Returns None if the program is gone, or is another version."""
-        label, shell = self._name or self._address.host, ShellMemory(self._address)
-        questions = probe.script(interactive=shell.is_worth_starting)
+    def _start(self, connection: Connection, program: str, stack: contextlib.ExitStack) -> Stream:
+        questions = probe.script(interactive=ShellMemory(self._address).is_worth_starting)
         words = [program, "serve", fingerprint(), str(self._stall_seconds), str(probe.SECONDS), questions]
-        stream = stack.enter_context(contextlib.closing(connection.open_stream(shlex.join(words), may_be_silent=False)))
+        return stack.enter_context(contextlib.closing(connection.open_stream(shlex.join(words), may_be_silent=False)))
+
+    def _link_to(self, stream: Stream, program: str, stack: contextlib.ExitStack) -> LinkedSource | None:
+        """Returns None if the program is gone, or is another version."""
+        label = self._name or self._address.host
         received = _after_greeting(stream)
         if received is None:
             failure = stream.failure()
@@ -98,12 +109,12 @@ class Connector:
         link.handle(methods.START_STAGE, lambda stage: self._progress.start(plain(stage[0]), stage[1]))
         link.handle(methods.ADVANCE, self._progress.advance)
         link.start()
-        self._open_directory(far, shell)
+        self._open_directory(far)
         return far
 
-    def _open_directory(self, far: LinkedSource, shell: ShellMemory) -> None:
+    def _open_directory(self, far: LinkedSource) -> None:
         told = far.link.call(methods.INTRODUCE, None)
-        answer = shell.completed(probe.answer_in(told.shell))
+        answer = ShellMemory(self._address).completed(probe.answer_in(told.shell))
         chosen = self._address.path or answer.variables.get(probe.CONFIG_DIR) or "~/.claude"
         config_dir = posixpath.normpath(posixpath.join(told.home, f"{chosen}/".removeprefix("~/")))
         log.debug("%s: system %s, config directory %s", far.label, answer.system, config_dir)
