@@ -24,7 +24,7 @@ from ccsync.files.private import cache_folder, open_private
 from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import counted
 from ccsync.files.system import patiently
-from ccsync.model.endpoint import Content, Progress, Source, Want
+from ccsync.model.endpoint import Advance, Content, Progress, Source, Want
 from ccsync.model.items import Item, Session
 from ccsync.model.names import is_transcript
 from ccsync.model.results import Problem
@@ -54,7 +54,7 @@ class BundleFile(StoredSource):
         return self._items
 
     @contextlib.contextmanager
-    def fetch(self, wants: Sequence[Want]) -> Iterator[list[Content]]:
+    def fetch(self, wants: Sequence[Want], advance: Advance = None) -> Iterator[list[Content]]:
         yield [partial(self._contents[item.version, name], start) for item, name, start in wants]
 
     def _load(self, reader: BundleReader, progress: Progress) -> None:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 
-from ccsync.model.endpoint import Collector, Content, ItemT, Location, Want
+from ccsync.model.endpoint import Advance, Collector, Content, ItemT, Location, Want
 from ccsync.model.items import GitState, Item, Session
 from ccsync.model.presence import Presence
 from ccsync.model.request import Selection
@@ -24,7 +24,7 @@ class StoredSource(ABC):
         """Returns every item of the kinds that this release knows."""
 
     @abstractmethod
-    def fetch(self, wants: Sequence[Want]) -> AbstractContextManager[list[Content]]: ...
+    def fetch(self, wants: Sequence[Want], advance: Advance = None) -> AbstractContextManager[list[Content]]: ...
 
     def download_size(self, wants: Sequence[Want]) -> int:
         """Returns how many bytes must be downloaded to fetch these."""

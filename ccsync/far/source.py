@@ -19,7 +19,7 @@ from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import checked, raising
 from ccsync.kinds.code.item import Code
 from ccsync.kinds.code.sender import Shared
-from ccsync.model.endpoint import Collector, Content, ItemT, Location, Want
+from ccsync.model.endpoint import Advance, Collector, Content, ItemT, Location, Want
 from ccsync.model.items import GitState, Item, Session
 from ccsync.model.place import Place
 from ccsync.model.presence import Presence
@@ -124,10 +124,10 @@ class LinkedSource:
         return sum(item.files[name].size - start for item, name, start in wants)
 
     @contextlib.contextmanager
-    def fetch(self, wants: Sequence[Want]) -> Iterator[list[Content]]:
+    def fetch(self, wants: Sequence[Want], advance: Advance = None) -> Iterator[list[Content]]:
         asked = [(item.handle, name, start) for item, name, start in wants]
         sizes = [max(item.files[name].size - start, 0) for item, name, start in wants]
-        with Spool(_IN_MEMORY) as spool:
+        with Spool(_IN_MEMORY, advance) as spool:
             found = received(self.link.stream(methods.FETCH, asked), sizes, spool, self.link) if wants else []
             yield [self._content(*each) for each in zip(wants, sizes, found, strict=True)]
 

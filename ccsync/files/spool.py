@@ -3,7 +3,7 @@
 import os
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Self
 
 from ccsync.files.private import cache_folder
@@ -14,8 +14,9 @@ Piece = bytes | tuple[int, int]  # the bytes themselves, or their offset and siz
 class Spool:
     """Stores pieces of bytes until it is closed: the first `memory` bytes in memory, the rest on disk. Thread-safe."""
 
-    def __init__(self, memory: int = 24 << 20) -> None:
-        self._memory_left = memory
+    def __init__(self, memory: int = 24 << 20, advance: Callable[[int], None] | None = None) -> None:
+        """`advance` is told the size of each piece as it comes in."""
+        self._memory_left, self._advance = memory, advance
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
 
@@ -31,6 +32,8 @@ class Spool:
 
     def put(self, data: bytes) -> Piece:
         """Stores `data`, and returns the piece with which `get` finds it."""
+        if self._advance:
+            self._advance(len(data))
         with self._lock:
             if len(data) <= self._memory_left:
                 self._memory_left -= len(data)

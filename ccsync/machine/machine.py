@@ -31,7 +31,7 @@ from ccsync.machine.prompt_history import PromptHistory
 from ccsync.machine.reader import Reader, ReadRequest
 from ccsync.machine.settings import MachineSettings
 from ccsync.machine.sync_state import FOLLOWING, LINEAGE, SyncState
-from ccsync.model.endpoint import Collector, Content, ItemT, Location, Progress, Want
+from ccsync.model.endpoint import Advance, Collector, Content, ItemT, Location, Progress, Want
 from ccsync.model.items import File, GitState, Item, Session
 from ccsync.model.names import HISTORY, TRANSCRIPT
 from ccsync.model.place import Place, join
@@ -341,9 +341,9 @@ class Machine:
             self.sync_state.save()
 
     @contextlib.contextmanager
-    def fetch(self, wants: Sequence[Want]) -> Iterator[list[Content]]:
+    def fetch(self, wants: Sequence[Want], advance: Advance = None) -> Iterator[list[Content]]:
         files = [(item.files[name], start) for item, name, start in wants]
-        with Spool() as spool:
+        with Spool(advance=advance) as spool:
             on_disk = iter(self._reader.fetch([(file, start) for file, start in files if _is_on_disk(file)], spool))
             yield [next(on_disk) if _is_on_disk(file) else _generated(file, start) for file, start in files]
 

@@ -49,6 +49,7 @@ class Reader:
         self.reads_all = False  # it trusts the start of no transcript here
         self.failed: set[str] = set()  # files whose content nothing has seen, and which must not be replaced
         self.spool = Spool()
+        self._downloaded_bytes = Spool(advance=progress.advance)
         self._downloads: dict[str, tuple[int, Spooled]] = {}  # so that each remote byte crosses the wire once
 
     def describe(self, requests: Sequence[ReadRequest]) -> list[File | Exception]:
@@ -166,6 +167,7 @@ class Reader:
 
     def close(self) -> None:
         self.spool.close()
+        self._downloaded_bytes.close()
         self._known.save()
 
     def _start(self, request: ReadRequest) -> int:
@@ -197,7 +199,8 @@ class Reader:
     def _download(self, requests: list[ReadRequest]) -> list[File | Exception]:
         ranges = [Range(request.found.path, self._start(request), request.found.stat.size) for request in requests]
         results: list[File | Exception] = []
-        for request, wanted, content in zip(requests, ranges, self._files.fetch(ranges, self.spool), strict=True):
+        contents = self._files.fetch(ranges, self._downloaded_bytes)
+        for request, wanted, content in zip(requests, ranges, contents, strict=True):
             try:
                 results.append(self._downloaded(request, wanted, content))
             except ITEM_ERRORS as error:
@@ -207,14 +210,16 @@ class Reader:
     def _downloaded(self, request: ReadRequest, wanted: Range, content: Content) -> File:
         if isinstance(content, Spooled):
             self._downloads[wanted.path] = wanted.start, content
-        chunks = counted(content(), self._progress.advance)
+            chunks = content()
+        else:  # a disk here, which is read only now
+            chunks = counted(content(), self._progress.advance)
         known = self._known.get(wanted.path) if wanted.start else None
         if known is None:
             return _described(request, chunks)
         if grown := _grown(known, request, chunks):
             return grown
         whole = wanted._replace(start=0)
-        return self._downloaded(request, whole, self._files.fetch([whole], self.spool)[0])
+        return self._downloaded(request, whole, self._files.fetch([whole], self._downloaded_bytes)[0])
 
 
 def _range_to_check(file: File, start: int) -> Range:

@@ -15,6 +15,9 @@ ItemT = TypeVar("ItemT", bound=Item)
 Content = Callable[[], Iterator[bytes]]
 """Yields a file's bytes in pieces. A file that cannot be read raises here, so that it fails alone."""
 
+Advance = Callable[[int], None] | None
+"""Is told each time that more bytes have arrived."""
+
 
 class Want(NamedTuple):
     """Asks for one file of an item, from an offset on."""
@@ -86,8 +89,8 @@ class Source(Protocol):
     def remember(self, exchanged: Sequence[Item]) -> None:
         """Notes that another endpoint now has these versions."""
 
-    def fetch(self, wants: Sequence[Want]) -> AbstractContextManager[list[Content]]:
-        """Gives the content of each file, for the length of the block."""
+    def fetch(self, wants: Sequence[Want], advance: Advance = None) -> AbstractContextManager[list[Content]]:
+        """Gives the content of each file, for the length of the block. `advance` follows what is downloaded."""
 
 
 def is_this_machine(source: Source) -> bool:

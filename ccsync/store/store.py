@@ -19,7 +19,7 @@ from ccsync.errors import ITEM_ERRORS, CcsyncError, ItemError
 from ccsync.files.private import load_cached, save_cached
 from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import batched, checked, in_threads, raising
-from ccsync.model.endpoint import Content, Progress, Source, Want
+from ccsync.model.endpoint import Advance, Content, Progress, Source, Want
 from ccsync.model.items import Item
 from ccsync.model.names import HISTORY, TRANSCRIPT
 from ccsync.model.presence import PRESENCE_CACHE, Presence
@@ -311,13 +311,13 @@ class Store(StoredSource):
         return sum(version.size for version in versions.values())
 
     @contextlib.contextmanager
-    def fetch(self, wants: Sequence[Want]) -> Iterator[list[Content]]:
+    def fetch(self, wants: Sequence[Want], advance: Advance = None) -> Iterator[list[Content]]:
         layouts = self._layouts(wants)
         names: dict[str, set[str]] = defaultdict(set)
         for want, layout in zip(wants, layouts, strict=True):
             for piece in layout:
                 names[piece.version.id].add(want.name)
-        with Spool(memory=40 << 20) as spool:
+        with Spool(40 << 20, advance) as spool:
             found = self._download(names, spool)
             yield [_reassembled(want, layout, found) for want, layout in zip(wants, layouts, strict=True)]
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 
 from ccsync.machine.machine import Machine
-from ccsync.model.endpoint import Collector, Content, ItemT, Location, Want
+from ccsync.model.endpoint import Advance, Collector, Content, ItemT, Location, Want
 from ccsync.model.items import GitState, Item, Session
 from ccsync.model.presence import Presence
 from ccsync.model.request import Selection
@@ -59,8 +59,8 @@ class AfterPull:
     def presences(self) -> list[Presence]:
         return self._machine.presences()
 
-    def fetch(self, wants: Sequence[Want]) -> AbstractContextManager[list[Content]]:
-        return self._machine.fetch(wants)
+    def fetch(self, wants: Sequence[Want], advance: Advance = None) -> AbstractContextManager[list[Content]]:
+        return self._machine.fetch(wants, advance)
 
     def with_hashes(self, item: ItemT) -> ItemT:
         raise AssertionError("a dry run stores nothing")

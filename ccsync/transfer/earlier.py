@@ -10,7 +10,7 @@ from ccsync.arguments import Moment, parse_until
 from ccsync.bundle.stored_source import StoredSource
 from ccsync.errors import NothingFound, UsageError
 from ccsync.model.compare import Relation, compare
-from ccsync.model.endpoint import Content, Want
+from ccsync.model.endpoint import Advance, Content, Want
 from ccsync.model.items import Item, Session
 from ccsync.model.results import UNFINISHED, Note, Result, as_datetime
 from ccsync.model.text import time_text
@@ -57,5 +57,5 @@ class EarlierState(StoredSource):
     def items(self) -> list[Item]:
         return [self.session]
 
-    def fetch(self, wants: Sequence[Want]) -> AbstractContextManager[list[Content]]:
-        return self._store.fetch(wants)
+    def fetch(self, wants: Sequence[Want], advance: Advance = None) -> AbstractContextManager[list[Content]]:
+        return self._store.fetch(wants, advance)

@@ -46,6 +46,25 @@ class _Prepared(NamedTuple):
     prompts: IncomingPrompts
 
 
+class _Meter:
+    """Shows a batch's progress by whichever is further on: downloading it, or writing it."""
+
+    def __init__(self, advance: Callable[[int], None]) -> None:
+        self._advance, self._not_yet_written = advance, 0
+
+    def downloaded(self, size: int) -> None:
+        self._not_yet_written += size
+        self._advance(size)
+
+    def counted(self, content: Content) -> Iterator[bytes]:
+        return counted(content(), self._written)
+
+    def _written(self, size: int) -> None:
+        shown = min(size, self._not_yet_written)
+        self._not_yet_written -= shown
+        self._advance(size - shown)
+
+
 class Applier:
     """Applies one list of plans."""
 
@@ -158,7 +177,8 @@ class Applier:
         """Fetches what the writers need, and has them make their edits."""
         incoming = [want for _, writer in writers if not writer.operation.own for want in _wants(writer)]
         own = [want for _, writer in writers if writer.operation.own for want in _wants(writer)]
-        from_source = iter(stack.enter_context(self._delivery.source.fetch(incoming)))
+        meter = _Meter(self._delivery.request.ui.advance)
+        from_source = iter(stack.enter_context(self._delivery.source.fetch(incoming, meter.downloaded)))
         from_machine = iter(stack.enter_context(self._machine.fetch(own)))
         prepared = []
         for plan, writer in writers:
@@ -167,7 +187,7 @@ class Applier:
             try:
                 prompted = contents.pop() if _brings_prompts(operation) else self._own_prompts(operation)
                 lines = self._machine.spool.keep(prompted()) if prompted else None
-                edits = writer.edits([partial(self._counted, content) for content in contents])
+                edits = writer.edits([partial(meter.counted, content) for content in contents])
             except ITEM_ERRORS as error:
                 self._errors[plan] = error
                 continue
@@ -198,9 +218,6 @@ class Applier:
             projects = pure(place.style, place.config_dir) / "projects"
             above = {folder for edit in transaction.edits for folder in pure(place.style, edit.path).parents}
             self._machine.files.remove_empty_folders(str(folder) for folder in above if projects in folder.parents)
-
-    def _counted(self, content: Content) -> Iterator[bytes]:
-        return counted(content(), self._delivery.request.ui.advance)
 
 
 def _brings_prompts(operation: Operation) -> bool:
