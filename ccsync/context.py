@@ -26,6 +26,7 @@ from ccsync.model.request import Answer, Maps, Request, Rerun, Routing, Scope, S
 from ccsync.model.results import Note, Result
 from ccsync.passphrase import get_passphrase, require_passphrase
 from ccsync.remotes import LOCAL, Remote, Remotes, identity, is_same_folder, state_folder
+from ccsync.store.backend import folder_of
 
 # Transfers and stores are imported when they are used. A search of this machine needs neither, and must be quick.
 if TYPE_CHECKING:
@@ -42,10 +43,6 @@ log = debug_log.LOGGER.getChild("context")
 
 _MACHINE_ID = "machine-id"
 _ID_LOST = "Sessions that were open here may be listed as open elsewhere."
-_STAYED_HERE = Note(
-    "This backup stayed on this disk. To keep one elsewhere, add a remote:",
-    ("ccsync remote add s3 s3://BUCKET/claude --default",),
-)
 
 
 class Opened(NamedTuple):
@@ -205,12 +202,21 @@ class Context(contextlib.ExitStack):
         if_missing: IfMissing = "fail"
         if create or remote.name == LOCAL:
             if_missing = "empty" if self.dry_run else "create"
+        if create and remote.name != LOCAL and self._is_away(remote):
+            hint = f"{remote.hint_if_missing} To start a new store there, make that folder first."
+            raise CcsyncError(f"the folder of the store {remote.label} is gone", hint)
         ask = partial(self.passphrase, remote)
         access = Access(remote.label, settings.encrypt, cache, self.key_file(remote), ask, remote.hint_if_missing)
         store = Store(backend, access, kinds_by_name(), if_missing=if_missing, trust_cache=trust_cache)
         if store.is_stand_in and settings.encrypt:
             require_passphrase(self.ui, remote.label, self._passphrase_command(remote), is_new=True)
         return store
+
+    def _is_away(self, remote: Remote) -> bool:
+        """Whether it is a store that this machine has used, in a folder that is no longer there."""
+        if not remote.url.startswith("file://") or folder_of(remote.url).exists():
+            return False
+        return self.key_file(remote).exists() or any((self._cache(remote) / "log").glob("*"))
 
     def open_backend(self, remote: Remote) -> "Backend":
         """Connects to a store's storage."""
@@ -241,10 +247,17 @@ class Context(contextlib.ExitStack):
             return FarDestination(cast("LinkedSource", opened), self.state, journal, presence)
         from ccsync.transfer.to_store import StoreDestination
 
-        notes = [_STAYED_HERE] if remote.name == LOCAL else []
+        notes = [self._stayed_here()] if remote.name == LOCAL else []
         return StoreDestination(
             cast("Store", opened), encrypted=remote.settings.encrypt, notes=notes, presence=presence
         )
+
+    def _stayed_here(self) -> Note:
+        text = "This backup stayed on this disk. To keep one elsewhere,"
+        for remote in self.remotes.own():
+            if not remote.is_machine:
+                return Note(f"{text} name the remote, or set `default_remote`:", (f"ccsync push {remote.name} --all",))
+        return Note(f"{text} add a remote:", ("ccsync remote add s3 s3://BUCKET/claude --default",))
 
     def open_elsewhere(self, source: Source | None) -> dict[str, tuple[OpenOn, ...]]:
         """Returns where else each session is open, by a remote. With none, it goes by what was last heard."""
@@ -361,6 +374,8 @@ class Context(contextlib.ExitStack):
         # A configured store that has gone is a disk that is not attached, and must not be made anew.
         to = request.routing.to or next((new for _, new in request.routing.maps), "")
         opened = self.open(remote, create=not (remote.name or request.in_background), to=to)
+        if not remote.name and not remote.is_machine and cast("Store", opened).created:
+            log.info("Created a store at %s.", remote.label)
         return self.send(self.destination(remote, opened, journal), request).result
 
     def receive(self, source: Source, request: Request, journal: Journal) -> "Transferred":

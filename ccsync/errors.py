@@ -58,6 +58,7 @@ _HINTS = {
     errno.ENOSPC: "Free some space there, then run the command again.",
     errno.EDQUOT: "Free some space there, then run the command again.",
     errno.ENOENT: "Check the path.",
+    errno.ENOTDIR: "A file is in the place of a folder on that path. Move it away, then run the command again.",
     errno.EACCES: "Check the permissions, and that no other program has the file open.",
 }
 

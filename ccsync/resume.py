@@ -19,11 +19,13 @@ from ccsync.hooks.settings_file import installed_hook, launch_settings
 from ccsync.kinds.sessions.hints import worktree_note
 from ccsync.kinds.sessions.move_notice import code_note
 from ccsync.machine.liveness import OpenElsewhere
+from ccsync.machine.sync_state import ArrivalNote
 from ccsync.model.compare import has_new_turns
 from ccsync.model.endpoint import Source
 from ccsync.model.heads import best_first
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
+from ccsync.model.outline import TURN_ID_SIZE
 from ccsync.model.presence import OpenOn
 from ccsync.model.request import Request
 from ccsync.model.results import Note, Result
@@ -87,15 +89,18 @@ def prepare(
     ids = {session_id}
     if pulled:  # after a fork, the newest turns may be under another id
         ids.update(branch.id for item in pulled.items if item.id == session_id for branch in item.fork)
-    found = [copies[0] for copies in best_first(context.here.sessions(ids)).values()]
-    if not found and context.dry_run and source:
-        found = source.sessions({session_id})
+    own = context.here.sessions(ids)
+    found = [copies[0] for copies in best_first(own).values()]
+    if context.dry_run and source:  # what the pull would have brought
+        offered = source.sessions({session_id})
+        found += [each for each in offered if all(has_new_turns(each.outline, copy.outline) for copy in own)]
     if not found:
         raise CcsyncError(f"session {session_id[:8]} did not arrive", "`ccsync pull` with --to DIR says where it goes.")
     if chosen and pick:  # it may be the older half of a fork
         found = [each for each in found if not has_new_turns(chosen.outline, each.outline)] or found
-    session = max(found, key=lambda each: each.active)
-    return session, _resumption(context, session, pulled, context.open_elsewhere(source))
+    session = max(found, key=lambda each: (each.active, each.outline.turns))
+    arrival = context.here.sync_state.arrival_of(session) if session in own else None
+    return session, _resumption(context, session, arrival, pulled, context.open_elsewhere(source))
 
 
 def _remote(context: Context, name: str | None) -> Remote:
@@ -116,8 +121,12 @@ def _reached(context: Context, remote: Remote) -> Opened | None:
     try:
         return context.open_remote_to_read(remote)
     except (CcsyncError, OSError) as error:
-        log.warning("Going on with what is here: %s", to_user_error(error).message)
+        _warn_of_no_pull(to_user_error(error))
         return None
+
+
+def _warn_of_no_pull(error: CcsyncError) -> None:
+    log.warning("Going on with what is here: %s", error.message, extra={"hint": error.hint})
 
 
 def _chosen(context: Context, opened: list[Opened], request: Request, pick: bool, choose: Choose) -> Session:
@@ -164,20 +173,25 @@ def _pull(context: Context, source: Source, request: Request, session_id: str, *
     try:
         result = context.receive(source, request, context.journal("resume")).result
     except (CcsyncError, OSError) as error:
-        log.warning("Going on with what is here: %s", to_user_error(error).message)
+        _warn_of_no_pull(to_user_error(error))
         return None
     context.ui.pulled(result)
     return result
 
 
 def _resumption(
-    context: Context, session: Session, pulled: Result | None, open_on: Mapping[str, tuple[OpenOn, ...]]
+    context: Context,
+    session: Session,
+    arrival: ArrivalNote | None,
+    pulled: Result | None,
+    open_on: Mapping[str, tuple[OpenOn, ...]],
 ) -> Resumption:
-    arrival, row = context.here.sync_state.arrival_of(session), row_of(session, open_on)
+    row = row_of(session, open_on)
     # The line about skipped code has the cause and the command, and this note would name another.
     code_was_skipped = pulled and any(item.kind == "code" and item.action == "skipped" for item in pulled.items)
     note = code_note(context.here, session, arrival) if arrival and not code_was_skipped else None
-    machine = arrival.source.machine if arrival else row.machine
+    has_gone_on_here = arrival and arrival.last_turn in session.outline.real_ids[:-TURN_ID_SIZE]
+    machine = arrival.source.machine if arrival and not has_gone_on_here else row.machine
     return Resumption(row, machine, session.outline.last_answer, [note] if note else [], pulled)
 
 

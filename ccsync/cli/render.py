@@ -10,6 +10,7 @@ from ccsync.model.names import is_id
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Note, Outcome, Result
 from ccsync.model.rows import Row
 from ccsync.model.text import names_text, size_text
+from ccsync.transfer.cloning import REPOSITORY
 from ccsync.transfer.status import Standing
 
 _MAX_LINES = 20
@@ -159,8 +160,11 @@ def _summary(result: Result) -> str:
 
 def _name(item: Outcome) -> str:
     if item.kind != "session":
-        is_folder_named = item.project in item.reason
-        return str(Located(item.title, "" if is_folder_named else from_home(item.project)))
+        is_url_named, is_folder_named = (
+            item.kind == REPOSITORY and item.title in item.reason,
+            item.project in item.reason,
+        )
+        return str(Located("" if is_url_named else item.title, "" if is_folder_named else from_home(item.project)))
     return f'{item.id[:8]} "{shortened(item.title, 40)}"' if item.title else item.id
 
 

@@ -2,7 +2,8 @@
 
 import re
 import sys
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ class Located(NamedTuple):
 Cell = str | Located
 
 
-def table(output: Output, rows: Sequence[Sequence[Cell]], *, cut: Collection[int] = (), paths: int = -1) -> None:
+def table(output: Output, rows: Sequence[Sequence[Cell]], *, cut: Sequence[int] = (), paths: int = -1) -> None:
     """Prints rows, of which the first is the heading. With --verbose nothing is cut."""
     heading, *body = lined_up(rows) if output.verbose else lined_up(rows, cut=cut, paths=paths)
     output.line(heading, bold=True)
@@ -44,7 +45,7 @@ def print_facts(output: Output, facts: Sequence[tuple[str, str]]) -> None:
         output.paragraph(value, fitted(plain(name), width), " " * width)
 
 
-def lined_up(rows: Sequence[Sequence[Cell]], *, cut: Collection[int] = (), paths: int = -1, room: int = 0) -> list[str]:
+def lined_up(rows: Sequence[Sequence[Cell]], *, cut: Sequence[int] = (), paths: int = -1, room: int = 0) -> list[str]:
     """Returns the rows as lines. To fit, titles in the columns of `cut` lose their end, and `paths` their start."""
     # rich's own tables take a second for a thousand rows.
     columns = [[_as_shown(cell) for cell in column] for column in zip(*rows, strict=True)]
@@ -53,11 +54,19 @@ def lined_up(rows: Sequence[Sequence[Cell]], *, cut: Collection[int] = (), paths
         width = _widths(columns, room, [*cut, paths])[paths]
         columns[paths] = [_path_within(str(cell), width) for cell in columns[paths]]
     widths = _widths(columns, room, cut)
-    lines = []
-    for row in zip(*columns, strict=True):
-        cells = [fitted(_within(cell, width), width) for cell, width in zip(row, widths, strict=True)]
-        lines.append(_GAP.join(cells).rstrip())
-    return lines
+    shown = [_column_within(column, width) for column, width in zip(columns, widths, strict=True)]
+    return [_GAP.join(row).rstrip() for row in zip(*shown, strict=True)]
+
+
+def _column_within(column: Sequence[Cell], width: int) -> list[str]:
+    """Returns the cells at this width. Titles that would look the same without their ends lose their middles."""
+    short = {cell: _within(cell, width) for cell in column}
+    alike = Counter(short.values())
+    for cell, text in short.items():
+        if alike[text] > 1 and isinstance(cell, str) and not _MARK_OF_A_COPY.search(cell):
+            start = _start(cell, (width - 2) // 2)
+            short[cell] = start + fitted(cell[len(start) :], width - width_of(start), keep_end=True)
+    return [fitted(short[cell], width) for cell in column]
 
 
 def _as_shown(cell: Cell) -> Cell:
@@ -66,14 +75,11 @@ def _as_shown(cell: Cell) -> Cell:
     return plain(cell)
 
 
-def _widths(columns: Sequence[Sequence[Cell]], room: int, flexible: Collection[int]) -> list[int]:
-    """Returns the width of each column. The widest of the `flexible` ones gives way first."""
+def _widths(columns: Sequence[Sequence[Cell]], room: int, flexible: Sequence[int]) -> list[int]:
+    """Returns the width of each column. The widest of the `flexible` ones gives way first. The first counts half."""
     widths = [max(width_of(str(cell)) for cell in column) for column in columns]
-    while widths and flexible and sum(widths) > room:
-        widest = max(flexible, key=widths.__getitem__)
-        if widths[widest] <= _NARROWEST:
-            break
-        widths[widest] -= 1
+    while widths and sum(widths) > room and (wide := [each for each in flexible if widths[each] > _NARROWEST]):
+        widths[max(wide, key=lambda each: widths[each] / (2 if each == flexible[0] else 1))] -= 1
     return widths
 
 

@@ -47,7 +47,8 @@ def wrapped(text: str, room: int, lead: str = "", indent: str = "", *, may_end_i
         words.append(command[0])
     lines = [lead + "".join(words[:1])]
     for word in words[1:]:
-        if width_of(lines[-1] + word) <= room:
+        # "error:" is not left alone above a path that fits no line anyway.
+        if width_of(lines[-1] + word) <= room or (lines == ["error:"] and width_of(word) > room):
             lines[-1] += word
         else:
             lines.append(indent + word.lstrip(" "))

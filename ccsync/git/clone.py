@@ -30,5 +30,8 @@ def clone(files: Files, machine: str, url: str, path: str, stall_seconds: float,
         hint = f"{files.why_no_programs} Clone it there by hand, then run the command again.".strip()
         raise ItemError(f"git cannot be run on {machine}", hint)
     if done.code:
-        cause = next(iter(done.errors.strip().splitlines()), "it took too long")
-        raise ItemError(f"{url} could not be cloned: {cause}", "Clone it by hand, then run the command again.")
+        cause = next(iter(done.errors.strip().splitlines()), "it took too long").removeprefix("fatal: ")
+        raise ItemError(
+            f"{'it' if url in cause else url} could not be cloned: {cause}",
+            "Clone it by hand, then run the command again.",
+        )

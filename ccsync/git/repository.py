@@ -32,6 +32,7 @@ class Difference(NamedTuple):
 
     text: str
     fix: tuple[str, ...] = ()  # git's arguments
+    is_certain: bool = True
 
 
 class Repository:
@@ -82,7 +83,8 @@ class Repository:
         return join(self.style, folder, name)
 
     def find_git_folders(self) -> GitFolders:
-        missing = NoCheckout(f"{self.path} on {self.machine} is not a git checkout", "Code travels as git commits.")
+        hint = "Code travels only between git checkouts. Make it one, or pass --no-code in place of --code."
+        missing = NoCheckout(f"{self.path} on {self.machine} is not a git checkout", hint)
         if not self.files.stat([self.below(self.path, ".git")], follow=True)[0]:
             raise missing  # known without git, which may not be installed
         way_up, *folders = self.git("rev-parse", "--show-cdup", "--absolute-git-dir", "--git-common-dir").split("\n")
@@ -207,7 +209,10 @@ class Repository:
                 found.append(Difference(f"it has moved on from commit {short}", ("log", "--oneline", f"{short}..")))
             elif not found:
                 found.append(Difference(f"it has diverged from commit {short}", ("merge", short)))
-        if then.dirty:
+        if then.dirty and now.dirty:
+            text = f"it has uncommitted changes, as {machine} had. Only --code compares them and brings what is missing"
+            found.append(Difference(text, is_certain=False))
+        elif then.dirty:
             found.append(
                 Difference(f"{machine} had uncommitted changes, which did not come along. They travel with --code")
             )

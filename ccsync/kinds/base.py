@@ -22,7 +22,7 @@ from ccsync.model.results import UNFINISHED, Action, Note, Outcome, failure, out
 
 NEEDS_CONSENT = "needs your consent"
 CLONE_REASON = "clone, then pull again"
-CLONE_HINT = "Clone it and run the command again, or add --clone."
+CLONE_HINT = "Clone it, by hand or with --clone, and run the command again."
 
 Effect = Literal["none", "creates", "changes", "conflicts", "forgotten"]
 """What an item would do to the destination, even if it is held back. `status` goes by this."""

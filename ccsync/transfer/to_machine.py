@@ -212,8 +212,13 @@ def _without_repeated_mismatches(steps: Sequence[Step]) -> list[Step]:
 
 
 def _resume_line(steps: Sequence[Step]) -> str:
-    """Returns the line for the newest session that changed, or else the newest of all."""
+    """Returns the line for the newest session that changed, or else the newest of all. One with a folder is first."""
     arrived = [step.plan for step in steps if isinstance(step, SessionStep) and step.plan and step.goes_through]
     resumable = [plan for plan in arrived if TRANSCRIPT in plan.session.files]
-    newest = max(resumable, key=lambda plan: (bool(plan.operations), plan.session.active), default=None)
+    homeless = {step.item.id for step in steps if step.match and step.match.missing}
+    newest = max(
+        resumable,
+        key=lambda plan: (bool(plan.operations), plan.session.id not in homeless, plan.session.active),
+        default=None,
+    )
     return resume_line(newest.place, newest.session.id) if newest else ""

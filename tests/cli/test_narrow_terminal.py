@@ -102,3 +102,21 @@ def test_status_shows_the_end_of_a_folder(laptop, folder_store):
     row = "          memory, .../a-customer-with-a-long-name/payments-service  only-here"
     assert row in on_terminal(laptop, "status", "shelf")
     assert f"memory, {laptop.cwd}" in laptop.ccsync("status", "shelf", "-v").out
+
+
+def test_rows_that_differ_only_at_their_ends_can_be_told_apart():
+    rows = [
+        [f"Investigate the flaky login test on {where}", f"feature/PLAT-12{number}"]
+        for number, where in enumerate(["Linux", "macOS"])
+    ]
+    assert lined_up(rows, cut=[0, 1], room=38) == [
+        "Investigate..st on Linux  featu..T-120",
+        "Investigate..st on macOS  featu..T-121",
+    ]
+
+
+def test_the_word_error_stays_beside_a_path_that_fits_no_line():
+    assert wrapped("error: /a/path/longer/than/the/line is gone", 20) == [
+        "error: /a/path/longer/than/the/line",
+        "is gone",
+    ]

@@ -98,3 +98,18 @@ def test_a_dry_prune_claims_nothing(laptop, folder_store):
 def test_joining_an_empty_store_leads_to_a_push(laptop, folder_store):
     said = laptop.ccsync("remote", "add", "shelf", folder_store, "--no-encrypt").out
     assert said.endswith("It holds 0 sessions. Next: ccsync push shelf --all\n")
+
+
+def test_a_sync_with_a_machine_shows_a_fork_once(laptop, desktop, shared, connect_with):
+    connect_with(laptop, desktop)
+    for copy, prompt in zip(shared, ("this way", "that way"), strict=True):
+        copy.say(prompt)
+    assert laptop.ccsync("sync", "desktop").out.count("went on in two places") == 1
+
+
+def test_status_does_not_advise_a_command_that_would_be_skipped(laptop, desktop, shared):
+    shared[0].say("more")
+    laptop.ccsync("push", "shelf")
+    shared[1].running()
+    done = desktop.ccsync("status", "shelf", code=3)
+    assert "would skip" in done.err and "To even them out" not in done.out

@@ -87,3 +87,18 @@ def test_other_front_ends_get_their_command(desktop, shared, flag, started):
 @pytest.mark.parametrize("arguments", [["--desktop", "--vscode"], ["--vscode", "--", "-p"]])
 def test_front_ends_that_cannot_be(desktop, arguments):
     assert "--" in desktop.refused("resume", *arguments, code=2)
+
+
+def test_a_dry_run_shows_the_turn_that_the_pull_would_bring(laptop, desktop, shared):
+    shared[0].say("the newest prompt", "The newest answer.")
+    laptop.ccsync("push", "shelf")
+    before = desktop.files()
+    shown = desktop.ccsync("resume", "--from", "shelf", "-n", "--json").json
+    assert (shown["session"]["last_prompt"], shown["machine"]) == ("the newest prompt", "laptop")
+    assert shown["last_answer"] == "The newest answer." and desktop.files() == before
+
+
+def test_a_turn_that_was_typed_here_is_not_put_down_to_the_other_machine(desktop, shared):
+    assert "(on laptop, " in desktop.ccsync("resume", "--from", "shelf", "-n").out
+    shared[1].say("typed here")
+    assert "(on desktop, " in desktop.ccsync("resume", "--from", "shelf", "-n").out

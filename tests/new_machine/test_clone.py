@@ -99,3 +99,20 @@ def test_only_ordinary_transports():
 
 def test_a_store_has_nothing_to_clone_into(laptop, at_work, folder_store):
     assert "is a store" in laptop.refused("push", "shelf", "--clone", code=2)
+
+
+def test_a_clone_that_fails_names_its_origin_once(laptop, desktop, at_work, folder_store, tmp_path):
+    laptop.ccsync("push", "shelf")
+    (tmp_path / "origin.git").rename(tmp_path / "gone.git")
+    said = desktop.ccsync("pull", "shelf", "--all", "--clone", code=3).err
+    (failure,) = [line for line in said.splitlines() if "could not be cloned" in line]
+    assert failure.count("origin.git") == 1 and str(desktop.home / "code/app") in failure
+
+
+def test_two_checkouts_with_uncommitted_changes_are_not_said_to_differ(laptop, desktop, at_work, folder_store):
+    laptop.ccsync("push", "shelf", "--code")
+    desktop.ccsync("pull", "shelf", "--all", "--clone")
+    at_work.say("no edit")
+    laptop.ccsync("push", "shelf")
+    said = desktop.ccsync("pull", "shelf", "--all").out
+    assert "may differ" in said and "did not come along" not in said

@@ -58,5 +58,31 @@ def test_a_disk_that_is_not_attached_gets_no_new_store(laptop, folder_store):
     assert not folder_store.exists()
 
 
+@pytest.mark.parametrize("options", [(), ("--no-encrypt",)])
+def test_nor_does_it_when_the_remote_is_added_again(options, laptop, tmp_path):
+    laptop.session("begin")
+    add = ["remote", "add", "usb", tmp_path / "disk/store", *options]
+    laptop.ccsync(*add)
+    laptop.ccsync("push", "usb")
+    (tmp_path / "disk").rename(tmp_path / "away")
+    assert "attached" in laptop.refused(*add, "--code") and not (tmp_path / "disk").exists()
+    (tmp_path / "disk/store").mkdir(parents=True)
+    assert "Created" in laptop.ccsync(*add).out
+
+
+def test_nor_does_it_when_it_is_given_as_a_folder(laptop, tmp_path):
+    laptop.session("begin")
+    assert "Created a store at" in laptop.ccsync("push", tmp_path / "disk/store").err
+    (tmp_path / "disk").rename(tmp_path / "away")
+    assert "attached" in laptop.refused("push", tmp_path / "disk/store") and not (tmp_path / "disk").exists()
+
+
+def test_with_no_default_remote_the_one_that_there_is_gets_named(laptop, folder_store):
+    laptop.project()
+    assert "name a remote (shelf)" in laptop.refused("pull")
+    laptop.session("begin")
+    assert "ccsync push shelf --all" in laptop.ccsync("push").out
+
+
 def test_a_protocol_whose_package_is_missing(laptop):
     assert "fsspec package" in laptop.refused("remote", "add", "far", "no-such-protocol://bucket/x")

@@ -59,7 +59,8 @@ def command(call: options.Call, remote: str | None, all: bool, code: bool, no_co
 
 def _command_to_run(status: api.Status) -> str:
     """Returns the name of the command that evens the two sides out, or nothing if none is needed."""
-    states = {each.state for each in (*status.sessions, *status.items) if not each.queued}
+    skipped = {problem.id for problem in status.problems}  # their hints say what to do first
+    states = {each.state for each in (*status.sessions, *status.items) if not (each.queued or each.id in skipped)}
     names = {_COMMAND_FOR[state] for state in states if state in _COMMAND_FOR}
     return "sync" if len(names) > 1 else "".join(names)
 

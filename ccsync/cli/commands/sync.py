@@ -3,6 +3,7 @@
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from ccsync import api
 from ccsync.cli import options
@@ -33,5 +34,11 @@ def command(call: options.Call, **flags: Any) -> int:
 
     output.on_pulled = print_pull
     result = api.sync(**flags, **call.api_options)
-    output.result(result, lambda: print_result(output, result.push))
+    output.result(result, lambda: print_result(output, _without_forks_of(result.pull, result.push)))
     return result.exit_code
+
+
+def _without_forks_of(pulled: Result, pushed: Result) -> Result:
+    """Returns the push without the branches that the pull has shown."""
+    shown = {item.id for item in pulled.items if item.fork}
+    return replace(pushed, items=[replace(item, fork=()) if item.id in shown else item for item in pushed.items])

@@ -25,7 +25,8 @@ def checkout_note(machine: Machine, place: Place, then: GitState, source_machine
         return None
     commands = tuple(shell_line(place.style, "git", "-C", place.checkout, *each.fix) for each in found if each.fix)
     differences = "; ".join(each.text for each in found)
-    return Note(f"The code in {place.checkout} differs: {differences}.", commands, about_checkout=True)
+    verb = "differs" if any(each.is_certain for each in found) else "may differ"
+    return Note(f"The code in {place.checkout} {verb}: {differences}.", commands, about_checkout=True)
 
 
 def checkout_notes(machine: Machine, arrived: Sequence[Arrived], with_code: Collection[str]) -> list[Note]:
