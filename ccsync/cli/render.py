@@ -161,7 +161,7 @@ def _summary(result: Result) -> str:
 def _name(item: Outcome) -> str:
     if item.kind != "session":
         is_url_named, is_folder_named = (
-            item.kind == REPOSITORY and item.title in item.reason,
+            item.kind == REPOSITORY and item.title.removeprefix("file://") in item.reason,
             item.project in item.reason,
         )
         return str(Located("" if is_url_named else item.title, "" if is_folder_named else from_home(item.project)))

@@ -32,6 +32,6 @@ def clone(files: Files, machine: str, url: str, path: str, stall_seconds: float,
     if done.code:
         cause = next(iter(done.errors.strip().splitlines()), "it took too long").removeprefix("fatal: ")
         raise ItemError(
-            f"{'it' if url in cause else url} could not be cloned: {cause}",
+            f"{'it' if url.removeprefix('file://') in cause else url} could not be cloned: {cause}",
             "Clone it by hand, then run the command again.",
         )
