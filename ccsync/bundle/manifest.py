@@ -79,7 +79,7 @@ def decode(data: bytes, kinds: Kinds) -> Manifest:
             raise BadBundle(f"has more than {limits.MEMBERS:,} files")
         stored = msgspec.json.decode(data, type=_StoredManifest)
         for raw in stored.items:
-            compact = msgspec.json.format(bytes(raw), indent=-1)
+            compact = msgspec.json.format(raw, indent=-1)
             if entry := decode_entry(compact, kinds):
                 check(entry, kinds)
                 entries.append(entry)

@@ -9,6 +9,8 @@ import sys
 
 import click
 
+from ccsync.files.system import return_large_blocks
+
 _COMMANDS = {
     "Move sessions": {
         "push": "Send sessions to another machine or to a store.",
@@ -83,6 +85,7 @@ class _LazyGroup(click.Group):
 @click.version_option(package_name="ccsync")
 def ccsync(claude_dir: str | None, debug: bool) -> None:
     """Move Claude Code sessions between machines, and back them up."""
+    return_large_blocks()
 
 
 def _print_as_json_if_asked(error: click.ClickException) -> None:

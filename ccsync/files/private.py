@@ -65,7 +65,7 @@ def open_private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
-def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
+def write_atomically(path: Path, data: bytes | bytearray, *, durable: bool = True) -> None:
     """Replaces a file in one step, keeping its mode. If `durable`, the bytes are on disk first."""
     path = path.resolve()  # a dotfile manager's symlink stays one
     temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
@@ -98,12 +98,14 @@ def load_cached(path: Path, kind: type[T]) -> T | None:
 def save_cached(path: Path, value: object) -> None:
     """Writes a cache file. One that cannot be written costs time and nothing else."""
     with contextlib.suppress(OSError, UnicodeEncodeError):
-        body = msgspec.msgpack.encode(value)
+        data = bytearray(_CACHE_HEADER.size)  # filled in place, since a long session's outline is many megabytes
+        msgspec.msgpack.Encoder().encode_into(value, data, _CACHE_HEADER.size)
+        data[: _CACHE_HEADER.size] = _cache_header(memoryview(data)[_CACHE_HEADER.size :])
         private_folder(path.parent)
-        write_atomically(path, _cache_header(body) + body, durable=False)
+        write_atomically(path, data, durable=False)
 
 
-def _cache_header(body: bytes | memoryview) -> bytes:
+def _cache_header(body: memoryview) -> bytes:
     return _CACHE_HEADER.pack(CACHE_VERSION, zlib.crc32(body))
 
 

@@ -11,6 +11,7 @@ T = TypeVar("T")
 WINDOWS = sys.platform == "win32"
 MACOS = sys.platform == "darwin"
 _PAUSES = (0.01, 0.04, 0.1, 0.35, 0.5)
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def private_folder_mode() -> int:
@@ -70,3 +71,16 @@ def find_program(name: str) -> str | None:
     folders = [""] if os.path.dirname(name) else [each.strip('"') for each in os.get_exec_path() if each]
     paths = (os.path.join(folder, each) for folder in folders for each in names)
     return next(filter(os.path.isfile, paths), None)
+
+
+def return_large_blocks() -> None:
+    """Has glibc give each large block of memory back when it is freed.
+
+    Left alone it keeps those of up to 32 MB, and a long session's outlines then raise the peak by a third.
+    """
+    if sys.platform == "linux":
+        import ctypes
+
+        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # musl has none, and needs none
+            mallopt(_M_MMAP_THRESHOLD, 4 << 20)
+            mallopt(_M_TRIM_THRESHOLD, 32 << 20)  # the first call would leave this at 128 kB, which is slow

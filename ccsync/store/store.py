@@ -40,6 +40,7 @@ log = logging.getLogger(__name__)
 IfMissing = Literal["fail", "create", "empty"]
 """What opening does where there is no store. "empty" stands in for one that a real run would create."""
 
+_IN_MEMORY = 40 << 20
 _BATCH_BYTES = 48 << 20
 _BATCH_ITEMS = 96
 _Downloads = dict[str, dict[str, Spooled] | Exception]  # by version, then by file name
@@ -317,7 +318,9 @@ class Store(StoredSource):
         for want, layout in zip(wants, layouts, strict=True):
             for piece in layout:
                 names[piece.version.id].add(want.name)
-        with Spool(40 << 20, advance) as spool:
+        # For a huge session the memory would save little time, and its outline needs it.
+        is_huge = sum(item.files[name].size - start for item, name, start in wants) > 4 * _IN_MEMORY
+        with Spool(0 if is_huge else _IN_MEMORY, advance) as spool:
             found = self._download(names, spool)
             yield [_reassembled(want, layout, found) for want, layout in zip(wants, layouts, strict=True)]
 

@@ -44,7 +44,7 @@ class Upload:
 
 
 class _CachedUpload(Struct):
-    manifest: bytes
+    manifest: bytes  # empty where an earlier note has it. A long session's is many megabytes
     parts: list[Part]
     plain_hashes: list[str]
 
@@ -76,19 +76,29 @@ class UploadRecord:
         return whole
 
     def _load(self) -> None:
+        known: dict[str, Manifest] = {}
+        furthest: dict[str, _CachedUpload] = {}
         for path in self._folder.glob("[0-9a-f]*"):
             for cached in load_cached(path, list[_CachedUpload]) or ():
-                with contextlib.suppress(BadBundle):
-                    upload = Upload(manifests.decode(cached.manifest, self._kinds), cached.parts, cached.plain_hashes)
-                    is_furthest = len(upload.parts) >= len(self._uploads.get(upload.id, upload).parts)
-                    if upload.manifest.items and is_furthest:
-                        self._uploads[upload.id] = upload
+                upload_id = cached.parts[0].name
+                if cached.manifest and upload_id not in known:
+                    with contextlib.suppress(BadBundle):
+                        known[upload_id] = manifests.decode(cached.manifest, self._kinds)
+                if len(cached.parts) >= len(furthest.get(upload_id, cached).parts):
+                    furthest[upload_id] = _CachedUpload(b"", cached.parts, cached.plain_hashes)
+        for upload_id, manifest in known.items():
+            if manifest.items:
+                self._uploads[upload_id] = Upload(manifest, furthest[upload_id].parts, furthest[upload_id].plain_hashes)
 
     def note(self, uploads: Sequence[Upload]) -> None:
         """Records these uploads. Call it before their parts are sent: a part may arrive though its answer does not."""
         with self._lock:
+            new = {upload for upload in uploads if upload.id not in self._uploads}
             self._uploads.update((upload.id, upload) for upload in uploads)
-        cached = [_CachedUpload(manifests.encode(each.manifest), each.parts, each.plain_hashes) for each in uploads]
+        cached = [
+            _CachedUpload(manifests.encode(each.manifest) if each in new else b"", each.parts, each.plain_hashes)
+            for each in uploads
+        ]
         save_cached(self._folder / new_name(), cached)
 
     def resumable(self, manifest: Manifest) -> Upload | None:
