@@ -154,7 +154,9 @@ def pull(
         other_ways = ["name a session", "give --to DIR", "pass --all"]
         if origin.name == LOCAL and (names := [each.name for each in context.remotes.own()]):
             other_ways.insert(0, f"name a remote ({names_text(names)})")
-        return _unless_empty(context, result, scope, *other_ways, source=origin.label)
+        result = _unless_empty(context, result, scope, *other_ways, source=origin.label)
+        context.mention_other_remotes(remote, origin)
+        return result
 
 
 def sync(
@@ -178,6 +180,7 @@ def sync(
         pulled, pushed = _pull_and_push(context, other, request, context.ui)
         if not (pulled.result.items or pushed.result.items or all):
             raise nothing_in_project(request.scope, f"{context.claude_dir} or {other.label}", "pass --all")
+        context.mention_other_remotes(remote, other)
         return SyncResult(pulled.result, pushed.result)
 
 
@@ -200,6 +203,7 @@ def status(
         ids_here = {session_id for session_id, _ in context.here.listing.copies()}
         found = standings(pulled.plan, pushed.plan, ids_here, context.open_elsewhere(pulled.plan.source))
         problems = [item for item in (*pulled.result.items, *pushed.result.items) if item.action in UNFINISHED]
+        context.mention_other_remotes(remote, other)
         return Status(
             here=context.here.label,
             remote=pulled.result.source,

@@ -24,6 +24,7 @@ from ccsync.model.endpoint import Source
 from ccsync.model.presence import PRESENCE_CACHE, OpenOn, Presence, by_session
 from ccsync.model.request import Answer, Maps, Request, Rerun, Routing, Scope, Selection, UserInterface
 from ccsync.model.results import Note, Result
+from ccsync.model.text import names_text
 from ccsync.passphrase import get_passphrase, require_passphrase
 from ccsync.remotes import LOCAL, Remote, Remotes, identity, is_same_folder, state_folder
 from ccsync.store.backend import folder_of
@@ -112,6 +113,11 @@ class Context(contextlib.ExitStack):
         return self.enter_context(Journal(self.state / stack, command))
 
     # Endpoints
+
+    def mention_other_remotes(self, typed: StrPath | None, used: Remote) -> None:
+        """Says so if leaving the remote out has led to `local`, where a user may expect news from elsewhere."""
+        if typed is None and used.name == LOCAL and (others := [each.name for each in self.remotes.own()]):
+            log.info("No remote is the default, so ccsync took local. You also have: %s.", names_text(others))
 
     def open(self, remote: Remote, *, create: bool = False, to: str = "") -> "Endpoint":
         """Connects to a remote. With `create`, a missing store is made; a dry run gets an empty stand-in."""
@@ -202,9 +208,12 @@ class Context(contextlib.ExitStack):
         if_missing: IfMissing = "fail"
         if create or remote.name == LOCAL:
             if_missing = "empty" if self.dry_run else "create"
-        if create and remote.name != LOCAL and self._is_away(remote):
-            hint = f"{remote.hint_if_missing} To start a new store there, make that folder first."
-            raise CcsyncError(f"the folder of the store {remote.label} is gone", hint)
+        if create and self._is_away(remote):
+            afresh = (
+                f"`ccsync remote remove {remote.name}` first" if remote.name else "name it with `ccsync remote add`"
+            )
+            hint = f"{remote.hint_if_missing} To start a new store there, {afresh}."
+            raise CcsyncError(f"the store {remote.label} is no longer there", hint)
         ask = partial(self.passphrase, remote)
         access = Access(remote.label, settings.encrypt, cache, self.key_file(remote), ask, remote.hint_if_missing)
         store = Store(backend, access, kinds_by_name(), if_missing=if_missing, trust_cache=trust_cache)
@@ -213,8 +222,9 @@ class Context(contextlib.ExitStack):
         return store
 
     def _is_away(self, remote: Remote) -> bool:
-        """Whether it is a store that this machine has used, in a folder that is no longer there."""
-        if not remote.url.startswith("file://") or folder_of(remote.url).exists():
+        """Whether this machine has used the store, and its folder is gone, or is empty as a mount point would be."""
+        may_be_new = remote.name and remote.name not in self.config.remotes  # `local`, or one that is being added
+        if may_be_new or not remote.url.startswith("file://") or any(folder_of(remote.url).glob("*")):
             return False
         return self.key_file(remote).exists() or any((self._cache(remote) / "log").glob("*"))
 

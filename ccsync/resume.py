@@ -99,6 +99,7 @@ def prepare(
     if chosen and pick:  # it may be the older half of a fork
         found = [each for each in found if not has_new_turns(chosen.outline, each.outline)] or found
     session = max(found, key=lambda each: (each.active, each.outline.turns))
+    context.mention_other_remotes(remote_name, remote)
     arrival = context.here.sync_state.arrival_of(session) if session in own else None
     return session, _resumption(context, session, arrival, pulled, context.open_elsewhere(source))
 

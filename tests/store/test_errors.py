@@ -66,7 +66,9 @@ def test_nor_does_it_when_the_remote_is_added_again(options, laptop, tmp_path):
     laptop.ccsync("push", "usb")
     (tmp_path / "disk").rename(tmp_path / "away")
     assert "attached" in laptop.refused(*add, "--code") and not (tmp_path / "disk").exists()
-    (tmp_path / "disk/store").mkdir(parents=True)
+    (tmp_path / "disk/store").mkdir(parents=True)  # the store may be the mount point itself
+    assert "`ccsync remote remove usb`" in laptop.refused(*add)
+    laptop.ccsync("remote", "remove", "usb")
     assert "Created" in laptop.ccsync(*add).out
 
 
@@ -75,6 +77,7 @@ def test_nor_does_it_when_it_is_given_as_a_folder(laptop, tmp_path):
     assert "Created a store at" in laptop.ccsync("push", tmp_path / "disk/store").err
     (tmp_path / "disk").rename(tmp_path / "away")
     assert "attached" in laptop.refused("push", tmp_path / "disk/store") and not (tmp_path / "disk").exists()
+    assert "Created" in laptop.ccsync("remote", "add", "usb", tmp_path / "disk/store").out
 
 
 def test_with_no_default_remote_the_one_that_there_is_gets_named(laptop, folder_store):
@@ -82,6 +85,9 @@ def test_with_no_default_remote_the_one_that_there_is_gets_named(laptop, folder_
     assert "name a remote (shelf)" in laptop.refused("pull")
     laptop.session("begin")
     assert "ccsync push shelf --all" in laptop.ccsync("push").out
+    for command in (["pull"], ["sync"], ["status"], ["resume", "-n"]):
+        assert "You also have: shelf." in laptop.ccsync(*command).err
+    assert not laptop.ccsync("pull", "local").err
 
 
 def test_a_protocol_whose_package_is_missing(laptop):

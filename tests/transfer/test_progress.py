@@ -1,9 +1,12 @@
 """The bar moves while bytes cross the link, and not only once they are written."""
 
+import random
+
 import pytest
 
 from ccsync import api
 from ccsync.model.request import UserInterface
+from tests.new_machine.homes import with_origin
 
 SIZE = 4 << 20
 
@@ -53,3 +56,13 @@ def test_a_pull_from_a_store(laptop, desktop, large, folder_store):
     ui = Watching(desktop)
     desktop.call(api.pull, "shelf", ui=ui)
     assert sum(ui.early["Copying"]) == ui.shown["Copying"] == ui.totals["Copying"]
+
+
+def test_a_push_of_code(laptop, desktop, connect, tmp_path):
+    connect(laptop, desktop)
+    with_origin(laptop, tmp_path / "origin.git")
+    (laptop.cwd / "data.bin").write_bytes(random.Random(1).randbytes(SIZE))
+    laptop.session("begin")
+    ui = Watching(desktop)
+    laptop.call(api.push, "desktop", clone=True, ui=ui)
+    assert SIZE // 2 <= ui.shown["Copying code"] <= ui.totals["Copying code"]

@@ -1,8 +1,10 @@
 """Brings a snapshot's objects into ccsync's folder beside the destination's clone. `.git` stays as it is."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from ccsync.errors import Busy, ItemError
+from ccsync.files.streams import counted
 from ccsync.git.bundles import fetch_commits, prerequisites, unbundle
 from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.base import Delivery
@@ -24,7 +26,10 @@ def receive(code: Code, tree: WorkingTree, known: Sequence[Work], delivery: Deli
     if code.sender:
         code = _packed_for(code, code.sender, tree, known)
     wanted = [] if tree.has(code.work) else _lacking_bundles(code, tree)
-    with delivery.source.fetch([Want(code, name) for name in wanted]) as contents:
+    size, ui, is_upload = sum(code.files[name].size for name in wanted), delivery.request.ui, tree.files.remote
+    if size:
+        ui.start("Copying code", size)
+    with delivery.source.fetch([Want(code, name) for name in wanted], None if is_upload else ui.advance) as contents:
         for content in contents:
             bundle = delivery.machine.spool.keep(content())
             if cause := fetch_commits(tree, prerequisites(bundle), delivery.request.timeout):
@@ -34,10 +39,10 @@ def receive(code: Code, tree: WorkingTree, known: Sequence[Work], delivery: Deli
                     f"Get it there with `{fetch}`, then run the command again. If the remote has dropped that "
                     f"commit, push it from {code.place.machine} again.",
                 )
-            unbundle(tree, bundle)
+            unbundle(tree, partial(counted, bundle(), ui.advance) if is_upload else bundle)
     if wanted and not tree.has(code.work):
         raise ItemError(f"the code on {code.work.name} is not whole", "Push it again after the next change.")
-    return code, sum(code.files[name].size for name in wanted)
+    return code, size
 
 
 def _lacking_bundles(code: Code, tree: WorkingTree) -> list[str]:
