@@ -25,9 +25,8 @@ from ccsync.model.place import style_of_path
 from ccsync.model.request import Request, Scope, UserInterface
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Note, Outcome, Result, exit_code_of, outcomes_of_problems
 from ccsync.model.rows import Row, rows
-from ccsync.model.text import names_text
 from ccsync.passphrase import get_passphrase, require_passphrase
-from ccsync.remotes import LOCAL, Remote
+from ccsync.remotes import Remote
 from ccsync.transfer.after_pull import AfterPull
 from ccsync.transfer.plan import Transferred, conclude
 from ccsync.transfer.select import nothing_in_project
@@ -152,8 +151,8 @@ def pull(
 
             result = replace(result, items=[*result.items, *install_after_pull(context, pulled.plan)])
         other_ways = ["name a session", "give --to DIR", "pass --all"]
-        if origin.name == LOCAL and (names := [each.name for each in context.remotes.own()]):
-            other_ways.insert(0, f"name a remote ({names_text(names)})")
+        if names := context.remotes.names_besides_local(origin):
+            other_ways.insert(0, f"name a remote ({names})")
         result = _unless_empty(context, result, scope, *other_ways, source=origin.label)
         context.mention_other_remotes(remote, origin)
         return result

@@ -24,7 +24,6 @@ from ccsync.model.endpoint import Source
 from ccsync.model.presence import PRESENCE_CACHE, OpenOn, Presence, by_session
 from ccsync.model.request import Answer, Maps, Request, Rerun, Routing, Scope, Selection, UserInterface
 from ccsync.model.results import Note, Result
-from ccsync.model.text import names_text
 from ccsync.passphrase import get_passphrase, require_passphrase
 from ccsync.remotes import LOCAL, Remote, Remotes, identity, is_same_folder, state_folder
 from ccsync.store.backend import folder_of
@@ -115,9 +114,9 @@ class Context(contextlib.ExitStack):
     # Endpoints
 
     def mention_other_remotes(self, typed: StrPath | None, used: Remote) -> None:
-        """Says so if leaving the remote out has led to `local`, where a user may expect news from elsewhere."""
-        if typed is None and used.name == LOCAL and (others := [each.name for each in self.remotes.own()]):
-            log.info("No remote is the default, so ccsync took local. You also have: %s.", names_text(others))
+        """Logs the names of the configured remotes, if the command named none and so used `local`."""
+        if typed is None and (names := self.remotes.names_besides_local(used)):
+            log.info("No remote is the default, so ccsync took local. You also have: %s.", names)
 
     def open(self, remote: Remote, *, create: bool = False, to: str = "") -> "Endpoint":
         """Connects to a remote. With `create`, a missing store is made; a dry run gets an empty stand-in."""

@@ -12,6 +12,7 @@ from ccsync.files.mounted import DIR_SCHEME
 from ccsync.files.private import data_folder, name_for, private_folder
 from ccsync.files.ssh import Address
 from ccsync.git.identity import without_credentials
+from ccsync.model.text import names_text
 from ccsync.store.backend import folder_of
 
 LOCAL = "local"
@@ -79,6 +80,10 @@ class Remotes:
 
     def own(self) -> list[Remote]:
         return [remote for remote in self.all() if is_same_folder(remote.settings.claude_dir, self._claude_dir)]
+
+    def names_besides_local(self, used: Remote) -> str:
+        """Lists the configured remotes for a message, if the one that was used is `local`. Otherwise it is empty."""
+        return names_text([remote.name for remote in self.own()]) if used.name == LOCAL else ""
 
     def default(self) -> Remote | None:
         return next((remote for remote in self.own() if remote.name == self._config.default_remote), None)

@@ -1,6 +1,6 @@
 """Brings a snapshot's objects into ccsync's folder beside the destination's clone. `.git` stays as it is."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from ccsync.errors import Busy, ItemError
@@ -10,7 +10,7 @@ from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.base import Delivery
 from ccsync.kinds.code.item import Code, commit_in
 from ccsync.kinds.code.sender import MAX_COMMITS, Packer
-from ccsync.model.endpoint import Want
+from ccsync.model.endpoint import Content, Want
 from ccsync.model.snapshots import Work
 from ccsync.model.text import shell_line
 
@@ -26,7 +26,8 @@ def receive(code: Code, tree: WorkingTree, known: Sequence[Work], delivery: Deli
     if code.sender:
         code = _packed_for(code, code.sender, tree, known)
     wanted = [] if tree.has(code.work) else _lacking_bundles(code, tree)
-    size, ui, is_upload = sum(code.files[name].size for name in wanted), delivery.request.ui, tree.files.remote
+    size, ui = sum(code.files[name].size for name in wanted), delivery.request.ui
+    is_upload = tree.files.remote  # the bar follows the slow step: the write to another machine, or else the fetch
     if size:
         ui.start("Copying code", size)
     with delivery.source.fetch([Want(code, name) for name in wanted], None if is_upload else ui.advance) as contents:
@@ -39,10 +40,15 @@ def receive(code: Code, tree: WorkingTree, known: Sequence[Work], delivery: Deli
                     f"Get it there with `{fetch}`, then run the command again. If the remote has dropped that "
                     f"commit, push it from {code.place.machine} again.",
                 )
-            unbundle(tree, partial(counted, bundle(), ui.advance) if is_upload else bundle)
+            unbundle(tree, partial(_counted, bundle, ui.advance) if is_upload else bundle)
     if wanted and not tree.has(code.work):
         raise ItemError(f"the code on {code.work.name} is not whole", "Push it again after the next change.")
     return code, size
+
+
+def _counted(content: Content, advance: Callable[[int], None]) -> Iterator[bytes]:
+    """Reads the content from its start, and tells `advance` the size of each chunk."""
+    return counted(content(), advance)
 
 
 def _lacking_bundles(code: Code, tree: WorkingTree) -> list[str]:
