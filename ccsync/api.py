@@ -19,7 +19,6 @@ from ccsync.context import Context
 from ccsync.errors import CcsyncError, UsageError, to_user_error
 from ccsync.hooks.outbox import LastPush, Outbox
 from ccsync.kinds import KINDS
-from ccsync.kinds.base import Renaming
 from ccsync.model.items import Item, Session
 from ccsync.model.place import style_of_path
 from ccsync.model.request import Request, Scope, UserInterface
@@ -28,10 +27,9 @@ from ccsync.model.rows import Row, rows
 from ccsync.passphrase import get_passphrase, require_passphrase
 from ccsync.remotes import Remote
 from ccsync.transfer.after_pull import AfterPull
-from ccsync.transfer.plan import Transferred, conclude
+from ccsync.transfer.plan import Transferred
 from ccsync.transfer.select import nothing_in_project
 from ccsync.transfer.status import Standing, standings
-from ccsync.transfer.to_machine import MachineDestination
 
 log = logging.getLogger(__name__)
 
@@ -314,28 +312,19 @@ def move(
     claude_dir: StrPath | None = None,
     ui: UserInterface | None = None,
 ) -> Result:
-    """Has a project's sessions, memory and prompt history follow its folder from `old` to `new`, on this machine.
+    """Has a project's sessions, memory, prompts, MCP servers and worktrees follow it from `old` to `new`.
 
     With both the same, each session is put in the folder where the client looks, once.
     """
+    from ccsync.moving import move_project
+
     with _running(claude_dir, ui, dry_run) as context:
         style, new = context.here.base.style, os.path.abspath(os.path.expanduser(new))
         is_foreign = style_of_path(os.fspath(old), style) != style  # as in a transcript that was copied here by hand
         old = os.fspath(old) if is_foreign else os.path.abspath(os.path.expanduser(old))
         if not os.path.isdir(new):
             raise CcsyncError(f"{new} does not exist", "Rename or clone the project first; then its sessions follow.")
-        here, request = context.here, context.request(context.scope())
-        destination = MachineDestination(here, context.state, context.journal(f"move {old} {new}"))
-        with destination.opened(request):
-            real_old, real_new = here.real_projects([old, new])
-            # OLD may by now be a link to NEW, and then only its typed form names the sessions.
-            is_recorded = is_foreign or any(place.within(old) for _, place in here.locations())
-            renaming = Renaming(here.base, old if is_recorded else real_old, real_new)
-            plan = destination.plan_move(renaming, request)
-            if not any(step.outcomes for step in plan.steps):
-                hint = "`ccsync list --all` shows each session's project."
-                raise CcsyncError(f"no session belongs to {renaming.old}", hint)
-            return replace(conclude(destination, plan).result, source=renaming.old, destination=renaming.new)
+        return move_project(context, old, new, is_foreign=is_foreign)
 
 
 @contextlib.contextmanager
@@ -390,6 +379,7 @@ def _pull_earlier_state(context: Context, origin: Remote, request: Request, at: 
 def _pull_and_push(
     context: Context, remote: Remote, request: Request, ui: UserInterface
 ) -> tuple[Transferred, Transferred]:
+    request = dataclasses.replace(request, keeps_branches=True)
     context.lock_pushes(remote)
     opened, journal = context.open(remote), context.journal(f"sync {remote.label}")
     pulled = context.receive(opened, request, journal)

@@ -33,7 +33,7 @@ from ccsync.model.rows import Row, halves, row_of
 from ccsync.model.text import with_hint
 from ccsync.remotes import Remote, is_same_folder
 from ccsync.search.as_you_type import Candidate
-from ccsync.transfer.select import id_named, nothing_in_project
+from ccsync.transfer.select import id_named, lacks_project, nothing_in_project
 
 log = logging.getLogger(__name__)
 
@@ -71,20 +71,29 @@ def prepare(
     code: bool,
     no_code: bool = False,
     on_code_conflict: str | None = None,
+    to: str = "",
+    clone: bool = False,
 ) -> tuple[Session, Resumption]:
     """Finds the session, and pulls. If the remote cannot be reached, it goes on with what is here."""
     if name in context.config.remotes and not remote_name:
         raise UsageError(f"{name} is a remote", f"Write `ccsync resume --from {name}`.")
     remote = _remote(context, remote_name)
-    request = context.request(context.scope(), revive=False)
-    request = context.with_code(request, "pull", remote, code, no_code, on_code_conflict)
+
+    def request_with(*, clone: bool) -> Request:
+        plain = context.request(context.scope(), to, revive=False, clone=clone)
+        return context.with_code(plain, "pull", remote, code, no_code, on_code_conflict)
+
+    request = request_with(clone=clone)
     if not context.dry_run:
         _take_queued(context)
     reached = _reached(context, remote)
     source, opened = reached and reached.source, [context.open_to_read(None), *filter(None, [reached])]
     chosen = _chosen(context, opened, request, pick, choose) if name is None else None
     session_id = chosen.id if chosen else id_named([each.source for each in opened], name or "")
-    pulled = _pull(context, source, request, session_id, whole_project=name is None and not pick) if source else None
+    if source and not clone and _wants_clone(context, source, request_with(clone=True), session_id):
+        request = request_with(clone=True)
+    whole_project = name is None and not (pick or to or request.clone)
+    pulled = _pull(context, source, request, session_id, whole_project=whole_project) if source else None
     context.reopen_here()
     ids = {session_id}
     if pulled:  # after a fork, the newest turns may be under another id
@@ -95,7 +104,9 @@ def prepare(
         offered = source.sessions({session_id})
         found += [each for each in offered if all(has_new_turns(each.outline, copy.outline) for copy in own)]
     if not found:
-        raise CcsyncError(f"session {session_id[:8]} did not arrive", "`ccsync pull` with --to DIR says where it goes.")
+        raise CcsyncError(
+            f"session {session_id[:8]} did not arrive", "Say where it goes with --to DIR, or add --clone."
+        )
     if chosen and pick:  # it may be the older half of a fork
         found = [each for each in found if not has_new_turns(chosen.outline, each.outline)] or found
     session = max(found, key=lambda each: (each.active, each.outline.turns))
@@ -161,6 +172,18 @@ def _candidates(context: Context, opened: list[Opened]) -> list[Candidate]:
             session = own[session.id]
         candidates.append(Candidate(session, sources[id(session)], session.id in in_project))
     return candidates
+
+
+def _wants_clone(context: Context, source: Source, request: Request, session_id: str) -> bool:
+    """Offers to clone a session's project, or to make it from its snapshot, if this machine lacks it."""
+    copies = source.sessions({session_id}) if context.ui.can_ask and not context.dry_run else []
+    if not (copies and lacks_project(context.here, context.state, request, best_first(copies)[session_id][0])):
+        return False
+    scope = dataclasses.replace(request.scope, ids=[session_id])
+    trial = dataclasses.replace(request, scope=scope, dry_run=True, wanted=[session_id])
+    items = context.receive(source, trial, context.journal("resume")).result.items
+    offers = [f"{item.title} into {item.project}" for item in items if item.action == "cloned"]
+    return bool(offers) and context.ui.confirm(f"That session's project is not on {context.here.label}. Clone:", offers)
 
 
 def _pull(context: Context, source: Source, request: Request, session_id: str, *, whole_project: bool) -> Result | None:
@@ -247,7 +270,7 @@ def _check_resumable(context: Context, session: Session) -> None:
     if TRANSCRIPT not in session.files or not place.project:
         raise CcsyncError("that session has no conversation to resume", "Choose another with --pick.")
     if not os.path.isdir(place.project):
-        hint = "Clone it there, or say where it went with `ccsync move OLD NEW`."
+        hint = "Add --clone, or say where it is with --to DIR."
         if place.checkout != place.root and os.path.isdir(place.root):
             hint = f"Pass --code, or run: {worktree_note(context.here, place, session.outline.branch).commands[0]}"
         raise CcsyncError(f"{place.project} does not exist", hint)

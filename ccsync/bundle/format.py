@@ -21,6 +21,7 @@ from ccsync.model.place import Place, pure
 FORMAT = 1
 EXTENDED_FORMAT = 2  # format 1 with more kinds. The first release cannot pass over those, and so must refuse it
 BY_TURNS_FORMAT = 3  # format 2 with transcripts that are stored by turns, which earlier releases would relocate wrongly
+NEWEST_FORMAT = 4  # format 3 with snapshots of code that tell a stash from a discard
 
 
 class BadBundle(ItemError):
@@ -35,11 +36,14 @@ class FormatMarker(Struct, omit_defaults=True):
 
     @property
     def is_readable(self) -> bool:
-        return self.format <= FORMAT or self.format == BY_TURNS_FORMAT or self.extends in (FORMAT, BY_TURNS_FORMAT)
+        known = (FORMAT, BY_TURNS_FORMAT, NEWEST_FORMAT)
+        return self.format <= FORMAT or self.format in known or self.extends in known
 
 
 def marker_for(items: Sequence[Item]) -> FormatMarker:
     """Returns the oldest format that can hold these items, which are in their stored form."""
+    if any(item.needs_format_4 for item in items):
+        return FormatMarker(NEWEST_FORMAT)
     if any(not file.sha256 for item in items for file in item.files.values()):
         return FormatMarker(BY_TURNS_FORMAT)
     if all(item.is_in_format_1 for item in items):
@@ -72,6 +76,7 @@ class _Outline(Struct, omit_defaults=True, gc=False):
     relocations: int = 0
     empty_turns: tuple[int, ...] = ()
     filler: Annotated[int, Meta(ge=0)] = 0
+    by_script: bool = False
 
 
 class _Place(Struct, omit_defaults=True, gc=False):
@@ -86,6 +91,8 @@ class _Place(Struct, omit_defaults=True, gc=False):
     origin: str = ""
     relocations: int = 0
     macos: bool = False
+    client_root: str = ""
+    aliases: tuple[str, ...] = ()
 
 
 class _Stretch(Struct, gc=False):
@@ -215,7 +222,7 @@ def check(entry: Entry, kinds: Kinds) -> None:
 
 def check_place(place: Place) -> None:
     """Raises BadBundle unless an item could have come from that place."""
-    for path in (place.home, place.config_dir, place.project, place.root, place.main):
+    for path in (place.home, place.config_dir, place.project, place.root, place.main, place.client_root):
         if "\0" in path or ".." in pure(place.style, path).parts:
             raise BadBundle(f"names a path that leads elsewhere: {path[:200]}")
     if place.project and not place.root:

@@ -55,11 +55,18 @@ def session_path(place: Place, session_id: str, name: str) -> str:
     return join(place.style, place.config_dir, relative)
 
 
+def memory_owner(place: Place) -> str:
+    """Returns the name of the project folder that has a project's auto memory.
+
+    A subfolder or a worktree shares that of its main checkout.
+    """
+    if place.main and place.naming.key(place.folder) == place.naming.key(folder_name(place.project)):
+        return folder_name(place.client_root or place.main)
+    return place.folder
+
+
 def memory_folder(place: Place) -> str:
-    """Returns the folder of a project's auto memory. A subfolder or a worktree shares that of its main checkout."""
-    folder = place.folder
-    if place.main and place.naming.key(folder) == place.naming.key(folder_name(place.project)):
-        folder = folder_name(place.main)
+    folder = memory_owner(place)
     if not is_relative_name(folder) or "/" in folder:
         raise ItemError(f"{folder} is not a project's folder")
     return join(place.style, place.config_dir, "projects", folder, "memory")

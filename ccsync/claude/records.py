@@ -31,6 +31,7 @@ class Record(Struct, gc=False):
     cwd: str = ""
     relocatedCwd: str = ""
     sessionId: str = ""
+    entrypoint: str = ""
     gitBranch: str = ""
     slug: str = ""
     permissionMode: str = ""

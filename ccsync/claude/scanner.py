@@ -154,6 +154,7 @@ class _Scanner:
         self._borrowed = dict.fromkeys(known.borrowed)
         self._branch = known.branch
         self._mode = known.permission_mode
+        self._by_script = known.by_script
         self._owner = known.owner
         self._project = known.project
         self._rank = known.project_rank
@@ -223,6 +224,7 @@ class _Scanner:
             if typed := typed_words("\n".join(texts)):
                 self._queued.append(typed[:_MAX_EXCERPT_LENGTH] + "\n")
                 self._answer = ""
+                self._by_script = record.entrypoint.startswith("sdk-")
 
     def _saw_saved_output(self, record: Record, line: bytes) -> None:
         for owner, name in _SAVED_OUTPUT.findall(line):
@@ -282,6 +284,7 @@ class _Scanner:
             relocations=self._relocations,
             empty_turns=tuple(self._empty_turns),
             filler=self._filler,
+            by_script=self._by_script,
         )
 
 

@@ -26,14 +26,18 @@ def connect_sftp(address: Address, stall_seconds: float) -> "SftpFiles":
         raise
 
 
-def connect(address: Address, stall_seconds: float) -> Connection:
-    """Returns a connection through CCSYNC_SSH, else the system's `ssh`, else paramiko."""
+def configured_ssh() -> list[str]:
+    """Returns the command in CCSYNC_SSH, if there is one."""
     line = os.environ.get("CCSYNC_SSH", "")
     try:
-        command = shlex.split(line.replace("\\", "/") if os.name == "nt" else line)
+        return shlex.split(line.replace("\\", "/") if os.name == "nt" else line)
     except ValueError as error:
         raise CcsyncError(f"CCSYNC_SSH is not a command line: {error}", "Check its quotes.") from None
-    if command:
+
+
+def connect(address: Address, stall_seconds: float) -> Connection:
+    """Returns a connection through CCSYNC_SSH, else the system's `ssh`, else paramiko."""
+    if command := configured_ssh():
         return SystemSsh(command, address, stall_seconds)
     if program := find_program("ssh"):
         return SystemSsh([program], address, stall_seconds)

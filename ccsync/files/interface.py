@@ -12,7 +12,7 @@ TIMED_OUT = 124  # the exit code of a program that was given up, as `timeout` re
 FLUSH_EACH_UP_TO = 40  # for more files than this, one call that flushes the whole file system is faster
 
 FileType = Literal["file", "dir", "link", "other"]
-_FILE_TYPE_BITS = 0o170000
+_FILE_TYPE_BITS, _PERMISSION_BITS = 0o170000, 0o7777
 _KINDS: dict[int, FileType] = {stat.S_IFREG: "file", stat.S_IFDIR: "dir", stat.S_IFLNK: "link"}
 
 
@@ -22,12 +22,17 @@ class Stat(NamedTuple):
     kind: FileType
     size: int
     mtime: float
-    executable: bool = False
+    permissions: int = 0
+    ctime: float = 0  # known only of this machine's files. No copy or restore can preserve it
 
     @classmethod
-    def of(cls, mode: int, size: int, mtime: float) -> "Stat":
+    def of(cls, mode: int, size: int, mtime: float, ctime: float = 0) -> "Stat":
         """Builds one from the fields of a system's or a server's answer."""
-        return cls(_KINDS.get(mode & _FILE_TYPE_BITS, "other"), size, mtime, bool(mode & stat.S_IXUSR))
+        return cls(_KINDS.get(mode & _FILE_TYPE_BITS, "other"), size, mtime, mode & _PERMISSION_BITS, ctime)
+
+    @property
+    def executable(self) -> bool:
+        return bool(self.permissions & stat.S_IXUSR)
 
 
 class Range(NamedTuple):
@@ -125,6 +130,8 @@ class Files(Protocol):
 
     def link(self, pairs: Sequence[tuple[str, str]]) -> Failures:
         """Gives each file a second name. Not every file system or server can."""
+
+    def set_permissions(self, pairs: Sequence[tuple[str, int]]) -> Failures: ...
 
     def remove(self, paths: Sequence[str]) -> Failures:
         """Removes files. One that is already gone is no failure."""

@@ -104,6 +104,9 @@ class LocalFiles:
     def link(self, pairs: Sequence[tuple[str, str]]) -> Failures:
         return _each(lambda pair: os.link(_native(pair[0]), _native(pair[1])), pairs)
 
+    def set_permissions(self, pairs: Sequence[tuple[str, int]]) -> Failures:
+        return _each(lambda pair: os.chmod(_native(pair[0]), pair[1]), pairs)
+
     def remove(self, paths: Sequence[str]) -> Failures:
         failures = _each(_remove, paths)
         return [None if isinstance(failure, _MISSING) else failure for failure in failures]
@@ -228,7 +231,7 @@ def _list(path: str) -> Listing:
 
 
 def _to_stat(found: os.stat_result) -> Stat:
-    result = Stat.of(found.st_mode, found.st_size, found.st_mtime)
+    result = Stat.of(found.st_mode, found.st_size, found.st_mtime, found.st_ctime)
     if _WINDOWS and getattr(found, "st_reparse_tag", 0) == _JUNCTION_TAG:
         return result._replace(kind="link")
     return result

@@ -145,6 +145,9 @@ class MountedFiles:
     def link(self, pairs: Sequence[tuple[str, str]]) -> Failures:
         return self._change(pairs, lambda pair: (self._here(pair[0]), self._here(pair[1])), self._local.link)
 
+    def set_permissions(self, pairs: Sequence[tuple[str, int]]) -> Failures:
+        return self._change(pairs, lambda pair: (self._target(pair[0]), pair[1]), self._local.set_permissions)
+
     def remove(self, paths: Sequence[str]) -> Failures:
         return self._each(paths, self._here, self._local.remove, lambda error: None)
 

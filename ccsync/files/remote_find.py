@@ -1,6 +1,5 @@
 """Lists whole trees on a Linux machine with one `find`, where SFTP takes four requests for each folder."""
 
-import stat
 from collections.abc import Sequence
 
 from ccsync.files.interface import Files, FileType, Stat
@@ -29,8 +28,7 @@ def find_below(files: Files, folders: Sequence[str]) -> dict[str, dict[str, Stat
                 listings[path] = {}
             if depth != "0":
                 folder, _, name = path.rpartition("/")
-                executable = bool(int(mode, 8) & stat.S_IXUSR)
-                listings[folder][name] = Stat(_KINDS.get(kind, "other"), int(size), int(mtime), executable)
+                listings[folder][name] = Stat(_KINDS.get(kind, "other"), int(size), int(mtime), int(mode, 8))
     except (ValueError, KeyError):  # it is not GNU's find
         return {}
     return listings

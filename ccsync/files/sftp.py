@@ -226,6 +226,9 @@ class SftpFiles:
     def link(self, pairs: Sequence[tuple[str, str]]) -> Failures:
         return self._each(lambda tasks, pair: tasks.link(*pair), pairs)
 
+    def set_permissions(self, pairs: Sequence[tuple[str, int]]) -> Failures:
+        return self._each(lambda tasks, pair: tasks.set_permissions(*pair), pairs)
+
     def remove(self, paths: Sequence[str]) -> Failures:
         return self._each(Tasks.remove, paths)
 

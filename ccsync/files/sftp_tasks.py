@@ -192,6 +192,10 @@ class Tasks:
             reply: Reply = yield self._send(sftp.CMD_SETSTAT, self._wire(path), _times(mtime))
             reply.check(path)
 
+    def set_permissions(self, path: str, permissions: int) -> Task[None]:
+        reply: Reply = yield self._send(sftp.CMD_SETSTAT, self._wire(path), _attributes(st_mode=permissions))
+        reply.check(path)
+
     def resize_request(self, path: str, size: int) -> Request:
         """Returns the request that sets a file's size, without sending it."""
         return sftp.CMD_SETSTAT, self._wire(path), _attributes(st_size=size)

@@ -26,7 +26,7 @@ def make_bundle(objects: Objects, work: Work, base: Work | None, without: Sequen
         tip = objects.commit_tree(work.tree, list(parents), "A snapshot, and the one that it builds on")
         excluded.append(objects.commit(base))
     in_scratch, path = {"GIT_DIR": _git_folder_with_head(objects, tip)}, objects.temporary_path()
-    objects.git("bundle", "create", "--quiet", path, "HEAD", "--not", *excluded, environment=in_scratch)
+    objects.git("bundle", "create", "--quiet", path, "HEAD", "--not", *excluded, "--", environment=in_scratch)
     (found,) = objects.files.stat([path])
     (content,) = objects.files.fetch([Range(path, 0, found.size if found else 0)], spool)
     bundle = spool.keep(content())
@@ -48,7 +48,7 @@ def _git_folder_with_head(objects: Objects, commit: str) -> str:
 
 def pushed_parents(objects: Objects, work: Work) -> list[str]:
     """Returns the commits of a remote that the work builds on."""
-    lines = objects.git("rev-list", "--boundary", objects.commit(work), "--not", "--remotes").split()
+    lines = objects.git("rev-list", "--boundary", objects.commit(work), "--not", "--remotes", "--").split()
     return [line[1:] for line in lines if line.startswith("-")]
 
 
@@ -56,7 +56,7 @@ def patch_of(objects: Objects, work: Work, base: Work | None) -> bytes:
     """Returns as text all that a bundle of `work` on top of `base` holds."""
     options = ("--patch", "--root", "--text", "--no-ext-diff", "--no-textconv", "--no-color", "--no-renames")
     excluded = ["--remotes", base.head] if base and base.head else ["--remotes"]
-    return objects.output("log", *options, "--diff-merges=first-parent", objects.commit(work), "--not", *excluded)
+    return objects.output("log", *options, "--diff-merges=first-parent", objects.commit(work), "--not", *excluded, "--")
 
 
 def prerequisites(bundle: Content) -> list[str]:
@@ -121,7 +121,7 @@ def copy_whole(objects: Objects, pairs: Sequence[tuple[str, str]]) -> None:
     stats = files.stat([path for pair in pairs for path in pair])
     for (source, target), found, existing in zip(pairs, stats[::2], stats[1::2], strict=True):
         if found is None:
-            raise ItemError(f"{source} has gone")
+            raise ItemError(f"{source} has gone", "Run the command again.")
         if not existing and files.link([(source, target)])[0]:
             raise_first(files.append([Append(source, found.size, partial)]))
             raise_first(files.rename([Move(partial, target)]))

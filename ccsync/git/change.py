@@ -17,15 +17,16 @@ from ccsync.errors import ITEM_ERRORS, CcsyncError
 from ccsync.files.interface import Move, Write, raise_first, read_small
 from ccsync.files.streams import from_bytes
 from ccsync.git.bundles import PARTIAL_COPY, copy_into_repository
+from ccsync.git.exact import Exact, read_exact, remove_unfinished, write_exact
 from ccsync.git.objects import SUBMODULE, folders_above
 from ccsync.git.obstacles import locked
 from ccsync.git.repository import encoded
+from ccsync.git.saved import BEFORE, save
 from ccsync.git.working_tree import WorkingTree
 from ccsync.model.snapshots import Snapshot, Work
 
 log = logging.getLogger(__name__)
 
-BEFORE = "refs/ccsync/before"
 _OUR_LOCK = b"ccsync is changing this checkout. If it was stopped, run it again.\n"
 _NEW_INDEX = "ccsync-index"
 
@@ -38,10 +39,12 @@ class Change(Struct, frozen=True):
     old_files: str  # the trees on disk, which lack what the checkout cannot show
     new_files: str
     branches: dict[str, tuple[str, str]]  # the old and the new commit of each that moves; empty for none
+    old_exact: Exact = Exact()
+    new_exact: Exact = Exact()
 
     def reversed(self) -> "Change":
         branches = {name: (new, old) for name, (old, new) in self.branches.items()}
-        return Change(self.after, self.before, self.new_files, self.old_files, branches)
+        return Change(self.after, self.before, self.new_files, self.old_files, branches, self.new_exact, self.old_exact)
 
 
 class Pending(Struct, frozen=True):
@@ -67,12 +70,6 @@ def writing_to(tree: WorkingTree, refs: Collection[str]) -> Iterator[None]:
         _clean_up(tree)
 
 
-def keep_under(tree: WorkingTree, ref: str, work: Work) -> None:
-    """Keeps work in the repository, as two commits on top of its head."""
-    copy_into_repository(tree, [tree.commit(work)])
-    tree.repository.git("update-ref", "--create-reflog", "-m", "ccsync", ref, tree.commit(work))
-
-
 def lock_index(tree: WorkingTree) -> str:
     """Keeps git from changing the checkout until `writing_to` ends. Returns the path for the index that is to be."""
     index, lock = tree.below(tree.folders.own, _NEW_INDEX), tree.below(tree.folders.own, "index.lock")
@@ -84,19 +81,20 @@ def lock_index(tree: WorkingTree) -> str:
 
 
 def refs_of(change: Change) -> list[str]:
-    return [BEFORE, *(f"refs/heads/{branch}" for branch in change.branches)]
+    return [f"refs/heads/{branch}" for branch in change.branches]
 
 
 def carry_out(tree: WorkingTree, change: Change, index: str, snapshots: Mapping[str, Snapshot] = {}) -> None:
     """Makes the change. `index` comes from `lock_index`, and describes the files on disk."""
     in_index = {"GIT_INDEX_FILE": index}
     new_heads = [new for _, new in change.branches.values() if new]
-    copy_into_repository(tree, [tree.commit(change.before), tree.staged_commit(change.after), *new_heads])
-    tree.repository.git("update-ref", "--create-reflog", "-m", "ccsync", BEFORE, tree.commit(change.before))
+    copy_into_repository(tree, [tree.staged_commit(change.after), *new_heads])
+    save(tree, BEFORE, change.before, change.after.head, change.old_exact.contents)
     tree.git("update-index", "-q", "--ignore-submodules", "--refresh", environment=in_index)
     _note(tree, Pending(tree.path, tuple(refs_of(change)), change, dict(snapshots)))
     try:
         _update_files(tree, change.old_files, change.new_files, in_index)
+        _finish_files(tree, change.new_exact, in_index)
         _update_refs_and_index(tree, change, in_index)
     except BaseException as error:
         try:
@@ -115,7 +113,10 @@ def finish(tree: WorkingTree, pending: Pending) -> bool:
     """Finishes what a stopped run was doing, and removes what it left in `.git`. Returns whether every file came."""
     is_whole = False
     refs = [tree.below(tree.folders.common, f"{ref}.lock") for ref in pending.refs]
-    tree.files.remove([*refs, tree.below(tree.folders.own, "HEAD.lock")] if pending.change else refs)
+    if pending.change:
+        refs.append(tree.below(tree.folders.own, "HEAD.lock"))
+        remove_unfinished(tree, pending.change.old_exact, pending.change.new_exact)
+    tree.files.remove(refs)
     _remove_leftovers(tree)
     try:
         # If the user has committed or switched since, what they have made of the checkout stands.
@@ -123,8 +124,8 @@ def finish(tree: WorkingTree, pending: Pending) -> bool:
             lock_index(tree)
             is_whole = _complete(tree, _with_staged_since(tree, pending.change))
             log.warning(
-                "Finished a stopped run's change to %s, which is now on %s. Its earlier state is saved as %s.",
-                *(tree.path, pending.change.after.name, BEFORE),
+                "Finished a stopped run's change to %s, which is now on %s. `ccsync saved` has its earlier state.",
+                *(tree.path, pending.change.after.name),
             )
     finally:
         _remove_leftovers(tree)
@@ -153,6 +154,7 @@ def _complete(tree: WorkingTree, change: Change) -> bool:
     """
     path = tree.below(tree.folders.own, _NEW_INDEX)
     tree.files.remove([path, f"{path}.lock"])
+    remove_unfinished(tree, change.old_exact, change.new_exact)
     index = tree.copy_index(path)
     tree.git("read-tree", "--reset", change.old_files, environment=index)
     edits = tree.diff(change.old_files, change.new_files)
@@ -165,19 +167,31 @@ def _complete(tree: WorkingTree, change: Change) -> bool:
             present.append(name)
         elif edit.old.mode != SUBMODULE:
             absent.append(name)
-    on_disk = tree.add_files(present, absent, index)
+    tree.update_index(present, absent, index)
+    on_disk = tree.git("write-tree", environment=index)
 
     # git removes a file, creates it empty, and then fills it.
     unwritten = {name for name, stat in found.items() if stat is None or (stat.kind == "file" and not stat.size)}
-    edited = tree.diff(change.old_files, on_disk).keys() - unwritten - set(absent)
-    files = tree.with_paths_of(change.new_files, on_disk, edited)
-    _update_files(tree, on_disk, files, index)
+    edited = (tree.diff(change.old_files, on_disk).keys() & tree.diff(change.new_files, on_disk).keys()) - set(absent)
+    for name, blob in read_exact(tree, on_disk, present).contents.items():
+        if blob in (change.old_exact.contents.get(name), change.new_exact.contents.get(name)):
+            edited.discard(name)
+        else:  # in a way that git does not see
+            edited.add(name)
+    edited -= unwritten
+    _update_files(tree, on_disk, tree.with_paths_of(change.new_files, on_disk, edited), index)
+    _finish_files(tree, change.new_exact, index, but=edited)
     _update_refs_and_index(tree, change, index)
-    return files == change.new_files
+    return not edited
 
 
 def _update_files(tree: WorkingTree, old: str, new: str, index: Mapping[str, str]) -> None:
     tree.git("read-tree", "-m", "-u", "--no-recurse-submodules", old, new, environment=index)
+
+
+def _finish_files(tree: WorkingTree, exact: Exact, index: Mapping[str, str], but: Collection[str] = ()) -> None:
+    write_exact(tree, exact, but)
+    tree.update_index(exact.contents.keys() - set(but), (), index)  # or `git status` would go by their old sizes
 
 
 def _update_refs_and_index(tree: WorkingTree, change: Change, index: Mapping[str, str]) -> None:

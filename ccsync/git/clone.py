@@ -1,9 +1,10 @@
-"""Clones a repository whose address comes from another machine."""
+"""Makes a repository: as a clone of an address that comes from another machine, or empty."""
 
 import re
 
 from ccsync.errors import ItemError
 from ccsync.files.interface import Files
+from ccsync.git.repository import Repository
 
 _ORDINARY = re.compile(
     r"(https?|ssh|git)://([^-/@][^/@]*@)?[\w\[][^/@]*/.*"  # a host or user that starts with - would be ssh's option
@@ -35,3 +36,12 @@ def clone(files: Files, machine: str, url: str, path: str, stall_seconds: float,
             f"{'it' if url.removeprefix('file://') in cause else url} could not be cloned: {cause}",
             "Clone it by hand, then run the command again.",
         )
+
+
+def init(files: Files, machine: str, path: str, branch: str, *, is_sha256: bool) -> None:
+    """Makes an empty repository. git makes the folders, so that they get the user's usual permissions."""
+    options = [
+        *([f"--initial-branch={branch}"] if branch else []),
+        f"--object-format={'sha256' if is_sha256 else 'sha1'}",
+    ]
+    Repository(files, ".", machine).git("init", "--quiet", *options, "--", path)

@@ -1,8 +1,10 @@
 """Which checkout a folder belongs to, and its origin. It reads files, so it works where git cannot be run."""
 
 import configparser
+import contextlib
 import re
 from collections.abc import Collection
+from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ class Checkout(NamedTuple):
     root: str
     main: str  # the main checkout; differs from `root` for a linked worktree
     origin: str = ""
+    client_root: str = ""  # set where git has no main checkout. A worktree then stands in as `main`
 
 
 def identify(files: Files, style: Style, home: str, projects: Collection[str]) -> dict[str, Checkout]:
@@ -55,13 +58,33 @@ def _read_checkouts(files: Files, style: Style, dot_git: dict[str, Stat]) -> dic
     commondir_files = {root: (git_folders[root], join(style, git_folders[root], "commondir")) for root in linked}
     common_folders = _follow(files, style, commondir_files, "")
 
-    config_paths = [join(style, common_folders.get(root, folder), "config") for root, folder in git_folders.items()]
-    checkouts = {}
-    for root, config in zip(git_folders, read_small(files, config_paths), strict=True):
-        common = pure(style, common_folders.get(root, root))
-        main = str(common.parent) if common.name == ".git" else root
-        checkouts[root] = Checkout(root, main, _origin(config or b""))
+    commons = {root: common_folders.get(root, folder) for root, folder in git_folders.items()}
+    configs = read_small(files, [join(style, folder, "config") for folder in commons.values()])
+    checkouts, stand_in = {}, cache(partial(_stand_in_for_main, files, style))
+    for (root, common), data in zip(commons.items(), configs, strict=True):
+        config, folder = _parsed(data or b""), pure(style, common)
+        origin = without_credentials((config.get('remote "origin"', "url", fallback="") or "").strip('"'))
+        is_bare = (config.get("core", "bare", fallback="") or "").lower() == "true"
+        # The client goes by the folder above `.git`, and by a git folder of any other name itself.
+        client_root = str(folder.parent if folder.name == ".git" else folder) if root in common_folders else root
+        if is_bare or (root in common_folders and folder.name != ".git"):
+            checkouts[root] = Checkout(root, stand_in(common) or root, origin, client_root)
+        else:
+            checkouts[root] = Checkout(root, client_root, origin)
     return checkouts
+
+
+def _stand_in_for_main(files: Files, style: Style, common: str) -> str:
+    """Returns the worktree that is named after the default branch, or else is on it, or else the first by name."""
+    (listing,) = files.list_folders([join(style, common, "worktrees")])
+    folders = {} if isinstance(listing, OSError) else {name: join(style, common, "worktrees", name) for name in listing}
+    default, *heads = read_small(files, [join(style, folder, "HEAD") for folder in (common, *folders.values())])
+    is_on_default = {name: head == default for name, head in zip(folders, heads, strict=True)}
+    dot_gits = _follow(files, style, {name: (path, join(style, path, "gitdir")) for name, path in folders.items()}, "")
+    present = [name for name, stat in zip(dot_gits, files.stat(list(dot_gits.values())), strict=True) if stat]
+    branch = (default or b"").decode("utf-8", "replace").strip().rpartition("/")[2]
+    first = min(present, key=lambda name: (name != branch, not is_on_default[name], name), default="")
+    return str(pure(style, dot_gits[first]).parent) if first else ""
 
 
 def _possible_roots(style: Style, home: str, project: str) -> list[str]:
@@ -90,15 +113,12 @@ def _follow(files: Files, style: Style, pointers: dict[str, tuple[str, str]], pr
     return dict(zip(targets, resolved, strict=True))
 
 
-def _origin(config: bytes) -> str:
-    """Returns the URL of the remote `origin` in a git config file, or ""."""
+def _parsed(config: bytes) -> configparser.ConfigParser:
+    """Returns what can be read of a git config file."""
     parser = configparser.ConfigParser(strict=False, interpolation=None, allow_no_value=True)
-    try:
+    with contextlib.suppress(configparser.Error):
         parser.read_string("\n".join(line.strip() for line in config.decode("utf-8-sig", "replace").splitlines()))
-    except configparser.Error:
-        return ""
-    url = parser.get('remote "origin"', "url", fallback="") or ""
-    return without_credentials(url.strip('"'))
+    return parser
 
 
 def without_credentials(url: str) -> str:

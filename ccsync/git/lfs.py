@@ -22,7 +22,8 @@ def uses_lfs(tree: WorkingTree) -> bool:
 def pointers(tree: WorkingTree, work: Work, without: Sequence[str]) -> set[str]:
     """Returns the hash of each LFS file in `work` that the commits in `without` do not have."""
     only_small = ("--filter=object:type=blob", f"--filter=blob:limit={_LARGEST_POINTER}")
-    ids = tree.git("rev-list", "--objects", "--no-object-names", *only_small, tree.commit(work), "--not", *without)
+    commits = (tree.commit(work), "--not", *without, "--")
+    ids = tree.git("rev-list", "--objects", "--no-object-names", *only_small, *commits)
     found = map(LFS_POINTER.match, tree.contents(ids.split(), _LARGEST_POINTER).values())
     return {match[1].decode() for match in found if match}
 
@@ -43,7 +44,7 @@ def lacking(tree: WorkingTree, hashes: Collection[str]) -> list[str]:
 def store_content(tree: WorkingTree, sha256: str, size: int, content: Content) -> None:
     """Puts a file where Git LFS looks before it asks a server."""
     partial, path = tree.below(tree.folders.common, PARTIAL_COPY), _path(tree, _storages(tree)[0], sha256)
-    damaged = ItemError(f"the LFS file {sha256[:12]} is damaged")
+    damaged = ItemError(f"the LFS file {sha256[:12]} is damaged", "Push it again from the machine that has it.")
     tree.files.make_folders([str(pure(tree.style, path).parent)])
     raise_first(tree.files.write([Write(partial, lambda: checked(content(), size, sha256, damaged))]))
     raise_first(tree.files.rename([Move(partial, path)]))

@@ -4,8 +4,8 @@ import re
 from typing import Literal, NamedTuple
 
 from ccsync.errors import Busy
-from ccsync.git.objects import LFS_POINTER, Entry, Objects
-from ccsync.git.repository import decoded
+from ccsync.git.objects import Entry, Objects
+from ccsync.git.repository import encoded, tree_paths
 from ccsync.model.limits import MIB
 
 Side = Literal["merge", "mine", "theirs"]
@@ -37,16 +37,21 @@ def merge_trees(objects: Objects, base: str, mine: str, theirs: str, side: Side)
 
 
 def _for_people(objects: Objects, merged: Merged, mine: str) -> Merged:
-    """Gives the markers plain labels. A colliding LFS file stays as it is here, as any binary file does."""
+    """Gives the markers plain labels. A colliding file with a filter stays as it is here, as any binary file does.
+
+    git has merged what the filter made of it, such as an LFS pointer or encrypted text.
+    """
     edits = {path: edit for path, edit in objects.diff(mine, merged.tree).items() if path in merged.collisions}
-    texts = objects.contents({entry.id for edit in edits.values() for entry in edit}, MIB)
+    texts = objects.contents({edit.new.id for edit in edits.values()}, MIB)
+    fields = objects.names("check-attr", "-z", "--stdin", "filter", feed=encoded(edits))
+    filters = dict(zip(fields[::3], fields[2::3], strict=True))
     entries = {}
     for path, (own, marked) in edits.items():
         text, labels = _LABEL.subn(rb"\1", texts.get(marked.id, b""))
-        if LFS_POINTER.match(texts.get(own.id, b"")):
+        if own.exists and filters[path] not in ("unspecified", "unset"):
             entries[path] = own
         elif labels:
-            entries[path] = Entry(marked.mode, objects.git("hash-object", "-w", "--stdin", feed=text))
+            entries[path] = Entry(marked.mode, objects.add_blob(text))
     return Merged(objects.with_entries(merged.tree, entries), merged.collisions)
 
 
@@ -63,7 +68,7 @@ def _merge_tree(objects: Objects, base: str, mine: str, theirs: str) -> Merged:
     if done.code not in (0, 1) or not done.output:
         _refuse_old_git(objects)
         raise objects.failure(arguments, done)
-    files, _, messages = decoded(done.output).partition("\0\0")
+    files, _, messages = tree_paths(done.output).partition("\0\0")
     tree, *paths = files.rstrip("\0").split("\0")
     # A message is a count, that many paths, a type and a text. It also names the other path of a rename.
     fields = messages.split("\0")

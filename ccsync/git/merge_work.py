@@ -162,9 +162,8 @@ class WorkMerger:
     def _replayed(self, base: str, tip: str, onto: str) -> str:
         """Rebases the commits from `base` to `tip`. Returns the new tip, or nothing if that takes a person."""
         objects = self._objects
-        commits = [
-            line.split() for line in objects.git("rev-list", "--reverse", "--parents", f"{base}..{tip}").splitlines()
-        ]
+        listed = objects.git("rev-list", "--reverse", "--parents", f"{base}..{tip}", "--")
+        commits = [line.split() for line in listed.splitlines()]
         if len(commits) > _MAX_REPLAYED or any(len(ids) != 2 for ids in commits):
             return ""
         for commit, parent in commits:
@@ -173,7 +172,8 @@ class WorkMerger:
             )
             if merged.collisions:
                 return ""
-            shown = objects.git("log", "-1", "--no-show-signature", "--format=%an%n%ae%n%aI%n%cn%n%ce%n%B", commit)
+            options = ("-1", "--no-show-signature", "--format=%an%n%ae%n%aI%n%cn%n%ce%n%B")
+            shown = objects.git("log", *options, commit, "--")
             *people, message = shown.split("\n", 5)
             names = ("AUTHOR_NAME", "AUTHOR_EMAIL", "AUTHOR_DATE", "COMMITTER_NAME", "COMMITTER_EMAIL")
             identity = {f"GIT_{name}": value for name, value in zip(names, people, strict=True)}

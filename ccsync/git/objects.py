@@ -22,6 +22,12 @@ _SAME_EVERYWHERE = AS_CCSYNC | dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_
 _SETTINGS = (
     "core.splitIndex=false",  # half of a split index would be written into `.git`
     "core.safecrlf=false",
+    "core.hooksPath=/dev/null",  # the user's hooks are for the user's own index and refs
+    # These four let git take a file for unchanged without a proper look.
+    "core.fsmonitor=",
+    "core.ignoreStat=false",
+    "core.trustctime=true",
+    "core.checkStat=default",
     "i18n.commitEncoding=UTF-8",
     "i18n.logOutputEncoding=UTF-8",
     "merge.directoryRenames=false",
@@ -38,6 +44,15 @@ class Entry(NamedTuple):
     @property
     def exists(self) -> bool:
         return self.mode != ABSENT
+
+    @property
+    def blob(self) -> str:
+        """Its id, or nothing if it does not exist."""
+        return self.id if self.exists else ""
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode in (PLAIN, EXECUTABLE)
 
 
 class Edit(NamedTuple):
@@ -59,6 +74,7 @@ class Objects(Repository):
         self._trees: dict[str, str] = {}
         self._commits: dict[tuple[str, tuple[str, ...], str], str] = {}
         self._diffs: dict[tuple[str, str], dict[str, Edit]] = {}
+        self._whole: set[str] = {""}
 
     def attempt(
         self, *arguments: str, environment: Mapping[str, str] = {}, feed: bytes = b"", seconds: float | None = None
@@ -78,6 +94,10 @@ class Objects(Repository):
     def repository(self) -> Repository:
         """The same checkout as the user's git sees it."""
         return Repository(self.files, self.path, self.machine)
+
+    def with_folders(self, own: Sequence[str]) -> "Objects":
+        """Returns the same checkout with other folders of ccsync's."""
+        return Objects(self.files, self.path, self.machine, self.folders, own, self._temporary_folder)
 
     def temporary_path(self) -> str:
         return self.below(self._temporary_folder(), secrets.token_hex(4))
@@ -111,6 +131,24 @@ class Objects(Repository):
     def uncommitted(self, work: Work) -> Mapping[str, Edit]:
         return self.diff(self.tree_of(work.head), work.tree)
 
+    def blobs_at(self, places: Sequence[tuple[str, str]]) -> list[str]:
+        """Returns the id of the file at each place, which is a tree or commit and a path. Empty where there is none."""
+        names = [f"{tree}:{path}" for tree, path in places]
+        arguments = ("cat-file", "-z", "--batch-check=%(objectname) %(objecttype)")
+        output = self.output(*arguments, feed=encoded(names), environment=NO_DOWNLOADS) if names else b""
+        found, position = [], 0
+        for name in names:
+            missing = encoded([name], " missing\n")  # the name may have line breaks of its own
+            is_missing = output.startswith(missing, position)
+            end = position + len(missing) if is_missing else output.index(b"\n", position) + 1
+            blob, _, kind = output[position:end].partition(b" ")
+            found.append(blob.decode() if kind == b"blob\n" else "")
+            position = end
+        return found
+
+    def blobs_in(self, tree: str, paths: Collection[str]) -> dict[str, str]:
+        return dict(zip(paths, self.blobs_at([(tree, path) for path in paths]), strict=True))
+
     def with_entries(self, tree: str, entries: Mapping[str, Entry]) -> str:
         """Returns the tree with these entries put in or taken out."""
         if not entries:
@@ -124,6 +162,12 @@ class Objects(Repository):
         removals_first = sorted(entries.items(), key=lambda pair: pair[1].exists)
         lines = [f"{entry.mode} {entry.id}\t{path}" for path, entry in removals_first]
         self.git("update-index", "-z", "--index-info", environment=index, feed=encoded(lines))
+
+    def with_edits(self, tree: str, old: str, new: str) -> str:
+        """Returns the tree with the files that change between two others as the second has them."""
+        if tree == old:
+            return new
+        return self.with_entries(tree, {path: edit.new for path, edit in self.diff(old, new).items()})
 
     def with_paths_of(self, tree: str, other: str, paths: Collection[str]) -> str:
         """Returns the tree with these files and folders as `other` has them."""
@@ -155,10 +199,13 @@ class Objects(Repository):
 
     def is_whole(self, *ids: str) -> bool:
         """Whether these objects are here, with all that they refer to."""
-        arguments = ("rev-list", "--objects", "--quiet", *filter(None, ids), "--not", "--all")
+        if self._whole.issuperset(ids):
+            return True
+        arguments = ("rev-list", "--objects", "--quiet", *filter(None, ids), "--not", "--all", "--")
         done = self.attempt(*arguments, environment=NO_DOWNLOADS)
         if done.code and not _MISSING.search(done.errors):
             raise self.failure(arguments, done)
+        self._whole.update(() if done.code else ids)
         return done.code == 0
 
     def has(self, work: Work) -> bool:
@@ -174,6 +221,9 @@ class Objects(Repository):
             found[name] = output[position : position + size]
             position += size + 1
         return found
+
+    def add_blob(self, content: bytes) -> str:
+        return self.git("hash-object", "-w", "--stdin", feed=content)
 
 
 def folders_above(path: str) -> list[str]:

@@ -11,11 +11,27 @@ from ccsync.model.items import GitState
 from ccsync.model.naming import naming_of
 from ccsync.model.place import join, pure, style_of
 from ccsync.model.snapshots import branch_key
+from ccsync.model.text import shell_line
 
 log = logging.getLogger(__name__)
 
 NO_DOWNLOADS = {"GIT_NO_LAZY_FETCH": "1"}  # a partial clone would ask its server for whatever is looked for
 _ENVIRONMENT = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+_FIXES = {  # by what git prints. The first that fits counts
+    r"dubious ownership": "If you trust that folder, run `{trust}` on {machine}.",
+    r"No space left|Disk quota": "Free some space on {machine}, then run the command again.",
+    r"\.lock': File exists": "If no git is running on {machine}, delete that lock file.",
+    r"filter": "Install or unlock that filter on {machine}. `{filters}` shows what it runs.",
+    r"Permission denied|Read-only|insufficient permission": "Allow it on {machine}, then run the command again.",
+    r"not uptodate|would be overwritten": "That file changed in the meantime. Run the command again.",
+    r"not a git repository": "If its main checkout was moved, run `git worktree repair` in that one.",
+    r"corrupt|bad object|is empty": "`{check}` shows the damage on {machine}.",
+    r"invalid path": "Rename that file on the machine that it comes from.",
+    r"": "See what `{status}` says on {machine}, then run the command again. --no-code goes on without the code.",
+}
+# A byte that is not UTF-8 stands in a tree's path as a character for private use, which JSON can hold.
+_AS_PRIVATE_USE = {0xDC00 + byte: 0x10FF00 + byte - 2 for byte in range(0x80, 0x100)}
+_AS_SURROGATE = {private: surrogate for surrogate, private in _AS_PRIVATE_USE.items()}
 
 
 class NoCheckout(ItemError):
@@ -44,7 +60,8 @@ class Repository:
         self, *arguments: str, environment: Mapping[str, str] = {}, feed: bytes = b"", seconds: float | None = None
     ) -> Completed:
         """Runs git, and leaves its exit code to the caller."""
-        done = self.files.run(["git", "-C", self.path, *arguments], _ENVIRONMENT | dict(environment), feed, seconds)
+        command = ["git", "-C", self.path, *map(as_file_name, arguments)]
+        done = self.files.run(command, _ENVIRONMENT | dict(environment), feed, seconds)
         if done is None:
             hint = self.files.why_no_programs or "Install git there, or go through a store."
             raise ItemError(f"git cannot be run on {self.machine}", hint)
@@ -55,7 +72,19 @@ class Repository:
     def failure(self, arguments: Sequence[str], done: Completed) -> ItemError:
         lines = done.errors.strip().split("\n")
         cause = next((line for line in lines if line.startswith(("error:", "fatal:"))), lines[0])
-        return ItemError(f"git {_subcommand(arguments)} failed in {self.path}: {cause}")
+        fix = next(fix for pattern, fix in _FIXES.items() if re.search(pattern, done.errors))
+        hint = fix.format(
+            machine=self.machine,
+            trust=shell_line(self.style, "git", "config", "--global", "--add", "safe.directory", self.path),
+            filters=self.command_line("config", "--get-regexp", "filter"),
+            check=self.command_line("fsck"),
+            status=self.command_line("status"),
+        )
+        return ItemError(f"git {_subcommand(arguments)} failed in {self.path}: {cause}", hint)
+
+    def command_line(self, *arguments: str) -> str:
+        """Returns a git command for the user to run in this checkout."""
+        return shell_line(self.style, "git", "-C", self.path, *map(as_file_name, arguments))
 
     def output(self, *arguments: str, environment: Mapping[str, str] = {}, feed: bytes = b"") -> bytes:
         """Runs git, and returns what it printed. Raises if it fails."""
@@ -68,9 +97,9 @@ class Repository:
         """Runs git as `output` does, and returns text."""
         return decoded(self.output(*arguments, environment=environment, feed=feed)).removesuffix("\n")
 
-    def names(self, *arguments: str, environment: Mapping[str, str] = {}) -> list[str]:
+    def names(self, *arguments: str, environment: Mapping[str, str] = {}, feed: bytes = b"") -> list[str]:
         """Runs git as `output` does, and returns the fields that -z has set apart."""
-        return decoded(self.output(*arguments, environment=environment)).split("\0")[:-1]
+        return tree_paths(self.output(*arguments, environment=environment, feed=feed)).split("\0")[:-1]
 
     def answer(self, *arguments: str, feed: bytes = b"") -> str | None:
         """Runs a command whose exit code 1 means no, and returns None for that. Any other failure raises."""
@@ -80,7 +109,7 @@ class Repository:
         return None if done.code else decoded(done.output).removesuffix("\n")
 
     def below(self, folder: str, name: str) -> str:
-        return join(self.style, folder, name)
+        return join(self.style, folder, as_file_name(name))
 
     def find_git_folders(self) -> GitFolders:
         hint = "Code travels only between git checkouts. Make it one, or pass --no-code in place of --code."
@@ -167,11 +196,11 @@ class Repository:
 
     def is_pushed(self, *commits: str) -> bool:
         """Whether the branches of the remotes, as they were last fetched, have all of these commits."""
-        return not self.git("rev-list", "-1", *commits, "--not", "--remotes")
+        return not self.git("rev-list", "-1", *commits, "--not", "--remotes", "--")
 
     def is_on_a_ref(self, commit: str) -> bool:
         """Whether a branch or a tag leads to the commit."""
-        return not self.git("rev-list", "-1", commit, "--not", "--branches", "--remotes", "--tags")
+        return not self.git("rev-list", "-1", commit, "--not", "--branches", "--remotes", "--tags", "--")
 
     def differences(self, then: GitState, machine: str) -> list[Difference]:
         """Returns how the checkout differs from the state that a session left on `machine`."""
@@ -226,9 +255,19 @@ def decoded(output: bytes) -> str:
     return output.decode("utf-8", "surrogateescape")
 
 
+def tree_paths(output: bytes) -> str:
+    """Returns output with the paths of a tree as text that can be stored. `as_file_name` gives the real names."""
+    text = decoded(output)
+    return text if text.isascii() else text.translate(_AS_PRIVATE_USE)
+
+
+def as_file_name(path: str) -> str:
+    return path if path.isascii() else path.translate(_AS_SURROGATE)
+
+
 def encoded(fields: Iterable[str], end: str = "\0") -> bytes:
     """Returns the fields as git's input."""
-    return "".join(field + end for field in fields).encode("utf-8", "surrogateescape")
+    return as_file_name("".join(field + end for field in fields)).encode("utf-8", "surrogateescape")
 
 
 def _subcommand(arguments: Sequence[str]) -> str:

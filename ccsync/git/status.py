@@ -1,13 +1,16 @@
 """Reads what `git status` prints."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ccsync.errors import Busy, ItemError
-from ccsync.git.objects import ABSENT, SUBMODULE
-from ccsync.git.repository import Repository, decoded
+from ccsync.errors import Busy
+from ccsync.git.objects import ABSENT, SUBMODULE, covering
+from ccsync.git.repository import Repository, tree_paths
 
 _CLIENT_WORKTREES = ".claude/worktrees/"
+# git only warns of these. On the other machine, the files in such a folder would pass for deleted.
+_UNREADABLE = re.compile(r"(?m)^(?:warning: could not open directory '(.+)'|(?!warning: )(.+)): Permission denied$")
 _OPTIONS = ("-z", "--porcelain=v2", "--branch", "--no-renames", "--ignore-submodules=none")
 
 
@@ -19,28 +22,27 @@ class Status:
     head: str = ""
     is_pushed: bool = False  # its upstream has all of its commits
     staged: list[str] = field(default_factory=list)
+    added: list[str] = field(default_factory=list)  # those among them that the commit lacks
     modified: list[str] = field(default_factory=list)
     deleted: list[str] = field(default_factory=list)
     untracked: list[str] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)  # a folder ends in a slash
     repositories: list[str] = field(default_factory=list)  # nested ones that are no submodules, with a slash
     submodules: list[str] = field(default_factory=list)  # those with changes of their own, with a slash
+    unreadable: list[str] = field(default_factory=list)  # folders, with a slash, and the tracked files in them
 
 
-def read_status(repository: Repository, settings: tuple[str, ...], *, with_untracked: bool) -> Status:
-    """Runs `git status` once. Raises if there are conflicts, or if git could not see everything."""
+def read_status(
+    repository: Repository, settings: tuple[str, ...], index: Mapping[str, str], *, with_untracked: bool
+) -> Status:
+    """Runs `git status` once. Raises if there are conflicts."""
     others = ("--untracked-files=all", "--ignored=matching") if with_untracked else ("--untracked-files=no",)
     arguments = (*settings, "status", *_OPTIONS, *others)
-    done = repository.attempt(*arguments)
-    # git only warns of a folder that it cannot read. On the other machine its files would pass for deleted.
-    if unreadable := re.search(
-        r"(?m)^(?:warning: could not open directory )?([^:\n]+): Permission denied$", done.errors
-    ):
-        raise ItemError(f"{unreadable[1]} cannot be read in {repository.path}", "Allow it, or have git ignore it.")
+    done = repository.attempt(*arguments, environment=index)
     if done.code:
         raise repository.failure(arguments, done)
-    status = Status()
-    for line in filter(None, decoded(done.output).split("\0")):
+    status = Status(unreadable=sorted({folder or file for folder, file in _UNREADABLE.findall(done.errors)}))
+    for line in filter(None, tree_paths(done.output).split("\0")):
         mark, rest = line[0], line[2:]
         if mark == "#":
             _read_header(status, *rest.split(" ", 1))
@@ -57,6 +59,8 @@ def read_status(repository: Repository, settings: tuple[str, ...], *, with_untra
             status.repositories.append(rest)
         else:
             status.untracked.append(rest)
+    if unknown := {name.rstrip("/") for name in status.unreadable}:
+        status.deleted = [name for name in status.deleted if not covering(unknown, name)]
     return status
 
 
@@ -74,6 +78,8 @@ def _read_change(status: Status, line: str) -> None:
     in_index, on_disk = marks[0], marks[1]
     if in_index != ".":
         status.staged.append(path)
+    if in_index == "A":
+        status.added.append(path)
     if on_disk == ".":
         return
     if mode == SUBMODULE:

@@ -1,27 +1,61 @@
 """Tells how much of a checkout's uncommitted changes another tree holds, though it may have gone on from them."""
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple, TypeVar
 
-from ccsync.git.objects import Entry, Objects
+from ccsync.git.objects import Objects
 from ccsync.model.limits import MIB
 from ccsync.model.snapshots import Work
 
+KeyT = TypeVar("KeyT")
 
-def surviving_shares(objects: Objects, work: Work, tree: str, paths: Collection[str]) -> dict[str, float]:
-    """Returns for each changed path the share of its added and removed lines that `tree` has added and removed too."""
-    changes, differences = objects.uncommitted(work), objects.diff(work.tree, tree)
-    shares = dict.fromkeys(paths, 1.0)
-    versions: dict[str, tuple[Entry, Entry, Entry]] = {}
+
+class Versions(NamedTuple):
+    """The ids of three versions of a file. Each is empty if there is no such file."""
+
+    committed: str
+    changed: str
+    other: str
+
+
+class Survival(NamedTuple):
+    """How many of the lines that a change adds and removes another version has added and removed too."""
+
+    lines: int
+    of: int
+
+    @property
+    def share(self) -> float:
+        return self.lines / self.of
+
+
+def survival_of(objects: Objects, files: Mapping[KeyT, Versions]) -> dict[KeyT, Survival]:
+    """Compares each file's versions. A change that has no lines to go by counts as one, which survives only whole."""
+    texts = objects.contents({blob for versions in files.values() for blob in versions if blob}, MIB) | {"": b""}
+    found = {}
+    for key, versions in files.items():
+        is_whole = versions.changed in (versions.committed, versions.other)
+        found[key] = Survival(int(is_whole), 1)
+        if versions.changed and all(blob in texts for blob in versions):
+            before, changed, other = (Counter(filter(bytes.strip, texts[blob].splitlines())) for blob in versions)
+            added, removed = changed - before, before - changed
+            if total := added.total() + removed.total():
+                kept = (added & (other - before)).total() + (removed & (before - other)).total()
+                found[key] = Survival(kept, total)
+    return found
+
+
+def survival_in(objects: Objects, work: Work, tree: str, paths: Iterable[str]) -> dict[str, Survival]:
+    """Returns for each of the work's uncommitted paths how much of its change `tree` has."""
+    changes, differences, files = objects.uncommitted(work), objects.diff(work.tree, tree), {}
     for path in paths:
         committed, changed = changes[path]
-        if path in differences and changed.id not in (committed.id, differences[path].new.id):
-            versions[path] = (committed, changed, differences[path].new)
-    texts = objects.contents({entry.id for entries in versions.values() for entry in entries}, MIB)
-    for path, entries in versions.items():
-        if not all(entry.id in texts or not entry.exists for entry in entries) or not entries[1].exists:
-            shares[path] = 0
-            continue
-        before, mine, other = (set(filter(bytes.strip, texts.get(entry.id, b"").splitlines())) for entry in entries)
-        added, removed = mine - before, before - mine
-        shares[path] = (len(added & other) + len(removed - other)) / max(len(added) + len(removed), 1)
-    return shares
+        files[path] = Versions(committed.blob, changed.blob, differences.get(path, changes[path]).new.blob)
+    return survival_of(objects, files)
+
+
+def surviving_shares(objects: Objects, work: Work, tree: str, paths: Collection[str]) -> dict[str, float]:
+    differing = objects.diff(work.tree, tree).keys() & set(paths) if paths else set()
+    found = survival_in(objects, work, tree, differing) if differing else {}
+    return {path: found[path].share if path in found else 1.0 for path in paths}

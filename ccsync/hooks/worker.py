@@ -23,6 +23,7 @@ from ccsync.model.text import plain, with_hint
 
 log = logging.getLogger("ccsync.hooks.worker")  # its own name is __main__
 
+_MAX_TOLD = 20
 _QUIET_SECONDS = 1.5  # the client goes on writing after the hook has fired
 _SEE_MORE = "`ccsync hooks status` shows more."
 _MAX_ROUNDS = 3  # a session that keeps growing is in a new turn, whose end fires the hook again
@@ -95,7 +96,8 @@ def _push_waiting(
             request = context.request(context.scope(ids=list(marks)), in_background=True)
             request = context.with_code(request, "push", remote, code=False, no_code=False, on_conflict=None)
             result = context.send_to(remote, request, context.journal("push", AUTOMATIC))
-            _tell_doubts_once(context)
+            waiting = [item for item in result.items if item.kind == "code" and item.action == "left-out" and item.hint]
+            _tell_once(context, [*context.doubts, *(CcsyncError(item.reason, item.hint) for item in waiting)])
     except Exception as error:  # nobody sees a traceback here, so `status` must be able to tell of any failure
         cause = to_background_error(error)
         log.exception("the push to %s failed: %s", label, cause.message)
@@ -111,12 +113,14 @@ def _push_waiting(
     return True
 
 
-def _tell_doubts_once(context: Context) -> None:
-    path = context.state / "told-doubt"
-    for doubt in context.doubts:
-        if load_cached(path, str) != doubt.message:
-            save_cached(path, doubt.message)
-            Board(str(context.claude_dir)).post_notice("doubt", Notice(plain(with_hint(doubt.message, doubt.hint)), ""))
+def _tell_once(context: Context, doubts: list[CcsyncError]) -> None:
+    """Tells of what is no failure, and that the user should know all the same."""
+    path = context.state / "told-doubts"
+    told = (load_cached(path, list[str]) or []) if doubts else []
+    if new := [doubt for doubt in doubts if doubt.message not in told]:
+        save_cached(path, [*told, *(doubt.message for doubt in new)][-_MAX_TOLD:])
+        text = " ".join(with_hint(doubt.message, doubt.hint) for doubt in new)
+        Board(str(context.claude_dir)).post_notice("doubt", Notice(plain(text), ""))
 
 
 def _note(claude_dir: str, outbox: Outbox, label: str, error: CcsyncError | None, marks: dict[str, list[Path]]) -> None:

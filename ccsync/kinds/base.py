@@ -17,7 +17,7 @@ from ccsync.model.lineage import Descent, descent
 from ccsync.model.names import is_relative_name
 from ccsync.model.naming import naming_of
 from ccsync.model.place import Place, join, style_of_path
-from ccsync.model.request import Maps, Match, Request, Selection
+from ccsync.model.request import Maps, Match, Request, Rerun, Selection
 from ccsync.model.results import UNFINISHED, Action, Note, Outcome, failure, outcome
 
 NEEDS_CONSENT = "needs your consent"
@@ -105,6 +105,11 @@ class Delivery:
             return False
         return self.machine.can_see(folder) and not self.machine.files.stat([folder], follow=True)[0]
 
+    @property
+    def rerun(self) -> Rerun:
+        """The command that repeats this transfer, without the other half of a `sync`."""
+        return self.request.rerun.one_way("push" if self.machine.url else "pull")
+
     def match_projects(self, items: Sequence[Item]) -> list[Match | ItemError]:
         """Returns where each item's project is on the machine."""
         return self.match([Location("", item.place) for item in items])
@@ -138,6 +143,9 @@ class Renaming:
         if not self.covers(path):
             return path
         return join(self.base.style, self.new, *(self._below_old(path) or ()))
+
+    def reversed(self) -> "Renaming":
+        return Renaming(self.base, self.new, self.old)
 
     def _below_old(self, path: str) -> tuple[str, ...] | None:
         is_windows = style_of_path(self.old, self.base.style) == "windows"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ccsync.bundle.format import BadBundle
 from ccsync.claude.client_state import Servers, as_servers
@@ -15,7 +16,7 @@ from ccsync.claude.path_mapping import PathMapping
 from ccsync.claude.servers import MASK, Server, description, is_server_name, masked, may_hold_secrets
 from ccsync.errors import ITEM_ERRORS, ItemError, to_user_error
 from ccsync.files.streams import from_bytes
-from ccsync.kinds.base import NEEDS_CONSENT, Delivery, Kind, Step, Undoing, missing_project
+from ccsync.kinds.base import NEEDS_CONSENT, Delivery, Kind, Renaming, Step, Undoing, missing_project
 from ccsync.machine.client import NoClient, run_client
 from ccsync.machine.machine import Machine
 from ccsync.model import limits
@@ -72,6 +73,9 @@ class McpKind(Kind[McpServers, McpStep]):
         if state.error:
             machine.notes.append(Note(f"The MCP servers stay on {machine.label}: {to_user_error(state.error).message}"))
         projects = machine.places_of(project for project in state.projects if state.servers(project))
+        # The client keeps those of a bare repository by its git folder.
+        by_root = {each.client_root: each.main for each in machine.known_projects() if each.client_root != each.root}
+        projects |= {path: machine.place_of(by_root[path]) for path in projects.keys() & by_root.keys()}
         scopes = [
             ("", machine.base),
             *((path, place) for path, place in projects.items() if selection.wants_project(place)),
@@ -106,6 +110,22 @@ class McpKind(Kind[McpServers, McpStep]):
                 steps.append(McpStep(item=item, outcomes=(failure(item, error),)))
         return steps
 
+    def plan_move(self, renaming: Renaming, delivery: Delivery) -> list[McpStep]:
+        """The servers stay under the old path too, since the client can remove them only in that folder."""
+        machine, steps, present = delivery.machine, [], dict[str, Servers]()
+        delivery = dataclasses.replace(delivery, has_consent=True)  # they are this machine's own
+        places = machine.places_of(renaming.moved(place.project) for _, place in machine.locations() if place.project)
+        by_root = {place.client_root: place for place in places.values()}
+        for old in filter(renaming.covers, machine.client_state.projects):
+            new, servers = renaming.moved(old), machine.client_state.servers(old)
+            if servers and machine.files.stat([new])[0]:
+                item = _item_for(
+                    machine, replace(machine.base, project=old, main=renaming.old), servers, delivery.request
+                )
+                there = replace(by_root.get(new) or machine.place_of(new), main=renaming.new)
+                steps.append(_plan_scope(item, Match(there), present, delivery))
+        return steps
+
     def apply(self, steps: Sequence[McpStep], delivery: Delivery, earlier: Sequence[Step]) -> list[McpStep]:
         done = [_add_servers(step, delivery) if step.to_add else step for step in steps]
         delivery.source.remember([step.item for step in done])
@@ -129,7 +149,7 @@ class McpKind(Kind[McpServers, McpStep]):
     def undo(self, entry: bytes, undoing: Undoing) -> bool:
         change, machine = msgspec.json.decode(entry, type=_JournalEntry), undoing.machine
         machine.refresh()
-        now = machine.client_state.servers(change.project).get(change.name)
+        now = machine.servers_of(change.project).get(change.name)
         if (now is None) != change.is_removal:
             return False
         if now is not None and not _is_same(now, json.loads(change.server)):
@@ -165,7 +185,7 @@ def _plan_scope(item: McpServers, match: Match, present: dict[str, Servers], del
     if project and delivery.awaits_clone(item, project):
         done = missing_project(item, "left-out", project)
         return McpStep(item=item, outcomes=(done,), match=dataclasses.replace(match, missing=True))
-    ours = present.setdefault(project, dict(machine.client_state.servers(project)))
+    ours = present.setdefault(project, dict(machine.servers_of(project)))
     to_add, notes, where = [], [], f" (in {project})" if project else ""
     mapping = PathMapping(item.place, match.place, delivery.mapped_folders(item.place))
     for name, server in _servers_in(item, delivery).items():

@@ -22,12 +22,13 @@ from ccsync.files.locks import locked
 from ccsync.files.private import cache_folder, name_for, private_folder
 from ccsync.files.streams import from_bytes
 from ccsync.git.change import Pending, finish, read_pending
+from ccsync.git.packs import compact
 from ccsync.git.repository import GitFolders, NoCheckout, Repository
 from ccsync.git.working_tree import WorkingTree
 from ccsync.machine.listing import temporary_name
 from ccsync.model.limits import GIB
 from ccsync.model.place import Place, join
-from ccsync.model.snapshots import Snapshot, Stamps
+from ccsync.model.snapshots import Snapshot, Stamps, is_foreign
 from ccsync.model.times import DAY
 
 log = logging.getLogger(__name__)
@@ -46,6 +47,7 @@ class CheckoutState(Struct, frozen=True, omit_defaults=True):
     followed: int = -1  # of the newest snapshot from elsewhere that it has taken or declined
     hidden: tuple[str, ...] = ()  # the unstaged changes that came from elsewhere and lie outside its sparse cone
     restored: tuple[str, ...] = ()  # the changes that `undo` has brought back, which are not to be dropped again
+    read_whole: tuple[str, ...] = ()  # the ids of files' bytes that their filters are known to lose nothing of
 
 
 class CloneState(Struct, omit_defaults=True):
@@ -56,6 +58,8 @@ class CloneState(Struct, omit_defaults=True):
     checkouts: dict[str, CheckoutState] = {}  # the main one is "", and a linked worktree goes by its path
     told_of_ignored: bool = False
     tidied: float = 0
+    written: float = 0  # when the repository came to this disk. A copy or a restore changes that
+    has_moved_refs: bool = False  # those of releases before format 4
 
 
 class Clones:
@@ -66,7 +70,7 @@ class Clones:
         self.folder = join(base.style, base.config_dir, "ccsync/git")
         self.temporary_folder: Callable[[], str] = cache(files.temporary_folder)
         self.git_folders: Callable[[str], GitFolders] = cache(self._find_git_folders)
-        self._open: dict[str, Clone] = {}
+        self._open: dict[tuple[str, bool], Clone] = {}
 
     def _find_git_folders(self, checkout: str) -> GitFolders:
         return Repository(self.files, checkout, self.base.machine).find_git_folders()
@@ -74,9 +78,11 @@ class Clones:
     def open(self, checkout: str, *, dry_run: bool) -> "Clone":
         """Returns the clone that a checkout belongs to. In a dry run, nothing that is done with it lasts."""
         common = self.git_folders(checkout).common
-        if common not in self._open:
-            self._open[common] = Clone(self, common, self._folder_for(common, dry_run), dry_run)
-        return self._open[common]
+        if (common, dry_run) not in self._open:
+            (description,) = self.files.stat([join(self.base.style, common, "description")])  # git writes it only once
+            folder = self._folder_for(common, description, dry_run)
+            self._open[common, dry_run] = Clone(self, common, folder, description.ctime if description else 0, dry_run)
+        return self._open[common, dry_run]
 
     @cached_property
     def host(self) -> str:
@@ -86,9 +92,8 @@ class Clones:
         done = self.files.run(["uname", "-n"])
         return done.output.decode("utf-8", "replace").strip() if done else ""
 
-    def _folder_for(self, git_folder: str, dry_run: bool) -> str:
+    def _folder_for(self, git_folder: str, description: Stat | None, dry_run: bool) -> str:
         """Returns a clone's folder. It follows a renamed clone, and a new clone at the same path has its own."""
-        (description,) = self.files.stat([join(self.base.style, git_folder, "description")])  # git writes it only once
         born = f"{int(description.mtime) if description else 0}-"
         folder = join(self.base.style, self.folder, born + name_for(git_folder))
         (listing,) = self.files.list_folders([self.folder])
@@ -156,8 +161,9 @@ def _files_below(files: Files, base: Place, top: str) -> dict[str, Stat]:
 class Clone:
     """A repository on one machine, with its checkouts."""
 
-    def __init__(self, clones: Clones, git_folder: str, folder: str, dry_run: bool) -> None:
-        self._clones, self._git_folder, self._folder = clones, git_folder, folder
+    def __init__(self, clones: Clones, git_folder: str, folder: str, written: float, dry_run: bool) -> None:
+        """`written` is when the repository came to this disk, or 0 where that cannot be told."""
+        self._clones, self._git_folder, self._folder, self.written = clones, git_folder, folder, written
         self._files, self._style = clones.files, clones.base.style
         self._trees: dict[str, WorkingTree] = {}
         self.state = clones.read_state(folder)
@@ -177,6 +183,29 @@ class Clone:
     def id(self) -> str:
         """The name under which it stamps its snapshots."""
         return name_for(self.state.token or self._token, self._clones.host)[:12]
+
+    def take_new_id(self) -> None:
+        """From now on its stamps cannot be taken for those of the clone that it is a copy of. It needs `editing`."""
+        self.state.token = secrets.token_hex(8)
+
+    def meet(self, key: str, others: Iterable[Stamps]) -> None:
+        """Takes a new id if one of a branch's snapshots from elsewhere has a stamp in its name that it did not make."""
+        others = list(others)
+
+        def has_twin() -> bool:
+            last = self.state.snapshots.get(key)
+            return any(is_foreign(stamps, last.stamps if last else {}, self.id) for stamps in others)
+
+        if has_twin():
+            with self.editing():
+                if has_twin():  # it may have been another run here
+                    self.take_new_id()
+
+    def compact_objects(self, tree: WorkingTree) -> None:
+        """Keeps a file that changes a little with each turn from costing all of its size each time."""
+        if self._lasts:
+            with self.locked(), contextlib.suppress(*ITEM_ERRORS):
+                compact(tree, period=str(int(time.time() // (7 * DAY))))
 
     def tree(self, checkout: str) -> WorkingTree:
         if checkout not in self._trees:
@@ -199,7 +228,8 @@ class Clone:
         with self.editing() as state:
             if finish(tree, pending) and pending.change and pending.snapshots:
                 state.snapshots.update(pending.snapshots)
-                self.note_arrival(tree, pending.change.after.key, tree.unstaged_if_sparse(pending.change.after))
+                after = pending.change.after
+                self.note_arrival(tree, after.key, tree.unstaged_if_sparse(after.staged, after.tree))
 
     def note_arrival(self, tree: WorkingTree, key: str, unstaged: Collection[str]) -> None:
         """Records the branch that a checkout was brought to, and which of its `unstaged` files it does not show."""
@@ -211,6 +241,12 @@ class Clone:
 
     def set_checkout_state(self, checkout: str, state: CheckoutState) -> None:
         self.state.checkouts[self._name_of(checkout)] = state
+
+    def forget_removed_checkouts(self) -> list[CheckoutState]:
+        """Forgets the worktrees whose folders have gone, and returns what was known of them."""
+        paths = list(filter(None, self.state.checkouts))
+        gone = [path for path, stat in zip(paths, self._files.stat(paths), strict=True) if stat is None]
+        return [self.state.checkouts.pop(path) for path in gone]
 
     def _name_of(self, checkout: str) -> str:
         return "" if join(self._style, checkout, ".git") == self._git_folder else checkout

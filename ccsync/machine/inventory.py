@@ -10,9 +10,10 @@ from ccsync.claude.folders import folder_name
 from ccsync.claude.scanner import MATCHES_FOLDER
 from ccsync.errors import ItemError, to_user_error
 from ccsync.files.interface import Files
-from ccsync.git.identity import Checkout, identify
+from ccsync.git.identity import Checkout
 from ccsync.machine.listing import SESSION_AREAS, Found, Listing, Tree
 from ccsync.machine.reader import Reader, ReadRequest
+from ccsync.machine.repositories import Repositories
 from ccsync.machine.settings import MachineSettings
 from ccsync.model.compare import has_new_turns
 from ccsync.model.endpoint import Location
@@ -28,7 +29,10 @@ _Copy = tuple[str, str]  # a session's id, and the project folder that it is in
 class Inventory:
     """Tells which sessions a config directory has, and where their projects are."""
 
-    def __init__(self, files: Files, base: Place, reader: Reader, settings: MachineSettings) -> None:
+    def __init__(
+        self, files: Files, base: Place, reader: Reader, settings: MachineSettings, repositories: Repositories
+    ) -> None:
+        self._repositories = repositories
         self._files, self._base, self._reader, self._settings = files, base, reader, settings
         self._checkouts: dict[str, Checkout] = {}
         self._earlier_temp_files: set[str] = set()
@@ -58,14 +62,14 @@ class Inventory:
         projects = set(projects)
         unknown = projects - self._checkouts.keys() - {""}
         if unknown:
-            self._checkouts |= identify(self._files, self._base.style, self._base.home, unknown)
+            self._checkouts |= self._repositories.checkouts(unknown)
         return {project: self._place_of(project) for project in projects}
 
     def _place_of(self, project: str) -> Place:
         if not project:
             return self._base
-        root, main, origin = self._checkouts[project]
-        return replace(self._base, project=project, folder=folder_name(project), root=root, main=main, origin=origin)
+        place = replace(self._base, project=project, folder=folder_name(project), **self._checkouts[project]._asdict())
+        return replace(place, aliases=self._repositories.aliases(place))
 
     def locations(self, ids: Collection[str] | None = None) -> list[Location]:
         """Returns where each copy of these sessions is, or of all. It reads only what it takes to tell the project."""

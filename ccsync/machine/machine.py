@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from ccsync.claude.client_state import CLIENT_STATE, ClientState
+from ccsync.claude.client_state import CLIENT_STATE, ClientState, Servers
 from ccsync.claude.settings import cleanup_days
 from ccsync.errors import Busy, CcsyncError, ItemError, to_user_error
 from ccsync.files.interface import Files, Stat, read_whole
@@ -29,6 +29,7 @@ from ccsync.machine.listing import Found, Listing
 from ccsync.machine.liveness import Client, Registry, Reload
 from ccsync.machine.prompt_history import PromptHistory
 from ccsync.machine.reader import Reader, ReadRequest
+from ccsync.machine.repositories import Repositories
 from ccsync.machine.settings import MachineSettings
 from ccsync.machine.sync_state import FOLLOWING, LINEAGE, SyncState
 from ccsync.model.endpoint import Advance, Collector, Content, ItemT, Location, Progress, Want
@@ -73,11 +74,12 @@ class Machine:
         self._progress = progress
         self._reader = Reader(files, self._cache / "files", progress)
         self.settings = MachineSettings(files, base)
-        self._inventory = Inventory(files, base, self._reader, self.settings)
+        self.repositories = Repositories(files, base, self.sync_state, self._may_have_state_file)
+        self._inventory = Inventory(files, base, self._reader, self.settings, self.repositories)
         self._registry = Registry(files, base, self.sync_state.arrivals)
         self._clones: Clones | None = None
         self._clones_lock = threading.Lock()
-        self._has_commit = cache(self._look_for_commit)
+        self.has_commit = cache(self._look_for_commit)
         self._lease: Lease | None = None
         self._unchecked: list[Change] = []
 
@@ -88,6 +90,10 @@ class Machine:
     def report(self, error: Exception) -> None:
         """Names a file that cannot be read or written, in the run's result."""
         self.problems.append(Problem("", to_user_error(error)))
+
+    def _may_have_state_file(self, name: str) -> bool:
+        """Spares another machine a round trip, and this one its listing."""
+        return not self.files.remote or name in self.listing.areas["ccsync"]
 
     # Looking
 
@@ -119,6 +125,10 @@ class Machine:
         except OSError as error:
             return ClientState(beside, b"", error)
 
+    def servers_of(self, project: str) -> Servers:
+        """Returns a project's own MCP servers, or with no project the user's."""
+        return self.client_state.servers(project and (self.place_of(project).client_root or project))
+
     @cached_property
     def has_usual_folder(self) -> bool:
         """Whether the config directory is the one that the client uses without CLAUDE_CONFIG_DIR."""
@@ -147,7 +157,8 @@ class Machine:
         self._reader.close()
         self._reader = Reader(self.files, self._cache / "files", self._progress)
         self.settings = MachineSettings(self.files, self.base)
-        self._inventory = Inventory(self.files, self.base, self._reader, self.settings)
+        self.repositories = Repositories(self.files, self.base, self.sync_state, self._may_have_state_file)
+        self._inventory = Inventory(self.files, self.base, self._reader, self.settings, self.repositories)
         self.problems.clear()
         vars(self).pop("history", None)
 
@@ -238,8 +249,9 @@ class Machine:
 
     def known_projects(self) -> list[Place]:
         """Returns the projects that have sessions, and those that the client has opened."""
-        opened = self.client_state.projects
-        return list({*(place for _, place in self.locations()), *self._inventory.places_of(opened).values()})
+        with_sessions = {place for _, place in self.locations()}
+        opened = set(self.client_state.projects) - {place.client_root for place in with_sessions}
+        return list({*with_sessions, *self._inventory.places_of(opened).values()})
 
     def describe(self, files: Sequence[Found], *, hashed: bool = True) -> list[File | Exception]:
         """Describes each file, or returns why it cannot be read. Another machine's are read only for a hash."""
@@ -299,11 +311,11 @@ class Machine:
         origin, commit = self.sync_state.recorded_origin(key) if place.origin else ("", "")
         if not origin or replace(place, origin=origin).repository == place.repository:
             return ""
-        return "" if commit and self._has_commit(place.root, commit) else origin  # with that commit, it was renamed
+        return "" if commit and self.has_commit(place.root, commit) else origin  # with that commit, it was renamed
 
     def _look_for_commit(self, checkout: str, commit: str) -> bool:
         try:
-            return bool(self.repository(checkout).commit_of(commit))
+            return bool(commit and self.repository(checkout).commit_of(commit))
         except ItemError:
             return False
 
@@ -339,6 +351,7 @@ class Machine:
                     self.sync_state.record_origin(key, item.place.origin, item.git.commit if item.git else "")
         with contextlib.suppress(OSError):  # a source may be read-only; the cost is one file kept twice
             self.sync_state.save()
+            self.repositories.save()
 
     @contextlib.contextmanager
     def fetch(self, wants: Sequence[Want], advance: Advance = None) -> Iterator[list[Content]]:
@@ -418,6 +431,7 @@ class Machine:
         """Saves the sync state, and removes the temporary files of runs that were stopped."""
         try:
             self.sync_state.save()
+            self.repositories.save()
         except OSError as error:
             self.report(error)
         if stale := self._inventory.stale_temp_files() - {change.staged for change in self._unchecked}:

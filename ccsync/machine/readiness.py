@@ -95,7 +95,7 @@ def _needs(machine: Machine, projects: Sequence[Place]) -> Iterator[_Need]:
         project = "" if path == user_file else str(pure(base.style, path).parents[1])
         yield from _needs_of_settings(settings, project, base)
     for project in dict.fromkeys(["", *(place.main for place in projects)]):
-        for name, server in machine.client_state.servers(project).items():
+        for name, server in machine.servers_of(project).items():
             if isinstance(server.get("command"), str):
                 user, arguments = (
                     f"the MCP server {name}",

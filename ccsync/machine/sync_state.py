@@ -67,7 +67,7 @@ class SyncState:
     def path(self, name: str) -> str:
         return join(self._style, self.folder, name)
 
-    def _read(self, name: str) -> bytes:
+    def read(self, name: str) -> bytes:
         try:
             return read_whole(self._files, self.path(name)) or b""
         except OSError as error:
@@ -77,7 +77,7 @@ class SyncState:
     @cached_property
     def _lineages(self) -> dict[str, Lineage]:
         try:
-            return msgspec.json.decode(self._read(LINEAGE) or b"{}", type=dict[str, Lineage])
+            return msgspec.json.decode(self.read(LINEAGE) or b"{}", type=dict[str, Lineage])
         except ValueError:
             log.warning("%s is damaged. A memory file that differs is kept twice, this once.", self.path(LINEAGE))
             return {}
@@ -85,7 +85,7 @@ class SyncState:
     @cached_property
     def _origins(self) -> _Origins:
         try:
-            return msgspec.json.decode(self._read(ORIGINS) or b"{}", type=_Origins)
+            return msgspec.json.decode(self.read(ORIGINS) or b"{}", type=_Origins)
         except ValueError:
             log.warning("%s is damaged. Each session goes by its folder's present origin.", self.path(ORIGINS))
             return _Origins()
@@ -116,19 +116,19 @@ class SyncState:
     def save(self) -> None:
         """Writes what has changed. Lineages are merged into what is there now: a run that only reads has no lease."""
         if self._origins_changed:
-            self._replace(ORIGINS, msgspec.json.encode(self._origins))
+            self.replace(ORIGINS, msgspec.json.encode(self._origins))
             self._origins_changed = False
         if not self._changes:
             return
         self.refresh()
         merged = {path: lineage for path, lineage in (self._lineages | self._changes).items() if lineage}
-        self._replace(LINEAGE, msgspec.json.encode(merged) if merged else b"")
+        self.replace(LINEAGE, msgspec.json.encode(merged) if merged else b"")
         self._lineages, self._changes = merged, {}
 
     def arrivals(self) -> dict[str, list[ArrivalNote]]:
         """Returns, for each session that has come here, the notes that the model has yet to be given."""
         notes: dict[str, list[ArrivalNote]] = defaultdict(list)
-        for line in self._read(ARRIVALS).split(b"\n"):
+        for line in self.read(ARRIVALS).split(b"\n"):
             with contextlib.suppress(ValueError):  # a line that a kill cut short
                 if line.startswith(b'{"told"'):
                     notes[msgspec.json.decode(line, type=_Told).told] = []
@@ -154,7 +154,7 @@ class SyncState:
     def compact_arrivals(self, session_ids: Collection[str]) -> None:
         """Keeps only the last notes of these sessions."""
         notes = [note for key, found in self.arrivals().items() if key in session_ids for note in found[-2:]]
-        self._replace(ARRIVALS, arrival_lines(notes))
+        self.replace(ARRIVALS, arrival_lines(notes))
 
     def presences(self, names: Collection[str]) -> list[Presence]:
         """Returns what other machines said was open when they last pushed here. `names` are those in the folder."""
@@ -162,15 +162,15 @@ class SyncState:
         for name in names:
             if name.startswith(_PRESENCE):
                 with contextlib.suppress(ValueError):
-                    found.append(msgspec.json.decode(self._read(name), type=Presence))
+                    found.append(msgspec.json.decode(self.read(name), type=Presence))
         return found
 
     def note_presence(self, presence: Presence, names: Collection[str]) -> None:
         name = f"{_PRESENCE}{presence.id}.json"
         if presence.sessions or name in names:
-            self._replace(name, msgspec.json.encode(presence) if presence.sessions else b"")
+            self.replace(name, msgspec.json.encode(presence) if presence.sessions else b"")
 
-    def _replace(self, name: str, data: bytes) -> None:
+    def replace(self, name: str, data: bytes) -> None:
         if not data:
             raise_first(self._files.remove([self.path(name)]))
             return

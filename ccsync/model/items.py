@@ -103,6 +103,16 @@ class Item(Struct, frozen=True, kw_only=True):
         """Whether the first release can read it. If not, storing it tells that release to upgrade."""
         return self.label in _LABELS_OF_FORMAT_1
 
+    @property
+    def needs_format_4(self) -> bool:
+        """Whether a release that reads up to format 3 would do harm with it."""
+        return False
+
+    @property
+    def is_given_up(self) -> bool:
+        """Whether the user has deleted what it stands for, so that `prune` may take its last version too."""
+        return False
+
     def lineages(self) -> dict[str, Lineage]:
         """Returns what its machine must remember once another has this version, by path."""
         return {file.path: file.lineage for file in self.files.values() if file.lineage}

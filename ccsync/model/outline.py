@@ -36,6 +36,7 @@ class Outline(Struct, frozen=True):
     relocations: int = 0
     empty_turns: tuple[int, ...] = ()  # the indexes of the turns whose message says nothing
     filler: int = 0  # how many of the last turns the client made up, to close a turn that it found unfinished
+    by_script: bool = False  # its last prompt came by `claude -p` or the SDK, and was not typed
 
     @property
     def turns(self) -> int:

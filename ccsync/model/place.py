@@ -57,6 +57,22 @@ def expanded(path: str, home: str) -> str:
     return home + path[1:] if path[:2] in ("~", "~/", "~\\") else path
 
 
+def repository_at(origin: str) -> str:
+    """Returns an origin in a form that is the same for its HTTPS and SSH addresses."""
+    address = origin.lower()
+    start = _URL_START.match(address) or _SCP_START.match(address)
+    if start:
+        host, path = start[1], address[start.end() :]
+        address = f"{host}/{path}"
+    return re.sub(r"/+", "/", address).rstrip("/").removesuffix(".git")
+
+
+def ssh_host(origin: str) -> str:
+    """Returns the host of an origin that is reached over SSH. Empty for any other."""
+    start = _URL_START.match(origin) if "://" in origin else _SCP_START.match(origin)
+    return start[1] if start and ("://" not in origin or "ssh" in origin.partition(":")[0]) else ""
+
+
 class Place(Struct, frozen=True, omit_defaults=True):
     """A project on one machine: its paths there, and what identifies it elsewhere."""
 
@@ -67,11 +83,13 @@ class Place(Struct, frozen=True, omit_defaults=True):
     project: str = ""  # empty when nothing on disk names it
     folder: str = ""  # the project's folder in the config directory
     root: str = ""  # the git root above the project, or the project itself
-    main: str = ""  # the main checkout; differs from `root` for a worktree outside it
+    main: str = ""  # the main checkout, or a bare repository's first worktree. It differs from `root` for another
     origin: str = ""
     relocations: int = 0  # how often the session has changed its project, as by /cd
     plans: str = ""  # the folder that `plansDirectory` names, where a plan is about to be written
     macos: bool = False
+    client_root: str = ""  # where git has no main checkout: the folder that the client keeps the project's memory by
+    aliases: tuple[str, ...] = ()  # other identities of its repository
 
     @property
     def naming(self) -> Naming:
@@ -80,13 +98,7 @@ class Place(Struct, frozen=True, omit_defaults=True):
 
     @property
     def repository(self) -> str:
-        """The origin in a form that is the same for its HTTPS and SSH addresses."""
-        address = self.origin.lower()
-        start = _URL_START.match(address) or _SCP_START.match(address)
-        if start:
-            host, path = start[1], address[start.end() :]
-            address = f"{host}/{path}"
-        return re.sub(r"/+", "/", address).rstrip("/").removesuffix(".git")
+        return repository_at(self.origin)
 
     @property
     def identity(self) -> str:
@@ -98,6 +110,21 @@ class Place(Struct, frozen=True, omit_defaults=True):
         if below_home is not None:
             return "/".join(("~", *below_home))
         return self.main or self.folder
+
+    @property
+    def names(self) -> frozenset[str]:
+        """Its identity and its aliases. Two places that share one are of the same project."""
+        return frozenset((self.identity, *self.aliases))
+
+    @property
+    def short_name(self) -> str:
+        """The last part of its identity: the name of its repository or folder."""
+        return re.split(r"[/\\]", self.identity)[-1].lower()
+
+    def is_clone_of(self, other: "Place") -> bool:
+        """Whether the two are known to be of one repository: by their origins, or by an alias."""
+        shared = self.names & other.names
+        return bool(shared) and (bool(self.origin) or shared != {self.identity} or self.identity != other.identity)
 
     @property
     def inside(self) -> tuple[str, ...]:

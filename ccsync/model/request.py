@@ -1,7 +1,7 @@
 """What the user asked for, apart from the two ends, and how a run talks to the user."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ccsync.errors import CcsyncError
@@ -85,10 +85,14 @@ class Rerun:
     def answering(self, answer: str) -> str:
         return self._line(*self.command, *self.sessions, "--on-code-conflict", answer)
 
-    def for_project(self, answer: str) -> str:
+    def one_way(self, name: str) -> "Rerun":
+        """Returns the half of a `sync` with this name: push or pull. Any other command stays as it is."""
+        return replace(self, command=[name, *self.command[1:]]) if "sync" in self.command[:1] else self
+
+    def for_project(self, answer: str = "") -> str:
         """Returns the line with no session named."""
         everything = [word for word in self.sessions if word == "--all"]
-        return self._line(*self.command, *everything, "--on-code-conflict", answer)
+        return self._line(*self.command, *everything, *(["--on-code-conflict", answer] if answer else []))
 
     @property
     def can_name_sessions(self) -> bool:
@@ -97,7 +101,7 @@ class Rerun:
     def for_session(self, session_id: str, answer: str = "") -> str:
         name, *remote = self.command or ["pull"]
         answering = ["--on-code-conflict", answer] if answer else []
-        return self._line("pull" if name == "sync" else name, *remote, session_id, *answering)
+        return self._line(name, *remote, session_id, *answering)
 
     def _line(self, *words: str) -> str:
         return shell_line(self.style, "ccsync", *words, *self.options)
@@ -116,6 +120,7 @@ class Request:
     carry: Sequence[str] = ()  # the config's patterns of ignored files that go with the code
     is_private: bool = True  # what leaves goes over SSH, or is encrypted
     in_background: bool = False  # nobody is watching, so no checkout may switch or lose changes
+    keeps_branches: bool = False  # for `sync`: no checkout switches
     may_queue: bool = True  # turns for a session that is open go to its machine's inbox, if the hooks there watch it
     rerun: Rerun = field(default_factory=Rerun)
     timeout: float = 60
@@ -133,6 +138,10 @@ class Request:
     @property
     def with_code(self) -> bool:
         return self.code or self.code_if_any
+
+    @property
+    def may_switch(self) -> bool:
+        return not (self.in_background or self.keeps_branches)
 
 
 @dataclass(frozen=True)

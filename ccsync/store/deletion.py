@@ -72,14 +72,18 @@ def spare_versions(catalog: Catalog, listed: dict[str, int], last_used_before: f
     """
 
     def is_too_old(item: Item) -> bool:
-        return isinstance(item, Session) and item.active < last_used_before
+        return item.is_given_up or (isinstance(item, Session) and item.active < last_used_before)
 
     def is_listed(version: Version) -> bool:
         return all(listed.get(part.name) == part.size for part in version.parts)
 
-    kept_ids = {head.id for head in catalog.heads if not is_too_old(head)}
-    chains = [catalog.chain_of(head) for head in catalog.heads if head.id in kept_ids]
-    needed = {version.id for chain in chains for version in chain}
+    kept_ids, chains, needed = set[str](), [], set[str]()
+    more_ids = {head.id for head in catalog.heads if not is_too_old(head)}
+    while more_ids:  # a chain of code may run through another branch, which then stays with its head
+        kept_ids |= more_ids
+        chains += [catalog.chain_of(head) for head in catalog.heads if head.id in more_ids]
+        needed = {version.id for chain in chains for version in chain}
+        more_ids = {version.entry.item.id for chain in chains for version in chain} - kept_ids
     for unknown in catalog.total.unknown_versions:
         if unknown.base in catalog.versions:
             needed.update(version.id for version in catalog.chain(catalog.versions[unknown.base]))

@@ -2,12 +2,15 @@
 
 import logging
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ccsync.errors import ITEM_ERRORS, Busy, to_user_error
 from ccsync.git.clone import clone, has_ordinary_transport
 from ccsync.kinds.base import Delivery
+from ccsync.kinds.code.item import Code
+from ccsync.kinds.code.new_repository import make_repository
 from ccsync.model.endpoint import Location
 from ccsync.model.items import Item, item_id
 from ccsync.model.request import Match
@@ -16,51 +19,70 @@ from ccsync.model.results import Outcome
 log = logging.getLogger(__name__)
 
 REPOSITORY = "repository"
+_LOCAL_SETUP = {".claude", "CLAUDE.local.md"}
 _BY_HAND = "If you trust it, clone it by hand, then run the command again."
+
+
+class _Wanted(NamedTuple):
+    """A main checkout that the machine lacks."""
+
+    match: Match
+    origin: str
+    snapshots: list[Code]  # of one that has no origin, and is made from these
+
+    @property
+    def source(self) -> str:
+        return self.origin or f"the snapshot from {self.snapshots[0].place.machine}"
 
 
 def clone_missing(items: Sequence[Item], delivery: Delivery) -> list[Outcome]:
     """Clones the repositories of these items that the machine lacks. A dry run only tells which."""
     machine, request = delivery.machine, delivery.request
-    missing = _missing(items, delivery)
     outcomes, accepted = {}, {}
-    for path, (url, match) in missing.items():
+    for path, wanted in _missing(items, delivery).items():
         try:
-            _check(url, match, delivery)
-            accepted[path] = url
+            _check(wanted.origin, wanted.match, delivery)
+            accepted[path] = wanted
         except Busy as error:
-            outcomes[path] = _outcome(url, path, error)
+            outcomes[path] = _outcome(wanted.source, path, error)
     if not request.dry_run:
-        for path, url in accepted.items():
-            log.info("Cloning %s into %s", url, path)
-    for path, url in accepted.items():
+        for path, wanted in accepted.items():
+            log.info("Cloning %s into %s", wanted.source, path)
+    for path, wanted in accepted.items():
         try:
-            if not request.dry_run:
+            if wanted.origin and not request.dry_run:
                 may_prompt = request.ui.can_ask and not machine.url
-                clone(machine.files, machine.label, url, path, request.timeout, may_prompt=may_prompt)
-            outcomes[path] = _outcome(url, path)
+                clone(machine.files, machine.label, wanted.origin, path, request.timeout, may_prompt=may_prompt)
+            elif not request.dry_run:
+                make_repository(path, wanted.snapshots, delivery)
+            outcomes[path] = _outcome(wanted.source, path)
         except ITEM_ERRORS as error:
-            outcomes[path] = _outcome(url, path, error)
+            outcomes[path] = _outcome(wanted.source, path, error)
     machine.refresh_checkouts()
     return list(outcomes.values())
 
 
-def _missing(items: Sequence[Item], delivery: Delivery) -> dict[str, tuple[str, Match]]:
-    """Returns the origin of each main checkout that is not there, by its path on the machine. Outer ones come first."""
-    places = {item.place.main: item.place for item in items if item.place.origin}
+def _missing(items: Sequence[Item], delivery: Delivery) -> dict[str, _Wanted]:
+    """Returns the main checkouts that are not there, by their paths on the machine. Outer ones come first."""
+    whole = [item for item in items if isinstance(item, Code) and item.is_whole_repository]
+    places = {item.place.main: item.place for item in (*whole, *(item for item in items if item.place.origin))}
     mains = [replace(place, project=place.main, root=place.main) for place in places.values()]
-    wanted = {}
+    wanted: dict[str, _Wanted] = {}
     for place, match in zip(mains, delivery.match([Location("", place) for place in mains]), strict=True):
         if isinstance(match, Match) and match.root:
-            wanted[match.root] = (place.origin, match)
-    paths = sorted(wanted)
-    listings = delivery.machine.files.list_folders(paths)
-    return {path: wanted[path] for path, entries in zip(paths, listings, strict=True) if entries == {}}
+            snapshots = [code for code in whole if code.place.names & place.names]
+            wanted[match.root] = _Wanted(match, place.origin, snapshots)
+    paths, missing = sorted(wanted), {}
+    for path, entries in zip(paths, delivery.machine.files.list_folders(paths), strict=True):
+        # With no origin to wait for, an earlier pull has put the project's local set-up there.
+        if not isinstance(entries, OSError) and entries.keys() <= (set() if wanted[path].origin else _LOCAL_SETUP):
+            missing[path] = wanted[path]
+    return missing
 
 
 def _check(url: str, match: Match, delivery: Delivery) -> None:
     base = delivery.machine.base
-    if not has_ordinary_transport(url):
+    if url and not has_ordinary_transport(url):
         raise Busy(f"{url} is not an ordinary address: HTTP, SSH, git or a folder", _BY_HAND)
     # The path comes from elsewhere too, and programs run what they find in such folders.
     below_home = base.naming.parts_below(match.root, base.home) or ()

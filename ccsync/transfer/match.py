@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
@@ -132,12 +132,12 @@ class Matcher:
         incoming: Iterable[Location],
         existing: Iterable[Location],
         anchors: Mapping[str, str] = {},
-        with_code: Collection[str] = (),
+        with_code: Mapping[str, str] = {},
     ) -> None:
         """`existing` says where the machine has sessions of `incoming`, which also tells where their siblings go.
 
         `anchors` come from `anchors_for_to`. Without them, --to is no more than one more checkout to consider.
-        `with_code` are the source's roots whose code comes along.
+        `with_code` has the branch of each of the source's roots whose code comes along.
         """
         self._machine, self._base, self._url = machine, machine.base, machine.url or ""
         self._request, self._project_map, self._anchors = request, project_map, anchors
@@ -148,17 +148,21 @@ class Matcher:
         self._real_folders: dict[str, str | None] = {}
         self._roots: dict[tuple[_ProjectKey, str, bool], _Root | ItemError] = {}
         self._sources: dict[str, set[Place]] = defaultdict(set)  # by repository: the places that it comes from
+        self._checkouts_of: dict[_ProjectKey, set[str]] = defaultdict(set)  # by a source's main checkout
         for location in incoming:
             self._learn_from(location)
 
     def _learn_from(self, location: Location) -> None:
         place, there = location.place.as_recorded(), self._existing.get(location.id)
+        self._checkouts_of[_key(_main_of(place))].add(place.root)
         if self._request.clone and place.origin:
             self._sources[place.repository].add(place)
         if there and place.relocations > there.relocations:  # it has left the project that the copy is in
             del self._existing[location.id]
         elif there and place.relocations == there.relocations and not _are_different_repositories(place, there):
-            if root := _root_at(place, there):
+            # A session that began in a worktree here tells nothing of where those of a main checkout go.
+            is_in_worktree_only_here = there.root != there.main and place.root == place.main
+            if (root := _root_at(place, there)) and not (is_in_worktree_only_here and not place.client_root):
                 self._siblings[_key(place)] = root
                 self._claim(root, place)
 
@@ -179,10 +183,8 @@ class Matcher:
             if isinstance(root, ItemError):
                 matches.append(root)
             elif root.worktree_of:
-                origin = self._machine.place_of(root.worktree_of).origin
-                there = replace(
-                    places[real[root.path, place.inside]], root=root.path, main=root.worktree_of, origin=origin
-                )
+                main, there = self._machine.place_of(root.worktree_of), places[real[root.path, place.inside]]
+                there = replace(main, project=there.project, folder=there.folder, root=root.path)
                 matches.append(Match(there, root.path))
             elif root.path:
                 matches.append(Match(places[real[root.path, place.inside]], root.path, root.ordered, root.missing))
@@ -212,17 +214,28 @@ class Matcher:
         path = self._mapped(place, [*to, *routing.maps])
         if not path:
             return None
+        is_one_of_several = len(self._checkouts_of[_key(_main_of(place))]) > 1
+        if (
+            place.root != place.main
+            and is_one_of_several
+            and path == self._mapped(_main_of(place), [*to, *routing.maps])
+        ):
+            if worktree := self._worktree(place, ask=False):
+                return worktree
         hint = "Check the path given to --to or --map, or clone the project there first."
         home = self._request.scope.here.home
         if home != self._base.home and self._base.naming.parts_below(path, home) is not None:
             hint = "Your shell took ~ for this machine's home. Quote it: --to '~/DIR'."
         root = self._must_exist(path, hint, is_chosen=True)
+        there = self._machine.place_of(root.path)
+        if there.client_root == root.path and place.client_root != place.root:  # the top of a bare layout has no files
+            root = _Root(there.main, root.why)
         return _Root(root.path, "--to or --map says so", ordered=True, missing=root.missing)
 
     def _found(self, place: Place, ask: bool) -> _Root:
         if sibling := self._siblings.get(_key(place)):
             return _Root(sibling, "its other sessions are there")
-        if place.root != place.main and (worktree := self._worktree(place, ask)):
+        if (place.root != place.main or place.client_root) and (worktree := self._worktree(place, ask)):
             return worktree
         guesses = self._guesses(place)
         reasons = ("the config's [map] says so", "the config's [map] says so", "an earlier transfer put it there")
@@ -233,7 +246,7 @@ class Matcher:
         is_mapped_to_nothing = bool(guesses.mapped) and not self._real_folder(guesses.mapped)
         if not is_mapped_to_nothing and (checkout := self._checkout(place, guesses.same_path, ask)):
             return _Root(checkout, "that checkout has the same origin")
-        hint = "Say where the project is with --to DIR, or clone it there first."
+        hint = "Say where the project is with --to DIR, or add --clone."
         root = self._must_exist(guesses.mapped or guesses.same_path, hint, is_chosen=bool(guesses.mapped))
         if guesses.mapped and not root.missing:  # the user's map leads there, so it may be a fork of the repository
             return root
@@ -266,23 +279,47 @@ class Matcher:
 
     def _worktree(self, place: Place, ask: bool) -> _Root | None:
         """Returns the counterpart of a worktree that was made by hand: one that is there, or that its code makes."""
-        main = self._root(replace(place, project=place.main, root=place.main), False, ask)
-        if isinstance(main, ItemError) or main.missing:
+        found = (
+            self._found(_main_of(place), ask) if place.root == place.main else self._root(_main_of(place), False, ask)
+        )
+        if isinstance(found, ItemError) or found.missing:
             return None
+        main = self._machine.place_of(self._machine.place_of(found.path).main)
+        if place.root == place.main and not main.client_root:
+            return found
         style, inside = self._base.style, place.naming.parts_below(place.root, place.main)
-        name = pure(place.style, place.root).name
-        path = join(style, main.path, *inside) if inside else str(pure(style, main.path).parent / name)
+        name, beside = pure(place.style, place.root).name, pure(self._base.style, main.root).parent
+        if place.client_root == place.root:  # the top of a bare layout
+            top = self._machine.place_of(str(beside))
+            return _Root(
+                top.root if top.client_root and top.main == main.root else main.root, "it is that layout's top"
+            )
+        if place.client_root and not main.client_root and not name.startswith(pure(style, main.root).name):
+            name = f"{pure(style, main.root).name}-{name}"  # it would lie among other projects
+        path = join(style, main.root, *inside) if inside else str(beside / name)
         for candidate in (self._guesses(place).same_path, path):
             real = self._real_folder(candidate)
-            if real and real != main.path and self._machine.place_of(real).main == main.path:
+            there = self._machine.place_of(real) if real and (real != main.root or main.client_root) else None
+            if real and there and there.main == main.root and (there.root == real or inside):
                 return _Root(real, "it is a worktree of that checkout")
+        if place.root not in self._with_code:
+            return None
+        if has_branch := self._checkout_on(main.root, self._with_code[place.root]):
+            return _Root(has_branch, "its branch is checked out there")
         # The name may be a stranger's, so it must not lead to where programs keep their settings.
         is_plain = (
             is_relative_name("/".join(inside or [name])) and not name.startswith(".") and ".git" not in (inside or ())
         )
-        if place.root in self._with_code and is_plain and not self._machine.files.stat([path])[0]:
-            return _Root(path, "its code makes a worktree there", worktree_of=main.path)
+        if is_plain and not self._machine.files.stat([path])[0]:
+            return _Root(path, "its code makes a worktree there", worktree_of=main.root)
         return None
+
+    def _checkout_on(self, main: str, key: str) -> str:
+        """Returns the checkout of a repository that is on a branch. Empty if none is, or git cannot tell."""
+        try:
+            return next((path for path, each in self._machine.repository(main).worktrees().items() if each == key), "")
+        except ItemError:
+            return ""
 
     def _claim(self, root: str, place: Place) -> None:
         if place.origin:
@@ -329,12 +366,14 @@ class Matcher:
 
     def _checkout(self, place: Place, same_path: str, ask: bool) -> str:
         """Returns a checkout of the same repository. Empty if there is none."""
-        candidates = self._checkouts.get(place.repository, []) if place.origin else []
+        clones = [each for each in self._known if each.is_clone_of(place)]
+        exact = [each for each in clones if each.identity == place.identity]  # before a fork that was given an alias
+        candidates = sorted({each.main for each in exact or clones})
         here, ui = self._request.scope.here, self._request.ui
         is_restore = place.home == self._base.home or place.root != place.main
         real = self._real_folder(same_path) if is_restore else None
         if real and self._machine.place_of(real).repository == place.repository:
-            return real
+            return self._machine.place_of(real).main if place.root == place.main else real
         if not self._url and here.main in candidates:
             return here.main
         if len(candidates) <= 1:
@@ -346,17 +385,14 @@ class Matcher:
         return chosen
 
     @cached_property
-    def _checkouts(self) -> dict[str, list[str]]:
-        """The machine's known main checkouts, by repository."""
+    def _known(self) -> list[Place]:
+        """The projects that the machine is known to have."""
         places, to = self._machine.known_projects(), self._request.routing.to
         if not self._url:
             places.append(self._request.scope.here)
         if to:
             places.append(self._machine.place_of(str(typed_path(self._machine, self._request, to))))
-        mains = defaultdict(set)
-        for place in places:
-            mains[place.repository].add(place.main)
-        return {repository: sorted(paths) for repository, paths in mains.items()}
+        return [place for place in places if place.main]
 
     def _must_exist(self, path: str, hint: str, *, is_chosen: bool) -> _Root:
         if real := self._real_folder(path):
@@ -393,8 +429,13 @@ class Matcher:
         return replace(self._base, folder=place.folder)
 
 
+def _main_of(place: Place) -> Place:
+    """Returns the place of a project's main checkout, as if it were a plain clone."""
+    return replace(place, project=place.main, root=place.main, client_root="")
+
+
 def _are_different_repositories(one: Place, other: Place) -> bool:
-    return bool(one.origin and other.origin) and one.repository != other.repository
+    return bool(one.origin and other.origin) and not one.is_clone_of(other)
 
 
 def _root_above(project: PurePath, inside: tuple[str, ...]) -> str:
@@ -406,6 +447,6 @@ def _root_above(project: PurePath, inside: tuple[str, ...]) -> str:
 
 def _root_at(source: Place, dest: Place) -> str:
     """Returns what stands for the source's root, given that a copy of its session is at `dest`."""
-    if source.origin and source.repository == dest.repository:
+    if source.is_clone_of(dest):
         return dest.root
     return _root_above(pure(dest.style, dest.project), source.inside)

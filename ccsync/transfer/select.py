@@ -1,5 +1,6 @@
 """Which of a source's sessions and projects a command is about."""
 
+import dataclasses
 import re
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
@@ -7,14 +8,16 @@ from functools import cached_property
 from pathlib import Path
 
 from ccsync.claude.folders import folder_name
-from ccsync.errors import CcsyncError, NothingFound
+from ccsync.errors import CcsyncError, ItemError, NothingFound
 from ccsync.machine.machine import Machine
 from ccsync.model.compare import is_fork_id
 from ccsync.model.endpoint import Location, Source, is_this_machine
 from ccsync.model.items import Session
 from ccsync.model.place import Place, pure
 from ccsync.model.request import Match, Request, Scope, Selection
-from ccsync.transfer.match import Matcher, parents_of_forks, typed_path
+from ccsync.model.results import Note
+from ccsync.model.text import count_text
+from ccsync.transfer.match import Matcher, anchors_for_to, parents_of_forks, typed_path
 from ccsync.transfer.project_map import ProjectMap
 
 _MAX_SHOWN = 5
@@ -37,10 +40,10 @@ def selection_of(
     request: Request, sessions: Sequence[Session], in_current_project: Callable[[Sequence[Place]], list[bool]]
 ) -> Selection:
     """Returns the selection of these sessions, with the projects that go with them."""
-    scope, identities = request.scope, {session.place.identity for session in sessions}
+    scope, identities = request.scope, {name for session in sessions for name in session.place.names}
 
     def wants_project(place: Place) -> bool:
-        if place.identity in identities:
+        if place.names & identities:
             return True
         if is_excluded(place, scope.exclude):
             return False
@@ -49,6 +52,15 @@ def selection_of(
     return Selection(
         request, sessions, wants_project, lambda place: is_excluded(place, scope.exclude), in_current_project
     )
+
+
+def lacks_project(here: Machine, state: Path, request: Request, session: Session) -> bool:
+    """Whether this machine has no folder for a session's project, nor for the checkout that it is a worktree of."""
+    location, anywhere = Location(session.id, session.place), dataclasses.replace(request.routing, anywhere=True)
+    anchors = anchors_for_to(here, request, [session.place], "")
+    request, existing = dataclasses.replace(request, routing=anywhere), here.locations({session.id})
+    (match,) = Matcher(here, request, ProjectMap(state), [location], existing, anchors).match_all([location], ask=False)
+    return isinstance(match, Match) and bool(match.place.main) and not here.files.stat([match.place.main])[0]
 
 
 def ids_in_project(here: Machine, state: Path, source: Source, request: Request) -> set[str]:
@@ -108,6 +120,8 @@ class _CurrentProject:
 
     def _locations(self) -> list[Location]:
         ours = [location for location, is_ours in zip(self._all, self.contains(self._all), strict=True) if is_ours]
+        if not (is_this_machine(self._source) or self._request.routing.to):
+            self._mention_lookalikes({location.id for location in ours})
         if ours or not self._request.routing.to or is_this_machine(self._source):
             return ours
         # --to alone is enough where there is little doubt about what it is for.
@@ -116,6 +130,25 @@ class _CurrentProject:
         if len(projects) != 1:
             projects = {place.identity for _, place in self._all if pure(place.style, place.main).name == name}
         return [location for location in self._all if {location.place.identity} == projects]
+
+    def _mention_lookalikes(self, ours: set[str]) -> None:
+        """Names the sessions that may be of this project under another spelling, and have no other place here."""
+        here = self._request.scope.here
+        alike = [each for each in self._all if each.id not in ours and each.place.short_name == here.short_name]
+        alike = [
+            each for each in alike if each.place.project and not is_excluded(each.place, self._request.scope.exclude)
+        ]
+        homeless: dict[str, list[str]] = {}
+        for (session_id, place), match in zip(alike, self._matcher.match_all(alike, ask=False), strict=True):
+            if isinstance(match, ItemError):
+                homeless.setdefault(place.origin or f"{place.main} on {place.machine}", []).append(session_id)
+        for name, ids in homeless.items():
+            rerun = self._request.rerun.one_way("pull")
+            command = dataclasses.replace(rerun, options=[*rerun.options, "--to", here.main]).for_session(ids[-1][:8])
+            text = f"{self._source.label} also has {count_text(len(set(ids)), 'session')} of {name}."
+            note = Note(f"{text} If that is this project, say so once:", (command,))
+            if rerun.command[:1] == ["pull"] and note not in self._source.notes:
+                self._source.notes.append(note)
 
 
 def is_excluded(place: Place, patterns: Sequence[str]) -> bool:

@@ -18,8 +18,9 @@ from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Location, Source, is_this_machine
 from ccsync.model.heads import best_first
-from ccsync.model.items import Session
+from ccsync.model.items import Item, Session
 from ccsync.model.names import TRANSCRIPT
+from ccsync.model.place import Place
 from ccsync.model.presence import Presence
 from ccsync.model.request import Request
 from ccsync.model.results import Note, Outcome, Result
@@ -89,7 +90,14 @@ class MachineDestination:
         pushes_own_project = is_this_machine(source) and not (request.scope.names or request.scope.everything)
         standing_in = request.scope.here.main if pushes_own_project else ""
         anchors = anchors_for_to(machine, request, [place for _, place in incoming], standing_in)
-        with_code = {item.place.root for offer in offers for item in offer.items if isinstance(item, Code)}
+        codes = [item for offer in offers for item in offer.items if isinstance(item, Code)]
+        # A worktree that has been removed is made again only for a session that is asked for.
+        is_asked_for = bool(request.scope.names or request.wanted)
+        with_code = {
+            code.place.root: code.work.key
+            for code in sorted(codes, key=lambda code: (not code.parked, code.snapshot.time))
+            if not code.parked or (is_asked_for and not code.deleted)
+        }
         incoming = [*parents_of_forks(sessions, existing), *incoming]
         matcher = Matcher(machine, request, self._project_map, incoming, _best_locations(existing), anchors, with_code)
         maps = cache(partial(mapped_folders, machine, request))
@@ -111,8 +119,8 @@ class MachineDestination:
             applied = kind.apply(steps, plan.delivery, steps_of(parts))
             parts.append(KindSteps(kind, tuple(_with_queued_sent(applied, plan.delivery))))
         self._leave_presence(plan)
-        self._machine.finish_writing()
         self._remember_matches(plan)
+        self._machine.finish_writing()
         return dataclasses.replace(plan, parts=tuple(parts))
 
     def report(self, plan: MachinePlan) -> Result:
@@ -142,30 +150,51 @@ class MachineDestination:
         """Notes where each project went, in both directions, so that --to is needed only once."""
         for step in plan.steps:
             match, place = step.match, step.item.place
-            if isinstance(step.item, Session) and match and match.root and not match.missing:
+            if isinstance(step, SessionStep) and match and match.root and not match.missing:
                 self._project_map.note(place, self._machine.url or "", match.root, match.place.repository)
                 if plan.source.url is not None and match.place.root == match.root:
                     self._project_map.note(match.place, plan.source.url, place.root, place.repository)
+                self._remember_repository(replace(step.item, git=step.git or step.item.git), match.place)
         self._project_map.save()
+
+    def _remember_repository(self, session: Session, there: Place) -> None:
+        """Notes on the machine what only this transfer can tell it. Its own items then tell the other machines."""
+        place, repositories = session.place, self._machine.repositories
+        if there.root not in (there.main, there.client_root):
+            repositories.note_worktree(there.root, there.main)
+        # A session may also have been put into quite another project.
+        if place.project and not place.is_foreign and not place.names & there.names:
+            if place.short_name == there.short_name or (
+                session.git and self._machine.has_commit(there.main, session.git.commit)
+            ):
+                repositories.note_aliases(there.identity, place.names)
 
     def _missing_project_notes(self, steps: Sequence[Step], request: Request) -> list[Note]:
         origins = {step.match.root: step.item.place.origin for step in steps if step.match and step.match.missing}
+        in_snapshots = {step.match.root for step in steps if step.match and _is_whole_repository(step.item)}
         clones, others = [], []
         for path, origin in sorted(origins.items()):
             if origin:
                 arguments = ["--", origin] if origin.startswith("-") else [origin]
                 clones.append(shell_line(self._machine.base.style, "git", "clone", *arguments, path))
-            else:
+            elif path not in in_snapshots:
                 others.append(path)
         notes = []
         if clones:
             can_clone = not request.clone and request.rerun.command[:1] != ["sync"]
             text = f"These projects are not on {self.label} yet" + (". Add --clone, or run:" if can_clone else ":")
             notes.append(Note(text, tuple(clones)))
+        if made := sorted(in_snapshots & origins.keys()):
+            text = f"These repositories are not on {self.label} yet, and --clone makes them from their snapshots:"
+            notes.append(Note(text, details=tuple(made)))
         if others:
             text = f"These folders are not on {self.label} yet, and have no origin to clone:"
             notes.append(Note(text, details=tuple(others)))
         return notes
+
+
+def _is_whole_repository(item: Item) -> bool:
+    return isinstance(item, Code) and item.is_whole_repository
 
 
 def _with_queued_sent(steps: Sequence[Step], delivery: Delivery) -> Sequence[Step]:

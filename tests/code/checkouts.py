@@ -4,8 +4,10 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
 import time
 
+from tests.rigs.computer import INSTALLED
 from tests.rigs.needs import need_program, posix_only
 from tests.rigs.sessions import write
 
@@ -83,6 +85,11 @@ def state(computer, at=None):
     return [line for line in lines if not line.startswith(("# branch.upstream", "# branch.ab"))], files
 
 
+def saved(computer, name, path="base.txt"):
+    """Returns a file of a saved state, by the documented way."""
+    return git(computer, f"show {computer.ccsync('saved', name).out.strip()}:{shlex.quote(path)}")
+
+
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
@@ -116,6 +123,14 @@ def follow_hint(computer, done):
     assert len(commands) == 1, done.out + done.err
     program, *arguments = _words_of(commands[0])
     return computer.git(*arguments) if program == "git" else computer.ccsync(*arguments)
+
+
+def run_in_shell(computer, line):
+    """Runs a command line as the user would paste it, with the installed ccsync on the PATH."""
+    env = computer.env | {"PATH": f"{os.path.dirname(INSTALLED[0])}:{computer.env['PATH']}"}
+    done = subprocess.run(["sh", "-ec", line], cwd=computer.cwd, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def _words_of(line):

@@ -10,6 +10,7 @@ from tests.rigs.sessions import write
 def hub(tmp_path, laptop, desktop):
     """An unencrypted store that always takes code."""
     for each in (laptop, desktop):
+        write(each.home / ".gitconfig", "[user]\nname = Test\nemail = test@localhost\n")
         each.ccsync("remote", "add", "hub", tmp_path / "hub", "--no-encrypt", "--code")
     return tmp_path / "hub"
 

@@ -101,7 +101,7 @@ def test_a_folder_that_git_cannot_read_is_named(laptop, session):
     posix_only()
     write(laptop.cwd / "locked/new.txt", "new").parent.chmod(0)
     laptop.obeys_permissions = True
-    assert "locked" in laptop.installed("push", "hub", code=3).err
+    assert "locked" in laptop.installed("push", "hub").out
 
 
 def test_a_file_that_comes_as_code_and_as_setup_is_no_conflict(laptop, desktop, session):

@@ -3,6 +3,7 @@
 import pytest
 
 from ccsync.hooks import worker
+from ccsync.hooks.board import Board
 from tests.code.checkouts import BOTTOM, TOP, branch, commit, edit, edits, follow_hint, git, send, state, talk
 from tests.rigs.computer import Done
 from tests.rigs.sessions import write
@@ -85,8 +86,11 @@ def test_the_background_merges_but_drops_nothing(laptop, desktop, end_turn):
 def test_the_background_never_switches(laptop, desktop, session, end_turn):
     git(laptop, "switch -c feature")
     commit(laptop, "feature.txt")
-    last = end_turn()
-    assert "would switch to feature" in last["error"]
+    assert not end_turn()["error"]
     assert branch(desktop) == "main" and session.id in desktop.sessions()
-    follow_hint(laptop, Done(0, last["hint"], ""))
+    board = laptop.call(Board, str(laptop.claude))
+    (notice,) = board.take_notices()
+    assert "this checkout stays on main" in notice
+    assert not end_turn()["error"] and not board.take_notices()
+    follow_hint(laptop, Done(0, notice, ""))
     assert state(desktop) == state(laptop)

@@ -1,5 +1,7 @@
 """Every hint is a command that works in the state in which it is given."""
 
+import re
+
 import pytest
 
 from tests.code.checkouts import (
@@ -13,12 +15,14 @@ from tests.code.checkouts import (
     follow_hint,
     git,
     read,
+    run_in_shell,
     send,
     state,
     subjects,
     talk,
 )
 from tests.rigs.computer import Done
+from tests.rigs.needs import posix_only
 from tests.rigs.sessions import write
 
 pytestmark = pytest.mark.usefixtures("session")
@@ -64,14 +68,19 @@ def test_for_changes_in_the_way_of_a_switch(laptop, desktop):
 
 
 def test_for_an_ignored_file_in_the_way(laptop, desktop):
+    posix_only()
     write(desktop.cwd / ".git/info/exclude", "local.txt\n")
     write(desktop.cwd / "local.txt", "the only copy")
     write(laptop.cwd / "local.txt", "arriving")
     edit(laptop, TOP, "theirs")
-    follow_hint(desktop, send(laptop, desktop, code=3))
+    done = send(laptop, desktop, code=3)
     assert (read(desktop, "local.txt"), edits(desktop)) == ("the only copy", ["theirs"])
     send(desktop, laptop)
     assert read(laptop, "local.txt") == "arriving"
+
+    (desktop.cwd / "local.txt").unlink()
+    run_in_shell(desktop, re.search("`(cd .*)`", done.err)[1])
+    assert read(desktop, "local.txt") == "arriving"
 
 
 def test_for_branches_with_no_commit_in_common(laptop, desktop):

@@ -2,7 +2,21 @@
 
 import pytest
 
-from tests.code.checkouts import BOTTOM, TOP, branch, commit, edit, edits, git, read, send, state, status, subjects
+from tests.code.checkouts import (
+    BOTTOM,
+    TOP,
+    branch,
+    commit,
+    edit,
+    edits,
+    git,
+    read,
+    saved,
+    send,
+    state,
+    status,
+    subjects,
+)
 from tests.rigs.sessions import write
 
 ANSWERS = ["skip", "merge", "mine", "theirs"]  # in the order of the question
@@ -33,7 +47,7 @@ def test_a_collision_leaves_the_checkout_alone_and_names_the_files(laptop, deskt
     for options in (["--dry-run"], [], []):
         assert "its changes to base.txt collide with those from laptop" in send(laptop, desktop, *options, code=3).err
     assert state(desktop) == before and session.id in desktop.sessions()
-    assert git(desktop, "show refs/ccsync/from/laptop/main:base.txt").startswith("theirs\n")
+    assert saved(desktop, "from/laptop/main").startswith("theirs\n")
 
 
 @pytest.mark.parametrize("answer", ANSWERS)

@@ -14,6 +14,7 @@ from tests.code.checkouts import (
     follow_hint,
     git,
     read,
+    saved,
     send,
     state,
     status,
@@ -137,9 +138,9 @@ def test_work_that_later_commits_have_finished_is_only_kept(laptop, desktop):
 
     said = desktop.ccsync("pull", "hub").out
 
-    assert "later commits on main have changed its files; kept as refs/ccsync/from/laptop/main" in said
+    assert "later commits on main have changed its files; saved as from/laptop/main" in said
     assert edits(desktop) == ["final"] and not status(desktop)
-    assert "draft" in git(desktop, "show refs/ccsync/from/laptop/main:base.txt")
+    assert "draft" in saved(desktop, "from/laptop/main")
 
 
 def test_a_later_commit_to_the_same_file_does_not_swallow_new_work(laptop, desktop):
@@ -154,7 +155,7 @@ def test_a_later_commit_to_the_same_file_does_not_swallow_new_work(laptop, deskt
 def test_dropped_changes_are_named_and_undo_brings_them_back(name, laptop, desktop):
     write(laptop.cwd / name, "precious")
     send(laptop, desktop)
-    git(desktop, "stash -u")
+    git(desktop, "restore .", "clean --force")
 
     done = send(desktop, laptop)
 
@@ -242,7 +243,7 @@ def test_a_commit_of_an_earlier_state_does_not_finish_the_work(laptop, desktop):
 def test_a_change_that_undo_has_brought_back_stays(laptop, desktop):
     edit(laptop, TOP, "precious")
     send(laptop, desktop)
-    git(desktop, "stash")
+    git(desktop, "restore .")
     write(desktop.cwd / "other.txt", "other")
     follow_hint(laptop, send(desktop, laptop))
     for each in (laptop, desktop):

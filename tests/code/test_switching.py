@@ -96,7 +96,7 @@ def test_it_does_not_go_back_to_a_branch_that_was_merged_and_deleted(merge, lapt
     git(laptop, "branch -D feature", "push")
     git(desktop, "pull")
 
-    assert "kept as refs/ccsync/from/laptop/feature" in desktop.ccsync("pull", "hub").out
+    assert "saved as from/laptop/feature" in desktop.ccsync("pull", "hub").out
 
     assert (branch(desktop), edits(desktop), status(desktop)) == ("main", ["final"], [])
 

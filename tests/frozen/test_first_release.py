@@ -146,14 +146,14 @@ def test_its_code_arrives_and_goes_on_after_the_upgrade(edits_meanwhile, old, la
     assert desktop.git("branch", "--show-current") == "feature\n"
 
     write(desktop.cwd / "work.txt", "third")
-    assert "vault now has format 2" in desktop.ccsync("push", "vault", "--code").out
+    assert "vault now has format 4" in desktop.ccsync("push", "vault", "--code").out
     assert "Upgrade ccsync" in old("pull", "vault", code=1).err
 
     if edits_meanwhile:
         write(laptop.cwd / "other.txt", "other")
     laptop.ccsync("pull", "vault", "--code")
     assert (laptop.cwd / "work.txt").read_text() == "third"
-    assert "format 2" not in laptop.ccsync("sync", "vault", "--code").out
+    assert "format 4" not in laptop.ccsync("sync", "vault", "--code").out
 
 
 def test_it_joins_a_store_and_unpacks_a_bundle_that_this_release_has_made(old, laptop, desktop, tmp_path):

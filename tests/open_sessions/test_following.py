@@ -102,7 +102,7 @@ def test_a_checkout_never_switches_in_the_background(laptop, desktop, followed, 
     followed[1].append(followed[1].record("assistant", "more", gitBranch="feature"))
     desktop.ccsync("push")
     check_now(laptop, followed[0].id)
-    until(lambda: any("would switch to feature" in line and "ccsync pull" in line for line in window.logged))
+    until(lambda: any("this checkout stays on main" in line and "ccsync pull" in line for line in window.logged))
     assert laptop.git("branch", "--show-current") == "main\n"
 
 

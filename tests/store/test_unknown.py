@@ -292,7 +292,7 @@ def test_an_upgrade_that_adds_no_kind_finds_what_was_passed_over(session, laptop
     assert desktop.files()[SCRATCHPAD] == b"first"
 
 
-@pytest.mark.parametrize("marker", [{"format": 2}, {"format": 4, "extends": 2}], ids=json.dumps)
+@pytest.mark.parametrize("marker", [{"format": 2}, {"format": 5, "extends": 2}], ids=json.dumps)
 def test_a_format_that_does_not_extend_ours_is_refused(marker, session, laptop, desktop, folder_store, tmp_path):
     laptop.ccsync("push", "shelf")
     write(folder_store / "store.json", json.dumps(marker))

@@ -135,7 +135,7 @@ def test_twins_in_the_set_up_or_a_session_are_named(laptop, mac, folder_store):
     assert (mac.claude / "commands/Do.md").read_text() == "Do.md"
 
 
-def test_twins_in_code_leave_the_checkout_alone(laptop, desktop, tmp_path):
+def test_of_twins_in_code_the_second_is_named(laptop, desktop, tmp_path):
     linux_only()
     for each in (laptop, desktop):
         each.project()
@@ -145,8 +145,8 @@ def test_twins_in_code_leave_the_checkout_alone(laptop, desktop, tmp_path):
     for name in ("Makefile", "makefile"):
         write(laptop.cwd / name, name)
     laptop.ccsync("pack", "--allow-secrets", "--code", "-o", tmp_path / "bundle")
-    assert "are one file" in desktop.ccsync("unpack", tmp_path / "bundle", "--code", code=3).err
-    assert [path.name for path in desktop.cwd.iterdir()] == [".git"]
+    assert "makefile is a name" in desktop.ccsync("unpack", tmp_path / "bundle", "--code", code=3).err
+    assert {path.name for path in desktop.cwd.iterdir()} == {".git", "Makefile"}
 
 
 def test_exclude_covers_every_spelling(mac, folder_store):

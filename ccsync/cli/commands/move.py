@@ -16,6 +16,7 @@ from ccsync.cli.render import show
 def command(call: options.Call, **flags: Any) -> int:
     """Follow a project folder that was renamed, or cloned elsewhere, on this machine.
 
-    Its sessions, memory and prompt history go from OLD to NEW. The folder itself is yours to move.
+    Its sessions, memory, prompt history, MCP servers and git worktrees go from OLD to NEW, and settings that name OLD
+    are listed. The folder itself is yours to move.
     """
     return show(call.output, api.move(**flags, **call.api_options))

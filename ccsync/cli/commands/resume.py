@@ -42,6 +42,8 @@ class _WithClaudeArguments(click.Command):
 @click.option("--pick", is_flag=True, help="Search and choose, with a preview.")
 @click.option("--desktop", is_flag=True, help="Open it in the Claude desktop app.")
 @click.option("--vscode", is_flag=True, help="Open it in VS Code.")
+@options.to
+@options.clone
 @options.code
 @options.no_code
 @options.on_code_conflict
@@ -53,7 +55,7 @@ def command(
     pick: bool,
     desktop: bool,
     vscode: bool,
-    **code_options: Any,
+    **pull_options: Any,
 ) -> int:
     """Pull, show where the session stopped, and start Claude Code in its folder.
 
@@ -69,7 +71,7 @@ def command(
         typed, name = name, None
     choose = partial(_choose, output, typed)
     try:
-        session, resumption = prepare(call.context, name, remote, pick=pick, choose=choose, **code_options)
+        session, resumption = prepare(call.context, name, remote, pick=pick, choose=choose, **pull_options)
     except NothingFound as error:
         if remote:
             raise

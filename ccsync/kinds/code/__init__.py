@@ -11,12 +11,12 @@ from ccsync.git.change import Unfinished
 from ccsync.kinds.base import Delivery, Kind, Step, StoreContents, Undoing, as_skip
 from ccsync.kinds.code.apply import apply_update
 from ccsync.kinds.code.item import LFS_FOLDER, Code
+from ccsync.kinds.code.left_behind import left_behind_notes
 from ccsync.kinds.code.plan import CodeStep, plan_code
 from ccsync.kinds.code.sender import Expired
 from ccsync.kinds.code.storing import is_news, plan_storing, yields_to
 from ccsync.kinds.code.take import take_snapshots
 from ccsync.kinds.code.undo import checkout_in, undo_entry
-from ccsync.kinds.code.words import left_behind_notes
 from ccsync.machine.clones import Clone
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Content, Source
@@ -35,14 +35,15 @@ class CodeKind(Kind[Code, CodeStep]):
     def pick(self, stored: list[Code], selection: Selection) -> list[Code]:
         if not selection.request.with_code:
             return []
-        projects = {session.place.identity for session in selection.sessions}
-        return [code for code in stored if code.place.identity in projects]
+        projects = {name for session in selection.sessions for name in session.place.names}
+        return [code for code in stored if code.place.names & projects]
 
     def unpicked_note(self, stored: list[Code], request: Request) -> Note | None:
         return None if request.code else Note("The bundle also holds uncommitted code. Add --code to take it.")
 
     def plan(self, items: list[Code], delivery: Delivery, earlier: Sequence[Step]) -> list[CodeStep]:
-        return plan_code(items, delivery)
+        # Only a store keeps the code of a deleted branch.
+        return plan_code([code for code in items if not (code.deleted and code.sender)], delivery)
 
     def apply(self, steps: Sequence[CodeStep], delivery: Delivery, earlier: Sequence[Step]) -> list[CodeStep]:
         done = []
@@ -60,12 +61,14 @@ class CodeKind(Kind[Code, CodeStep]):
     def notes_on_arrival(self, steps: Sequence[CodeStep], delivery: Delivery, earlier: Sequence[Step]) -> list[Note]:
         notes = []
         for step in steps:
-            if step.update and step.update.change and not step.is_unfinished:
+            # A machine tells how its checkout is now. A stored snapshot is worth a word only when it arrives.
+            if step.update and (step.item.sender or (step.update.change and step.has_changed)):
                 notes += _left_behind(step.item, step.update.route.clone, delivery.request)
         return notes
 
     def notes_on_leaving(self, items: list[Code], source: Source) -> list[Note]:
-        return [note for code in items for note in _left_behind(code, code.sender.clone, code.sender.request)]
+        taken = [code for code in items if code.sender]
+        return [note for code in taken for note in _left_behind(code, code.sender.clone, code.sender.request)]
 
     def title_of_entry(self, entry: bytes) -> str:
         return f"code in {checkout_in(entry)}"
@@ -74,9 +77,16 @@ class CodeKind(Kind[Code, CodeStep]):
         return undo_entry(entry, undoing)
 
     def plan_storing(self, items: list[Code], contents: StoreContents, request: Request) -> list[Step]:
-        return [plan_storing(code, contents) for code in items]
+        steps = plan_storing(items, contents)
+        for position, step in enumerate(steps):
+            if isinstance(step.item, Code) and step.effect == "none":  # what stays behind may be all that has changed
+                notes = left_behind_notes(step.item, with_ignored=False, with_setup=request.setup)
+                steps[position] = dataclasses.replace(step, notes=tuple(notes))
+        return steps
 
     def packing(self, item: Code) -> Step:
+        if item.deleted:
+            return Step(item=item, outcomes=())
         try:
             return super().packing(item.sender.packed(item))
         except Expired:
@@ -124,7 +134,7 @@ def _left_behind(code: Code, clone: Clone, request: Request) -> list[Note]:
     """Names what a snapshot lacks. The ignored files are named once for each clone."""
     notes_of = partial(left_behind_notes, code, with_setup=request.setup)
     notes = notes_of(with_ignored=not clone.state.told_of_ignored)
-    if not request.in_background and len(notes) > len(notes_of(with_ignored=False)):
+    if not (request.in_background or request.dry_run) and len(notes) > len(notes_of(with_ignored=False)):
         with clone.editing() as state:
             state.told_of_ignored = True
     return notes

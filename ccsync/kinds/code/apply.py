@@ -7,7 +7,10 @@ from msgspec.structs import replace
 from ccsync.errors import ITEM_ERRORS, Changed
 from ccsync.git import lfs
 from ccsync.git.bundles import copy_into_repository, update_remote_branches
-from ccsync.git.change import Change, carry_out, keep_under, lock_index, refs_of, writing_to
+from ccsync.git.change import Change, carry_out, lock_index, refs_of, writing_to
+from ccsync.git.exact import read_exact
+from ccsync.git.look import look_at
+from ccsync.git.saved import save
 from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.base import Delivery
 from ccsync.kinds.code.item import LFS_FOLDER, Code
@@ -23,24 +26,27 @@ def apply_update(update: Update, delivery: Delivery) -> None:
     route, change = update.route, update.change
     tree = route.clone.tree(route.main if route.key is None else route.path)
     with route.clone.editing() as state:
-        if update.kept or (change and any(name.startswith(LFS_FOLDER) for code in update.codes for name in code.files)):
-            with writing_to(tree, update.kept):
-                for code in update.codes:
-                    _store_lfs_content(code, tree, delivery)
-                for ref, work in update.kept.items():
-                    keep_under(tree, ref, work)
+        saved = list(update.saved.values())
+        if any(name.startswith(LFS_FOLDER) for code in (*update.codes, *saved) for name in code.files):
+            with writing_to(tree, ()):
+                for code in (*update.codes, *saved):
+                    store_lfs_content(code, tree, delivery)
+        for name, code in update.saved.items():
+            save(tree, name, code.work, tree.commit_of("HEAD"))
         if change and route.key is None:
             _make_worktree(update, change, delivery)
         elif change:
             _change(update, change, delivery)
         if update.is_settled:
             _remember(update, state)
+    if update.codes or update.saved:
+        route.clone.compact_objects(tree)
     if change:
         with contextlib.suppress(*ITEM_ERRORS):  # the code has arrived, with or without these
             _connect_to_remote(update, change, tree, delivery.request.timeout)
 
 
-def _store_lfs_content(code: Code, tree: WorkingTree, delivery: Delivery) -> None:
+def store_lfs_content(code: Code, tree: WorkingTree, delivery: Delivery) -> None:
     offered = {name.removeprefix(LFS_FOLDER) for name in code.files if name.startswith(LFS_FOLDER)}
     wanted = lfs.lacking(tree, sorted(offered & lfs.pointers(tree, code.work, NOT_PUSHED))) if offered else []
     with delivery.source.fetch([Want(code, LFS_FOLDER + sha256) for sha256 in wanted]) as contents:
@@ -66,13 +72,17 @@ def _change(update: Update, change: Change, delivery: Delivery) -> None:
     tree, checkout = clone.tree(route.path), clone.checkout_state(route.path)
     with writing_to(tree, refs_of(change)):
         index = lock_index(tree)
-        look = tree.look(update.earlier, checkout.hidden, index=index)
-        if (look.work, look.on_disk) != (change.before, change.old_files):
+        look = look_at(tree, update.seen_as(change.before), checkout.hidden, index=index)
+        paths = {*tree.diff(change.old_files, change.new_files), *change.old_exact.permissions}
+        if look.work != change.before or (route.key and read_exact(tree, look.on_disk, paths) != change.old_exact):
             raise Changed(route.path)
+        # A filter may give the same file another blob each time.
+        change = replace(change, old_files=look.on_disk, new_files=look.files_for(tree, change.after))
         remembered = Remembered({key: clone.state.snapshots.get(key) for key in update.snapshots}, checkout)
         entry = JournalEntry.of(route.path, change, remembered, route.main if route.key is None else "")
         delivery.journal.record([(entry, None)])
-        unstaged = tree.unstaged_if_sparse(change.after)  # git must not get the chance to fail after the change
+        # git must not get the chance to fail after the change.
+        unstaged = tree.unstaged_if_sparse(change.after.staged, change.after.tree)
         carry_out(tree, change, index, update.snapshots)
     clone.note_arrival(tree, change.after.key, unstaged)
 

@@ -4,15 +4,31 @@ from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from ccsync.git.exact import USUAL
+from ccsync.git.look import Look
 from ccsync.git.merge import Side, merge_trees
 from ccsync.git.merge_work import Bases, WorkMerger
-from ccsync.git.objects import covering, folders_above
+from ccsync.git.objects import Entry, covering, folders_above
 from ccsync.git.survival import surviving_shares
-from ccsync.git.working_tree import Look, WorkingTree
+from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.code.item import Code
+from ccsync.kinds.code.set_aside import find_set_aside
 from ccsync.machine.clones import Clone
 from ccsync.model.lineage import mark
-from ccsync.model.snapshots import Snapshot, Stamps, Work, has_seen, seen_by_both, stamped, union, with_sessions
+from ccsync.model.snapshots import (
+    SetAside,
+    Snapshot,
+    Stamps,
+    Work,
+    forked_clones,
+    has_seen,
+    newly_set_aside,
+    no_longer_set_aside,
+    seen_by_both,
+    stamped,
+    union,
+    with_sessions,
+)
 
 _MAX_BASES = 4
 
@@ -22,33 +38,66 @@ class Combination:
 
     def __init__(self, clone: Clone, tree: WorkingTree, look: Look, side: Side, marks: Collection[str]) -> None:
         """`marks` are those of the states that the checkout has exchanged in format 1."""
-        self._clone, self._tree, self._unseen, self._side, self._marks = clone, tree, set(look.unseen), side, marks
+        self._clone, self._tree, self._look, self._side, self._marks = clone, tree, look, side, marks
         self.work = look.work
         self.snapshots: dict[str, Snapshot] = {}  # what the clone then remembers, by the key of the branch
         self.heads: dict[str, str] = {}  # the new commit of each branch
         self.collisions: set[str] = set()
+        self.unmergeable: set[str] = set()  # those among them that collide only with content that git does not see
         self.stranded: list[str] = []  # the checkout's own changes that stand in the way of a switch
         self.dropped: set[str] = set()  # the paths whose uncommitted changes go away
+        self.spared: set[str] = set()  # those whose changes stay, though the other side no longer has them
         self.is_merge = False  # both sides have contributed
+
+    @property
+    def permissions(self) -> tuple[Mapping[str, int], list[str]]:
+        """The bits of the private files, and the paths that the other side has made private since the last time."""
+        last, now = self._clone.state.snapshots.get(self.work.key), self._last(self.work.key)
+        before, permissions = last.permissions if last else {}, now.permissions if now else {}
+        uncommitted = self._tree.uncommitted(self.work) if permissions else {}
+        new = [path for path, bits in permissions.items() if path != USUAL and before.get(path) != bits]
+        return permissions, [path for path in new if path in uncommitted and not uncommitted[path].old.exists]
 
     def merge(self, code: Code) -> None:
         """Takes a snapshot of the branch that the checkout is on."""
         before = self.work
-        self._merge(code, self._bases_for(code))
+        self._merge(
+            code, self._bases_for(code), find_set_aside(self._tree, self._clone.id, self._last(before.key), before)
+        )
         self._note_dropped(before)
         restored = self.dropped.intersection(self._clone.checkout_state(self._tree.path).restored)
         if restored and self._side != "theirs":
-            self._keep(restored, before)
+            staged = self._tree.with_paths_of(self.work.staged, before.staged, restored)
+            self._make_own(
+                Work(
+                    before.branch,
+                    self.work.head,
+                    staged,
+                    self._tree.with_paths_of(self.work.tree, before.tree, restored),
+                )
+            )
+            self.dropped -= restored
 
-    def _keep(self, paths: Collection[str], before: Work) -> None:
-        """Keeps changes that the other side has dropped, as new work of this clone."""
-        staged = self._tree.with_paths_of(self.work.staged, before.staged, paths)
-        self.work = replace(self.work, staged=staged, tree=self._tree.with_paths_of(self.work.tree, before.tree, paths))
-        last = self.snapshots[self.work.key]
-        stamps = stamped(last.stamps, self._clone.id, self.work)
-        self.snapshots[self.work.key] = replace(last, work=self.work, stamps=stamps)
-        self.dropped.difference_update(paths)
-        self.is_merge = True
+    def _make_own(self, work: Work) -> None:
+        """Departs from what the merge gave, as new work of this clone."""
+        self.work, self.is_merge, last = work, True, self.snapshots[work.key]
+        stamps = stamped(last.stamps, self._clone.id, work)
+        self.snapshots[work.key] = replace(last, work=work, stamps=stamps, with_kept=None)
+
+    def meet_unmergeable(self, paths: Collection[str]) -> None:
+        """Takes note of files that would lose content which git does not see. Only the answer `theirs` lets them."""
+        self.unmergeable.update(paths)
+        if self.work.key == self._look.work.key:
+            self.collisions.update(paths)
+        else:
+            self.stranded = sorted({*self.stranded, *paths})
+        if self._side == "theirs":
+            self.dropped.update(paths)
+        else:
+            self.dropped.difference_update(paths)
+            self._make_own(
+                replace(self.work, tree=self._tree.with_paths_of(self.work.tree, self._look.work.tree, paths))
+            )
 
     def switch(self, codes: Sequence[Code], tip: str, *, is_news: bool) -> None:
         """Goes to the branch of these snapshots, which is at `tip` here, or does not exist."""
@@ -67,25 +116,30 @@ class Combination:
         self._bring_own_changes(left, {code.took_along for code in codes})
         self._note_dropped(left)
         last = self._last(self.work.key) or first.snapshot
-        if last.work != self.work:
-            last = replace(last, work=self.work, stamps=stamped(last.stamps, self._clone.id, self.work))
+        if last.in_checkout != self.work:
+            last = replace(last, work=self.work, stamps=stamped(last.stamps, self._clone.id, self.work), with_kept=None)
         self.snapshots[self.work.key] = last
 
-    def leave_out(self, blocked: Mapping[str, str], look: Look) -> None:
+    def leave_out(self, blocked: Mapping[str, str]) -> None:
         """Keeps these paths as they are on disk. To the other machine, they are from now on not seen here."""
-        tree, paths = self._tree, blocked.keys()
+        tree, look = self._tree, self._look
+        arriving = tree.diff(look.on_disk, self.work.tree)
+        unplaced = [path for path, edit in arriving.items() if not edit.old.exists and covering(blocked, path)]
         # An ignored file that got into the index would be tracked, and so would travel.
         differing = {path for path, what in blocked.items() if what}
         added = {path: edit.old for path, edit in tree.diff(look.work.staged, self.work.staged).items()}
         found = tree.stat([path for path, old in added.items() if not old.exists and covering(differing, path)])
-        unstaged = {path: added[path] for path, stat in found.items() if stat and stat.kind != "dir"}
+        unstaged = {
+            path: added[path] for path, stat in found.items() if (stat.kind != "dir" if stat else path in differing)
+        }
         self.work = replace(
             self.work,
             staged=tree.with_entries(self.work.staged, unstaged),
-            tree=tree.with_paths_of(self.work.tree, look.on_disk, paths),
+            tree=tree.with_paths_of(self.work.tree, look.on_disk, blocked),
         )
-        last = self.snapshots[self.work.key]
-        self.snapshots[self.work.key] = replace(last, work=self.work, unseen=tuple(sorted({*last.unseen, *paths})))
+        last = _holding(self.snapshots[self.work.key], self.work)
+        unseen = tuple(sorted({*last.unseen, *blocked}))
+        self.snapshots[self.work.key] = replace(last, unseen=unseen, unplaced=tuple(unplaced))
 
     def _last(self, key: str) -> Snapshot | None:
         return self.snapshots.get(key) or self._clone.state.snapshots.get(key)
@@ -103,31 +157,110 @@ class Combination:
         if candidates and candidates[0] in (self.work, code.work):
             return Bases(candidates[:1])
         here = [work for work in candidates if self._tree.has(work)]
-        return Bases(here, here == candidates)
+        return Bases(here, here == candidates and not forked_clones(stamps, code.stamps))
 
-    def _merge(self, code: Code, bases: Bases) -> None:
-        merger = WorkMerger(
-            self._tree, self._side, code.place.machine, theirs_is_pushed=code.work.head in code.pushed_parents
-        )
-        self._take(code, merger.merge(bases, self.work, code.work), merger.collisions)
+    def _merge(self, code: Code, bases: Bases, set_aside: tuple[SetAside, ...] | None = None) -> None:
+        """`set_aside` is what the checkout itself has set aside, if it is on the snapshot's branch."""
+        tree, mine, last = self._tree, self.work, self._last(code.work.key) or Snapshot(self.work, {})
+        spared = self._to_spare(last, code, bases)
+        released = no_longer_set_aside(last.stamps, code.stamps).intersection(last.kept) - spared
+        works = [
+            self._base_for(work, spared, {path: Entry(*last.kept[path]) for path in released}) for work in bases.works
+        ]
+        is_pushed = code.work.head in code.pushed_parents
+        merger = WorkMerger(tree, self._side, code.place.machine, theirs_is_pushed=is_pushed)
+        merged = merger.merge(bases._replace(works=works), mine, code.work)
 
-    def _take(self, code: Code, merged: Work, collisions: Collection[str]) -> None:
-        incoming, last = code.snapshot, self._last(code.work.key)
+        kept, only_keeps = {}, False
+        if waiting := spared | last.kept.keys() - released:
+            extra = {path: edit.new for path, edit in tree.diff(code.work.tree, merged.tree).items()}
+            lacking = waiting - tree.uncommitted(code.work).keys()
+            kept = {path: (entry.mode, entry.id) for path, entry in extra.items() if path in lacking}
+            self.spared.update(spared & kept.keys())
+            # Sent back, these would return to the checkout that they were just stashed from.
+            is_idle = mine == last.in_checkout and has_seen(code.stamps, last.stamps) and not merger.collisions
+            only_keeps = is_idle and merged.head == code.work.head and extra.keys() <= kept.keys()
+        self._take(code, merged, merger.collisions, set_aside, only_keeps=only_keeps and merged != code.work)
+        self.snapshots[merged.key] = replace(self.snapshots[merged.key], kept=kept)
+
+    def _to_spare(self, last: Snapshot, code: Code, bases: Bases) -> set[str]:
+        """Returns the changes that both sides had, and that the other has lost without discarding them."""
+        entries, tree, paths = newly_set_aside(last.stamps, code.stamps), self._tree, set[str]()
+        if not (entries and bases.works):
+            return paths
+        shared = tree.uncommitted(bases.works[0]).keys()
+        for entry in entries:
+            if entry.holder:
+                paths |= shared & set(entry.paths)
+            else:
+                shares = surviving_shares(
+                    tree, bases.works[0], code.work.tree, shared - tree.uncommitted(code.work).keys()
+                )
+                committed = tree.diff(tree.tree_of(bases.works[0].head), tree.tree_of(code.work.head))
+                paths.update(path for path, share in shares.items() if share < 1 and path not in committed)
+        return paths
+
+    def _base_for(self, base: Work, spared: Collection[str], released: Mapping[str, Entry]) -> Work:
+        """Returns the base from which a merge keeps the spared changes, and follows the other side in the released."""
+        if not (spared or released):
+            return base
+        tree, committed = self._tree, self._tree.tree_of(base.head)
+        released = {path: entry for path, entry in released.items() if path not in tree.uncommitted(base)}
+        files = tree.with_entries(tree.with_paths_of(base.tree, committed, spared), released)
+        staged = tree.with_paths_of(base.staged, committed, spared)
+        return replace(base, staged=tree.with_paths_of(staged, self.work.staged, released), tree=files)
+
+    def _take(
+        self,
+        code: Code,
+        merged: Work,
+        collisions: Collection[str],
+        set_aside: tuple[SetAside, ...] | None = None,
+        *,
+        only_keeps: bool = False,
+    ) -> None:
+        """Goes on from `merged`. With `only_keeps`, the clone offers the incoming work as it came."""
+        incoming, last = code.snapshot, self._last(code.work.key) or Snapshot(merged, {})
         # A file that one side cannot see has been neither deleted there nor added here.
-        unseen = {*self._unseen, *incoming.unseen}
+        unseen = {*self._look.unseen, *incoming.unseen}
         self.collisions.update(path for path in collisions if not covering(unseen, path))
         self.is_merge |= merged not in (self.work, code.work)
-        self.work = replace(merged, tree=self._tree.with_paths_of(merged.tree, self.work.tree, unseen))
-        stamps = union(last.stamps if last else {}, incoming.stamps)
-        if merged != code.work or not has_seen(incoming.stamps, stamps):
-            stamps = stamped(stamps, self._clone.id, self.work)
-        worked = max(incoming.worked, last.worked if last else 0)
-        sessions = with_sessions(last.sessions if last else {}, incoming.sessions)
+        self.work = self._with_unseen(merged, code)
+        stamps, is_same = union(last.stamps, incoming.stamps), merged == code.work or only_keeps
+        own = stamps[self._clone.id].set_aside if self._clone.id in stamps else ()
+        if not (is_same and has_seen(incoming.stamps, last.stamps)) or set_aside not in (None, own):
+            stamps, only_keeps = stamped(stamps, self._clone.id, self.work, set_aside), False
         self.snapshots[merged.key] = Snapshot(
-            self.work, stamps, worked, incoming.took_along, tuple(sorted(unseen)), sessions
+            code.work if only_keeps else self.work,
+            stamps,
+            worked=max(incoming.worked, last.worked),
+            took_along=incoming.took_along,
+            unseen=tuple(sorted(unseen)),
+            sessions=with_sessions(last.sessions, incoming.sessions),
+            permissions=last.permissions | incoming.permissions,
+            by_script=incoming.by_script if incoming.worked > last.worked else last.by_script,
+            with_kept=self.work if only_keeps else None,
         )
         if merged.branch:
             self.heads[merged.branch] = merged.head
+
+    def _with_unseen(self, merged: Work, code: Code) -> Work:
+        """Returns the merged work with the right version of each file that one of the two sides cannot see."""
+        tree, mine, look = self._tree, self.work, self._look
+        if code.unseen:  # those follow the commits, unless they have changes here
+            own = {path for path in tree.uncommitted(mine) if covering(code.unseen, path)}
+            committed = tree.tree_of(merged.head)
+            staged, files = (tree.with_paths_of(each, committed, code.unseen) for each in (merged.staged, merged.tree))
+            staged_here = own & tree.diff(tree.tree_of(mine.head), mine.staged).keys()
+            staged, files = (
+                tree.with_paths_of(staged, mine.staged, staged_here),
+                tree.with_paths_of(files, mine.tree, own),
+            )
+            merged = replace(merged, staged=staged, tree=files)
+        files = tree.with_paths_of(merged.tree, mine.tree, look.unseen)
+        # What found no place last time is tried again.
+        again = [path for path in look.unplaced if not covering(code.unseen, path)] if mine.key == look.work.key else []
+        return replace(merged, tree=tree.with_paths_of(files, code.work.tree, again))
 
     def _bring_own_changes(self, left: Work, taken_along: Collection[str]) -> None:
         """Keeps the untracked files of the branch that is left, and finds the changes that cannot simply stay."""
@@ -178,3 +311,8 @@ class Combination:
 def _works(stamps: Stamps) -> list[Work]:
     """Returns the work of each stamp, the newest first."""
     return [stamp.work for stamp in sorted(stamps.values(), key=lambda stamp: -stamp.time)]
+
+
+def _holding(snapshot: Snapshot, work: Work) -> Snapshot:
+    """Returns the snapshot of a checkout that now holds this work, under the same stamps."""
+    return replace(snapshot, with_kept=work) if snapshot.with_kept else replace(snapshot, work=work)

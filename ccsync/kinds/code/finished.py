@@ -1,10 +1,12 @@
 """Tells whether a snapshot is out of date: its work has been committed, merged or squashed since it was taken."""
 
+import re
 from collections.abc import Collection
 
 from ccsync.git.bundles import pushed_parents
 from ccsync.git.merge import merge_trees
-from ccsync.git.survival import surviving_shares
+from ccsync.git.repository import encoded
+from ccsync.git.survival import survival_in
 from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.code.item import Code
 from ccsync.model.snapshots import Work
@@ -43,13 +45,29 @@ def is_finished(
     if seen and seen.tree != theirs.tree and tree.has(seen) and tree.contains(seen.head, fork):
         start = seen.tree
     fresh = changed & tree.diff(start, theirs.tree).keys()
-    shares = surviving_shares(tree, Work("", start, theirs.tree, theirs.tree), committed, fresh)
-    if sum(shares.values()) > len(shares) / 2:
+    found = survival_in(tree, Work("", start, theirs.tree, theirs.tree), committed, fresh).values()
+    if sum(each.lines for each in found) > sum(each.of for each in found) / 2:
         return True
-    # Or the lines were rewritten. Only a commit that came from a remote can have been made with them at hand.
-    if keeps_branch or not changed <= _changed_later(tree, fork, pushed_parents(tree, work), taken):
+    # Or the user has rewritten the lines. Only a commit that came from a remote can have been made with them at hand.
+    pushed = pushed_parents(tree, work)
+    if keeps_branch or not changed <= _changed_later(tree, fork, pushed, taken):
         return False
-    return bool(merge_trees(tree, start, committed, theirs.tree, "merge").collisions)
+    collisions = merge_trees(tree, start, committed, theirs.tree, "merge").collisions
+    return bool(collisions) and _authors(tree, fork, pushed, collisions) <= _own_addresses(tree, code)
+
+
+def _authors(tree: WorkingTree, fork: str, tips: Collection[str], paths: Collection[str]) -> set[str]:
+    """Returns the addresses of those who have changed these files on the way from `fork` to `tips`."""
+    options = ("--format=%ae", "--full-history", "--no-merges", "--no-show-signature")
+    literal = {"GIT_LITERAL_PATHSPECS": "1"}
+    feed = encoded([*tips, f"^{fork}", "--", *(path for path in paths if "\n" not in path)], "\n")
+    return set(tree.git("log", *options, "--stdin", environment=literal, feed=feed).lower().split("\n"))
+
+
+def _own_addresses(tree: WorkingTree, code: Code) -> set[str]:
+    """Returns the addresses that the user commits under, on the two machines."""
+    identity = tree.attempt("var", "GIT_AUTHOR_IDENT").output.decode("utf-8", "replace")
+    return {address.lower() for address in (*re.findall("<(.+)>", identity), code.author) if address}
 
 
 def _changed_later(tree: WorkingTree, fork: str, tips: Collection[str], taken: float) -> set[str]:

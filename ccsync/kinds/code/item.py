@@ -1,9 +1,9 @@
 """A snapshot of code as an item."""
 
 import re
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from ccsync.bundle.format import StoredLineage
 from ccsync.model.items import Item, Lineage, item_id
@@ -24,9 +24,17 @@ class _StoredWork(Struct):
     tree: str
 
 
-class _StoredStamp(Struct):
+class _StoredSetAside(Struct):
+    holder: str
+    paths: tuple[str, ...]
+    time: int
+
+
+class _StoredStamp(Struct, omit_defaults=True):
     time: int
     work: _StoredWork
+    gaps: tuple[tuple[int, int], ...] = ()
+    set_aside: tuple[_StoredSetAside, ...] = ()
 
 
 class _StoredDetails(Struct, omit_defaults=True):
@@ -43,6 +51,11 @@ class _StoredDetails(Struct, omit_defaults=True):
     left_behind: tuple[str, ...] = ()
     too_large: tuple[str, ...] = ()
     repositories: tuple[str, ...] = ()
+    permissions: dict[str, Annotated[int, Meta(ge=0, le=0o777)]] = {}
+    by_script: bool = False
+    deleted: bool = False
+    author: str = ""
+    unread: dict[str, tuple[str, ...]] = {}
 
 
 class Code(Item, frozen=True, kw_only=True):
@@ -56,17 +69,22 @@ class Code(Item, frozen=True, kw_only=True):
 
     work: Work
     lineage: Lineage | None = None  # in format 1, which has one bundle for each checkout and no stamps
-    stamps: dict[str, Stamp] = field(default_factory=dict)  # these five are those of `Snapshot`
+    stamps: dict[str, Stamp] = field(default_factory=dict)  # these seven are those of `Snapshot`
     worked: int = 0
     took_along: str = ""
     unseen: tuple[str, ...] = ()
     sessions: dict[str, str] = field(default_factory=dict)
+    permissions: dict[str, int] = field(default_factory=dict)
+    by_script: bool = False
     parked: bool = False  # the branch was not checked out
+    deleted: bool = False  # the branch has been deleted since
+    author: str = ""  # the address that the user commits under there
     pushed_parents: tuple[str, ...] = ()  # the commits of a remote that its bundles build on
     marks: tuple[str, ...] = ()  # of the states that the checkout last exchanged in format 1
     left_behind: tuple[str, ...] = ()  # small ignored files; with a slash at the end, submodules with changes
     too_large: tuple[str, ...] = ()
     repositories: tuple[str, ...] = ()  # nested ones
+    unread: dict[str, tuple[str, ...]] = field(default_factory=dict)  # files that git has not taken whole, by the cause
     sender: Any = None  # on a machine: the Sender that makes its files. Across a link, a Packer
 
     @property
@@ -78,15 +96,38 @@ class Code(Item, frozen=True, kw_only=True):
         return self.lineage is not None
 
     @property
+    def needs_format_4(self) -> bool:
+        """An earlier release would take a stash for a discard, and pass stamps on without their gaps."""
+        return self.deleted or any(stamp.gaps for stamp in self.stamps.values())
+
+    @property
+    def is_given_up(self) -> bool:
+        return self.deleted
+
+    @property
     def is_empty(self) -> bool:
         return not (self.files or self.sender)
+
+    @property
+    def is_whole_repository(self) -> bool:
+        """Whether it has no origin, and needs no commit from anywhere else. A machine can always send all."""
+        return not (self.place.origin or self.deleted or self.pushed_parents)
 
     @property
     def snapshot(self) -> Snapshot:
         stamps = self.stamps
         if self.lineage:
             stamps = {f"format-1-{mark(self.work.digest)}": Stamp(max(self.lineage.generation, 1), self.work)}
-        return Snapshot(self.work, stamps, self.worked, self.took_along, self.unseen, self.sessions)
+        return Snapshot(
+            self.work,
+            stamps,
+            self.worked,
+            self.took_along,
+            self.unseen,
+            self.sessions,
+            self.permissions,
+            self.by_script,
+        )
 
     @property
     def earlier_marks(self) -> tuple[str, ...]:
@@ -133,6 +174,8 @@ def code_of(snapshot: Snapshot, place: Place, **more: Any) -> Code:
         took_along=snapshot.took_along,
         unseen=snapshot.unseen,
         sessions=snapshot.sessions,
+        permissions=snapshot.permissions,
+        by_script=snapshot.by_script,
         **more,
     )
 

@@ -4,17 +4,19 @@ import dataclasses
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from ccsync.errors import ITEM_ERRORS, Busy, Changed
 from ccsync.git.change import Change
+from ccsync.git.exact import Exact, Replacement, new_permissions, plan_replacement
+from ccsync.git.look import Look, look_at
 from ccsync.git.merge import Side
 from ccsync.git.merge_work import NO_COMMON_COMMIT
-from ccsync.git.obstacles import paths_in_the_way, refuse_hidden_edits, refuse_if_locked
+from ccsync.git.objects import covering
+from ccsync.git.obstacles import paths_in_the_way, refuse_if_locked, refuse_unknown_content
 from ccsync.git.status import Status
-from ccsync.git.working_tree import Look
 from ccsync.kinds.base import Delivery, Step, as_skip
 from ccsync.kinds.code import words
 from ccsync.kinds.code.combine import Combination
@@ -25,12 +27,12 @@ from ccsync.kinds.code.routes import Route, find_routes
 from ccsync.kinds.code.sender import Sender
 from ccsync.kinds.code.session_branch import branch_of
 from ccsync.kinds.code.take import parked_snapshot
-from ccsync.model.items import Item
+from ccsync.model.items import Item, Session
 from ccsync.model.place import Place
 from ccsync.model.request import Answer
-from ccsync.model.results import Action, failure, outcome
+from ccsync.model.results import NOTHING_DONE, Action, Note, Outcome, failure, outcome
 from ccsync.model.snapshots import Snapshot, Stamps, Work, seen_by_both
-from ccsync.model.text import names_text, plain, shell_line
+from ccsync.model.text import names_text, with_hint
 
 log = logging.getLogger(__name__)
 
@@ -45,10 +47,15 @@ class Update:
     earlier: dict[str, Snapshot]  # the clone's snapshots when this was planned
     change: Change | None = None
     codes: list[Code] = field(default_factory=list)  # those that the change takes from, with their files
-    kept: dict[str, Work] = field(default_factory=dict)  # by ref
+    saved: dict[str, Code] = field(default_factory=dict)  # those that the checkout does not take all of, by name
     snapshots: dict[str, Snapshot] = field(default_factory=dict)
     passed: dict[str, Stamps] = field(default_factory=dict)
-    is_settled: bool = True  # if not, only `kept` is written
+    is_settled: bool = True  # if not, only `saved` is written
+
+    def seen_as(self, work: Work) -> dict[str, Snapshot]:
+        """Returns the snapshots by which a second look finds this work again, if nothing has changed."""
+        last = self.earlier.get(work.key) or Snapshot(work, {})
+        return {work.key: replace(last, work=work, with_kept=None)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +63,18 @@ class CodeStep(Step):
     item: Code
     update: Update | None = None
     has_arrived: bool = False  # the checkout then holds all of the snapshot's work
+
+    @property
+    def has_changed(self) -> bool:
+        return any(each.action not in NOTHING_DONE for each in self.outcomes)
+
+
+class _Combined(NamedTuple):
+    """What a checkout would hold."""
+
+    result: Combination
+    blocked: dict[str, str]  # the paths that something is in the way of, each with what that is
+    replacement: Replacement
 
 
 def plan_code(items: Sequence[Code], delivery: Delivery) -> list[CodeStep]:
@@ -65,7 +84,7 @@ def plan_code(items: Sequence[Code], delivery: Delivery) -> list[CodeStep]:
         try:
             steps += _Planner(route, delivery).plan()
         except ITEM_ERRORS as error:
-            code = (route.target or route.own or [cast(Code, route.older)])[-1]
+            code = (route.target or route.own or list(filter(None, [route.older, route.waiting])))[-1]
             done = failure(code, as_skip(error), route.path)
             dest_id = code_id(route.match.place, code.work.key)
             steps.append(CodeStep(item=code, outcomes=(done,), effect="changes", match=route.match, dest_id=dest_id))
@@ -90,9 +109,11 @@ class _Planner:
         own, target = list(filter(route.is_news, route.own)), list(filter(route.is_news, route.target))
         if route.older:
             reason = "not the session's branch" if route.is_asked_for else "the work here is newer"
-            command = self._request.rerun.for_project("theirs")
+            command = self._delivery.rerun.for_project("theirs")
             hint = f"To switch to it, and drop any uncommitted changes here: `{command}`"
             self._say(route.older, "left-out", reason, hint)
+        if route.waiting:
+            self._say_it_waits(route.waiting)
         if own or route.target:
             self._plan_news(
                 [*map(self._receive, own)], [*map(self._receive, target or route.target[-1:])], bool(target)
@@ -101,6 +122,21 @@ class _Planner:
             self._say_nothing_new(route.own[-1], self._work_if_any())
         self._steps[-1] = dataclasses.replace(self._steps[-1], update=self._update)
         return self._steps
+
+    def _say_it_waits(self, code: Code) -> None:
+        rerun, cause = self._delivery.rerun, "a script's work" if code.by_script else "work"
+        session = self._session_on(code)
+        command = rerun.for_session(session.id) if session else rerun.for_project()
+        here = "its commit" if str(self._route.key).startswith(":") else self._route.key
+        reason = f"{code.place.machine} has {cause} on {code.work.name}, and this checkout stays on {here}"
+        hint = f"To switch to it: `{command}`" if session or not code.by_script else ""
+        self._say(code, "left-out", reason, hint)
+
+    def _session_on(self, code: Code) -> Session | None:
+        """Returns the last used of the incoming sessions that were on a snapshot's branch, if one can be named."""
+        sessions = [each for each in self._delivery.incoming if each.place.names & code.place.names]
+        its_own = [each for each in sessions if branch_of(each, [code.snapshot]) == code.work.branch != ""]
+        return max(its_own, key=lambda each: each.active) if its_own and self._request.rerun.can_name_sessions else None
 
     def _receive(self, code: Code) -> Code:
         snapshots = self._clone.state.snapshots
@@ -112,7 +148,7 @@ class _Planner:
         return code
 
     def _look(self) -> Look:
-        return self._tree.look(self._clone.state.snapshots, self._clone.checkout_state(self._route.path).hidden)
+        return look_at(self._tree, self._clone.state.snapshots, self._clone.checkout_state(self._route.path).hidden)
 
     def _work_if_any(self) -> Work | None:
         try:
@@ -132,31 +168,36 @@ class _Planner:
         own = [code for code in own if not self._passes_over(code, look.work, tips, is_news=True)]
         if not self._is_new:
             target = [code for code in target if not self._passes_over(code, look.work, tips, is_news=target_is_news)]
+        elif not self._route.is_asked_for:  # a worktree whose branch has been merged is not made again
+            main = self._tree.clean(self._tree.branch(), self._tree.commit_of("HEAD"))
+            target = [code for code in target if not self._passes_over(code, main, tips, is_news=True)]
         if not (own or target):
             return
 
         answer = self._request.on_code_conflict
         side: Side = "merge" if answer is None or answer == "skip" else answer
-        result, blocked = self._combine(look, own, target, tips, side)
-        if own and target and (result.stranded or result.collisions):
+        combined = self._combine(look, own, target, tips, side)
+        if own and target and (combined.result.stranded or combined.result.collisions):
             # What was left uncommitted on this branch waits for a return to it, and must not hold up the switch.
             without_own = self._combine(look, [], target, tips, side)
-            if not (without_own[0].stranded or without_own[0].collisions):
-                own, (result, blocked) = [], without_own
-        lead = (target or own)[-1]
-        if causes := self._causes(lead, look.work, result, blocked):
-            self._update.kept = self._update.kept | {words.ref_for(code): code.work for code in (*own, *target)}
+            if not (without_own.result.stranded or without_own.result.collisions):
+                own, combined = [], without_own
+        lead, result = (target or own)[-1], combined.result
+        causes = self._causes(lead, look.work, result)
+        if causes or combined.blocked:
+            self._update.saved |= {words.saved_name(code): code for code in (*own, *target)}
+        if causes:
             answer = answer or self._ask(lead, causes)
             if answer == "skip":
-                self._skip(lead, causes, "mine" if blocked or NO_COMMON_COMMIT in result.collisions else "merge")
+                self._skip(lead, causes, "mine" if NO_COMMON_COMMIT in result.collisions else "merge")
                 return
             if answer == "mine" and result.stranded:
                 self._stay(target)
                 target = []
-            result, blocked = self._combine(look, own, target, tips, answer)
+            combined = self._combine(look, own, target, tips, answer)
         if own or target:
             self._update.codes = [*own, *target]
-            self._conclude(look, result, blocked, tips, answer)
+            self._conclude(look, combined, tips, answer)
 
     def _passes_over(self, code: Code, work: Work, tips: dict[str, str], *, is_news: bool) -> bool:
         """Says so, and returns True, if a snapshot is of work that is over."""
@@ -171,22 +212,18 @@ class _Planner:
         keeps_branch, hint = has_branch and self._route.is_asked_for, ""
         if is_finished(self._tree, work, code, taken, seen=seen, keeps_branch=keeps_branch):
             reason = f"later commits on {work.name} have changed its files"
-            its_own = [each for each in sessions if branch_of(each, [code.snapshot]) == code.work.branch]
-            if its_own and self._request.rerun.can_name_sessions:
-                hint = f"To take it anyway: `{self._request.rerun.for_session(its_own[-1].id, 'merge')}`"
+            if session := self._session_on(code):
+                hint = f"To take it anyway: `{self._delivery.rerun.for_session(session.id, 'merge')}`"
         elif not (is_news or has_branch or self._request.on_code_conflict == "theirs"):
             reason = "its branch has been deleted"
         else:
             return False
-        self._update.kept[words.ref_for(code)] = code.work
+        self._update.saved[words.saved_name(code)] = code
         self._update.passed[code.work.key] = code.snapshot.stamps
-        self._say(code, "ahead", f"{reason}; kept as {words.ref_for(code)}", hint)
+        self._say(code, "ahead", f"{reason}; saved as {words.saved_name(code)}", hint)
         return True
 
-    def _combine(
-        self, look: Look, own: list[Code], target: list[Code], tips: dict[str, str], side: Side
-    ) -> tuple[Combination, dict[str, str]]:
-        """Returns what the checkout would hold, and what lies in the way of that."""
+    def _combine(self, look: Look, own: list[Code], target: list[Code], tips: dict[str, str], side: Side) -> _Combined:
         tree, lineage = self._tree, self._delivery.machine.sync_state.lineage(self._route.path)
         result = Combination(self._clone, tree, look, side, lineage.marks if lineage else ())
         for code in own:
@@ -194,21 +231,31 @@ class _Planner:
         if target:
             is_news = any(self._route.is_news(code) for code in self._route.target)
             result.switch(target, tips.get(target[0].work.branch, ""), is_news=is_news)
-        if self._is_new or result.work == look.work:
-            return result, {}
-        blocked = paths_in_the_way(tree, look.on_disk, result.work.tree)
+        private, newly_private = result.permissions
+        if self._is_new:
+            exact = Exact(permissions=new_permissions(tree, tree.diff(look.work.tree, result.work.tree), {}, private))
+            return _Combined(result, {}, Replacement(Exact(), exact, []))
+        if result.work == look.work and not newly_private:
+            return _Combined(result, {}, Replacement(Exact(), Exact(), []))
+        files = look.files_for(tree, result.work)
+        refuse_unknown_content(tree, look, tree.diff(look.on_disk, files))
+        blocked = paths_in_the_way(tree, look, files)
         if blocked:
-            result.leave_out(blocked, look)
-        return result, {path: what for path, what in blocked.items() if what}
+            result.leave_out(blocked)
+        replacement = plan_replacement(tree, look, look.files_for(tree, result.work), private, newly_private)
+        if replacement.lost:
+            result.meet_unmergeable(replacement.lost)
+            replacement = plan_replacement(tree, look, look.files_for(tree, result.work), private, newly_private)
+        return _Combined(result, {path: what for path, what in blocked.items() if what}, replacement)
 
-    def _causes(self, code: Code, work: Work, result: Combination, blocked: dict[str, str]) -> list[str]:
+    def _causes(self, code: Code, work: Work, result: Combination) -> list[str]:
         """Returns what the user has to decide."""
-        causes = [f"{plain(path)} is {what}, which stays" for path, what in sorted(blocked.items())[:3]]
+        causes = [words.unmergeable_text(result.unmergeable)] if result.unmergeable else []
         if result.stranded:
             changes = f"with changes to {names_text(result.stranded)}"
             causes.append(f"it is on {work.name} {changes}, and {code.place.machine} is on {code.work.name}")
-        elif result.collisions:
-            causes.append(words.collision_text(code, result.collisions))
+        elif collisions := result.collisions - result.unmergeable:
+            causes.append(words.collision_text(code, collisions))
         return causes
 
     def _ask(self, code: Code, causes: list[str]) -> Answer:
@@ -227,40 +274,35 @@ class _Planner:
         for code in target:
             if code.lineage:  # it has no time by which it could count as dealt with
                 self._update.passed[code.work.key] = code.snapshot.stamps
-        self._say(target[-1], "left-out", f"the checkout stays on its branch; kept as {words.ref_for(target[-1])}")
+        self._say(target[-1], "left-out", f"the checkout stays on its branch; saved as {words.saved_name(target[-1])}")
 
-    def _conclude(
-        self, look: Look, result: Combination, blocked: dict[str, str], tips: dict[str, str], answer: Answer | None
-    ) -> None:
-        update, tree, code = self._update, self._tree, self._update.codes[-1]
+    def _conclude(self, look: Look, combined: _Combined, tips: dict[str, str], answer: Answer | None) -> None:
+        update, tree, path, code = self._update, self._tree, self._route.path, self._update.codes[-1]
+        result, blocked, (old, new, _) = combined
         update.snapshots = result.snapshots
-        notes = words.result_notes(self._route.path, result, blocked, answer, code, dry_run=self._request.dry_run)
-        is_whole = not (blocked or (result.collisions and answer != "theirs"))
-        moved = {name: (tips.get(name, ""), head) for name, head in result.heads.items() if tips.get(name, "") != head}
-        if result.work == look.work and not self._is_new:
+        notes = words.result_notes(tree, path, result, answer, code, dry_run=self._request.dry_run)
+        is_whole = not (blocked or result.spared or (result.collisions and answer != "theirs"))
+        more = {"results": self._results(result), "has_arrived": is_whole}
+        # A path that finds no place is worth an exit code once, unless the user has said what to do about conflicts.
+        unplaced: tuple[Outcome, ...] = ()
+        is_known = blocked.keys() <= {covering(blocked, each) for each in look.unplaced}
+        if blocked and (is_known or answer not in (None, "skip")):
+            error = words.unplaced(tree, code, blocked)
+            notes.append(Note(with_hint(error.message, error.hint)))
+        elif blocked:
+            unplaced = (failure(code, words.unplaced(tree, code, blocked), path),)
+        if result.work == look.work and new.permissions.items() <= old.permissions.items() and not self._is_new:
             action: Action = "unchanged" if result.work == code.work else "ahead"
-            self._add(
-                code,
-                outcomes=(outcome(code, action, self._route.path),),
-                results=self._results(result),
-                notes=notes,
-                has_arrived=is_whole,
-            )
+            self._add(code, outcomes=unplaced or (outcome(code, action, path),), notes=tuple(notes), **more)
             return
-        change = Change(look.work, result.work, look.on_disk, result.work.tree, moved)
+        moved = {name: (tips.get(name, ""), head) for name, head in result.heads.items() if tips.get(name, "") != head}
+        change = Change(look.work, result.work, look.on_disk, look.files_for(tree, result.work), moved, old, new)
         self._refuse_if_unsafe(change, result)
         update.change = change
         action = "created" if self._is_new else "merged" if result.is_merge else "updated"
-        reason = words.change_text(tree, change, is_new_worktree=self._is_new)
-        done = outcome(code, action, self._route.path, self._size, reason)
-        self._add(
-            code,
-            outcomes=(replace(done, files=words.changed_files(tree, change)),),
-            effect="creates" if self._is_new else "changes",
-            results=self._results(result),
-            notes=notes,
-            has_arrived=is_whole,
-        )
+        done = outcome(code, action, path, self._size, words.change_text(tree, change, is_new_worktree=self._is_new))
+        outcomes = (replace(done, files=words.changed_files(tree, change)), *unplaced)
+        self._add(code, outcomes=outcomes, effect="creates" if self._is_new else "changes", notes=tuple(notes), **more)
 
     def _refuse_if_unsafe(self, change: Change, result: Combination) -> None:
         tree, path, before = self._tree, self._route.path, change.before
@@ -272,17 +314,15 @@ class _Planner:
             raise Busy(
                 f"Claude Code is in mid-turn in {path} on {tree.machine}", "Let it finish, then run the command again."
             )
-        refuse_hidden_edits(tree, tree.diff(change.old_files, change.new_files))
         if not before.branch and not tree.contains(change.after.head, before.head):
             if not tree.is_on_a_ref(before.head):
-                name = shell_line(tree.style, "git", "-C", path, "branch", f"detached-{before.name}")
+                name = tree.command_line("branch", f"detached-{before.name}")
                 raise Busy(f"{path} has commits that are on no branch", f"Give them one on {tree.machine}: `{name}`")
         if self._request.in_background:
             goes_back = any(old != new and tree.contains(old, new) for old, new in change.branches.values() if old)
-            if before.key != change.after.key or result.dropped or goes_back:
-                what = f"switch to {change.after.name}" if before.key != change.after.key else "drop changes"
+            if result.dropped or goes_back:
                 hint = f"To let it: `{self._request.rerun.line()}`"
-                raise Busy(f"{path} on {tree.machine} would {what}, which never happens in the background", hint)
+                raise Busy(f"{path} on {tree.machine} would drop changes, which never happens in the background", hint)
 
     def _results(self, result: Combination) -> tuple[Item, ...]:
         """Returns what the destination would offer afterwards."""

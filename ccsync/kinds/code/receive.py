@@ -12,7 +12,15 @@ from ccsync.kinds.code.item import Code, commit_in
 from ccsync.kinds.code.sender import MAX_COMMITS, Packer
 from ccsync.model.endpoint import Content, Want
 from ccsync.model.snapshots import Work
-from ccsync.model.text import shell_line
+
+
+def check_terms(code: Code) -> None:
+    if not code.is_in_gits_terms:
+        raise _not_in_gits_terms()
+
+
+def _not_in_gits_terms() -> ItemError:
+    return ItemError("the incoming code is not described in git's terms", "Push it again after the next change.")
 
 
 def receive(code: Code, tree: WorkingTree, known: Sequence[Work], delivery: Delivery) -> tuple[Code, int]:
@@ -20,9 +28,9 @@ def receive(code: Code, tree: WorkingTree, known: Sequence[Work], delivery: Deli
 
     `known` are the snapshots that the destination may have, the likeliest first.
     """
-    branch = code.work.branch
-    if not code.is_in_gits_terms or (branch and tree.answer("check-ref-format", f"refs/heads/{branch}") is None):
-        raise ItemError("the incoming code is not described in git's terms")
+    check_terms(code)
+    if code.work.branch and tree.answer("check-ref-format", f"refs/heads/{code.work.branch}") is None:
+        raise _not_in_gits_terms()
     if code.sender:
         code = _packed_for(code, code.sender, tree, known)
     wanted = [] if tree.has(code.work) else _lacking_bundles(code, tree)
@@ -34,7 +42,7 @@ def receive(code: Code, tree: WorkingTree, known: Sequence[Work], delivery: Deli
         for content in contents:
             bundle = delivery.machine.spool.keep(content())
             if cause := fetch_commits(tree, prerequisites(bundle), delivery.request.timeout):
-                fetch = shell_line(tree.style, "git", "-C", tree.path, "fetch", "--all")
+                fetch = tree.command_line("fetch", "--all")
                 raise Busy(
                     f"{tree.path} on {tree.machine} lacks a commit that the incoming code builds on: {cause}",
                     f"Get it there with `{fetch}`, then run the command again. If the remote has dropped that "

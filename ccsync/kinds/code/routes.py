@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from ccsync.errors import ITEM_ERRORS, ItemError
-from ccsync.kinds.base import Delivery, Step, as_skip, missing_project
+from ccsync.kinds.base import CLONE_REASON, Delivery, Step, as_skip, missing_project
 from ccsync.kinds.code.item import Code
+from ccsync.kinds.code.opening import open_clone
 from ccsync.kinds.code.session_branch import branch_of
 from ccsync.machine.clones import CheckoutState, Clone
 from ccsync.model.endpoint import Location
@@ -33,6 +34,7 @@ class Route:
     own: list[Code] = field(default_factory=list)  # the snapshots of that branch, oldest first
     target: list[Code] = field(default_factory=list)  # those of the branch to switch to
     older: Code | None = None  # of another branch, and older than the checkout's own work
+    waiting: Code | None = None  # of another branch, to which only a command that names it or is typed may switch
     is_asked_for: bool = False  # a session that is resumed or named was last on the target
     followed: int = -1  # of the newest snapshot that it has been offered
     seen: list[Code] = field(default_factory=list)  # those of its snapshots that the clone has had before
@@ -60,6 +62,8 @@ def find_routes(items: Sequence[Code], delivery: Delivery) -> tuple[list[Route],
             steps.append(_stopped(code, failure(code, match)))
         elif match.missing:
             done = missing_project(code, "skipped", match.root)
+            if code.is_whole_repository:
+                done = replace(done, reason=CLONE_REASON, hint="Add --clone, which makes it from its snapshot.")
             steps.append(_stopped(code, done, match))
         else:
             # Nothing on disk tells which clone a worktree belonged to, once it has been removed.
@@ -86,7 +90,9 @@ class _Router:
     def __init__(self, main: str, pairs: Sequence[tuple[Code, Match]], delivery: Delivery) -> None:
         self._main, self._delivery, self._request = main, delivery, delivery.request
         self._pairs = sorted(pairs, key=lambda pair: pair[0].snapshot.time)
-        self._clone = delivery.machine.clones.open(main, dry_run=delivery.request.dry_run)
+        self._clone = open_clone(delivery.machine, main, dry_run=delivery.request.dry_run)
+        for code, _ in pairs:
+            self._clone.meet(code.work.key, [code.stamps])
         self._checked_out = self._clone.tree(main).worktrees()
         if not self._checked_out.keys() & {main}:  # git lists a submodule under its git folder
             self._checked_out[main] = self._checked_out.pop(next(iter(self._checked_out)))
@@ -111,7 +117,7 @@ class _Router:
         for path, pairs in offered.items():
             route = self._route(path, pairs[0][1]) if pairs else self._routes[path]
             self._choose(route, [code for code, _ in pairs], asked_for[path][0] if path in asked_for else None)
-        routes = [route for route in self._routes.values() if route.own or route.target or route.older]
+        routes = [route for route in self._routes.values() if route.own or route.target or route.older or route.waiting]
         if self._request.scope.names and asked_for:  # the repository's other checkouts were not asked for
             branches = {self._branch_of(session) for session, _ in asked_for.values()}
             return [route for route in routes if route.path in asked_for or route.key in branches]
@@ -148,8 +154,8 @@ class _Router:
 
     def _sessions_asked_for(self) -> dict[str, tuple[Session, Match]]:
         """Returns for each checkout the last used of the sessions that are resumed or named."""
-        delivery, identities = self._delivery, {code.place.identity for code, _ in self._pairs}
-        incoming = [each for each in delivery.incoming if each.place.identity in identities]
+        delivery, identities = self._delivery, {name for code, _ in self._pairs for name in code.place.names}
+        incoming = [each for each in delivery.incoming if each.place.names & identities]
         if not self._request.scope.names:
             incoming = [each for each in incoming if each.id in self._request.wanted]
         checkouts, found = {*self._checked_out, *(match.place.checkout for _, match in self._pairs)}, {}
@@ -165,7 +171,10 @@ class _Router:
     def _choose(self, route: Route, codes: Sequence[Code], session: Session | None) -> None:
         """Sets the branch that a checkout is to switch to, if any."""
         state, current = self._clone.checkout_state(route.path), [code for code in codes if not code.parked]
-        newest = max(filter(route.is_news, current), key=_newness, default=None)
+        news = list(filter(route.is_news, current))
+        # What a script did on another branch draws no checkout there. A new worktree disturbs nobody.
+        by_script = [code for code in news if code.by_script and route.key not in (None, code.work.key)]
+        newest = max((code for code in news if not any(code is each for each in by_script)), key=_newness, default=None)
         route.followed = newest.worked if newest else -1
         branch = self._branch_of(session) if session else ""
         of_session = [code for code, _ in self._pairs if branch and code.work.branch == branch]
@@ -185,8 +194,13 @@ class _Router:
             *self._checked_out.values(),
             *(each.target[0].work.key for each in self._routes.values() if each.target),
         }
-        if chosen and chosen.work.key not in taken:
+        if chosen and chosen.work.key not in taken and (self._request.may_switch or route.key is None):
             route.target = [code for code, _ in self._pairs if code.work.key == chosen.work.key]
+        elif chosen and chosen.work.key not in taken:
+            route.waiting, route.followed = chosen, -1
+        elif not (route.older or route.is_asked_for):
+            waiting = [code for code in by_script if code.work.key not in taken and code.worked > state.followed]
+            route.waiting = max(waiting, key=_newness, default=None)
         if route.older and route.older.work.key in taken:
             route.older = None
 
@@ -207,7 +221,8 @@ class _Router:
         return 1000 * int(self._clone.tree(route.path).git("log", *options, *arguments) or 0)
 
     def _for_new_worktree(self, route: Route, codes: Sequence[Code], *, is_asked_for: bool) -> Code | None:
-        newest = max(codes, key=_newness, default=None)
+        # The worktree of a branch that is no longer checked out has been removed.
+        newest = max((code for code in codes if is_asked_for or not code.parked), key=_newness, default=None)
         if newest is None or newest.work.key in self._checked_out.values():
             return None
         sessions = [each for each in self._delivery.incoming if each.place.checkout == newest.place.checkout]
@@ -215,11 +230,11 @@ class _Router:
         if has_new_work and not self._request.rerun.can_name_sessions:
             is_asked_for = True  # to unpack a bundle is to ask for each of its sessions
         if is_asked_for or any(map(self._brings_turns, sessions)):
-            route.is_asked_for = True
+            route.is_asked_for = is_asked_for
             return newest
         if has_new_work:
             session = max(sessions, key=lambda each: each.active)
-            hint = f"Name its session to make it: `{self._request.rerun.for_session(session.id)}`"
+            hint = f"Name its session to make it: `{self._delivery.rerun.for_session(session.id)}`"
             done = outcome(newest, "left-out", route.path, reason="there is no such worktree", hint=hint)
             self.steps.append(Step(item=newest, outcomes=(done,), match=route.match))
         return None

@@ -57,7 +57,7 @@ class Sender:
 
     def shared(self, code: Code, commits: Sequence[str], works: Sequence[Work]) -> Shared:
         tree, head = self.tree, code.work.head
-        history = tree.git("rev-list", f"--max-count={MAX_COMMITS}", head).split() if head else []
+        history = tree.git("rev-list", f"--max-count={MAX_COMMITS}", head, "--").split() if head else []
         return Shared(history, list(tree.repository.sizes(commits)), list(filter(tree.has, works)))
 
     def packed(

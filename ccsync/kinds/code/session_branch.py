@@ -26,14 +26,24 @@ def branch_of(session: Session, snapshots: Iterable[Snapshot] = ()) -> str:
 def late_sessions(machine: Machine, tree: WorkingTree, branch: str, sessions: Iterable[Session]) -> Mapping[str, str]:
     """Returns the last turn of each session that had it here on `branch`, and names another."""
     elsewhere = [session for session in sessions if branch_of(session) not in ("", branch)]
-    (head,) = tree.files.stat([tree.below(tree.folders.own, "HEAD")]) if elsewhere and branch else [None]
+    switched = _time_of_switch(tree) if elsewhere and branch else 0
     found = {}
     for session in elsewhere[-_MAX_LATE:]:
-        if head and 0 <= session.active - head.mtime < _LONGEST_LAG:  # git writes that file when it switches
+        if switched and 0 <= session.active - switched < _LONGEST_LAG:
             arrival = machine.sync_state.arrival_of(session)
             if not (arrival and arrival.last_turn.hex() == _last_turn(session)):
                 found[session.id] = _last_turn(session)
     return found
+
+
+def _time_of_switch(tree: WorkingTree) -> float:
+    """Returns when the checkout came to its branch, or 0."""
+    if tree.has_reftable:
+        options = ("-1", "--walk-reflogs", "--grep-reflog=^checkout:", "--date=unix", "--format=%gd")
+        logged = tree.git("log", *options, "--no-show-signature", "--ignore-missing", "HEAD", "--")
+        return float(logged.removeprefix("HEAD@{").removesuffix("}") or 0)
+    (head,) = tree.files.stat([tree.below(tree.folders.own, "HEAD")])
+    return head.mtime if head else 0
 
 
 def _last_turn(session: Session) -> str:

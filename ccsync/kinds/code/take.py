@@ -1,29 +1,30 @@
 """Takes the snapshots that go with a machine's selected sessions."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from ccsync.errors import ITEM_ERRORS, Busy, to_user_error
+from ccsync.git.exact import USUAL, private_among
+from ccsync.git.look import Look, look_at
 from ccsync.git.repository import NoCheckout
 from ccsync.git.survival import surviving_shares
-from ccsync.git.working_tree import Look, WorkingTree
+from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.code.item import Code, code_of
+from ccsync.kinds.code.left_behind import with_left_behind
+from ccsync.kinds.code.opening import open_clone
 from ccsync.kinds.code.sender import Sender
 from ccsync.kinds.code.session_branch import branch_of, late_sessions
+from ccsync.kinds.code.set_aside import find_set_aside
 from ccsync.machine.clones import Clone
 from ccsync.machine.machine import Machine
 from ccsync.model.items import Session
-from ccsync.model.names import is_carried
 from ccsync.model.place import Place
 from ccsync.model.request import Request, Selection
 from ccsync.model.results import Note, Problem
 from ccsync.model.snapshots import Snapshot, Work, stamped, time_after, with_sessions
-from ccsync.model.text import plain, shell_line
 
-_LARGEST_NAMED_FILE = 100_000
-_MAX_NAMES = 20
 _MAX_MARKS = 20
 
 
@@ -65,46 +66,55 @@ def _report(machine: Machine, request: Request, checkout: str, error: Exception)
         machine.problems.append(Problem(f"code of {checkout}", to_user_error(error)))
 
 
-def _take_checkout(machine: Machine, place: Place, sessions: Iterable[Session], request: Request) -> Code:
-    clone = machine.clones.open(place.project, dry_run=request.dry_run)
-    tree = clone.tree(place.project)
+def _take_checkout(machine: Machine, place: Place, sessions: Sequence[Session], request: Request) -> Code:
+    """`sessions` are those of the checkout, the last used last."""
+    clone = open_clone(machine, place.project, dry_run=request.dry_run)
+    tree, lineage = clone.tree(place.project), machine.sync_state.lineage(place.project)
     with clone.editing() as state:
-        look = tree.look(state.snapshots, clone.checkout_state(tree.path).hidden)
+        look = look_at(tree, state.snapshots, clone.checkout_state(tree.path).hidden)
         if not look.work.branch:
             _refuse_second_checkout(tree, look.work)
-        late = late_sessions(machine, tree, look.work.branch, sessions)
-        snapshot = state.snapshots[look.work.key] = _snapshot_of(clone, tree, look, late)
-    lineage = machine.sync_state.lineage(place.project)
-    return code_of(
-        snapshot,
-        place,
-        marks=lineage.marks[-_MAX_MARKS:] if lineage else (),
-        left_behind=(*_small_ignored_files(tree, look, request.carry), *_names(look.status.submodules)),
-        too_large=_names(look.too_large),
-        repositories=_names(look.status.repositories),
-        sender=Sender(clone, tree, machine.spool, request),
-    )
+        late, last = late_sessions(machine, tree, look.work.branch, sessions), state.snapshots.get(look.work.key)
+        snapshot = state.snapshots[look.work.key] = _snapshot_of(clone, tree, look, late, sessions[-1])
+        code = code_of(
+            snapshot,
+            place,
+            marks=lineage.marks[-_MAX_MARKS:] if lineage else (),
+            author=tree.settings.get("user.email", ""),
+            sender=Sender(clone, tree, machine.spool, request),
+        )
+        code = with_left_behind(code, clone, tree, look, request.carry)
+    if snapshot != last:
+        clone.compact_objects(tree)
+    return code
 
 
 def _refuse_second_checkout(tree: WorkingTree, work: Work) -> None:
     """Raises if another checkout is detached at the same commit. Their snapshots would replace each other."""
     first, *others = [path for path, key in tree.worktrees().items() if key == work.key] or [tree.path]
     if tree.path in others:
-        command = shell_line(tree.style, "git", "-C", tree.path, "switch", "-c", f"detached-{work.name}")
+        command = tree.command_line("switch", "-c", f"detached-{work.name}")
         raise Busy(f"it is detached at the same commit as {first}", f"Give it a branch on {tree.machine}: `{command}`")
 
 
-def _snapshot_of(clone: Clone, tree: WorkingTree, look: Look, late: Mapping[str, str]) -> Snapshot:
+def _snapshot_of(clone: Clone, tree: WorkingTree, look: Look, late: Mapping[str, str], session: Session) -> Snapshot:
     """Returns the branch's last snapshot if nothing has happened since, and otherwise a new one."""
     work, checkout = look.work, clone.checkout_state(tree.path)
     last = clone.state.snapshots.get(work.key) or Snapshot(work, {})
     has_switched = checkout.key not in ("", work.key)
-    sessions = with_sessions(last.sessions, dict(late))
-    if last.stamps and last.work == work and not has_switched:
+    sessions, set_aside = with_sessions(last.sessions, dict(late)), find_set_aside(tree, clone.id, last, work)
+    new_files = [*look.status.added, *(set(look.status.untracked) - set(look.outside))]
+    permissions = last.permissions if tree.files.windows else private_among(tree, new_files)
+    if last.stamps and work in (last.work, last.with_kept) and not has_switched:
         clone.set_checkout_state(tree.path, replace(checkout, key=work.key))
-        if sessions == last.sessions:
+        last = last if work == last.in_checkout else replace(last, with_kept=None, kept={})
+        is_more_private = any(
+            path != USUAL and last.permissions.get(path) != bits for path, bits in permissions.items()
+        )
+        if sessions == last.sessions and set_aside == last.set_aside_by(clone.id) and not is_more_private:
             return last
-        return replace(last, stamps=stamped(last.stamps, clone.id, work), sessions=sessions)
+        stamps = stamped(last.stamps, clone.id, last.work, set_aside)
+        return replace(last, stamps=stamps, sessions=sessions, permissions=permissions)
     # A checkout that only follows its upstream, or looks at a commit, must not draw the other machines there.
     only_looks = look.status.is_pushed and not has_switched if work.branch else tree.is_on_a_ref(work.head)
     is_idle = only_looks and tree.is_clean(work)
@@ -112,11 +122,25 @@ def _snapshot_of(clone: Clone, tree: WorkingTree, look: Look, late: Mapping[str,
     took_along, hidden = last.took_along, checkout.hidden
     if has_switched:
         left = clone.state.snapshots.get(checkout.key)
-        took_along, hidden = left.work.tree if left and _has_taken_along(tree, left.work, work) else "", ()
+        took_along, hidden = (
+            left.in_checkout.tree if left and _has_taken_along(tree, left.in_checkout, work) else "",
+            (),
+        )
     clone.set_checkout_state(
         tree.path, replace(checkout, key=work.key, worked=max(worked, checkout.worked), hidden=hidden)
     )
-    return Snapshot(work, stamped(last.stamps, clone.id, work), worked, took_along, look.unseen, sessions)
+    return Snapshot(
+        work,
+        stamped(last.stamps, clone.id, work, set_aside),
+        worked,
+        took_along,
+        look.unseen,
+        sessions,
+        permissions,
+        by_script=session.outline.by_script,
+        unplaced=look.unplaced,
+        kept=last.kept,
+    )
 
 
 def _has_taken_along(tree: WorkingTree, left: Work, work: Work) -> bool:
@@ -128,23 +152,33 @@ def _has_taken_along(tree: WorkingTree, left: Work, work: Work) -> bool:
 
 
 def _take_parked(machine: Machine, of_sessions: Mapping[str, Place], request: Request) -> list[Code]:
-    """Returns the branches that are not checked out: those of the sessions, and those that have travelled before."""
+    """Returns the branches that are not checked out: those of the sessions, and those that have travelled before.
+
+    One that has been deleted is returned as such, for a store to mark.
+    """
     main = next(iter(of_sessions.values()))
     main = replace(main, project=main.main, root=main.main)
     try:
-        clone = machine.clones.open(main.project, dry_run=request.dry_run)
+        clone = open_clone(machine, main.project, dry_run=request.dry_run)
     except NoCheckout:
         return []
     tree = clone.tree(main.project)
     places = dict.fromkeys(clone.state.snapshots if request.personal else (), main) | dict(of_sessions)
     if not places.keys() - {"", clone.checkout_state(tree.path).key}:
         return []
-    tips, checked_out, found = tree.branches(), set(tree.worktrees().values()), []
+    tips, worktrees, found = tree.branches(), tree.worktrees(), []
+    sender = Sender(clone, tree, machine.spool, request)
     with clone.editing() as state:
-        for branch in sorted(places.keys() & tips.keys() - checked_out):
-            state.snapshots[branch] = parked_snapshot(clone, tree, branch, tips[branch])
-            sender = Sender(clone, tree, machine.spool, request)
-            found.append(code_of(state.snapshots[branch], places[branch], parked=True, sender=sender))
+        in_removed_worktrees = {each.key for each in clone.forget_removed_checkouts()}
+        for branch in sorted(places.keys() - set(worktrees.values())):
+            if branch in tips:
+                snapshot = parked_snapshot(clone, tree, branch, tips[branch])
+                if branch in in_removed_worktrees:  # a store must learn of that, or a new machine would make it again
+                    snapshot = replace(snapshot, stamps=stamped(snapshot.stamps, clone.id, snapshot.work))
+                state.snapshots[branch] = snapshot
+                found.append(code_of(snapshot, places[branch], parked=True, sender=sender))
+            elif (last := state.snapshots.get(branch)) and last.work.branch:
+                found.append(code_of(last, places[branch], parked=True, deleted=True, sender=sender))
     return found
 
 
@@ -156,14 +190,3 @@ def parked_snapshot(clone: Clone, tree: WorkingTree, branch: str, tip: str) -> S
     work = tree.clean(branch, tip)
     last = last or Snapshot(work, {})
     return Snapshot(work, stamped(last.stamps, clone.id, work), sessions=last.sessions)
-
-
-def _small_ignored_files(tree: WorkingTree, look: Look, carried: Sequence[str]) -> tuple[str, ...]:
-    names = [name for name in look.status.ignored if not name.endswith(("/", ".DS_Store", ".pyc"))]
-    names = [name for name in names if not is_carried(name, carried)]
-    stats = tree.stat(sorted(names, key=lambda name: name.count("/"))[: 10 * _MAX_NAMES])
-    return _names(name for name, stat in stats.items() if stat and stat.size <= _LARGEST_NAMED_FILE)
-
-
-def _names(paths: Iterable[str]) -> tuple[str, ...]:
-    return tuple(map(plain, paths))[:_MAX_NAMES]

@@ -1,14 +1,19 @@
 """Takes back a change to a checkout."""
 
+from collections.abc import Mapping
+
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ccsync.errors import Busy
 from ccsync.git.change import Change, carry_out, lock_index, refs_of, writing_to
+from ccsync.git.exact import Exact, read_exact
+from ccsync.git.look import Look, look_at
 from ccsync.git.objects import SUBMODULE, covering
-from ccsync.git.obstacles import paths_in_the_way, refuse_if_locked
-from ccsync.git.working_tree import Look, WorkingTree
+from ccsync.git.obstacles import paths_in_the_way, refuse_if_locked, refuse_unknown_content
+from ccsync.git.saved import bring_back, with_saved
+from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.base import Undoing
 from ccsync.machine.clones import CheckoutState, Clone
 from ccsync.model.snapshots import Snapshot, Work
@@ -31,6 +36,8 @@ class JournalEntry(Struct, tag="code", omit_defaults=True):
     removed_worktree_of: str = ""  # set if it was removed by this run
     left_at: str | None = None  # where the branch that was left points afterwards, if that has moved
     remembered: Remembered | None = None
+    old_exact: Exact = Exact()
+    new_exact: Exact = Exact()
 
     @classmethod
     def of(
@@ -40,7 +47,8 @@ class JournalEntry(Struct, tag="code", omit_defaults=True):
         branch_was, _ = change.branches.get(after.branch, (after.head, ""))
         has_moved = before.branch != after.branch and before.branch in change.branches
         left_at = change.branches[before.branch][1] if has_moved else None
-        return cls(checkout, before, after, branch_was, made_in, removed_in, left_at, remembered)
+        exact = (change.old_exact, change.new_exact)
+        return cls(checkout, before, after, branch_was, made_in, removed_in, left_at, remembered, *exact)
 
 
 def checkout_in(entry: bytes) -> str:
@@ -65,17 +73,31 @@ def undo_entry(data: bytes, undoing: Undoing) -> bool:
 def _change_back(entry: JournalEntry, clone: Clone, undoing: Undoing) -> bool:
     tree, hidden = clone.tree(entry.checkout), clone.checkout_state(entry.checkout).hidden
     last = {entry.after.key: Snapshot(entry.after, {})}
-    look = tree.look(last, hidden)
-    if look.work == entry.before and not entry.worktree_of:
+    look = look_at(tree, last, hidden)
+    if look.work == entry.before != entry.after and not entry.worktree_of:
         return False
     if not _is_as_left(tree, look, entry.after) or (entry.worktree_of and look.outside):
         raise undoing.changed_since
+    _fetch_saved(tree, entry, undoing)
     # A file that came to be ignored was never removed.
-    files = tree.with_paths_of(entry.before.tree, look.on_disk, look.unseen)
-    change = Change(look.work, entry.before, look.on_disk, files, _branches_back(tree, entry, undoing))
-    for path, what in paths_in_the_way(tree, change.old_files, change.new_files).items():
+    files = tree.with_paths_of(look.files_for(tree, entry.before), look.on_disk, look.unseen)
+    for path, what in paths_in_the_way(tree, look, files).items():
         if what:
-            raise Busy(f"{plain(path)} is {what}, and would be replaced")
+            raise Busy(f"{plain(path)} is {what}, and would be replaced", "Move it away, then run the command again.")
+    edits = tree.diff(look.on_disk, files)
+    refuse_unknown_content(tree, look, edits)
+    paths = {*edits, *entry.old_exact.permissions}
+    exact = read_exact(tree, look.on_disk, paths)
+    if look.with_unseen_content(tree, exact.contents) & edits.keys() - _same(exact.contents, entry.new_exact.contents):
+        raise undoing.changed_since
+    # A file's bits go back only if the change had set them, and nobody has since.
+    untouched = _same(exact.permissions, entry.new_exact.permissions)
+    permissions = entry.old_exact.permissions | {
+        path: bits for path, bits in exact.permissions.items() if path in entry.new_exact.permissions.keys() - untouched
+    }
+    contents = {path: blob for path, blob in entry.old_exact.contents.items() if path in edits}
+    branches = _branches_back(tree, entry, undoing)
+    change = Change(look.work, entry.before, look.on_disk, files, branches, exact, Exact(contents, permissions))
     refuse_if_locked(tree, [branch for branch, (_, new) in change.branches.items() if new])
     if undoing.machine.is_in_mid_turn(tree.path, tree.worktrees().keys() - {tree.path}):
         raise Busy(f"Claude Code is in mid-turn in {tree.path}", "Let it finish, then run the command again.")
@@ -87,8 +109,10 @@ def _change_back(entry: JournalEntry, clone: Clone, undoing: Undoing) -> bool:
     now = Remembered({key: clone.state.snapshots.get(key) for key in keys}, clone.checkout_state(tree.path))
     with writing_to(tree, refs_of(change)):
         index = lock_index(tree)
-        if tree.look(last, hidden, index=index).work != look.work:
+        again = look_at(tree, last, hidden, index=index)
+        if again.work != look.work or read_exact(tree, again.on_disk, paths) != exact:
             raise undoing.changed_since
+        change = replace(change, old_files=again.on_disk, new_files=tree.with_edits(again.on_disk, look.on_disk, files))
         redo = JournalEntry.of(tree.path, change, now, entry.removed_worktree_of, entry.worktree_of)
         undoing.journal.record([(redo, None)])
         carry_out(tree, change, index)
@@ -99,6 +123,21 @@ def _change_back(entry: JournalEntry, clone: Clone, undoing: Undoing) -> bool:
         clone.set_checkout_state(entry.checkout, replace(entry.remembered.checkout, restored=restored))
     undoing.machine.forget(entry.checkout)
     return True
+
+
+def _same(one: Mapping[str, object], other: Mapping[str, object]) -> set[str]:
+    return {path for path, value in one.items() if other.get(path) == value}
+
+
+def _fetch_saved(tree: WorkingTree, entry: JournalEntry, undoing: Undoing) -> None:
+    """Sees that the object cache has the earlier state."""
+    before = entry.before
+    ids = [*filter(None, [before.head]), before.staged, before.tree, *entry.old_exact.contents.values()]
+    if tree.is_whole(*ids):
+        return
+    if not with_saved(tree).is_whole(*ids):
+        raise Busy(f"the earlier state of {tree.path} is no longer kept", undoing.changed_since.hint)
+    bring_back(tree, *ids)
 
 
 def _is_as_left(tree: WorkingTree, look: Look, after: Work) -> bool:

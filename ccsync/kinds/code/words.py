@@ -1,25 +1,34 @@
 """Says what happens to a checkout, in git's words."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
-from ccsync.claude.settings import LOCAL_SETTINGS
 from ccsync.errors import Busy
 from ccsync.git.change import Change
 from ccsync.git.merge_work import NO_COMMON_COMMIT
+from ccsync.git.repository import as_file_name
 from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.code.combine import Combination
 from ccsync.kinds.code.item import Code
-from ccsync.model import limits
 from ccsync.model.request import Answer, Rerun
 from ccsync.model.results import Note
-from ccsync.model.text import count_text, names_text
+from ccsync.model.text import count_text, in_folder, names_text, plain, shell_line
+
+_MAX_PATHS = 3
 
 
-def ref_for(code: Code) -> str:
-    """Returns the ref under which a snapshot is kept when the checkout does not take all of it."""
+def saved_name(code: Code) -> str:
+    """Returns the name under which a snapshot is saved when the checkout does not take all of it."""
     machine, branch = (re.sub(r"[^A-Za-z0-9_]+", "-", name)[:100] for name in (code.place.machine, code.work.branch))
-    return f"refs/ccsync/from/{machine or 'elsewhere'}/{branch or 'HEAD'}"
+    return f"from/{machine or 'elsewhere'}/{branch or 'HEAD'}"
+
+
+def _with_saved(tree: WorkingTree, code: Code, command: str, paths: Collection[str]) -> str:
+    """Returns a git command for these files, with the saved snapshot in the place of {}."""
+    literal = [path if re.fullmatch(r"[^:*?\[\\]*", path) else f":(literal){path}" for path in sorted(paths)]
+    words = ["--", *map(as_file_name, literal)] if 0 < len(paths) <= _MAX_PATHS else []
+    line = f"git {command.format(f'$(ccsync saved {saved_name(code)})')} {shell_line(tree.style, *words)}".strip()
+    return in_folder(tree.style, tree.path, line)
 
 
 def change_text(tree: WorkingTree, change: Change, *, is_new_worktree: bool) -> str:
@@ -37,7 +46,9 @@ def change_text(tree: WorkingTree, change: Change, *, is_new_worktree: bool) -> 
         parts.append(f"{count_text(removed, 'commit')} {'replaced' if added else 'taken back'}")
     if files := len(changed_files(tree, change)):
         parts.append(count_text(files, "file"))
-    return ", ".join(parts) or f"{count_text(len(tree.diff(before.staged, after.staged)), 'file')} staged or unstaged"
+    if not parts and before.staged != after.staged:
+        parts.append(f"{count_text(len(tree.diff(before.staged, after.staged)), 'file')} staged or unstaged")
+    return ", ".join(parts) or "permissions"
 
 
 def changed_files(tree: WorkingTree, change: Change) -> tuple[str, ...]:
@@ -65,52 +76,54 @@ def conflict(code: Code, causes: Collection[str], rerun: Rerun, answer: str) -> 
     """Returns the error for a conflict. `answer` is the one that its hint suggests."""
     others = " or ".join(f"`{name}`" for name in ("merge", "mine", "theirs") if name != answer)
     return Busy(
-        f"{'; '.join(causes)}. The checkout stays as it is, and the incoming work goes to {ref_for(code)}",
+        f"{'; '.join(causes)}. The checkout stays as it is, and the incoming work is saved as {saved_name(code)}",
         f"Settle it with `{rerun.answering(answer)}`, or answer {others}.",
     )
 
 
+def unmergeable_text(paths: Collection[str]) -> str:
+    return f"the incoming changes would replace what git's filter hides, or git does not see, in {names_text(paths)}"
+
+
+def unplaced(tree: WorkingTree, code: Code, blocked: Mapping[str, str]) -> Busy:
+    """Returns the error for the paths that something is in the way of."""
+    causes = [f"{plain(as_file_name(path))} is {what}" for path, what in sorted(blocked.items())[:_MAX_PATHS]]
+    causes += [f"and {len(blocked) - _MAX_PATHS:,} more"] * (len(blocked) > _MAX_PATHS)
+    command = _with_saved(tree, code, "restore --source={}", sorted(blocked)[:_MAX_PATHS])
+    return Busy(
+        f"{'; '.join(causes)}. That stays as it is in {tree.path}, and holds up nothing else",
+        f"Once that is out of the way, the one from {code.place.machine} comes with the next change, or by `{command}`",
+    )
+
+
 def result_notes(
-    checkout: str, result: Combination, blocked: Collection[str], answer: Answer | None, code: Code, *, dry_run: bool
+    tree: WorkingTree, checkout: str, result: Combination, answer: Answer | None, code: Code, *, dry_run: bool
 ) -> list[Note]:
     """Names the files that the user has to look at, or may miss."""
-    notes, theirs = [], f"The versions from {code.place.machine} are in {ref_for(code)}."
+    notes = []
+    if result.spared:
+        text = f"These changes stay in {checkout}: {names_text(result.spared)}. They have left the checkout on"
+        notes.append(Note(f"{text} {code.place.machine}, but were only set aside there, as in a stash."))
     if dry_run:
-        found = {"would collide": result.collisions, "would stay": blocked, "would lose their changes": result.dropped}
-        return [Note(f"In {checkout}, these {what}: {names_text(paths)}.") for what, paths in found.items() if paths]
+        found = {"would collide": result.collisions, "would lose their changes": result.dropped}
+        return notes + [
+            Note(f"In {checkout}, these {what}: {names_text(each)}.") for what, each in found.items() if each
+        ]
+    theirs = f"To compare with the versions from {code.place.machine}:"
+    compare = (_with_saved(tree, code, "diff {}", result.collisions - {NO_COMMON_COMMIT}),)
     if NO_COMMON_COMMIT in result.collisions:
         text = "The two branches have no commit in common."
-        notes.append(
-            Note(f"{text} `ccsync undo` brings the checkout's own back." if answer == "theirs" else f"{text} {theirs}")
-        )
+        back = Note(f"{text} `ccsync undo` brings the checkout's own back.")
+        notes.append(back if answer == "theirs" else Note(f"{text} {theirs}", compare))
     elif result.collisions and answer == "merge":
-        text = f"Resolve the conflicts in {checkout}: {names_text(result.collisions)}."
-        notes.append(Note(f"{text} Where lines collide, they stand between git's markers. {theirs}"))
+        text = f"Resolve the conflicts in {checkout}: {names_text(result.collisions)}. Where lines collide, they stand"
+        text += " between git's markers. A binary or filtered file stays as it was."
+        notes.append(Note(f"{text} {theirs}", compare))
     elif result.collisions and answer == "mine":
-        notes.append(Note(f"These stay as they were in {checkout}: {names_text(result.collisions)}. {theirs}"))
-    if blocked:
-        notes.append(Note(f"These stay as they are in {checkout}: {names_text(blocked)}. {theirs}"))
+        notes.append(Note(f"These stay as they were in {checkout}: {names_text(result.collisions)}. {theirs}", compare))
     if result.dropped:
         gave_way = answer == "theirs" and (result.collisions or result.stranded)
         cause = f"replaced by those from {code.place.machine}" if gave_way else f"dropped, as on {code.place.machine}"
         text = f"Uncommitted changes in {checkout} were {cause}: {names_text(result.dropped)}."
         notes.append(Note(f"{text} To bring them back:", ("ccsync undo",)))
-    return notes
-
-
-def left_behind_notes(code: Code, *, with_ignored: bool, with_setup: bool) -> list[Note]:
-    """Names what a snapshot lacks, other than what travels with the set-up."""
-    project, notes = code.place.project, []
-    ignored = [name for name in code.left_behind if not name.endswith("/")]
-    if with_setup:
-        ignored = [name for name in ignored if name not in ("CLAUDE.local.md", LOCAL_SETTINGS)]
-    if ignored and with_ignored:
-        text = f"git ignores these, so they stay behind in {project}: {names_text(ignored)}."
-        notes.append(Note(f"{text} The config key `carry` names those that should travel."))
-    stays = {
-        "Changes inside submodules": [name for name in code.left_behind if name.endswith("/")],
-        "Nested repositories": list(code.repositories),
-        f"Untracked files above {limits.UNTRACKED_FILE // limits.MIB} MiB": list(code.too_large),
-    }
-    notes += [Note(f"{what} stay behind in {project}: {names_text(names)}") for what, names in stays.items() if names]
     return notes

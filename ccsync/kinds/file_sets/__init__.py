@@ -1,26 +1,32 @@
 """File sets: memory, named task lists, a project's carried files, and the files that set Claude Code up."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from ccsync.claude.folders import folder_name
-from ccsync.claude.layout import memory_folder
-from ccsync.kinds.base import Delivery, Kind, Renaming, Step
+from ccsync.claude.layout import memory_folder as memory_folder
+from ccsync.kinds.base import Delivery, Kind, Renaming, Step, Undoing
 from ccsync.kinds.file_sets.apply import apply_steps
-from ccsync.kinds.file_sets.collect import collect_file_sets, find_memory, left_behind_note
+from ccsync.kinds.file_sets.collect import collect_file_sets, left_behind_note
+from ccsync.kinds.file_sets.collect import find_memory as find_memory
 from ccsync.kinds.file_sets.decisions import FileSetStep
-from ccsync.kinds.file_sets.item import FileSet, Survey, empty_set
+from ccsync.kinds.file_sets.item import FileSet, Survey
+from ccsync.kinds.file_sets.item import empty_set as empty_set
 from ccsync.kinds.file_sets.left_behind import left_behind
-from ccsync.kinds.file_sets.placing import Placed, plan_file_sets, plan_into_folders
+from ccsync.kinds.file_sets.links import undo_link_move
+from ccsync.kinds.file_sets.moving import plan_memory_move
+from ccsync.kinds.file_sets.placing import Placed as Placed
+from ccsync.kinds.file_sets.placing import plan_file_sets
+from ccsync.kinds.file_sets.placing import plan_into_folders as plan_into_folders
 from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Source
 from ccsync.model.items import Item
 from ccsync.model.names import is_carried
 from ccsync.model.place import Place
-from ccsync.model.request import Match, Request, Selection
+from ccsync.model.request import Match as Match
+from ccsync.model.request import Request, Selection
 from ccsync.model.results import Note
 
 
@@ -65,32 +71,16 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
         return plan_file_sets(items, delivery)
 
     def plan_move(self, renaming: Renaming, delivery: Delivery) -> list[FileSetStep]:
-        machine = delivery.machine
-
-        def moves(place: Place) -> bool:
-            key = place.naming.key
-            return renaming.covers(place.main) or key(place.folder) == key(folder_name(renaming.old))
-
-        placed = []
-        for memory in find_memory(machine, moves):
-            place = machine.place_of(renaming.moved(memory.place.main or renaming.old))
-            old_folder, new_folder = machine.files.resolve([memory.folder, memory_folder(place)])
-            if memory.files and not place.naming.is_same_path(old_folder, new_folder):
-                placed.append(Placed(memory, Match(place), empty_set(machine, "memory", place)))
-        # A folder's name is lossy, so a project that stays may have its memory in the same one.
-        others = [place for place in machine.known_projects() if place.main and not renaming.covers(place.main)]
-        staying = {memory_folder(place): place.main for place in others}
-        steps = []
-        for step in plan_into_folders(placed, delivery, is_move=True):
-            if other := staying.get(step.item.folder):
-                note = Note(f"{other} shares that memory folder, so it was copied. Take out what is not each one's.")
-                steps.append(dataclasses.replace(step, notes=(*step.notes, note)))
-            else:
-                steps.append(dataclasses.replace(step, removes_source=True))
-        return steps
+        return plan_memory_move(renaming, delivery)
 
     def apply(self, steps: Sequence[FileSetStep], delivery: Delivery, earlier: Sequence[Step]) -> list[FileSetStep]:
         return apply_steps(steps, delivery)
+
+    def title_of_entry(self, entry: bytes) -> str:
+        return "a link in memory"
+
+    def undo(self, entry: bytes, undoing: Undoing) -> bool:
+        return undo_link_move(entry, undoing)
 
     def notes_on_arrival(self, steps: Sequence[FileSetStep], delivery: Delivery, earlier: Sequence[Step]) -> list[Note]:
         changed = [step for step in steps if step.item.topic == "memory" and step.effect != "none" and not step.is_move]

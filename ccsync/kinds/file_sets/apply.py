@@ -13,6 +13,7 @@ from ccsync.kinds.base import Delivery
 from ccsync.kinds.file_sets.carried import keep_ignored
 from ccsync.kinds.file_sets.decisions import FileSetStep, FileWrite, outcomes_of
 from ccsync.kinds.file_sets.item import FileSet
+from ccsync.kinds.file_sets.links import move_link
 from ccsync.machine.edits import Edit, Transaction
 from ccsync.model.endpoint import Want
 from ccsync.model.place import join, pure
@@ -21,6 +22,7 @@ from ccsync.model.results import failure
 
 def apply_steps(steps: Sequence[FileSetStep], delivery: Delivery) -> list[FileSetStep]:
     """Returns the steps as they turned out."""
+    steps = [_with_links_moved(step, delivery) for step in steps]
     errors = _write(steps, delivery)
     done, arrived = [], []
     for planned in steps:
@@ -35,6 +37,15 @@ def apply_steps(steps: Sequence[FileSetStep], delivery: Delivery) -> list[FileSe
         done.append(step)
     delivery.source.remember([file_set for file_set in arrived if file_set.files])
     return done
+
+
+def _with_links_moved(step: FileSetStep, delivery: Delivery) -> FileSetStep:
+    try:
+        for link in step.links:
+            move_link(delivery.machine, link, delivery.journal)
+    except ITEM_ERRORS as error:
+        return step.failed(error)
+    return step
 
 
 def _writes_of(step: FileSetStep) -> list[FileWrite]:

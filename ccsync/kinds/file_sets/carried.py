@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from ccsync.errors import ItemError
 from ccsync.files.interface import Write, raise_first
 from ccsync.files.streams import from_bytes
-from ccsync.git.repository import NoCheckout, Repository, encoded
+from ccsync.git.repository import NoCheckout, Repository, as_file_name, encoded
 
 
 def find_carried(repository: Repository, patterns: Sequence[str]) -> list[str]:
@@ -15,7 +15,7 @@ def find_carried(repository: Repository, patterns: Sequence[str]) -> list[str]:
         return []
     paths = [f":(glob){pattern}{ending}" for pattern in patterns for ending in ("", "/**", ".from-*")]
     names = repository.names("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", *paths)
-    return [name for name in names if not name.endswith("/")]
+    return [as_file_name(name) for name in names if not name.endswith("/")]
 
 
 def refuse_if_tracked(repository: Repository, name: str) -> None:

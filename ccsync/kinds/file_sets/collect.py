@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from msgspec.structs import replace
 
 from ccsync.claude.contents import is_key_file, may_be_private
+from ccsync.claude.layout import memory_owner
 from ccsync.claude.references import paths_in, project_paths_in
 from ccsync.claude.settings import LOCAL_SETTINGS, commands_in, split_own_hooks
 from ccsync.errors import ITEM_ERRORS
@@ -59,7 +60,7 @@ def find_memory(machine: Machine, wants_project: Callable[[Place], bool]) -> lis
     # Memory outlives the sessions that could tell which project its folder stands for.
     places = {key(folder): replace(machine.base, folder=folder) for folder in folders}
     # Of two projects with one folder, the wanted one counts.
-    places |= {key(place.folder): place for place in sorted(_main_checkouts(machine, folders), key=wants_project)}
+    places |= {key(memory_owner(each)): each for each in sorted(_main_checkouts(machine, folders), key=wants_project)}
     wanted = [places[key(folder)] for folder in folders if wants_project(places[key(folder)])]
     return read_file_sets(machine, [(empty_set(machine, "memory", place), ()) for place in wanted])
 
@@ -172,10 +173,13 @@ def _mains(machine: Machine, places: Iterable[Place]) -> list[Place]:
 
 def _main_checkouts(machine: Machine, folders: Collection[str]) -> list[Place]:
     """Returns at least the checkouts that these project folders stand for, as far as anything tells."""
-    found = _mains(machine, (place for _, place in machine.locations())) if folders else []
-    if set(folders) <= {place.folder for place in found}:
+    places = [place for _, place in machine.locations()] if folders else []
+    # The top of a bare layout has a memory of its own.
+    tops = list(machine.places_of({each.root for each in places if each.client_root == each.root != ""}).values())
+    found = [*tops, *_mains(machine, places)]
+    if set(folders) <= set(map(memory_owner, found)):
         return found
-    return _mains(machine, machine.known_projects())
+    return [*tops, *_mains(machine, machine.known_projects())]
 
 
 def _without_other_repositories(machine: Machine, file_set: FileSet) -> FileSet:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ccsync.kinds.base import NEEDS_CONSENT, Effect, Step
 from ccsync.kinds.file_sets.item import FileSet
+from ccsync.kinds.file_sets.links import LinkMove
 from ccsync.machine.edits import Stamp
 from ccsync.model.endpoint import Want
 from ccsync.model.items import Lineage
@@ -45,6 +46,7 @@ class FileSetStep(Step):
     project: str = ""
     is_move: bool = False
     removes_source: bool = False
+    links: tuple[LinkMove, ...] = ()
     wants_hooks: bool = False  # the source has ccsync's hooks, and the destination has not
 
 

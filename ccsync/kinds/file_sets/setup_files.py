@@ -85,7 +85,7 @@ class SetupFiles:
             for text in strings_in({key: value for key, value in settings.items() if key not in _NOT_NEEDED}):
                 found += [(path, "mentioned") for path in paths_in(text, self._base)]
         for project in {"", *(place.main for place in projects)}:
-            for text in strings_in(self._machine.client_state.servers(project)):
+            for text in strings_in(self._machine.servers_of(project)):
                 found += [(path, "run") for path in paths_in(f'"{text}"', self._base)]
         return found
 

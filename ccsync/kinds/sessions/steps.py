@@ -170,7 +170,7 @@ def _place_for(session: Session, match: Match, dest: Session | None, machine: Ma
     if match.place.project and (not dest.place.project or dest.place.is_foreign):
         return match.place
     source = session.place
-    is_same_repository = bool(source.origin) and source.repository == dest.place.repository
+    is_same_repository = source.is_clone_of(dest.place)
     # It went on in another folder of the same repository, such as a worktree, and the client moved its files.
     if is_same_repository and source.inside != dest.place.inside and session.outline.turns > dest.outline.turns:
         return machine.place_of(join(dest.place.style, dest.place.root, *source.inside))

@@ -1,0 +1,122 @@
+"""Saved states: work that ccsync has replaced in a checkout, or has not taken into it.
+
+They hold untracked files, which may be private. So they lie in `.git/ccsync/`, under no ref and outside git's own
+objects, where neither `git push --mirror` nor `git log --all` reaches. Each month has a folder, which expires whole.
+"""
+
+import contextlib
+import time
+from collections.abc import Iterable, Mapping
+
+import msgspec
+from msgspec import Struct
+
+from ccsync.errors import ITEM_ERRORS
+from ccsync.files.interface import Write, raise_first, read_whole, remove_tree
+from ccsync.files.streams import from_bytes
+from ccsync.git.objects import PLAIN, Entry, Objects
+from ccsync.git.packs import add_pack, compact, remove_unfinished_packs
+from ccsync.git.repository import encoded
+from ccsync.model.snapshots import Work
+from ccsync.model.times import DAY
+
+BEFORE = "before"
+KEPT_DAYS = 90
+_FOLDER, _LIST = "ccsync", "saved.jsonl"
+_OLD_REFS = "refs/ccsync/"
+
+
+class SavedState(Struct, frozen=True):
+    name: str
+    commit: str  # of the files. Its parent has the index, and the one before that is the branch's commit
+    time: float
+    branch: str = ""
+    checkout: str = ""  # the name of a linked worktree's git folder
+
+
+def save(tree: Objects, name: str, work: Work, head: str, contents: Mapping[str, str] = {}) -> None:
+    """Saves work. `head` is a commit that the repository keeps, and `contents` are files' real bytes, by their ids."""
+    commit = tree.commit(work)
+    if contents:
+        files = tree.with_entries(work.tree, {path: Entry(PLAIN, blob) for path, blob in contents.items()})
+        commit = tree.commit_tree(files, [tree.staged_commit(work), commit], "The files as they were on disk")
+    _add(tree, [SavedState(name, commit, time.time(), work.name, checkout_name(tree))], [head])
+
+
+def checkout_name(tree: Objects) -> str:
+    return (tree.naming.parts_below(tree.folders.own, tree.folders.common) or ("",))[-1]
+
+
+def _add(tree: Objects, states: list[SavedState], heads: Iterable[str]) -> None:
+    folder = _folder(tree, _month(time.time()))
+    made = tree.files.make_folders([tree.below(folder, "objects/pack")])
+    raise_first([each for each in made.values() if isinstance(each, OSError)])
+    objects = tree.with_folders([folder, *tree.own])
+    remove_unfinished_packs(objects)
+    pushed = tree.git("for-each-ref", "--format=%(objectname)", "refs/remotes").split()
+    add_pack(objects, [state.commit for state in states], [*pushed, *heads])
+    lines, path = b"\n" + msgspec.json.Encoder().encode_lines(states), tree.below(folder, _LIST)
+    raise_first(tree.files.write([Write(path, from_bytes(lines), append=True)]))
+    tree.files.flush([path])
+    with contextlib.suppress(*ITEM_ERRORS):  # they are saved, with or without this
+        compact(objects)
+        for month in _months(tree):
+            if month < _month(time.time() - KEPT_DAYS * DAY):
+                remove_tree(tree.files, _folder(tree, month))
+
+
+def saved_states(tree: Objects) -> list[SavedState]:
+    """Returns the repository's saved states, the newest first."""
+    found = {}
+    for month in _months(tree):
+        for line in (read_whole(tree.files, tree.below(_folder(tree, month), _LIST)) or b"").splitlines():
+            with contextlib.suppress(ValueError):  # a line that a kill cut short
+                state = msgspec.json.decode(line, type=SavedState)
+                found[state.name, state.commit, state.checkout] = state
+    return sorted(found.values(), key=lambda state: -state.time)
+
+
+def with_saved(tree: Objects) -> Objects:
+    """Returns the checkout with the saved objects in sight."""
+    return tree.with_folders([*tree.own, *(_folder(tree, month) for month in _months(tree))])
+
+
+def bring_back(tree: Objects, *tips: str) -> None:
+    """Copies saved commits or trees into the object cache, which may have lost them."""
+    heads = tree.git("for-each-ref", "--format=%(objectname)", "refs/heads", "refs/remotes").split()
+    add_pack(with_saved(tree), tips, heads)
+
+
+def move_old_refs(tree: Objects) -> None:
+    """Saves what releases before format 4 kept under refs, with the earlier values of each, and deletes the refs."""
+    repository, states = tree.repository, []
+    lines = repository.git("for-each-ref", "--format=%(refname) %(objectname)", _OLD_REFS).splitlines()
+    refs = dict(line.split() for line in lines)
+    for ref, tip in refs.items():
+        options = ("--walk-reflogs", "--no-show-signature", "--date=unix", "--format=%H %gd")
+        logged = [line.split() for line in repository.git("log", *options, ref, "--").splitlines()]
+        times = {commit: float(place.rpartition("{")[2].rstrip("}")) for commit, place in reversed(logged)}
+        times.setdefault(tip, time.time())
+        # A reflog counts whole seconds, and the value that the ref has must stay the newest.
+        times[tip] += 0.5
+        states += [SavedState(ref.removeprefix(_OLD_REFS), commit, when) for commit, when in times.items()]
+    if refs:
+        _add(tree, states, tree.branches().values())
+        repository.git(
+            "update-ref", "--stdin", feed=encoded([f"delete {ref} {tip}" for ref, tip in refs.items()], "\n")
+        )
+
+
+def _month(seconds: float) -> str:
+    return time.strftime("%Y-%m", time.gmtime(seconds))
+
+
+def _months(tree: Objects) -> list[str]:
+    (listing,) = tree.files.list_folders([tree.below(tree.folders.common, _FOLDER)])
+    if isinstance(listing, OSError):
+        raise listing
+    return sorted(name for name, stat in listing.items() if stat.kind == "dir")
+
+
+def _folder(tree: Objects, month: str) -> str:
+    return tree.below(tree.folders.common, f"{_FOLDER}/{month}")

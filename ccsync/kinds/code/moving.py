@@ -1,0 +1,104 @@
+"""Has git's worktrees, and ccsync's records of them, follow a folder that was renamed on this machine.
+
+A repository and its worktrees name each other by their full paths.
+"""
+
+import contextlib
+from collections.abc import Collection, Iterator
+
+from msgspec.structs import replace
+
+from ccsync.errors import ITEM_ERRORS, to_user_error
+from ccsync.files.interface import read_small
+from ccsync.git.repository import decoded
+from ccsync.kinds.base import Renaming
+from ccsync.machine.machine import Machine
+from ccsync.model.items import item_id
+from ccsync.model.place import join, pure
+from ccsync.model.results import Action, Outcome
+
+_WORKTREE = "worktree"
+
+
+def repair_worktrees(
+    machine: Machine, renaming: Renaming, projects: Collection[str], *, dry_run: bool
+) -> list[Outcome]:
+    """Connects the worktrees of the moved projects to their repositories again. `projects` have their new paths."""
+    outcomes = []
+    for git_folder in sorted(set(_git_folders(machine, renaming, projects))):
+        broken, shared = _worktrees_of(machine, renaming, git_folder)
+        repository = machine.repository(git_folder)
+        try:
+            if broken and not dry_run:
+                repository.git("worktree", "repair", "--", *broken)
+            outcomes += [_outcome(path, "moved") for path in broken]
+        except ITEM_ERRORS as error:
+            hint = f"Mend that, then run `{repository.command_line('worktree', 'repair', *broken)}`"
+            outcomes += [_outcome(path, "skipped", to_user_error(error).message, hint) for path in broken]
+        for path in shared:  # to repair it now would also take the original's other worktrees from it
+            reason = f"{path} is a copy, and still belongs to the repository in {renaming.old}"
+            hint = f"Once that one is deleted, run `{repository.command_line('worktree', 'repair', path)}`"
+            outcomes.append(_outcome(path, "left-out", reason, hint))
+    machine.refresh_checkouts()
+    return outcomes
+
+
+def _outcome(path: str, action: Action, reason: str = "", hint: str = "") -> Outcome:
+    return Outcome(_WORKTREE, item_id(_WORKTREE, path), "git worktree", action, path, reason=reason, hint=hint)
+
+
+def _git_folders(machine: Machine, renaming: Renaming, projects: Collection[str]) -> Iterator[str]:
+    """Yields the git folder of the repository at or above each project, as far up as the folder that has moved."""
+    style, files = machine.base.style, machine.files
+    paths = [pure(style, project) for project in (renaming.new, *projects)]
+    folders = {str(each) for path in paths for each in (path, *path.parents) if each.is_relative_to(renaming.new)}
+    for folder in folders:
+        dot_git = join(style, folder, ".git")
+        (found,) = files.stat([dot_git], follow=True)
+        if found and found.kind == "dir":
+            yield dot_git
+        elif found and (named := _path_in(machine, folder, dot_git)):
+            named = named if files.stat([named])[0] else renaming.moved(named)
+            yield _path_in(machine, named, join(style, named, "commondir")) or named
+
+
+def _worktrees_of(machine: Machine, renaming: Renaming, git_folder: str) -> tuple[list[str], list[str]]:
+    """Returns the worktrees that the move has cut off, and those that have been copied with their repository."""
+    style, files = machine.base.style, machine.files
+    (listing,) = files.list_folders([join(style, git_folder, "worktrees")])
+    broken, shared = [], []
+    for name in sorted({} if isinstance(listing, OSError) else listing):
+        folder = join(style, git_folder, "worktrees", name)
+        recorded = _path_in(machine, folder, join(style, folder, "gitdir"))
+        dot_git = renaming.moved(recorded)
+        path = str(pure(style, dot_git).parent)
+        its_folder = _path_in(machine, path, dot_git) if recorded else ""
+        if its_folder and not all(files.stat([its_folder, recorded])):
+            broken.append(path)
+        elif its_folder and its_folder != folder and dot_git != recorded:
+            shared.append(path)
+    return broken, shared
+
+
+def _path_in(machine: Machine, folder: str, file: str) -> str:
+    """Returns the path that one of git's files holds, which may start from `folder`. Empty if there is none."""
+    (data,) = read_small(machine.files, [file])
+    if not data:
+        return ""
+    return machine.files.resolve(
+        [str(pure(machine.base.style, folder) / decoded(data).removeprefix("gitdir:").strip())]
+    )[0]
+
+
+def move_records(machine: Machine, renaming: Renaming, projects: Collection[str]) -> None:
+    """Has what ccsync knows of these projects' repositories follow them. `projects` have their new paths."""
+    machine.repositories.follow_move(renaming.moved)
+    for place in machine.places_of({place.main for place in machine.places_of(projects).values()}).values():
+        # One that has no origin is known by its path, also in stores and on other machines.
+        machine.repositories.note_aliases(
+            place.identity, [replace(place, main=renaming.reversed().moved(place.main)).identity]
+        )
+        with contextlib.suppress(*ITEM_ERRORS):
+            if machine.listing.areas["ccsync"].get("git"):
+                with machine.clones.open(place.main, dry_run=False).editing() as state:
+                    state.checkouts = {path and renaming.moved(path): each for path, each in state.checkouts.items()}

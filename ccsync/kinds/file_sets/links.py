@@ -1,0 +1,69 @@
+"""Has a link in a project's memory, or in the place of its folder, follow the project as a link.
+
+Only `move` and its `undo` come here, so the machine is this one.
+"""
+
+import os
+from collections.abc import Iterator
+
+import msgspec
+from msgspec import Struct
+
+from ccsync.files.interface import Move, raise_first
+from ccsync.kinds.base import Renaming, Undoing
+from ccsync.machine.journal import Journal
+from ccsync.machine.machine import Machine
+from ccsync.model.place import join, pure
+
+
+class LinkMove(Struct, frozen=True, tag="documents"):
+    """It is also the entry in the journal."""
+
+    old: str
+    new: str
+    old_target: str
+    new_target: str  # differs where it leads into the folder that has moved
+
+    def reversed(self) -> "LinkMove":
+        return LinkMove(self.new, self.old, self.new_target, self.old_target)
+
+
+def link_moves(machine: Machine, renaming: Renaming, old: str, new: str) -> Iterator[LinkMove]:
+    """Yields how each link at or below the path `old` would come to `new`."""
+    files, style = machine.files, machine.base.style
+    (found,) = files.stat([old])
+    if found and found.kind == "link":
+        target = os.readlink(old)
+        full = os.path.normpath(os.path.join(os.path.dirname(old), target))
+        yield LinkMove(old, new, target, renaming.moved(full) if renaming.covers(full) else target)
+    elif found and found.kind == "dir":
+        (listing,) = files.list_folders([old])
+        for name, stat in sorted({} if isinstance(listing, OSError) else listing.items()):
+            if stat.kind != "file":
+                yield from link_moves(machine, renaming, join(style, old, name), join(style, new, name))
+
+
+def move_link(machine: Machine, move: LinkMove, journal: Journal) -> None:
+    files, style = machine.files, machine.base.style
+    journal.record([(move, None)])
+    files.make_folders([str(pure(style, move.new).parent)])
+    if move.new_target == move.old_target:  # to make one takes a privilege on Windows
+        raise_first(files.rename([Move(move.old, move.new)]))
+    else:
+        os.symlink(move.new_target, move.new, target_is_directory=os.path.isdir(move.new_target))
+        raise_first(files.remove([move.old]))
+    projects = machine.listing.path("projects")
+    above = (str(folder) for folder in pure(style, move.old).parents if folder.parent.is_relative_to(projects))
+    files.remove_empty_folders(above)
+
+
+def undo_link_move(entry: bytes, undoing: Undoing) -> bool:
+    move, machine = msgspec.json.decode(entry, type=LinkMove), undoing.machine
+    old, new = machine.files.stat([move.old, move.new])
+    if old and not new:
+        return False
+    if old or not (new and new.kind == "link" and os.readlink(move.new) == move.new_target):
+        raise undoing.changed_since
+    if undoing.journal:
+        move_link(machine, move.reversed(), undoing.journal)
+    return True
