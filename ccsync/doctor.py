@@ -147,6 +147,8 @@ def _without_project(sessions: Sequence[Session]) -> Iterator[Finding]:
     for project in (path for path in projects if not os.path.isdir(path)):
         theirs = [session.place for session in sessions if session.place.project == project]
         place = theirs[0]
+        if place.root != place.main and os.path.isdir(place.main):
+            continue  # a worktree that was removed. Its sessions are still the project's
         if place.checkout != place.root and os.path.isdir(place.root):
             fix = shell_line(place.style, "git", "-C", place.root, "worktree", "add", place.checkout)
         else:

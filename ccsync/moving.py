@@ -1,5 +1,6 @@
 """What `ccsync move` does: has all that goes by a project's path follow it, and names what cannot."""
 
+import json
 import re
 from collections.abc import Collection
 
@@ -19,7 +20,8 @@ from ccsync.transfer.plan import conclude
 from ccsync.transfer.select import is_excluded
 from ccsync.transfer.to_machine import MachineDestination
 
-_OF_PLUGINS = ("plugins/installed_plugins.json", "plugins/known_marketplaces.json")
+_IN_PROJECT = (".mcp.json", "CLAUDE.md", "CLAUDE.local.md")
+_IN_CONFIG_DIR = ("CLAUDE.md", "plugins/installed_plugins.json", "plugins/known_marketplaces.json")
 _MAX_SIZE = 4 << 20
 
 
@@ -72,12 +74,15 @@ def _mentions(here: Machine, renaming: Renaming, places: Collection[Place]) -> t
     paths = {
         here.settings.user_file,
         str(config.config_path()),
-        *(join(base.style, base.config_dir, each) for each in _OF_PLUGINS),
+        *(join(base.style, base.config_dir, each) for each in _IN_CONFIG_DIR),
     }
     paths.update(path for place in places for path in here.settings.project_files(place))
-    paths.update(join(base.style, place.root, ".mcp.json") for place in places)
+    paths.update(join(base.style, place.root, name) for place in places for name in _IN_PROJECT)
     found = read_small(here.files, list(paths), _MAX_SIZE)
     texts = {path: (data or b"").decode("utf-8", "replace") for path, data in zip(paths, found, strict=True)}
+    for project in ["", *(path for path in here.client_state.projects if not renaming.covers(path))]:
+        for name, server in here.client_state.servers(project).items():
+            texts[f"{here.client_state.path}: the MCP server {name}"] = json.dumps(server, ensure_ascii=False)
     for main in {place.main for place in places}:
         try:
             fields = here.repository(main).names("config", "-z", "--list", "--show-origin")

@@ -104,9 +104,8 @@ def prepare(
         offered = source.sessions({session_id})
         found += [each for each in offered if all(has_new_turns(each.outline, copy.outline) for copy in own)]
     if not found:
-        raise CcsyncError(
-            f"session {session_id[:8]} did not arrive", "Say where it goes with --to DIR, or add --clone."
-        )
+        hint = next((item.hint for item in pulled.items if item.id == session_id and item.hint), "") if pulled else ""
+        raise CcsyncError(f"session {session_id[:8]} did not arrive", hint or "Say where it goes with --to DIR.")
     if chosen and pick:  # it may be the older half of a fork
         found = [each for each in found if not has_new_turns(chosen.outline, each.outline)] or found
     session = max(found, key=lambda each: (each.active, each.outline.turns))
@@ -270,9 +269,10 @@ def _check_resumable(context: Context, session: Session) -> None:
     if TRANSCRIPT not in session.files or not place.project:
         raise CcsyncError("that session has no conversation to resume", "Choose another with --pick.")
     if not os.path.isdir(place.project):
-        hint = "Add --clone, or say where it is with --to DIR."
-        if place.checkout != place.root and os.path.isdir(place.root):
-            hint = f"Pass --code, or run: {worktree_note(context.here, place, session.outline.branch).commands[0]}"
+        hint = "Say where it is with --to DIR. --clone makes it, if it has an origin or was pushed with its code."
+        if place.checkout != place.main and os.path.isdir(place.main):
+            command = worktree_note(context.here, place, session.outline.branch).commands[0]
+            hint = f"It was a worktree. Pass --code, go on in another checkout with --to DIR, or run: {command}"
         raise CcsyncError(f"{place.project} does not exist", hint)
 
 

@@ -44,7 +44,7 @@ def hand_to_git(context: Context, name: str) -> SavedRow:
         if not with_saved(tree).is_whole(row.commit):  # git has dropped the commit that it was on; the files remain
             row = SavedRow(row.name, with_saved(tree).tree_of(row.commit), row.time, row.branch, row.worktree)
         bring_back(tree, row.commit)
-        copy_into_repository(tree, [row.commit])
+        copy_into_repository(tree, [row.commit], "--missing=allow-any")
     return row
 
 

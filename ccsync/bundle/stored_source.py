@@ -1,8 +1,11 @@
 """The part of a source that is the same wherever items lie ready-made: in a store, or in a bundle file."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
+
+from msgspec.structs import replace
 
 from ccsync.model.endpoint import Advance, Collector, Content, ItemT, Location, Want
 from ccsync.model.items import GitState, Item, Session
@@ -34,10 +37,27 @@ class StoredSource(ABC):
         return [Location(session.id, session.place) for session in self.sessions()]
 
     def sessions(self, ids: Collection[str] | None = None) -> list[Session]:
-        return [item for item in self.items() if isinstance(item, Session) and (ids is None or item.id in ids)]
+        return self._with_all_aliases(
+            [item for item in self.items() if isinstance(item, Session) and (ids is None or item.id in ids)]
+        )
 
     def offer(self, kind: Collector[ItemT], selection: Selection) -> list[ItemT]:
-        return kind.pick([item for item in self.items() if isinstance(item, kind.item_type)], selection)
+        return kind.pick(
+            self._with_all_aliases([item for item in self.items() if isinstance(item, kind.item_type)]), selection
+        )
+
+    def _with_all_aliases(self, items: list[ItemT]) -> list[ItemT]:
+        """Returns the items with the aliases that their machines have learned since they stored them."""
+        known: dict[tuple[str, str, str], set[str]] = defaultdict(set)
+        for place in (item.place for item in self.items() if item.place.aliases):
+            known[place.machine, place.main, place.origin].update(place.aliases)
+        completed = []
+        for item in items:
+            aliases = known.get((item.place.machine, item.place.main, item.place.origin))
+            completed.append(
+                replace(item, place=replace(item.place, aliases=tuple(sorted(aliases)))) if aliases else item
+            )
+        return completed
 
     def git_states(self, sessions: Sequence[Session]) -> list[GitState | None]:
         return [session.git for session in sessions]

@@ -101,13 +101,13 @@ def _remotes(repository: Repository) -> list[str]:
     return sorted(repository.git("remote").splitlines(), key=lambda name: name != "origin")
 
 
-def copy_into_repository(objects: Objects, commits: Collection[str]) -> None:
+def copy_into_repository(objects: Objects, commits: Collection[str], *more_options: str) -> None:
     """Gives `.git` what it lacks of these commits, as one pack."""
     if not commits:
         return
     files, prefix = objects.files, objects.below(objects.own[0], "objects/outgoing")
     tips = objects.git("for-each-ref", "--format=^%(objectname)", "refs/heads", "refs/remotes").split()
-    options = ("--quiet", "--revs", "--local", "--non-empty", "--delta-base-offset")
+    options = ("--quiet", "--revs", "--local", "--non-empty", "--delta-base-offset", *more_options)
     packs = objects.git("pack-objects", *options, prefix, feed=encoded([*commits, *set(tips)], "\n")).split()
     names = [f"{pack}.{suffix}" for pack in packs for suffix in ("pack", "idx")]  # git finds a pack by its idx
     into = objects.below(objects.folders.common, "objects/pack/pack-")

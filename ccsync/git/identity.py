@@ -19,6 +19,7 @@ class Checkout(NamedTuple):
     main: str  # the main checkout; differs from `root` for a linked worktree
     origin: str = ""
     client_root: str = ""  # set where git has no main checkout. A worktree then stands in as `main`
+    separate_git_folder: str = ""  # of a main checkout whose `.git` only names it
 
 
 def identify(files: Files, style: Style, home: str, projects: Collection[str]) -> dict[str, Checkout]:
@@ -63,14 +64,15 @@ def _read_checkouts(files: Files, style: Style, dot_git: dict[str, Stat]) -> dic
     checkouts, stand_in = {}, cache(partial(_stand_in_for_main, files, style))
     for (root, common), data in zip(commons.items(), configs, strict=True):
         config, folder = _parsed(data or b""), pure(style, common)
-        origin = without_credentials((config.get('remote "origin"', "url", fallback="") or "").strip('"'))
+        origin = _origin(config)
         is_bare = (config.get("core", "bare", fallback="") or "").lower() == "true"
         # The client goes by the folder above `.git`, and by a git folder of any other name itself.
         client_root = str(folder.parent if folder.name == ".git" else folder) if root in common_folders else root
         if is_bare or (root in common_folders and folder.name != ".git"):
             checkouts[root] = Checkout(root, stand_in(common) or root, origin, client_root)
         else:
-            checkouts[root] = Checkout(root, client_root, origin)
+            is_separate = root in linked and root not in common_folders
+            checkouts[root] = Checkout(root, client_root, origin, "", common if is_separate else "")
     return checkouts
 
 
@@ -119,6 +121,13 @@ def _parsed(config: bytes) -> configparser.ConfigParser:
     with contextlib.suppress(configparser.Error):
         parser.read_string("\n".join(line.strip() for line in config.decode("utf-8-sig", "replace").splitlines()))
     return parser
+
+
+def _origin(config: configparser.ConfigParser) -> str:
+    """Returns the URL of the remote `origin`, or else of the only remote, or else nothing."""
+    remotes = [name for name in config.sections() if name.startswith("remote ")]
+    url = config.get(remotes[0] if len(remotes) == 1 else 'remote "origin"', "url", fallback="") or ""
+    return without_credentials(url.strip('"'))
 
 
 def without_credentials(url: str) -> str:

@@ -123,7 +123,7 @@ class McpKind(Kind[McpServers, McpStep]):
                     machine, replace(machine.base, project=old, main=renaming.old), servers, delivery.request
                 )
                 there = replace(by_root.get(new) or machine.place_of(new), main=renaming.new)
-                steps.append(_plan_scope(item, Match(there), present, delivery))
+                steps.append(dataclasses.replace(_plan_scope(item, Match(there), present, delivery), runs=()))
         return steps
 
     def apply(self, steps: Sequence[McpStep], delivery: Delivery, earlier: Sequence[Step]) -> list[McpStep]:

@@ -68,8 +68,9 @@ class Inventory:
     def _place_of(self, project: str) -> Place:
         if not project:
             return self._base
-        place = replace(self._base, project=project, folder=folder_name(project), **self._checkouts[project]._asdict())
-        return replace(place, aliases=self._repositories.aliases(place))
+        root, main, origin, client_root, _ = self._checkouts[project]
+        place = replace(self._base, project=project, folder=folder_name(project), root=root, main=main, origin=origin)
+        return replace(place, client_root=client_root, aliases=self._repositories.aliases(place))
 
     def locations(self, ids: Collection[str] | None = None) -> list[Location]:
         """Returns where each copy of these sessions is, or of all. It reads only what it takes to tell the project."""

@@ -74,12 +74,12 @@ class Machine:
         self._progress = progress
         self._reader = Reader(files, self._cache / "files", progress)
         self.settings = MachineSettings(files, base)
-        self.repositories = Repositories(files, base, self.sync_state, self._may_have_state_file)
+        self.has_commit = cache(self._look_for_commit)
+        self.repositories = Repositories(files, base, self.sync_state, self._may_have_state_file, self.has_commit)
         self._inventory = Inventory(files, base, self._reader, self.settings, self.repositories)
         self._registry = Registry(files, base, self.sync_state.arrivals)
         self._clones: Clones | None = None
         self._clones_lock = threading.Lock()
-        self.has_commit = cache(self._look_for_commit)
         self._lease: Lease | None = None
         self._unchecked: list[Change] = []
 
@@ -157,7 +157,9 @@ class Machine:
         self._reader.close()
         self._reader = Reader(self.files, self._cache / "files", self._progress)
         self.settings = MachineSettings(self.files, self.base)
-        self.repositories = Repositories(self.files, self.base, self.sync_state, self._may_have_state_file)
+        self.repositories = Repositories(
+            self.files, self.base, self.sync_state, self._may_have_state_file, self.has_commit
+        )
         self._inventory = Inventory(self.files, self.base, self._reader, self.settings, self.repositories)
         self.problems.clear()
         vars(self).pop("history", None)
@@ -346,6 +348,7 @@ class Machine:
         for item in exchanged:
             for path, lineage in item.lineages().items():
                 self.sync_state.set_lineage(path, lineage)
+            self.repositories.note_travelled(item.place, item.git.commit if item.git else "")
             if item.place.origin:
                 for key in item.lineages() or [item.id]:
                     self.sync_state.record_origin(key, item.place.origin, item.git.commit if item.git else "")

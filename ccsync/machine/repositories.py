@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import Callable, Collection, Iterable
 from functools import cache, cached_property
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -24,14 +25,30 @@ _SSH_SECONDS = 5
 class _Known(Struct, omit_defaults=True):
     aliases: dict[str, list[str]] = {}  # by a project's identity here: those that it has on other machines
     worktrees: dict[str, str] = {}  # the main checkout of each worktree that has had a session
+    mains: dict[str, str] = {}  # the main checkout of each git folder that lies apart from it. git does not keep that
+    travelled: dict[str, tuple[str, str]] = {}  # by main checkout: the identity that it last had, and a commit of it
+
+    def updated(self, new: "_Known") -> "_Known":
+        """Returns it with what is new. An empty value there takes an entry out."""
+        pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(new), strict=True)
+        fields: list[Any] = [{key: value for key, value in (old | more).items() if value} for old, more in pairs]
+        return _Known(*fields)
 
 
 class Repositories:
     """Finds the checkout of each project, and the aliases of its repository."""
 
-    def __init__(self, files: Files, base: Place, state: SyncState, has_file: Callable[[str], bool]) -> None:
-        """`has_file` tells whether the state's folder may have a file of some name."""
-        self._files, self._base, self._state, self._has_file = files, base, state, has_file
+    def __init__(
+        self,
+        files: Files,
+        base: Place,
+        state: SyncState,
+        has_file: Callable[[str], bool],
+        has_commit: Callable[[str, str], bool],
+    ) -> None:
+        """`has_file` tells whether the state's folder may have a file, and `has_commit` whether a checkout has that."""
+        self._files, self._base, self._state = files, base, state
+        self._has_file, self._has_commit = has_file, has_commit
         self._new = _Known()
         self._real_host = cache(self._ask_ssh)
 
@@ -48,26 +65,36 @@ class Repositories:
 
     def checkouts(self, projects: Collection[str]) -> dict[str, Checkout]:
         """Returns the checkout of each project. A worktree that has been removed still belongs to its repository."""
-        base, worktrees = self._base, self._known.worktrees
+        base, known = self._base, self._known
         found = identify(self._files, base.style, base.home, projects)
+        for checkout in found.values():
+            if checkout.separate_git_folder:
+                self._note("mains", checkout.separate_git_folder, checkout.root)
         earlier: dict[str, str] = {}
         for project, checkout in found.items():
+            if main := known.mains.get(checkout.client_root):
+                checkout = found[project] = checkout._replace(main=main)
             # The top of a bare layout is no worktree, though it is what is found above one that has gone.
             if checkout.root not in (checkout.main, checkout.client_root):
                 self.note_worktree(checkout.root, checkout.main)
-            elif roots := [root for root in worktrees if base.naming.parts_below(project, root) is not None]:
+            elif roots := [root for root, main in known.worktrees.items() if main and _lies_in(base, project, root)]:
                 earlier[project] = max(roots, key=len)
-        if earlier:
-            roots = list(set(earlier.values()))
-            gone = {root for root, stat in zip(roots, self._files.stat(roots), strict=True) if stat is None}
-            mains = identify(self._files, base.style, base.home, {worktrees[root] for root in gone})
-            found |= {
-                each: mains[worktrees[root]]._replace(root=root) for each, root in earlier.items() if root in gone
-            }
+        roots = list(set(earlier.values()))
+        gone = {root for root, stat in zip(roots, self._files.stat(roots), strict=True) if stat is None}
+        for project, root in earlier.items():
+            if root in gone:
+                (main_checkout,) = identify(self._files, base.style, base.home, [known.worktrees[root]]).values()
+                found[project] = main_checkout._replace(root=root)
+            elif found[project].main == root and found[project].origin:
+                self._note("worktrees", root, "")  # another repository has that path now
         return found
 
     def aliases(self, place: Place) -> tuple[str, ...]:
-        """Returns the other identities of a project: those that the user has given it, and that behind an SSH alias."""
+        """Returns the other identities of a project: those it was given, had before, or has behind an SSH alias."""
+        earlier, commit = self._known.travelled.get(place.main, (place.identity, ""))
+        if earlier != place.identity and self._has_commit(place.main, commit):
+            self.note_aliases(place.identity, [earlier, *self._known.aliases.get(earlier, ())])
+            self._note("travelled", place.main, (place.identity, commit))
         found = set(self._known.aliases.get(place.identity, ()))
         if (host := ssh_host(place.origin)) and (real := self._real_host(host)):
             found.add(repository_at(place.origin).replace(host.lower(), real.lower(), 1))
@@ -88,24 +115,45 @@ class Repositories:
         found = re.search(r"(?m)^hostname (\S+)", done.output.decode("utf-8", "replace")) if done else None
         return found[1] if found else ""
 
-    def note_worktree(self, root: str, main: str) -> None:
-        if self._known.worktrees.get(root) != main and not re.search("[\ud800-\udfff]", root + main):
-            self._known.worktrees[root] = self._new.worktrees[root] = main
+    def _note(self, table: str, key: str, value: object) -> None:
+        if getattr(self._known, table).get(key) != value and _is_unicode([key, value]):
+            getattr(self._known, table)[key] = getattr(self._new, table)[key] = value
 
-    def note_aliases(self, identity: str, others: Iterable[str]) -> None:
-        known = self._known.aliases.get(identity, [])
-        if more := set(others) - {identity, *known}:
-            self._known.aliases[identity] = self._new.aliases[identity] = sorted({*known, *more})
+    def note_worktree(self, root: str, main: str) -> None:
+        self._note("worktrees", root, main)
+
+    def note_aliases(self, identity: str, others: Iterable[str], *, remove: bool = False) -> None:
+        known = set(self._known.aliases.get(identity, ()))
+        now = known - set(others) if remove else known | set(others) - {identity}
+        if now != known:
+            self._note("aliases", identity, sorted(now))
+
+    def note_travelled(self, place: Place, commit: str) -> None:
+        """Lets a repository that gets an origin, or another, be known for the same one."""
+        if commit and self._known.travelled.get(place.main, ("", ""))[0] != place.identity:
+            self._note("travelled", place.main, (place.identity, commit))
 
     def follow_move(self, moved: Callable[[str], str]) -> None:
         """Takes note that some folders have new paths."""
         for root, main in list(self._known.worktrees.items()):
             self.note_worktree(moved(root), moved(main))
+        for git_folder, main in list(self._known.mains.items()):
+            self._note("mains", moved(git_folder), moved(main))
 
     def save(self) -> None:
         """Adds what has been noted to what is there now: a run that only reads has no lease."""
         if self._new != _Known():
-            now = self._read()
-            both = _Known(now.aliases | self._new.aliases, now.worktrees | self._new.worktrees)
-            self._state.replace(_FILE, msgspec.json.encode(both))
+            self._state.replace(_FILE, msgspec.json.encode(self._read().updated(self._new)))
             self._new = _Known()
+
+
+def _lies_in(base: Place, path: str, folder: str) -> bool:
+    return base.naming.parts_below(path, folder) is not None
+
+
+def _is_unicode(value: object) -> bool:
+    """Whether JSON can hold it. A path need not be UTF-8."""
+    try:
+        return bool(msgspec.json.encode(value))
+    except UnicodeEncodeError:
+        return False

@@ -136,7 +136,8 @@ def union(one: Stamps, other: Stamps) -> Stamps:
     """Returns stamps that cover those of both."""
     both = dict(one)
     for clone, stamp in other.items():
-        if not (_covers(one, clone, stamp.time) or _is_left_out(one, other, clone)):
+        is_too_old = _is_left_out(one, other, clone) and stamp.time < min(each.time for each in one.values())
+        if not (_covers(one, clone, stamp.time) or is_too_old):
             both[clone] = _joined(both.pop(clone), stamp) if clone in both else stamp
     return dict(list(both.items())[-_MAX_CLONES:])
 
@@ -156,10 +157,8 @@ def _covers(stamps: Stamps, clone: str, time: int) -> bool:
 
 
 def _is_left_out(one: Stamps, other: Stamps, clone: str) -> bool:
-    """Whether `one` has no room for an old stamp of `other`. The newest stamp of `other` then stands for it."""
-    if len(one) < _MAX_CLONES or clone in one:
-        return False
-    return other[clone].time < min(newest_time(other), *(stamp.time for stamp in one.values()))
+    """Whether `one` may have had no room for a stamp of `other`. The newest stamp of `other` then stands for it."""
+    return len(one) >= _MAX_CLONES and clone not in one and other[clone].time < newest_time(other)
 
 
 def has_seen(one: Stamps, other: Stamps) -> bool:

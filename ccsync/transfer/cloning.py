@@ -54,7 +54,7 @@ def clone_missing(items: Sequence[Item], delivery: Delivery) -> list[Outcome]:
                 may_prompt = request.ui.can_ask and not machine.url
                 clone(machine.files, machine.label, wanted.origin, path, request.timeout, may_prompt=may_prompt)
             elif not request.dry_run:
-                make_repository(path, wanted.snapshots, delivery)
+                make_repository(wanted.match, wanted.snapshots, delivery)
             outcomes[path] = _outcome(wanted.source, path)
         except ITEM_ERRORS as error:
             outcomes[path] = _outcome(wanted.source, path, error)
@@ -68,6 +68,7 @@ def _missing(items: Sequence[Item], delivery: Delivery) -> dict[str, _Wanted]:
     places = {item.place.main: item.place for item in (*whole, *(item for item in items if item.place.origin))}
     mains = [replace(place, project=place.main, root=place.main) for place in places.values()]
     wanted: dict[str, _Wanted] = {}
+    mains.sort(key=lambda place: "." in place.repository.partition("/")[0])  # a real host's name wins over an alias
     for place, match in zip(mains, delivery.match([Location("", place) for place in mains]), strict=True):
         if isinstance(match, Match) and match.root:
             snapshots = [code for code in whole if code.place.names & place.names]

@@ -17,13 +17,15 @@ from ccsync.machine.machine import Machine
 from ccsync.model.compare import is_fork_id
 from ccsync.model.endpoint import Location
 from ccsync.model.items import Session
-from ccsync.model.names import is_relative_name
 from ccsync.model.naming import is_guarded_by_macos
 from ccsync.model.place import Place, expanded, join, pure
 from ccsync.model.request import Maps, Match, Request
+from ccsync.transfer.match_worktrees import Branches, WorktreeMatcher
 from ccsync.transfer.project_map import ProjectMap
 
 log = logging.getLogger(__name__)
+
+_NO_BRANCHES = Branches()
 
 
 @dataclass(frozen=True)
@@ -132,22 +134,21 @@ class Matcher:
         incoming: Iterable[Location],
         existing: Iterable[Location],
         anchors: Mapping[str, str] = {},
-        with_code: Mapping[str, str] = {},
+        branches: Branches = _NO_BRANCHES,
     ) -> None:
         """`existing` says where the machine has sessions of `incoming`, which also tells where their siblings go.
 
         `anchors` come from `anchors_for_to`. Without them, --to is no more than one more checkout to consider.
-        `with_code` has the branch of each of the source's roots whose code comes along.
         """
         self._machine, self._base, self._url = machine, machine.base, machine.url or ""
         self._request, self._project_map, self._anchors = request, project_map, anchors
-        self._with_code = with_code
+        self._with_code, self._worktrees = branches.with_code, WorktreeMatcher(machine, branches, self._real_folder)
         self._existing = {session_id: place for session_id, place in existing if place.project and not place.is_foreign}
         self._siblings: dict[_ProjectKey, str] = {}
         self._claims: dict[str, Place] = {}  # by a root here: the source's project that goes there
         self._real_folders: dict[str, str | None] = {}
         self._roots: dict[tuple[_ProjectKey, str, bool], _Root | ItemError] = {}
-        self._sources: dict[str, set[Place]] = defaultdict(set)  # by repository: the places that it comes from
+        self._sources: set[Place] = set()  # the places that can be cloned
         self._checkouts_of: dict[_ProjectKey, set[str]] = defaultdict(set)  # by a source's main checkout
         for location in incoming:
             self._learn_from(location)
@@ -156,15 +157,19 @@ class Matcher:
         place, there = location.place.as_recorded(), self._existing.get(location.id)
         self._checkouts_of[_key(_main_of(place))].add(place.root)
         if self._request.clone and place.origin:
-            self._sources[place.repository].add(place)
+            self._sources.add(place)
         if there and place.relocations > there.relocations:  # it has left the project that the copy is in
             del self._existing[location.id]
         elif there and place.relocations == there.relocations and not _are_different_repositories(place, there):
-            # A session that began in a worktree here tells nothing of where those of a main checkout go.
-            is_in_worktree_only_here = there.root != there.main and place.root == place.main
-            if (root := _root_at(place, there)) and not (is_in_worktree_only_here and not place.client_root):
+            if (root := _root_at(place, there)) and not self._has_own_checkout(place, there):
                 self._siblings[_key(place)] = root
                 self._claim(root, place)
+
+    def _has_own_checkout(self, place: Place, there: Place) -> bool:
+        """Whether a session lies in another sort of checkout here, which tells nothing of where its siblings go."""
+        if place.root == place.main:
+            return there.root != there.main and not place.client_root
+        return there.root == there.main and place.root in self._with_code
 
     def match_all(self, locations: Sequence[Location], *, ask: bool = True) -> list[Match | ItemError]:
         """Returns the place of each, or why it has none. All at once, since another machine is a round trip away."""
@@ -220,7 +225,7 @@ class Matcher:
             and is_one_of_several
             and path == self._mapped(_main_of(place), [*to, *routing.maps])
         ):
-            if worktree := self._worktree(place, ask=False):
+            if worktree := self._in_repository(place, ask=False):
                 return worktree
         hint = "Check the path given to --to or --map, or clone the project there first."
         home = self._request.scope.here.home
@@ -235,8 +240,15 @@ class Matcher:
     def _found(self, place: Place, ask: bool) -> _Root:
         if sibling := self._siblings.get(_key(place)):
             return _Root(sibling, "its other sessions are there")
-        if (place.root != place.main or place.client_root) and (worktree := self._worktree(place, ask)):
-            return worktree
+        if place.root != place.main:
+            return self._in_repository(place, ask) or self._by_path_or_origin(place, ask)
+        root = self._by_path_or_origin(place, ask)
+        there = self._machine.place_of(root.path)
+        if there.client_root and there.main == root.path:  # in a bare repository, another worktree may suit it better
+            return self._worktree(place, root.path) or root
+        return root
+
+    def _by_path_or_origin(self, place: Place, ask: bool) -> _Root:
         guesses = self._guesses(place)
         reasons = ("the config's [map] says so", "the config's [map] says so", "an earlier transfer put it there")
         for path, why in zip(guesses[:3], reasons, strict=True):
@@ -246,7 +258,11 @@ class Matcher:
         is_mapped_to_nothing = bool(guesses.mapped) and not self._real_folder(guesses.mapped)
         if not is_mapped_to_nothing and (checkout := self._checkout(place, guesses.same_path, ask)):
             return _Root(checkout, "that checkout has the same origin")
-        hint = "Say where the project is with --to DIR, or add --clone."
+        if place.root != place.main and not (guesses.mapped or self._real_folder(guesses.same_path)):
+            main = self._root(_main_of(place), False, ask)
+            if isinstance(main, _Root):
+                return main
+        hint = "Say where the project is with --to DIR" + ("." if self._request.clone else ", or add --clone.")
         root = self._must_exist(guesses.mapped or guesses.same_path, hint, is_chosen=bool(guesses.mapped))
         if guesses.mapped and not root.missing:  # the user's map leads there, so it may be a fork of the repository
             return root
@@ -262,7 +278,7 @@ class Matcher:
 
     def _one_clone(self, place: Place) -> _Root | None:
         """Returns the folder of a repository that several machines keep at different paths, so it is cloned once."""
-        sources = self._sources.get(place.repository)
+        sources = [each for each in self._sources if each.is_clone_of(place)]
         if not sources or place.root != place.main:
             return None
         checkouts = {(each.machine, each.main) for each in (place, *sources)}
@@ -270,56 +286,23 @@ class Matcher:
             return None
         paths = sorted({self._guesses(replace(each, project=each.main, root=each.main)).same_path for each in sources})
         for real in filter(None, map(self._real_folder, paths)):
-            if self._machine.place_of(real).repository == place.repository:
+            if self._machine.place_of(real).is_clone_of(place):
                 return _Root(real, "that checkout has the same origin")
         for path in paths:
             if not self._real_folder(path) and not self._other_repository(path, place):
                 return _Root(path, "another machine has the repository there", missing=True)
         return None
 
-    def _worktree(self, place: Place, ask: bool) -> _Root | None:
-        """Returns the counterpart of a worktree that was made by hand: one that is there, or that its code makes."""
-        found = (
-            self._found(_main_of(place), ask) if place.root == place.main else self._root(_main_of(place), False, ask)
-        )
-        if isinstance(found, ItemError) or found.missing:
-            return None
-        main = self._machine.place_of(self._machine.place_of(found.path).main)
-        if place.root == place.main and not main.client_root:
-            return found
-        style, inside = self._base.style, place.naming.parts_below(place.root, place.main)
-        name, beside = pure(place.style, place.root).name, pure(self._base.style, main.root).parent
-        if place.client_root == place.root:  # the top of a bare layout
-            top = self._machine.place_of(str(beside))
-            return _Root(
-                top.root if top.client_root and top.main == main.root else main.root, "it is that layout's top"
-            )
-        if place.client_root and not main.client_root and not name.startswith(pure(style, main.root).name):
-            name = f"{pure(style, main.root).name}-{name}"  # it would lie among other projects
-        path = join(style, main.root, *inside) if inside else str(beside / name)
-        for candidate in (self._guesses(place).same_path, path):
-            real = self._real_folder(candidate)
-            there = self._machine.place_of(real) if real and (real != main.root or main.client_root) else None
-            if real and there and there.main == main.root and (there.root == real or inside):
-                return _Root(real, "it is a worktree of that checkout")
-        if place.root not in self._with_code:
-            return None
-        if has_branch := self._checkout_on(main.root, self._with_code[place.root]):
-            return _Root(has_branch, "its branch is checked out there")
-        # The name may be a stranger's, so it must not lead to where programs keep their settings.
-        is_plain = (
-            is_relative_name("/".join(inside or [name])) and not name.startswith(".") and ".git" not in (inside or ())
-        )
-        if is_plain and not self._machine.files.stat([path])[0]:
-            return _Root(path, "its code makes a worktree there", worktree_of=main.root)
-        return None
+    def _in_repository(self, place: Place, ask: bool) -> _Root | None:
+        """Returns the counterpart of a worktree that was made by hand. None if that is only the main checkout."""
+        found = self._root(_main_of(place), False, ask)
+        return None if isinstance(found, ItemError) or found.missing else self._worktree(place, found.path)
 
-    def _checkout_on(self, main: str, key: str) -> str:
-        """Returns the checkout of a repository that is on a branch. Empty if none is, or git cannot tell."""
-        try:
-            return next((path for path, each in self._machine.repository(main).worktrees().items() if each == key), "")
-        except ItemError:
-            return ""
+    def _worktree(self, place: Place, checkout: str) -> _Root | None:
+        """`checkout` is any of the repository's at the destination."""
+        main = self._machine.place_of(self._machine.place_of(checkout).main)
+        found = self._worktrees.counterpart(place, main, self._guesses(place).same_path)
+        return found and _Root(found.path, found.why, worktree_of=main.root if found.is_new else "")
 
     def _claim(self, root: str, place: Place) -> None:
         if place.origin:
@@ -430,8 +413,7 @@ class Matcher:
 
 
 def _main_of(place: Place) -> Place:
-    """Returns the place of a project's main checkout, as if it were a plain clone."""
-    return replace(place, project=place.main, root=place.main, client_root="")
+    return replace(place, project=place.main, root=place.main)
 
 
 def _are_different_repositories(one: Place, other: Place) -> bool:

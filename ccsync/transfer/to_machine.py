@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from ccsync.kinds import KINDS
 from ccsync.kinds.base import CLONE_REASON, Delivery, Renaming, Step
 from ccsync.kinds.code.item import Code
+from ccsync.kinds.code.session_branch import branch_of
 from ccsync.kinds.older_prompts import OlderPrompts
 from ccsync.kinds.sessions.steps import SessionStep, with_forks
 from ccsync.machine.journal import Journal
@@ -20,7 +21,6 @@ from ccsync.model.endpoint import Location, Source, is_this_machine
 from ccsync.model.heads import best_first
 from ccsync.model.items import Item, Session
 from ccsync.model.names import TRANSCRIPT
-from ccsync.model.place import Place
 from ccsync.model.presence import Presence
 from ccsync.model.request import Request
 from ccsync.model.results import Note, Outcome, Result
@@ -29,6 +29,7 @@ from ccsync.transfer.checklist import checklist
 from ccsync.transfer.cloning import clone_missing
 from ccsync.transfer.consent import ask_consent, consent_notes
 from ccsync.transfer.match import Matcher, anchors_for_to, mapped_folders, parents_of_forks
+from ccsync.transfer.match_worktrees import Branches
 from ccsync.transfer.plan import KindSteps, Offer, Plan, result_of, steps_of
 from ccsync.transfer.project_map import ProjectMap
 
@@ -90,16 +91,9 @@ class MachineDestination:
         pushes_own_project = is_this_machine(source) and not (request.scope.names or request.scope.everything)
         standing_in = request.scope.here.main if pushes_own_project else ""
         anchors = anchors_for_to(machine, request, [place for _, place in incoming], standing_in)
-        codes = [item for offer in offers for item in offer.items if isinstance(item, Code)]
-        # A worktree that has been removed is made again only for a session that is asked for.
-        is_asked_for = bool(request.scope.names or request.wanted)
-        with_code = {
-            code.place.root: code.work.key
-            for code in sorted(codes, key=lambda code: (not code.parked, code.snapshot.time))
-            if not code.parked or (is_asked_for and not code.deleted)
-        }
+        branches = _branches([item for offer in offers for item in offer.items], request)
         incoming = [*parents_of_forks(sessions, existing), *incoming]
-        matcher = Matcher(machine, request, self._project_map, incoming, _best_locations(existing), anchors, with_code)
+        matcher = Matcher(machine, request, self._project_map, incoming, _best_locations(existing), anchors, branches)
         maps = cache(partial(mapped_folders, machine, request))
         return Delivery(source, machine, request, self._journal, matcher.match_all, existing, sessions, maps)
 
@@ -151,23 +145,15 @@ class MachineDestination:
         for step in plan.steps:
             match, place = step.match, step.item.place
             if isinstance(step, SessionStep) and match and match.root and not match.missing:
-                self._project_map.note(place, self._machine.url or "", match.root, match.place.repository)
-                if plan.source.url is not None and match.place.root == match.root:
-                    self._project_map.note(match.place, plan.source.url, place.root, place.repository)
-                self._remember_repository(replace(step.item, git=step.git or step.item.git), match.place)
+                there = match.place
+                if there.root not in (there.main, there.client_root):
+                    self._machine.repositories.note_worktree(there.root, there.main)
+                if place.origin and there.origin and place.repository != there.repository:
+                    continue  # that is for an alias to say, which `undo` takes back
+                self._project_map.note(place, self._machine.url or "", match.root, there.repository)
+                if plan.source.url is not None and there.root == match.root:
+                    self._project_map.note(there, plan.source.url, place.root, place.repository)
         self._project_map.save()
-
-    def _remember_repository(self, session: Session, there: Place) -> None:
-        """Notes on the machine what only this transfer can tell it. Its own items then tell the other machines."""
-        place, repositories = session.place, self._machine.repositories
-        if there.root not in (there.main, there.client_root):
-            repositories.note_worktree(there.root, there.main)
-        # A session may also have been put into quite another project.
-        if place.project and not place.is_foreign and not place.names & there.names:
-            if place.short_name == there.short_name or (
-                session.git and self._machine.has_commit(there.main, session.git.commit)
-            ):
-                repositories.note_aliases(there.identity, place.names)
 
     def _missing_project_notes(self, steps: Sequence[Step], request: Request) -> list[Note]:
         origins = {step.match.root: step.item.place.origin for step in steps if step.match and step.match.missing}
@@ -191,6 +177,19 @@ class MachineDestination:
             text = f"These folders are not on {self.label} yet, and have no origin to clone:"
             notes.append(Note(text, details=tuple(others)))
         return notes
+
+
+def _branches(items: Sequence[Item], request: Request) -> Branches:
+    codes = sorted(
+        (item for item in items if isinstance(item, Code)), key=lambda code: (not code.parked, code.snapshot.time)
+    )
+    sessions = sorted((item for item in items if isinstance(item, Session)), key=lambda session: session.active)
+    # A worktree that has been removed is made again only for a session that is asked for.
+    is_asked_for = bool(request.scope.names or request.wanted)
+    return Branches(
+        {code.place.root: code.work.key for code in codes if not code.parked or (is_asked_for and not code.deleted)},
+        {session.place.root: branch_of(session) for session in sessions},
+    )
 
 
 def _is_whole_repository(item: Item) -> bool:

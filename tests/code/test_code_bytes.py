@@ -89,3 +89,69 @@ def test_a_third_machine_gets_all_of_a_chain_after_a_prune(laptop, session, hub,
     third.ccsync("remote", "add", "hub", hub, "--no-encrypt", "--code")
     third.ccsync("pull", "hub")
     assert state(third) == state(laptop) and (third.cwd / "data.bin").read_bytes() == LARGE
+
+
+def size_of(folder):
+    return sum(map(len, contents(folder).values()))
+
+
+def test_a_database_that_gains_a_row_each_turn_costs_its_size_once(laptop, desktop, session):
+    database = random.Random(2).randbytes(2_000_000)
+    for turn in range(6):
+        database += f"row {turn}".encode()
+        write(laptop.cwd / "dev.sqlite3", database)
+        send(laptop, desktop)
+    assert (desktop.cwd / "dev.sqlite3").read_bytes() == database
+    for folder in (laptop.claude / "ccsync", desktop.claude / "ccsync", desktop.cwd / ".git"):
+        assert size_of(folder) < 1.2 * len(database)
+    for turn in reversed(range(1, 6)):
+        desktop.ccsync("undo")
+        assert (desktop.cwd / "dev.sqlite3").read_bytes().endswith(f"row {turn - 1}".encode())
+
+
+def prune_twice(computer, monkeypatch):
+    """One prune marks, and a later one deletes."""
+    with monkeypatch.context() as patch:
+        for days in (1, 16):
+            patch.setattr(time, "time", lambda days=days, now=time.time: now() + days * 86_400)
+            computer.ccsync("store", "prune", "hub")
+    computer.ccsync("store", "verify", "hub", "--read-data")
+
+
+@pytest.fixture
+def large_branch(laptop, session):
+    git(laptop, "switch -c feature")
+    write(laptop.cwd / "dump.bin", LARGE)
+    on_feature = talk(laptop)
+    laptop.ccsync("push", "hub")
+    return on_feature
+
+
+def delete_the_branch(computer):
+    git(computer, "clean --force", "switch main", "branch -D feature")
+    edit(computer, TOP, "on main")
+    assert "its branch has been deleted" in computer.ccsync("push", "hub").out
+
+
+def test_prune_takes_the_code_of_a_deleted_branch(laptop, desktop, hub, large_branch, monkeypatch):
+    delete_the_branch(laptop)
+    assert cost_of_push(laptop, hub) == 0
+    prune_twice(laptop, monkeypatch)
+    assert size_of(hub) < len(LARGE) / 10 and cost_of_push(laptop, hub) == 0
+    desktop.ccsync("pull", "hub")
+    assert state(desktop) == state(laptop)
+
+
+def test_until_then_its_session_brings_it_back(laptop, desktop, large_branch):
+    delete_the_branch(laptop)
+    desktop.ccsync("pull", "hub", large_branch.id)
+    assert (desktop.cwd / "dump.bin").read_bytes() == LARGE
+
+
+def test_prune_spares_a_branch_that_another_machine_still_has(laptop, desktop, hub, large_branch, monkeypatch):
+    desktop.ccsync("pull", "hub")
+    delete_the_branch(laptop)
+    for each in (desktop, laptop):
+        each.ccsync("push", "hub")
+    prune_twice(laptop, monkeypatch)
+    assert size_of(hub) > len(LARGE) and cost_of_push(desktop, hub) == cost_of_push(laptop, hub) == 0

@@ -8,7 +8,7 @@ import random
 import pytest
 
 from tests.code.history import evidence
-from tests.code.history.world import CHANGES, World
+from tests.code.history.world import CHANGES, CLONE_OPTIONS, World
 from tests.rigs.needs import OUTER_ENVIRONMENT, need_program, posix_only
 
 _FIRST = int(OUTER_ENVIRONMENT.get("CCSYNC_TEST_FIRST_SEED", 0))
@@ -21,10 +21,17 @@ EVERYDAY = ["edit"] * 4 + ["stage", "commit", "commit", "git_push", "git_pull"]
 ON_ONE_BRANCH = [
     *EVERYDAY * 2,
     *("create", "create", "delete", "rename", "make_executable", "link", "write_ignored", "unstage", "discard"),
-    *("amend", "amend", "take_back_a_commit", "stash", "pop", "rebase"),
+    *("amend", "amend", "take_back_a_commit", "rebase", "make_private", "create_odd", "edit_notebook"),
+]
+ACCIDENTS = [
+    *EVERYDAY,
+    *("create", "discard", "stash", "stash", "stash", "pop", "drop_stash", "teammate_pushes", "git_pull"),
+    *("back_up", "back_up", "restore", "restore", "run_notebook", "run_notebook", "edit_notebook", "edit_notebook"),
+    *("leave_placeholder", "make_private"),
 ]
 ANYTHING = [
     *ON_ONE_BRANCH,
+    *ACCIDENTS[len(EVERYDAY) :],
     *("switch", "switch", "switch", "switch", "merge", "delete_branch", "detach", "ignore"),
     *("add_worktree", "remove_worktree", "clone_inside", "remove_clone"),
     *("add_submodule", "add_submodule", "edit_submodule", "edit_submodule", "replace_submodule"),
@@ -36,7 +43,7 @@ def world(seed, tmp_path, monkeypatch, request, record_property):
     posix_only()
     need_program("git-lfs")
     dice = random.Random(f"{request.node.originalname} {seed}")
-    flavours = ["plain", *dice.choices(["plain", "sparse", "windows"], k=dice.choice((1, 1, 2)))]
+    flavours = ["plain", *dice.choices(list(CLONE_OPTIONS), k=dice.choice((1, 1, 2)))]
     print(flavours)
     made = World(tmp_path.resolve(), dice, monkeypatch, flavours, with_lfs=seed % 4 == 3)
     made.transfer(made.computers[0], None)
@@ -101,12 +108,12 @@ def test_work_on_different_files_all_comes_together(world):
         person.own_files = True
     for _ in range(ROUNDS):
         for computer in world.computers:
-            work(world, computer, EVERYDAY)
+            work(world, computer, [*EVERYDAY, "teammate_pushes"])
         source, destination = world.dice.sample(world.computers, 2)
         skipped = [each for each in hand_over(world, source, destination) if each.action == "skipped"]
         if skipped:
             # A third machine can commit and push an early state of a file. Then git's own merge collides as well.
-            theirs = skipped[0].reason.split()[-1] + "^^"
+            theirs = destination.ccsync("saved", skipped[0].reason.split()[-1]).out.strip() + "^^"
             assert len(world.computers) == 3
             assert not world.people[destination].git("merge-tree", "--write-tree", "HEAD", theirs)
             return
@@ -117,12 +124,13 @@ def test_work_on_different_files_all_comes_together(world):
         assert evidence.look_at(computer)[computer.cwd].words == typed
 
 
-def test_whatever_people_do_nothing_is_lost(world):
+@pytest.mark.parametrize("deeds", [ACCIDENTS, ANYTHING], ids=["stashes, restores and filters", "anything"])
+def test_whatever_people_do_nothing_is_lost(world, deeds):
     dice = world.dice
     for _ in range(ROUNDS):
         source, destination = dice.sample(world.computers, 2)
         for computer in (source, source, destination)[: dice.randint(1, 3)]:
-            work(world, computer, ANYTHING)
+            work(world, computer, deeds)
         done = hand_over(world, source, destination, undo=dice.random() < 0.2)
         if any(each.action == "skipped" for each in done):
             hand_over(world, source, destination, answer=dice.choice(("merge", "mine", "theirs")))

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.code.checkouts import git, read, state, wrapped_git
+from tests.code.checkouts import TOP, edit, edits, git, read, state, wrapped_git
 from tests.rigs.sessions import write
 
 # The steps of a change, in their order, as patterns for git's arguments.
@@ -15,6 +15,7 @@ STEPS = {
     "branches": '*" update-ref -m ccsync --stdin "*',
     "head": '*" symbolic-ref -m "*',
 }
+REAL_BYTES = '*" cat-file blob "*'  # between the files and the index, if git does not see all of one
 
 
 def leftovers(computer):
@@ -26,7 +27,7 @@ def leftovers(computer):
 def kill_a_pull(computer, step):
     pid_file = computer.home / "pid"
     process = computer.start(
-        "pull", "hub", env=wrapped_git(computer, STEPS[step], f"kill -9 $(cat {pid_file}); exit 1")
+        "pull", "hub", env=wrapped_git(computer, STEPS.get(step, REAL_BYTES), f"kill -9 $(cat {pid_file}); exit 1")
     )
     pid_file.write_text(str(process.pid))
     process.communicate(timeout=120)
@@ -93,3 +94,21 @@ def test_what_was_staged_after_the_kill_stays_and_the_finish_is_told(desktop, be
     write(desktop.cwd / "mine.txt", "on disk")
     assert "now on feature" in desktop.ccsync("pull", "hub", "--no-code").err
     assert (git(desktop, "show :mine.txt"), read(desktop, "mine.txt")) == ("only staged", "on disk")
+
+
+@pytest.mark.parametrize("stop", ["failure", pytest.param("kill", marks=pytest.mark.slow)])
+def test_what_git_does_not_see_outlasts_a_stop(stop, laptop, desktop, session):
+    write(desktop.cwd / ".git/info/attributes", "base.txt filter=strip\n")
+    desktop.git("config", "filter.strip.clean", "sed /^RESULT/d")
+    path = write(desktop.cwd / "base.txt", read(desktop) + "RESULT\n")
+    path.chmod(0o600)
+    edit(laptop, TOP, "laptop")
+    laptop.ccsync("push", "hub")
+    if stop == "kill":
+        kill_a_pull(desktop, "real bytes")
+    else:
+        once = f"mkdir {desktop.home}/failed 2>/dev/null && exit 128"
+        desktop.ccsync("pull", "hub", code=3, env=wrapped_git(desktop, REAL_BYTES, once))
+        assert (edits(desktop), path.stat().st_mode & 0o777) == (["RESULT"], 0o600)
+    desktop.ccsync("pull", "hub")
+    assert (edits(desktop), path.stat().st_mode & 0o777) == (["laptop", "RESULT"], 0o600)

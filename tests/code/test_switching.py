@@ -10,6 +10,7 @@ from tests.code.checkouts import (
     commit_later,
     edit,
     edits,
+    follow_hint,
     git,
     read,
     send,
@@ -166,3 +167,41 @@ def test_a_newer_commit_here_counts_before_it_was_ever_sent(laptop, desktop):
     commit_later(desktop, "newer")
     assert "the work here is newer" in desktop.ccsync("sync", "hub").out
     assert branch(desktop) == "newer"
+
+
+@pytest.mark.parametrize("answer", [[], ["--on-code-conflict", "theirs"]], ids=["plain", "theirs"])
+def test_sync_keeps_two_machines_on_their_branches(answer, laptop, desktop):
+    edit(laptop, TOP, "on main")
+    git(laptop, "commit -am main")
+    laptop.ccsync("push", "hub")
+    git(laptop, "switch -c feature")
+    commit(laptop, "feature.txt")
+    talk(laptop)
+    for _ in range(2):
+        laptop.ccsync("sync", "hub", *answer)
+        done = desktop.ccsync("sync", "hub", *answer)
+    assert (branch(laptop), branch(desktop), edits(desktop)) == ("feature", "main", ["on main"])
+    desktop.ccsync("status", "hub")
+    follow_hint(desktop, done)
+    assert state(desktop) == state(laptop)
+
+
+def test_sync_with_a_machine_switches_neither(laptop, desktop, connect):
+    connect(laptop, desktop)
+    git(laptop, "switch -c feature")
+    commit(laptop, "feature.txt")
+    talk(laptop)
+    laptop.ccsync("sync", "desktop", "--code")
+    assert (branch(laptop), branch(desktop)) == ("feature", "main")
+    follow_hint(laptop, laptop.ccsync("sync", "desktop", "--code"))
+    assert state(desktop) == state(laptop)
+
+
+def test_the_work_of_a_script_draws_a_checkout_only_if_it_is_named(laptop, desktop, client):
+    git(desktop, "switch -c bot/deps")
+    write(desktop.cwd / "deps.txt", "bumped")
+    client.say(desktop, "bump the dependencies")
+    done = send(desktop, laptop)
+    assert branch(laptop) == "main" and "a script's work on bot/deps" in done.out
+    follow_hint(laptop, done)
+    assert state(laptop) == state(desktop)

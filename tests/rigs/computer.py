@@ -17,7 +17,7 @@ import psutil
 from click.testing import CliRunner
 
 from ccsync.cli.main import main
-from tests.rigs.needs import OUTER_ENVIRONMENT, need_program
+from tests.rigs.needs import OTHER_GIT, OUTER_ENVIRONMENT, need_program
 from tests.rigs.sessions import MadeUpSession, write
 from tests.rigs.waiting import until
 
@@ -30,15 +30,18 @@ _FOR_WINDOWS = ("SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP", "PYTHONPYCACH
 def bare_environment(home):
     variables = {
         "HOME": str(home),
-        "PATH": os.defpath,
+        "PATH": os.pathsep.join([*OTHER_GIT, os.defpath]),
         "LANG": "C.UTF-8",
         "AWS_ACCESS_KEY_ID": "dummy",
         "AWS_SECRET_ACCESS_KEY": "dummy",
         "AWS_EC2_METADATA_DISABLED": "true",
         "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
         "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_SSH_COMMAND": "false",
         "CCSYNC_SSH": "false",  # until a test starts a server; `ssh` would read the real ~/.ssh
     }
+    if "CCSYNC_TEST_REFS" in OUTER_ENVIRONMENT:
+        variables["GIT_DEFAULT_REF_FORMAT"] = OUTER_ENVIRONMENT["CCSYNC_TEST_REFS"]
     if os.name == "nt":
         git = shutil.which("git", path=OUTER_ENVIRONMENT["PATH"])
         variables |= {name: OUTER_ENVIRONMENT[name] for name in _FOR_WINDOWS if name in OUTER_ENVIRONMENT}

@@ -7,6 +7,8 @@ import sys
 import pytest
 
 OUTER_ENVIRONMENT = dict(os.environ)  # taken before any test replaces it
+# The folder of a git to use in place of the system's.
+OTHER_GIT = [folder] if (folder := OUTER_ENVIRONMENT.get("CCSYNC_TEST_GIT")) else []
 
 
 def need(is_there, what):
@@ -15,7 +17,8 @@ def need(is_there, what):
 
 
 def need_program(name):
-    found = shutil.which(name, path=OUTER_ENVIRONMENT.get("PATH"))
+    folders = [*(OTHER_GIT if name == "git" else []), OUTER_ENVIRONMENT.get("PATH", os.defpath)]
+    found = shutil.which(name, path=os.pathsep.join(folders))
     if os.name == "nt" and not found:
         pytest.skip(f"needs {name}")
     need(found, name)

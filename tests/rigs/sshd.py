@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.rigs.needs import OTHER_GIT
 from tests.rigs.ports import LOOPBACK, free_port, is_listening, running_server
 
 # Where Debian, Fedora, macOS and Arch keep sftp-server: it is on nobody's PATH.
@@ -85,11 +86,12 @@ def sshd(
     if os.geteuid() == 0 and Path("/run").is_dir():
         Path("/run/sshd").mkdir(exist_ok=True)  # Run as root, sshd insists on its privilege separation folder.
 
+    env = ({"PATH": os.pathsep.join([*OTHER_GIT, os.defpath])} if OTHER_GIT else {}) | (env or {})
     port = free_port()
     config = folder / "sshd_config"
     key_exchange = "KexAlgorithms curve25519-sha256@libssh.org\n" if quick else ""
     sftp_server = sftp_server or openssh_sftp_server()
-    config.write_text(_server_config(folder, home.absolute(), port, sftp_only, env or {}, sftp_server) + key_exchange)
+    config.write_text(_server_config(folder, home.absolute(), port, sftp_only, env, sftp_server) + key_exchange)
     command = [_find("sshd", "/usr/sbin"), "-D", "-e", "-f", str(config)]
     with running_server(command, folder, lambda: is_listening(port)) as process:
         server = SshServer(port, process.pid, folder)

@@ -39,7 +39,7 @@ class CodeKind(Kind[Code, CodeStep]):
         return [code for code in stored if code.place.names & projects]
 
     def unpicked_note(self, stored: list[Code], request: Request) -> Note | None:
-        return None if request.code else Note("The bundle also holds uncommitted code. Add --code to take it.")
+        return None if request.with_code else Note("The bundle also holds uncommitted code. Add --code to take it.")
 
     def plan(self, items: list[Code], delivery: Delivery, earlier: Sequence[Step]) -> list[CodeStep]:
         # Only a store keeps the code of a deleted branch.

@@ -45,6 +45,7 @@ class Combination:
         self.collisions: set[str] = set()
         self.unmergeable: set[str] = set()  # those among them that collide only with content that git does not see
         self.stranded: list[str] = []  # the checkout's own changes that stand in the way of a switch
+        self.strays: set[str] = set()  # files that have only just come for the branch that is left, and would go along
         self.dropped: set[str] = set()  # the paths whose uncommitted changes go away
         self.spared: set[str] = set()  # those whose changes stay, though the other side no longer has them
         self.is_merge = False  # both sides have contributed
@@ -278,6 +279,7 @@ class Combination:
             is_untracked = path in unstaged and not unstaged[path].old.exists
             if is_untracked and not differing[path].new.exists and path not in folders and not covering(added, path):
                 staying[path] = differing[path].old
+        self.strays = staying.keys() & tree.diff(self._look.work.tree, left.tree).keys()
         shares = surviving_shares(tree, left, target.tree, own - staying.keys())
         only_staged = tree.diff(tree.tree_of(left.head), left.staged).keys() & unstaged.keys()
         only_staged &= tree.diff(left.staged, target.staged).keys()

@@ -18,6 +18,7 @@ from ccsync.model.place import join, pure
 from ccsync.model.results import Action, Outcome
 
 _WORKTREE = "worktree"
+_DEEPEST_REPOSITORY = 3  # below a folder that has moved, where no session leads to it
 
 
 def repair_worktrees(
@@ -48,17 +49,16 @@ def _outcome(path: str, action: Action, reason: str = "", hint: str = "") -> Out
 
 
 def _git_folders(machine: Machine, renaming: Renaming, projects: Collection[str]) -> Iterator[str]:
-    """Yields the git folder of the repository at or above each project, as far up as the folder that has moved."""
+    """Yields the git folder of the repository at or above each project, and of others in the moved folder."""
     style, files = machine.base.style, machine.files
     paths = [pure(style, project) for project in (renaming.new, *projects)]
     folders = {str(each) for path in paths for each in (path, *path.parents) if each.is_relative_to(renaming.new)}
-    for folder in folders:
+    for folder in {*folders, *_folders_below(machine, renaming.new, _DEEPEST_REPOSITORY)}:
         dot_git = join(style, folder, ".git")
         (found,) = files.stat([dot_git], follow=True)
         if found and found.kind == "dir":
             yield dot_git
-        elif found and (named := _path_in(machine, folder, dot_git)):
-            named = named if files.stat([named])[0] else renaming.moved(named)
+        elif found and (named := _followed(machine, renaming, folder, dot_git)):
             yield _path_in(machine, named, join(style, named, "commondir")) or named
 
 
@@ -69,15 +69,34 @@ def _worktrees_of(machine: Machine, renaming: Renaming, git_folder: str) -> tupl
     broken, shared = [], []
     for name in sorted({} if isinstance(listing, OSError) else listing):
         folder = join(style, git_folder, "worktrees", name)
-        recorded = _path_in(machine, folder, join(style, folder, "gitdir"))
-        dot_git = renaming.moved(recorded)
+        gitdir = join(style, folder, "gitdir")
+        recorded, dot_git = _path_in(machine, folder, gitdir), _followed(machine, renaming, folder, gitdir)
+        if recorded and files.stat([renaming.moved(recorded)])[0]:
+            dot_git = renaming.moved(recorded)
         path = str(pure(style, dot_git).parent)
-        its_folder = _path_in(machine, path, dot_git) if recorded else ""
+        its_folder = _path_in(machine, path, dot_git) if dot_git else ""
         if its_folder and not all(files.stat([its_folder, recorded])):
             broken.append(path)
         elif its_folder and its_folder != folder and dot_git != recorded:
             shared.append(path)
     return broken, shared
+
+
+def _folders_below(machine: Machine, folder: str, depth: int) -> Iterator[str]:
+    """Yields the folders that may be repositories. It does not look into one that is."""
+    (listing,) = machine.files.list_folders([folder]) if depth else [{}]
+    if not isinstance(listing, OSError) and ".git" not in listing:
+        for path in (join(machine.base.style, folder, name) for name, stat in listing.items() if stat.kind == "dir"):
+            yield path
+            yield from _folders_below(machine, path, depth - 1)
+
+
+def _followed(machine: Machine, renaming: Renaming, folder: str, file: str) -> str:
+    """Returns where the path in one of git's files has led since the move. A relative one is from before it."""
+    named = _path_in(machine, folder, file)
+    if not named or machine.files.stat([named])[0]:
+        return named
+    return renaming.moved(_path_in(machine, renaming.reversed().moved(folder), file))
 
 
 def _path_in(machine: Machine, folder: str, file: str) -> str:

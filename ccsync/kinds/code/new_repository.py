@@ -11,14 +11,18 @@ from ccsync.kinds.code.item import Code
 from ccsync.kinds.code.opening import open_clone
 from ccsync.kinds.code.receive import check_terms, receive
 from ccsync.kinds.code.sender import Expired
+from ccsync.model.request import Match
 
 _SHA256_LENGTH = 64
 
 
-def make_repository(path: str, codes: Sequence[Code], delivery: Delivery) -> None:
+def make_repository(match: Match, codes: Sequence[Code], delivery: Delivery) -> None:
     """Makes an empty checkout on the newest branch, which the transfer then fills, and the other branches."""
     machine, oldest_first = delivery.machine, sorted(codes, key=lambda code: code.snapshot.time)
-    main = max(oldest_first, key=lambda code: (code.place.checkout == code.place.main, not code.parked, code.worked))
+    checkouts, path = {each.place.checkout for each in delivery.incoming}, match.root
+    # --to puts the only checkout that it is given into that folder, also if it is a worktree at the source.
+    wanted = checkouts if match.ordered and len(checkouts) == 1 else {code.place.main for code in codes}
+    main = max(oldest_first, key=lambda code: (code.place.checkout in wanted, not code.parked, code.worked))
     check_terms(main)
     init(machine.files, machine.label, path, main.work.branch, is_sha256=len(main.work.tree) == _SHA256_LENGTH)
     tree = open_clone(machine, path, dry_run=False).tree(path)

@@ -166,18 +166,17 @@ class _Planner:
                 raise Changed(self._route.path)
         tips = self._tree.branches()
         own = [code for code in own if not self._passes_over(code, look.work, tips, is_news=True)]
-        if not self._is_new:
-            target = [code for code in target if not self._passes_over(code, look.work, tips, is_news=target_is_news)]
-        elif not self._route.is_asked_for:  # a worktree whose branch has been merged is not made again
-            main = self._tree.clean(self._tree.branch(), self._tree.commit_of("HEAD"))
-            target = [code for code in target if not self._passes_over(code, main, tips, is_news=True)]
+        # A worktree whose branch has been merged is not made again.
+        here = self._tree.clean(self._tree.branch(), self._tree.commit_of("HEAD")) if self._is_new else look.work
+        if not (self._is_new and self._route.is_asked_for and target[0].work.branch in tips):
+            target = [code for code in target if not self._passes_over(code, here, tips, is_news=target_is_news)]
         if not (own or target):
             return
 
         answer = self._request.on_code_conflict
         side: Side = "merge" if answer is None or answer == "skip" else answer
         combined = self._combine(look, own, target, tips, side)
-        if own and target and (combined.result.stranded or combined.result.collisions):
+        if own and target and (combined.result.stranded or combined.result.collisions or combined.result.strays):
             # What was left uncommitted on this branch waits for a return to it, and must not hold up the switch.
             without_own = self._combine(look, [], target, tips, side)
             if not (without_own.result.stranded or without_own.result.collisions):
@@ -216,6 +215,8 @@ class _Planner:
                 hint = f"To take it anyway: `{self._delivery.rerun.for_session(session.id, 'merge')}`"
         elif not (is_news or has_branch or self._request.on_code_conflict == "theirs"):
             reason = "its branch has been deleted"
+            if session := self._session_on(code):
+                hint = f"To make it again: `{self._delivery.rerun.for_session(session.id, 'theirs')}`"
         else:
             return False
         self._update.saved[words.saved_name(code)] = code

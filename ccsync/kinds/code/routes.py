@@ -1,5 +1,6 @@
 """Decides which snapshots go to which checkout of the destination, and which branch that is to be on."""
 
+import dataclasses
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -60,11 +61,11 @@ def find_routes(items: Sequence[Code], delivery: Delivery) -> tuple[list[Route],
     for code, match, main in zip(items, matches, delivery.match(mains), strict=True):
         if isinstance(match, ItemError):
             steps.append(_stopped(code, failure(code, match)))
-        elif match.missing:
+        elif match.missing or _lacks_repository(code, match, delivery):
             done = missing_project(code, "skipped", match.root)
             if code.is_whole_repository:
                 done = replace(done, reason=CLONE_REASON, hint="Add --clone, which makes it from its snapshot.")
-            steps.append(_stopped(code, done, match))
+            steps.append(_stopped(code, done, dataclasses.replace(match, missing=True)))
         else:
             # Nothing on disk tells which clone a worktree belonged to, once it has been removed.
             is_gone = code.place.root != code.place.main and not delivery.machine.files.stat([match.place.main])[0]
@@ -78,6 +79,14 @@ def find_routes(items: Sequence[Code], delivery: Delivery) -> tuple[list[Route],
         except ITEM_ERRORS as error:
             steps += [_stopped(code, failure(code, as_skip(error), path), match) for code, match in pairs]
     return routes, steps
+
+
+def _lacks_repository(code: Code, match: Match, delivery: Delivery) -> bool:
+    """Whether an earlier transfer has brought the sessions of a project whose folder is still not there."""
+    machine = delivery.machine
+    return (
+        code.place.root == code.place.main and machine.can_see(match.root) and not machine.files.stat([match.root])[0]
+    )
 
 
 def _stopped(code: Code, done: Outcome, match: Match | None = None) -> Step:

@@ -174,8 +174,8 @@ def _mains(machine: Machine, places: Iterable[Place]) -> list[Place]:
 def _main_checkouts(machine: Machine, folders: Collection[str]) -> list[Place]:
     """Returns at least the checkouts that these project folders stand for, as far as anything tells."""
     places = [place for _, place in machine.locations()] if folders else []
-    # The top of a bare layout has a memory of its own.
-    tops = list(machine.places_of({each.root for each in places if each.client_root == each.root != ""}).values())
+    # Where git has no main checkout, some worktrees have a memory of their own.
+    tops = list(machine.places_of({each.root for each in places if each.client_root}).values())
     found = [*tops, *_mains(machine, places)]
     if set(folders) <= set(map(memory_owner, found)):
         return found

@@ -4,13 +4,14 @@ Only `move` and its `undo` come here, so the machine is this one.
 """
 
 import os
-from collections.abc import Iterator
+import secrets
+from collections.abc import Callable, Iterator
 
 import msgspec
 from msgspec import Struct
 
 from ccsync.files.interface import Move, raise_first
-from ccsync.kinds.base import Renaming, Undoing
+from ccsync.kinds.base import Undoing
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
 from ccsync.model.place import join, pure
@@ -28,19 +29,19 @@ class LinkMove(Struct, frozen=True, tag="documents"):
         return LinkMove(self.new, self.old, self.new_target, self.old_target)
 
 
-def link_moves(machine: Machine, renaming: Renaming, old: str, new: str) -> Iterator[LinkMove]:
-    """Yields how each link at or below the path `old` would come to `new`."""
+def link_moves(machine: Machine, moved: Callable[[str], str], old: str, new: str) -> Iterator[LinkMove]:
+    """Yields how each link at or below the path `old` would come to `new`. `moved` gives any path's new one."""
     files, style = machine.files, machine.base.style
     (found,) = files.stat([old])
     if found and found.kind == "link":
         target = os.readlink(old)
         full = os.path.normpath(os.path.join(os.path.dirname(old), target))
-        yield LinkMove(old, new, target, renaming.moved(full) if renaming.covers(full) else target)
+        yield LinkMove(old, new, target, target if moved(full) == full else moved(full))
     elif found and found.kind == "dir":
         (listing,) = files.list_folders([old])
         for name, stat in sorted({} if isinstance(listing, OSError) else listing.items()):
             if stat.kind != "file":
-                yield from link_moves(machine, renaming, join(style, old, name), join(style, new, name))
+                yield from link_moves(machine, moved, join(style, old, name), join(style, new, name))
 
 
 def move_link(machine: Machine, move: LinkMove, journal: Journal) -> None:
@@ -50,8 +51,10 @@ def move_link(machine: Machine, move: LinkMove, journal: Journal) -> None:
     if move.new_target == move.old_target:  # to make one takes a privilege on Windows
         raise_first(files.rename([Move(move.old, move.new)]))
     else:
-        os.symlink(move.new_target, move.new, target_is_directory=os.path.isdir(move.new_target))
-        raise_first(files.remove([move.old]))
+        temporary = f"{move.new}.{secrets.token_hex(4)}"
+        os.symlink(move.new_target, temporary, target_is_directory=not os.path.isfile(move.new_target))
+        raise_first(files.rename([Move(temporary, move.new)]))
+        raise_first(files.remove([move.old] if move.old != move.new else []))
     projects = machine.listing.path("projects")
     above = (str(folder) for folder in pure(style, move.old).parents if folder.parent.is_relative_to(projects))
     files.remove_empty_folders(above)
@@ -60,9 +63,9 @@ def move_link(machine: Machine, move: LinkMove, journal: Journal) -> None:
 def undo_link_move(entry: bytes, undoing: Undoing) -> bool:
     move, machine = msgspec.json.decode(entry, type=LinkMove), undoing.machine
     old, new = machine.files.stat([move.old, move.new])
-    if old and not new:
+    if old and old.kind == "link" and os.readlink(move.old) == move.old_target:
         return False
-    if old or not (new and new.kind == "link" and os.readlink(move.new) == move.new_target):
+    if (old and move.old != move.new) or not (new and new.kind == "link" and os.readlink(move.new) == move.new_target):
         raise undoing.changed_since
     if undoing.journal:
         move_link(machine, move.reversed(), undoing.journal)

@@ -25,17 +25,23 @@ def plan_memory_move(renaming: Renaming, delivery: Delivery) -> list[FileSetStep
     others = [place for place in machine.known_projects() if place.main and not _moves(renaming, place)]
     staying = {memory_folder(place): place.main for place in others}
     places = _new_places(machine, renaming)
+    folders = {machine.listing.path("projects", name, "memory"): place for name, place in places.items()}
+    renamings = [
+        Renaming(machine.base, old, memory_folder(place)) for old, place in folders.items() if old not in staying
+    ]
+
+    def moved(path: str) -> str:
+        return next((each.moved(path) for each in (renaming, *renamings) if each.covers(path)), path)
+
     links, steps = [], []
-    for name, place in places.items():
-        old, new = machine.listing.path("projects", name, "memory"), memory_folder(place)
-        found = [] if key(old) == key(new) or old in staying else list(link_moves(machine, renaming, old, new))
-        free = [
-            each
-            for each, taken in zip(found, machine.files.stat([each.new for each in found]), strict=True)
-            if not taken
-        ]
+    for name in machine.listing.folders:  # another project's link may lead to what moves
+        old = machine.listing.path("projects", name, "memory")
+        found = [each for each in link_moves(machine, moved, old, moved(old)) if each != each.reversed()]
+        taken = machine.files.stat([each.new for each in found])
+        free = [each for each, stat in zip(found, taken, strict=True) if not stat or each.old == each.new]
         links += free
         if found:
+            place = folders.get(old) or replace(machine.base, folder=name)
             steps.append(_link_step(empty_set(machine, "memory", place), free, found, machine))
 
     placed, by_key = [], {key(name): place for name, place in places.items()}

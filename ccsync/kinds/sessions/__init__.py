@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from ccsync.bundle.format import BadBundle
 from ccsync.errors import Changed
-from ccsync.kinds.base import Delivery, Kind, Renaming, Step, StoreContents
+from ccsync.kinds.base import Delivery, Kind, Renaming, Step, StoreContents, Undoing
 from ccsync.kinds.code import checkouts_told_of, checkouts_with_code
 from ccsync.kinds.prompts import with_prompts, without_prompts
+from ccsync.kinds.sessions.aliases import join_projects, title_of, undo_joining
 from ccsync.kinds.sessions.apply import Applier
 from ccsync.kinds.sessions.hints import Arrived, checkout_notes
 from ccsync.kinds.sessions.move_notice import compact_notices_if_large, note_late_code, notice_transactions
@@ -77,7 +78,13 @@ class SessionKind(Kind[Session, SessionStep]):
             steps = plan_arrivals(copies, with_forks(machine, disturbed), delivery)
         finished += steps
         delivery.source.remember([replace(s.item, git=s.git) for s in finished if s.copies and s.goes_through])
-        return finished
+        return join_projects(finished, delivery)
+
+    def title_of_entry(self, entry: bytes) -> str:
+        return title_of(entry)
+
+    def undo(self, entry: bytes, undoing: Undoing) -> bool:
+        return undo_joining(entry, undoing)
 
     def notes_on_arrival(self, steps: Sequence[SessionStep], delivery: Delivery, earlier: Sequence[Step]) -> list[Note]:
         arrived = []

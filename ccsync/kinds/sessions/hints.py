@@ -58,12 +58,12 @@ def worktree_note(machine: Machine, place: Place, branch: str) -> Note:
         arguments = [place.checkout, branch]
     else:
         arguments = ["-b", branch, place.checkout]
-    command = shell_line(place.style, "git", "-C", place.root, "worktree", "add", *arguments)
+    command = shell_line(place.style, "git", "-C", place.main, "worktree", "add", *arguments)
     return Note("The session ran in a worktree. Make it again, or bring it with --code:", (command,))
 
 
 def _may_know_branch(machine: Machine, place: Place, branch: str) -> bool:
     try:
-        return machine.repository(place.root).knows_branch(branch)
+        return machine.repository(place.main).knows_branch(branch)
     except ItemError:
         return True

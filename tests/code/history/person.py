@@ -3,12 +3,15 @@
 import os
 import shutil
 import subprocess
+import time
+from unittest import mock
 
 from tests.rigs.needs import need_program
 from tests.rigs.sessions import write
 
-TRACKED = ("a.txt", "b.txt", "docs/c.txt", "src/d.txt", "src/art.bin")
+TRACKED = ("a.txt", "b.txt", "docs/c.txt", "src/d.txt", "src/art.bin", "src/study.nb")
 NEW = ("new.txt", "src/new.txt", "docs/new.txt", "src/new.bin", "src/deep/é f.txt", "lib", "nested/x.txt", "build")
+ODD = ("HEAD", "main", "-n", "src/:odd*.txt", "src/new.nb")
 BRANCHES = ("main", "fix", "spike")
 
 
@@ -25,12 +28,14 @@ class Person:
         done = subprocess.run(command, cwd=at or self.at, env=self.computer.env, capture_output=True, text=True)
         return done.returncode == 0
 
-    def _type_into(self, path):
+    def _type_into(self, path, start=""):
         if path.is_dir() or path.is_symlink() or any(folder.is_file() for folder in path.parents):
             return
+        if path.exists() and not path.stat().st_mode & 0o200:
+            path.unlink()  # a placeholder
         lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
         ending = b"\r\n" if lines and lines[0].endswith(b"\r\n") else b"\n"
-        lines.insert(self.dice.randrange(len(lines) + 1), next(self.words).encode() + ending)
+        lines.insert(self.dice.randrange(len(lines) + 1), (start + next(self.words)).encode() + ending)
         write(path, b"".join(lines))
 
     def _a_file(self):
@@ -64,6 +69,25 @@ class Person:
     def link(self):
         if not os.path.lexists(path := self.at / "link") and self.computer.flavour != "windows":
             path.symlink_to("a.txt")
+
+    def make_private(self):
+        if (path := self.at / self.dice.choice(TRACKED + NEW[:4])).is_file():
+            path.chmod(path.stat().st_mode & 0o700)
+
+    def run_notebook(self):
+        """Adds a line that the filter hides from git."""
+        if (path := self.at / self.dice.choice(("src/study.nb", "src/study.nb", "src/new.nb"))).is_file():
+            self._type_into(path, "RESULT ")
+
+    def edit_notebook(self):
+        self._type_into(self.at / "src/study.nb")
+
+    def create_odd(self):
+        self._type_into(self.at / self.dice.choice(ODD))
+
+    def leave_placeholder(self):
+        if not os.path.lexists(path := self.at / self.dice.choice((".mcp.json", "HEAD", "new.txt", "build"))):
+            path.touch(0o444)
 
     def write_ignored(self):
         self._type_into(self.at / self.dice.choice((".env", "build/out.log")))
@@ -103,7 +127,26 @@ class Person:
         if not self.git("stash", "pop"):
             self.git("reset", "-q")
 
+    def drop_stash(self):
+        self.git("stash", "drop")
+
     # Branches and the server
+
+    def teammate_pushes(self):
+        """Somebody else changes a line on main: of a file of their own, or of one that this person edits."""
+        clone = self.library.with_name("teammate")
+        self.git("pull", "--no-rebase", at=clone)
+        path = clone / ("src/teammate.txt" if self.own_files else self.dice.choice(TRACKED[:4]))
+        lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+        untouched = [number for number, line in enumerate(lines) if line.startswith(b"line")] or [len(lines)]
+        number = self.dice.choice(untouched)
+        lines[number : number + 1] = [f"teammate {self.dice.random()}\n".encode()]
+        write(path, b"".join(lines))
+        self.git("add", "--all", at=clone)
+        with mock.patch.dict(self.computer.env, GIT_COMMITTER_DATE=f"{int(time.time()) + 60} +0000"):
+            self.git("-c", "user.email=teammate@localhost", "commit", "-m", "teammate", at=clone)
+        if not self.git("push", at=clone):
+            self.git("reset", "--hard", "@{upstream}", at=clone)
 
     def switch(self):
         branch = self.dice.choice(BRANCHES)
@@ -142,7 +185,7 @@ class Person:
             self._type_into(path / "a.txt")
 
     def remove_worktree(self):
-        for path in self.computer.checkouts()[1:2]:
+        for path in [each for each in self.computer.checkouts() if each != self.computer.cwd][:1]:
             self.git("worktree", "remove", "--force", "--force", path, at=self.computer.cwd)
 
     def add_submodule(self):

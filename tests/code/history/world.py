@@ -2,6 +2,8 @@
 
 import contextlib
 import itertools
+import json
+import shutil
 from pathlib import Path
 
 from ccsync import api, context
@@ -20,17 +22,53 @@ CLONE_OPTIONS = {
     "plain": [],
     "sparse": ["--sparse"],
     "windows": ["-c", "core.fileMode=false", "-c", "core.autocrlf=true", "-c", "core.symlinks=false"],
+    "bare": ["--bare", "-c", "remote.origin.fetch=+refs/heads/*:refs/remotes/origin/*"],
+    "ignores stat": ["-c", "core.trustctime=false", "-c", "core.checkStat=minimal"],
 }
+_ON_STASHES = ("stash", "pop", "drop_stash")
 CHANGES = ("created", "updated", "merged")
 _GIT_CONFIG = '[user]\nname = Test\nemail = test@localhost\n[protocol "file"]\nallow = always\n[gc]\nauto = 0\n'
+_GIT_CONFIG += '[maintenance]\nauto = false\n[filter "strip"]\nclean = sed /^RESULT/d\nsmudge = cat\n'
 
 
 class Developer(Computer):
     flavour = "plain"
 
+    @property
+    def git_folder(self):
+        return self.cwd.with_name(".bare") if self.flavour == "bare" else self.cwd / ".git"
+
     def checkouts(self):
         listed = self.git("worktree", "list", "--porcelain").splitlines()
-        return [Path(line.removeprefix("worktree ")) for line in listed if line.startswith("worktree ")]
+        paths = [Path(line.removeprefix("worktree ")) for line in listed if line.startswith("worktree ")]
+        return [path for path in paths if path != self.git_folder]
+
+    def clone(self, url):
+        top = self.project()
+        self.git("clone", *CLONE_OPTIONS[self.flavour], url, ".bare" if self.flavour == "bare" else top)
+        if self.flavour == "sparse":
+            self.git("sparse-checkout", "set", "src", "lib", "nested", "build")
+        if self.flavour == "bare":
+            write(top / ".git", "gitdir: ./.bare\n")
+            for command in ("fetch", "worktree add main main", "branch --set-upstream-to=origin/main main"):
+                self.git(*command.split())
+            self.cwd = top / "main"
+
+    def copy_home(self, *, as_image):
+        """Keeps a copy of the home. In a disk image, nothing shows that the files are copies."""
+        copy = self.home.with_name(f"{self.name}-copy")
+        shutil.rmtree(copy, ignore_errors=True)
+        shutil.copytree(self.home, copy, symlinks=True)
+        description = copy / self.git_folder.relative_to(self.home) / "description"
+        for path in copy.glob(".claude/ccsync/git/*/state.json") if as_image else ():
+            path.write_text(json.dumps(json.loads(path.read_text()) | {"written": description.stat().st_ctime}))
+
+    def swap_homes(self):
+        """Goes on with the copy, as after a restore. The next swap goes back, as to a twin that was kept."""
+        copy, aside = (self.home.with_name(f"{self.name}-{each}") for each in ("copy", "aside"))
+        if copy.exists():
+            for old, new in ((self.home, aside), (copy, self.home), (aside, copy)):
+                old.rename(new)
 
 
 @contextlib.contextmanager
@@ -60,6 +98,7 @@ class World:
     def __init__(self, root, dice, monkeypatch, flavours, *, with_lfs):
         self.root, self.dice, self.store = root, dice, root / "store"
         self.dropped = set()  # the words that somebody has taken out of a checkout on purpose
+        self._stashed_on = {}  # the branch of each stash
         self.counts = dict.fromkeys(("steps", "transfers", "faults", "conflicts"), 0)
         self.computers = [Developer(root / f"m{number}", f"m{number}") for number in range(len(flavours))]
         words = (f"word{number}x" for number in itertools.count())
@@ -71,9 +110,7 @@ class World:
             if computer is self.computers[0]:
                 self._make_repositories(computer, with_lfs)
             computer.flavour = flavour
-            computer.git("clone", *CLONE_OPTIONS[flavour], (root / "origin.git").as_uri(), computer.project())
-            if flavour == "sparse":
-                computer.git("sparse-checkout", "set", "src", "lib", "nested", "build")
+            computer.clone((root / "origin.git").as_uri())
             computer.session("begin")
             computer.ccsync("remote", "add", "store", self.store, "--no-encrypt", "--code")
         monkeypatch.setattr(context, "ssh_machine", self._reach)
@@ -84,13 +121,14 @@ class World:
         for name in TRACKED:
             write(seed / name, "".join(f"line {number} of {name}\n" for number in range(30)))
         write(seed / ".gitignore", ".env\n*.log\n.claude/\n")
-        write(seed / ".gitattributes", "*.bin filter=lfs diff=lfs merge=lfs -text\n" if with_lfs else "")
+        write(seed / ".gitattributes", "*.nb filter=strip\n" + "*.bin filter=lfs diff=lfs merge=lfs -text\n" * with_lfs)
         write(library / "l.txt", "library\n")
         computer.git("init", "--bare", self.root / "origin.git")
         for folder in (seed, library):
             for command in (["init"], ["add", "--all"], ["commit", "-m", "Begin"]):
                 computer.git(*command, at=folder)
         computer.git("push", (self.root / "origin.git").as_uri(), "main", at=seed)
+        computer.git("clone", (self.root / "origin.git").as_uri(), self.root / "teammate", at=seed)
 
     def _reach(self, url, name, seconds, progress):
         """Stands in for SSH, which has its own tests and would take most of the time."""
@@ -98,13 +136,26 @@ class World:
         return Machine(LocalFiles(), Place("posix", str(other.home), str(other.claude), other.name), url, progress)
 
     def by_hand(self, computer, deed):
+        self.counts["steps"] += 1
+        if deed in ("back_up", "restore"):  # neither gives up a word
+            print(computer.name, deed)
+            return computer.swap_homes() if deed == "restore" else computer.copy_home(as_image=self.dice.random() < 0.5)
         person = self.people[computer]
-        before = evidence.look_at(computer)
+        before, stashes = evidence.look_at(computer), evidence.stashed_words(computer) if deed in _ON_STASHES else {}
         person.at = self.dice.choice([computer.cwd, *before])
         print(computer.name, person.at.name, deed)
         getattr(person, deed)()
-        self._note_dropped(before, evidence.look_at(computer))
-        self.counts["steps"] += 1
+        after, branch = evidence.look_at(computer), before[person.at].head.split()[-1]
+        if deed != "stash":
+            self._note_dropped(before, after)
+        else:
+            self.dropped |= before[person.at].results - after[person.at].results  # git stashes only what it sees
+        now = evidence.stashed_words(computer) if deed in _ON_STASHES else {}
+        self._stashed_on |= dict.fromkeys(now.keys() - stashes.keys(), branch)
+        for commit in stashes.keys() - now.keys():
+            if deed == "drop_stash" or self._stashed_on[commit] != branch:
+                self.dropped |= stashes[commit]
+        return None
 
     def _note_dropped(self, before, after):
         for path, checkout in before.items():
@@ -145,12 +196,12 @@ class World:
             assert after[source] == before[source], "the source was touched"
             assert evidence.git_folder(source) == in_git[source], "the snapshot grew .git"
         if destination:
-            self._check_arrival(destination, before[destination], after[destination], done, fault)
+            self._check_arrival(destination, before[destination], after[destination], done, fault, answer)
             self._check_words(destination, precious, staged, before[destination], after[destination], answer)
             if undo and not fault and after[destination] != before[destination]:
                 print(runner.name, "undo")
                 runner.ccsync("undo")
-                _assert_same(evidence.look_at(destination), before[destination])
+                assert evidence.look_at(destination) == before[destination], "undo left a byte or a bit"
         self.counts["conflicts"] += any(each.action == "skipped" for each in done)
         return done
 
@@ -163,12 +214,21 @@ class World:
         if destination and done is not None:
             _assert_only_changed(done, before[destination], evidence.look_at(destination))
 
-    def _check_arrival(self, computer, before, after, done, fault):
+    def _check_arrival(self, computer, before, after, done, fault, answer):
         if not fault:
             _assert_only_changed(done, before, after)
         for path, checkout in before.items():
             everything = after[path].files | after[path].outside
             assert checkout.outside.items() <= everything.items(), "an ignored or nested file was touched"
+            assert answer == "theirs" or checkout.results <= after[path].results, "what the filter hides was replaced"
+            for name in checkout.permissions.keys() & after[path].permissions.keys():
+                assert not after[path].permissions[name] & 0o666 & ~checkout.permissions[name], f"{name} is more open"
+        for each in done:
+            if "later commits" in each.reason and each.project in map(str, after):
+                commit = computer.ccsync("saved", each.reason.split()[-1]).out.strip()
+                authors = computer.git("log", "--format=%ae", f"{commit}..HEAD", "--", at=each.project).split()
+                changes = computer.git("diff", f"HEAD...{commit}", "--")
+                assert "test@localhost" in authors or "+word" not in changes, "a teammate's commit finished the work"
         computer.git("fsck", "--connectivity-only", "--no-dangling")
 
     def _check_words(self, computer, precious, staged, before, after, answer):
@@ -191,16 +251,5 @@ def _told(outcomes):
 
 def _assert_only_changed(outcomes, before, after):
     changed = {each.project for each in outcomes if each.action in CHANGES}
-    _assert_same(*({path: each for path, each in side.items() if str(path) not in changed} for side in (after, before)))
-
-
-def _assert_same(one, other):
-    """Line ends may differ where git converts them."""
-
-    def comparable(checkouts):
-        return {
-            path: each._replace(files={name: text.replace(b"\r\n", b"\n") for name, text in each.files.items()})
-            for path, each in checkouts.items()
-        }
-
-    assert comparable(one) == comparable(other)
+    one, other = ({path: each for path, each in side.items() if str(path) not in changed} for side in (after, before))
+    assert one == other

@@ -1,0 +1,60 @@
+"""Notes that two clones are of one repository, once a session has been sent from the one into the other.
+
+The destination's own items then carry both identities, which tells every other machine.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+
+import msgspec
+from msgspec import Struct
+
+from ccsync.kinds.base import Delivery, Undoing
+from ccsync.kinds.sessions.steps import SessionStep
+from ccsync.machine.journal import Journal
+from ccsync.machine.machine import Machine
+from ccsync.model.results import Note
+
+
+class _JournalEntry(Struct, tag="session"):
+    identity: str
+    aliases: list[str]
+    is_removal: bool = False
+
+
+def join_projects(steps: Sequence[SessionStep], delivery: Delivery) -> list[SessionStep]:
+    """Returns the steps, with a note on each that has joined two projects."""
+    machine, joined, done = delivery.machine, set[tuple[str, str]](), []
+    for step in steps:
+        place, there = step.item.place, step.match.place if step.match and not step.match.missing else None
+        if there and there.project and place.project and step.goes_through and not place.is_foreign:
+            pair, git = (place.identity, there.identity), step.git or step.item.git
+            # A session may also have been put into quite another project.
+            if not (place.names & there.names or pair in joined):
+                if place.short_name == there.short_name or (git and machine.has_commit(there.main, git.commit)):
+                    joined.add(pair)
+                    _carry_out(_JournalEntry(there.identity, sorted(place.names)), machine, delivery.journal)
+                    if place.origin or there.origin:
+                        text = f"From now on, {place.identity} and {there.identity} count as one project."
+                        step = dataclasses.replace(step, notes=(*step.notes, Note(f"{text} `ccsync undo` parts them.")))
+        done.append(step)
+    return done
+
+
+def title_of(entry: bytes) -> str:
+    change = msgspec.json.decode(entry, type=_JournalEntry)
+    return f"{', '.join(change.aliases)} as a name of {change.identity}"
+
+
+def undo_joining(entry: bytes, undoing: Undoing) -> bool:
+    change = msgspec.json.decode(entry, type=_JournalEntry)
+    if undoing.journal:
+        _carry_out(
+            _JournalEntry(change.identity, change.aliases, not change.is_removal), undoing.machine, undoing.journal
+        )
+    return True
+
+
+def _carry_out(change: _JournalEntry, machine: Machine, journal: Journal) -> None:
+    journal.record([(change, None)])
+    machine.repositories.note_aliases(change.identity, change.aliases, remove=change.is_removal)

@@ -1,0 +1,237 @@
+"""Work that has gone from one machine goes from the others only if it was discarded."""
+
+import json
+import shutil
+from unittest import mock
+
+import pytest
+
+from tests.code.checkouts import (
+    BOTTOM,
+    MIDDLE,
+    TOP,
+    code_actions,
+    commit,
+    commit_later,
+    edit,
+    edits,
+    git,
+    read,
+    send,
+    state,
+    status,
+)
+from tests.rigs.needs import posix_only
+from tests.rigs.sessions import write
+
+pytestmark = pytest.mark.usefixtures("session")
+
+
+def sync_until_settled(*computers):
+    for _ in range(2):
+        for each in computers:
+            each.ccsync("sync", "hub")
+    for each in computers:
+        assert code_actions(each, "push", "hub") == ["unchanged"]
+
+
+@pytest.fixture
+def shared_work(laptop, desktop, session):
+    edit(laptop, TOP, "precious")
+    write(laptop.cwd / "new.txt", "new\n")
+    write(laptop.cwd / "picture.bin", b"\0\1")
+    git(laptop, "add picture.bin")
+    send(laptop, desktop)
+    return state(laptop)
+
+
+@pytest.mark.parametrize(
+    "commands", [["stash -u"], ["switch -c wip", "add .", "commit -m wip", "switch main"]], ids=["stash", "branch"]
+)
+@pytest.mark.parametrize("first", ["push", "pull"])
+def test_work_that_is_set_aside_stays_here_and_does_not_return(commands, first, laptop, desktop, shared_work):
+    git(desktop, *commands)
+    if first == "pull":
+        write(laptop.cwd / "more.txt", "more")
+        shared_work = state(laptop)
+        send(laptop, desktop)
+
+    assert "only set aside there" in send(desktop, laptop).out
+
+    sync_until_settled(laptop, desktop)
+    assert state(laptop) == shared_work and status(desktop) == ["?? more.txt"] * (first == "pull")
+
+
+def test_other_work_goes_on_beside_a_stash(laptop, desktop, shared_work):
+    git(desktop, "stash -u")
+    for text in ("one", "two"):
+        write(desktop.cwd / "other.txt", text)
+        commit(desktop, f"{text}.txt")
+        send(desktop, laptop)
+    sync_until_settled(laptop, desktop)
+    assert (edits(laptop), read(laptop, "other.txt"), edits(desktop)) == (["precious"], "two", [])
+
+
+def test_a_quick_fix_in_the_stashed_file_joins_the_work(laptop, desktop, shared_work):
+    git(desktop, "stash")
+    for text in ("quick", "quicker"):
+        edit(desktop, BOTTOM, text)
+        send(desktop, laptop)
+    assert edits(laptop) == ["precious", "quicker"]
+
+
+def test_a_stash_of_a_later_state_is_no_discard(laptop, desktop, shared_work):
+    edit(desktop, TOP, "rewritten")
+    write(desktop.cwd / "picture.bin", b"\0\2")
+    git(desktop, "stash -u")
+    send(desktop, laptop)
+    assert state(laptop) == shared_work
+
+
+def test_a_stash_is_no_discard_without_the_object_cache(laptop, desktop, shared_work):
+    for folder in desktop.claude.glob("ccsync/git/*/objects"):
+        shutil.move(folder, desktop.home / "lost")
+    git(desktop, "stash -u")
+    send(desktop, laptop)
+    assert state(laptop) == shared_work
+
+
+@pytest.mark.parametrize("then", ["pop", "apply", "drop"])
+def test_what_becomes_of_a_stash_follows(then, laptop, desktop, shared_work):
+    git(desktop, "stash -u")
+    send(desktop, laptop)
+    git(desktop, f"stash {then}")
+    if then != "drop":
+        write(desktop.cwd / "new.txt", "new\nand more\n")
+        write(desktop.cwd / "picture.bin", b"\0\1")
+    send(desktop, laptop)
+    assert state(laptop) == state(desktop) and edits(laptop) == ["precious"] * (then != "drop")
+
+
+def test_work_that_goes_on_here_returns_whole(laptop, desktop, shared_work):
+    git(desktop, "stash -u")
+    send(desktop, laptop)
+    edit(laptop, MIDDLE, "gone on")
+    send(laptop, desktop)
+    assert state(desktop) == state(laptop) and read(desktop, "new.txt") == "new\n"
+
+
+def test_an_old_stash_makes_no_discard_a_stash(laptop, desktop):
+    edit(desktop, BOTTOM, "long ago")
+    with mock.patch.dict(desktop.env, GIT_COMMITTER_DATE="2020-01-01T00:00:00Z"):
+        git(desktop, "stash")
+    edit(laptop, TOP, "wrong")
+    send(laptop, desktop)
+    git(desktop, "restore .")
+    send(desktop, laptop)
+    assert not status(laptop)
+
+
+def test_a_third_machine_hears_of_a_stash_through_the_second(laptop, desktop, shared_work, computer, hub):
+    third = computer("third", "eve")
+    third.git("clone", git(laptop, "remote get-url origin"), third.project())
+    third.ccsync("remote", "add", "hub", hub, "--no-encrypt", "--code")
+    git(desktop, "stash -u")
+    send(desktop, third)
+    assert not status(third)
+    write(third.cwd / "third.txt", "third")
+    send(third, laptop)
+    assert (edits(laptop), read(laptop, "third.txt")) == (["precious"], "third")
+
+
+@pytest.mark.parametrize(("address", "code"), [("teammate@localhost", 3), ("TEST@localhost", 0), ("at@work", 0)])
+def test_only_the_users_own_commit_to_the_same_lines_finishes_work(address, code, laptop, desktop):
+    git(laptop, "config user.email at@work")
+    edit(laptop, TOP, "mine\n" * 60)
+    laptop.ccsync("push", "hub")
+    edit(desktop, TOP, "typo")
+    with mock.patch.dict(desktop.env, GIT_AUTHOR_EMAIL=address):
+        commit_later(desktop, "typo")
+    git(desktop, "push")
+    done = desktop.ccsync("pull", "hub", code=code)
+    assert "base.txt collide" in done.err if code else "later commits" in done.out
+
+
+def test_small_files_that_are_in_do_not_finish_a_large_change(laptop, desktop):
+    edit(laptop, TOP, "".join(f"mine {number}\n" for number in range(60)))
+    for each in (laptop, desktop):
+        for name in ("a.txt", "b.txt"):
+            write(each.cwd / name, "the same\n")
+    laptop.ccsync("push", "hub")
+    edit(desktop, BOTTOM, "later")
+    commit_later(desktop, "later")
+    desktop.ccsync("pull", "hub")
+    assert "mine 59" in edits(desktop)
+
+
+def copy_of(computer, what):
+    """Backs up the home or the project. Returns the function that restores it."""
+    folder = computer.cwd if what == "project" else computer.home
+    backup = shutil.copytree(folder, computer.home.with_name("backup"), symlinks=True)
+
+    def restore():
+        shutil.rmtree(folder)
+        backup.rename(folder)
+        for path in computer.claude.glob("ccsync/git/*/state.json") if what == "image" else ():
+            written = (computer.cwd / ".git/description").stat().st_ctime  # nothing shows in a disk image
+            path.write_text(json.dumps(json.loads(path.read_text()) | {"written": written}))
+
+    return restore
+
+
+@pytest.mark.parametrize("what", ["home", "image", "project"])
+@pytest.mark.parametrize("first", ["push", "pull"])
+def test_a_restore_takes_no_later_work_away(what, first, laptop, desktop):
+    posix_only()
+    write(laptop.cwd / "monday.txt", "monday\n")
+    laptop.ccsync("push", "hub")
+    restore = copy_of(laptop, what)
+    write(laptop.cwd / "tuesday.txt", "tuesday\n")
+    edit(laptop, TOP, "tuesday")
+    commit(laptop, "committed.txt")
+    send(laptop, desktop)
+    restore()
+
+    for turn in range(30 if (what, first) == ("image", "push") else 1):
+        write(laptop.cwd / "wednesday.txt", f"turn {turn}\n")
+        laptop.ccsync(first, "hub")
+    sync_until_settled(desktop, laptop)
+
+    assert state(laptop) == state(desktop) and edits(laptop) == ["tuesday"]
+    assert state(laptop)[1].keys() == {
+        f"{name}.txt" for name in ("base", "monday", "tuesday", "wednesday", "committed")
+    }
+
+
+def test_a_restored_image_takes_nothing_away_that_went_by_another_way(laptop, desktop, tmp_path):
+    posix_only()
+    laptop.ccsync("push", "hub")
+    restore = copy_of(laptop, "image")
+    edit(laptop, TOP, "tuesday")
+    laptop.ccsync("pack", "--code", "--allow-secrets", "-o", tmp_path / "bundle")
+    desktop.ccsync("unpack", tmp_path / "bundle", "--code")
+    restore()
+    edit(laptop, BOTTOM, "wednesday")
+    send(laptop, desktop)
+    assert edits(desktop) == ["tuesday", "wednesday"]
+
+
+def test_a_copied_home_goes_on_from_where_it_was_copied(laptop, desktop):
+    posix_only()
+    edit(laptop, TOP, "draft")
+    send(laptop, desktop)
+    copy_of(laptop, "home")()
+    edit(desktop, TOP, "final")
+    send(desktop, laptop)
+    assert edits(laptop) == ["final"]
+
+
+def test_a_merge_that_was_undone_is_not_taken_for_a_discard(laptop, desktop):
+    edit(laptop, TOP, "laptop")
+    write(desktop.cwd / "own.txt", "own")
+    send(laptop, desktop)
+    send(desktop, laptop)
+    desktop.ccsync("undo")
+    write(desktop.cwd / "more.txt", "more")
+    send(desktop, laptop)
+    assert (edits(laptop), read(laptop, "more.txt")) == (["laptop"], "more")
