@@ -29,7 +29,7 @@ from ccsync.remotes import Remote
 from ccsync.transfer.after_pull import AfterPull
 from ccsync.transfer.plan import Transferred
 from ccsync.transfer.select import nothing_in_project
-from ccsync.transfer.status import Standing, standings
+from ccsync.transfer.status import Standing, standings, waiting_code
 
 log = logging.getLogger(__name__)
 
@@ -209,7 +209,7 @@ def status(
             last_automatic_push=outbox.last_push(),
             waiting=len(outbox.waiting()),
             items=[standing for standing in found if standing.kind != Session.kind],
-            notes=list(pulled.plan.source.notes),
+            notes=[*pulled.plan.source.notes, *waiting_code(pulled.result)],
             pull=pulled.result,
             push=pushed.result,
         )

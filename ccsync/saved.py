@@ -8,7 +8,7 @@ from ccsync.context import Context
 from ccsync.errors import CcsyncError, NothingFound
 from ccsync.git.bundles import copy_into_repository
 from ccsync.git.repository import NoCheckout
-from ccsync.git.saved import bring_back, checkout_name, saved_states, with_saved
+from ccsync.git.saved import bring_back, bring_back_lfs_content, checkout_name, saved_states, with_saved
 from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.code.opening import open_clone
 from ccsync.machine.clones import Clone
@@ -45,6 +45,7 @@ def hand_to_git(context: Context, name: str) -> SavedRow:
             row = SavedRow(row.name, with_saved(tree).tree_of(row.commit), row.time, row.branch, row.worktree)
         bring_back(tree, row.commit)
         copy_into_repository(tree, [row.commit], "--missing=allow-any")
+        bring_back_lfs_content(tree, row.commit)
     return row
 
 

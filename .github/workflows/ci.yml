@@ -44,7 +44,7 @@ jobs:
           python-version: "3.11"
       - if: runner.os == 'macOS'
         run: |
-          brew install age git-lfs tmux zstd
+          brew install age git-crypt git-lfs tmux zstd
           npm install --ignore-scripts --prefix "$RUNNER_TEMP/clients" \
             c1@npm:@anthropic-ai/claude-code@1.0.128 c2@npm:@anthropic-ai/claude-code@2.0.77
           echo "CCSYNC_TEST_OLD_CLIENTS=$RUNNER_TEMP/clients" >>"$GITHUB_ENV"

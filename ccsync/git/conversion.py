@@ -5,17 +5,20 @@ encryption, the blob stands for the file. Otherwise the file has bytes that no t
 """
 
 import re
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from ccsync.files.interface import Write, raise_first, remove_tree
 from ccsync.files.streams import from_bytes
+from ccsync.git.notebooks import with_outputs
 from ccsync.git.objects import PLAIN, Entry
 from ccsync.git.repository import encoded
 from ccsync.git.working_tree import WorkingTree
 from ccsync.model import limits
 
 _CONVERTING = ("filter", "text", "eol", "crlf", "ident", "working-tree-encoding")
+_LINE = re.compile(rb"(?m)^(.*?)(\r?\n)")
 _EXPANDED_ID = re.compile(rb"\$Id:[^$\n]*\$")
 
 
@@ -43,7 +46,7 @@ def converted(tree: WorkingTree, paths: Collection[str]) -> Converted:
 
 
 def tracked_with_a_filter(tree: WorkingTree) -> list[str]:
-    if not any(name.startswith("filter.") and not name.startswith("filter.lfs.") for name in tree.settings):
+    if not tree.has_filters:
         return []
     return tree.names("ls-files", "-z", "--", ":(exclude,attr:!filter)", ":(exclude,attr:filter=lfs)")
 
@@ -79,7 +82,7 @@ def _hashes(tree: WorkingTree, paths: Iterable[str], *options: str) -> list[str]
 def carried_over(tree: WorkingTree, path: str, on_disk: str, old: str, new: str) -> str | None:
     """Returns the id of bytes that have what only the file `on_disk` has, and that git reads as the blob `new`.
 
-    `old` is the blob that git reads the file as, and `new` is empty if the file goes. Returns "" if nothing needs to be
+    `old` is the blob that stands for the file, and `new` is empty if the file goes. Returns "" if nothing needs to be
     carried over, and None if it cannot be.
     """
     before, after = (ids_as_written(tree, {path: blob}, keep=True)[path] if blob else "" for blob in (old, new))
@@ -88,21 +91,50 @@ def carried_over(tree: WorkingTree, path: str, on_disk: str, old: str, new: str)
         return None
     if _plain(texts[on_disk]) == _plain(texts[before]):
         content = _with_line_ends_of(texts[on_disk], texts[after]) if after in texts else None
-        return tree.add_blob(content) if content is not None and _is_read_as(tree, path, content, new) else ""
+        return tree.add_blob(content) if content is not None and _read_as(tree, path, content) == new else ""
     if after not in texts:
         return None
-    # What a filter drops are lines that git does not see, so where it seems to collide both sides' lines belong.
-    versions = {tree.temporary_path(): _with_line_ends_of(texts[on_disk], texts[each]) for each in (before, after)}
-    versions = {tree.temporary_path(): texts[on_disk]} | versions
-    raise_first(tree.files.write([Write(name, from_bytes(text)) for name, text in versions.items()]))
-    merged = tree.attempt("merge-file", "--stdout", "--union", *versions)
-    tree.files.remove(list(versions))
-    return tree.add_blob(merged.output) if not merged.code and _is_read_as(tree, path, merged.output, new) else None
+    if path.endswith(".ipynb"):
+        content = with_outputs(texts[on_disk], texts[before], texts[after])
+        content = content and _with_line_ends_of(texts[on_disk], content)
+    else:
+        content = _with_hidden_lines(tree, texts[on_disk], texts[before], texts[after])
+    # A machine without the filter makes blobs that git here reads as less.
+    if content is None or _read_as(tree, path, content) not in {new, _read_as(tree, path, texts[after])} - {""}:
+        return None
+    return tree.add_blob(content)
 
 
-def _is_read_as(tree: WorkingTree, path: str, content: bytes, blob: str) -> bool:
-    done = tree.attempt("hash-object", "--stdin", f"--path={path}", feed=content)
-    return not done.code and done.output.decode().strip() == blob
+def with_what_came_unfiltered(tree: WorkingTree, path: str, old: str, new: str) -> str:
+    """Returns the blob `new` with what the filter here takes out of `old`, which a machine without it has made.
+
+    Otherwise any edit here would take that content from the other machine.
+    """
+    text = tree.contents([old], limits.UNTRACKED_FILE).get(old)
+    cleaned = "" if text is None else _read_as(tree, path, text, "-w")
+    if cleaned in ("", old):
+        return new
+    return old if cleaned == new else carried_over(tree, path, old, cleaned, new) or new
+
+
+def _with_hidden_lines(tree: WorkingTree, on_disk: bytes, before: bytes, after: bytes) -> bytes | None:
+    """Merges the lines that git does not see into the new text. None if lines have moved, and so their place may."""
+    texts = [on_disk, _with_line_ends_of(on_disk, before), _with_line_ends_of(on_disk, after)]
+    paths = [tree.temporary_path() for _ in texts]
+    raise_first(tree.files.write([Write(path, from_bytes(text)) for path, text in zip(paths, texts, strict=True)]))
+    options = ("--no-index", "--no-ext-diff", "--no-textconv", "--no-color", "--unified=0")
+    changes = tree.attempt("diff", *options, "--", *paths[1:]).output.splitlines()
+    # Where the two seem to collide, both sides' lines belong.
+    merged = tree.attempt("merge-file", "--stdout", "--union", *paths)
+    tree.files.remove(paths)
+    added, removed = ({line[1:].strip() for line in changes if line.startswith(sign)} for sign in (b"+", b"-"))
+    return None if merged.code or any(added & removed) else merged.output
+
+
+def _read_as(tree: WorkingTree, path: str, content: bytes, *options: str) -> str:
+    """Returns the id that git gives these bytes at this path. Empty if it refuses them."""
+    done = tree.attempt("hash-object", *options, "--stdin", f"--path={path}", feed=content)
+    return "" if done.code else done.output.decode().strip()
 
 
 def _plain(text: bytes) -> bytes:
@@ -110,7 +142,11 @@ def _plain(text: bytes) -> bytes:
 
 
 def _with_line_ends_of(example: bytes, text: bytes) -> bytes:
-    """Returns the text with the line ends of the example, if that has only one sort."""
-    if not example.count(b"\n") or 0 < example.count(b"\r\n") < example.count(b"\n"):
+    """Returns the text with the end that each line has in the example. A new line gets the one that most have."""
+    if b"\n" not in example:
         return text
-    return re.sub(rb"\r?\n", b"\r\n" if b"\r\n" in example else b"\n", text)
+    usual = b"\r\n" if example.count(b"\r\n") > example.count(b"\n") / 2 else b"\n"
+    ends = defaultdict[bytes, deque[bytes]](deque)
+    for line, end in _LINE.findall(example):
+        ends[line].append(end)
+    return _LINE.sub(lambda found: found[1] + (ends[found[1]].popleft() if ends[found[1]] else usual), text)

@@ -55,9 +55,9 @@ def plan_replacement(
     """
     edits = tree.diff(look.on_disk, new_files)
     old = read_exact(tree, look.on_disk, {*edits, *newly_private})
-    contents, lost = {}, []
+    contents, lost, in_work = {}, [], tree.diff(look.on_disk, look.work.tree)
     for path in sorted(look.with_unseen_content(tree, old.contents) & edits.keys()):
-        before, after = edits[path]
+        before, after = in_work[path].new if path in in_work else edits[path].old, edits[path].new
         blob = carried_over(tree, path, old.contents[path], before.id, after.id if after.is_file else "")
         if blob is None:
             lost.append(path)
@@ -85,9 +85,12 @@ def new_permissions(
             new[folder] = old[folder]
         elif folder in private:
             new[folder] = _runnable(usual) & private[folder] | 0o700
+    renamed = {edit.old: old[path] for path, edit in edits.items() if path in old and not edit.new.exists}
     for path, (before, after) in written.items():
         if before.is_file and path in old:
             new[path] = old[path] if before.mode == after.mode else _for_entry(old[path] & ~_RUN, after)
+        elif after in renamed:
+            new[path] = renamed[after] & _runnable(private.get(path, _ACCESS) | 0o400)
         elif path in private or USUAL in private:
             new[path] = _for_entry(usual & private.get(path, private.get(USUAL, 0)) | 0o400, after)
     for path in newly_private:
@@ -112,7 +115,7 @@ def usual_permissions(tree: WorkingTree) -> int:
 
 
 def private_among(tree: WorkingTree, new_files: Collection[str]) -> dict[str, int]:
-    """Returns a snapshot's permissions, given the files that its commit lacks."""
+    """Returns a snapshot's permissions, given the files that no remote has."""
     if not new_files:
         return {}
     usual = usual_permissions(tree) & _OPEN_FILE

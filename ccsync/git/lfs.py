@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 
 from ccsync.errors import ItemError
-from ccsync.files.interface import Move, Stat, Write, raise_first
+from ccsync.files.interface import Append, Move, Stat, Write, raise_first
 from ccsync.files.streams import checked
 from ccsync.git.bundles import PARTIAL_COPY
-from ccsync.git.objects import LFS_POINTER
+from ccsync.git.objects import LFS_POINTER, Objects
 from ccsync.git.working_tree import WorkingTree
 from ccsync.model.endpoint import Content
 from ccsync.model.place import pure
@@ -19,10 +19,14 @@ def uses_lfs(tree: WorkingTree) -> bool:
     return any(tree.files.stat(_storages(tree)))
 
 
-def pointers(tree: WorkingTree, work: Work, without: Sequence[str]) -> set[str]:
+def pointers(tree: Objects, work: Work, without: Sequence[str]) -> set[str]:
     """Returns the hash of each LFS file in `work` that the commits in `without` do not have."""
+    return pointers_in(tree, tree.commit(work), without)
+
+
+def pointers_in(tree: Objects, tip: str, without: Sequence[str]) -> set[str]:
     only_small = ("--filter=object:type=blob", f"--filter=blob:limit={_LARGEST_POINTER}")
-    commits = (tree.commit(work), "--not", *without, "--")
+    commits = (tip, "--not", *without, "--")
     ids = tree.git("rev-list", "--objects", "--no-object-names", *only_small, *commits)
     found = map(LFS_POINTER.match, tree.contents(ids.split(), _LARGEST_POINTER).values())
     return {match[1].decode() for match in found if match}
@@ -47,6 +51,34 @@ def store_content(tree: WorkingTree, sha256: str, size: int, content: Content) -
     damaged = ItemError(f"the LFS file {sha256[:12]} is damaged", "Push it again from the machine that has it.")
     tree.files.make_folders([str(pure(tree.style, path).parent)])
     raise_first(tree.files.write([Write(partial, lambda: checked(content(), size, sha256, damaged))]))
+    raise_first(tree.files.rename([Move(partial, path)]))
+
+
+def keep_content(tree: WorkingTree, work: Work, folder: str) -> None:
+    """Copies the LFS files of uncommitted work into a folder of ccsync's. `git lfs prune` does not spare them."""
+    hashes = pointers(tree, work, [work.head] if work.head else []) if uses_lfs(tree) else ()
+    for sha256, (source, stat) in find_content(tree, hashes).items():
+        path = _path(tree, tree.below(folder, "lfs"), sha256)
+        if not tree.files.stat([path])[0]:
+            _copy(tree, source, stat.size, path)
+
+
+def restore_content(tree: WorkingTree, hashes: Collection[str], folders: Sequence[str]) -> None:
+    """Puts files that `keep_content` has kept back where Git LFS looks for them."""
+    for sha256 in lacking(tree, hashes):
+        path = _path(tree, _storages(tree)[0], sha256)
+        sources = [_path(tree, tree.below(folder, "lfs"), sha256) for folder in folders]
+        for source, stat in zip(sources, tree.files.stat(sources), strict=True):
+            if stat:
+                _copy(tree, source, stat.size, path)
+                break
+
+
+def _copy(tree: WorkingTree, source: str, size: int, path: str) -> None:
+    partial = tree.below(tree.folders.common, PARTIAL_COPY)
+    tree.files.make_folders([str(pure(tree.style, path).parent)])
+    tree.files.remove([partial])
+    raise_first(tree.files.append([Append(source, size, partial)]))
     raise_first(tree.files.rename([Move(partial, path)]))
 
 

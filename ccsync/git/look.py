@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from ccsync.errors import Busy, ItemError
 from ccsync.files.interface import Stat, read_small
-from ccsync.git.conversion import converted, ids_as_read, ids_as_written, ids_on_disk
+from ccsync.git.conversion import converted, ids_as_read, ids_as_written, ids_on_disk, with_what_came_unfiltered
 from ccsync.git.objects import EXECUTABLE, LINK, PLAIN, Edit, Entry, covering
 from ccsync.git.repository import encoded, tree_paths
 from ccsync.git.status import Status, read_status
@@ -52,10 +52,14 @@ class Look:
         """Returns the tree of the files once the checkout holds this other work. Only what differs is touched."""
         return tree.with_edits(self.on_disk, self.work.tree, work.tree)
 
-    def with_unseen_content(self, tree: WorkingTree, paths: Collection[str]) -> set[str]:
-        """Returns those of these files, which git reads with a loss, that are not simply as they arrived."""
-        in_work = tree.diff(self.on_disk, self.work.tree) if paths else {}
-        return {path for path in paths if path not in in_work or in_work[path].old.id == in_work[path].new.id}
+    def with_unseen_content(self, tree: WorkingTree, contents: Mapping[str, str]) -> set[str]:
+        """Returns those of these files, which git reads with a loss, that are not simply as they arrived.
+
+        Each is given with the id of its bytes.
+        """
+        in_work = tree.diff(self.on_disk, self.work.tree) if contents else {}
+        arrived = ids_as_written(tree, {path: in_work[path].new.id for path in contents if path in in_work})
+        return {path for path, blob in contents.items() if arrived.get(path) != blob}
 
 
 def look_at(tree: WorkingTree, last: Mapping[str, Snapshot], hidden: Collection[str] = (), *, index: str = "") -> Look:
@@ -146,15 +150,14 @@ def _add_what_can_be_read(
 ) -> list[str]:
     """Adds the files to an index. Returns those that cannot be read, or that git refuses, as when a filter fails."""
     try:
-        tree.update_index(paths, (), index, settings)
-        return []
+        return tree.update_index(paths, (), index, settings)
     except ItemError:
         unreadable = set(unreadable_among(tree, tree.plain_files(paths)))
     refused, batches = list[str](), [[path for path in paths if path not in unreadable]]
     while batches:
         batch = batches.pop()
         try:
-            tree.update_index(batch, (), index, settings)
+            refused += tree.update_index(batch, (), index, settings)
         except ItemError:
             if len(refused) >= _MAX_REFUSED:
                 raise
@@ -169,6 +172,8 @@ def _with_what_it_cannot_show(tree: WorkingTree, look: Look, last: Snapshot | No
     """Takes from the last snapshot what would otherwise pass for a change that the user made."""
     work, status, since = look.work, look.status, dict[str, Edit]()
     earlier = last.in_checkout if last else work
+    if last is None and tree.has_filters:  # a commit may have what the filter here takes out
+        earlier = Work(work.branch, work.head, work.staged, work.staged)
     if earlier.tree != work.tree and tree.is_whole(earlier.staged, earlier.tree):
         since = dict(tree.diff(earlier.tree, work.tree))
     outside = {name.rstrip("/") for name in look.outside}
@@ -212,9 +217,15 @@ def _as_they_were_written(tree: WorkingTree, edits: Mapping[str, Edit], modes: M
     The other machine may lack a filter or convert no line ends, and a filter may encrypt differently each time.
     """
     changed = [path for path, (old, new) in edits.items() if old.is_file and new.is_file and old.id != new.id]
-    paths = tree.plain_files(converted(tree, changed).paths)
+    attributes = converted(tree, changed)
+    paths = tree.plain_files(attributes.paths)
     unreadable = unreadable_among(tree, paths)
     on_disk = ids_on_disk(tree, [path for path in paths if path not in unreadable])
     doubtful = {path: edits[path].old.id for path, blob in on_disk.items() if blob != edits[path].new.id}
-    same = [path for path, blob in ids_as_written(tree, doubtful).items() if blob == on_disk[path]]
-    return {path: Entry(modes.get(path, edits[path].new).mode, edits[path].old.id) for path in same}
+    blobs = {}
+    for path, written in ids_as_written(tree, doubtful).items():
+        if written == on_disk[path]:
+            blobs[path] = doubtful[path]
+        elif written == doubtful[path] and path in attributes.filtered:
+            blobs[path] = with_what_came_unfiltered(tree, path, written, edits[path].new.id)
+    return {path: Entry(modes.get(path, edits[path].new).mode, blob) for path, blob in blobs.items()}

@@ -6,7 +6,7 @@ from ccsync.errors import Busy, ItemError
 from ccsync.git.conversion import ids_as_read
 from ccsync.git.look import Look, is_placeholder, unreadable_among
 from ccsync.git.objects import ABSENT, SUBMODULE, Edit, covering, folders_above
-from ccsync.git.repository import as_file_name
+from ccsync.git.repository import as_file_name, encoded, tree_paths
 from ccsync.git.working_tree import WorkingTree
 from ccsync.model.text import plain
 
@@ -49,6 +49,8 @@ def paths_in_the_way(tree: WorkingTree, look: Look, new: str) -> dict[str, str]:
             blocked[folder] = "a folder that cannot be read"
         elif stat and stat.kind != "dir" and folder not in removed and folder not in edits:
             blocked[folder] = untracked_file(folder)
+    read_only = _in_read_only_folders(tree, added)
+    blocked |= {path: "in a folder that cannot be written" for path in added if path in read_only}
     # Where case is ignored, a file that is only renamed to another spelling is found under its new name.
     leaving = set(map(naming.key, removed))
     for path in added:
@@ -66,6 +68,19 @@ def paths_in_the_way(tree: WorkingTree, look: Look, new: str) -> dict[str, str]:
         elif _files_below(tree, path) - removed or any(name.startswith(f"{path}/") for name in look.unreadable):
             blocked[path] = "a folder with ignored files"
     return blocked
+
+
+def _in_read_only_folders(tree: WorkingTree, paths: Collection[str]) -> dict[str, str]:
+    """Returns those of the paths that git could not write, as in a folder that a container made, with the folder."""
+    folders = sorted({folder for path in paths for folder in folders_above(path) if "\n" not in folder})
+    present = [folder for folder, stat in tree.stat(folders).items() if stat and stat.kind == "dir"]
+    if tree.files.windows or not present:
+        return {}
+    script = 'cd "$0" && while IFS= read -r folder; do [ -w "./$folder" ] || printf "%s\\n" "$folder"; done'
+    done = tree.files.run(["sh", "-c", script, tree.path], {}, encoded(present, "\n"))
+    refused = set(tree_paths(done.output).split("\n")) if done else set()
+    nearest = {path: [folder for folder in folders_above(path) if folder in present][-1:] for path in paths if refused}
+    return {path: folder[0] for path, folder in nearest.items() if refused.intersection(folder)}
 
 
 def _is_read_as(tree: WorkingTree, path: str, blob: str) -> bool:
@@ -100,13 +115,17 @@ def locked(tree: WorkingTree, lock: str) -> Busy:
     return Busy(f"git has locked {tree.path}", f"If no git is running on {tree.machine}, delete {lock}.")
 
 
-def refuse_unknown_content(tree: WorkingTree, look: Look, edits: Mapping[str, Edit]) -> None:
-    """Raises if a tracked file would change whose content git has not read.
+def refuse_unchangeable(tree: WorkingTree, look: Look, edits: Mapping[str, Edit]) -> None:
+    """Raises if a tracked file would change that git cannot write, or whose content it has not read.
 
     Left as it is, it would later pass for an edit that takes the incoming change back.
     """
     unreadable = {name.rstrip("/") for name in look.unreadable}
-    for path in (path for path, edit in edits.items() if edit.old.exists):
+    existing = [path for path, edit in edits.items() if edit.old.exists]
+    for path, folder in _in_read_only_folders(tree, existing).items():
+        hint = f"Give yourself the right to write in {plain(folder)} on {tree.machine}, then run the command again."
+        raise Busy(f"{plain(path)} would change, and its folder in {tree.path} cannot be written", hint)
+    for path in existing:
         if path in look.flagged:
             unmark = tree.command_line("update-index", f"--no-{look.flagged[path]}", "--", path)
             raise Busy(f"{plain(path)} has changes that git was told to pass over", f"Have git show them: `{unmark}`")

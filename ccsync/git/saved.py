@@ -14,9 +14,11 @@ from msgspec import Struct
 from ccsync.errors import ITEM_ERRORS
 from ccsync.files.interface import Write, raise_first, read_whole, remove_tree
 from ccsync.files.streams import from_bytes
+from ccsync.git import lfs
 from ccsync.git.objects import PLAIN, Entry, Objects
 from ccsync.git.packs import add_pack, compact, remove_unfinished_packs
 from ccsync.git.repository import encoded
+from ccsync.git.working_tree import WorkingTree
 from ccsync.model.snapshots import Work
 from ccsync.model.times import DAY
 
@@ -34,13 +36,14 @@ class SavedState(Struct, frozen=True):
     checkout: str = ""  # the name of a linked worktree's git folder
 
 
-def save(tree: Objects, name: str, work: Work, head: str, contents: Mapping[str, str] = {}) -> None:
+def save(tree: WorkingTree, name: str, work: Work, head: str, contents: Mapping[str, str] = {}) -> None:
     """Saves work. `head` is a commit that the repository keeps, and `contents` are files' real bytes, by their ids."""
     commit = tree.commit(work)
     if contents:
         files = tree.with_entries(work.tree, {path: Entry(PLAIN, blob) for path, blob in contents.items()})
         commit = tree.commit_tree(files, [tree.staged_commit(work), commit], "The files as they were on disk")
     _add(tree, [SavedState(name, commit, time.time(), work.name, checkout_name(tree))], [head])
+    lfs.keep_content(tree, work, _folder(tree, _month(time.time())))
 
 
 def checkout_name(tree: Objects) -> str:
@@ -85,6 +88,13 @@ def bring_back(tree: Objects, *tips: str) -> None:
     """Copies saved commits or trees into the object cache, which may have lost them."""
     heads = tree.git("for-each-ref", "--format=%(objectname)", "refs/heads", "refs/remotes").split()
     add_pack(with_saved(tree), tips, heads)
+
+
+def bring_back_lfs_content(tree: WorkingTree, commit: str) -> None:
+    """Gives Git LFS the files of a saved state again, if it has pruned them."""
+    if lfs.uses_lfs(tree):
+        hashes = lfs.pointers_in(tree, commit, ["--remotes"])
+        lfs.restore_content(tree, hashes, [_folder(tree, month) for month in _months(tree)])
 
 
 def move_old_refs(tree: Objects) -> None:

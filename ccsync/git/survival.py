@@ -12,11 +12,12 @@ KeyT = TypeVar("KeyT")
 
 
 class Versions(NamedTuple):
-    """The ids of three versions of a file. Each is empty if there is no such file."""
+    """The ids of versions of a file. Each is empty if there is no such file."""
 
     committed: str
     changed: str
     other: str
+    apart_from: str | None = None  # what this one has of the change does not count
 
 
 class Survival(NamedTuple):
@@ -37,13 +38,21 @@ def survival_of(objects: Objects, files: Mapping[KeyT, Versions]) -> dict[KeyT, 
     for key, versions in files.items():
         is_whole = versions.changed in (versions.committed, versions.other)
         found[key] = Survival(int(is_whole), 1)
-        if versions.changed and all(blob in texts for blob in versions):
-            before, changed, other = (Counter(filter(bytes.strip, texts[blob].splitlines())) for blob in versions)
-            added, removed = changed - before, before - changed
-            if total := added.total() + removed.total():
-                kept = (added & (other - before)).total() + (removed & (before - other)).total()
-                found[key] = Survival(kept, total)
+        if versions.changed and all(blob in texts for blob in versions if blob is not None):
+            committed = texts[versions.committed]
+            change = _changed_lines(committed, texts[versions.changed])
+            if versions.apart_from is not None:
+                change -= _changed_lines(committed, texts[versions.apart_from])
+            if change:
+                kept = change & _changed_lines(committed, texts[versions.other])
+                found[key] = Survival(kept.total(), change.total())
     return found
+
+
+def _changed_lines(old: bytes, new: bytes) -> Counter[bytes]:
+    before, after = (Counter(filter(bytes.strip, text.splitlines())) for text in (old, new))
+    added = Counter({b"+" + line: count for line, count in (after - before).items()})
+    return added + Counter({b"-" + line: count for line, count in (before - after).items()})
 
 
 def survival_in(objects: Objects, work: Work, tree: str, paths: Iterable[str]) -> dict[str, Survival]:

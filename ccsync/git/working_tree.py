@@ -35,9 +35,18 @@ class WorkingTree(Objects):
         return self.settings.get("extensions.refstorage") == "reftable"
 
     @property
+    def has_filters(self) -> bool:
+        """Whether a filter other than that of Git LFS is set up."""
+        return any(name.startswith("filter.") and not name.startswith("filter.lfs.") for name in self.settings)
+
+    @property
     def without_lfs_copies(self) -> tuple[str, ...]:
         """git's options that keep the LFS filter from leaving a copy of each file that it reads in `.git`."""
         return "-c", f"lfs.storage={self.below(self.own[0], 'lfs')}"
+
+    def in_worktree(self, path: str) -> "WorkingTree":
+        """Returns another checkout of the repository, to read files in. Its index is not known."""
+        return WorkingTree(self.files, path, self.machine, self.folders, self.own, self._temporary_folder)
 
     def stat(self, names: Collection[str]) -> dict[str, Stat | None]:
         return dict(zip(names, self.files.stat([self.below(self.path, name) for name in names]), strict=True))
@@ -60,13 +69,20 @@ class WorkingTree(Objects):
         absent: Collection[str],
         index: Mapping[str, str],
         settings: tuple[str, ...] = (),
-    ) -> None:
-        """Brings these paths up to date in an index. If one of them fails, none is."""
+    ) -> list[str]:
+        """Brings these paths up to date in an index. If one of them fails, none is.
+
+        Returns those whose names git will not have, such as `git~1`.
+        """
         if absent:
             self.git("update-index", "-z", "--force-remove", "--stdin", environment=index, feed=encoded(absent))
-        if present:
-            arguments = (*settings, "update-index", "-z", "--add", "--remove", "--replace", "--stdin")
-            self.git(*arguments, environment=index, feed=encoded(present))
+        if not present:
+            return []
+        arguments = (*settings, "update-index", "-z", "--add", "--remove", "--replace", "--stdin")
+        done = self.attempt(*arguments, environment=index, feed=encoded(present))
+        if done.code:
+            raise self.failure(arguments, done)
+        return [path for path in present if f"Ignoring path {path}\n" in done.errors] if done.errors else []
 
     def unstaged_if_sparse(self, staged: str, tree: str) -> list[str]:
         """Returns the files with unstaged changes, of which a sparse checkout may not show all."""

@@ -246,7 +246,8 @@ def _add_servers(step: McpStep, delivery: Delivery) -> McpStep:
             else:
                 failures.append(failure(step.item, error, step.project))
     outcomes = [_outcome(step, "created", ", ".join(added))] if added else []
-    runs = tuple(line for line, (name, _) in zip(step.runs, step.to_add, strict=True) if name in added)
+    lines = zip(step.runs, step.to_add, strict=True) if step.runs else ()  # a move needs no consent, and has none
+    runs = tuple(line for line, (name, _) in lines if name in added)
     return dataclasses.replace(step, outcomes=(*outcomes, *dict.fromkeys(failures)), by_hand=tuple(by_hand), runs=runs)
 
 

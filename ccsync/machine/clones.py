@@ -48,6 +48,7 @@ class CheckoutState(Struct, frozen=True, omit_defaults=True):
     hidden: tuple[str, ...] = ()  # the unstaged changes that came from elsewhere and lie outside its sparse cone
     restored: tuple[str, ...] = ()  # the changes that `undo` has brought back, which are not to be dropped again
     read_whole: tuple[str, ...] = ()  # the ids of files' bytes that their filters are known to lose nothing of
+    times: dict[str, float] = {}  # of some of its files and folders, at its last snapshot. A restore sets them back
 
 
 class CloneState(Struct, omit_defaults=True):

@@ -53,7 +53,7 @@ class SetAside(Struct, frozen=True):
     With no holder and no paths, the clone could not tell what had left, or why.
     """
 
-    holder: str  # the stash, or the unpushed commit on another branch, that has them
+    holder: str  # the stash, unpushed commit or other worktree that has them
     paths: tuple[str, ...]
     time: int = 0  # of the first stamp that lacks them
 
@@ -91,6 +91,7 @@ class Snapshot(Struct, frozen=True, omit_defaults=True):
 
     # The rest stays on the machine.
     unplaced: tuple[str, ...] = ()  # files that came from elsewhere, and that something was in the way of
+    holders: tuple[str, ...] = ()  # the stashes and unpushed branches that there were, to tell later ones by
     kept: dict[str, tuple[str, str]] = field(default_factory=dict)  # files that another has set aside: mode and id
     with_kept: Work | None = None  # what the checkout holds, if those make it differ. It travels once it is worked on
 

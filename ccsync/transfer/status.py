@@ -9,6 +9,8 @@ from msgspec import Struct
 from ccsync.kinds.base import Step
 from ccsync.model.items import Session
 from ccsync.model.presence import OpenOn
+from ccsync.model.results import Note, Result
+from ccsync.model.text import with_hint
 from ccsync.transfer.plan import Plan
 
 State = Literal["same", "ahead", "behind", "diverged", "only-here", "only-there", "forgotten"]
@@ -61,6 +63,14 @@ def standings(
         last_used = max((step.item.active for step in steps if isinstance(step.item, Session)), default=0)
         found.append((last_used, standing))
     return [standing for _, standing in sorted(found, key=lambda pair: -pair[0])]
+
+
+def waiting_code(pull: Result) -> list[Note]:
+    """Names the code on other branches that a `sync` would leave where it is."""
+    waiting = [each for each in pull.items if each.kind == "code" and each.action == "left-out"]
+    return [
+        Note(with_hint(f"In {each.project}, {each.title} is left out: {each.reason}", each.hint)) for each in waiting
+    ]
 
 
 def _is_running(step: Step) -> bool:

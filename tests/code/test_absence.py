@@ -118,8 +118,7 @@ def test_work_that_goes_on_here_returns_whole(laptop, desktop, shared_work):
 
 def test_an_old_stash_makes_no_discard_a_stash(laptop, desktop):
     edit(desktop, BOTTOM, "long ago")
-    with mock.patch.dict(desktop.env, GIT_COMMITTER_DATE="2020-01-01T00:00:00Z"):
-        git(desktop, "stash")
+    git(desktop, "stash")
     edit(laptop, TOP, "wrong")
     send(laptop, desktop)
     git(desktop, "restore .")
@@ -235,3 +234,68 @@ def test_a_merge_that_was_undone_is_not_taken_for_a_discard(laptop, desktop):
     write(desktop.cwd / "more.txt", "more")
     send(desktop, laptop)
     assert (edits(laptop), read(laptop, "more.txt")) == (["laptop"], "more")
+
+
+def test_older_files_put_over_the_project_take_no_later_work_away(laptop, desktop):
+    posix_only()
+    write(laptop.cwd / "notes.txt", "monday\n")
+    laptop.ccsync("push", "hub")
+    backup = laptop.home / "notes.backup"
+    shutil.copy2(laptop.cwd / "notes.txt", backup)
+    write(laptop.cwd / "notes.txt", "monday\ntuesday\n")
+    send(laptop, desktop)
+    shutil.copy2(backup, laptop.cwd / "notes.txt")
+    laptop.ccsync("push", "hub")
+    sync_until_settled(desktop, laptop)
+    assert read(laptop, "notes.txt") == read(desktop, "notes.txt") == "monday\ntuesday\n"
+
+
+@pytest.mark.parametrize("option", ["--staged", "--keep-index"])
+def test_a_part_of_a_file_that_is_stashed_stays_here(option, laptop, desktop):
+    edit(laptop, *((BOTTOM, "small") if option == "--staged" else (TOP, "large\n" * 9)))
+    git(laptop, "add base.txt")
+    write(laptop.cwd / "base.txt", read(laptop).replace("line 8", "small").replace("line 0", "large\n" * 9))
+    send(laptop, desktop)
+    git(laptop, f"stash {option}")
+    assert "small" not in edits(laptop)
+    for turn in ("one", "two"):
+        write(laptop.cwd / "other.txt", turn)
+        laptop.ccsync("push", "hub")
+    desktop.ccsync("pull", "hub")
+    assert "small" in edits(desktop)
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        ["add .", "mv new.txt renamed.txt", "stash"],
+        ["add .", "commit -m wip", "tag wip", "reset --hard HEAD^"],
+        ["stash -u", "worktree add -b side ../side", "-C ../side stash pop"],
+        ["stash -u", None, "switch -c side", "stash pop", "add .", "commit -m side", "switch main"],
+        ["stash -u", None, "worktree add -b side ../side", "-C ../side stash pop"],
+    ],
+    ids=["renamed", "tag", "worktree", "stash, then branch", "stash, then worktree"],
+)
+def test_work_stays_wherever_it_was_put_away(commands, laptop, desktop, shared_work):
+    for command in commands:
+        if command:
+            git(desktop, command)
+        else:
+            send(desktop, laptop)
+    write(desktop.cwd / "later.md", "later")
+    send(desktop, laptop)
+    assert state(laptop)[1] == shared_work[1] and read(laptop, "later.md") == "later"
+
+
+def test_a_rename_is_not_reported_as_dropped(laptop, desktop, shared_work):
+    (desktop.cwd / "new.txt").rename(desktop.cwd / "renamed.txt")
+    assert "dropped" not in send(desktop, laptop).out and state(laptop) == state(desktop)
+
+
+def test_a_file_that_is_taken_out_of_git_stays_on_disk(laptop, desktop):
+    send(laptop, desktop)
+    write(laptop.cwd / ".gitignore", "base.txt\n")
+    git(laptop, "rm --cached base.txt", "commit -am untrack")
+    send(laptop, desktop)
+    sync_until_settled(desktop, laptop)
+    assert state(desktop) == state(laptop) and read(desktop)

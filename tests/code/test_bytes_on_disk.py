@@ -1,8 +1,11 @@
 """Where git's view of a file is not the file, the bytes and bits on disk count."""
 
 import os
+import shlex
 import shutil
+import sys
 
+import nbformat
 import pytest
 
 from tests.code.checkouts import BOTTOM, TOP, branch, code_actions, edit, edits, git, read, saved, send, share, status
@@ -165,11 +168,12 @@ def test_a_colliding_file_with_a_filter_gets_no_markers(laptop, desktop, noteboo
 def test_a_file_keeps_its_line_ends_and_undo_has_them_all(setting, ending, laptop, desktop):
     path = desktop.cwd / "base.txt"
     git(desktop, f"config core.autocrlf {setting}")
-    before = path.read_bytes().replace(b"\n", ending or b"\r\n", -1 if ending else 2)
+    count = -1 if ending else 2
+    before = path.read_bytes().replace(b"\n", ending or b"\r\n", count)
     path.write_bytes(before)
     edit(laptop, BOTTOM, "laptop")
     send(laptop, desktop)
-    assert path.read_bytes() == (laptop.cwd / "base.txt").read_bytes().replace(b"\n", ending or b"\n")
+    assert path.read_bytes() == (laptop.cwd / "base.txt").read_bytes().replace(b"\n", ending or b"\r\n", count)
     desktop.ccsync("undo")
     assert path.read_bytes() == before
 
@@ -177,7 +181,7 @@ def test_a_file_keeps_its_line_ends_and_undo_has_them_all(setting, ending, lapto
 def test_line_ends_that_git_takes_out_are_named(laptop):
     write(laptop.cwd / ".gitattributes", "* text=auto\n")
     write(laptop.cwd / "dos.csv", b"a\r\n")
-    assert f"than they have in {laptop.cwd}: dos.csv\n" in laptop.ccsync("push", "hub").out
+    assert "so they travel changed: dos.csv\n" in laptop.ccsync("push", "hub").out
 
 
 @pytest.mark.parametrize("flag", ["assume-unchanged", "skip-worktree"])
@@ -248,3 +252,78 @@ def test_a_strict_umask_covers_new_files_and_leaves_the_others(laptop, desktop):
     edit(laptop, TOP, "laptop")
     send(laptop, desktop)
     assert (bits(desktop.cwd / "new.txt"), bits(desktop.cwd / "base.txt")) == (0o600, usual)
+
+
+def test_a_private_file_arrives_so_in_an_unpushed_commit_and_after_a_rename(laptop, desktop):
+    write(laptop.cwd / "token.txt", "token").chmod(0o600)
+    git(laptop, "add .", "commit -m token", "mv base.txt renamed.txt")
+    (desktop.cwd / "base.txt").chmod(0o600)
+    laptop.ccsync("push", "hub")
+    git(laptop, "commit -m rename")
+    send(laptop, desktop)
+    assert bits(desktop.cwd / "token.txt") == bits(desktop.cwd / "renamed.txt") == 0o600
+
+
+def test_hidden_content_among_lines_that_have_moved_is_a_conflict(laptop, desktop, notebooks):
+    write(laptop.cwd / "study.nb", "cell one\nend\ncell two\nend\n")
+    send(laptop, desktop)
+    write(desktop.cwd / "study.nb", "cell one\nend\nRESULT of one\ncell two\nend\n")
+    write(laptop.cwd / "study.nb", "cell two\nend\ncell one\nend\n")
+    assert "filter hides" in send(laptop, desktop, code=3).err
+
+
+@pytest.mark.parametrize("committed", [False, True])
+def test_an_edit_under_a_filter_takes_nothing_from_a_machine_without_it(committed, laptop, desktop, notebooks):
+    git(laptop, "config --remove-section filter.test")
+    append(laptop, "RESULT\ncell two\n")
+    if committed:
+        share(laptop, desktop)
+    else:
+        send(laptop, desktop)
+    for line in ("cell three\nRESULT of the desktop\n", "cell four\n"):
+        append(desktop, line)
+        send(desktop, laptop)
+    assert read(laptop, "study.nb") == "cell one\nRESULT\ncell two\ncell three\ncell four\n"
+    write(laptop.cwd / "study.nb", "title\n" + read(laptop, "study.nb"))
+    send(laptop, desktop)
+    assert read(desktop, "study.nb").startswith("title\ncell one\nRESULT\n") and "desktop" in read(desktop, "study.nb")
+
+
+def write_notebook(computer, *cells):
+    """Each cell is its source, and after `->` its output."""
+    notebook = nbformat.v4.new_notebook()
+    for source, _, output in (cell.partition(" -> ") for cell in cells):
+        outputs = [nbformat.v4.new_output("stream", text=output)] if output else []
+        notebook.cells.append(nbformat.v4.new_code_cell(source, outputs=outputs, execution_count=len(outputs) or None))
+    nbformat.write(notebook, computer.cwd / "real.ipynb")
+
+
+def read_notebook(computer):
+    notebook = nbformat.read(computer.cwd / "real.ipynb", 4)
+    assert len({cell.id for cell in notebook.cells}) == len(notebook.cells)
+    return [" -> ".join([cell.source, *(each.text for each in cell.outputs)]) for cell in notebook.cells]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "after",
+    [
+        ["load() -> data", "new()", "train(1) -> model"],
+        ["train(1) -> model", "load() -> data"],
+        ["new()", "load() -> data", "train(2) -> model"],
+        None,
+    ],
+    ids=["inserted", "moved", "edited", "deleted"],
+)
+def test_outputs_that_nbstripout_hides_stay_with_their_cells(after, laptop, desktop):
+    for each in (laptop, desktop):
+        add_filter(each, f"{shlex.quote(sys.executable)} -m nbstripout")
+    write(laptop.cwd / ".gitattributes", "*.ipynb filter=test\n")
+    write_notebook(laptop, "load()", "train(1)")
+    share(laptop, desktop)
+    write_notebook(desktop, "load() -> data", "train(1) -> model")
+    write_notebook(laptop, *(cell.partition(" -> ")[0] for cell in after or ["load()"]))
+
+    send(laptop, desktop, code=0 if after else 3)
+
+    assert read_notebook(desktop) == (after or ["load() -> data", "train(1) -> model"])

@@ -1,6 +1,7 @@
 """Clones that are laid out or spelt differently, or that are not there at all."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -236,3 +237,51 @@ def test_resume_offers_the_clone_and_takes_a_folder(laptop, desktop, session, co
     checkout, desktop.cwd = desktop.cwd.rename(desktop.home / "unknown"), desktop.home
     desktop.ccsync("resume", session.id, "--from", "hub", "--json", "--to", checkout)
     assert state(desktop, checkout) == state(laptop)
+
+
+def test_worktrees_with_one_last_name_and_one_whose_name_is_taken_stay_apart(laptop, desktop, session):
+    for name, folder in (("one", "../a/work"), ("two", "../b/work"), ("three", "../app-three")):
+        git(laptop, f"worktree add -b {name} {folder}")
+        write((laptop.cwd / folder / "which.txt").resolve(), name)
+        talk(laptop, at=(laptop.cwd / folder).resolve())
+    other = write(desktop.cwd.with_name("app-three") / "other.txt", "another project")
+    send(laptop, desktop)
+    made = [Path(line.split()[0]) for line in git(desktop, "worktree list").splitlines()[1:]]
+    found = {branch(desktop, path): (path / "which.txt").read_text() for path in made}
+    assert found == {name: name for name in ("one", "two", "three")}
+    assert list(other.parent.iterdir()) == [other] and not status(desktop)
+
+
+def test_a_session_begun_in_a_worktree_goes_to_the_one_on_its_branch(laptop, desktop, session):
+    git(desktop, "worktree add -b fix ../elsewhere")
+    in_worktree = add_worktree(laptop, "fix", "app-fix")
+    send(laptop, desktop, "--no-code")
+    assert desktop.find(in_worktree.id).project == str(desktop.cwd.with_name("elsewhere"))
+
+
+@pytest.mark.parametrize("layout", ["separate git folder", "remote with another name"])
+def test_other_ordinary_clones_are_the_project(layout, laptop, desktop, session):
+    if layout == "separate git folder":
+        desktop.git("init", "--separate-git-dir", desktop.home / "app.git")
+    else:
+        git(desktop, "remote rename origin upstream")
+    write(laptop.cwd / "one.txt", "one")
+    send(laptop, desktop)
+    assert_the_way_back_works(laptop, desktop)
+
+
+def test_a_repository_that_gets_an_origin_stays_the_same_project(laptop, desktop, idea, tmp_path):
+    desktop.ccsync("pull", "hub", "--all", "--clone")
+    desktop.cwd = desktop.home / "code/idea"
+    laptop.git("init", "--bare", tmp_path / "idea.git")
+    laptop.git("remote", "add", "origin", tmp_path / "idea.git")
+    write(laptop.cwd / "one.txt", "one")
+    send(laptop, desktop)
+    assert_the_way_back_works(laptop, desktop)
+
+
+def test_undo_takes_back_that_two_spellings_are_one(laptop, desktop, spelt_differently):
+    desktop.ccsync("push", "hub")
+    follow_hint(desktop, desktop.ccsync("pull", "hub"))
+    desktop.ccsync("undo")
+    assert "also has 1 session of git@example.com" in desktop.ccsync("pull", "hub").out and not status(desktop)

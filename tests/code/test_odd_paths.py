@@ -123,3 +123,31 @@ def test_an_operation_is_seen_however_git_keeps_its_refs(operation, laptop, desk
     git(desktop, "add base.txt")
     write(laptop.cwd / "wip.txt", "wip")
     assert f"a {operation} is in progress" in send(laptop, desktop, code=3).err
+
+
+def test_a_name_that_git_will_not_have_is_named(laptop, desktop):
+    linux_only()
+    for name in ("git~1", "sub/.Git/file", "wip.txt"):
+        write(laptop.cwd / name, "text")
+    assert f"stay behind in {laptop.cwd}: git~1, sub/.Git/file" in send(laptop, desktop).out
+    assert status(desktop) == ["?? wip.txt"]
+
+
+def test_a_folder_that_cannot_be_written_holds_up_only_its_tracked_files(laptop, desktop):
+    posix_only()
+    write(laptop.cwd / "docker/tracked.txt", "committed")
+    share(laptop, desktop)
+    (desktop.cwd / "docker").chmod(0o555)
+    desktop.obeys_permissions = True
+    for name in ("docker/sub/new.txt", "wip.txt"):
+        write(laptop.cwd / name, "new")
+    laptop.ccsync("push", "hub")
+    assert "docker/sub/new.txt is in a folder that cannot be written" in desktop.installed("pull", "hub", code=3).err
+    assert status(desktop) == ["?? wip.txt"]
+
+    write(laptop.cwd / "docker/tracked.txt", "changed")
+    laptop.ccsync("push", "hub")
+    assert "docker/tracked.txt would change" in desktop.installed("pull", "hub", code=3).err
+    (desktop.cwd / "docker").chmod(0o755)
+    desktop.installed("pull", "hub")
+    assert status(desktop) == status(laptop)

@@ -171,6 +171,19 @@ def test_lfs_content_that_no_server_has_travels(committed, laptop, desktop, with
     assert read(desktop, "logo.png") == "first"
 
 
+@pytest.mark.slow
+def test_lfs_content_that_was_replaced_comes_back_after_a_prune(laptop, desktop, with_lfs):
+    for each in (laptop, desktop):
+        write(each.cwd / "logo.png", each.name)
+    send(laptop, desktop, "--on-code-conflict", "theirs")
+    git(desktop, "lfs prune")
+    desktop.ccsync("undo")
+    assert read(desktop, "logo.png") == "desktop"
+    git(desktop, "restore .", "lfs prune")
+    git(desktop, f"restore --source={desktop.ccsync('saved', 'from/laptop/main').out.strip()} logo.png")
+    assert read(desktop, "logo.png") == "laptop"
+
+
 def test_a_repository_of_dotfiles_gives_only_tracked_files(laptop, desktop, hub):
     for each in (laptop, desktop):
         git(each, "init")

@@ -14,6 +14,7 @@ from ccsync.git.saved import save
 from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.base import Delivery
 from ccsync.kinds.code.item import LFS_FOLDER, Code
+from ccsync.kinds.code.opening import note_times
 from ccsync.kinds.code.plan import Update
 from ccsync.kinds.code.sender import NOT_PUSHED
 from ccsync.kinds.code.undo import JournalEntry, Remembered
@@ -85,6 +86,8 @@ def _change(update: Update, change: Change, delivery: Delivery) -> None:
         unstaged = tree.unstaged_if_sparse(change.after.staged, change.after.tree)
         carry_out(tree, change, index, update.snapshots)
     clone.note_arrival(tree, change.after.key, unstaged)
+    with contextlib.suppress(*ITEM_ERRORS):  # the change is made
+        note_times(clone, tree, change.after)
 
 
 def _remember(update: Update, state: CloneState) -> None:

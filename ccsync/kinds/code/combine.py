@@ -12,7 +12,7 @@ from ccsync.git.objects import Entry, covering, folders_above
 from ccsync.git.survival import surviving_shares
 from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.code.item import Code
-from ccsync.kinds.code.set_aside import find_set_aside
+from ccsync.kinds.code.set_aside import find_set_aside, holders_beside
 from ccsync.machine.clones import Clone
 from ccsync.model.lineage import mark
 from ccsync.model.snapshots import (
@@ -62,9 +62,8 @@ class Combination:
     def merge(self, code: Code) -> None:
         """Takes a snapshot of the branch that the checkout is on."""
         before = self.work
-        self._merge(
-            code, self._bases_for(code), find_set_aside(self._tree, self._clone.id, self._last(before.key), before)
-        )
+        set_aside = find_set_aside(self._tree, self._clone.id, self._last(before.key), before)
+        self._merge(code, self._bases_for(code), set_aside)
         self._note_dropped(before)
         restored = self.dropped.intersection(self._clone.checkout_state(self._tree.path).restored)
         if restored and self._side != "theirs":
@@ -157,6 +156,8 @@ class Combination:
         candidates = list(dict.fromkeys(candidates))[:_MAX_BASES]
         if candidates and candidates[0] in (self.work, code.work):
             return Bases(candidates[:1])
+        if not candidates:  # there may have been some, which a restored clone has forgotten
+            return Bases((), are_all_here=False)
         here = [work for work in candidates if self._tree.has(work)]
         return Bases(here, here == candidates and not forked_clones(stamps, code.stamps))
 
@@ -240,6 +241,7 @@ class Combination:
             sessions=with_sessions(last.sessions, incoming.sessions),
             permissions=last.permissions | incoming.permissions,
             by_script=incoming.by_script if incoming.worked > last.worked else last.by_script,
+            holders=holders_beside(self._tree, self.work, set_aside or own),
             with_kept=self.work if only_keeps else None,
         )
         if merged.branch:
@@ -251,11 +253,15 @@ class Combination:
         if code.unseen:  # those follow the commits, unless they have changes here
             own = {path for path in tree.uncommitted(mine) if covering(code.unseen, path)}
             committed = tree.tree_of(merged.head)
+            # A file that was only taken out of git is still on the other machine's disk.
+            untracked = [path for path, edit in tree.diff(mine.tree, committed).items() if not edit.new.exists]
             staged, files = (tree.with_paths_of(each, committed, code.unseen) for each in (merged.staged, merged.tree))
             staged_here = own & tree.diff(tree.tree_of(mine.head), mine.staged).keys()
             staged, files = (
                 tree.with_paths_of(staged, mine.staged, staged_here),
-                tree.with_paths_of(files, mine.tree, own),
+                tree.with_paths_of(
+                    files, mine.tree, own.union(path for path in untracked if covering(code.unseen, path))
+                ),
             )
             merged = replace(merged, staged=staged, tree=files)
         files = tree.with_paths_of(merged.tree, mine.tree, look.unseen)
@@ -305,7 +311,11 @@ class Combination:
         replaced = tree.uncommitted(before).keys() & tree.diff(before.tree, self.work.tree).keys()
         if replaced:
             shares = surviving_shares(tree, before, self.work.tree, replaced - tree.uncommitted(self.work).keys())
-            self.dropped.update(path for path, share in shares.items() if share == 0)
+            edits = tree.diff(before.tree, self.work.tree)
+            renamed = {edit.new.id for edit in edits.values() if not edit.old.exists}
+            self.dropped.update(
+                path for path, share in shares.items() if not share and edits[path].old.id not in renamed
+            )
         if self._side == "theirs":
             self.dropped.update(replaced & self.collisions)
 

@@ -23,7 +23,7 @@ _UNREAD = {
     "unreadable": "These cannot be read, or git refuses them, so they stay behind in {project}: {names}",
     "flagged": "git was told to pass over these, so their changes stay behind in {project}: {names}",
     "filtered": "What git's filter takes out of these stays behind in {project}: {names}",
-    "line-ends": "git converts the line ends of these, so they travel with others than they have in {project}: {names}",
+    "line-ends": "git converts the line ends or the encoding of these in {project}, so they travel changed: {names}",
     "placeholders": "Empty read-only files, as Claude Code's sandbox leaves them, stay behind in {project}: {names}",
 }
 

@@ -15,7 +15,7 @@ from ccsync.git.look import Look, look_at
 from ccsync.git.merge import Side
 from ccsync.git.merge_work import NO_COMMON_COMMIT
 from ccsync.git.objects import covering
-from ccsync.git.obstacles import paths_in_the_way, refuse_if_locked, refuse_unknown_content
+from ccsync.git.obstacles import paths_in_the_way, refuse_if_locked, refuse_unchangeable
 from ccsync.git.status import Status
 from ccsync.kinds.base import Delivery, Step, as_skip
 from ccsync.kinds.code import words
@@ -129,7 +129,9 @@ class _Planner:
         command = rerun.for_session(session.id) if session else rerun.for_project()
         here = "its commit" if str(self._route.key).startswith(":") else self._route.key
         reason = f"{code.place.machine} has {cause} on {code.work.name}, and this checkout stays on {here}"
-        hint = f"To switch to it: `{command}`" if session or not code.by_script else ""
+        hint = f"To switch to it: `{command}`"
+        if not session and (code.by_script or code.worked <= self._clone.checkout_state(self._route.path).worked):
+            hint = f"To switch to it, and drop any uncommitted changes here: `{rerun.for_project('theirs')}`"
         self._say(code, "left-out", reason, hint)
 
     def _session_on(self, code: Code) -> Session | None:
@@ -211,6 +213,7 @@ class _Planner:
         keeps_branch, hint = has_branch and self._route.is_asked_for, ""
         if is_finished(self._tree, work, code, taken, seen=seen, keeps_branch=keeps_branch):
             reason = f"later commits on {work.name} have changed its files"
+            hint = f"To see what differs: `{words.with_saved(self._tree, code, 'diff {}', ())}`"
             if session := self._session_on(code):
                 hint = f"To take it anyway: `{self._delivery.rerun.for_session(session.id, 'merge')}`"
         elif not (is_news or has_branch or self._request.on_code_conflict == "theirs"):
@@ -239,7 +242,7 @@ class _Planner:
         if result.work == look.work and not newly_private:
             return _Combined(result, {}, Replacement(Exact(), Exact(), []))
         files = look.files_for(tree, result.work)
-        refuse_unknown_content(tree, look, tree.diff(look.on_disk, files))
+        refuse_unchangeable(tree, look, tree.diff(look.on_disk, files))
         blocked = paths_in_the_way(tree, look, files)
         if blocked:
             result.leave_out(blocked)

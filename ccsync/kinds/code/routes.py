@@ -84,9 +84,9 @@ def find_routes(items: Sequence[Code], delivery: Delivery) -> tuple[list[Route],
 def _lacks_repository(code: Code, match: Match, delivery: Delivery) -> bool:
     """Whether an earlier transfer has brought the sessions of a project whose folder is still not there."""
     machine = delivery.machine
-    return (
-        code.place.root == code.place.main and machine.can_see(match.root) and not machine.files.stat([match.root])[0]
-    )
+    if code.place.root != code.place.main or not machine.can_see(match.root):
+        return False
+    return not any(machine.files.stat([match.root, match.place.main]))
 
 
 def _stopped(code: Code, done: Outcome, match: Match | None = None) -> Step:

@@ -1,30 +1,39 @@
 """Tells the changes that the user has only set aside from those that they have discarded.
 
-A change that has left a checkout is set aside while a stash has it, or an unpushed commit on another branch. The other
-machines then keep it.
+A change that has left a checkout is set aside while a holder has it: a stash, an unpushed commit on another branch or
+a tag, or another worktree. The other machines then keep it.
 """
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from ccsync.files.private import name_for
+from ccsync.git.conversion import ids_on_disk
+from ccsync.git.look import unreadable_among
+from ccsync.git.objects import PLAIN, Entry
 from ccsync.git.survival import Versions, survival_of, surviving_shares
 from ccsync.git.working_tree import WorkingTree
 from ccsync.model.snapshots import SetAside, Snapshot, Work
 
 _MAX_HOLDERS = 20  # of each sort, the newest
-_CLOCK_SLACK = 60
 
 
 class _Holder(NamedTuple):
-    """A stash, or an unpushed commit on another branch."""
-
-    commit: str
-    time: int
+    sort: Literal["stash", "commit", "worktree"]
+    name: str  # its commit, or a hash of the worktree's path
+    files: str  # a commit or a tree
     base: str  # the commit that its changes start from
     untracked: str = ""  # of a stash: the commit of its untracked files
-    is_tip: bool = True
+    is_recent: bool = True  # only such a one is searched for changes that have just left
+
+
+def holders_beside(tree: WorkingTree, work: Work, set_aside: Collection[SetAside]) -> tuple[str, ...]:
+    """Returns a snapshot's `holders`. They matter only if it has changes, in the checkout or away."""
+    if tree.is_clean(work) and not set_aside:
+        return ()
+    return tuple(each.name for each in (*_stashes(tree), *_unpushed_elsewhere(tree, work)) if each.is_recent)
 
 
 def find_set_aside(tree: WorkingTree, clone: str, last: Snapshot | None, work: Work) -> tuple[SetAside, ...]:
@@ -32,81 +41,117 @@ def find_set_aside(tree: WorkingTree, clone: str, last: Snapshot | None, work: W
     if last is None:
         return ()
     earlier, before = last.set_aside_by(clone), last.in_checkout
+    held = [each for each in earlier if each.holder]
     if before != work and not tree.has(before):
-        return (*(each for each in earlier if each.holder), SetAside("", ()))
+        return (*held, SetAside("", ()))
     changed = tree.uncommitted(before).keys() & tree.diff(before.tree, work.tree).keys() if before != work else set()
-    if not (changed or any(each.holder for each in earlier)):
+    left = {path: share for path, share in surviving_shares(tree, before, work.tree, changed).items() if share < 1}
+    if not (left or held):
         return earlier
-    holders = {each.commit: each for each in (*_stashes(tree), *_unpushed_elsewhere(tree, work))}
-    found = [_still_away(tree, each, holders.get(each.holder), work) if each.holder else each for each in earlier]
-    tips = [holder for holder in holders.values() if holder.is_tip]
-    found += _newly_away(tree, tips, before, work, changed, last.time / 1000 - _CLOCK_SLACK) if tips else []
-    return tuple(each for each in found if each.paths or not each.holder)
+
+    gone = {*left, *(path for each in held for path in each.paths)} - tree.uncommitted(work).keys()
+    everywhere = (*_stashes(tree), *_unpushed_elsewhere(tree, work), *_other_worktrees(tree, gone))
+    holders = {each.name: each for each in everywhere}
+    recent = [each for each in holders.values() if each.is_recent]
+    new = [each for each in recent if each.name not in last.holders]
+    entries = [each for each in earlier if not each.holder]
+    for entry in held:
+        if entry.holder in holders:
+            entries.append(_still_away(tree, entry, holders[entry.holder], before, work))
+        else:  # as when a stash was popped on another branch
+            paths = _changes_in(tree, new, gone.intersection(entry.paths))
+            entries += _grouped({path: holder for holder, path in paths}, entry.time)
+    entries += _grouped(_newly_away(tree, recent, new, before, work, left))
+    return tuple(each for each in entries if each.paths or not each.holder)
 
 
 def _stashes(tree: WorkingTree) -> list[_Holder]:
-    options = ("--walk-reflogs", "--ignore-missing", "--no-show-signature", "--format=%H %ct %P")
+    options = ("--walk-reflogs", "--ignore-missing", "--no-show-signature", "--format=%H %P")
     lines = [line.split() for line in tree.git("log", *options, "refs/stash", "--").splitlines()]
     return [
-        _Holder(commit, int(time), parents[0], "".join(parents[2:3]), position < _MAX_HOLDERS)
-        for position, (commit, time, *parents) in enumerate(lines)
+        _Holder("stash", commit, commit, parents[0], "".join(parents[2:3]), position < _MAX_HOLDERS)
+        for position, (commit, *parents) in enumerate(lines)
         if parents
     ]
 
 
 def _unpushed_elsewhere(tree: WorkingTree, work: Work) -> list[_Holder]:
-    commits = ("--branches", "--not", "--remotes", *filter(None, [work.head]), "--")
-    listed = tree.git("rev-list", "--timestamp", "--parents", "--topo-order", *commits)
-    lines = [line.split() for line in listed.splitlines()]
+    commits = ("--branches", "--tags", "--not", "--remotes", *filter(None, [work.head]), "--")
+    lines = [line.split() for line in tree.git("rev-list", "--parents", "--date-order", *commits).splitlines()]
     bases: dict[str, str] = {}
-    for _, commit, *parents in reversed(lines):
+    for commit, *parents in reversed(lines):
         bases[commit] = bases.get(parents[0], parents[0]) if parents else tree.tree_of("")
-    with_children = {parent for _, _, *parents in lines for parent in parents}
-    tips = sorted((int(time), commit) for time, commit, *_ in lines if commit not in with_children)[-_MAX_HOLDERS:]
-    return [_Holder(commit, int(time), bases[commit], "", (int(time), commit) in tips) for time, commit, *_ in lines]
+    with_children = {parent for _, *parents in lines for parent in parents}
+    tips = [commit for commit, *_ in lines if commit not in with_children][:_MAX_HOLDERS]
+    return [_Holder("commit", commit, commit, bases[commit], "", commit in tips) for commit, *_ in lines]
 
 
-def _changes_in(tree: WorkingTree, holder_paths: Sequence[tuple[_Holder, str]]) -> dict[tuple[_Holder, str], Versions]:
-    """Returns the files that each holder changes, of those given. `other` is left empty."""
-    places = [
-        (commit, path)
-        for holder, path in holder_paths
-        for commit in (holder.base, holder.commit, holder.untracked or holder.commit)
-    ]
+def _other_worktrees(tree: WorkingTree, paths: Collection[str]) -> list[_Holder]:
+    """Returns the other worktrees, as far as these paths go."""
+    holders = []
+    for folder in sorted(tree.worktrees().keys() - {tree.path}) if paths else ():
+        other = tree.in_worktree(folder)
+        files = other.plain_files(paths)
+        blobs = ids_on_disk(other, set(files) - set(unreadable_among(other, files)), keep=True)
+        if blobs and (head := other.commit_of("HEAD")):
+            entries = {path: Entry(PLAIN, blob) for path, blob in blobs.items()}
+            holders.append(_Holder("worktree", name_for(folder), tree.with_entries(head, entries), head))
+    return holders
+
+
+def _changes_in(
+    tree: WorkingTree, holders: Sequence[_Holder], paths: Collection[str]
+) -> dict[tuple[_Holder, str], Versions]:
+    """Returns those of these files that each holder changes. `other` is left empty."""
+    keys = [(holder, path) for holder in holders for path in sorted(paths)]
+    places = [(files, path) for each, path in keys for files in (each.base, each.files, each.untracked or each.files)]
     blobs = tree.blobs_at(places)
-    found = zip(holder_paths, blobs[::3], blobs[1::3], blobs[2::3], strict=True)
+    found = zip(keys, blobs[::3], blobs[1::3], blobs[2::3], strict=True)
     versions = {key: Versions(base, untracked or tracked, "") for key, base, tracked, untracked in found}
     return {key: each for key, each in versions.items() if each.committed != each.changed}
 
 
-def _still_away(tree: WorkingTree, entry: SetAside, holder: _Holder | None, work: Work) -> SetAside:
-    """Returns the entry without the changes that are back in the checkout, or whose holder has gone."""
-    if holder is None:
-        return replace(entry, paths=())
-    now = tree.blobs_in(work.tree, entry.paths)
-    changes = _changes_in(tree, [(holder, path) for path in entry.paths])
-    back = survival_of(tree, {path: each._replace(other=now[path]) for (_, path), each in changes.items()})
-    return replace(entry, paths=tuple(path for path, survival in back.items() if survival.share < 0.5))
+def _still_away(tree: WorkingTree, entry: SetAside, holder: _Holder, before: Work, work: Work) -> SetAside:
+    """Returns the entry without the changes that have come back into the checkout."""
+    then, now = (tree.blobs_in(each.tree, entry.paths) for each in (before, work))
+    changes = {path: each for (_, path), each in _changes_in(tree, [holder], entry.paths).items()}
+    back = survival_of(
+        tree, {path: each._replace(other=now[path], apart_from=then[path]) for path, each in changes.items()}
+    )
+    away = {path for path, survival in back.items() if survival.share < 0.5}
+    if holder.sort == "stash":
+        away |= set(entry.paths) - back.keys() - tree.uncommitted(work).keys()
+    return replace(entry, paths=tuple(sorted(away)))
 
 
 def _newly_away(
-    tree: WorkingTree, holders: Sequence[_Holder], before: Work, work: Work, changed: Collection[str], since: float
-) -> list[SetAside]:
-    """Returns the changes of `before` that `work` lacks and a holder has. `since` is when `before` was taken."""
-    left = {path: share for path, share in surviving_shares(tree, before, work.tree, changed).items() if share < 1}
-    changes = _changes_in(tree, [(holder, path) for holder in holders for path in sorted(left)])
-    own = tree.uncommitted(before)
+    tree: WorkingTree,
+    holders: Sequence[_Holder],
+    new: Sequence[_Holder],
+    before: Work,
+    work: Work,
+    left: Mapping[str, float],
+) -> dict[str, _Holder]:
+    """Returns who holds each change of `before` that `work` lacks. `left` has the share of it that is still there."""
+    own, now, changes = tree.uncommitted(before), tree.blobs_in(work.tree, left), _changes_in(tree, holders, left)
     versions = {
-        key: Versions(own[key[1]].old.blob, own[key[1]].new.blob, each.changed) for key, each in changes.items()
+        (holder, path): Versions(own[path].old.blob, own[path].new.blob, each.changed, now[path])
+        for (holder, path), each in changes.items()
     }
-    by_holder: dict[str, list[str]] = {}
+    found: dict[str, _Holder] = {}
     for (holder, path), survival in survival_of(tree, versions).items():
-        if path not in left:
-            continue
-        has_the_lines = survival.share >= 0.5 and survival.share > left[path]
-        # The file may have been worked on between the snapshot and the stash, until nothing of it was the same.
-        has_the_file = holder.time >= since and not left[path] and path not in tree.uncommitted(work)
-        if has_the_lines or has_the_file:
-            by_holder.setdefault(holder.commit, []).append(path)
-            del left[path]
-    return [SetAside(commit, tuple(paths)) for commit, paths in by_holder.items()]
+        if survival.share >= 0.5:
+            found.setdefault(path, holder)
+    # Before it was put away, a file may have been rewritten, or renamed, until nothing of it was the same.
+    for path in {path for path, share in left.items() if not share} - tree.uncommitted(work).keys():
+        with_the_file = [each for each in new if each.sort != "worktree" and (each, path) in changes]
+        for holder in (*with_the_file, *(each for each in new if each.sort == "stash")):
+            found.setdefault(path, holder)
+    return found
+
+
+def _grouped(holders: Mapping[str, _Holder], time: int = 0) -> list[SetAside]:
+    paths: dict[str, list[str]] = {}
+    for path, holder in sorted(holders.items()):
+        paths.setdefault(holder.name, []).append(path)
+    return [SetAside(name, tuple(each), time) for name, each in paths.items()]

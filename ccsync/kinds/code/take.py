@@ -13,10 +13,10 @@ from ccsync.git.survival import surviving_shares
 from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.code.item import Code, code_of
 from ccsync.kinds.code.left_behind import with_left_behind
-from ccsync.kinds.code.opening import open_clone
+from ccsync.kinds.code.opening import note_times, open_clone
 from ccsync.kinds.code.sender import Sender
 from ccsync.kinds.code.session_branch import branch_of, late_sessions
-from ccsync.kinds.code.set_aside import find_set_aside
+from ccsync.kinds.code.set_aside import find_set_aside, holders_beside
 from ccsync.machine.clones import Clone
 from ccsync.machine.machine import Machine
 from ccsync.model.items import Session
@@ -84,6 +84,8 @@ def _take_checkout(machine: Machine, place: Place, sessions: Sequence[Session], 
             sender=Sender(clone, tree, machine.spool, request),
         )
         code = with_left_behind(code, clone, tree, look, request.carry)
+        if snapshot != last:
+            note_times(clone, tree, look.work)
     if snapshot != last:
         clone.compact_objects(tree)
     return code
@@ -103,8 +105,7 @@ def _snapshot_of(clone: Clone, tree: WorkingTree, look: Look, late: Mapping[str,
     last = clone.state.snapshots.get(work.key) or Snapshot(work, {})
     has_switched = checkout.key not in ("", work.key)
     sessions, set_aside = with_sessions(last.sessions, dict(late)), find_set_aside(tree, clone.id, last, work)
-    new_files = [*look.status.added, *(set(look.status.untracked) - set(look.outside))]
-    permissions = last.permissions if tree.files.windows else private_among(tree, new_files)
+    permissions = last.permissions if tree.files.windows else private_among(tree, _new_files(tree, look, last))
     if last.stamps and work in (last.work, last.with_kept) and not has_switched:
         clone.set_checkout_state(tree.path, replace(checkout, key=work.key))
         last = last if work == last.in_checkout else replace(last, with_kept=None, kept={})
@@ -139,8 +140,23 @@ def _snapshot_of(clone: Clone, tree: WorkingTree, look: Look, late: Mapping[str,
         permissions,
         by_script=session.outline.by_script,
         unplaced=look.unplaced,
+        holders=holders_beside(tree, work, set_aside),
         kept=last.kept,
     )
+
+
+def _new_files(tree: WorkingTree, look: Look, last: Snapshot) -> set[str]:
+    """Returns the files that no remote has. Of those in commits that it has seen before, only the private ones."""
+    status = look.status
+    paths = {*status.added, *status.untracked} - set(look.outside)
+    if status.is_pushed or not status.head:
+        return paths
+    paths.update(last.permissions.keys() - {USUAL})
+    if not last.stamps or last.work.head != status.head:
+        options = ("-z", "--format=", "--name-only", "--diff-filter=A", "--no-renames", "--no-show-signature")
+        known = filter(None, [last.work.head] if last.stamps else [])
+        paths.update(tree.names("log", *options, "--ignore-missing", status.head, "--not", "--remotes", *known, "--"))
+    return paths
 
 
 def _has_taken_along(tree: WorkingTree, left: Work, work: Work) -> bool:

@@ -11,8 +11,8 @@ from ccsync.git.change import Change, carry_out, lock_index, refs_of, writing_to
 from ccsync.git.exact import Exact, read_exact
 from ccsync.git.look import Look, look_at
 from ccsync.git.objects import SUBMODULE, covering
-from ccsync.git.obstacles import paths_in_the_way, refuse_if_locked, refuse_unknown_content
-from ccsync.git.saved import bring_back, with_saved
+from ccsync.git.obstacles import paths_in_the_way, refuse_if_locked, refuse_unchangeable
+from ccsync.git.saved import bring_back, bring_back_lfs_content, with_saved
 from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.base import Undoing
 from ccsync.machine.clones import CheckoutState, Clone
@@ -85,7 +85,7 @@ def _change_back(entry: JournalEntry, clone: Clone, undoing: Undoing) -> bool:
         if what:
             raise Busy(f"{plain(path)} is {what}, and would be replaced", "Move it away, then run the command again.")
     edits = tree.diff(look.on_disk, files)
-    refuse_unknown_content(tree, look, edits)
+    refuse_unchangeable(tree, look, edits)
     paths = {*edits, *entry.old_exact.permissions}
     exact = read_exact(tree, look.on_disk, paths)
     if look.with_unseen_content(tree, exact.contents) & edits.keys() - _same(exact.contents, entry.new_exact.contents):
@@ -114,13 +114,14 @@ def _change_back(entry: JournalEntry, clone: Clone, undoing: Undoing) -> bool:
             raise undoing.changed_since
         change = replace(change, old_files=again.on_disk, new_files=tree.with_edits(again.on_disk, look.on_disk, files))
         redo = JournalEntry.of(tree.path, change, now, entry.removed_worktree_of, entry.worktree_of)
+        bring_back_lfs_content(tree, tree.commit(entry.before))
         undoing.journal.record([(redo, None)])
         carry_out(tree, change, index)
     if entry.worktree_of:
         undoing.machine.repository(entry.worktree_of).git("worktree", "remove", "--", entry.checkout)
     if entry.remembered:
         _restore(clone, entry.remembered)
-        clone.set_checkout_state(entry.checkout, replace(entry.remembered.checkout, restored=restored))
+        clone.set_checkout_state(entry.checkout, replace(entry.remembered.checkout, restored=restored, times={}))
     undoing.machine.forget(entry.checkout)
     return True
 

@@ -23,7 +23,7 @@ def saved_name(code: Code) -> str:
     return f"from/{machine or 'elsewhere'}/{branch or 'HEAD'}"
 
 
-def _with_saved(tree: WorkingTree, code: Code, command: str, paths: Collection[str]) -> str:
+def with_saved(tree: WorkingTree, code: Code, command: str, paths: Collection[str]) -> str:
     """Returns a git command for these files, with the saved snapshot in the place of {}."""
     literal = [path if re.fullmatch(r"[^:*?\[\\]*", path) else f":(literal){path}" for path in sorted(paths)]
     words = ["--", *map(as_file_name, literal)] if 0 < len(paths) <= _MAX_PATHS else []
@@ -89,11 +89,13 @@ def unplaced(tree: WorkingTree, code: Code, blocked: Mapping[str, str]) -> Busy:
     """Returns the error for the paths that something is in the way of."""
     causes = [f"{plain(as_file_name(path))} is {what}" for path, what in sorted(blocked.items())[:_MAX_PATHS]]
     causes += [f"and {len(blocked) - _MAX_PATHS:,} more"] * (len(blocked) > _MAX_PATHS)
-    command = _with_saved(tree, code, "restore --source={}", sorted(blocked)[:_MAX_PATHS])
-    return Busy(
-        f"{'; '.join(causes)}. That stays as it is in {tree.path}, and holds up nothing else",
-        f"Once that is out of the way, the one from {code.place.machine} comes with the next change, or by `{command}`",
+    command = with_saved(tree, code, "restore --source={}", sorted(blocked)[:_MAX_PATHS])
+    hint = (
+        f"Once that is out of the way, the one from {code.place.machine} comes with the next change, or by `{command}`"
     )
+    if any(tree.blobs_in(tree.tree_of(code.work.head), blocked).values()):
+        hint = f"git now shows the committed file as deleted: do not commit that. {hint}"
+    return Busy(f"{'; '.join(causes)}. That stays as it is in {tree.path}, and holds up nothing else", hint)
 
 
 def result_notes(
@@ -110,7 +112,7 @@ def result_notes(
             Note(f"In {checkout}, these {what}: {names_text(each)}.") for what, each in found.items() if each
         ]
     theirs = f"To compare with the versions from {code.place.machine}:"
-    compare = (_with_saved(tree, code, "diff {}", result.collisions - {NO_COMMON_COMMIT}),)
+    compare = (with_saved(tree, code, "diff {}", result.collisions - {NO_COMMON_COMMIT}),)
     if NO_COMMON_COMMIT in result.collisions:
         text = "The two branches have no commit in common."
         back = Note(f"{text} `ccsync undo` brings the checkout's own back.")
