@@ -45,7 +45,7 @@ def survival_of(objects: Objects, files: Mapping[KeyT, Versions]) -> dict[KeyT, 
                 change -= _changed_lines(committed, texts[versions.apart_from])
             if change:
                 kept = change & _changed_lines(committed, texts[versions.other])
-                found[key] = Survival(kept.total(), change.total())
+                found[key] = Survival(kept.total() if versions.other else 0, change.total())
     return found
 
 

@@ -22,17 +22,17 @@ _FILE = "repositories.json"
 _SSH_SECONDS = 5
 
 
-class _Known(Struct, omit_defaults=True):
+class Known(Struct, omit_defaults=True):
     aliases: dict[str, list[str]] = {}  # by a project's identity here: those that it has on other machines
     worktrees: dict[str, str] = {}  # the main checkout of each worktree that has had a session
     mains: dict[str, str] = {}  # the main checkout of each git folder that lies apart from it. git does not keep that
     travelled: dict[str, tuple[str, str]] = {}  # by main checkout: the identity that it last had, and a commit of it
 
-    def updated(self, new: "_Known") -> "_Known":
+    def updated(self, new: "Known") -> "Known":
         """Returns it with what is new. An empty value there takes an entry out."""
         pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(new), strict=True)
         fields: list[Any] = [{key: value for key, value in (old | more).items() if value} for old, more in pairs]
-        return _Known(*fields)
+        return Known(*fields)
 
 
 class Repositories:
@@ -49,19 +49,19 @@ class Repositories:
         """`has_file` tells whether the state's folder may have a file, and `has_commit` whether a checkout has that."""
         self._files, self._base, self._state = files, base, state
         self._has_file, self._has_commit = has_file, has_commit
-        self._new = _Known()
+        self._new = Known()
         self._real_host = cache(self._ask_ssh)
 
     @cached_property
-    def _known(self) -> _Known:
-        return self._read() if self._has_file(_FILE) else _Known()
+    def _known(self) -> Known:
+        return self._read() if self._has_file(_FILE) else Known()
 
-    def _read(self) -> _Known:
+    def _read(self) -> Known:
         try:
-            return msgspec.json.decode(self._state.read(_FILE) or b"{}", type=_Known)
+            return msgspec.json.decode(self._state.read(_FILE) or b"{}", type=Known)
         except ValueError:
             log.warning("%s is damaged. A project may need --to once more.", self._state.path(_FILE))
-            return _Known()
+            return Known()
 
     def checkouts(self, projects: Collection[str]) -> dict[str, Checkout]:
         """Returns the checkout of each project. A worktree that has been removed still belongs to its repository."""
@@ -142,9 +142,9 @@ class Repositories:
 
     def save(self) -> None:
         """Adds what has been noted to what is there now: a run that only reads has no lease."""
-        if self._new != _Known():
+        if self._new != Known():
             self._state.replace(_FILE, msgspec.json.encode(self._read().updated(self._new)))
-            self._new = _Known()
+            self._new = Known()
 
 
 def _lies_in(base: Place, path: str, folder: str) -> bool:

@@ -88,6 +88,13 @@ def test_a_stash_of_a_later_state_is_no_discard(laptop, desktop, shared_work):
     assert state(laptop) == shared_work
 
 
+def test_a_stash_of_a_file_that_a_commit_has_renamed_is_no_discard(laptop, desktop, shared_work):
+    git(desktop, "stash -u", "mv base.txt renamed.txt", "commit -m renamed", "stash pop", "stash -u")
+    send(desktop, laptop)
+    sync_until_settled(laptop, desktop)
+    assert "precious" in read(laptop, "renamed.txt") and status(desktop) == []
+
+
 def test_a_stash_is_no_discard_without_the_object_cache(laptop, desktop, shared_work):
     for folder in desktop.claude.glob("ccsync/git/*/objects"):
         shutil.move(folder, desktop.home / "lost")

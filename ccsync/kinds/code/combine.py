@@ -187,20 +187,20 @@ class Combination:
 
     def _to_spare(self, last: Snapshot, code: Code, bases: Bases) -> set[str]:
         """Returns the changes that both sides had, and that the other has lost without discarding them."""
-        entries, tree, paths = newly_set_aside(last.stamps, code.stamps), self._tree, set[str]()
-        if not (entries and bases.works):
-            return paths
-        shared = tree.uncommitted(bases.works[0]).keys()
-        for entry in entries:
-            if entry.holder:
-                paths |= shared & set(entry.paths)
-            else:
-                shares = surviving_shares(
-                    tree, bases.works[0], code.work.tree, shared - tree.uncommitted(code.work).keys()
-                )
-                committed = tree.diff(tree.tree_of(bases.works[0].head), tree.tree_of(code.work.head))
-                paths.update(path for path, share in shares.items() if share < 1 and path not in committed)
-        return paths
+        entries = newly_set_aside(last.stamps, code.stamps)
+        return {path for base in bases.works for entry in entries for path in self._lost(base, code.work, entry)}
+
+    def _lost(self, base: Work, theirs: Work, entry: SetAside) -> set[str]:
+        """Returns the changes of `base` that an entry stands for."""
+        tree = self._tree
+        shared, committed = tree.uncommitted(base), tree.diff(tree.tree_of(base.head), tree.tree_of(theirs.head))
+        if not entry.holder:
+            shares = surviving_shares(tree, base, theirs.tree, shared.keys() - tree.uncommitted(theirs).keys())
+            return {path for path, share in shares.items() if share < 1 and path not in committed}
+        # A commit may have renamed the file before its change was put away.
+        old_names = {path for path in shared.keys() & committed.keys() if not committed[path].new.exists}
+        names = old_names | {path for path in committed.keys() - shared if not committed[path].old.exists}
+        return (shared.keys() & entry.paths) | (names if old_names and names.intersection(entry.paths) else set())
 
     def _base_for(self, base: Work, spared: Collection[str], released: Mapping[str, Entry]) -> Work:
         """Returns the base from which a merge keeps the spared changes, and follows the other side in the released."""
