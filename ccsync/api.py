@@ -176,7 +176,8 @@ def sync(
         request = context.with_code(request, "sync", other, code, no_code, on_code_conflict)
         pulled, pushed = _pull_and_push(context, other, request, context.ui)
         if not (pulled.result.items or pushed.result.items or all):
-            raise nothing_in_project(request.scope, f"{context.claude_dir} or {other.label}", "pass --all")
+            looked_in = f"{context.claude_dir} or {other.label}"
+            raise nothing_in_project(request.scope, looked_in, "pass --all", notes=pulled.result.notes)
         context.mention_other_remotes(remote, other)
         return SyncResult(pulled.result, pushed.result)
 
@@ -397,7 +398,7 @@ def _unless_empty(context: Context, result: Result, scope: Scope, *other_ways: s
         return result
     looked_in = source or str(context.claude_dir)
     if not (scope.everything or scope.since):
-        raise nothing_in_project(scope, looked_in, *other_ways)
+        raise nothing_in_project(scope, looked_in, *other_ways, notes=result.notes)
     if not source and not context.claude_dir.exists():  # cron must not take this for a backup
         log.warning("%s does not exist, so nothing was sent", looked_in)
     which = ""

@@ -145,7 +145,7 @@ def _chosen(context: Context, opened: list[Opened], request: Request, pick: bool
         raise CcsyncError("--pick needs a terminal", "Name the session instead.")
     if not pick:
         if found := halves([session for each in opened for session in context.select(each.source, request).sessions]):
-            return found[0]
+            return min(found, key=lambda each: each.outline.by_script)  # as `claude --continue` passes over those
     candidates = _candidates(context, opened) if context.ui.can_ask else []
     if not candidates:
         raise nothing_in_project(request.scope, " or ".join(each.source.label for each in opened), "name a session")
@@ -272,7 +272,7 @@ def _check_resumable(context: Context, session: Session) -> None:
         hint = "Say where it is with --to DIR. --clone makes it, if it has an origin or was pushed with its code."
         if place.checkout != place.main and os.path.isdir(place.main):
             command = worktree_note(context.here, place, session.outline.branch).commands[0]
-            hint = f"It was a worktree. Pass --code, go on in another checkout with --to DIR, or run: {command}"
+            hint = f"It was a worktree. Go on in another checkout with --to DIR, or make it again: {command}"
         raise CcsyncError(f"{place.project} does not exist", hint)
 
 

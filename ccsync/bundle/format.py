@@ -93,6 +93,7 @@ class _Place(Struct, omit_defaults=True, gc=False):
     macos: bool = False
     client_root: str = ""
     aliases: tuple[str, ...] = ()
+    moved_from: tuple[str, ...] = ()
 
 
 class _Stretch(Struct, gc=False):

@@ -70,7 +70,8 @@ class Inventory:
             return self._base
         root, main, origin, client_root, _ = self._checkouts[project]
         place = replace(self._base, project=project, folder=folder_name(project), root=root, main=main, origin=origin)
-        return replace(place, client_root=client_root, aliases=self._repositories.aliases(place))
+        aliases, moved_from = self._repositories.aliases(place), self._repositories.earlier_paths(place.main)
+        return replace(place, client_root=client_root, aliases=aliases, moved_from=moved_from)
 
     def locations(self, ids: Collection[str] | None = None) -> list[Location]:
         """Returns where each copy of these sessions is, or of all. It reads only what it takes to tell the project."""

@@ -7,7 +7,7 @@ import socket
 import threading
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
@@ -74,8 +74,7 @@ class Machine:
         self._progress = progress
         self._reader = Reader(files, self._cache / "files", progress)
         self.settings = MachineSettings(files, base)
-        self.has_commit = cache(self._look_for_commit)
-        self.repositories = Repositories(files, base, self.sync_state, self._may_have_state_file, self.has_commit)
+        self.repositories = Repositories(files, base, self.sync_state, self._may_have_state_file, self.repository)
         self._inventory = Inventory(files, base, self._reader, self.settings, self.repositories)
         self._registry = Registry(files, base, self.sync_state.arrivals)
         self._clones: Clones | None = None
@@ -158,7 +157,7 @@ class Machine:
         self._reader = Reader(self.files, self._cache / "files", self._progress)
         self.settings = MachineSettings(self.files, self.base)
         self.repositories = Repositories(
-            self.files, self.base, self.sync_state, self._may_have_state_file, self.has_commit
+            self.files, self.base, self.sync_state, self._may_have_state_file, self.repository
         )
         self._inventory = Inventory(self.files, self.base, self._reader, self.settings, self.repositories)
         self.problems.clear()
@@ -313,13 +312,9 @@ class Machine:
         origin, commit = self.sync_state.recorded_origin(key) if place.origin else ("", "")
         if not origin or replace(place, origin=origin).repository == place.repository:
             return ""
-        return "" if commit and self.has_commit(place.root, commit) else origin  # with that commit, it was renamed
-
-    def _look_for_commit(self, checkout: str, commit: str) -> bool:
-        try:
-            return bool(commit and self.repository(checkout).commit_of(commit))
-        except ItemError:
-            return False
+        return (
+            "" if commit and self.repositories.has_commit(place.root, commit) else origin
+        )  # with that commit, it was renamed
 
     # As a source
 

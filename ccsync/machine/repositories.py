@@ -5,16 +5,20 @@ import logging
 import re
 from collections.abc import Callable, Collection, Iterable
 from functools import cache, cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from ccsync.errors import CcsyncError
+from ccsync.errors import CcsyncError, ItemError
 from ccsync.files.interface import Files
-from ccsync.git.identity import Checkout, identify
+from ccsync.git.identity import Checkout, identify, without_credentials
 from ccsync.machine.sync_state import SyncState
 from ccsync.model.place import Place, join, repository_at, ssh_host
+
+if TYPE_CHECKING:
+    from ccsync.git.repository import Repository
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +30,7 @@ class Known(Struct, omit_defaults=True):
     aliases: dict[str, list[str]] = {}  # by a project's identity here: those that it has on other machines
     worktrees: dict[str, str] = {}  # the main checkout of each worktree that has had a session
     mains: dict[str, str] = {}  # the main checkout of each git folder that lies apart from it. git does not keep that
+    moved_from: dict[str, list[str]] = {}  # the earlier paths of each main checkout
     travelled: dict[str, tuple[str, str]] = {}  # by main checkout: the identity that it last had, and a commit of it
 
     def updated(self, new: "Known") -> "Known":
@@ -44,13 +49,13 @@ class Repositories:
         base: Place,
         state: SyncState,
         has_file: Callable[[str], bool],
-        has_commit: Callable[[str, str], bool],
+        repository: Callable[[str], "Repository"],
     ) -> None:
-        """`has_file` tells whether the state's folder may have a file, and `has_commit` whether a checkout has that."""
+        """`has_file` tells whether the state's folder may have a file, and `repository` runs git in a checkout."""
         self._files, self._base, self._state = files, base, state
-        self._has_file, self._has_commit = has_file, has_commit
+        self._has_file, self._repository, self.has_commit = has_file, repository, cache(self._look_for_commit)
         self._new = Known()
-        self._real_host = cache(self._ask_ssh)
+        self._real_host, self._real_origin = cache(self._ask_ssh), cache(self._ask_git)
 
     @cached_property
     def _known(self) -> Known:
@@ -92,12 +97,16 @@ class Repositories:
     def aliases(self, place: Place) -> tuple[str, ...]:
         """Returns the other identities of a project: those it was given, had before, or has behind an SSH alias."""
         earlier, commit = self._known.travelled.get(place.main, (place.identity, ""))
-        if earlier != place.identity and self._has_commit(place.main, commit):
+        if earlier != place.identity and self.has_commit(place.main, commit):
             self.note_aliases(place.identity, [earlier, *self._known.aliases.get(earlier, ())])
             self._note("travelled", place.main, (place.identity, commit))
         found = set(self._known.aliases.get(place.identity, ()))
-        if (host := ssh_host(place.origin)) and (real := self._real_host(host)):
-            found.add(repository_at(place.origin).replace(host.lower(), real.lower(), 1))
+        origin, host = place.origin, ssh_host(place.origin)
+        if host and "." not in host:  # it may be short for another address, by `url.*.insteadOf`
+            origin = self._real_origin(place.main, origin)
+            found.add(repository_at(origin))
+        if (host := ssh_host(origin)) and (real := self._real_host(host)):
+            found.add(repository_at(origin).replace(host.lower(), real.lower(), 1))
         return tuple(sorted(found - {place.identity}))
 
     @cached_property
@@ -114,6 +123,17 @@ class Repositories:
         done = self._files.run([*self._ssh, "-G", "--", host], seconds=_SSH_SECONDS) if self._ssh else None
         found = re.search(r"(?m)^hostname (\S+)", done.output.decode("utf-8", "replace")) if done else None
         return found[1] if found else ""
+
+    def _ask_git(self, checkout: str, origin: str) -> str:
+        with contextlib.suppress(ItemError):
+            return without_credentials(self._repository(checkout).git("ls-remote", "--get-url", "--", origin)) or origin
+        return origin
+
+    def _look_for_commit(self, checkout: str, commit: str) -> bool:
+        try:
+            return bool(commit and self._repository(checkout).commit_of(commit))
+        except ItemError:
+            return False
 
     def _note(self, table: str, key: str, value: object) -> None:
         if getattr(self._known, table).get(key) != value and _is_unicode([key, value]):
@@ -132,6 +152,14 @@ class Repositories:
         """Lets a repository that gets an origin, or another, be known for the same one."""
         if commit and self._known.travelled.get(place.main, ("", ""))[0] != place.identity:
             self._note("travelled", place.main, (place.identity, commit))
+
+    def earlier_paths(self, main: str) -> tuple[str, ...]:
+        return tuple(self._known.moved_from.get(main, ()))
+
+    def note_move(self, before: Place, main: str) -> None:
+        """Takes note that a main checkout has a new path. One that has no origin was known by the old one."""
+        self._note("moved_from", main, sorted({*self.earlier_paths(before.main), before.main}))
+        self.note_aliases(replace(before, main=main).identity, [before.identity])
 
     def follow_move(self, moved: Callable[[str], str]) -> None:
         """Takes note that some folders have new paths."""

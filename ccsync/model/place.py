@@ -90,6 +90,7 @@ class Place(Struct, frozen=True, omit_defaults=True):
     macos: bool = False
     client_root: str = ""  # where git has no main checkout: the folder that the client keeps the project's memory by
     aliases: tuple[str, ...] = ()  # other identities of its repository
+    moved_from: tuple[str, ...] = ()  # the earlier paths of its main checkout, as far as `ccsync move` has seen them
 
     @property
     def naming(self) -> Naming:

@@ -15,6 +15,7 @@ from ccsync.model.endpoint import Location
 from ccsync.model.items import Item, item_id
 from ccsync.model.request import Match
 from ccsync.model.results import Outcome
+from ccsync.model.text import names_text
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,12 @@ class _Wanted(NamedTuple):
     @property
     def source(self) -> str:
         return self.origin or f"the snapshot from {self.snapshots[0].place.machine}"
+
+    @property
+    def extent(self) -> str:
+        """Says what a repository that is made from snapshots lacks."""
+        branches = {code.work.branch for code in self.snapshots if code.work.branch and code.work.head}
+        return "" if self.origin or not branches else f"it has {names_text(branches)}, and no other branch or tag"
 
 
 def clone_missing(items: Sequence[Item], delivery: Delivery) -> list[Outcome]:
@@ -55,7 +62,7 @@ def clone_missing(items: Sequence[Item], delivery: Delivery) -> list[Outcome]:
                 clone(machine.files, machine.label, wanted.origin, path, request.timeout, may_prompt=may_prompt)
             elif not request.dry_run:
                 make_repository(wanted.match, wanted.snapshots, delivery)
-            outcomes[path] = _outcome(wanted.source, path)
+            outcomes[path] = replace(_outcome(wanted.source, path), reason=wanted.extent)
         except ITEM_ERRORS as error:
             outcomes[path] = _outcome(wanted.source, path, error)
     machine.refresh_checkouts()

@@ -1,5 +1,6 @@
 """Which project at the destination an item belongs to. `docs/everyday-use.md` has the rules in order."""
 
+import dataclasses
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -143,6 +144,7 @@ class Matcher:
         self._machine, self._base, self._url = machine, machine.base, machine.url or ""
         self._request, self._project_map, self._anchors = request, project_map, anchors
         self._with_code, self._worktrees = branches.with_code, WorktreeMatcher(machine, branches, self._real_folder)
+        self._to_rejoin = branches.asked_for
         self._existing = {session_id: place for session_id, place in existing if place.project and not place.is_foreign}
         self._siblings: dict[_ProjectKey, str] = {}
         self._claims: dict[str, Place] = {}  # by a root here: the source's project that goes there
@@ -150,12 +152,16 @@ class Matcher:
         self._roots: dict[tuple[_ProjectKey, str, bool], _Root | ItemError] = {}
         self._sources: set[Place] = set()  # the places that can be cloned
         self._checkouts_of: dict[_ProjectKey, set[str]] = defaultdict(set)  # by a source's main checkout
+        self._moved: dict[tuple[str, str], Place] = {}  # by a machine and a path that a checkout has left there
         for location in incoming:
             self._learn_from(location)
 
     def _learn_from(self, location: Location) -> None:
         place, there = location.place.as_recorded(), self._existing.get(location.id)
         self._checkouts_of[_key(_main_of(place))].add(place.root)
+        for old in place.moved_from:
+            known = self._moved.get((place.machine, old), place)
+            self._moved[place.machine, old] = max(known, place, key=lambda each: len(each.moved_from))
         if self._request.clone and place.origin:
             self._sources.add(place)
         if there and place.relocations > there.relocations:  # it has left the project that the copy is in
@@ -176,7 +182,10 @@ class Matcher:
         locations = [Location(session_id, place.as_recorded()) for session_id, place in locations]
         unknown = {place for _, place in locations if _key(place) not in self._siblings}
         self._look_up(path for place in unknown for path in self._guesses(place))
-        roots = [self._root(place, session_id in self._existing, ask) for session_id, place in locations]
+        roots = [
+            self._own_worktree(session_id, place) or self._root(place, session_id in self._existing, ask)
+            for session_id, place in locations
+        ]
         projects = {}
         for root, (_, place) in zip(roots, locations, strict=True):
             if isinstance(root, _Root) and root.path:
@@ -190,12 +199,22 @@ class Matcher:
             elif root.worktree_of:
                 main, there = self._machine.place_of(root.worktree_of), places[real[root.path, place.inside]]
                 there = replace(main, project=there.project, folder=there.folder, root=root.path)
-                matches.append(Match(there, root.path))
+                matches.append(Match(there, root.path, root.ordered))
             elif root.path:
                 matches.append(Match(places[real[root.path, place.inside]], root.path, root.ordered, root.missing))
             else:
                 matches.append(Match(self._existing.get(session_id) or self._by_folder_alone(place)))
         return matches
+
+    def _own_worktree(self, session_id: str, place: Place) -> _Root | None:
+        """Returns the worktree for a session that came before its code, and so lies in the main checkout."""
+        there = self._existing.get(session_id)
+        if not (there and session_id in self._to_rejoin and place.root != place.main):
+            return None
+        if not self._has_own_checkout(place, there) or self._anchors or self._request.routing.maps:
+            return None
+        found = self._worktree(place, there.main)
+        return dataclasses.replace(found, ordered=True) if found and found.path != there.root else None
 
     def _root(self, place: Place, is_there: bool, ask: bool) -> _Root | ItemError:
         if not place.project:
@@ -249,7 +268,10 @@ class Matcher:
         return root
 
     def _by_path_or_origin(self, place: Place, ask: bool) -> _Root:
-        guesses = self._guesses(place)
+        guesses, moved = self._guesses(place), self._moved.get((place.machine, place.root))
+        if moved and moved.names & place.names and not self._real_folder(guesses.same_path):
+            place = replace(_main_of(moved), project=join(place.style, moved.main, *place.inside))
+            guesses = guesses._replace(same_path=self._guesses(place).same_path)
         reasons = ("the config's [map] says so", "the config's [map] says so", "an earlier transfer put it there")
         for path, why in zip(guesses[:3], reasons, strict=True):
             real = self._real_folder(path)
@@ -262,7 +284,8 @@ class Matcher:
             main = self._root(_main_of(place), False, ask)
             if isinstance(main, _Root):
                 return main
-        hint = "Say where the project is with --to DIR" + ("." if self._request.clone else ", or add --clone.")
+        can_clone = not self._request.clone and (place.origin or place.root in self._with_code)
+        hint = "Say where the project is with --to DIR" + (", or add --clone." if can_clone else ".")
         root = self._must_exist(guesses.mapped or guesses.same_path, hint, is_chosen=bool(guesses.mapped))
         if guesses.mapped and not root.missing:  # the user's map leads there, so it may be a fork of the repository
             return root
@@ -278,7 +301,7 @@ class Matcher:
 
     def _one_clone(self, place: Place) -> _Root | None:
         """Returns the folder of a repository that several machines keep at different paths, so it is cloned once."""
-        sources = [each for each in self._sources if each.is_clone_of(place)]
+        sources = [each for each in self._sources if each.is_clone_of(place) and not self._has_moved(each)]
         if not sources or place.root != place.main:
             return None
         checkouts = {(each.machine, each.main) for each in (place, *sources)}
@@ -292,6 +315,9 @@ class Matcher:
             if not self._real_folder(path) and not self._other_repository(path, place):
                 return _Root(path, "another machine has the repository there", missing=True)
         return None
+
+    def _has_moved(self, place: Place) -> bool:
+        return self._moved.get((place.machine, place.main), place).main != place.main
 
     def _in_repository(self, place: Place, ask: bool) -> _Root | None:
         """Returns the counterpart of a worktree that was made by hand. None if that is only the main checkout."""

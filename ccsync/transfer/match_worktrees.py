@@ -1,7 +1,7 @@
 """Which of a destination's checkouts stands for a worktree of the source, once the repository has been found."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from itertools import count
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ class Branches(NamedTuple):
 
     with_code: Mapping[str, str] = {}  # of those whose code comes along, and can make a worktree
     of_sessions: Mapping[str, str] = {}
+    asked_for: Collection[str] = ()  # the sessions that are named or resumed, and have not gone on at the destination
 
 
 class Counterpart(NamedTuple):
@@ -74,7 +75,8 @@ class WorktreeMatcher:
             return join(self._style, main.root, *inside)
         parts = place.naming.parts_below(place.root, str(pure(place.style, place.main).parent))
         parts = parts or (pure(place.style, place.root).name,)
-        if place.client_root and not main.client_root and not parts[0].startswith(own_name):
+        has_same_layout = pure(self._style, main.root).parts[-2:] == pure(place.style, place.main).parts[-2:]
+        if place.client_root and not (main.client_root or has_same_layout or parts[0].startswith(own_name)):
             parts = ("-".join((own_name, *parts)),)  # it would lie among other projects
         return join(self._style, beside, *parts)
 

@@ -236,7 +236,11 @@ def _ambiguous(name: str, sessions: list[Session]) -> CcsyncError:
     return CcsyncError(f'"{name}" matches {len(sessions)} sessions: {", ".join(shown)}', "Give an id, or more of it.")
 
 
-def nothing_in_project(scope: Scope, looked_in: str, *other_ways: str) -> NothingFound:
-    """Returns the error for a current project that has no session. `other_ways` are what the command also takes."""
+def nothing_in_project(scope: Scope, looked_in: str, *other_ways: str, notes: Sequence[Note] = ()) -> NothingFound:
+    """Returns the error for a current project that has no session.
+
+    `other_ways` are what the command also takes, and `notes` what the search has found instead.
+    """
     hint = ", or ".join(["Run this in the project's folder", *other_ways]) + "."
+    hint += "".join(f" {note.text} `{command}`" for note in notes for command in note.commands)
     return NothingFound(f"no session in {looked_in} belongs to {scope.here.main}", hint)

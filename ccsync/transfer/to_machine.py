@@ -17,6 +17,7 @@ from ccsync.kinds.older_prompts import OlderPrompts
 from ccsync.kinds.sessions.steps import SessionStep, with_forks
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
+from ccsync.model.compare import has_new_turns
 from ccsync.model.endpoint import Location, Source, is_this_machine
 from ccsync.model.heads import best_first
 from ccsync.model.items import Item, Session
@@ -91,7 +92,7 @@ class MachineDestination:
         pushes_own_project = is_this_machine(source) and not (request.scope.names or request.scope.everything)
         standing_in = request.scope.here.main if pushes_own_project else ""
         anchors = anchors_for_to(machine, request, [place for _, place in incoming], standing_in)
-        branches = _branches([item for offer in offers for item in offer.items], request)
+        branches = _branches([item for offer in offers for item in offer.items], existing, request)
         incoming = [*parents_of_forks(sessions, existing), *incoming]
         matcher = Matcher(machine, request, self._project_map, incoming, _best_locations(existing), anchors, branches)
         maps = cache(partial(mapped_folders, machine, request))
@@ -179,16 +180,24 @@ class MachineDestination:
         return notes
 
 
-def _branches(items: Sequence[Item], request: Request) -> Branches:
+def _branches(items: Sequence[Item], existing: Sequence[Session], request: Request) -> Branches:
     codes = sorted(
         (item for item in items if isinstance(item, Code)), key=lambda code: (not code.parked, code.snapshot.time)
     )
     sessions = sorted((item for item in items if isinstance(item, Session)), key=lambda session: session.active)
     # A worktree that has been removed is made again only for a session that is asked for.
     is_asked_for = bool(request.scope.names or request.wanted)
+    asked_for = [each for each in sessions if request.scope.names or each.id in request.wanted]
+    gone_on = {
+        copy.id
+        for each in asked_for
+        for copy in existing
+        if copy.id == each.id and has_new_turns(copy.outline, each.outline)
+    }
     return Branches(
         {code.place.root: code.work.key for code in codes if not code.parked or (is_asked_for and not code.deleted)},
         {session.place.root: branch_of(session) for session in sessions},
+        {each.id for each in asked_for} - gone_on,
     )
 
 

@@ -13,6 +13,8 @@ pytestmark = pytest.mark.usefixtures("session")
 
 @pytest.mark.parametrize("lock", ["index.lock", "HEAD.lock", "refs/heads/feature.lock"])
 def test_a_lock_leaves_the_checkout_untouched_until_it_is_gone(lock, laptop, desktop, edited):
+    if (desktop.cwd / ".git/reftable").exists() and lock != "index.lock":
+        lock = "reftable/tables.list.lock"
     path, before = write(desktop.cwd / ".git" / lock, ""), state(desktop)
     for options in (["--dry-run"], []):
         assert f"delete {path}." in send(laptop, desktop, *options, code=3).err

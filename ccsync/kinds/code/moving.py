@@ -113,10 +113,7 @@ def move_records(machine: Machine, renaming: Renaming, projects: Collection[str]
     """Has what ccsync knows of these projects' repositories follow them. `projects` have their new paths."""
     machine.repositories.follow_move(renaming.moved)
     for place in machine.places_of({place.main for place in machine.places_of(projects).values()}).values():
-        # One that has no origin is known by its path, also in stores and on other machines.
-        machine.repositories.note_aliases(
-            place.identity, [replace(place, main=renaming.reversed().moved(place.main)).identity]
-        )
+        machine.repositories.note_move(replace(place, main=renaming.reversed().moved(place.main)), place.main)
         with contextlib.suppress(*ITEM_ERRORS):
             if machine.listing.areas["ccsync"].get("git"):
                 with machine.clones.open(place.main, dry_run=False).editing() as state:

@@ -216,7 +216,7 @@ class _Planner:
             hint = f"To see what differs: `{words.with_saved(self._tree, code, 'diff {}', ())}`"
             if session := self._session_on(code):
                 hint = f"To take it anyway: `{self._delivery.rerun.for_session(session.id, 'merge')}`"
-        elif not (is_news or has_branch or self._request.on_code_conflict == "theirs"):
+        elif (code.deleted or not is_news) and not (has_branch or self._request.on_code_conflict == "theirs"):
             reason = "its branch has been deleted"
             if session := self._session_on(code):
                 hint = f"To make it again: `{self._delivery.rerun.for_session(session.id, 'theirs')}`"
@@ -257,7 +257,8 @@ class _Planner:
         causes = [words.unmergeable_text(result.unmergeable)] if result.unmergeable else []
         if result.stranded:
             changes = f"with changes to {names_text(result.stranded)}"
-            causes.append(f"it is on {work.name} {changes}, and {code.place.machine} is on {code.work.name}")
+            other = "the incoming work" if code.place.machine == self._tree.machine else code.place.machine
+            causes.append(f"it is on {work.name} {changes}, and {other} is on {code.work.name}")
         elif collisions := result.collisions - result.unmergeable:
             causes.append(words.collision_text(code, collisions))
         return causes

@@ -241,7 +241,7 @@ class _Router:
         if is_asked_for or any(map(self._brings_turns, sessions)):
             route.is_asked_for = is_asked_for
             return newest
-        if has_new_work:
+        if has_new_work and not self._request.scope.names:
             session = max(sessions, key=lambda each: each.active)
             hint = f"Name its session to make it: `{self._delivery.rerun.for_session(session.id)}`"
             done = outcome(newest, "left-out", route.path, reason="there is no such worktree", hint=hint)

@@ -29,11 +29,15 @@ def late_sessions(machine: Machine, tree: WorkingTree, branch: str, sessions: It
     switched = _time_of_switch(tree) if elsewhere and branch else 0
     found = {}
     for session in elsewhere[-_MAX_LATE:]:
-        if switched and 0 <= session.active - switched < _LONGEST_LAG:
-            arrival = machine.sync_state.arrival_of(session)
-            if not (arrival and arrival.last_turn.hex() == _last_turn(session)):
-                found[session.id] = _last_turn(session)
+        is_soon_after = switched and 0 <= session.active - switched < _LONGEST_LAG
+        if is_soon_after and not has_last_turn_from_elsewhere(machine, session):
+            found[session.id] = _last_turn(session)
     return found
+
+
+def has_last_turn_from_elsewhere(machine: Machine, session: Session) -> bool:
+    arrival = machine.sync_state.arrival_of(session)
+    return bool(arrival and arrival.last_turn.hex() == _last_turn(session))
 
 
 def _time_of_switch(tree: WorkingTree) -> float:

@@ -15,7 +15,7 @@ from ccsync.kinds.code.item import Code, code_of
 from ccsync.kinds.code.left_behind import with_left_behind
 from ccsync.kinds.code.opening import note_times, open_clone
 from ccsync.kinds.code.sender import Sender
-from ccsync.kinds.code.session_branch import branch_of, late_sessions
+from ccsync.kinds.code.session_branch import branch_of, has_last_turn_from_elsewhere, late_sessions
 from ccsync.kinds.code.set_aside import find_set_aside, holders_beside
 from ccsync.machine.clones import Clone
 from ccsync.machine.machine import Machine
@@ -26,6 +26,7 @@ from ccsync.model.results import Note, Problem
 from ccsync.model.snapshots import Snapshot, Work, stamped, time_after, with_sessions
 
 _MAX_MARKS = 20
+_USUAL_DEFAULTS = ("main", "master")
 
 
 def take_snapshots(machine: Machine, selection: Selection) -> list[Code]:
@@ -75,7 +76,9 @@ def _take_checkout(machine: Machine, place: Place, sessions: Sequence[Session], 
         if not look.work.branch:
             _refuse_second_checkout(tree, look.work)
         late, last = late_sessions(machine, tree, look.work.branch, sessions), state.snapshots.get(look.work.key)
-        snapshot = state.snapshots[look.work.key] = _snapshot_of(clone, tree, look, late, sessions[-1])
+        used_here = (each for each in reversed(sessions) if not has_last_turn_from_elsewhere(machine, each))
+        by_script = next((each.outline.by_script for each in used_here), False)
+        snapshot = state.snapshots[look.work.key] = _snapshot_of(clone, tree, look, late, by_script=by_script)
         code = code_of(
             snapshot,
             place,
@@ -99,7 +102,7 @@ def _refuse_second_checkout(tree: WorkingTree, work: Work) -> None:
         raise Busy(f"it is detached at the same commit as {first}", f"Give it a branch on {tree.machine}: `{command}`")
 
 
-def _snapshot_of(clone: Clone, tree: WorkingTree, look: Look, late: Mapping[str, str], session: Session) -> Snapshot:
+def _snapshot_of(clone: Clone, tree: WorkingTree, look: Look, late: Mapping[str, str], *, by_script: bool) -> Snapshot:
     """Returns the branch's last snapshot if nothing has happened since, and otherwise a new one."""
     work, checkout = look.work, clone.checkout_state(tree.path)
     last = clone.state.snapshots.get(work.key) or Snapshot(work, {})
@@ -138,7 +141,7 @@ def _snapshot_of(clone: Clone, tree: WorkingTree, look: Look, late: Mapping[str,
         look.unseen,
         sessions,
         permissions,
-        by_script=session.outline.by_script,
+        by_script=by_script,
         unplaced=look.unplaced,
         holders=holders_beside(tree, work, set_aside),
         kept=last.kept,
@@ -180,6 +183,8 @@ def _take_parked(machine: Machine, of_sessions: Mapping[str, Place], request: Re
         return []
     tree = clone.tree(main.project)
     places = dict.fromkeys(clone.state.snapshots if request.personal else (), main) | dict(of_sessions)
+    if request.personal and not main.origin:  # nowhere else has the branch that its work goes back to
+        places = dict.fromkeys(_USUAL_DEFAULTS, main) | places
     if not places.keys() - {"", clone.checkout_state(tree.path).key}:
         return []
     tips, worktrees, found = tree.branches(), tree.worktrees(), []

@@ -38,6 +38,7 @@ class JournalEntry(Struct, tag="code", omit_defaults=True):
     remembered: Remembered | None = None
     old_exact: Exact = Exact()
     new_exact: Exact = Exact()
+    takes_back: bool = False  # the run was an `undo`, and no redo
 
     @classmethod
     def of(
@@ -105,6 +106,8 @@ def _change_back(entry: JournalEntry, clone: Clone, undoing: Undoing) -> bool:
         return True
 
     restored = tuple(sorted(tree.uncommitted(entry.before).keys() - tree.uncommitted(look.work).keys()))
+    if entry.takes_back:  # what a redo brings has come from another machine, and may go again
+        restored = ()
     keys = entry.remembered.snapshots if entry.remembered else ()
     now = Remembered({key: clone.state.snapshots.get(key) for key in keys}, clone.checkout_state(tree.path))
     with writing_to(tree, refs_of(change)):
@@ -115,7 +118,7 @@ def _change_back(entry: JournalEntry, clone: Clone, undoing: Undoing) -> bool:
         change = replace(change, old_files=again.on_disk, new_files=tree.with_edits(again.on_disk, look.on_disk, files))
         redo = JournalEntry.of(tree.path, change, now, entry.removed_worktree_of, entry.worktree_of)
         bring_back_lfs_content(tree, tree.commit(entry.before))
-        undoing.journal.record([(redo, None)])
+        undoing.journal.record([(replace(redo, takes_back=not entry.takes_back), None)])
         carry_out(tree, change, index)
     if entry.worktree_of:
         undoing.machine.repository(entry.worktree_of).git("worktree", "remove", "--", entry.checkout)

@@ -31,7 +31,9 @@ def join_projects(steps: Sequence[SessionStep], delivery: Delivery) -> list[Sess
             pair, git = (place.identity, there.identity), step.git or step.item.git
             # A session may also have been put into quite another project.
             if not (place.names & there.names or pair in joined):
-                if place.short_name == there.short_name or (git and machine.has_commit(there.main, git.commit)):
+                if place.short_name == there.short_name or (
+                    git and machine.repositories.has_commit(there.main, git.commit)
+                ):
                     joined.add(pair)
                     _carry_out(_JournalEntry(there.identity, sorted(place.names)), machine, delivery.journal)
                     if place.origin or there.origin:

@@ -34,7 +34,7 @@ def checkout_notes(machine: Machine, arrived: Sequence[Arrived], with_code: Coll
     newest = {each.place.checkout: each for each in sorted(arrived, key=lambda each: each.session.active)}
     doubtful = []
     for checkout, each in newest.items():
-        is_worktree = checkout != each.place.root
+        is_worktree = checkout != each.place.main
         if checkout not in with_code and each.place.project and (each.git or is_worktree):
             doubtful.append(each)
     exists = machine.files.stat([each.place.checkout for each in doubtful], follow=True)
@@ -43,7 +43,7 @@ def checkout_notes(machine: Machine, arrived: Sequence[Arrived], with_code: Coll
         session, place, git = doubtful[index]
         if exists[index]:
             return checkout_note(machine, place, git, session.place.machine) if git else None
-        if place.checkout == place.root:
+        if place.checkout == place.main:
             return None
         return worktree_note(machine, place, git.branch if git else session.outline.branch)
 
