@@ -1,5 +1,6 @@
 """What `ccsync saved` does: list a repository's saved states, and hand one to git."""
 
+import logging
 from datetime import datetime
 
 from msgspec import Struct
@@ -13,6 +14,8 @@ from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.code.opening import open_clone
 from ccsync.machine.clones import Clone
 from ccsync.model.results import as_datetime
+
+log = logging.getLogger(__name__)
 
 _SHORTEST_ID = 4
 
@@ -43,6 +46,8 @@ def hand_to_git(context: Context, name: str) -> SavedRow:
     with clone.locked():
         if not with_saved(tree).is_whole(row.commit):  # git has dropped the commit that it was on; the files remain
             row = SavedRow(row.name, with_saved(tree).tree_of(row.commit), row.time, row.branch, row.worktree)
+        if not with_saved(tree).is_whole(row.commit):
+            log.warning("git has dropped some committed files of that state. Restore only its uncommitted ones.")
         bring_back(tree, row.commit)
         copy_into_repository(tree, [row.commit], "--missing=allow-any")
         bring_back_lfs_content(tree, row.commit)

@@ -89,8 +89,8 @@ def carry_out(tree: WorkingTree, change: Change, index: str, snapshots: Mapping[
     in_index = {"GIT_INDEX_FILE": index}
     new_heads = [new for _, new in change.branches.values() if new]
     copy_into_repository(tree, [tree.staged_commit(change.after), *new_heads])
-    save(tree, BEFORE, change.before, change.after.head, change.old_exact.contents)
-    tree.git("update-index", "-q", "--ignore-submodules", "--refresh", environment=in_index)
+    save(tree, BEFORE, change.before, change.old_exact.contents)
+    tree.refresh_index(in_index)
     _note(tree, Pending(tree.path, tuple(refs_of(change)), change, dict(snapshots)))
     try:
         _update_files(tree, change.old_files, change.new_files, in_index)
@@ -196,7 +196,7 @@ def _finish_files(tree: WorkingTree, exact: Exact, index: Mapping[str, str], but
 
 def _update_refs_and_index(tree: WorkingTree, change: Change, index: Mapping[str, str]) -> None:
     tree.git("read-tree", "--reset", change.after.staged, environment=index)  # --reset keeps a sparse checkout's marks
-    tree.git("update-index", "-q", "--ignore-submodules", "--refresh", environment=index)
+    tree.refresh_index(index)
     repository, now, commands = tree.repository, tree.branches(), []
     for branch, (old, new) in change.branches.items():
         if now.get(branch, "") == old:

@@ -79,11 +79,13 @@ def _hashes(tree: WorkingTree, paths: Iterable[str], *options: str) -> list[str]
     return tree.git(*arguments, feed=encoded(quoted, "\n")).split() if quoted else []
 
 
-def carried_over(tree: WorkingTree, path: str, on_disk: str, old: str, new: str) -> str | None:
+def carried_over(
+    tree: WorkingTree, path: str, on_disk: str, old: str, new: str, *, in_part: bool = False
+) -> str | None:
     """Returns the id of bytes that have what only the file `on_disk` has, and that git reads as the blob `new`.
 
     `old` is the blob that stands for the file, and `new` is empty if the file goes. Returns "" if nothing needs to be
-    carried over, and None if it cannot be.
+    carried over, and None if it cannot be. `in_part` is that of `with_outputs`.
     """
     before, after = (ids_as_written(tree, {path: blob}, keep=True)[path] if blob else "" for blob in (old, new))
     texts = tree.contents(filter(None, [on_disk, before, after]), limits.UNTRACKED_FILE)
@@ -95,7 +97,7 @@ def carried_over(tree: WorkingTree, path: str, on_disk: str, old: str, new: str)
     if after not in texts:
         return None
     if path.endswith(".ipynb"):
-        content = with_outputs(texts[on_disk], texts[before], texts[after])
+        content = with_outputs(texts[on_disk], texts[before], texts[after], in_part=in_part)
         content = content and _with_line_ends_of(texts[on_disk], content)
     else:
         content = _with_hidden_lines(tree, texts[on_disk], texts[before], texts[after])
@@ -106,7 +108,7 @@ def carried_over(tree: WorkingTree, path: str, on_disk: str, old: str, new: str)
 
 
 def with_what_came_unfiltered(tree: WorkingTree, path: str, old: str, new: str) -> str:
-    """Returns the blob `new` with what the filter here takes out of `old`, which a machine without it has made.
+    """Returns the blob `new` with what git here takes out of `old`, which a machine that converts nothing has made.
 
     Otherwise any edit here would take that content from the other machine.
     """

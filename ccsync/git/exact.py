@@ -30,7 +30,7 @@ class Replacement(NamedTuple):
 
     old: Exact
     new: Exact
-    lost: list[str]  # those with content that git does not see, and that their new versions cannot have
+    lost: list[str]  # those with content that git does not see, and that their new versions cannot have all of
 
 
 def read_exact(tree: WorkingTree, files: str, paths: Collection[str]) -> Exact:
@@ -56,13 +56,18 @@ def plan_replacement(
     edits = tree.diff(look.on_disk, new_files)
     old = read_exact(tree, look.on_disk, {*edits, *newly_private})
     contents, lost, in_work = {}, [], tree.diff(look.on_disk, look.work.tree)
+    added = {edit.new.id: path for path, edit in edits.items() if edit.new.is_file and not edit.old.exists}
     for path in sorted(look.with_unseen_content(tree, old.contents) & edits.keys()):
-        before, after = in_work[path].new if path in in_work else edits[path].old, edits[path].new
-        blob = carried_over(tree, path, old.contents[path], before.id, after.id if after.is_file else "")
+        before = in_work[path].new if path in in_work else edits[path].old
+        new_path = path if edits[path].new.exists else added.pop(before.id, path)  # it may only have been renamed
+        after = edits[new_path].new
+        versions = (old.contents[path], before.id, after.id if after.is_file else "")
+        blob = carried_over(tree, new_path, *versions)
         if blob is None:
             lost.append(path)
-        elif blob:
-            contents[path] = blob
+            blob = carried_over(tree, new_path, *versions, in_part=True)
+        if blob:
+            contents[new_path] = blob
     return Replacement(
         old, Exact(contents, new_permissions(tree, edits, old.permissions, private, newly_private)), lost
     )

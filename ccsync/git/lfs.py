@@ -77,9 +77,10 @@ def restore_content(tree: WorkingTree, hashes: Collection[str], folders: Sequenc
 def _copy(tree: WorkingTree, source: str, size: int, path: str) -> None:
     partial = tree.below(tree.folders.common, PARTIAL_COPY)
     tree.files.make_folders([str(pure(tree.style, path).parent)])
-    tree.files.remove([partial])
-    raise_first(tree.files.append([Append(source, size, partial)]))
-    raise_first(tree.files.rename([Move(partial, path)]))
+    if tree.files.link([(source, path)])[0]:
+        tree.files.remove([partial])
+        raise_first(tree.files.append([Append(source, size, partial)]))
+        raise_first(tree.files.rename([Move(partial, path)]))
 
 
 def _storages(tree: WorkingTree) -> list[str]:

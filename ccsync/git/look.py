@@ -100,7 +100,7 @@ def _read(tree: WorkingTree, index: str) -> Look:
         in_copy = tree.copy_index(index or tree.temporary_path())
         tree.git("update-index", "-z", "--no-assume-unchanged", "--stdin", environment=in_copy, feed=encoded(flags))
         flags = {path: flag for path, flag in flags.items() if flag == "skip-worktree"}
-    status = read_status(tree, settings, in_copy, with_untracked=tree.with_untracked)
+    status = read_status(tree, (*settings, *tree.despite_filters), in_copy, with_untracked=tree.with_untracked)
     untracked = {name: found for name, found in tree.stat(status.untracked).items() if found}
     too_large = [name for name, found in untracked.items() if found.size > limits.UNTRACKED_FILE]
     placeholders = [name for name, found in untracked.items() if is_placeholder(found)]
@@ -224,8 +224,8 @@ def _as_they_were_written(tree: WorkingTree, edits: Mapping[str, Edit], modes: M
     doubtful = {path: edits[path].old.id for path, blob in on_disk.items() if blob != edits[path].new.id}
     blobs = {}
     for path, written in ids_as_written(tree, doubtful).items():
-        if written == on_disk[path]:
+        if on_disk[path] in (written, doubtful[path]):  # it may have come before git-crypt was unlocked
             blobs[path] = doubtful[path]
-        elif written == doubtful[path] and path in attributes.filtered:
+        elif written == doubtful[path]:
             blobs[path] = with_what_came_unfiltered(tree, path, written, edits[path].new.id)
     return {path: Entry(modes.get(path, edits[path].new).mode, blob) for path, blob in blobs.items()}

@@ -13,14 +13,18 @@ Cell = dict[str, Any]
 _ABSENT = object()
 
 
-def with_outputs(on_disk: bytes, before: bytes, after: bytes) -> bytes | None:
-    """Returns the notebook `after` with all that `on_disk` has beyond `before`. None if that has no place in it."""
+def with_outputs(on_disk: bytes, before: bytes, after: bytes, *, in_part: bool) -> bytes | None:
+    """Returns the notebook `after` with all that `on_disk` has beyond `before`. None if that has no place in it.
+
+    With `in_part`, the outputs of a cell that has been deleted go with it.
+    """
     try:
         full, old, new = (json.loads(text) for text in (on_disk, before, after))
         cells, origins = [], _origins(old["cells"], new["cells"])
         pairs = list(zip(full["cells"], old["cells"], strict=True))
         for position, (full_cell, old_cell) in enumerate(pairs):
-            if position not in origins.values() and full_cell.get("outputs") != old_cell.get("outputs"):
+            has_outputs = full_cell.get("outputs") != old_cell.get("outputs")
+            if has_outputs and not in_part and position not in origins.values():
                 return None
         for position, cell in enumerate(new["cells"]):
             cells.append(_merged(*pairs[origins[position]], cell) if position in origins else cell)

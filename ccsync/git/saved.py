@@ -6,7 +6,7 @@ objects, where neither `git push --mirror` nor `git log --all` reaches. Each mon
 
 import contextlib
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import msgspec
 from msgspec import Struct
@@ -36,13 +36,13 @@ class SavedState(Struct, frozen=True):
     checkout: str = ""  # the name of a linked worktree's git folder
 
 
-def save(tree: WorkingTree, name: str, work: Work, head: str, contents: Mapping[str, str] = {}) -> None:
-    """Saves work. `head` is a commit that the repository keeps, and `contents` are files' real bytes, by their ids."""
+def save(tree: WorkingTree, name: str, work: Work, contents: Mapping[str, str] = {}) -> None:
+    """Saves work. `contents` are files' real bytes, by their ids."""
     commit = tree.commit(work)
     if contents:
         files = tree.with_entries(work.tree, {path: Entry(PLAIN, blob) for path, blob in contents.items()})
         commit = tree.commit_tree(files, [tree.staged_commit(work), commit], "The files as they were on disk")
-    _add(tree, [SavedState(name, commit, time.time(), work.name, checkout_name(tree))], [head])
+    _add(tree, [SavedState(name, commit, time.time(), work.name, checkout_name(tree))])
     lfs.keep_content(tree, work, _folder(tree, _month(time.time())))
 
 
@@ -50,14 +50,13 @@ def checkout_name(tree: Objects) -> str:
     return (tree.naming.parts_below(tree.folders.own, tree.folders.common) or ("",))[-1]
 
 
-def _add(tree: Objects, states: list[SavedState], heads: Iterable[str]) -> None:
+def _add(tree: Objects, states: list[SavedState]) -> None:
     folder = _folder(tree, _month(time.time()))
     made = tree.files.make_folders([tree.below(folder, "objects/pack")])
     raise_first([each for each in made.values() if isinstance(each, OSError)])
     objects = tree.with_folders([folder, *tree.own])
     remove_unfinished_packs(objects)
-    pushed = tree.git("for-each-ref", "--format=%(objectname)", "refs/remotes").split()
-    add_pack(objects, [state.commit for state in states], [*pushed, *heads])
+    add_pack(objects, [state.commit for state in states], _lasting_commits(tree))
     lines, path = b"\n" + msgspec.json.Encoder().encode_lines(states), tree.below(folder, _LIST)
     raise_first(tree.files.write([Write(path, from_bytes(lines), append=True)]))
     tree.files.flush([path])
@@ -66,6 +65,13 @@ def _add(tree: Objects, states: list[SavedState], heads: Iterable[str]) -> None:
         for month in _months(tree):
             if month < _month(time.time() - KEPT_DAYS * DAY):
                 remove_tree(tree.files, _folder(tree, month))
+
+
+def _lasting_commits(tree: Objects) -> list[str]:
+    """Returns commits that a saved state can rely on. `git gc` removes one that was amended or squashed."""
+    main_lines = (f"refs/remotes/*/{name}" for name in ("HEAD", "main", "master"))
+    old = tree.git("rev-list", "-1", f"--before={KEPT_DAYS} days ago", "--ignore-missing", "HEAD", "--")
+    return [*tree.git("for-each-ref", "--format=%(objectname)", *main_lines).split(), old]
 
 
 def saved_states(tree: Objects) -> list[SavedState]:
@@ -111,7 +117,7 @@ def move_old_refs(tree: Objects) -> None:
         times[tip] += 0.5
         states += [SavedState(ref.removeprefix(_OLD_REFS), commit, when) for commit, when in times.items()]
     if refs:
-        _add(tree, states, tree.branches().values())
+        _add(tree, states)
         repository.git(
             "update-ref", "--stdin", feed=encoded([f"delete {ref} {tip}" for ref, tip in refs.items()], "\n")
         )

@@ -44,6 +44,15 @@ class WorkingTree(Objects):
         """git's options that keep the LFS filter from leaving a copy of each file that it reads in `.git`."""
         return "-c", f"lfs.storage={self.below(self.own[0], 'lfs')}"
 
+    @property
+    def despite_filters(self) -> tuple[str, ...]:
+        """git's options under which a file whose filter fails counts as changed, and stops nothing."""
+        filters = {name.rpartition(".")[0] for name in self.settings if name.startswith("filter.")} - {"filter.lfs"}
+        return tuple(word for name in sorted(filters) for word in ("-c", f"{name}.required=false"))
+
+    def refresh_index(self, index: Mapping[str, str]) -> None:
+        self.git(*self.despite_filters, "update-index", "-q", "--ignore-submodules", "--refresh", environment=index)
+
     def in_worktree(self, path: str) -> "WorkingTree":
         """Returns another checkout of the repository, to read files in. Its index is not known."""
         return WorkingTree(self.files, path, self.machine, self.folders, self.own, self._temporary_folder)

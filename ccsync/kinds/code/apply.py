@@ -33,7 +33,7 @@ def apply_update(update: Update, delivery: Delivery) -> None:
                 for code in (*update.codes, *saved):
                     store_lfs_content(code, tree, delivery)
         for name, code in update.saved.items():
-            save(tree, name, code.work, tree.commit_of("HEAD"))
+            save(tree, name, code.work)
         if change and route.key is None:
             _make_worktree(update, change, delivery)
         elif change:

@@ -12,7 +12,7 @@ from ccsync.git.objects import Entry, covering, folders_above
 from ccsync.git.survival import surviving_shares
 from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.code.item import Code
-from ccsync.kinds.code.set_aside import find_set_aside, holders_beside
+from ccsync.kinds.code.set_aside import find_set_aside, fork_if_taken_back, holders_beside
 from ccsync.machine.clones import Clone
 from ccsync.model.lineage import mark
 from ccsync.model.snapshots import (
@@ -84,20 +84,22 @@ class Combination:
         stamps = stamped(last.stamps, self._clone.id, work)
         self.snapshots[work.key] = replace(last, work=work, stamps=stamps, with_kept=None)
 
-    def meet_unmergeable(self, paths: Collection[str]) -> None:
-        """Takes note of files that would lose content which git does not see. Only the answer `theirs` lets them."""
+    def meet_unmergeable(self, paths: Collection[str], in_part: Collection[str]) -> None:
+        """Takes note of files that would lose content which git does not see. Only the answer `theirs` lets them.
+
+        `merge` lets those `in_part`, which lose it only where the other side has deleted something.
+        """
         self.unmergeable.update(paths)
         if self.work.key == self._look.work.key:
             self.collisions.update(paths)
         else:
             self.stranded = sorted({*self.stranded, *paths})
-        if self._side == "theirs":
-            self.dropped.update(paths)
-        else:
-            self.dropped.difference_update(paths)
-            self._make_own(
-                replace(self.work, tree=self._tree.with_paths_of(self.work.tree, self._look.work.tree, paths))
-            )
+        taken = {"theirs": paths, "merge": in_part, "mine": ()}[self._side]
+        self.dropped.update(taken)
+        if staying := set(paths) - set(taken):
+            self.dropped -= staying
+            files = self._tree.with_paths_of(self.work.tree, self._look.work.tree, staying)
+            self._make_own(replace(self.work, tree=files))
 
     def switch(self, codes: Sequence[Code], tip: str, *, is_news: bool) -> None:
         """Goes to the branch of these snapshots, which is at `tip` here, or does not exist."""
@@ -164,7 +166,13 @@ class Combination:
     def _merge(self, code: Code, bases: Bases, set_aside: tuple[SetAside, ...] | None = None) -> None:
         """`set_aside` is what the checkout itself has set aside, if it is on the snapshot's branch."""
         tree, mine, last = self._tree, self.work, self._last(code.work.key) or Snapshot(self.work, {})
-        spared = self._to_spare(last, code, bases)
+        is_idle = mine == last.in_checkout and has_seen(code.stamps, last.stamps)
+        entries = newly_set_aside(last.stamps, code.stamps)
+        if fork := self._fork_if_set_aside(bases, code.work, entries):
+            # The changes of those commits stay, as uncommitted ones. So do the commits, if others build on them here.
+            mine = replace(mine, head=fork) if mine.head == bases.works[0].head else mine
+            bases = bases._replace(works=[replace(bases.works[0], head=fork)])
+        spared = {path for base in bases.works for entry in entries for path in self._lost(base, code.work, entry)}
         released = no_longer_set_aside(last.stamps, code.stamps).intersection(last.kept) - spared
         works = [
             self._base_for(work, spared, {path: Entry(*last.kept[path]) for path in released}) for work in bases.works
@@ -180,18 +188,20 @@ class Combination:
             kept = {path: (entry.mode, entry.id) for path, entry in extra.items() if path in lacking}
             self.spared.update(spared & kept.keys())
             # Sent back, these would return to the checkout that they were just stashed from.
-            is_idle = mine == last.in_checkout and has_seen(code.stamps, last.stamps) and not merger.collisions
-            only_keeps = is_idle and merged.head == code.work.head and extra.keys() <= kept.keys()
+            only_keeps = (
+                is_idle and not merger.collisions and merged.head == code.work.head and extra.keys() <= kept.keys()
+            )
         self._take(code, merged, merger.collisions, set_aside, only_keeps=only_keeps and merged != code.work)
         self.snapshots[merged.key] = replace(self.snapshots[merged.key], kept=kept)
 
-    def _to_spare(self, last: Snapshot, code: Code, bases: Bases) -> set[str]:
-        """Returns the changes that both sides had, and that the other has lost without discarding them."""
-        entries = newly_set_aside(last.stamps, code.stamps)
-        return {path for base in bases.works for entry in entries for path in self._lost(base, code.work, entry)}
+    def _fork_if_set_aside(self, bases: Bases, theirs: Work, entries: Sequence[SetAside]) -> str:
+        """Returns the commit before those that both sides had, if the other has taken them back and set them aside."""
+        tree, paths = self._tree, {path for entry in entries for path in entry.paths}
+        fork = fork_if_taken_back(tree, bases.works[0].head, theirs.head) if paths and bases.works else ""
+        return fork if fork and paths & tree.diff(tree.tree_of(fork), tree.tree_of(bases.works[0].head)).keys() else ""
 
     def _lost(self, base: Work, theirs: Work, entry: SetAside) -> set[str]:
-        """Returns the changes of `base` that an entry stands for."""
+        """Returns the changes of `base` that the other side has lost by this entry, and not discarded."""
         tree = self._tree
         shared, committed = tree.uncommitted(base), tree.diff(tree.tree_of(base.head), tree.tree_of(theirs.head))
         if not entry.holder:

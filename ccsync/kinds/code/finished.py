@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from ccsync.git.bundles import pushed_parents
-from ccsync.git.merge import merge_trees
+from ccsync.git.merge import merge_trees, with_own_side_of_markers
 from ccsync.git.repository import encoded
 from ccsync.git.survival import survival_in
 from ccsync.git.working_tree import WorkingTree
@@ -45,15 +45,21 @@ def is_finished(
     if seen and seen.tree != theirs.tree and tree.has(seen) and tree.contains(seen.head, fork):
         start = seen.tree
     fresh = changed & tree.diff(start, theirs.tree).keys()
-    found = survival_in(tree, Work("", start, theirs.tree, theirs.tree), committed, fresh).values()
-    if sum(each.lines for each in found) > sum(each.of for each in found) / 2:
+    draft, own = Work("", start, theirs.tree, theirs.tree), _own_addresses(tree, code)
+    found = survival_in(tree, draft, committed, fresh).values()
+    lines, half = sum(each.lines for each in found), sum(each.of for each in found) / 2
+    if lines > half and _authors(tree, fork, [work.head], fresh) & own:
         return True
+    merged = merge_trees(tree, start, committed, theirs.tree, "merge")
+    if lines > half:  # somebody else has not decided against the rest, so that comes if it can
+        return bool(merged.collisions) or merged.tree == committed
     # Or the user has rewritten the lines. Only a commit that came from a remote can have been made with them at hand.
     pushed = pushed_parents(tree, work)
-    if keeps_branch or not changed <= _changed_later(tree, fork, pushed, taken):
+    if keeps_branch or not (merged.collisions and changed <= _changed_later(tree, fork, pushed, taken)):
         return False
-    collisions = merge_trees(tree, start, committed, theirs.tree, "merge").collisions
-    return bool(collisions) and _authors(tree, fork, pushed, collisions) <= _own_addresses(tree, code)
+    mergeable = survival_in(tree, draft, with_own_side_of_markers(tree, merged), fresh).values()
+    is_mostly_new = sum(each.lines for each in mergeable) - lines > half
+    return not is_mostly_new and _authors(tree, fork, pushed, merged.collisions) <= own
 
 
 def _authors(tree: WorkingTree, fork: str, tips: Collection[str], paths: Collection[str]) -> set[str]:

@@ -47,7 +47,7 @@ def _not_taken_whole(clone: Clone, tree: WorkingTree, look: Look) -> tuple[list[
     """Returns the files that git could not write again as they are: those with a filter, and the others."""
     status, checkout = look.status, clone.checkout_state(tree.path)
     paths = {*status.staged, *status.modified, *status.untracked, *tracked_with_a_filter(tree)}
-    attributes = converted(tree, paths - {*look.too_large, *look.flagged})
+    attributes = converted(tree, paths - {*look.too_large, *look.flagged, *look.unreadable})
     blobs = {
         path: blob for path, blob in tree.blobs_in(look.work.tree, tree.plain_files(attributes.paths)).items() if blob
     }

@@ -17,6 +17,7 @@ from ccsync.git.merge_work import NO_COMMON_COMMIT
 from ccsync.git.objects import covering
 from ccsync.git.obstacles import paths_in_the_way, refuse_if_locked, refuse_unchangeable
 from ccsync.git.status import Status
+from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.base import Delivery, Step, as_skip
 from ccsync.kinds.code import words
 from ccsync.kinds.code.combine import Combination
@@ -93,6 +94,10 @@ def plan_code(items: Sequence[Code], delivery: Delivery) -> list[CodeStep]:
     return steps
 
 
+def _takes_commits_back(tree: WorkingTree, change: Change) -> bool:
+    return any(old != new and tree.contains(old, new) for old, new in change.branches.values() if old)
+
+
 class _Planner:
     """Plans one checkout. It takes all that it is offered, or nothing."""
 
@@ -138,6 +143,7 @@ class _Planner:
         """Returns the last used of the incoming sessions that were on a snapshot's branch, if one can be named."""
         sessions = [each for each in self._delivery.incoming if each.place.names & code.place.names]
         its_own = [each for each in sessions if branch_of(each, [code.snapshot]) == code.work.branch != ""]
+        its_own = its_own or (sessions if code.work.key == self._route.key else [])  # no switch is needed
         return max(its_own, key=lambda each: each.active) if its_own and self._request.rerun.can_name_sessions else None
 
     def _receive(self, code: Code) -> Code:
@@ -248,7 +254,7 @@ class _Planner:
             result.leave_out(blocked)
         replacement = plan_replacement(tree, look, look.files_for(tree, result.work), private, newly_private)
         if replacement.lost:
-            result.meet_unmergeable(replacement.lost)
+            result.meet_unmergeable(replacement.lost, replacement.new.contents.keys() & replacement.lost)
             replacement = plan_replacement(tree, look, look.files_for(tree, result.work), private, newly_private)
         return _Combined(result, {path: what for path, what in blocked.items() if what}, replacement)
 
@@ -304,6 +310,9 @@ class _Planner:
         change = Change(look.work, result.work, look.on_disk, look.files_for(tree, result.work), moved, old, new)
         self._refuse_if_unsafe(change, result)
         update.change = change
+        if _takes_commits_back(tree, change) and change.before.tree != change.after.tree and not self._request.dry_run:
+            text = f"Commits in {path} were taken back, as on {code.place.machine}. To have them again:"
+            notes.append(Note(text, ("ccsync undo",)))
         action = "created" if self._is_new else "merged" if result.is_merge else "updated"
         done = outcome(code, action, path, self._size, words.change_text(tree, change, is_new_worktree=self._is_new))
         outcomes = (replace(done, files=words.changed_files(tree, change)), *unplaced)
@@ -324,8 +333,7 @@ class _Planner:
                 name = tree.command_line("branch", f"detached-{before.name}")
                 raise Busy(f"{path} has commits that are on no branch", f"Give them one on {tree.machine}: `{name}`")
         if self._request.in_background:
-            goes_back = any(old != new and tree.contains(old, new) for old, new in change.branches.values() if old)
-            if result.dropped or goes_back:
+            if result.dropped or _takes_commits_back(tree, change):
                 hint = f"To let it: `{self._request.rerun.line()}`"
                 raise Busy(f"{path} on {tree.machine} would drop changes, which never happens in the background", hint)
 

@@ -4,6 +4,7 @@ A change that has left a checkout is set aside while a holder has it: a stash, a
 a tag, or another worktree. The other machines then keep it.
 """
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -30,8 +31,8 @@ class _Holder(NamedTuple):
 
 
 def holders_beside(tree: WorkingTree, work: Work, set_aside: Collection[SetAside]) -> tuple[str, ...]:
-    """Returns a snapshot's `holders`. They matter only if it has changes, in the checkout or away."""
-    if tree.is_clean(work) and not set_aside:
+    """Returns a snapshot's `holders`. They matter only if it has unpushed work, in the checkout or away."""
+    if tree.is_clean(work) and not set_aside and (not work.head or tree.is_pushed(work.head)):
         return ()
     return tuple(each.name for each in (*_stashes(tree), *_unpushed_elsewhere(tree, work)) if each.is_recent)
 
@@ -44,6 +45,7 @@ def find_set_aside(tree: WorkingTree, clone: str, last: Snapshot | None, work: W
     held = [each for each in earlier if each.holder]
     if before != work and not tree.has(before):
         return (*held, SetAside("", ()))
+    before = _with_commits_taken_back(tree, before, work.head)
     changed = tree.uncommitted(before).keys() & tree.diff(before.tree, work.tree).keys() if before != work else set()
     left = {path: share for path, share in surviving_shares(tree, before, work.tree, changed).items() if share < 1}
     if not (left or held):
@@ -65,6 +67,20 @@ def find_set_aside(tree: WorkingTree, clone: str, last: Snapshot | None, work: W
     return tuple(each for each in entries if each.paths or not each.holder)
 
 
+def fork_if_taken_back(tree: WorkingTree, old: str, new: str) -> str:
+    """Returns where a branch's new commit parts from its old one, if that was unpushed and has left the branch."""
+    fork = tree.merge_base(old, new) if old and new and old != new else ""
+    return fork if fork not in ("", old) and not tree.is_pushed(old) else ""
+
+
+def _with_commits_taken_back(tree: WorkingTree, before: Work, head: str) -> Work:
+    """Returns the work with those changes as uncommitted that the branch has lost, and not by an amend or a rebase."""
+    if not (fork := fork_if_taken_back(tree, before.head, head)):
+        return before
+    start, old, new = map(tree.tree_of, (fork, before.head, head))
+    return replace(before, head=tree.with_paths_of(old, start, tree.diff(start, old).keys() - tree.diff(start, new)))
+
+
 def _stashes(tree: WorkingTree) -> list[_Holder]:
     options = ("--walk-reflogs", "--ignore-missing", "--no-show-signature", "--format=%H %P")
     lines = [line.split() for line in tree.git("log", *options, "refs/stash", "--").splitlines()]
@@ -76,14 +92,21 @@ def _stashes(tree: WorkingTree) -> list[_Holder]:
 
 
 def _unpushed_elsewhere(tree: WorkingTree, work: Work) -> list[_Holder]:
-    commits = ("--branches", "--tags", "--not", "--remotes", *filter(None, [work.head]), "--")
+    tips = ("--ignore-missing", "--branches", "--tags", *_left_detached(tree))
+    commits = (*tips, "--not", "--remotes", *filter(None, [work.head]), "--")
     lines = [line.split() for line in tree.git("rev-list", "--parents", "--date-order", *commits).splitlines()]
     bases: dict[str, str] = {}
     for commit, *parents in reversed(lines):
         bases[commit] = bases.get(parents[0], parents[0]) if parents else tree.tree_of("")
     with_children = {parent for _, *parents in lines for parent in parents}
-    tips = [commit for commit, *_ in lines if commit not in with_children][:_MAX_HOLDERS]
-    return [_Holder("commit", commit, commit, bases[commit], "", commit in tips) for commit, *_ in lines]
+    recent = [commit for commit, *_ in lines if commit not in with_children][:_MAX_HOLDERS]
+    return [_Holder("commit", commit, commit, bases[commit], "", commit in recent) for commit, *_ in lines]
+
+
+def _left_detached(tree: WorkingTree) -> list[str]:
+    """Returns the last commits that the checkout has left while it was on no branch. Only its reflog may have them."""
+    options = ("--walk-reflogs", f"-{_MAX_HOLDERS}", "--ignore-missing", "--no-show-signature", "--format=%gs")
+    return re.findall(r"(?m)^checkout: moving from ([0-9a-f]{40,64}) ", tree.git("log", *options, "HEAD", "--"))
 
 
 def _other_worktrees(tree: WorkingTree, paths: Collection[str]) -> list[_Holder]:

@@ -82,7 +82,8 @@ def conflict(code: Code, causes: Collection[str], rerun: Rerun, answer: str) -> 
 
 
 def unmergeable_text(paths: Collection[str]) -> str:
-    return f"the incoming changes would replace what git's filter hides, or git does not see, in {names_text(paths)}"
+    what = "the outputs of cells" if all(path.endswith(".ipynb") for path in paths) else "content that git does not see"
+    return f"the incoming changes would remove {what} in {names_text(paths)}"
 
 
 def unplaced(tree: WorkingTree, code: Code, blocked: Mapping[str, str]) -> Busy:
@@ -117,9 +118,9 @@ def result_notes(
         text = "The two branches have no commit in common."
         back = Note(f"{text} `ccsync undo` brings the checkout's own back.")
         notes.append(back if answer == "theirs" else Note(f"{text} {theirs}", compare))
-    elif result.collisions and answer == "merge":
-        text = f"Resolve the conflicts in {checkout}: {names_text(result.collisions)}. Where lines collide, they stand"
-        text += " between git's markers. A binary or filtered file stays as it was."
+    elif answer == "merge" and (unresolved := result.collisions - (result.unmergeable & result.dropped)):
+        text = f"Resolve the conflicts in {checkout}: {names_text(unresolved)}. Where lines collide, they stand"
+        text += " between git's markers. A file that cannot have those stays as it was."
         notes.append(Note(f"{text} {theirs}", compare))
     elif result.collisions and answer == "mine":
         notes.append(Note(f"These stay as they were in {checkout}: {names_text(result.collisions)}. {theirs}", compare))

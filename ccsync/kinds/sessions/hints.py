@@ -52,7 +52,7 @@ def checkout_notes(machine: Machine, arrived: Sequence[Arrived], with_code: Coll
 
 def worktree_note(machine: Machine, place: Place, branch: str) -> Note:
     """Returns the command that makes a session's worktree again."""
-    if branch in ("", "HEAD") or branch.startswith("-"):
+    if branch in ("", "HEAD") or branch.startswith("-") or _is_checked_out(machine, place, branch):
         arguments = [place.checkout]
     elif _may_know_branch(machine, place, branch):
         arguments = [place.checkout, branch]
@@ -67,3 +67,10 @@ def _may_know_branch(machine: Machine, place: Place, branch: str) -> bool:
         return machine.repository(place.main).knows_branch(branch)
     except ItemError:
         return True
+
+
+def _is_checked_out(machine: Machine, place: Place, branch: str) -> bool:
+    try:
+        return branch in machine.repository(place.main).worktrees().values()
+    except ItemError:
+        return False
