@@ -158,6 +158,7 @@ class Window:
             self._next_attempt = time.time() + (min(2 ** min(self._attempts, 10), _MAX_PAUSE) if is_lasting else 0)
             self._failure = error if is_lasting else ""
             if self._failure and not earlier_failure:  # the status line has no room for the hint
+                self._publish()  # the guard must agree with what the user reads
                 self._plugin.ask({"log": f"Cannot catch up with {behind.machine}: {error}"})
         else:
             self._has_taken = behind.turns

@@ -20,6 +20,7 @@ from tests.code.checkouts import (
     send,
     state,
     status,
+    subjects,
 )
 from tests.rigs.needs import posix_only
 from tests.rigs.sessions import write
@@ -46,7 +47,9 @@ def shared_work(laptop, desktop, session):
 
 
 @pytest.mark.parametrize(
-    "commands", [["stash -u"], ["switch -c wip", "add .", "commit -m wip", "switch main"]], ids=["stash", "branch"]
+    "commands",
+    [["stash -u"], *([switch, "add .", "commit -m wip", "switch main"] for switch in ("switch -c wip", "switch -d"))],
+    ids=["stash", "branch", "detached"],
 )
 @pytest.mark.parametrize("first", ["push", "pull"])
 def test_work_that_is_set_aside_stays_here_and_does_not_return(commands, first, laptop, desktop, shared_work):
@@ -60,6 +63,39 @@ def test_work_that_is_set_aside_stays_here_and_does_not_return(commands, first, 
 
     sync_until_settled(laptop, desktop)
     assert state(laptop) == shared_work and status(desktop) == ["?? more.txt"] * (first == "pull")
+
+
+@pytest.mark.parametrize(
+    "commands", [["reset HEAD~", "stash -u"], ["branch keep", "reset --hard origin/main"]], ids=["stash", "branch"]
+)
+def test_a_commit_that_is_set_aside_leaves_its_changes_here(commands, laptop, desktop):
+    commit(laptop, "work.txt")
+    send(laptop, desktop)
+    git(desktop, *commands)
+    assert "only set aside there" in send(desktop, laptop).out
+    sync_until_settled(laptop, desktop)
+    assert (status(laptop), status(desktop), subjects(desktop)) == (["A  work.txt"], [], ["base"])
+
+
+def test_a_commit_that_is_discarded_goes_whatever_was_stashed_before(laptop, desktop):
+    edit(desktop, TOP, "old")
+    git(desktop, "stash")
+    commit(laptop, "work.txt")
+    send(laptop, desktop)
+    git(desktop, "reset --hard origin/main")
+    done = send(desktop, laptop)
+    assert (status(laptop), subjects(laptop)) == ([], ["base"])
+    laptop.ccsync("undo")
+    assert "ccsync undo" in done.out and subjects(laptop) == ["work.txt", "base"]
+
+
+def test_an_amend_beside_a_backup_branch_is_followed(laptop, desktop):
+    commit(laptop, "work.txt")
+    send(laptop, desktop)
+    write(desktop.cwd / "work.txt", "better")
+    git(desktop, "branch backup", "commit --all --amend -m better")
+    send(desktop, laptop)
+    assert state(laptop) == state(desktop)
 
 
 def test_other_work_goes_on_beside_a_stash(laptop, desktop, shared_work):
@@ -156,6 +192,35 @@ def test_only_the_users_own_commit_to_the_same_lines_finishes_work(address, code
     git(desktop, "push")
     done = desktop.ccsync("pull", "hub", code=code)
     assert "base.txt collide" in done.err if code else "later commits" in done.out
+
+
+def test_the_users_own_fix_of_one_line_does_not_finish_a_large_change(laptop, desktop):
+    edit(laptop, BOTTOM, "".join(f"mine {number}\n" for number in range(60)))
+    edit(laptop, TOP, "mine")
+    laptop.ccsync("push", "hub")
+    edit(desktop, TOP, "typo")
+    commit_later(desktop, "typo")
+    git(desktop, "push")
+    assert "base.txt collide" in desktop.ccsync("pull", "hub", code=3).err
+
+
+def test_the_rest_arrives_of_work_that_a_teammate_has_mostly_committed(laptop, desktop):
+    for each in (laptop, desktop):
+        edit(each, BOTTOM, "\n".join(f"shared {number}" for number in range(30)))
+    edit(laptop, TOP, "my fix")
+    laptop.ccsync("push", "hub")
+    with mock.patch.dict(desktop.env, GIT_AUTHOR_EMAIL="teammate@localhost"):
+        commit_later(desktop, "most")
+    desktop.ccsync("pull", "hub")
+    assert read(desktop) == read(laptop)
+
+
+def test_a_discard_travels_after_undo_and_redo(laptop, desktop, shared_work):
+    desktop.ccsync("undo")
+    desktop.ccsync("undo", "--redo")
+    (laptop.cwd / "new.txt").unlink()
+    send(laptop, desktop)
+    assert state(desktop) == state(laptop)
 
 
 def test_small_files_that_are_in_do_not_finish_a_large_change(laptop, desktop):

@@ -65,7 +65,7 @@ def test_hidden_content_that_cannot_stay_is_a_conflict(answer, laptop, desktop, 
     append(desktop, "RESULT\n")
     (laptop.cwd / "study.nb").unlink()
     edit(laptop, TOP, "laptop")
-    assert "filter hides" in send(laptop, desktop, code=3).err and not edits(desktop)
+    assert "content that git does not see" in send(laptop, desktop, code=3).err and not edits(desktop)
 
     desktop.ccsync("pull", "hub", "--on-code-conflict", answer)
 
@@ -121,13 +121,65 @@ def test_a_file_that_its_filter_fails_on_is_named_and_is_no_deletion(laptop, des
     assert (read(desktop, "new.nb"), edits(desktop)) == ("whole\n", ["laptop"])
 
 
-def test_a_file_of_git_crypt_travels_encrypted(laptop, desktop, hub, tmp_path):
+def test_a_filter_whose_program_has_gone_holds_up_no_other_file(laptop, desktop, notebooks):
+    for each, line in ((laptop, TOP), (desktop, BOTTOM)):
+        add_filter(each, "/gone/python")
+        os.utime(each.cwd / "study.nb", (1e9, 1e9))
+        edit(each, line, each.name)
+    write(laptop.cwd / "new.nb", "cell\n")
+    assert laptop.ccsync("push", "hub").out.count("new.nb") == 1
+    desktop.ccsync("pull", "hub")
+    assert edits(desktop) == ["laptop", "desktop"]
+
+
+def test_hidden_content_follows_a_rename(laptop, desktop, notebooks):
+    append(desktop, "RESULT\n")
+    git(laptop, "mv study.nb final.nb")
+    send(laptop, desktop)
+    assert read(desktop, "final.nb") == "cell one\nRESULT\n"
+    desktop.ccsync("undo")
+    assert read(desktop, "study.nb") == "cell one\nRESULT\n" and not (desktop.cwd / "final.nb").exists()
+
+
+@pytest.fixture
+def unlock(laptop, desktop, session, tmp_path):
+    """git-crypt encrypts secret*.txt. Returns the command that unlocks the desktop's clone."""
     need_program("git-crypt")
     git(laptop, "crypt init", f"crypt export-key {tmp_path}/key")
-    write(laptop.cwd / ".gitattributes", "secret.txt filter=git-crypt\n")
-    write(laptop.cwd / "secret.txt", "first\n")
+    write(laptop.cwd / ".gitattributes", "secret*.txt filter=git-crypt\n")
+    write(laptop.cwd / "secret.txt", "1\n2\n3\n4\n")
     share(laptop, desktop)
-    git(desktop, f"crypt unlock {tmp_path}/key")
+    return f"crypt unlock {tmp_path}/key"
+
+
+def test_a_file_that_came_while_git_crypt_was_locked_is_not_encrypted_twice(laptop, desktop, unlock):
+    write(laptop.cwd / "secret-new.txt", "token\n")
+    send(laptop, desktop)
+    git(desktop, unlock)
+    edit(desktop, TOP, "desktop")
+    send(desktop, laptop)
+    assert (read(laptop, "secret-new.txt"), edits(laptop)) == ("token\n", ["desktop"])
+    append(laptop, "more\n", "secret-new.txt")
+    send(laptop, desktop)
+    assert read(desktop, "secret-new.txt") == "token\nmore\n"
+
+
+def test_edits_of_an_encrypted_file_are_merged_as_text(laptop, desktop, unlock):
+    git(desktop, unlock)
+    write(laptop.cwd / "secret.txt", "laptop\n2\n3\n4\n")
+    write(desktop.cwd / "secret.txt", "1\n2\n3\ndesktop\n")
+    send(laptop, desktop)
+    send(desktop, laptop)
+    assert read(laptop, "secret.txt") == read(desktop, "secret.txt") == "laptop\n2\n3\ndesktop\n"
+    for each in (laptop, desktop):
+        append(each, f"from {each.name}\n", "secret.txt")
+    send(laptop, desktop, code=3)
+    desktop.ccsync("pull", "hub", "--on-code-conflict", "merge")
+    assert read(desktop, "secret.txt").endswith("<<<<<<< mine\nfrom desktop\n=======\nfrom laptop\n>>>>>>> theirs\n")
+
+
+def test_a_file_of_git_crypt_travels_encrypted(laptop, desktop, unlock):
+    git(desktop, unlock)
     write(laptop.cwd / "secret.txt", "second\n")
 
     assert "filter" not in send(laptop, desktop).out
@@ -176,6 +228,15 @@ def test_a_file_keeps_its_line_ends_and_undo_has_them_all(setting, ending, lapto
     assert path.read_bytes() == (laptop.cwd / "base.txt").read_bytes().replace(b"\n", ending or b"\r\n", count)
     desktop.ccsync("undo")
     assert path.read_bytes() == before
+
+
+def test_a_machine_that_converts_line_ends_sends_back_those_that_came(laptop, desktop):
+    git(desktop, "config core.autocrlf true")
+    write(laptop.cwd / "dos.csv", b"a\r\n")
+    send(laptop, desktop)
+    write(desktop.cwd / "dos.csv", b"a\r\nb\r\n")
+    send(desktop, laptop)
+    assert (laptop.cwd / "dos.csv").read_bytes() == b"a\r\nb\r\n"
 
 
 def test_line_ends_that_git_takes_out_are_named(laptop):
@@ -269,7 +330,7 @@ def test_hidden_content_among_lines_that_have_moved_is_a_conflict(laptop, deskto
     send(laptop, desktop)
     write(desktop.cwd / "study.nb", "cell one\nend\nRESULT of one\ncell two\nend\n")
     write(laptop.cwd / "study.nb", "cell two\nend\ncell one\nend\n")
-    assert "filter hides" in send(laptop, desktop, code=3).err
+    assert "content that git does not see" in send(laptop, desktop, code=3).err
 
 
 @pytest.mark.parametrize("committed", [False, True])
@@ -327,3 +388,8 @@ def test_outputs_that_nbstripout_hides_stay_with_their_cells(after, laptop, desk
     send(laptop, desktop, code=0 if after else 3)
 
     assert read_notebook(desktop) == (after or ["load() -> data", "train(1) -> model"])
+    if not after:
+        desktop.ccsync("pull", "hub", "--on-code-conflict", "merge")
+        assert read_notebook(desktop) == ["load() -> data"]
+        desktop.ccsync("undo")
+        assert read_notebook(desktop) == ["load() -> data", "train(1) -> model"]

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.code.checkouts import BOTTOM, LINES, MIDDLE, TOP, contents, edit, edits, git, send, state, talk
+from tests.code.checkouts import BOTTOM, LINES, MIDDLE, TOP, contents, edit, edits, follow_hint, git, send, state, talk
 from tests.rigs.sessions import write
 
 LARGE = random.Random(1).randbytes(1_000_000)
@@ -144,7 +144,9 @@ def test_prune_takes_the_code_of_a_deleted_branch(laptop, desktop, hub, large_br
 
 def test_until_then_its_session_brings_it_back(laptop, desktop, large_branch):
     delete_the_branch(laptop)
-    desktop.ccsync("pull", "hub", large_branch.id)
+    done = desktop.ccsync("pull", "hub", large_branch.id)
+    assert "its branch has been deleted" in done.out and not (desktop.cwd / "dump.bin").exists()
+    follow_hint(desktop, done)
     assert (desktop.cwd / "dump.bin").read_bytes() == LARGE
 
 

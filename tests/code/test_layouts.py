@@ -113,6 +113,58 @@ def test_a_worktree_whose_work_is_in_main_is_not_made(laptop, desktop, session):
     assert len(git(desktop, "worktree list").splitlines()) == 1 and in_worktree.id in listed(desktop)
 
 
+def test_resume_brings_no_draft_of_a_worktree_that_was_merged(laptop, desktop, session):
+    in_worktree = add_worktree(laptop, "fix", "app-fix")
+    laptop.ccsync("push", "hub")
+    write(laptop.cwd.with_name("app-fix") / "fix.txt", "final")
+    git(laptop, "add .", "commit -m done", at=laptop.cwd.with_name("app-fix"))
+    git(laptop, "merge fix", "push", "worktree remove ../app-fix", "branch -d fix")
+    laptop.ccsync("push", "hub")
+    git(desktop, "pull")
+    desktop.ccsync("resume", in_worktree.id, "--from", "hub", "--json")
+    assert (branch(desktop), read(desktop, "fix.txt")) == ("main", "final")
+
+
+@pytest.mark.parametrize("layout", ["plain", "bare"])
+def test_a_session_that_came_before_its_code_gets_its_worktree_when_named(layout, laptop, desktop, session):
+    for each in (laptop, desktop) if layout == "bare" else ():
+        make_bare(each)
+    in_worktree = add_worktree(laptop, "fix", "app-fix")
+    send(laptop, desktop, "--no-code")
+    desktop.ccsync("pull", "hub", in_worktree.id)
+    worktree = desktop.cwd.with_name("app-fix")
+    assert desktop.find(in_worktree.id).project == str(worktree) and branch(desktop) == "main"
+    assert state(desktop, worktree) == state(laptop, laptop.cwd.with_name("app-fix"))
+
+
+@pytest.mark.parametrize("has_origin", [True, False])
+def test_a_project_that_was_moved_is_cloned_once(has_origin, laptop, session, computer, hub):
+    if not has_origin:
+        git(laptop, "remote remove origin")
+    laptop.ccsync("push", "hub")
+    old, laptop.cwd = laptop.cwd, laptop.cwd.rename(laptop.cwd.with_name("shop"))
+    laptop.ccsync("move", old, laptop.cwd)
+    write(laptop.cwd / "wip.txt", "wip")
+    talk(laptop)
+    laptop.ccsync("push", "hub")
+    third = computer("third", "eve")
+    third.ccsync("remote", "add", "hub", hub, "--no-encrypt")
+    third.ccsync("pull", "hub", "--all", "--clone")
+    assert list((third.home / "code").iterdir()) == [third.home / "code/shop"]
+    assert {each.project for each in third.sessions().values()} == {str(third.home / "code/shop")}
+    assert state(third, third.home / "code/shop") == state(laptop)
+
+
+def test_a_clone_of_a_bare_layout_keeps_its_names(laptop, session, computer, hub):
+    make_bare(laptop)
+    add_worktree(laptop, "hot", "hot")
+    laptop.ccsync("push", "hub")
+    third = computer("third", "eve")
+    third.ccsync("remote", "add", "hub", hub, "--no-encrypt")
+    third.ccsync("pull", "hub", "--all", "--clone")
+    assert sorted(path.name for path in (third.home / "code/app").iterdir()) == ["hot", "main"]
+
+
 @pytest.fixture
 def spelt_differently(laptop, desktop, session):
     git(laptop, "remote set-url origin git@example.com:team/app.git")
@@ -139,6 +191,16 @@ def test_an_alias_that_ssh_resolves_needs_no_word(laptop, desktop, spelt_differe
     write(laptop.home / ".ssh/config", "Host example.com\n  HostName ssh.example.com\n")
     desktop.ccsync("pull", "hub")
     assert_the_way_back_works(laptop, desktop)
+
+
+def test_an_origin_that_git_spells_out_needs_no_word(laptop, desktop, spelt_differently):
+    git(desktop, "config url.git@example.com:.insteadOf git@work:")
+    desktop.ccsync("pull", "hub")
+    assert_the_way_back_works(laptop, desktop)
+
+
+def test_another_spelling_is_named_if_nothing_else_is_found(desktop, spelt_differently):
+    assert "also has 1 session of git@example.com:team/app.git" in desktop.refused("pull", "hub")
 
 
 def test_another_spelling_is_named_and_is_said_once_for_both_directions(laptop, desktop, spelt_differently):
@@ -173,7 +235,6 @@ def idea(laptop, hub):
     """A session in a repository that has no remote, with two branches and uncommitted work."""
     git(laptop, "init", at=laptop.project("code/idea"))
     commit(laptop, "first.txt")
-    talk(laptop)
     git(laptop, "switch -c feature")
     commit(laptop, "second.txt")
     write(laptop.cwd / "wip.txt", "wip")
@@ -194,7 +255,7 @@ def test_clone_makes_a_repository_that_has_no_origin(earlier_pull, laptop, deskt
         assert "--clone" in done.err and "no origin to clone" not in done.out
     planned = desktop.ccsync("pull", "hub", "--all", "--clone", "-n", "--json").json["items"]
     assert planned[0]["action"] == "cloned" and not (desktop.home / "code").exists()
-    desktop.ccsync("pull", "hub", "--all", "--clone")
+    assert "it has feature, main, and no other" in desktop.ccsync("pull", "hub", "--all", "--clone").out
     assert_made(laptop, desktop)
     desktop.cwd = desktop.home / "code/idea"
     write(desktop.cwd / "wip.txt", "more")

@@ -44,7 +44,7 @@ def test_the_files_outlast_the_commit_that_they_were_on(laptop, desktop):
     edit(laptop, TOP, "laptop")
     send(laptop, desktop)
     git(desktop, "reset --hard origin/main", "clean -f", "reflog expire --expire=now --all", "gc --prune=now")
-    assert saved(desktop, "before", "notes.txt") == "PRIVATE"
+    assert [saved(desktop, "before", name) for name in ("notes.txt", "draft.txt")] == ["PRIVATE", "draft.txt"]
 
 
 def test_earlier_states_are_listed_and_go_by_their_commits(laptop, desktop, replaced):

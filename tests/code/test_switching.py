@@ -197,6 +197,21 @@ def test_sync_with_a_machine_switches_neither(laptop, desktop, connect):
     assert state(desktop) == state(laptop)
 
 
+def test_a_script_that_ran_elsewhere_is_neither_resumed_nor_taken_for_the_work_here(laptop, desktop, session, client):
+    git(laptop, "switch -c login")
+    talk(laptop, session)
+    git(desktop, "switch -c bot/deps")
+    client.say(desktop, "bump the dependencies")
+    desktop.ccsync("push", "hub")
+
+    resumed = laptop.ccsync("resume", "--from", "hub", "--json").json["session"]["id"]
+
+    assert (resumed, branch(laptop)) == (session.id, "login")
+    write(laptop.cwd / "mine.txt", "mine")
+    send(laptop, desktop)
+    assert branch(desktop) == "login"
+
+
 def test_the_work_of_a_script_draws_a_checkout_only_if_it_is_named(laptop, desktop, client):
     git(desktop, "switch -c bot/deps")
     write(desktop.cwd / "deps.txt", "bumped")
