@@ -98,6 +98,17 @@ def test_an_amend_beside_a_backup_branch_is_followed(laptop, desktop):
     assert state(laptop) == state(desktop)
 
 
+@pytest.mark.parametrize("commands", [["stash -u"], []], ids=["stashed", "taken along"])
+def test_what_leaves_a_branch_that_gets_a_commit_and_is_left_is_no_discard(commands, laptop, desktop, shared_work):
+    git(desktop, "commit -m picture", *commands, "switch -c other")
+    desktop.ccsync("push", "hub")
+    laptop.ccsync("sync", "hub")
+    assert (subjects(laptop)[0], edits(laptop), read(laptop, "new.txt")) == ("picture", ["precious"], "new\n")
+    if not commands:
+        laptop.ccsync("pull", "hub", "--on-code-conflict", "theirs")
+        assert state(laptop) == state(desktop)
+
+
 def test_other_work_goes_on_beside_a_stash(laptop, desktop, shared_work):
     git(desktop, "stash -u")
     for text in ("one", "two"):

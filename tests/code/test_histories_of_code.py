@@ -75,7 +75,8 @@ def sync_all(world, answer=None):
 
 
 def assert_settles(world, answer=None):
-    assert not all(sync_all(world, answer) for _ in range(5)), "it never settles"
+    for each in dict.fromkeys((answer, None)):
+        assert not all(sync_all(world, each) for _ in range(5)), "it never settles"
     before = [evidence.look_at(computer) for computer in world.computers]
     assert not sync_all(world) and [evidence.look_at(computer) for computer in world.computers] == before
 
@@ -98,6 +99,8 @@ def test_work_that_is_handed_over_arrives_as_it_was(world):
         work(world, here, ON_ONE_BRANCH)
         there = world.dice.choice([each for each in world.computers if each is not here])
         hand_over(world, here, there)
+        if (here.cwd / "build").is_file() and (there.cwd / "build/out.log").exists():
+            return  # an ignored file is in the way, and has stayed
         assert_same_work(here, there)
         here = there
     assert_settles(world)

@@ -52,7 +52,7 @@ def find_set_aside(tree: WorkingTree, clone: str, last: Snapshot | None, work: W
         return earlier
 
     gone = {*left, *(path for each in held for path in each.paths)} - tree.uncommitted(work).keys()
-    everywhere = (*_stashes(tree), *_unpushed_elsewhere(tree, work), *_other_worktrees(tree, gone))
+    everywhere = (*_stashes(tree), *_unpushed_elsewhere(tree, work), *_other_worktrees(tree, work, gone))
     holders = {each.name: each for each in everywhere}
     recent = [each for each in holders.values() if each.is_recent]
     new = [each for each in recent if each.name not in last.holders]
@@ -109,10 +109,10 @@ def _left_detached(tree: WorkingTree) -> list[str]:
     return re.findall(r"(?m)^checkout: moving from ([0-9a-f]{40,64}) ", tree.git("log", *options, "HEAD", "--"))
 
 
-def _other_worktrees(tree: WorkingTree, paths: Collection[str]) -> list[_Holder]:
-    """Returns the other worktrees, as far as these paths go."""
+def _other_worktrees(tree: WorkingTree, work: Work, paths: Collection[str]) -> list[_Holder]:
+    """Returns the checkouts that are on other branches, as far as these paths go."""
     holders = []
-    for folder in sorted(tree.worktrees().keys() - {tree.path}) if paths else ():
+    for folder in sorted(path for path, key in tree.worktrees().items() if key != work.key) if paths else ():
         other = tree.in_worktree(folder)
         files = other.plain_files(paths)
         blobs = ids_on_disk(other, set(files) - set(unreadable_among(other, files)), keep=True)

@@ -209,5 +209,6 @@ def parked_snapshot(clone: Clone, tree: WorkingTree, branch: str, tip: str) -> S
     if last and last.work.head == tip:
         return last
     work = tree.clean(branch, tip)
-    last = last or Snapshot(work, {})
-    return Snapshot(work, stamped(last.stamps, clone.id, work), sessions=last.sessions)
+    set_aside, last = find_set_aside(tree, clone.id, last, work), last or Snapshot(work, {})
+    stamps, holders = stamped(last.stamps, clone.id, work, set_aside), holders_beside(tree, work, set_aside)
+    return Snapshot(work, stamps, sessions=last.sessions, holders=holders)

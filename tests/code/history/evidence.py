@@ -38,6 +38,7 @@ def look_at(computer):
 
 def _checkout(computer, top):
     ignored = computer.git("ls-files", "-z", "--others", "--ignored", "--exclude-standard", at=top).split("\0")
+    tracked = computer.git("ls-files", "-z", at=top).split("\0")
     files, outside, permissions, inner = {}, {}, {}, []
     for folder, folders, names in os.walk(top):
         if folder != str(top) and ".git" in folders + names:
@@ -45,7 +46,7 @@ def _checkout(computer, top):
         folders[:] = [name for name in folders if name not in (".git", ".claude")]
         for path in (os.path.join(folder, name) for name in names if name != ".git"):
             name, found = os.path.relpath(path, top), os.lstat(path)
-            is_placeholder = not found.st_size and not found.st_mode & 0o222
+            is_placeholder = not found.st_size and not found.st_mode & 0o222 and name not in tracked
             is_outside = name in ignored or path.startswith(tuple(inner)) or is_placeholder
             (outside if is_outside else files)[name] = _content(path)
             if not os.path.islink(path):

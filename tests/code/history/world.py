@@ -219,7 +219,8 @@ class World:
             _assert_only_changed(done, before, after)
         for path, checkout in before.items():
             everything = after[path].files | after[path].outside
-            assert checkout.outside.items() <= everything.items(), "an ignored or nested file was touched"
+            touched = dict(checkout.outside.items() - everything.items())
+            assert not touched, f"an ignored or nested file was touched: {touched}"
             assert answer == "theirs" or checkout.results <= after[path].results, "what the filter hides was replaced"
             for name in checkout.permissions.keys() & after[path].permissions.keys():
                 assert not after[path].permissions[name] & 0o666 & ~checkout.permissions[name], f"{name} is more open"
