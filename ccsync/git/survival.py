@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
-from ccsync.git.objects import Objects
+from ccsync.git.objects import LFS_POINTER, Objects
 from ccsync.model.limits import MIB
 from ccsync.model.snapshots import Work
 
@@ -34,7 +34,8 @@ class Survival(NamedTuple):
 def survival_of(objects: Objects, files: Mapping[KeyT, Versions]) -> dict[KeyT, Survival]:
     """Compares each file's versions. A change that has no lines to go by counts as one, which survives only whole."""
     texts = objects.contents({blob for versions in files.values() for blob in versions if blob}, MIB) | {"": b""}
-    found = {}
+    # The lines of a pointer tell nothing of its file's.
+    texts, found = {blob: text for blob, text in texts.items() if not LFS_POINTER.match(text)}, {}
     for key, versions in files.items():
         is_whole = versions.changed in (versions.committed, versions.other)
         found[key] = Survival(int(is_whole), 1)
@@ -45,8 +46,14 @@ def survival_of(objects: Objects, files: Mapping[KeyT, Versions]) -> dict[KeyT, 
                 change -= _changed_lines(committed, texts[versions.apart_from])
             if change:
                 kept = change & _changed_lines(committed, texts[versions.other])
-                found[key] = Survival(kept.total() if versions.other else 0, change.total())
+                # To have removed the same lines, and put others in their place, is another change.
+                is_related = versions.other and _adds(kept) == _adds(change)
+                found[key] = Survival(kept.total() if is_related else 0, change.total())
     return found
+
+
+def _adds(lines: Counter[bytes]) -> bool:
+    return any(line.startswith(b"+") for line in lines)
 
 
 def _changed_lines(old: bytes, new: bytes) -> Counter[bytes]:

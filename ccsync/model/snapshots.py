@@ -194,13 +194,8 @@ def newly_set_aside(own: Stamps, incoming: Stamps) -> list[SetAside]:
     return found
 
 
-def no_longer_set_aside(own: Stamps, incoming: Stamps) -> set[str]:
-    """Returns the paths that were set aside, and that have since been taken up again or given up."""
-
-    def paths(stamps: Stamps) -> set[str]:
-        return {path for stamp in stamps.values() for each in stamp.set_aside for path in each.paths}
-
-    return paths(own) - paths(union(own, incoming))
+def paths_set_aside(stamps: Stamps) -> set[str]:
+    return {path for stamp in stamps.values() for each in stamp.set_aside for path in each.paths}
 
 
 def with_sessions(earlier: dict[str, str], later: dict[str, str]) -> dict[str, str]:

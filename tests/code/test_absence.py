@@ -127,6 +127,22 @@ def test_a_quick_fix_in_the_stashed_file_joins_the_work(laptop, desktop, shared_
     assert edits(laptop) == ["precious", "quicker"]
 
 
+def test_another_change_of_the_stashed_line_does_not_pass_for_its_return(laptop, desktop, shared_work):
+    git(desktop, "stash")
+    send(desktop, laptop)
+    edit(desktop, TOP, "quick")
+    send(desktop, laptop, code=3)
+    assert edits(laptop) == ["precious"]
+
+
+def test_a_dropped_stash_takes_no_later_edit_along(laptop, desktop, shared_work):
+    edit(laptop, BOTTOM, "later")
+    for command in ("stash -u", "stash drop"):
+        git(desktop, command)
+        send(desktop, laptop)
+    assert "later" in edits(laptop) and not (laptop.cwd / "new.txt").exists()
+
+
 def test_a_stash_of_a_later_state_is_no_discard(laptop, desktop, shared_work):
     edit(desktop, TOP, "rewritten")
     write(desktop.cwd / "picture.bin", b"\0\2")

@@ -23,7 +23,7 @@ from ccsync.model.snapshots import (
     forked_clones,
     has_seen,
     newly_set_aside,
-    no_longer_set_aside,
+    paths_set_aside,
     seen_by_both,
     stamped,
     union,
@@ -173,10 +173,13 @@ class Combination:
             mine = replace(mine, head=fork) if mine.head == bases.works[0].head else mine
             bases = bases._replace(works=[replace(bases.works[0], head=fork)])
         spared = {path for base in bases.works for entry in entries for path in self._lost(base, code.work, entry)}
-        released = no_longer_set_aside(last.stamps, code.stamps).intersection(last.kept) - spared
+        still_away = paths_set_aside(union(last.stamps, code.stamps))
+        released = (paths_set_aside(last.stamps) - still_away - spared).intersection(last.kept)
         works = [
             self._base_for(work, spared, {path: Entry(*last.kept[path]) for path in released}) for work in bases.works
         ]
+        # An earlier base still has what was set aside since, which would make that pass for replaced.
+        works[1:] = [replace(work, tree=tree.with_paths_of(work.tree, works[0].tree, still_away)) for work in works[1:]]
         is_pushed = code.work.head in code.pushed_parents
         merger = WorkMerger(tree, self._side, code.place.machine, theirs_is_pushed=is_pushed)
         merged = merger.merge(bases._replace(works=works), mine, code.work)
@@ -184,15 +187,26 @@ class Combination:
         kept, only_keeps = {}, False
         if waiting := spared | last.kept.keys() - released:
             extra = {path: edit.new for path, edit in tree.diff(code.work.tree, merged.tree).items()}
-            lacking = waiting - tree.uncommitted(code.work).keys()
-            kept = {path: (entry.mode, entry.id) for path, entry in extra.items() if path in lacking}
-            self.spared.update(spared & kept.keys())
+            staying = {path: extra[path] for path in waiting & extra.keys() - tree.uncommitted(code.work).keys()}
+            shared = {path: Entry(*entry).blob for path, entry in last.kept.items()}
+            kept = self._kept(staying, mine, shared | (tree.blobs_in(bases.works[0].tree, spared) if spared else {}))
+            self.spared.update(spared & staying.keys())
             # Sent back, these would return to the checkout that they were just stashed from.
-            only_keeps = (
-                is_idle and not merger.collisions and merged.head == code.work.head and extra.keys() <= kept.keys()
-            )
+            has_nothing_else = merged.head == code.work.head and extra.keys() <= kept.keys()
+            only_keeps = is_idle and has_nothing_else and not merger.collisions
         self._take(code, merged, merger.collisions, set_aside, only_keeps=only_keeps and merged != code.work)
         self.snapshots[merged.key] = replace(self.snapshots[merged.key], kept=kept)
+
+    def _kept(self, staying: Mapping[str, Entry], mine: Work, shared: Mapping[str, str]) -> dict[str, tuple[str, str]]:
+        """Returns the versions that go if the other side gives them up. A later edit here is not among them.
+
+        `shared` has the id of each file as both sides had it.
+        """
+        kept = {}
+        for path, own in self._tree.blobs_in(mine.tree, staying).items():
+            if blob := staying[path].id if own == shared[path] else shared[path]:
+                kept[path] = (staying[path].mode, blob)
+        return kept
 
     def _fork_if_set_aside(self, bases: Bases, theirs: Work, entries: Sequence[SetAside]) -> str:
         """Returns the commit before those that both sides had, if the other has taken them back and set them aside."""

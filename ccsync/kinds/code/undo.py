@@ -154,7 +154,9 @@ def _is_as_left(tree: WorkingTree, look: Look, after: Work) -> bool:
         return False
     # A submodule that is not in the index is only an empty folder, which git does not see.
     edits = tree.diff(after.tree, work.tree)
-    return all(covering(look.unseen, path) or edit.old.mode == SUBMODULE for path, edit in edits.items())
+    return all(
+        covering(look.unseen, path) or SUBMODULE in (edit.old.mode, edit.new.mode) for path, edit in edits.items()
+    )
 
 
 def _branches_back(tree: WorkingTree, entry: JournalEntry, undoing: Undoing) -> dict[str, tuple[str, str]]:

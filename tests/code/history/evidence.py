@@ -79,7 +79,7 @@ def stashed_words(computer):
     """Returns the words in each stash, by its commit."""
     found = {}
     for commit in computer.git("stash", "list", "--format=%H").split():
-        patch = computer.git("stash", "show", "--patch", "--text", "--include-untracked", commit)
+        patch = computer.git("show", "--text", "-m", "--first-parent", "--ignore-missing", commit, f"{commit}^3", "--")
         found[commit] = words_in(line.encode() for line in patch.splitlines() if line.startswith("+"))
     return found
 
