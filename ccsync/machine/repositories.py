@@ -4,7 +4,7 @@ import contextlib
 import logging
 import re
 from collections.abc import Callable, Collection, Iterable
-from functools import cache, cached_property
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -56,9 +56,14 @@ class Repositories:
         self._has_file, self._repository, self.has_commit = has_file, repository, cache(self._look_for_commit)
         self._new = Known()
         self._real_host, self._real_origin = cache(self._ask_ssh), cache(self._ask_git)
+        # Python 3.11's `cached_property` would hold one lock for all machines while these read.
+        self._loaded, self._ssh = cache(self._load), cache(self._find_ssh)
 
-    @cached_property
+    @property
     def _known(self) -> Known:
+        return self._loaded()
+
+    def _load(self) -> Known:
         return self._read() if self._has_file(_FILE) else Known()
 
     def _read(self) -> Known:
@@ -109,9 +114,8 @@ class Repositories:
             found.add(repository_at(origin).replace(host.lower(), real.lower(), 1))
         return tuple(sorted(found - {place.identity}))
 
-    @cached_property
-    def _ssh(self) -> list[str]:
-        """The `ssh` that knows the user's hosts. Empty if they have configured none."""
+    def _find_ssh(self) -> list[str]:
+        """Returns the `ssh` that knows the user's hosts. Empty if they have configured none."""
         from ccsync.files.connect import configured_ssh
 
         config, command = join(self._base.style, self._base.home, ".ssh/config"), []
@@ -120,7 +124,7 @@ class Repositories:
         return ["ssh", "-F", config] if self._files.stat([config], follow=True)[0] else command
 
     def _ask_ssh(self, host: str) -> str:
-        done = self._files.run([*self._ssh, "-G", "--", host], seconds=_SSH_SECONDS) if self._ssh else None
+        done = self._files.run([*self._ssh(), "-G", "--", host], seconds=_SSH_SECONDS) if self._ssh() else None
         found = re.search(r"(?m)^hostname (\S+)", done.output.decode("utf-8", "replace")) if done else None
         return found[1] if found else ""
 
