@@ -115,6 +115,6 @@ def test_a_file_that_comes_as_code_and_as_setup_is_no_conflict(laptop, desktop, 
 def test_the_secret_scan_lets_nothing_pass_if_git_fails(laptop, session, tmp_path_factory):
     laptop.env["XDG_CACHE_HOME"] = str(tmp_path_factory.getbasetemp() / "cache")  # compiling the rules takes seconds
     edit(laptop, TOP, "edited")
-    failing = wrapped_git(laptop, '*" log "*', "echo 'fatal: out of memory' >&2; exit 128")
+    failing = wrapped_git(laptop, '*" log --patch "*', "echo 'fatal: out of memory' >&2; exit 128")
     assert "out of memory" in laptop.refused("pack", "--code", "-o", "~/bundle", env=failing)
     assert not (laptop.home / "bundle").exists()

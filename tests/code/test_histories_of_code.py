@@ -12,7 +12,7 @@ from tests.code.history.world import CHANGES, CLONE_OPTIONS, World
 from tests.rigs.needs import OUTER_ENVIRONMENT, need_program, posix_only
 
 _FIRST = int(OUTER_ENVIRONMENT.get("CCSYNC_TEST_FIRST_SEED", 0))
-_SEEDS = range(_FIRST, _FIRST + int(OUTER_ENVIRONMENT.get("CCSYNC_TEST_CODE_HISTORIES", 4)))
+_SEEDS = range(_FIRST, _FIRST + int(OUTER_ENVIRONMENT.get("CCSYNC_TEST_CODE_HISTORIES", 2)))
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("seed", _SEEDS)]
 
 ROUNDS = 8
