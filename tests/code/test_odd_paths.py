@@ -151,3 +151,14 @@ def test_a_folder_that_cannot_be_written_holds_up_only_its_tracked_files(laptop,
     (desktop.cwd / "docker").chmod(0o755)
     desktop.installed("pull", "hub")
     assert status(desktop) == status(laptop)
+
+
+def test_undo_takes_back_a_commit_of_a_placeholder_that_is_here_too(laptop, desktop):
+    posix_only()
+    for each in (laptop, desktop):
+        (each.cwd / ".mcp.json").touch(0o444)
+    git(laptop, "add --all", "commit -m everything")
+    before = state(desktop)
+    send(laptop, desktop)
+    desktop.ccsync("undo")
+    assert state(desktop) == before

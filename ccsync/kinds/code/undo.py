@@ -1,6 +1,6 @@
 """Takes back a change to a checkout."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import msgspec
 from msgspec import Struct
@@ -77,11 +77,12 @@ def _change_back(entry: JournalEntry, clone: Clone, undoing: Undoing) -> bool:
     look = look_at(tree, last, hidden)
     if look.work == entry.before != entry.after and not entry.worktree_of:
         return False
-    if not _is_as_left(tree, look, entry.after) or (entry.worktree_of and look.outside):
+    unseen = (*look.unseen, *_tracked_in_place(tree, look, entry))
+    if not _is_as_left(tree, look.work, unseen, entry.after) or (entry.worktree_of and look.outside):
         raise undoing.changed_since
     _fetch_saved(tree, entry, undoing)
     # A file that came to be ignored was never removed.
-    files = tree.with_paths_of(look.files_for(tree, entry.before), look.on_disk, look.unseen)
+    files = tree.with_paths_of(look.files_for(tree, entry.before), look.on_disk, unseen)
     for path, what in paths_in_the_way(tree, look, files).items():
         if what:
             raise Busy(f"{plain(path)} is {what}, and would be replaced", "Move it away, then run the command again.")
@@ -144,8 +145,16 @@ def _fetch_saved(tree: WorkingTree, entry: JournalEntry, undoing: Undoing) -> No
     bring_back(tree, *ids)
 
 
-def _is_as_left(tree: WorkingTree, look: Look, after: Work) -> bool:
-    work = look.work
+def _tracked_in_place(tree: WorkingTree, look: Look, entry: JournalEntry) -> set[str]:
+    """Returns the files that the change did not write, since they were there as ignored ones or placeholders."""
+    work, trees = look.work, (entry.before.tree, entry.after.tree)
+    if work.tree == entry.after.tree or not tree.is_whole(*trees):
+        return set()
+    one, other = ({path for path, edit in tree.diff(each, work.tree).items() if not edit.old.exists} for each in trees)
+    return one & other - tree.diff(work.staged, work.tree).keys()
+
+
+def _is_as_left(tree: WorkingTree, work: Work, unseen: Collection[str], after: Work) -> bool:
     if (work.branch, work.head, work.staged) != (after.branch, after.head, after.staged):
         return False
     if work.tree == after.tree:
@@ -154,9 +163,7 @@ def _is_as_left(tree: WorkingTree, look: Look, after: Work) -> bool:
         return False
     # A submodule that is not in the index is only an empty folder, which git does not see.
     edits = tree.diff(after.tree, work.tree)
-    return all(
-        covering(look.unseen, path) or SUBMODULE in (edit.old.mode, edit.new.mode) for path, edit in edits.items()
-    )
+    return all(covering(unseen, path) or SUBMODULE in (edit.old.mode, edit.new.mode) for path, edit in edits.items())
 
 
 def _branches_back(tree: WorkingTree, entry: JournalEntry, undoing: Undoing) -> dict[str, tuple[str, str]]:

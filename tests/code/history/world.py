@@ -99,6 +99,7 @@ class World:
         self.root, self.dice, self.store = root, dice, root / "store"
         self.dropped = set()  # the words that somebody has taken out of a checkout on purpose
         self._stashed_on = {}  # the branch of each stash
+        self._went_into = {}  # the words that each stash took from the disk. Its patch lacks those in LFS files
         self.counts = dict.fromkeys(("steps", "transfers", "faults", "conflicts"), 0)
         self.computers = [Developer(root / f"m{number}", f"m{number}") for number in range(len(flavours))]
         words = (f"word{number}x" for number in itertools.count())
@@ -152,9 +153,11 @@ class World:
             self.dropped |= before[person.at].results - after[person.at].results  # git stashes only what it sees
         now = evidence.stashed_words(computer) if deed in _ON_STASHES else {}
         self._stashed_on |= dict.fromkeys(now.keys() - stashes.keys(), branch)
+        for commit in now.keys() - stashes.keys():
+            self._went_into[commit] = before[person.at].words - after[person.at].words
         for commit in stashes.keys() - now.keys():
             if deed == "drop_stash" or self._stashed_on[commit] != branch:
-                self.dropped |= stashes[commit]
+                self.dropped |= stashes[commit] | self._went_into[commit]
         return None
 
     def _note_dropped(self, before, after):
