@@ -85,7 +85,7 @@ def carried_over(
     """Returns the id of bytes that have what only the file `on_disk` has, and that git reads as the blob `new`.
 
     `old` is the blob that stands for the file, and `new` is empty if the file goes. Returns "" if nothing needs to be
-    carried over, and None if it cannot be. `in_part` is that of `with_outputs`.
+    carried over, and None if it cannot be. With `in_part`, a notebook may lose the outputs of deleted cells.
     """
     before, after = (ids_as_written(tree, {path: blob}, keep=True)[path] if blob else "" for blob in (old, new))
     texts = tree.contents(filter(None, [on_disk, before, after]), limits.UNTRACKED_FILE)

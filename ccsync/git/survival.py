@@ -35,7 +35,8 @@ def survival_of(objects: Objects, files: Mapping[KeyT, Versions]) -> dict[KeyT, 
     """Compares each file's versions. A change that has no lines to go by counts as one, which survives only whole."""
     texts = objects.contents({blob for versions in files.values() for blob in versions if blob}, MIB) | {"": b""}
     # The lines of a pointer tell nothing of its file's.
-    texts, found = {blob: text for blob, text in texts.items() if not LFS_POINTER.match(text)}, {}
+    texts = {blob: text for blob, text in texts.items() if not LFS_POINTER.match(text)}
+    found = {}
     for key, versions in files.items():
         is_whole = versions.changed in (versions.committed, versions.other)
         found[key] = Survival(int(is_whole), 1)

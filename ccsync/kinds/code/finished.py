@@ -51,7 +51,7 @@ def is_finished(
     if lines > half and _authors(tree, fork, [work.head], fresh) & own:
         return True
     merged = merge_trees(tree, start, committed, theirs.tree, "merge")
-    if lines > half:  # somebody else has not decided against the rest, so that comes if it can
+    if lines > half:  # others have committed most of it, so the rest is still wanted if it merges cleanly
         return bool(merged.collisions) or merged.tree == committed
     # Or the user has rewritten the lines. Only a commit that came from a remote can have been made with them at hand.
     pushed = pushed_parents(tree, work)

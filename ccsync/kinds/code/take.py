@@ -183,7 +183,7 @@ def _take_parked(machine: Machine, of_sessions: Mapping[str, Place], request: Re
         return []
     tree = clone.tree(main.project)
     places = dict.fromkeys(clone.state.snapshots if request.personal else (), main) | dict(of_sessions)
-    if request.personal and not main.origin:  # nowhere else has the branch that its work goes back to
+    if request.personal and not main.origin:  # with no origin, only a snapshot can bring the default branch
         places = dict.fromkeys(_USUAL_DEFAULTS, main) | places
     if not places.keys() - {"", clone.checkout_state(tree.path).key}:
         return []

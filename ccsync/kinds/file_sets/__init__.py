@@ -5,27 +5,21 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from ccsync.claude.folders import folder_name
-from ccsync.claude.layout import memory_folder as memory_folder
 from ccsync.kinds.base import Delivery, Kind, Renaming, Step, Undoing
 from ccsync.kinds.file_sets.apply import apply_steps
 from ccsync.kinds.file_sets.collect import collect_file_sets, left_behind_note
-from ccsync.kinds.file_sets.collect import find_memory as find_memory
 from ccsync.kinds.file_sets.decisions import FileSetStep
 from ccsync.kinds.file_sets.item import FileSet, Survey
-from ccsync.kinds.file_sets.item import empty_set as empty_set
 from ccsync.kinds.file_sets.left_behind import left_behind
 from ccsync.kinds.file_sets.links import undo_link_move
 from ccsync.kinds.file_sets.moving import plan_memory_move
-from ccsync.kinds.file_sets.placing import Placed as Placed
 from ccsync.kinds.file_sets.placing import plan_file_sets
-from ccsync.kinds.file_sets.placing import plan_into_folders as plan_into_folders
 from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Source
 from ccsync.model.items import Item
 from ccsync.model.names import is_carried
 from ccsync.model.place import Place
-from ccsync.model.request import Match as Match
 from ccsync.model.request import Request, Selection
 from ccsync.model.results import Note
 
