@@ -60,11 +60,16 @@ def compressed(chunks: Iterable[bytes], threads: int = 0) -> Iterator[bytes]:
 
 
 def decompressed(data: bytes, limit: int) -> bytes:
-    """Returns at most `limit` bytes. Raises ValueError for data that is not zstd's."""
+    """Raises ValueError for data that is not zstd's, and OverflowError if it comes to more than `limit` bytes."""
+    plain = io.BytesIO()
     try:
-        return zstd.ZstdFile(io.BytesIO(data)).read(limit)
-    except (zstd.ZstdError, EOFError) as error:
-        raise ValueError(error) from None
+        for piece in _inflated([data]):
+            plain.write(piece)
+            if plain.tell() > limit:
+                raise OverflowError(f"more than {limit:,} bytes")
+    except BadBundle as error:
+        raise ValueError(error.message) from None
+    return plain.getvalue()
 
 
 class BundleReader:

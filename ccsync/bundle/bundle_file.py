@@ -120,6 +120,14 @@ def looks_like_a_bundle(path: Path) -> bool:
         return file.read(len(encryption.AGE_MAGIC)).startswith((ZSTD_MAGIC, encryption.AGE_MAGIC))
 
 
+def as_packed(item: Item) -> Item:
+    """Returns the item without its outlines. Whoever unpacks it makes those anew."""
+    files = {
+        name: replace(file, outline=None, settled_sha256="", settled_crc32=None) for name, file in item.files.items()
+    }
+    return replace(item, files=files)
+
+
 def write_bundle(
     path: Path,
     source: Source,
@@ -129,14 +137,7 @@ def write_bundle(
     progress: Progress,
 ) -> None:
     """Writes the items to a file, which appears whole or not at all."""
-    entries = []
-    for item in items:  # whoever unpacks it makes the outlines anew
-        files = {
-            name: replace(file, outline=None, settled_sha256="", settled_crc32=None)
-            for name, file in item.files.items()
-        }
-        entries.append(entry_for(replace(item, files=files), item.title))
-    manifest = Manifest(entries)
+    manifest = Manifest([entry_for(as_packed(item), item.title) for item in items])
     progress.start("Packing", sum(item.size for item in items))
     temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:

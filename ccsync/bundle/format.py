@@ -4,6 +4,7 @@ These types are the format: a field may be added to them, and none may change. W
 over. It keeps the JSON that it read, so that writing it again loses nothing.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Protocol
@@ -14,14 +15,14 @@ from msgspec import Meta, Raw, Struct
 from ccsync.errors import ItemError
 from ccsync.model import limits
 from ccsync.model.items import File, Item
-from ccsync.model.names import is_id, is_transcript
+from ccsync.model.names import TRANSCRIPT, is_id, is_transcript
 from ccsync.model.outline import NUMBER
-from ccsync.model.place import Place, pure
+from ccsync.model.place import Place, is_direct_path
 
 FORMAT = 1
 EXTENDED_FORMAT = 2  # format 1 with more kinds. The first release cannot pass over those, and so must refuse it
 BY_TURNS_FORMAT = 3  # format 2 with transcripts that are stored by turns, which earlier releases would relocate wrongly
-NEWEST_FORMAT = 4  # format 3 with snapshots of code that tell a stash from a discard
+NEWEST_FORMAT = 4  # format 3 with snapshots of code that tell a stash from a discard, and forgetting that holds
 
 
 class BadBundle(ItemError):
@@ -183,6 +184,23 @@ def entry_for(item: Item, title: str | None = None, starts: Mapping[str, int] | 
     return Entry(_to_item(stored, details, type(item)), entry.starts, msgspec.json.encode(entry))
 
 
+def readable_entry(
+    item: Item, kinds: Kinds, title: str | None = None, starts: Mapping[str, int] | None = None
+) -> Entry:
+    """Returns `entry_for` the item, once it has been read back and has passed the reader's checks. Raises ItemError."""
+    try:
+        entry = entry_for(item, title, starts)
+        read_back = decode_entry(entry.json, kinds)
+        if read_back is None:
+            raise BadBundle("is of no known kind")
+        check(read_back, kinds)
+    except (ValueError, BadBundle) as error:
+        where = item.files[TRANSCRIPT].path if TRANSCRIPT in item.files else item.place.project
+        cause = error.message if isinstance(error, BadBundle) else f"cannot be described: {error}"
+        raise ItemError(f"{where or item.title} could not be read back, since its stored form {cause}") from None
+    return entry
+
+
 def decode_entry(data: bytes, kinds: Kinds) -> Entry | None:
     """Returns None for an item that only a later release knows. Raises ValueError if it is in no known form."""
     entry = _decode_entry(data)
@@ -224,7 +242,7 @@ def check(entry: Entry, kinds: Kinds) -> None:
 def check_place(place: Place) -> None:
     """Raises BadBundle unless an item could have come from that place."""
     for path in (place.home, place.config_dir, place.project, place.root, place.main, place.client_root):
-        if "\0" in path or ".." in pure(place.style, path).parts:
+        if not is_direct_path(place.style, path):
             raise BadBundle(f"names a path that leads elsewhere: {path[:200]}")
     if place.project and not place.root:
         raise BadBundle("does not describe a project properly")
@@ -234,7 +252,7 @@ def _check_file(name: str, file: File, start: int) -> None:
     if not 0 <= start <= file.size <= limits.FILE:
         raise BadBundle(f"gives {name} a size that is not between 0 and {limits.FILE // limits.GIB} GiB")
     is_by_turns = not file.sha256 and file.outline is not None and is_transcript(name)
-    if not (is_by_turns or len(file.sha256) == 64) or not 0 <= file.mtime < 1 << 40:
+    if not (is_by_turns or len(file.sha256) == 64) or not math.isfinite(file.mtime):
         raise BadBundle(f"does not describe {name} properly")
     for stretch in file.stretches:
         check_place(stretch.place)

@@ -63,8 +63,10 @@ def encode(manifest: Manifest) -> bytes:
     stored = _StoredManifest(marker.format, marker.extends, items=[Raw(entry.json) for entry in manifest.items])
     stored.parts, stored.base, stored.time = list(manifest.parts), manifest.base, manifest.time
     data = msgspec.json.format(msgspec.json.encode(stored), indent=1) + b"\n"
-    if len(data) > limits.MANIFEST or sum(len(entry.item.files) for entry in manifest.items) > limits.MEMBERS:
-        raise ItemError(f"one bundle holds at most {limits.MEMBERS:,} files", "Pack fewer sessions, or use a store.")
+    if sum(len(entry.item.files) for entry in manifest.items) > limits.MEMBERS or len(data) > limits.MANIFEST:
+        limit = f"{limits.MEMBERS:,} files, described in {limits.MANIFEST // limits.MIB} MiB"
+        hint = "Pack fewer sessions, or use a store." if len(manifest.items) > 1 else ""
+        raise ItemError(f"one bundle holds at most {limit}", hint)
     return data
 
 

@@ -18,6 +18,8 @@ STRING = rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _MEMBER = re.compile(rb"[\s,]*+(" + STRING + rb")\s*+:\s*+(" + STRING + rb"|[\[{]|[^\s,\]}]++)")
 # Everything up to the next bracket that is not in a string.
 _TO_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|' + STRING + rb")*+([\[\]{}])")
+_LINE_OR_BLANKS = re.compile(rb"\s*\n|[^\n]+\n?")
+_MANY = 1000
 
 
 def blocks_of_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -39,8 +41,12 @@ def blocks_of_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def lines_in(block: bytes) -> list[bytes]:
-    """Returns the lines with their newlines. `splitlines` would also split at a carriage return."""
-    return io.BytesIO(block).readlines()
+    """Returns the lines with their newlines. Where blank ones abound, each run of them is one.
+
+    `splitlines` would also split at a carriage return.
+    """
+    lines = io.BytesIO(block).readlines()
+    return _LINE_OR_BLANKS.findall(block) if len(lines) > _MANY + len(block) // 8 else lines
 
 
 def batches_of_lines(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
@@ -64,7 +70,7 @@ def is_object(line: bytes) -> bool:
     This is the slow, tolerant check: it takes lone surrogates and broken UTF-8, as the client does.
     """
     try:
-        return isinstance(json.loads(line.decode("latin-1")), dict)
+        return b"{" in line and isinstance(json.loads(line.decode("latin-1")), dict)
     except (ValueError, RecursionError):
         return False
 

@@ -127,7 +127,7 @@ def join_point(dest: Outline, chunks: Iterable[bytes]) -> tuple[int, Iterator[by
     batches = batches_of_lines(chunks)
     for lines in batches:
         for index, line in enumerate(lines):
-            if not idle or masked_hash(line) != idle[0][0]:
+            if not idle or line.isspace() or masked_hash(line) != idle[0][0]:  # an outline has blank ones by runs
                 rest_of_batch = b"".join(lines[index:])
                 return offset, chain([rest_of_batch], map(b"".join, batches))
             _, offset = idle.popleft()

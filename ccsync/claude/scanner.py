@@ -23,13 +23,17 @@ from ccsync.claude.records import (
     parse,
     queued_texts,
 )
+from ccsync.errors import ItemError
+from ccsync.model import limits
 from ccsync.model.names import UUID
 from ccsync.model.outline import NO_TRANSCRIPT, TURN_ID_SIZE, Outline
+from ccsync.model.place import is_direct_path, style_of_path
 from ccsync.model.prompts import typed_words
 
 # The evidence for a transcript's project, from weakest to strongest.
 FIRST_CWD, MATCHES_FOLDER, RELOCATED = 1, 2, 3
 _MAX_EXCERPT_LENGTH = 400
+_BLANK = masked_hash(b"\n")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _SAVED_OUTPUT = re.compile(
@@ -185,7 +189,13 @@ class _Scanner:
             self._filler = self._filler + 1 if record and is_filler(record) else 0
             idle.clear()
             self._tail.clear()
-        self._tail += [(masked_hash(line), end) for line, end in idle]
+        for line, end in idle:
+            line_hash = masked_hash(line) if line.strip() else _BLANK
+            if line_hash == _BLANK and self._tail and self._tail[-1][0] == _BLANK:  # a run of them counts as one
+                self._tail.pop()
+            self._tail.append((line_hash, end))
+        if max(len(self.ends), len(self._tail)) > limits.TURNS:
+            raise ItemError(f"it has more than {limits.TURNS:,} turns, or as many other lines after its last")
 
     def _turn(self, record: Record, line: bytes) -> bytes | None:
         """Notes what the record tells, and returns its identity if it is a turn."""
@@ -233,7 +243,7 @@ class _Scanner:
 
     def _saw_cwd(self, cwd: str) -> None:
         self._last_cwd = cwd
-        if self._rank < MATCHES_FOLDER:
+        if self._rank < MATCHES_FOLDER and _can_be_project(cwd):
             rank = MATCHES_FOLDER if folder_name(cwd).lower() == self._folder else FIRST_CWD
             if rank > self._rank:
                 self._project, self._rank = cwd, rank
@@ -250,7 +260,7 @@ class _Scanner:
             self._summaries.append(record)
         elif record.attachment:
             self._saw_prompt(record, queued_texts(record.attachment))
-        elif record.relocatedCwd:
+        elif record.relocatedCwd and _can_be_project(record.relocatedCwd):
             if record.relocatedCwd != self._project:
                 self._relocations += 1
             self._project, self._rank = record.relocatedCwd, RELOCATED
@@ -286,6 +296,10 @@ class _Scanner:
             filler=self._filler,
             by_script=self._by_script,
         )
+
+
+def _can_be_project(path: str) -> bool:
+    return is_direct_path(style_of_path(path, "posix"), path)
 
 
 def _unreadable_turn(line: bytes) -> bytes | None:

@@ -20,7 +20,7 @@ from ccsync.files.system import flush_drive_cache, patiently, private_folder_mod
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-CACHE_VERSION = 6  # raise it when the meaning of anything that is cached changes
+CACHE_VERSION = 7  # raise it when the meaning of anything that is cached changes
 _CACHE_HEADER = struct.Struct(">HI")  # the version, and a checksum of the rest
 _scratch_roots: list[Path] = []
 

@@ -74,10 +74,12 @@ def _attributes(body: bytes, start: int) -> tuple[Stat, int]:
     """Returns the attributes at `start`, and the offset after them."""
     if _WORD.unpack_from(body, start)[0] == _USUAL_FLAGS:
         _, size, _, _, mode, _, mtime = _USUAL_ATTRIBUTES.unpack_from(body, start)
-        return Stat.of(mode, size, mtime), start + _USUAL_ATTRIBUTES.size
+        return Stat.of(mode, size, _signed(mtime)), start + _USUAL_ATTRIBUTES.size
     message = paramiko.Message(body[start:])
     found = paramiko.SFTPAttributes._from_msg(message)  # type: ignore[attr-defined]
-    return Stat.of(found.st_mode or 0, found.st_size or 0, found.st_mtime or 0), start + len(message.get_so_far())
+    return Stat.of(found.st_mode or 0, found.st_size or 0, _signed(found.st_mtime or 0)), start + len(
+        message.get_so_far()
+    )
 
 
 Request = tuple[Any, ...]
@@ -228,3 +230,8 @@ class Channel:
         self.lost = self.lost or self._pipe.failure()
         self._failure = self._failure or self.lost
         return self._failure
+
+
+def _signed(mtime: int) -> int:
+    """SFTP has 32 bits for a time, and one from before 1970 comes as one after 2072."""
+    return mtime - (1 << 32) if mtime >= 3 << 30 else mtime

@@ -277,7 +277,8 @@ def _attributes(**values: int | None) -> SFTPAttributes:
 
 
 def _times(mtime: float) -> SFTPAttributes:
-    return _attributes(st_atime=int(mtime), st_mtime=int(mtime))
+    seconds = int(mtime) % (1 << 32)
+    return _attributes(st_atime=seconds, st_mtime=seconds)
 
 
 def _check_write(reply: Reply, path: str) -> Reply:

@@ -2,7 +2,7 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Generic, Literal, NamedTuple, Self, TypeVar
 
@@ -120,6 +120,7 @@ class StoreContents(NamedTuple):
 
     heads: Mapping[str, Sequence[Item]]  # by id
     forgotten: Mapping[str, bytes]  # the turn ids of the sessions that are to be left out
+    vanished: Collection[str]  # the ids of the items that may have been forgotten, by an entry that is on its way
     # A head's versions, the whole one first, each with only its own files. Empty if it must not be built on.
     chain_of: Callable[[Item], Sequence[Item]] = lambda head: ()
 

@@ -1,6 +1,6 @@
 """Older prompts: the lines of `history.jsonl` whose transcripts are gone. They travel with the set-up."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct
@@ -101,7 +101,8 @@ class OlderPromptsKind(Kind[OlderPrompts, OlderPromptsStep]):
         return list(steps)
 
     def plan_storing(self, items: list[OlderPrompts], contents: StoreContents, request: Request) -> list[Step]:
-        allowed = [_without_sessions(item, contents.forgotten) if contents.forgotten else item for item in items]
+        left_out = {*contents.forgotten, *contents.vanished} - contents.heads.keys()
+        allowed = [_without_sessions(item, left_out) if left_out else item for item in items]
         return super().plan_storing([item for item in allowed if item.count], contents, request)
 
     def check(self, item: OlderPrompts) -> None:
@@ -127,7 +128,7 @@ def _with_lines(item: OlderPrompts, lines: PromptLines) -> OlderPrompts:
     return replace(item, files=item.files | {HISTORY: file}, count=lines.line_count, first=lines.first_sha256[:16])
 
 
-def _without_sessions(item: OlderPrompts, session_ids: Mapping[str, bytes]) -> OlderPrompts:
+def _without_sessions(item: OlderPrompts, session_ids: Collection[str]) -> OlderPrompts:
     lines = described(lambda: without_sessions(item.files[HISTORY].generated(), session_ids))
     needed = {PASTES + name: item.files[PASTES + name] for name in lines.pastes if PASTES + name in item.files}
     return _with_lines(replace(item, files=needed), lines)

@@ -18,7 +18,7 @@ from ccsync.machine.settings import MachineSettings
 from ccsync.model.compare import has_new_turns
 from ccsync.model.endpoint import Location
 from ccsync.model.items import File, Session
-from ccsync.model.names import PARENT, TRANSCRIPT, is_relative_name, is_transcript
+from ccsync.model.names import PARENT, TRANSCRIPT, is_session_file, is_transcript
 from ccsync.model.outline import NO_TRANSCRIPT, Outline
 from ccsync.model.place import Place
 from ccsync.model.results import Problem
@@ -281,7 +281,7 @@ def _readable(described: dict[str, File | Exception]) -> tuple[dict[str, File], 
             continue  # cleanup, or the client's own temporary file
         if isinstance(file, Exception):
             errors.append(file)
-        elif not is_relative_name(name):
+        elif not is_session_file(name):
             errors.append(ItemError(f"{file.path} has a name that is not safe on every system", "Rename that file."))
         else:
             files[name] = file

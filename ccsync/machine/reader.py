@@ -252,8 +252,6 @@ def _described(request: ReadRequest, chunks: Iterable[bytes]) -> File:
         try:
             return _transcript(request, scan(chunks, request.folder, whole_lines=request.running, with_crc32=is_large))
         except ItemError as error:
-            if request.folder:  # the session itself is named
-                raise
             raise ItemError(f"{request.found.path}: {error.message}") from None
     path, stat = request.found
     return File(stat.size, stat.mtime, sha256_of(chunks), path=path)

@@ -163,7 +163,22 @@ def descent_test(origin_id: str, origin: Outline) -> Callable[[Session], bool]:
     return descends
 
 
-def forgotten_test(forgotten: Mapping[str, bytes]) -> Callable[[Session], bool]:
-    """Returns a test for the sessions that a store was told to forget, given their turn ids, and for their forks."""
-    tests = [descent_test(session_id, Outline(ids=ids)) for session_id, ids in forgotten.items()]
-    return lambda session: session.id in forgotten or any(descends(session) for descends in tests)
+def forgotten_test(forgotten: Mapping[str, bytes], back: Iterable[Session] = ()) -> Callable[[Session], bool]:
+    """Returns a test for the sessions that a store was told to forget, given their turn ids, and for their forks.
+
+    Those among `back` have been pushed by name since, which lifts that for them and for their own forks.
+    """
+    back, tests = list(back) if forgotten else [], []
+    for session_id, ids in forgotten.items():
+        is_covered = _family_test(session_id, Outline(ids=ids))
+        tests.append((is_covered, [_family_test(each.id, each.outline) for each in back if is_covered(each)]))
+
+    def is_forgotten(session: Session) -> bool:
+        return any(covers(session) and not any(is_back(session) for is_back in lifts) for covers, lifts in tests)
+
+    return is_forgotten
+
+
+def _family_test(session_id: str, outline: Outline) -> Callable[[Session], bool]:
+    descends = descent_test(session_id, outline)
+    return lambda session: session.id == session_id or descends(session)

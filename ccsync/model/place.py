@@ -40,6 +40,11 @@ def pure(style: Style, path: str) -> PurePath:
     return PureWindowsPath(path) if style == "windows" else PurePosixPath(path)
 
 
+def is_direct_path(style: Style, path: str) -> bool:
+    """Whether a path could be a real folder's own: it has neither a NUL nor `..` in it."""
+    return "\0" not in path and ".." not in pure(style, path).parts
+
+
 def separator(style: Style) -> str:
     return "\\" if style == "windows" else "/"
 

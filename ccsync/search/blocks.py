@@ -1,6 +1,5 @@
 """Turns the bytes of a session's files into blocks: what was said, compressed, and the words to index it by."""
 
-import io
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -9,6 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from ccsync.claude.lines import lines_in
 from ccsync.claude.messages import Part, parse_line, parts_of, without_escapes
 from ccsync.search.words import as_indexed
 
@@ -99,7 +99,7 @@ def _ranked_parts(stretch: Stretch) -> Iterator[tuple[Rank, Part]]:
         if b"\0" not in stretch.data:  # saved output may be a PDF or an image
             yield Rank.OUTPUT, Part("output", without_escapes(stretch.data.decode("utf-8", "replace")))
         return
-    for line in filter(None, map(parse_line, io.BytesIO(stretch.data))):
+    for line in filter(None, map(parse_line, lines_in(stretch.data))):
         for part in parts_of(line):
             part.call_id = ""
             if part.role == "output":

@@ -8,9 +8,9 @@ from typing import Protocol
 from urllib.parse import unquote
 
 from ccsync.errors import CcsyncError, ItemError
+from ccsync.model import limits
 
 OBJECT_NAME = re.compile(r"[0-9a-f]{32}")
-LARGEST_OBJECT = 1 << 30
 
 
 class Denied(CcsyncError):
@@ -21,12 +21,22 @@ class Inaccessible(ItemError):
     """One object is there, and may not be read."""
 
 
+class TooLarge(Inaccessible):
+    """An object is larger than any that ccsync writes."""
+
+    def __init__(self, name: str) -> None:
+        message = f"{name} is larger than {limits.STORE_OBJECT // limits.MIB} MiB, so it is not one of the store's own"
+        super().__init__(message, "Move it out of the store.")
+
+
 class Backend(Protocol):
     """Where a store's objects lie."""
 
     exposed: bool  # whether bytes go to a third party, rather than to a folder or over SSH
     concurrency: int
     description: str  # of which sort it is, without anything private
+    may_lag: bool  # whether a sync tool may carry it, and so bring the changes of others in any order
+    archived: set[str]  # the objects that listings have shown to be in cold storage
 
     def put(self, objects: Sequence[tuple[str, bytes]]) -> None:
         """Writes objects, and returns once they are durable. Each appears whole or not at all."""
@@ -38,6 +48,9 @@ class Backend(Protocol):
         """Returns the size of each object in a folder, by name. Other files, such as a sync tool's, are left out."""
 
     def delete(self, names: Sequence[str]) -> None: ...
+
+    def clock(self) -> float:
+        """Returns the time by the storage's own clock, or 0 if it does not tell."""
 
     def erase(self) -> None:
         """Removes the store's folder with all that is in it. Only the self-test does, to a store of its own."""

@@ -3,13 +3,15 @@
 import hashlib
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from ccsync.bundle.archive import BundleReader, compressed, tar_stream
 from ccsync.bundle.format import BadBundle, Entry, Kinds
 from ccsync.bundle.manifest import Manifest
 from ccsync.errors import ItemError
-from ccsync.files.streams import batched, counted
+from ccsync.files.streams import batched, counted, in_threads
+from ccsync.model import limits
 from ccsync.model.endpoint import Content, Progress
 from ccsync.store.backend import OBJECT_NAME, Backend, Inaccessible, get_or_raise, new_name
 from ccsync.store.keys import Cipher
@@ -29,6 +31,21 @@ class NotHere(ItemError):
             f"bundles/{name} is not here yet",
             "If a sync tool carries the store, wait for it. If it is lost, run `ccsync store verify --rebuild`.",
         )
+
+
+def pruned_base(name: str, machine: str) -> ItemError:
+    """Returns the error for a version that was pushed, while offline, onto one that `prune` has since deleted."""
+    return ItemError(
+        f"bundles/{name} adds to a version that `store prune` has deleted, so what it adds cannot be restored",
+        f"Push from {machine} again. If that machine is gone, `ccsync store verify --rebuild` gives it up.",
+    )
+
+
+class FoundBundles(NamedTuple):
+    """What objects turn out to be when they are read without the log."""
+
+    whole: list[AnyVersion]
+    unfinished: list[Manifest]
 
 
 def damaged(name: str, how: str = "is not what was stored") -> ItemError:
@@ -71,6 +88,8 @@ class Uploader:
         return version_of(upload.manifest, upload.parts)
 
     def _queue(self, name: str, data: bytes) -> Part:
+        if len(data) > limits.STORE_OBJECT:
+            raise ItemError(f"a part of its bundle would be larger than {limits.STORE_OBJECT // limits.MIB} MiB")
         self._waiting.append((f"bundles/{name}", data))
         self._waiting_bytes += len(data)
         return Part(name, len(data), hashlib.sha256(data).hexdigest())
@@ -116,6 +135,22 @@ class Downloader:
         if plain is None:
             raise damaged(part.name)
         return plain
+
+    def describe_all(self, sizes: Mapping[str, int], progress: Progress) -> FoundBundles:
+        """Reads these objects without the log."""
+
+        def describe(name: str) -> tuple[Manifest | None, AnyVersion | None]:
+            progress.advance(sizes[name])
+            return self.describe(name) if sizes[name] <= limits.STORE_OBJECT else (None, None)
+
+        progress.start("Reading", sum(sizes.values()))
+        found = FoundBundles([], [])
+        for manifest, version in in_threads(describe, sorted(sizes), self._backend.concurrency):
+            if version:
+                found.whole.append(version)
+            elif manifest:
+                found.unfinished.append(manifest)
+        return found
 
     def describe(self, name: str) -> tuple[Manifest | None, AnyVersion | None]:
         """Reads an object without the log. Returns its manifest if it begins a bundle, and its version if whole."""

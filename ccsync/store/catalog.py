@@ -1,17 +1,19 @@
 """What the log adds up to: versions, their chains, and the heads."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import islice
 
 from msgspec.structs import replace
 
 from ccsync.bundle.format import Kinds
-from ccsync.model.items import Item
+from ccsync.model.heads import forgotten_test
+from ccsync.model.items import Item, Session
 from ccsync.store.log_cache import ChainKey, ItemCache
 from ccsync.store.log_format import LogEntry, entry_of, union
 from ccsync.store.version_list import Listed, VersionList, VersionsById, as_version_list, oldest_first
-from ccsync.store.versions import MAX_DELTAS, AnyVersion, Version, applied
+from ccsync.store.versions import MAX_DELTAS, AnyVersion, RefusedVersion, Version, applied
 
 
 class Catalog:
@@ -26,17 +28,69 @@ class Catalog:
         self._listed = self._all.by_id
         self.versions = VersionsById(self._listed)
         self.heads: list[Item] = []
-        self.baseless: list[Version] = []  # newest versions whose base has not arrived
+        self.hidden: list[Session] = []  # would be heads, but were pushed where nobody knew that they are forgotten
+        self.baseless: list[Version] = []  # newest versions whose base has not arrived, or has been pruned
+        refused = (each for each in total.unknown_versions if isinstance(each, RefusedVersion))
+        self.refused = [version for version in refused if version.id not in total.superseded]
         self._built_heads: dict[ChainKey, Item] = {}  # those that are deltas
-        for listed in oldest_first(self._listed[each] for each in self._listed.keys() - total.superseded):
+        newest = self._listed.keys() - total.superseded | set(self._last_before_refused())
+        for listed in oldest_first(self._listed[each] for each in newest):
             if links := self._links(listed):
                 self.heads.append(self._built(links))
                 for link in links[1:]:  # with nothing cached, all chains together would take much memory
                     link.release()
                 if listed.base:
                     self._built_heads[listed.id, _checksum(links)] = self.heads[-1]
-            elif listed.base not in total.deleted:
+            else:
                 self.baseless.append(listed.version)
+        self._hide_forgotten()
+        self.baseless = [version for version in self.baseless if self._is_missed(version)]
+
+    def _last_before_refused(self) -> Iterator[str]:
+        """Yields the versions that refused ones have superseded. What cannot be read must hide nothing."""
+        for refused in self.refused:
+            earlier = (each for each in reversed(self.by_item.get(refused.item_id, [])) if each.time <= refused.time)
+            yield from islice((version.id for version in earlier if self.chain(version)), 1)
+
+    def _hide_forgotten(self) -> None:
+        if ids := self.total.still_forgotten:
+            sessions, back_ids = self._sessions(), set(self.total.forgets.values()) - ids
+            turns = {session_id: self.total.forgotten.get(session_id, b"") for session_id in ids}
+            is_forgotten = forgotten_test(turns, [each for each in sessions if each.id in back_ids])
+            self.hidden = list(filter(is_forgotten, sessions))
+            versions = {each.version for each in self.hidden}
+            self.heads = [head for head in self.heads if head.version not in versions]
+
+    def _sessions(self) -> list[Session]:
+        return [head for head in self.heads if isinstance(head, Session)]
+
+    def missing_base(self, version: Version) -> str:
+        """Returns the id of the first version in a chain that the log does not have."""
+        seen = set()
+        while version.base in self._listed and version.base not in seen:
+            seen.add(version.base)
+            version = self.versions[version.base]
+        return version.base
+
+    def _is_missed(self, version: Version) -> bool:
+        """Whether a version without its base may have something that the store ought to have, and lacks."""
+        if self.missing_base(version) not in self.total.deleted:
+            return True
+        item = version.entry.item
+        own = [head for head in self.heads if head.id == item.id]
+        if item.is_given_up or (item.id in self.total.forgotten and not own):
+            return False
+        if isinstance(item, Session) and item.outline.ids:
+            return not any(item.outline.ids in head.outline.ids for head in self._sessions())
+        hashes = {file.sha256 for file in item.files.values()}
+        return not any(hashes <= {file.sha256 for file in head.files.values()} for head in own)
+
+    def replaced_by(self, versions: Iterable[Version]) -> set[str]:
+        """Returns the versions that cannot be restored, and whose machine has now sent their item again."""
+        sent = {(version.entry.item.id, version.entry.item.place.machine) for version in versions}
+        stranded = (each for each in self.baseless if self.missing_base(each) in self.total.deleted)
+        found = {each.id for each in stranded if (each.entry.item.id, each.entry.item.place.machine) in sent}
+        return found | {each.id for each in self.refused if (each.item_id, each.machine) in sent}
 
     @cached_property
     def by_item(self) -> dict[str, VersionList]:

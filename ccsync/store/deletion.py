@@ -3,15 +3,17 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from ccsync.bundle.format import NEWEST_FORMAT, FormatMarker
 from ccsync.model.endpoint import Progress
 from ccsync.model.heads import descent_test, first_own_index
 from ccsync.model.items import Item, Session
 from ccsync.model.times import DAY
+from ccsync.store.backend import new_name
 from ccsync.store.catalog import Catalog, superseded_versions
-from ccsync.store.log_format import LogEntry, entry_of, union
-from ccsync.store.maintenance import MaintenanceResult, find_unlogged, object_names, summary
+from ccsync.store.log_format import LogEntry, entry_of, object_names, union
+from ccsync.store.maintenance import MaintenanceResult, find_unlogged, summary
 from ccsync.store.store import Store
-from ccsync.store.versions import Version
+from ccsync.store.versions import RefusedVersion, Version
 
 GRACE_DAYS = 14  # far longer than a push that chose a base can take to finish, or a sync tool to deliver it
 
@@ -25,6 +27,11 @@ class Deletion:
     result: MaintenanceResult
 
     def apply(self, store: Store) -> None:
+        if self.entry.forgets:
+            store.require_format(FormatMarker(NEWEST_FORMAT))
+        if self.entry.condemned:  # a slow clock here must not cut the grace short
+            now = store.backend.clock()
+            self.entry.condemned = {name: max(since, now) for name, since in self.entry.condemned.items()}
         # The old entries go too: they hold the titles and prompts of what is deleted.
         if self.entry.deleted or self.entry.forgotten:
             store.replace_log(union([store.catalog.total, self.entry]))
@@ -54,12 +61,14 @@ def plan_prune(store: Store, last_used_before: float, now: float, progress: Prog
 
     spare = spare_versions(catalog, listed, last_used_before)
     # An entry that cannot be read may hold a head that needs them.
-    due = due_versions(catalog, spare, now) if store.log.is_complete else []
-    entry.condemned = {version.id: now for version in spare if version.id not in catalog.total.condemned}
+    due = due_versions(catalog, spare, now) if store.log.is_complete and not store.gap.objects else []
+    for version in spare:
+        if version.id not in catalog.total.condemned:  # no version was spare before the last push of its item
+            entry.condemned[version.id] = max(now, catalog.by_item[version.entry.item.id][-1].time)
     entry.deleted = object_names(due)
 
     result = summary(store)
-    result.problems = list(store.problems)
+    result.problems = store.problems_in(catalog)
     result.adopted, result.condemned = len(entry.all_versions), len(entry.condemned)
     result.deleted, result.waiting = len(due), len(spare) - len(due)
     return _deletion(store, entry, listed, result)
@@ -91,7 +100,7 @@ def spare_versions(catalog: Catalog, listed: dict[str, int], last_used_before: f
     # While an item's newest version cannot be restored from this copy of the store, its older ones are all there is.
     incomplete = {chain[0].entry.item.id for chain in chains if not all(map(is_listed, chain))}
     incomplete.update(version.entry.item.id for version in catalog.baseless)
-    for item_id in catalog.by_item.keys() - {head.id for head in catalog.heads}:
+    for item_id in catalog.by_item.keys() - {head.id for head in (*catalog.heads, *catalog.hidden)}:
         restorable = [catalog.item(version) for version in catalog.by_item[item_id] if catalog.chain(version)]
         if not all(map(is_too_old, restorable)):
             incomplete.add(item_id)
@@ -113,13 +122,16 @@ def plan_forget(store: Store, ids: Collection[str], progress: Progress) -> Delet
     listed = store.backend.sizes("bundles")
     unlogged = find_unlogged(store, listed, progress)
     catalog = store.catalog.with_versions(unlogged.whole)
-    heads = [head for head in catalog.heads if isinstance(head, Session)]
+    heads = [head for head in (*catalog.heads, *catalog.hidden) if isinstance(head, Session)]
     family = _with_forks(heads, ids)
     family_ids = {*ids, *(session.id for session in family)}
     versions = [version for session_id in family_ids for version in catalog.by_item[session_id]]
     versions += _before_the_fork(catalog, heads, family)
 
     entry = LogEntry(deleted=object_names(versions), forgotten={session.id: session.outline.ids for session in family})
+    entry.forgets = {new_name(): session_id for session_id in entry.forgotten}
+    refused = (each for each in catalog.total.unknown_versions if isinstance(each, RefusedVersion))
+    entry.deleted |= object_names(each for each in refused if each.item_id in family_ids)
     for manifest in unlogged.unfinished:
         if any(each.item.id in entry.forgotten for each in manifest.items):
             entry.deleted.update(manifest.parts)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ccsync.bundle.format import Entry, Kinds, entry_for
+from ccsync.bundle.format import Entry, Kinds, readable_entry
 from ccsync.files.streams import sha256_of, sliced
 from ccsync.model import limits
 from ccsync.model.endpoint import Source, Want
@@ -64,17 +64,17 @@ def _with_hashes(source: Source, item: Item, names: Collection[str]) -> Item:
 def addition_for(source: Source, item: Item, catalog: Catalog, kinds: Kinds) -> Addition:
     """Returns the item as a delta, if a version in the store can be its base. Otherwise it goes whole."""
     if item.builds_on or kinds[item.kind].names_its_base:
-        return Addition(item, entry_for(item), item.builds_on)
+        return Addition(item, readable_entry(item, kinds), item.builds_on)
     found = _newest_base(source, item, catalog, kinds)
     if found and len(found.chain) > MAX_DELTAS:
         log.debug("%s has %d deltas, so the last ones are merged", item.id, MAX_DELTAS)
         found = _first_that_fits(source, item, _links_to_merge_onto(found.chain), catalog, kinds)
     if found:
         log.debug("%s is stored as a delta on %s", item.id, found.base.version)
-        return found.addition()
+        return found.addition(kinds)
     log.debug("%s is stored whole", item.id)
     item = _with_hashes(source, item, item.files)
-    return Addition(item, entry_for(item))
+    return Addition(item, readable_entry(item, kinds))
 
 
 def _newest_base(source: Source, item: Item, catalog: Catalog, kinds: Kinds) -> "_Delta | None":
@@ -155,16 +155,20 @@ class _Delta:
             self._continuing[name] = name in self._item.files and name in self.base.files and self._compare(name)
         return self._continuing[name]
 
-    def addition(self) -> Addition:
+    def addition(self, kinds: Kinds) -> Addition:
         changed = [name for name in self._item.files if not self._is_unchanged(name)]
-        whole = [name for name in changed if not self.continues(name)]
+        whole = [name for name in changed if not self.continues(name) or self._piece_name(name) in self._item.files]
         item = _with_hashes(self._source, self._item, whole)
         files, starts = {}, {}
         for name in changed:
             files[name] = item.files[name]
             if name not in whole:
                 files[name], starts[name] = self._end_of(name), self.base.files[name].settled[0]
-        return Addition(item, entry_for(replace(item, files=files), item.title, starts), self.base.version)
+        return Addition(item, readable_entry(replace(item, files=files), kinds, item.title, starts), self.base.version)
+
+    def _piece_name(self, name: str) -> str:
+        """Returns what the end of a file is called in a bundle. Another file may have that name."""
+        return f"{name}@{self.base.files[name].settled[0]}"
 
     def _goes_by_turns(self, name: str) -> bool:
         file, old = self._item.files[name], self.base.files[name]

@@ -12,9 +12,10 @@ from ccsync.files.interface import Files, Move, Range, Write, raise_first, remov
 from ccsync.files.private import load_cached, save_cached
 from ccsync.files.spool import Spool
 from ccsync.files.streams import from_bytes
+from ccsync.model import limits
 from ccsync.model.place import join, pure, style_of
 from ccsync.model.times import DAY
-from ccsync.store.backend import LARGEST_OBJECT, OBJECT_NAME, Denied, Inaccessible
+from ccsync.store.backend import OBJECT_NAME, Denied, Inaccessible, TooLarge
 
 _TEMPORARY = re.compile(r"[0-9a-f]{24}\.tmp")
 _PLACEHOLDER = re.compile(rf"\.{OBJECT_NAME.pattern}\.icloud")  # what macOS before 14 leaves of a file
@@ -24,6 +25,7 @@ class FolderBackend:
     """Keeps each object as a file, written in `tmp/` and then renamed."""
 
     exposed = False
+    may_lag = True
 
     def __init__(self, files: Files, root: str, cache: Path) -> None:
         self._files, self._root, self.concurrency = files, root, files.concurrency
@@ -32,9 +34,13 @@ class FolderBackend:
         self._prefix = load_cached(cache / "prefix", str) or secrets.token_hex(4)
         self._prefix_path = cache / "prefix"
         self._wrote = False
+        self.archived: set[str] = set()
 
     def _path(self, name: str) -> str:
         return join(style_of(self._files.windows), self._root, name)
+
+    def _temporary_path(self) -> str:
+        return self._path(f"tmp/{self._prefix}{secrets.token_hex(8)}.tmp")
 
     def put(self, objects: Sequence[tuple[str, bytes]]) -> None:
         if not self._wrote:
@@ -43,7 +49,7 @@ class FolderBackend:
         folders = {self._path(name.rpartition("/")[0]) for name, _ in objects}
         made = self._files.make_folders([self._path("tmp"), *(folder.rstrip("/\\") for folder in folders)])
         raise_first([result for result in made.values() if isinstance(result, OSError)])
-        temporaries = [self._path(f"tmp/{self._prefix}{secrets.token_hex(8)}.tmp") for _ in objects]
+        temporaries = [self._temporary_path() for _ in objects]
         try:
             pairs = list(zip(temporaries, objects, strict=True))
             raise_first(self._files.write([Write(temporary, from_bytes(data)) for temporary, (_, data) in pairs]))
@@ -61,12 +67,15 @@ class FolderBackend:
             missing = [name.rpartition("/") for name, found in zip(names, stats, strict=True) if found is None]
             if any(self._files.stat([self._path(f"{folder}{slash}.{name}.icloud") for folder, slash, name in missing])):
                 raise self._only_in_icloud()
-        sizes = [min(found.size, LARGEST_OBJECT) if found else 0 for found in stats]
+        sizes = [found.size if found else 0 for found in stats]
+        ranges = [
+            Range(path, 0, size if size <= limits.STORE_OBJECT else 0) for path, size in zip(paths, sizes, strict=True)
+        ]
         results: list[bytes | Inaccessible | None] = []
-        with Spool(memory=LARGEST_OBJECT) as spool:
-            for content in self._files.fetch([Range(p, 0, size) for p, size in zip(paths, sizes, strict=True)], spool):
+        with Spool(memory=limits.STORE_OBJECT) as spool:
+            for name, size, content in zip(names, sizes, self._files.fetch(ranges, spool), strict=True):
                 try:
-                    results.append(b"".join(content()))
+                    results.append(TooLarge(name) if size > limits.STORE_OBJECT else b"".join(content()))
                 except FileNotFoundError:
                     results.append(None)
                 except OSError as error:
@@ -93,6 +102,14 @@ class FolderBackend:
             raise_first(self._files.remove([self._path(name) for name in names]))
         except PermissionError as error:
             raise Denied(f"{error.filename}: {error.strerror}", "Deleting needs write access to the folder.") from None
+
+    def clock(self) -> float:
+        path = self._temporary_path()
+        self._files.make_folders([self._path("tmp")])
+        self._files.write([Write(path, from_bytes(b""))])
+        (found,) = self._files.stat([path])
+        self._files.remove([path])
+        return found.mtime if found else 0
 
     def has_parent_folder(self) -> bool:
         parent = pure(style_of(self._files.windows), self._root).parent

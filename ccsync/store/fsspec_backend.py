@@ -12,7 +12,8 @@ import fsspec
 from ccsync.errors import CcsyncError, Unreachable
 from ccsync.files.streams import in_threads
 from ccsync.git.identity import without_credentials
-from ccsync.store.backend import OBJECT_NAME, Denied, Inaccessible
+from ccsync.model import limits
+from ccsync.store.backend import OBJECT_NAME, Denied, Inaccessible, TooLarge
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -27,12 +28,14 @@ class FsspecBackend:
     """Keeps each object as a file of an fsspec file system."""
 
     exposed = True
+    may_lag = False
     concurrency = 1
 
     def __init__(self, url: str, **options: object) -> None:
         self._url = without_credentials(url)  # for messages
         self.description = url.partition("://")[0]
         self._secrets = _secrets_in(url)
+        self.archived: set[str] = set()
         for protocol in url.partition("://")[0].split("::"):
             if protocol in _SPEAK_S3:
                 raise CcsyncError(f"cannot open {self._url}: {protocol}:// names no store", _S3_HINT)
@@ -52,17 +55,19 @@ class FsspecBackend:
         if not self._fs.async_impl:
             folders = {f"{self._root}/{name}".rpartition("/")[0] for name, _ in objects}
             self._each(lambda folder: self._fs.makedirs(folder, exist_ok=True), list(folders))
-        self._each(lambda pair: self._fs.pipe_file(f"{self._root}/{pair[0]}", pair[1]), objects)
+        self._each(lambda pair: self._write(f"{self._root}/{pair[0]}", pair[1]), objects)
 
     def get(self, names: Sequence[str]) -> list[bytes | Inaccessible | None]:
         def get_one(name: str) -> bytes | Inaccessible | None:
             try:
                 return self._unless_missing(self._read, name)
+            except Inaccessible as error:
+                return error
             except PermissionError as error:
                 cause = self._to_user_error(error)
                 if not isinstance(cause, Denied):  # the credentials are bad for everything
                     raise
-                return Inaccessible(cause.message, cause.hint)
+                return Inaccessible(f"{name}: {cause.message}", cause.hint)
 
         return self._each(get_one, names)
 
@@ -76,6 +81,9 @@ class FsspecBackend:
         # One at a time: a bulk delete ignores the errors of single objects.
         self._each(lambda name: self._unless_missing(self._remove, name), names)
 
+    def clock(self) -> float:
+        return 0
+
     def erase(self) -> None:
         with self._as_user_errors(), contextlib.suppress(FileNotFoundError):
             self._fs.rm(self._root, recursive=True)
@@ -83,7 +91,18 @@ class FsspecBackend:
     def close(self) -> None:
         pass
 
+    def _name_of(self, path: str) -> str:
+        return path.removeprefix(f"{self._root}/")
+
+    def _write(self, path: str, data: bytes) -> None:
+        """Each file system retries in its own way, so what arrived is looked at."""
+        self._fs.pipe_file(path, data)
+        if (size := self._fs.size(path)) not in (None, len(data)):
+            raise ConnectionError(f"{self._name_of(path)} arrived with {size:,} of its {len(data):,} bytes")
+
     def _read(self, path: str) -> bytes:
+        if (self._fs.size(path) or 0) > limits.STORE_OBJECT:
+            raise TooLarge(self._name_of(path))
         return bytes(self._fs.cat_file(path))
 
     def _remove(self, path: str) -> None:

@@ -1,6 +1,7 @@
 """The log: a set of facts, spread over entries that are never changed. Anyone may fold several into one."""
 
 import contextlib
+import dataclasses
 import logging
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -8,18 +9,22 @@ from pathlib import Path
 from ccsync.bundle.archive import compressed, decompressed
 from ccsync.bundle.encryption import AGE_MAGIC
 from ccsync.bundle.format import Kinds
-from ccsync.errors import CcsyncError
+from ccsync.errors import CcsyncError, ItemError
 from ccsync.files.streams import batched
+from ccsync.model import limits
 from ccsync.store import log_format
-from ccsync.store.backend import LARGEST_OBJECT, Backend, Denied, Inaccessible, new_name
+from ccsync.store.backend import Backend, Denied, Inaccessible, new_name
 from ccsync.store.keys import Cipher
 from ccsync.store.log_cache import EntryCache
 from ccsync.store.log_format import LogEntry, union
+from ccsync.store.version_list import as_version_list
 
 log = logging.getLogger(__name__)
 
 FOLD_AT = 12  # with 101 bundles and the fixed requests, a restore of one session stays under 120
 _MAX_LISTINGS = 10
+_MAX_RATIO = 50
+_FULL = limits.STORE_OBJECT // 4  # an entry of this size is not folded any further
 
 
 class Log:
@@ -29,7 +34,8 @@ class Log:
         self._backend, self._cipher, self._kinds = backend, cipher, kinds
         self._cache = EntryCache(cache, kinds)
         self.entries: dict[str, LogEntry] = {}
-        self.unreadable: list[str] = []  # damaged, or written with another key
+        self.unreadable: dict[str, ItemError] = {}  # damaged, too large, or written with another key
+        self.lost: dict[str, LogEntry] = {}  # those that this machine has seen, and that have gone with no successor
         self.inaccessible: list[Inaccessible] = []
         self.has_encrypted_entries = False
         self._sizes: dict[str, int] = {}
@@ -46,6 +52,18 @@ class Log:
         else:
             raise CcsyncError("the store's log keeps changing while it is read", "Run the command again.")
         log.debug("log: %d entries, %d unreadable", len(self.entries), len(self.unreadable))
+        self._find_lost()
+
+    def _find_lost(self) -> None:
+        gone = self._cache.names() - self._sizes.keys() - self._folded()
+        self.lost = {name: entry for name in gone if (entry := self._cache.load(name))}
+        if self.lost:  # a fold that this machine never saw may have been folded in turn
+            total = self.total()
+            self.lost = {name: entry for name, entry in self.lost.items() if _says_more(entry, total)}
+        self._cache.keep_only({*self.entries, *self.lost})
+
+    def give_up_lost(self) -> None:
+        self.lost = {}
         self._cache.keep_only(self.entries)
 
     def has_changed(self) -> bool:
@@ -62,9 +80,10 @@ class Log:
             return earlier.get(name) or self._cache.load(name)
 
         self.entries = {name: entry for name in self._sizes if (entry := cached(name))}
-        self.unreadable, self.inaccessible = [], []
         unread = self._sizes.keys() - self.entries.keys() - self._folded()
-        for names in batched(sorted(unread), self._sizes.__getitem__, 32 << 20, 1000):
+        self.unreadable = {name: _too_large(name) for name in unread if self._sizes[name] > limits.STORE_OBJECT}
+        self.inaccessible = []
+        for names in batched(sorted(unread - self.unreadable.keys()), self._sizes.__getitem__, 32 << 20, 1000):
             for name, data in zip(names, self._backend.get([f"log/{name}" for name in names]), strict=True):
                 if data is None:
                     return False
@@ -76,14 +95,17 @@ class Log:
 
     def _take(self, name: str, sealed: bytes, cached: Callable[[str], LogEntry | None]) -> None:
         try:
-            data = decompressed(self._cipher.open(sealed) or b"", LARGEST_OBJECT)
+            data = decompressed(self._cipher.open(sealed) or b"", _most_in(len(sealed)))
             entry = log_format.decode(data, self._kinds, cached)
+        except OverflowError:
+            self.unreadable[name] = _too_large(name)
+            return
         except (ValueError, RecursionError):
             entry = None
         if entry and entry.name == name:
             self._keep(entry)
         else:
-            self.unreadable.append(name)
+            self.unreadable[name] = _damaged(name)
             self.has_encrypted_entries |= sealed.startswith(AGE_MAGIC)
 
     def _keep(self, entry: LogEntry) -> None:
@@ -100,9 +122,17 @@ class Log:
         return union(entry for name, entry in self.entries.items() if name not in folded)
 
     def append(self, entry: LogEntry) -> None:
+        """Writes an entry. Of one that readers would refuse for its size, half of the versions go ahead."""
         entry.name = new_name()
         data = log_format.encode(entry)
         sealed = self._cipher.seal(b"".join(compressed([data])))
+        if len(sealed) > limits.STORE_OBJECT or len(data) > _most_in(len(sealed)):
+            versions = list(entry.versions)
+            if len(versions) < 2:
+                raise CcsyncError("an entry for the store's log is larger than a reader would take")
+            self.append(LogEntry(versions=versions[: len(versions) // 2]))
+            self.append(dataclasses.replace(entry, versions=versions[len(versions) // 2 :]))
+            return
         self._backend.put([(f"log/{entry.name}", sealed)])
         self._sizes[entry.name] = len(sealed)
         self._keep(entry)
@@ -115,11 +145,12 @@ class Log:
         for name in entry.folds:
             self.entries.pop(name, None)
             self._sizes.pop(name, None)
-        self._cache.keep_only(self.entries)
+        self._cache.keep_only({*self.entries, *self.lost})
 
     def fold_if_long(self) -> None:
         """Folds the small entries into one. The large ones stay, so that a long history is not uploaded again."""
-        live = sorted(self.entries.keys() - self._folded(), key=self._sizes.__getitem__)
+        foldable = (name for name in self.entries.keys() - self._folded() if self._sizes[name] < _FULL)
+        live = sorted(foldable, key=self._sizes.__getitem__)
         if len(live) < FOLD_AT:
             return
         count = max(len(live) - FOLD_AT // 2, 2)
@@ -129,3 +160,34 @@ class Log:
         log.debug("log: folding %d of %d entries", count, len(live))
         with contextlib.suppress(Denied):  # the entries stay, and everyone passes over them
             self.replace(live[:count], union(self.entries[name] for name in live[:count]))
+
+    def drop_deleted(self, total: LogEntry) -> None:
+        """Replaces the entries that describe deleted versions, with their titles and prompts. Those came late."""
+        live = {name: self.entries[name] for name in self.entries.keys() - self._folded()} if total.deleted else {}
+        late = [
+            name for name, each in live.items() if not total.deleted.isdisjoint(as_version_list(each.versions).by_id)
+        ]
+        if late:
+            with contextlib.suppress(Denied):
+                self.replace(late, union([*(live[name] for name in late), LogEntry(deleted=total.deleted)]))
+
+
+def _says_more(entry: LogEntry, total: LogEntry) -> bool:
+    ids = as_version_list(entry.versions).by_id.keys() - as_version_list(total.versions).by_id.keys() - total.deleted
+    return bool(ids or entry.forgotten.keys() - total.forgotten.keys() or entry.forgets.keys() - total.forgets.keys())
+
+
+def _most_in(size: int) -> int:
+    """Returns how many bytes an entry of this size may come to. Its hashes keep a real one from shrinking much."""
+    return min(max(limits.MANIFEST + limits.MIB, _MAX_RATIO * size), limits.LOG_ENTRY)
+
+
+def _too_large(name: str) -> ItemError:
+    return ItemError(f"log/{name} is larger than any entry that ccsync writes", "Run `ccsync store verify --rebuild`.")
+
+
+def _damaged(name: str) -> ItemError:
+    return ItemError(
+        f"log/{name} cannot be read: it is damaged, or was written with another key",
+        "Give the passphrase once more, or run `ccsync store verify --rebuild`.",
+    )

@@ -69,11 +69,13 @@ class EntryCache:
         blocks = to_blocks(versions, entry.superseded, self._decode)
         save_cached(self._folder / entry.name, _CachedEntry(self._reader, blocks, rest))
 
+    def names(self) -> set[str]:
+        return {path.name for path in self._folder.glob("[0-9a-f]*")}
+
     def keep_only(self, names: Collection[str]) -> None:
-        for path in self._folder.glob("[0-9a-f]*"):
-            if path.name not in names:
-                with contextlib.suppress(OSError):
-                    path.unlink()
+        for name in self.names().difference(names):
+            with contextlib.suppress(OSError):
+                (self._folder / name).unlink()
 
 
 class ItemCache:

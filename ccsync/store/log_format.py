@@ -12,7 +12,7 @@ from ccsync.bundle.manifest import Manifest
 from ccsync.model.presence import Presence, newest
 from ccsync.store.backend import OBJECT_NAME
 from ccsync.store.version_list import Listed, Texts, VersionList, as_version_list, oldest_first
-from ccsync.store.versions import AnyVersion, Part, Version
+from ccsync.store.versions import AnyVersion, Part, RefusedVersion, Version
 
 
 class _StoredVersion(Struct, omit_defaults=True, gc=False):
@@ -29,6 +29,8 @@ class _StoredEntry(Struct, omit_defaults=True):
     condemned: dict[str, float] = {}
     deleted: set[str] = set()
     forgotten: dict[str, bytes] = {}
+    forgets: dict[str, str] = {}
+    lifted: set[str] = set()
     folds: set[str] = set()
     carried: list[Raw] = []
     presence: list[Presence] = []
@@ -47,15 +49,26 @@ class LogEntry:
     condemned: dict[str, float] = field(default_factory=dict)  # version: since when `prune` has marked it
     deleted: set[str] = field(default_factory=set)  # objects that must not be adopted again
     forgotten: dict[str, bytes] = field(default_factory=dict)  # session id: its turn ids, by which a fork is known
+    forgets: dict[str, str] = field(default_factory=dict)  # each act of forgetting, by a name of its own: the session
+    lifted: set[str] = field(default_factory=set)  # the names of those that a push by name has ended
     folds: set[str] = field(default_factory=set)  # entries that this one replaces
     presence: dict[str, Presence] = field(default_factory=dict)  # by machine id
-    # What only a later release knows.
+    # What this release cannot read.
     unknown_versions: list[AnyVersion] = field(default_factory=list)
     carried: set[bytes] = field(default_factory=set)  # for each entry that had unknown fields, a JSON object of those
 
     @property
     def all_versions(self) -> list[AnyVersion]:
         return [*self.versions, *self.unknown_versions]
+
+    @property
+    def still_forgotten(self) -> set[str]:
+        """The ids of the sessions of which no version counts, not even one that was pushed unawares."""
+        return {session_id for name, session_id in self.forgets.items() if name not in self.lifted}
+
+    def of_forgetting(self) -> "LogEntry":
+        """Returns only what it says has been given up. No bundle could tell that again."""
+        return LogEntry(deleted=self.deleted, forgotten=self.forgotten, forgets=self.forgets, lifted=self.lifted)
 
 
 def union(entries: Iterable[LogEntry]) -> LogEntry:
@@ -67,6 +80,8 @@ def union(entries: Iterable[LogEntry]) -> LogEntry:
         total.superseded |= entry.superseded
         total.deleted |= entry.deleted
         total.forgotten |= entry.forgotten
+        total.forgets |= entry.forgets
+        total.lifted |= entry.lifted
         total.carried |= entry.carried
         total.presence = newest([*total.presence.values(), *entry.presence.values()])
         for version_id, since in entry.condemned.items():
@@ -80,6 +95,10 @@ def union(entries: Iterable[LogEntry]) -> LogEntry:
     for version_id in total.condemned.keys() & total.deleted:
         del total.condemned[version_id]
     return total
+
+
+def object_names(versions: Iterable[AnyVersion]) -> set[str]:
+    return {part.name for version in versions for part in version.parts}
 
 
 def entry_of(versions: Iterable[AnyVersion]) -> LogEntry:
@@ -114,6 +133,7 @@ def encode(entry: LogEntry) -> bytes:
     versions += [Raw(version.json) for version in entry.unknown_versions]
     stored = _StoredEntry(entry.name, versions, entry.superseded, entry.condemned, entry.deleted, entry.forgotten)
     stored.folds, stored.carried = entry.folds, [Raw(fields) for fields in sorted(entry.carried)]
+    stored.forgets, stored.lifted = entry.forgets, entry.lifted
     stored.presence = list(entry.presence.values())
     return msgspec.json.encode(stored)
 
@@ -121,8 +141,8 @@ def encode(entry: LogEntry) -> bytes:
 def decode(data: bytes, kinds: Kinds, earlier: Callable[[str], LogEntry | None] = lambda name: None) -> LogEntry:
     """Reads an entry. Raises ValueError if it is damaged.
 
-    A version that this release cannot take counts as a later release's. `earlier` may give the entries that this one
-    replaces, by name. What it has taken over from them is not checked again.
+    `earlier` may give the entries that this one replaces, by name. What it has taken over from them is not checked
+    again.
     """
     stored = msgspec.json.decode(data, type=_StoredEntry)
     _check_object_names([*stored.deleted, *stored.folds])
@@ -144,6 +164,7 @@ def decode(data: bytes, kinds: Kinds, earlier: Callable[[str], LogEntry | None] 
             entry.unknown_versions.append(version)
     entry.name, entry.folds, entry.forgotten = stored.name, stored.folds, stored.forgotten
     entry.superseded, entry.condemned, entry.deleted = stored.superseded, stored.condemned, stored.deleted
+    entry.forgets, entry.lifted = stored.forgets, stored.lifted
     entry.carried = set(map(bytes, stored.carried))
     entry.presence = newest(stored.presence)
     fields = msgspec.json.decode(data, type=dict[str, Raw])
@@ -169,11 +190,21 @@ def _decoded_version(data: bytes, kinds: Kinds) -> AnyVersion:
         entry = decode_entry(bytes(stored.entry), kinds)
         if entry:
             check(entry, kinds)
-    except (ValueError, BadBundle):
-        entry = None
+    except (ValueError, BadBundle) as error:
+        why = error.message if isinstance(error, BadBundle) else f"is described in no known form: {error}"
+        return RefusedVersion(stored.parts, stored.time, stored.base, data, *_origin_of(stored.entry), why)
     if entry is None:
         return AnyVersion(stored.parts, stored.time, stored.base, data)
     return Version(stored.parts, stored.time, stored.base, data, entry)
+
+
+def _origin_of(entry: Raw) -> tuple[str, str]:
+    """Returns the item's id and its machine, as far as a damaged entry tells them."""
+    try:
+        item = msgspec.json.decode(entry)["item"]
+        return str(item["id"])[:128], str(item["place"]["machine"])
+    except (ValueError, LookupError, TypeError):
+        return "", ""
 
 
 def _check_object_names(names: Iterable[str]) -> None:

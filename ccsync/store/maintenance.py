@@ -1,25 +1,23 @@
 """Checks a store, and writes its log anew. `deletion.py` has the only two ways in which anything leaves it."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from ccsync.bundle.archive import BundleReader
 from ccsync.bundle.format import BadBundle
-from ccsync.bundle.manifest import Manifest
 from ccsync.claude.scanner import scan
 from ccsync.errors import ItemError
-from ccsync.files.streams import in_threads, sha256_of
+from ccsync.files.streams import sha256_of
 from ccsync.model.endpoint import Content, Progress, Want
 from ccsync.model.heads import by_id
 from ccsync.model.items import File, count_sessions
 from ccsync.model.results import Problem
-from ccsync.store.bundles import NotHere, damaged
+from ccsync.store.bundles import FoundBundles, NotHere, damaged
 from ccsync.store.catalog import Catalog, superseded_versions
 from ccsync.store.keys import Keyring
-from ccsync.store.log_format import entry_of, union
+from ccsync.store.log_format import LogEntry, entry_of, object_names, union
 from ccsync.store.store import Store
-from ccsync.store.versions import AnyVersion, Version, pieces
+from ccsync.store.versions import AnyVersion, RefusedVersion, Version, pieces
 
 
 @dataclass
@@ -42,17 +40,6 @@ class MaintenanceResult:
     problems: list[Problem] = field(default_factory=list)
 
 
-class FoundBundles(NamedTuple):
-    """What objects turn out to be when they are read without the log."""
-
-    whole: list[AnyVersion]
-    unfinished: list[Manifest]
-
-
-def object_names(versions: Iterable[AnyVersion]) -> set[str]:
-    return {part.name for version in versions for part in version.parts}
-
-
 def summary(store: Store) -> MaintenanceResult:
     """Returns a result that has only the store's size."""
     versions = store.catalog.total.all_versions
@@ -64,7 +51,7 @@ def verify(store: Store, read_all: bool, progress: Progress) -> MaintenanceResul
     """Checks that a new machine could restore everything: by listing, or with `read_all` byte by byte."""
     result, listed = summary(store), store.backend.sizes("bundles")
     versions = store.catalog.total.all_versions
-    result.problems = list(store.problems)
+    result.problems = [*store.problems, *map(_of_a_newer_release, store.unknown_heads())]
     result.unlogged = len(listed.keys() - object_names(versions))
     present = []
     for version in versions:
@@ -77,13 +64,21 @@ def verify(store: Store, read_all: bool, progress: Progress) -> MaintenanceResul
     if read_all:
         result.problems += _damaged_bundles(store, present, progress)
         result.problems += _deltas_that_do_not_fit(store, {problem.id for problem in result.problems})
+    elif cold := [each for each in present if any(f"bundles/{p.name}" in store.backend.archived for p in each.parts)]:
+        result.problems += _damaged_bundles(store, cold, progress)  # only a read tells whether one has been thawed
     if result.unlogged:
         result.problems += _lost_from_the_log(store, listed, progress)
     _check_keys(store, result, thoroughly=read_all)
     return result
 
 
+def _of_a_newer_release(version: AnyVersion) -> Problem:
+    return Problem("", ItemError(f"bundles/{version.id} is of a kind that this ccsync cannot read", "Upgrade ccsync."))
+
+
 def _item_id(version: AnyVersion) -> str:
+    if isinstance(version, RefusedVersion):
+        return version.item_id
     return version.entry.item.id if isinstance(version, Version) else ""
 
 
@@ -141,7 +136,7 @@ def _lost_from_the_log(store: Store, listed: dict[str, int], progress: Progress)
     unlogged_ids, heads = {version.id for version in unlogged}, by_id(store.items())
     problems = {}
     for item in store.catalog.with_versions(unlogged).heads:
-        if item.version not in unlogged_ids or item.id in store.catalog.total.forgotten:
+        if item.version not in unlogged_ids or (item.id in store.catalog.total.forgotten and item.id not in heads):
             continue
         if store.kinds[item.kind].adds_to(item, heads):
             message = f"bundles/{item.version} is not in the log, so a pull would not bring it"
@@ -155,27 +150,29 @@ def rebuild(store: Store, progress: Progress) -> MaintenanceResult:
     if store.log.inaccessible:
         raise store.log.inaccessible[0]
     old, listed = store.catalog.total, store.backend.sizes("bundles")
-    whole = _read_objects(store, {name: listed[name] for name in listed.keys() - old.deleted}, progress).whole
+    whole = store.downloader.describe_all({name: listed[name] for name in listed.keys() - old.deleted}, progress).whole
     # The log's own record of a version may have fields that its bundle lacks.
     logged = {tuple(version.parts): version for version in old.all_versions}
     found = Catalog(union([entry_of(logged.get(tuple(version.parts), version) for version in whole)]))
     # Only a release that knows a version can say that it is damaged, or what supersedes it.
-    unknown = {version.id: version for version in [*found.total.unknown_versions, *old.unknown_versions]}
+    later = [each for each in old.unknown_versions if not isinstance(each, RefusedVersion)]
+    unknown = {version.id: version for version in [*found.total.unknown_versions, *later]}
     entry = entry_of([*(version for version in found.total.versions if found.chain(version)), *unknown.values()])
     entry.superseded = superseded_versions(reversed(found.heads), store.kinds) | (old.superseded & unknown.keys())
     # Nothing stays condemned: a version that was spare may now be the last one of its session.
-    entry.deleted, entry.forgotten, entry.carried = old.deleted, old.forgotten, old.carried
-    entry.presence = old.presence
-    store.replace_log(entry, also=[] if _may_have_another_key(store) else store.log.unreadable)
+    entry.carried, entry.presence = old.carried, old.presence
+    entry = union([entry, old.of_forgetting(), store.gap.forgetting or LogEntry()])
+    store.replace_log(entry, also=[] if _may_have_another_key(store) else list(store.log.unreadable))
+    store.log.give_up_lost()
 
     result = summary(store)
     result.adopted = len(store.catalog.versions.keys() - {version.id for version in old.versions})
     result.unlogged = len(listed.keys() - object_names(entry.all_versions))
-    for version in old.versions:
-        if version.id not in store.catalog.versions:
+    for version in old.all_versions:
+        if version.id not in store.catalog.versions and version.id not in unknown:
             message = f"bundles/{version.id} cannot be restored, and has left the log"
             error = ItemError(message, "Push from a machine that has the session.")
-            result.problems.append(Problem(version.entry.item.id, error))
+            result.problems.append(Problem(_item_id(version), error))
     _check_keys(store, result, thoroughly=False)
     return result
 
@@ -188,19 +185,4 @@ def _may_have_another_key(store: Store) -> bool:
 def find_unlogged(store: Store, listed: dict[str, int], progress: Progress) -> FoundBundles:
     """Reads the objects that the log does not name, such as those of a push that was stopped."""
     known = object_names(store.catalog.total.all_versions) | store.catalog.total.deleted
-    return _read_objects(store, {name: listed[name] for name in listed.keys() - known}, progress)
-
-
-def _read_objects(store: Store, sizes: dict[str, int], progress: Progress) -> FoundBundles:
-    def describe(name: str) -> tuple[Manifest | None, AnyVersion | None]:
-        progress.advance(sizes[name])
-        return store.downloader.describe(name)
-
-    progress.start("Reading", sum(sizes.values()))
-    found = FoundBundles([], [])
-    for manifest, version in in_threads(describe, sorted(sizes), store.backend.concurrency):
-        if version:
-            found.whole.append(version)
-        elif manifest:
-            found.unfinished.append(manifest)
-    return found
+    return store.downloader.describe_all({name: listed[name] for name in listed.keys() - known}, progress)

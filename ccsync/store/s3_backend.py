@@ -8,16 +8,21 @@ import logging
 import os
 import shlex
 import time
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine
 from concurrent.futures import wait
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from botocore import exceptions
+from botocore.parsers import ResponseParserError
+from fsspec.asyn import get_loop
+from s3fs.errors import translate_boto_error
 
 from ccsync.errors import CcsyncError, Unreachable
 from ccsync.files.interface import CHUNK
-from ccsync.store.backend import Inaccessible
+from ccsync.model import limits
+from ccsync.store.backend import Inaccessible, TooLarge
 from ccsync.store.fsspec_backend import FsspecBackend
 
 R = TypeVar("R")
@@ -31,10 +36,24 @@ _WRONG_REGION = (
     "InvalidRegionName",
     "PermanentRedirect",
 )
-_PASSING = ("InternalError", "RequestTimeout", "ServiceUnavailable", "SlowDown", "500", "502", "503", "504")
+_PASSING = (
+    "InternalError",
+    "RequestTimeout",
+    "ServiceUnavailable",
+    "SlowDown",
+    "BadDigest",
+    "TooManyRequests",
+    "429",
+    "500",
+    "502",
+    "503",
+    "504",
+)
 _R2 = "Cloudflare R2"
 _SERVICES = {".amazonaws.com": "Amazon S3", ".r2.cloudflarestorage.com": _R2, ".backblazeb2.com": "Backblaze B2"}
-_DOWNLOAD_ATTEMPTS = 3
+_PAUSES = (0.1, 0.3, 0.9, 2.7)  # in seconds, before each further try. botocore itself makes two of each
+_MAY_BE_ARCHIVED = ("GLACIER", "DEEP_ARCHIVE")
+_ARCHIVED_HINT = "Restore it with `aws s3api restore-object`, and take the store out of the bucket's lifecycle rule."
 _NO_OUTPUT = logging.NullHandler()
 
 
@@ -51,7 +70,7 @@ class _Body(io.BytesIO):
 
 
 class S3Backend(FsspecBackend):
-    """Keeps each object in a bucket.
+    """Keeps each object in a bucket. s3fs only sets the client up: its own retries would send a spent body.
 
     botocore has no timeout for sending, and retries multiply the one for receiving. So stalls are watched for here.
     """
@@ -68,61 +87,84 @@ class S3Backend(FsspecBackend):
         # R2 refuses the region that the user has set for AWS.
         if self.description == _R2 and not options.get("region") and client.region_name not in ("auto", "us-east-1"):
             self._open(url, _file_system_options(options | {"region": "auto"}, stall_seconds))
-        self._fs.retries = 1  # until the service has answered once: a dead endpoint is reported within seconds
+        self._has_answered = False  # until then nothing is tried again: a dead endpoint is reported within seconds
         self._stall_seconds, self._last_progress, self._has_stalled = stall_seconds, 0.0, False
-
-    def put(self, objects: Sequence[tuple[str, bytes]]) -> None:
-        def put_one(pair: tuple[str, bytes]) -> None:
-            bucket, _, key = f"{self._root}/{pair[0]}".partition("/")
-            body = _Body(pair[1], self._note_progress)
-            # A bucket with Object Lock wants a checksum, and this is the one that every service knows.
-            md5 = base64.b64encode(hashlib.md5(pair[1], usedforsecurity=False).digest()).decode()
-            self._watched(self._fs._call_s3("put_object", Bucket=bucket, Key=key, Body=body, ContentMD5=md5))
-
-        self._each(put_one, objects)
-
-    def get(self, names: Sequence[str]) -> list[bytes | Inaccessible | None]:
-        found = super().get(names)
-        self._fs.retries = 5
-        return found
+        self._client, self._bucket = self._fs.s3, self._root.partition("/")[0]
 
     def erase(self) -> None:
         with self._as_user_errors():
             keys = [key for key, _ in self._list(self._root)]
-        self._each(self._remove, [f"{self._root.partition('/')[0]}/{key}" for key in keys])
+        self._each(self._remove, [f"{self._bucket}/{key}" for key in keys])
+
+    def _address(self, path: str) -> dict[str, str]:
+        return {"Bucket": self._bucket, "Key": path.partition("/")[2]}
+
+    def _write(self, path: str, data: bytes) -> None:
+        # A bucket with Object Lock wants a checksum, and this is the one that every service knows.
+        md5 = base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
+        put = partial(self._client.put_object, ContentMD5=md5, **self._address(path))
+        self._call(lambda: put(Body=_Body(data, self._note_progress)))  # a body can be read only once
 
     def _read(self, path: str) -> bytes:
-        return self._watched(self._download(path))
-
-    async def _download(self, path: str, attempts: int = _DOWNLOAD_ATTEMPTS) -> bytes:
-        bucket, _, key = path.partition("/")
-        body = (await self._fs._call_s3("get_object", Bucket=bucket, Key=key))["Body"]
-        chunks = []
         try:
-            while chunk := await body.read(CHUNK):
+            return self._call(partial(self._download, path))
+        except OSError as error:
+            if _code(error) == "InvalidObjectState":
+                raise Inaccessible(f"{self._name_of(path)} is archived, as in Glacier", _ARCHIVED_HINT) from error
+            raise
+
+    async def _download(self, path: str) -> bytes:
+        body, chunks, size = (await self._client.get_object(**self._address(path)))["Body"], [], 0
+        try:
+            while size <= limits.STORE_OBJECT and (chunk := await body.read(CHUNK)):
                 self._note_progress()
                 chunks.append(chunk)
-        except Exception:  # a connection that breaks in mid-answer has many names
-            if attempts == 1:
-                raise
-            return await self._download(path, attempts - 1)
+                size += len(chunk)
+        except Exception as error:  # a connection that breaks in mid-answer has many names
+            raise exceptions.HTTPClientError(error=error) from error
         finally:
             body.close()
+        if size > limits.STORE_OBJECT:
+            raise TooLarge(self._name_of(path))
         return b"".join(chunks)
 
     def _remove(self, path: str) -> None:
-        self._watched(self._fs._rm_file(path))
+        self._call(partial(self._client.delete_object, **self._address(path)))
 
     def _list(self, path: str) -> list[tuple[str, int]]:
         """Returns each key below `path`, with its size. s3fs's own listing costs more requests."""
-        bucket, _, prefix = path.partition("/")
-        found, page = [], dict[str, str]()
+        found, page = [], {"Bucket": self._bucket, "Prefix": path.partition("/")[2] + "/"}
         while True:
-            reply = self._watched(self._fs._call_s3("list_objects_v2", Bucket=bucket, Prefix=prefix + "/", **page))
-            found += [(entry["Key"], entry["Size"]) for entry in reply.get("Contents", [])]
+            reply = self._call(partial(self._client.list_objects_v2, **page))
+            for entry in reply.get("Contents", []):
+                found.append((entry["Key"], entry["Size"]))
+                if entry.get("StorageClass") in _MAY_BE_ARCHIVED:
+                    self.archived.add(self._name_of(f"{self._bucket}/{entry['Key']}"))
             if not reply.get("IsTruncated"):
                 return found
-            page = {"ContinuationToken": reply["NextContinuationToken"]}
+            page["ContinuationToken"] = reply["NextContinuationToken"]
+
+    def _call(self, request: Callable[[], Coroutine[Any, Any, R]]) -> R:
+        """Makes a request, and makes it anew after a failure that may pass. Raises the errors that s3fs would."""
+        pauses = iter(_PAUSES)
+        while True:
+            try:
+                reply = self._watched(request())
+            except (exceptions.BotoCoreError, exceptions.ClientError, ResponseParserError) as error:
+                pause = next(pauses, None)
+                if pause is None or not self._may_pass(error):
+                    if isinstance(error, exceptions.ClientError):
+                        raise translate_boto_error(error) from error
+                    raise
+                time.sleep(pause)
+            else:
+                self._has_answered = True
+                return reply
+
+    def _may_pass(self, error: Exception) -> bool:
+        if isinstance(error, exceptions.ClientError):
+            return error.response.get("Error", {}).get("Code") in _PASSING
+        return self._has_answered and isinstance(error, exceptions.HTTPClientError | ResponseParserError)
 
     def _note_progress(self) -> None:
         self._last_progress = time.monotonic()
@@ -132,7 +174,7 @@ class S3Backend(FsspecBackend):
 
         They are judged together: on a slow link, one of many may well have to wait that long for its turn.
         """
-        started, future = time.monotonic(), asyncio.run_coroutine_threadsafe(request, self._fs.loop)
+        started, future = time.monotonic(), asyncio.run_coroutine_threadsafe(request, get_loop())
         try:
             while not self._has_stalled and not wait([future], timeout=0.1).done:
                 self._has_stalled |= time.monotonic() - max(started, self._last_progress) > self._stall_seconds
@@ -147,6 +189,7 @@ class S3Backend(FsspecBackend):
             future.cancel()
 
     def _is_missing_object(self, error: FileNotFoundError) -> bool:
+        self._has_answered = True
         return _code(error) != "NoSuchBucket"
 
     def _to_user_error(self, error: Exception) -> CcsyncError:

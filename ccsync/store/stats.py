@@ -7,7 +7,7 @@ from msgspec import Struct
 from ccsync.model.items import Item, Session, count_sessions
 from ccsync.model.results import Outcome, outcomes_of_problems
 from ccsync.store.deletion import due_versions, spare_versions
-from ccsync.store.maintenance import object_names
+from ccsync.store.log_format import object_names
 from ccsync.store.store import Store
 
 

@@ -13,7 +13,16 @@ import msgspec
 from msgspec.structs import replace
 
 from ccsync.bundle.archive import BundleReader
-from ccsync.bundle.format import EXTENDED_FORMAT, FORMAT, BadBundle, FormatMarker, Kinds, entry_for, marker_for
+from ccsync.bundle.format import (
+    EXTENDED_FORMAT,
+    FORMAT,
+    NEWEST_FORMAT,
+    BadBundle,
+    FormatMarker,
+    Kinds,
+    entry_for,
+    marker_for,
+)
 from ccsync.bundle.stored_source import StoredSource
 from ccsync.errors import ITEM_ERRORS, CcsyncError, ItemError
 from ccsync.files.private import load_cached, save_cached
@@ -23,17 +32,19 @@ from ccsync.model.endpoint import Advance, Content, Progress, Source, Want
 from ccsync.model.items import Item
 from ccsync.model.names import HISTORY, TRANSCRIPT
 from ccsync.model.presence import PRESENCE_CACHE, Presence
-from ccsync.model.results import Problem
-from ccsync.store.backend import Backend, get_or_raise
-from ccsync.store.bundles import Downloader, NotHere, Uploader, damaged
+from ccsync.model.results import Note, Problem
+from ccsync.model.text import names_text
+from ccsync.store.backend import Backend, get_or_raise, new_name
+from ccsync.store.bundles import Downloader, NotHere, Uploader, damaged, pruned_base
 from ccsync.store.catalog import Catalog, superseded_versions
 from ccsync.store.deltas import Addition, addition_for
+from ccsync.store.gaps import Gap, find_gap
 from ccsync.store.keys import AskPassphrase, Cipher, KeyCheck, KeyLost, Keyring, Plain
 from ccsync.store.log import Log
 from ccsync.store.log_cache import ItemCache
-from ccsync.store.log_format import LogEntry
+from ccsync.store.log_format import LogEntry, entry_of, union
 from ccsync.store.uploads import UploadRecord
-from ccsync.store.versions import Piece, Version, pieces
+from ccsync.store.versions import AnyVersion, Piece, RefusedVersion, Version, pieces
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +93,7 @@ class Store(StoredSource):
         self.created = marker is None and if_missing == "create"
         self.is_stand_in = marker is None and if_missing == "empty"
         self._marker = marker or FormatMarker(FORMAT)
-        self.raised_format = 0  # what this run has raised it to, after others may have come to use it
+        self._raised_format = 0  # what this run has raised it to, after others may have come to use it
         self.cipher = self._cipher(access) if marker or self.created else Plain()
         self.log = Log(backend, self.cipher, kinds, access.cache / "log")
         self.log.read(trust_cache=trust_cache)
@@ -97,11 +108,29 @@ class Store(StoredSource):
             self.created = not self.log.entries  # otherwise only store.json was lost
         self.downloader = Downloader(backend, self.cipher, kinds)
         self._uploads = UploadRecord(backend, kinds, access.cache / "uploads")
-        self.problems += [Problem("", _unreadable(name)) for name in self.log.unreadable]
-        self.problems += [Problem("", error) for error in self.log.inaccessible]
-        self.problems += [Problem(version.entry.item.id, NotHere(version.base)) for version in self.catalog.baseless]
-        unknown = {version.id for version in self.catalog.total.unknown_versions}
-        self._note_unknown_items(len(unknown - self.catalog.total.superseded))
+        self.gap = Gap() if self.is_stand_in else find_gap(self.log, backend, access.cache)
+        if self.created:  # whatever this machine remembers was of another store
+            self.gap = Gap(self.gap.objects)
+        self.problems += self.problems_in(self.catalog)
+        if self.gap.objects:
+            self.problems.append(Problem("", self.gap.error(self.label)))
+        self._note_unknown_items(len(self.unknown_heads()))
+
+    def problems_in(self, catalog: Catalog) -> list[Problem]:
+        """Names the entries and the newest versions that cannot be read."""
+        problems = [Problem("", error) for error in (*self.log.unreadable.values(), *self.log.inaccessible)]
+        problems += [Problem(each.item_id, damaged(each.id, each.why)) for each in catalog.refused]
+        for version in catalog.baseless:
+            item, base = version.entry.item, catalog.missing_base(version)
+            error = pruned_base(version.id, item.place.machine) if base in catalog.total.deleted else NotHere(base)
+            problems.append(Problem(item.id, error))
+        return problems
+
+    def unknown_heads(self) -> list[AnyVersion]:
+        """Returns the versions that only a later release can read, and that nothing supersedes."""
+        total = self.catalog.total
+        unknown = (version for version in total.unknown_versions if not isinstance(version, RefusedVersion))
+        return [version for version in unknown if version.id not in total.superseded]
 
     def _read_marker(self) -> FormatMarker | None:
         (data,) = get_or_raise(self.backend, ["store.json"])
@@ -119,6 +148,8 @@ class Store(StoredSource):
         return marker
 
     def _marker_for_contents(self) -> FormatMarker:
+        if self.catalog.total.forgets:
+            return FormatMarker(NEWEST_FORMAT)
         marker = marker_for([version.entry.item for version in self.catalog.versions.values()])
         if self.catalog.total.unknown_versions and marker.format == FORMAT:
             return FormatMarker(EXTENDED_FORMAT, extends=FORMAT)
@@ -127,6 +158,23 @@ class Store(StoredSource):
     def _write_marker(self, marker: FormatMarker) -> None:
         self.backend.put([("store.json", msgspec.json.format(msgspec.json.encode(marker), indent=0) + b"\n")])
         self._marker = marker
+
+    def require_format(self, needed: FormatMarker) -> None:
+        if needed.format > self._marker.format:
+            self._write_marker(needed)
+            self._raised_format = needed.format if self.catalog.versions else 0
+
+    def notes_on_writing(self) -> list[Note]:
+        notes = []
+        if self._raised_format:
+            text = f"{self.label} now has format {self._raised_format}. A ccsync that refuses it must be upgraded."
+            notes.append(Note(text))
+        if ids := sorted({session.id[:8] for session in self.catalog.hidden}):
+            text = f"A machine that had not heard of `store forget` has pushed {names_text(ids)} again. No pull brings"
+            notes.append(
+                Note(f"{text} that. `ccsync store prune` deletes it in time, and `ccsync store forget` at once.")
+            )
+        return notes
 
     def _cipher(self, access: Access) -> Cipher:
         if not access.encrypted:
@@ -182,6 +230,10 @@ class Store(StoredSource):
     def items(self) -> list[Item]:
         return self.catalog.heads
 
+    def offer_hidden(self) -> None:
+        """Lets a forgotten session that was pushed again unawares be named, so that it can be deleted."""
+        self.catalog.heads += self.catalog.hidden
+
     def presences(self) -> list[Presence]:
         return list(self.catalog.total.presence.values())
 
@@ -221,6 +273,27 @@ class Store(StoredSource):
         if not dry_run:
             self._uploads.forget_all_but_begun()
 
+    def make_up_for_lost_log(self, progress: Progress, *, dry_run: bool) -> None:
+        """Logs the bundles again that have lost their entries, so that nothing is sent twice.
+
+        If those entries are only late, that does no harm: the log then says some things twice.
+        """
+        unlogged = self.gap.objects.keys() - {part.name for part in self._uploads.arrived}
+        if unlogged or self.gap.forgetting:
+            found = self.downloader.describe_all({name: self.gap.objects[name] for name in unlogged}, progress).whole
+            with_found = self.catalog.with_versions(found)
+            usable = entry_of(each for each in found if not isinstance(each, Version) or with_found.chain(each))
+            entry = union([usable, self.gap.forgetting or LogEntry()])
+            self.catalog = Catalog(union([self.catalog.total, entry]), self._item_cache)
+            entry.superseded = superseded_versions(self.catalog.heads, self.kinds)
+            if (entry.all_versions or self.gap.forgetting) and not dry_run:
+                self.record(entry)
+        if self.gap.objects:
+            self.problems[:] = self.problems_in(self.catalog)
+        self.gap = Gap(vanished=self.gap.vanished - {head.id for head in self.catalog.heads})
+        if self.log.lost and not (self.gap.vanished or dry_run):
+            self.log.give_up_lost()
+
     def lift_marks(self, heads: Sequence[Item], progress: Progress) -> None:
         """Takes the marks of `prune` off these heads, by putting an empty delta on top of each.
 
@@ -244,10 +317,7 @@ class Store(StoredSource):
                 additions[position] = addition_for(source, item, self.catalog, self.kinds)
             except ITEM_ERRORS as error:
                 results[position] = error
-        needed = marker_for([addition.entry.item for addition in additions.values()])
-        if needed.format > self._marker.format:
-            self._write_marker(needed)
-            self.raised_format = needed.format if self.catalog.versions else 0
+        self.require_format(marker_for([addition.entry.item for addition in additions.values()]))
         progress.start("Pushing", sum(addition.size for addition in additions.values()))
 
         def upload(positions: list[int]) -> None:
@@ -270,6 +340,7 @@ class Store(StoredSource):
         self._uploads.finish(self.catalog, stored)
         if was_logged:
             self.log.fold_if_long()
+        self.log.drop_deleted(self.catalog.total)
         return [results[position] for position in range(len(items))]
 
     def _upload(self, source: Source, batch: list[Addition], progress: Progress) -> list[Version | ItemError]:
@@ -287,8 +358,10 @@ class Store(StoredSource):
 
     def _log_push(self, versions: list[Version], presence: Presence | None = None) -> bool:
         """Adds an entry to the log, if there is anything to say. Returns whether there was."""
-        catalog = self.catalog.with_versions(versions) if versions else self.catalog
-        entry = LogEntry(versions=versions, superseded=superseded_versions(catalog.heads, self.kinds))
+        entry = self._lifting(versions)
+        entry.versions = versions
+        catalog = Catalog(union([self.catalog.total, entry]), self._item_cache) if versions else self.catalog
+        entry.superseded = superseded_versions(catalog.heads, self.kinds) | catalog.replaced_by(versions)
         if presence:
             presence, last = presence.among(catalog.by_item), catalog.total.presence.get(presence.id)
             if presence.sessions != (last.sessions if last else {}) or (presence.sessions and versions):
@@ -300,6 +373,18 @@ class Store(StoredSource):
             return False
         self.record(entry)
         return True
+
+    def _lifting(self, versions: list[Version]) -> LogEntry:
+        """Returns what ends the forgetting of these sessions. Whoever pushes one knowingly wants it back."""
+        total, entry = self.catalog.total, LogEntry()
+        if not (versions and total.still_forgotten):
+            return entry
+        ids = {version.entry.item.id for version in versions}
+        ids &= {session.id for session in self.catalog.with_versions(versions).hidden}
+        # A fork that was forgotten only along with its origin has no such act of its own.
+        entry.forgets = {new_name(): session_id for session_id in ids - total.still_forgotten}
+        entry.lifted = {name for name, session_id in (total.forgets | entry.forgets).items() if session_id in ids}
+        return entry
 
     def _layouts(self, wants: Sequence[Want]) -> list[list[Piece]]:
         items = {want.item.version: want.item for want in wants}
@@ -337,13 +422,6 @@ class Store(StoredSource):
             except ITEM_ERRORS as error:
                 found[version.id] = error
         return found
-
-
-def _unreadable(name: str) -> ItemError:
-    return ItemError(
-        f"log/{name} cannot be read: it is damaged, or was written with another key",
-        "Give the passphrase once more, or run `ccsync store verify --rebuild`.",
-    )
 
 
 def _of_source(content: Content) -> Iterator[bytes]:

@@ -13,7 +13,7 @@ from msgspec import Raw, Struct
 
 from ccsync.bundle.archive import compressed, decompressed
 from ccsync.files.streams import batched
-from ccsync.store.backend import LARGEST_OBJECT
+from ccsync.model import limits
 from ccsync.store.versions import Version
 
 _BLOCK_BYTES = 256 << 10
@@ -48,7 +48,9 @@ class Texts:
 
 def _texts_in(block: Block, decode: Decode) -> Texts:
     packed = block.packed
-    return Texts(lambda: msgspec.msgpack.decode(decompressed(bytes(packed), LARGEST_OBJECT), type=list[bytes]), decode)
+    return Texts(
+        lambda: msgspec.msgpack.decode(decompressed(bytes(packed), limits.LOG_ENTRY), type=list[bytes]), decode
+    )
 
 
 class Listed(Struct, gc=False):

@@ -47,6 +47,15 @@ class Version(AnyVersion):
     entry: Entry  # in a delta: only the files that changed, and of their outlines only the new turns
 
 
+@dataclass(frozen=True)
+class RefusedVersion(AnyVersion):
+    """A bundle of a known kind that fails the reader's checks."""
+
+    item_id: str
+    machine: str
+    why: str  # continues a sentence that begins with the bundle's name
+
+
 class Piece(NamedTuple):
     """A range of a file, and the version whose bundle holds it."""
 

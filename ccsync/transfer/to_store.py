@@ -10,8 +10,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ccsync.bundle.bundle_file import write_bundle
+from ccsync.bundle.bundle_file import as_packed, write_bundle
+from ccsync.bundle.format import readable_entry
 from ccsync.errors import ITEM_ERRORS, UsageError
+from ccsync.kinds import kinds_by_name
 from ccsync.kinds.base import Step, StoreContents
 from ccsync.model.endpoint import Source
 from ccsync.model.heads import by_id, descent_test, relation_to_stored
@@ -51,11 +53,12 @@ class StoreDestination:
         if request.clone:
             raise UsageError(f"{self.label} is a store, and has no checkouts", "Give --clone when you pull.")
         self._store.adopt_stopped_push(dry_run=request.dry_run)
+        self._store.make_up_for_lost_log(request.ui, dry_run=request.dry_run)
         yield
 
     def plan(self, source: Source, offers: Sequence[Offer], request: Request) -> StorePlan:
-        catalog = self._store.catalog
-        contents = StoreContents(by_id(self._store.items()), catalog.total.forgotten, catalog.links_to_build_on)
+        catalog, vanished = self._store.catalog, self._store.gap.vanished
+        contents = StoreContents(by_id(catalog.heads), catalog.total.forgotten, vanished, catalog.links_to_build_on)
         parts = tuple(KindSteps(kind, tuple(kind.plan_storing(items, contents, request))) for kind, items in offers)
         if self._scan_first and not request.allow_secrets:
             refuse_secrets(
@@ -79,8 +82,7 @@ class StoreDestination:
         if plan.marked:
             count = count_text(len(by_id(plan.marked)), "session")
             notes.append(Note(f"`store prune` had marked {count} for deletion. That is lifted."))
-        if raised := self._store.raised_format:
-            notes.append(Note(f"{self.label} now has format {raised}. A ccsync that refuses it must be upgraded."))
+        notes += self._store.notes_on_writing()
         problems = [problem for problem in self._store.problems if not problem.id]
         if self._store.key_loss:
             problems.append(Problem("", self._store.key_loss))
@@ -124,7 +126,12 @@ class BundleDestination:
                 write_bundle(self._path, plan.source, items, passphrase, self._recipients, plan.request.ui)
             return [item.size for item in items]
 
-        return dataclasses.replace(plan, parts=_apply(plan, plan.source.with_hashes, write))
+        def checked(item: Item) -> Item:
+            item = plan.source.with_hashes(item)
+            readable_entry(as_packed(item), kinds_by_name())
+            return item
+
+        return dataclasses.replace(plan, parts=_apply(plan, checked, write))
 
     def report(self, plan: Plan) -> Result:
         notes = _notes_on_leaving(plan)

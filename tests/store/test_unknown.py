@@ -194,6 +194,14 @@ def forget(computer, store, monkeypatch):
     assert computer.ccsync("store", "forget", "shelf", other.id, "--json").json["deleted"] == 1
 
 
+def readable_kinds(computer):
+    return [
+        each
+        for each in computer.ccsync("store", "stats", "shelf", "--json").json["by_kind"]
+        if "newer" not in each["name"]
+    ]
+
+
 def rebuild(computer, store, monkeypatch):
     assert not computer.ccsync("store", "verify", "shelf", "--rebuild", "--json").json["problems"]
 
@@ -214,7 +222,7 @@ def test_an_unpack_passes_it_over(novelty, session, laptop, desktop, tmp_path):
 
 
 @each_of(IN_STORES)
-def test_it_survives_all_upkeep_and_is_no_damage(novelty, store, session, desktop, monkeypatch):
+def test_it_survives_all_upkeep_and_verify_asks_only_for_an_upgrade(novelty, store, session, desktop, monkeypatch):
     bundles, versions, unknown = objects(store), logged_versions(store), unknown_in_log(store)
     assert unknown or all(NEW in Bundle(path).manifest for path in store.glob("bundles/*"))
     for upkeep in (forget, prune, rebuild, fold, rebuild):
@@ -222,8 +230,10 @@ def test_it_survives_all_upkeep_and_is_no_damage(novelty, store, session, deskto
         assert bundles.items() <= objects(store).items(), upkeep.__name__
         assert all(version in logged_versions(store) for version in versions), upkeep.__name__
         assert unknown_in_log(store) == unknown, upkeep.__name__
-        verified = desktop.ccsync("store", "verify", "shelf", "--read-data", "--json").json
-        assert (verified["problems"], verified["unlogged"]) == ([], 0), upkeep.__name__
+        verified = desktop.ccsync("store", "verify", "shelf", "--read-data", "--json", code=None).json
+        is_unread = len(logged_versions(store)) > sum(each["versions"] for each in readable_kinds(desktop))
+        hints = {problem["hint"] for problem in verified["problems"]}
+        assert (hints, verified["unlogged"]) == ({"Upgrade ccsync."} if is_unread else set(), 0), upkeep.__name__
         shutil.rmtree(desktop.claude, ignore_errors=True)
     check_the_rest_arrives(desktop, session, novelty, "pull", "shelf")
 
@@ -266,7 +276,7 @@ def test_the_later_release_gets_its_kind_back(upkeep, session, laptop, desktop, 
     upkeep(desktop, folder_store, monkeypatch)
     assert "newer ccsync" in desktop.ccsync("pull", "shelf").out
     assert SCRATCHPAD not in desktop.files()
-    assert json.loads((folder_store / "store.json").read_text()) == EXTENDED
+    assert json.loads((folder_store / "store.json").read_text()) == ({"format": 4} if upkeep is forget else EXTENDED)
 
     with knowing_scratchpads():
         assert "newer ccsync" not in desktop.ccsync("pull", "shelf").out
@@ -285,7 +295,7 @@ def test_an_upgrade_that_adds_no_kind_finds_what_was_passed_over(session, laptop
         laptop.ccsync("push", "shelf")
     with knowing_scratchpads(Earlier):
         for _ in ("from the store", "from the cache"):
-            desktop.ccsync("pull", "shelf")
+            assert "not known yet" in desktop.ccsync("pull", "shelf", code=3).err
             assert SCRATCHPAD not in desktop.files()
     with knowing_scratchpads():
         desktop.ccsync("pull", "shelf")
@@ -326,6 +336,6 @@ def test_a_store_of_nothing_but_unknown_items_says_so_and_keeps_its_format(lapto
     (folder_store / "store.json").unlink()
     desktop.ccsync("remote", "add", "shelf", folder_store, "--no-encrypt")
 
-    assert json.loads((folder_store / "store.json").read_text()) == EXTENDED
+    assert json.loads((folder_store / "store.json").read_text()) == {"format": 4}
     for command in ("pull", "status"):
         assert "pgrade" in desktop.ccsync(command, "shelf", "--all").out

@@ -107,9 +107,10 @@ def prune(call: options.Call, remote: str | None, older_than: str | None) -> int
 def forget(call: options.Call, remote: str, names: tuple[str, ...], yes: bool) -> int:
     """Delete every version of a session and of its forks, now.
 
-    Later pushes leave it out, unless it is named.
+    Later pushes leave it out, until one names it.
     """
     store = call.context.open_store(call.context.remotes.find(remote))
+    store.offer_hidden()
     plan = deletion.plan_forget(store, {session.id for session in named(store, names)}, call.output)
     known = {session.id: _name(session) for session in store.sessions()}
     forgotten = [known.get(session_id, session_id[:8]) for session_id in plan.result.forgotten]
@@ -121,7 +122,8 @@ def forget(call: options.Call, remote: str, names: tuple[str, ...], yes: bool) -
         purge(call.context, plan.result.forgotten)
     forgot, deleted = ("Would forget", "Would delete") if call.dry_run else ("Forgot", "Deleted")
     total = f"{deleted} {count_text(plan.result.deleted, 'version')}, {size_text(plan.result.freed)}."
-    return _show(call, store, plan.result, [*(f"{forgot} {name}." for name in forgotten), total, _OUT_OF_REACH])
+    lines = [*(f"{forgot} {name}." for name in forgotten), total, _OUT_OF_REACH]
+    return _show(call, store, plan.result, lines)
 
 
 @command.command(short_help="Change the passphrase, or mend the key file.")
@@ -160,7 +162,7 @@ def _show(call: options.Call, store: Store, done: MaintenanceResult, lines: Sequ
         output.line(f"{heading} (dry run)" if call.dry_run else heading, bold=True)
         for problem in problems:
             output.warn(f"{problem.id[:8] or 'store'}: {problem.reason}", problem.hint)
-        for line in (*lines, *(note.text for note in store.notes)):
+        for line in (*lines, *(note.text for note in (*store.notes, *store.notes_on_writing()))):
             output.paragraph(line)
 
     fields = dataclasses.asdict(dataclasses.replace(done, dry_run=call.dry_run, problems=[]))

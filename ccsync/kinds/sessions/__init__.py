@@ -9,7 +9,7 @@ from typing import cast
 from msgspec.structs import replace
 
 from ccsync.bundle.format import BadBundle
-from ccsync.errors import Changed
+from ccsync.errors import Busy, Changed
 from ccsync.kinds.base import Delivery, Kind, Renaming, Step, StoreContents, Undoing
 from ccsync.kinds.code import checkouts_told_of, checkouts_with_code
 from ccsync.kinds.prompts import with_prompts, without_prompts
@@ -25,7 +25,7 @@ from ccsync.model.heads import forgotten_test, relation_to_stored, superseded_se
 from ccsync.model.items import Item, Session
 from ccsync.model.names import AREAS, TRANSCRIPT, is_relative_name, is_session_file
 from ccsync.model.request import Request, Selection
-from ccsync.model.results import Note, outcome
+from ccsync.model.results import Note, failure, outcome
 from ccsync.model.text import count_text
 
 log = logging.getLogger(__name__)
@@ -95,12 +95,16 @@ class SessionKind(Kind[Session, SessionStep]):
 
     def plan_storing(self, items: list[Session], contents: StoreContents, request: Request) -> list[Step]:
         heads = dict(cast(Mapping[str, Sequence[Session]], contents.heads))
-        is_forgotten = forgotten_test(contents.forgotten)
+        is_forgotten = forgotten_test(
+            contents.forgotten, (head for copies in heads.values() for head in copies if isinstance(head, Session))
+        )
         steps = []
         for session in items:
             if not request.scope.names and is_forgotten(session):
                 done = outcome(session, "left-out", reason="the store forgot it", hint="Name it to push it anyway.")
                 steps.append(Step(item=session, outcomes=(done,), effect="forgotten"))
+            elif not request.scope.names and session.id in contents.vanished:
+                steps.append(Step(item=session, outcomes=(failure(session, _may_be_forgotten()),), effect="creates"))
             elif relation := relation_to_stored(session, heads):
                 done = outcome(session, "ahead" if relation is Relation.FEWER_TURNS else "unchanged")
                 steps.append(Step(item=session, outcomes=(done,)))
@@ -129,6 +133,13 @@ class SessionKind(Kind[Session, SessionStep]):
 
     def can_build_on(self, item: Session, base: Session, continues: Callable[[str], bool]) -> bool:
         return continues(TRANSCRIPT)
+
+
+def _may_be_forgotten() -> Busy:
+    return Busy(
+        "it has left the store together with part of the log, as after a `store forget` whose entry is on its way",
+        "It is pushed again after a day without that entry. Name it to push it now.",
+    )
 
 
 def _apply_once(
