@@ -1,6 +1,7 @@
 """The benchmarks. Each sets up its servers, lets the tools take turns, and holds the results against the goals."""
 
 import itertools
+import json
 import shutil
 import sys
 from collections import defaultdict
@@ -98,10 +99,14 @@ def scan(bench: Bench) -> list[Row]:
     def warm_scan() -> Round:
         source = cold_home(bench.corpus())
         source.run("ccsync", "scan", "--all", good_exits=(0, 1))  # fills the caches of outlines and of rules
-        yield step, source.run("ccsync", "scan", "--all", good_exits=(0, 1))
+        yield step, source.run("ccsync", "scan", "--all", "--json", good_exits=(0, 1))
 
     at_100_mb_a_second = bench.sessions * bench.session_kb / 100_000
-    return against_limit("`scan`", bench.take_turns({"ccsync": warm_scan}), "s", {step: at_100_mb_a_second})
+    results = bench.take_turns({"ccsync": warm_scan})
+    rows = against_limit("`scan`", results, "s", {step: at_100_mb_a_second})
+    for sample in results["ccsync", step][:1]:  # The corpus holds no credential.
+        rows.append(row_with_limit("`scan`: false alarms", len(json.loads(sample.output)["findings"]), "", 0))
+    return rows
 
 
 def memory(bench: Bench) -> list[Row]:

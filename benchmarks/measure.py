@@ -26,6 +26,7 @@ class BenchmarkError(Exception):
 class Sample:
     seconds: float
     peak_mb: float  # Resident memory of the command, or of its largest child.
+    output: bytes = b""
 
 
 def measure(command: Sequence[str], env: dict[str, str], good_exits: Sequence[int], feed: bytes) -> Sample:
@@ -43,4 +44,4 @@ def measure(command: Sequence[str], env: dict[str, str], good_exits: Sequence[in
     exit_code, seconds, maxrss = launcher.stdout.split()
     if int(exit_code) not in good_exits:
         raise BenchmarkError(f"{shlex.join(command)} exited with {int(exit_code)}:\n{output}")
-    return Sample(float(seconds), int(maxrss) * MAXRSS_UNIT / 1e6)
+    return Sample(float(seconds), int(maxrss) * MAXRSS_UNIT / 1e6, launcher.stderr)
