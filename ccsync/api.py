@@ -15,6 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ccsync.arguments import MapArgument, Moment, StrPath, as_list, parse_maps, parse_moment
+from ccsync.claude.permissions import is_loose_mode
 from ccsync.context import Context
 from ccsync.errors import CcsyncError, UsageError, to_user_error
 from ccsync.hooks.outbox import LastPush, Outbox
@@ -34,8 +35,7 @@ from ccsync.transfer.status import Standing, standings, waiting_code
 log = logging.getLogger(__name__)
 
 _MORE_THAN_TEXT = (
-    "Resuming a session also restores its permission mode and scheduled tasks, and /rewind writes the files that "
-    "its checkpoints name. Resume only what you trust."
+    "A session is more than text: /rewind writes the files that its checkpoints name. Resume only what you trust."
 )
 
 
@@ -105,7 +105,7 @@ def push(
         if read_all:
             context.here.read_all()
         flags = {"setup": setup, "clone": clone, "yes": yes, "allow_secrets": allow_secrets}
-        request = context.request(context.scope(sessions, all), to, parse_maps(map), **flags)
+        request = context.request(context.transfer_scope(sessions, all), to, parse_maps(map), **flags)
         request = context.with_code(request, "push", target, code, no_code, on_code_conflict)
         context.lock_pushes(target)
         result = context.send_to(target, request, context.journal(f"push {target.label}"))
@@ -132,7 +132,7 @@ def pull(
 ) -> Result:
     """Brings sessions from another machine or from a store."""
     with _running(claude_dir, ui, dry_run) as context:
-        origin, scope = _find(context, remote), context.scope(sessions, all, since=parse_moment(since))
+        origin, scope = _find(context, remote), context.transfer_scope(sessions, all, since=parse_moment(since))
         if at is not None:
             if code or on_code_conflict or setup or clone or since is not None:
                 raise UsageError("--at restores only a session", "Leave out --code, --setup, --clone and --since.")
@@ -172,7 +172,7 @@ def sync(
     """Pulls, then pushes. A session that Claude Code's cleanup would delete again is not brought back."""
     with _running(claude_dir, ui, dry_run) as context:
         other = _find(context, remote)
-        request = context.request(context.scope((), all), revive=False, yes=yes, allow_secrets=allow_secrets)
+        request = context.request(context.transfer_scope((), all), revive=False, yes=yes, allow_secrets=allow_secrets)
         request = context.with_code(request, "sync", other, code, no_code, on_code_conflict)
         pulled, pushed = _pull_and_push(context, other, request, context.ui)
         if not (pulled.result.items or pushed.result.items or all):
@@ -259,7 +259,10 @@ def pack(
 
     with _running(claude_dir, ui, dry_run) as context:
         flags = {"setup": setup, "personal": setup, "allow_secrets": allow_secrets}
-        request, path = context.request(context.scope(sessions, all), "", (), **flags), Path(output).expanduser()
+        request, path = (
+            context.request(context.transfer_scope(sessions, all), "", (), **flags),
+            Path(output).expanduser(),
+        )
         request = context.with_code(request, "pack", path, code, no_code, None)
         check_target(path)
         recipients = [parse_recipient(key) for key in as_list(recipient)]
@@ -293,6 +296,7 @@ def unpack(
     with _running(claude_dir, ui, dry_run) as context:
         scope, path = context.scope((), all), Path(file).expanduser()
         flags = {"setup": setup, "personal": setup, "clone": clone, "yes": yes, "may_queue": False}
+        flags["is_from_anyone"] = True
         request = context.request(scope, to, parse_maps(map), **flags)
         request = context.with_code(request, "unpack", path, code, no_code, on_code_conflict)
         bundle = context.open_bundle(os.fspath(file), as_list(identity))
@@ -419,9 +423,8 @@ def _bundle_notes(items: list[Item], request: Request, result: Result) -> list[N
     changed = {each.id for each in result.items if each.action not in NOTHING_DONE}
     arrived = [item for item in items if isinstance(item, Session) and item.id in changed]
     if arrived:
-        modes = {session.id[:8]: session.outline.permission_mode for session in arrived}
-        details = [
-            f"{short}: permission mode {mode[:40]}" for short, mode in modes.items() if mode not in ("", "default")
-        ]
+        modes = {each.id[:8]: each.outline.permission_mode[:40] for each in arrived}
+        ending = "" if request.yes else ". It starts in the default mode here; --yes would keep that one"
+        details = [f"{short}: permission mode {mode}{ending}" for short, mode in modes.items() if is_loose_mode(mode)]
         notes.append(Note(_MORE_THAN_TEXT, details=tuple(details)))
     return notes

@@ -13,6 +13,7 @@ from msgspec import Meta, Struct
 
 from ccsync.errors import CcsyncError
 from ccsync.files.private import private_folder, write_atomically
+from ccsync.model.exclude import parse_pattern
 
 if TYPE_CHECKING:
     from tomlkit import TOMLDocument
@@ -78,7 +79,16 @@ def load(path: Path) -> Config:
                 f"{path}: carry has {pattern!r}, which is not a path inside a repository",
                 'Write it from the top of the repository, with forward slashes, such as "config/.env".',
             )
-    return msgspec.structs.replace(config, carry=[PurePosixPath(each).as_posix().lstrip("/") for each in config.carry])
+    carry = [PurePosixPath(each).as_posix().lstrip("/") for each in config.carry]
+    return msgspec.structs.replace(config, carry=carry, exclude=[_excluding(path, each) for each in config.exclude])
+
+
+def _excluding(path: Path, pattern: str) -> str:
+    try:
+        return parse_pattern(pattern)
+    except ValueError as error:
+        hint = 'A pattern is a path, a glob or the name of a folder, such as "~/clients/*" or "scratch".'
+        raise CcsyncError(f"{path}: {pattern!r} in exclude {error}", hint) from None
 
 
 def _is_inside_a_checkout(pattern: str) -> bool:

@@ -13,11 +13,20 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast, get_args
 
 from ccsync import config, debug_log
 from ccsync.arguments import StrPath
-from ccsync.errors import CcsyncError, UsageError
+from ccsync.errors import CcsyncError, NothingFound, UsageError
 from ccsync.files.locks import locked
 from ccsync.files.mounted import DIR_SCHEME
-from ccsync.files.private import cache_folder, load_cached, load_state, private_folder, save_state
+from ccsync.files.private import (
+    cache_folder,
+    load_cached,
+    load_state,
+    machine_cache,
+    name_for,
+    private_folder,
+    save_state,
+)
 from ccsync.machine.connect import has_logged_in, ssh_machine, this_machine
+from ccsync.machine.exclusions import OwnConfig
 from ccsync.machine.journal import UNDO, Journal
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Source
@@ -89,7 +98,8 @@ class Context(contextlib.ExitStack):
             raise CcsyncError(f"{self.claude_dir} is a file", "Claude Code's config directory is a folder.")
         name = self.config.machine_name or socket.gethostname().partition(".")[0]
         log.debug("this machine is %s, with the config directory %s", name, self.claude_dir)
-        machine = this_machine(Path.home(), self.claude_dir, name, self.ui, os.environ)
+        own = OwnConfig(str(config.config_path()), self.config.exclude)
+        machine = this_machine(Path.home(), self.claude_dir, name, self.ui, os.environ, own)
         self.callback(machine.close)
         return machine
 
@@ -289,10 +299,16 @@ class Context(contextlib.ExitStack):
         """Returns where this machine keeps a store's unwrapped identities."""
         return self.state / "keys" / remote.key
 
-    def forget_store(self, remote: Remote) -> None:
-        """Deletes a store's unwrapped keys, the cached log with its titles and prompts, and the search index."""
+    def forget_remote(self, remote: Remote) -> None:
+        """Deletes a store's unwrapped keys, and all that is cached of the remote: that has titles and prompts."""
         self.key_file(remote).unlink(missing_ok=True)
-        shutil.rmtree(self._cache(remote), ignore_errors=True)
+        caches = [self._cache(remote)]
+        if remote.is_machine:
+            # Earlier releases kept these under names that tell nothing of the machine.
+            unnamed = ("[0-9a-f]" * 20, "inbox-*", f"items-{name_for(remote.url)}")
+            caches += [machine_cache(remote.url), *(path for each in unnamed for path in cache_folder().glob(each))]
+        for folder in caches:
+            shutil.rmtree(folder, ignore_errors=True)
 
     def in_each_cache(self, name: str) -> list[Path]:
         """Returns the files of this name that are kept of any source."""
@@ -314,6 +330,14 @@ class Context(contextlib.ExitStack):
         except FileNotFoundError:
             raise CcsyncError("the current directory no longer exists", "Change to one that does.") from None
         return Scope(self.here.place_of(directory), names, everything, self.config.exclude, **more)
+
+    def transfer_scope(self, names: Sequence[str], everything: bool, **more: Any) -> Scope:
+        """Returns the scope of a typed transfer. Raises if that is only a project which is excluded."""
+        scope = self.scope(names, everything, **more)
+        if scope.is_current_project and self.here.exclusions.among([scope.here]):
+            hint = f"Name a session to have it travel all the same, or change `exclude` in {config.config_path()}."
+            raise NothingFound(f"{scope.here.main} is excluded, so nothing of it leaves or arrives", hint)
+        return scope
 
     def current_directory(self) -> str:
         return os.getcwd()
@@ -368,6 +392,7 @@ class Context(contextlib.ExitStack):
 
         if not self.dry_run:
             self.here.recover_if_free(self.state)
+            self.here.exclusions.save()
         return transfer(source or self.here, destination, request, self.select)
 
     def send_to(self, remote: Remote, request: Request, journal: Journal) -> Result:
@@ -392,4 +417,6 @@ class Context(contextlib.ExitStack):
         from ccsync.transfer.plan import transfer
         from ccsync.transfer.to_machine import MachineDestination
 
+        if not self.dry_run:
+            self.here.exclusions.save()
         return transfer(source, MachineDestination(self.here, self.state, journal), request, self.select)

@@ -10,14 +10,14 @@ from msgspec import Struct
 from ccsync.arguments import parse_until
 from ccsync.claude.lines import batches_of_lines
 from ccsync.claude.live_branch import live_branch
-from ccsync.claude.messages import Line, Part, Role, parse_line, parts_of
+from ccsync.claude.messages import Line, Part, Role, parse_line, without_repeats
 from ccsync.context import Context, Opened
 from ccsync.errors import NothingFound, UsageError
 from ccsync.model.endpoint import Content, Source, Want
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.results import Note
-from ccsync.model.rows import Row, halves, row_of
+from ccsync.model.rows import Row, halves, latest, row_of
 from ccsync.model.text import count_text
 from ccsync.store.states import SHORT_ID, NoStateThatEarly
 from ccsync.store.store import Store
@@ -65,7 +65,7 @@ def read(context: Context, opened: Opened, name: str | None, *, at: str | None, 
 
     def messages() -> Iterator[Message]:
         live = (line for number, line in _lines(transcript, until, set()) if number in branch.numbers)
-        exchanges = _exchanges((part for line in live for part in parts_of(line)), tools)
+        exchanges = _exchanges(without_repeats(live), tools)
         for exchange in deque(exchanges, maxlen=last) if last else exchanges:
             yield from exchange
 
@@ -73,7 +73,7 @@ def read(context: Context, opened: Opened, name: str | None, *, at: str | None, 
 
 
 def _copies(context: Context, opened: Opened, name: str | None) -> list[Session]:
-    """Returns the halves of the named session, or else of the project's newest, the newer first."""
+    """Returns the halves of the named session, or else of the project's latest, the newer first."""
     source = opened.source
     if name is not None:
         found = halves(named(source, [name]))
@@ -83,7 +83,8 @@ def _copies(context: Context, opened: Opened, name: str | None) -> list[Session]
         raise NothingFound(f"there is no such conversation in {source.label}", "Name one that `ccsync list` shows.")
     if name is None and opened.is_bundle and len({session.id for session in found}) > 1:
         raise UsageError(f"{source.label} has several sessions", "Write `ccsync show SESSION --from FILE`.")
-    return [session for session in found if session.id == found[0].id]
+    chosen = latest(found).id
+    return [session for session in found if session.id == chosen]
 
 
 def _about_other_half(other: Session) -> Note:

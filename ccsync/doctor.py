@@ -73,11 +73,16 @@ def diagnose(context: Context) -> Diagnosis:
     findings += _misfiled(here, resumable)
     findings += _conflict_copies(here, resumable)
     findings += _without_project(resumable)
-    findings += _expiring(here, resumable, stored, stores[0] if stores else LOCAL)
+    excluded = here.exclusions.among(session.place for session in resumable)
+    to_back_up = [session for session in resumable if session.place not in excluded]
+    findings += _expiring(here, to_back_up, stored, stores[0] if stores else LOCAL)
     findings += _exposed(here, resumable)
     findings += [Finding("hooks", trouble.text, trouble.fix) for trouble in troubles(context)]
     projects = here.known_projects()
     findings += _settings(here, projects)
+    for pattern in here.exclusions.unmatched({session.place for session in stored}):
+        text = f'"{pattern}" in `exclude` matches no folder and no project, so it keeps nothing back.'
+        findings.append(Finding("exclude", text, f"Correct it in {config_path()}, or take it out."))
     staying = left_behind(here, SetupFiles(here, projects), projects, sessions)
     count, log_file = count_sessions(sessions), background_log_path(context.state)
     return Diagnosis(str(context.claude_dir), str(config_path()), count, reachable, findings, str(log_file), staying)

@@ -13,11 +13,11 @@ from ccsync.files.interface import read_small
 from ccsync.kinds.base import Renaming
 from ccsync.kinds.code.moving import move_records, repair_worktrees
 from ccsync.machine.machine import Machine
+from ccsync.model.exclude import is_excluded
 from ccsync.model.place import Place, join, pure
 from ccsync.model.results import Note, Result
 from ccsync.model.text import names_text
 from ccsync.transfer.plan import conclude
-from ccsync.transfer.select import is_excluded
 from ccsync.transfer.to_machine import MachineDestination
 
 _IN_PROJECT = (".mcp.json", "CLAUDE.md", "CLAUDE.local.md")

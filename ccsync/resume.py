@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ccsync.context import Context, Opened
 from ccsync.errors import CcsyncError, UsageError, to_user_error
@@ -16,12 +17,13 @@ from ccsync.hooks.board import Board
 from ccsync.hooks.deliveries import empty_inbox
 from ccsync.hooks.session_start import leave_launch_notes
 from ccsync.hooks.settings_file import installed_hook, launch_settings
-from ccsync.kinds.sessions.hints import worktree_note
+from ccsync.kinds.sessions.hints import folder_to_resume_in, worktree_note
 from ccsync.kinds.sessions.move_notice import code_note
 from ccsync.machine.liveness import OpenElsewhere
 from ccsync.machine.sync_state import ArrivalNote
 from ccsync.model.compare import has_new_turns
 from ccsync.model.endpoint import Source
+from ccsync.model.exclude import is_excluded
 from ccsync.model.heads import best_first
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
@@ -29,7 +31,7 @@ from ccsync.model.outline import TURN_ID_SIZE
 from ccsync.model.presence import OpenOn
 from ccsync.model.request import Request
 from ccsync.model.results import Note, Result
-from ccsync.model.rows import Row, halves, row_of
+from ccsync.model.rows import Row, halves, latest, row_of
 from ccsync.model.text import with_hint
 from ccsync.remotes import Remote, is_same_folder
 from ccsync.search.as_you_type import Candidate
@@ -88,11 +90,17 @@ def prepare(
         _take_queued(context)
     reached = _reached(context, remote)
     source, opened = reached and reached.source, [context.open_to_read(None), *filter(None, [reached])]
+    is_named = name is not None or pick
+    if source and not is_named and context.here.exclusions.among([request.scope.here]):
+        log.info("This project is excluded, so nothing is pulled. Name a session to have it come all the same.")
+        source, opened = None, opened[:1]
     chosen = _chosen(context, opened, request, pick, choose) if name is None else None
     session_id = chosen.id if chosen else id_named([each.source for each in opened], name or "")
     if source and not clone and _wants_clone(context, source, request_with(clone=True), session_id):
         request = request_with(clone=True)
     whole_project = name is None and not (pick or to or request.clone)
+    if is_named:
+        request = dataclasses.replace(request, scope=dataclasses.replace(request.scope, asked_for=[session_id]))
     pulled = _pull(context, source, request, session_id, whole_project=whole_project) if source else None
     context.reopen_here()
     ids = {session_id}
@@ -144,8 +152,12 @@ def _chosen(context: Context, opened: list[Opened], request: Request, pick: bool
     if pick and not context.ui.can_ask:
         raise CcsyncError("--pick needs a terminal", "Name the session instead.")
     if not pick:
-        if found := halves([session for each in opened for session in context.select(each.source, request).sessions]):
-            return min(found, key=lambda each: each.outline.by_script)  # as `claude --continue` passes over those
+        own, *others = (context.select(each.source, request).sessions for each in opened)
+        pullable = (
+            each for sessions in others for each in sessions if not is_excluded(each.place, request.scope.exclude)
+        )
+        if found := halves([*own, *pullable]):
+            return latest(found)
     candidates = _candidates(context, opened) if context.ui.can_ask else []
     if not candidates:
         raise nothing_in_project(request.scope, " or ".join(each.source.label for each in opened), "name a session")
@@ -169,7 +181,8 @@ def _candidates(context: Context, opened: list[Opened]) -> list[Candidate]:
     for session in halves([session for session, _ in copies]):
         if session.id in own and not has_new_turns(session.outline, own[session.id].outline):
             session = own[session.id]
-        candidates.append(Candidate(session, sources[id(session)], session.id in in_project))
+        if session.has_prompt or session.title:
+            candidates.append(Candidate(session, sources[id(session)], session.id in in_project))
     return candidates
 
 
@@ -215,13 +228,18 @@ def _resumption(
     note = code_note(context.here, session, arrival) if arrival and not code_was_skipped else None
     has_gone_on_here = arrival and arrival.last_turn in session.outline.real_ids[:-TURN_ID_SIZE]
     machine = arrival.source.machine if arrival and not has_gone_on_here else row.machine
-    return Resumption(row, machine, session.outline.last_answer, [note] if note else [], pulled)
+    notes, place = [note] if note else [], session.place
+    if folder_to_resume_in(context.here, place) != place.project:
+        gone = worktree_note(context.here, place, session.outline.branch)
+        notes = [] if pulled and any(each.text == gone.text for each in pulled.notes) else [gone]
+    return Resumption(row, machine, session.outline.last_answer, notes, pulled)
 
 
 def launch_for(
     context: Context, session: Session, resumption: Resumption, front_end: FrontEnd, arguments: Sequence[str]
 ) -> Launch:
     """Returns how to start the client in a session, with more arguments for it. Raises if it cannot be started."""
+    session = replace(session, place=replace(session.place, project=folder_to_resume_in(context.here, session.place)))
     _check_resumable(context, session)
     if front_end == "vscode":
         return _in_vscode(session)
@@ -270,9 +288,6 @@ def _check_resumable(context: Context, session: Session) -> None:
         raise CcsyncError("that session has no conversation to resume", "Choose another with --pick.")
     if not os.path.isdir(place.project):
         hint = "Say where it is with --to DIR. --clone makes it, if it has an origin or was pushed with its code."
-        if place.checkout != place.main and os.path.isdir(place.main):
-            command = worktree_note(context.here, place, session.outline.branch).commands[0]
-            hint = f"It was a worktree. Go on in another checkout with --to DIR, or make it again: {command}"
         raise CcsyncError(f"{place.project} does not exist", hint)
 
 

@@ -16,6 +16,8 @@ from ccsync.bundle.archive import ZSTD_MAGIC, BundleReader, compressed, tar_stre
 from ccsync.bundle.format import BadBundle, Kinds, entry_for
 from ccsync.bundle.manifest import Manifest, members_of
 from ccsync.bundle.stored_source import StoredSource
+from ccsync.claude.lines import blocks_of_lines, lines_in
+from ccsync.claude.records import scheduled_by
 from ccsync.claude.scanner import scan
 from ccsync.errors import CcsyncError, ItemError
 from ccsync.files.interface import CHUNK
@@ -26,7 +28,7 @@ from ccsync.files.streams import counted
 from ccsync.files.system import patiently
 from ccsync.model.endpoint import Advance, Content, Progress, Source, Want
 from ccsync.model.items import Item, Session
-from ccsync.model.names import is_transcript
+from ccsync.model.names import TRANSCRIPT, is_transcript
 from ccsync.model.results import Problem
 
 
@@ -83,7 +85,11 @@ class BundleFile(StoredSource):
             if isinstance(item, Session) and is_transcript(name):
                 outline = scan(self._contents[item.version, name](), item.place.folder).outline
             files[name] = replace(file, outline=outline, settled_crc32=None)
-        return replace(item, files=files)
+        if not (isinstance(item, Session) and TRANSCRIPT in files):
+            return replace(item, files=files)
+        blocks = (each for each in blocks_of_lines(self._contents[item.version, TRANSCRIPT]()) if b"CronCreate" in each)
+        tasks = [task for block in blocks for line in lines_in(block) for task in scheduled_by(line)]
+        return replace(item, files=files, schedules=tuple(tasks))
 
 
 def _plain(file: Any, passphrase: Callable[[], str], identities: Sequence[Any], spool: Spool) -> Iterable[bytes]:

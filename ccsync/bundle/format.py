@@ -78,6 +78,8 @@ class _Outline(Struct, omit_defaults=True, gc=False):
     empty_turns: tuple[int, ...] = ()
     filler: Annotated[int, Meta(ge=0)] = 0
     by_script: bool = False
+    has_late_prompt: bool = False
+    earlier_projects: tuple[str, ...] = ()
 
 
 class _Place(Struct, omit_defaults=True, gc=False):

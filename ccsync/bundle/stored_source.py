@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 
 from msgspec.structs import replace
 
-from ccsync.model.endpoint import Advance, Collector, Content, ItemT, Location, Want
+from ccsync.model.endpoint import Advance, Collector, Content, ItemT, Location, NoExclusions, Want
 from ccsync.model.items import GitState, Item, Session
 from ccsync.model.presence import Presence
 from ccsync.model.request import Selection
@@ -21,6 +21,7 @@ class StoredSource(ABC):
         self.url: str | None = None
         self.problems: list[Problem] = []
         self.notes: list[Note] = []
+        self.exclusions = NoExclusions()
 
     @abstractmethod
     def items(self) -> list[Item]:

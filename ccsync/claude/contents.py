@@ -49,7 +49,8 @@ _STATE = frozenset(
         "remote",
         "remote-control",
         "remote-settings.json",
-        "rm-guard seed-admin",
+        "rm-guard",
+        "seed-admin",
         "server-sessions.json",
         "session-env",
         "sessions",
@@ -66,8 +67,10 @@ _STATE = frozenset(
     ]
 )
 _STATE_PATTERN = re.compile(
-    r"\.(claude|config|credentials)\.json.*|.*-cache\.json|.*\.lock|.*\.(orphaned|superseded)-.*|\.ccsync-.*"
+    r"\.(claude|config|credentials)\.json.*|(?!stats-).*-cache\.json|.*\.lock|.*\.(orphaned|superseded)-.*|\.ccsync-.*"
 )
+# Its download of the account's skills, and those that it has removed.
+_OF_THE_CLIENT = re.compile(r"skills/(synced|\.trash)[. ]*(/|\Z)")
 # What a program makes again by itself, wherever it lies.
 _GENERATED = frozenset({"__pycache__", ".DS_Store", "Thumbs.db"})
 _INSTALLED = frozenset({".git", "node_modules", ".venv", "venv", "site-packages"})
@@ -94,6 +97,11 @@ def is_reserved(name: str) -> bool:
     """Whether a path in the config directory lies in what sessions use, or in machine state."""
     top = name.partition("/")[0].rstrip(". ")  # Windows drops those
     return top.lower() in OF_SESSIONS or is_state(top) or bool(re.search(r"~\d", top))  # its short names
+
+
+def is_the_clients(name: str) -> bool:
+    """Whether a path in the config directory lies among the user's files, and is the client's own."""
+    return bool(_OF_THE_CLIENT.match(name.lower()))
 
 
 def is_generated(name: str) -> bool:

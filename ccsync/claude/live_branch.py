@@ -32,9 +32,12 @@ def live_branch(lines: Iterable[tuple[int, Line]]) -> LiveBranch:
     """Takes each line with its number. The branch goes on above a compaction, where the model has only the summary."""
     nodes: dict[str, _Node] = {}
     last, mark, is_mark_final = None, "", False
+    queued: dict[int, str | None] = {}  # the prompts that are only in the queue, each with the record before it
     for number, line in lines:
         if line.type == "last-prompt" and line.leafUuid:
             mark, is_mark_final = str(line.leafUuid), bool(line.explicit)
+        elif line.is_absorbed_prompt:
+            queued[number] = last
         elif isinstance(line.uuid, str) and line.uuid and not line.isSidechain:
             nodes[line.uuid] = _node(number, line, last)
             last, is_mark_final = line.uuid, False
@@ -43,7 +46,8 @@ def live_branch(lines: Iterable[tuple[int, Line]]) -> LiveBranch:
         chain = list(_ancestry(nodes, mark))
     live = _with_parallel_calls(nodes, set(chain))
     hidden_prompts = sum(node.is_prompt for uuid, node in nodes.items() if uuid not in live)
-    return LiveBranch({nodes[uuid].number for uuid in live}, hidden_prompts)
+    numbers = {nodes[uuid].number for uuid in live} | {number for number, after in queued.items() if after in live}
+    return LiveBranch(numbers, hidden_prompts)
 
 
 def _node(number: int, line: Line, previous: str | None) -> _Node:
@@ -60,7 +64,7 @@ def _node(number: int, line: Line, previous: str | None) -> _Node:
         str(line.of_message("id") or ""),
         tuple(part.call_id for part in parts if part.role == "tool" and part.call_id),
         tuple(part.call_id for part in parts if _is_result(part)),
-        any(part.role == "user" for part in parts),
+        any(part.role == "user" for part in parts) and not any(map(_is_result, parts)),
     )
 
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 import msgspec
@@ -28,8 +28,12 @@ _STOCK_OUTPUT = re.compile(
     r"|Task #\d+ created|Updated task #|Async agent launched|Launching skill:|User has approved (your plan|exiting)"
     r"|Entered plan mode|The user doesn't want to|\(\w+ completed with no output\)|Command running in background with"
     r"|\[Tool call interrupted|\[Request interrupted|File has not been read yet|File unchanged since last read"
+    r"|The user answered: |User has answered your questions?: "
 )
+_HAS_QUESTIONS = re.compile(rb'\{\s*"(questions|answers)"\s*:')
 _USERS_REASON = re.compile(r"the user said:\n(.+)", re.DOTALL)
+_OTHER_RECORD = {"queue-operation": "attachment", "attachment": "queue-operation"}
+_MAX_QUEUED = 20
 _PATH_KEYS = ("file_path", "notebook_path")
 _MAIN_KEYS = ("command", *_PATH_KEYS, "pattern", "url", "query", "description", "subject", "skill")
 
@@ -51,6 +55,16 @@ class Line(Struct, gc=False):
     isMeta: Any = False
     isSidechain: Any = False
     isCompactSummary: Any = False
+    operation: Any = ""
+    reason: Any = ""
+    toolUseResult: Raw = Raw()
+
+    @property
+    def is_absorbed_prompt(self) -> bool:
+        """Whether it tells that the model was given a queued prompt in mid-turn. Most have an attachment too."""
+        return bool(
+            self.type == "queue-operation" and self.operation == "remove" and self.reason == "absorbed_mid_turn"
+        )
 
     def of_message(self, key: str) -> Any:
         return self.message.get(key) if isinstance(self.message, dict) else None
@@ -92,6 +106,31 @@ def parts_of(line: Line) -> list[Part]:
     return parts
 
 
+def without_repeats(lines: Iterable[Line]) -> Iterator[Part]:
+    """Yields the parts of the lines. A queued prompt comes once, though the client may record it in two ways."""
+    queued = QueuedPrompts()
+    for line in lines:
+        yield from queued.new_parts(line)
+
+
+class QueuedPrompts:
+    """Pairs the queue's record of a prompt with its attachment, whichever comes first."""
+
+    def __init__(self) -> None:
+        self._unpaired: list[tuple[str, str]] = []  # the type of the line, and the text
+
+    def new_parts(self, line: Line) -> list[Part]:
+        parts = parts_of(line)
+        if not parts or parts[0].role != "user" or line.type not in _OTHER_RECORD:
+            return parts
+        twin = (_OTHER_RECORD[line.type], parts[0].text)
+        if twin in self._unpaired:
+            self._unpaired.remove(twin)
+            return []
+        self._unpaired = [*self._unpaired[-_MAX_QUEUED:], (line.type, parts[0].text)]
+        return parts
+
+
 def without_escapes(text: str) -> str:
     """Returns a program's output without its colours and cursor movements."""
     return _ESCAPE.sub("", text) if "\x1b" in text else text
@@ -104,6 +143,9 @@ def _parts_of(line: Line) -> Iterator[Part]:
         yield Part("compaction", _WRAPPING.sub("", "\n".join(texts_in(line.of_message("content")))).strip())
     elif line.type == "user" and not line.isMeta:
         yield from _of_user(line.of_message("content"))
+        yield from _of_answers(line.toolUseResult)
+    elif line.is_absorbed_prompt:
+        yield Part("user", typed_text("\n".join(texts_in(line.content))))
     elif line.type == "attachment":
         yield Part("user", typed_text("\n".join(queued_texts(line.attachment))))
         yield from _of_mentioned_file(line.attachment)
@@ -159,6 +201,19 @@ def _of_user(content: object) -> Iterator[Part]:
         yield Part("command" if is_command_echo(text) else "user", typed_text(text))
     for block in (*_blocks(content, "image"), *_blocks(content, "document")):
         yield Part("notice", f"[{block['type']}]")
+
+
+def _of_answers(result: Raw) -> Iterator[Part]:
+    """Yields what the user chose or typed when Claude asked, each answer with its question and any note."""
+    if not _HAS_QUESTIONS.match(result):
+        return
+    fields = json.loads(bytes(result).decode("utf-8", "replace"))
+    answers, notes = (each if isinstance(each, dict) else {} for each in map(fields.get, ("answers", "annotations")))
+    lines = []
+    for question, answer in answers.items():
+        note = notes[question].get("notes") if isinstance(notes.get(question), dict) else None
+        lines += [f"{question} → {', '.join(_strings(answer))}", *_strings(note)]
+    yield Part("user", "\n".join(lines).encode("utf-8", "replace").decode())
 
 
 def _of_tool_result(block: dict[str, Any]) -> Iterator[Part]:

@@ -140,8 +140,22 @@ def is_command_echo(text: str) -> bool:
 
 
 def naming_line(name: str, session_id: str) -> bytes:
-    """Returns the line that gives a session a name. It is the only record that ccsync ever writes."""
+    """Returns the line that gives a session a name."""
     return b'{"type":"custom-title","customTitle":%b,"sessionId":%b}\n' % (quoted(name), quoted(session_id))
+
+
+def default_mode_line(session_id: str) -> bytes:
+    """Returns the line that has a session resume in the default permission mode. ccsync writes only these two."""
+    return b'{"type":"permission-mode","permissionMode":"default","sessionId":%b}\n' % quoted(session_id)
+
+
+def scheduled_by(line: bytes) -> list[str]:
+    """Returns the tasks that a line schedules. Resuming the session starts them again."""
+    record = parse(line) if b"CronCreate" in line else None
+    blocks = _object(record.message).get("content") if record and record.type == "assistant" else None
+    calls = [each for each in blocks if isinstance(each, dict)] if isinstance(blocks, list) else []
+    inputs = [call.get("input") for call in calls if call.get("name") == "CronCreate"]
+    return [_encodable(f"{each.get('prompt')} ({each.get('cron')})")[:400] for each in inputs if isinstance(each, dict)]
 
 
 def _encodable(text: str) -> str:

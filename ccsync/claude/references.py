@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
+from ccsync.claude.permissions import is_loose_mode
 from ccsync.model.place import Place, Style, expanded, pure
 
 _HOME_VARIABLES = ("~", "$HOME", "${HOME}", "%USERPROFILE%", "$USERPROFILE", "${USERPROFILE}", "$env:USERPROFILE")
@@ -18,6 +19,11 @@ _CODE = re.compile(r"^ {0,3}(```|~~~).*?(^ {0,3}\1|\Z)|`[^`\n]*`", re.DOTALL | r
 _IMPORT = re.compile(r"(?<!\S)@((?:\\ |\S)+)")
 _FRONT_MATTER = re.compile(r"\ufeff?\s*---[ \t]*\r?\n(.*?)\n---", re.DOTALL)
 _STARTS_SOMETHING = re.compile(r"""(?:^|[{,])\s*["']?(hooks|mcpServers)["']?\s*:""", re.MULTILINE)
+_ALLOWS_SOMETHING = re.compile(
+    r"""(?:^|[{,])[ \t]*["']?(allowed[-_]?tools|permission[-_]?mode)["']?[ \t]*:(.*(?:\n+[ \t\r-].*)*)""",
+    re.MULTILINE | re.IGNORECASE,
+)
+_INLINE_COMMAND = re.compile(r"(?<!\S)!`([^`]+)`|```!(.*?)```", re.DOTALL)
 _COMMAND_IN_YAML = re.compile(r"""\b(?:command|url)["']?\s*:[ \t]*(\S.*)""")
 
 
@@ -99,10 +105,18 @@ def programs_in(line: str) -> list[str]:
     return programs
 
 
-def started_by_front_matter(text: str) -> list[str]:
-    """Returns the hooks and MCP servers that a skill, an agent or a command declares at its top."""
+def started_by_instructions(text: str) -> list[str]:
+    """Returns what the client itself starts for a skill, an agent or a command: inline commands, hooks and servers."""
+    inline = [(short or block).strip() for short, block in _INLINE_COMMAND.findall(text)] if "!" in text else []
     front = _FRONT_MATTER.match(text)
     declared = _STARTS_SOMETHING.search(front[1]) if front else None
     if not (front and declared):
-        return []
-    return [command.strip() for command in _COMMAND_IN_YAML.findall(front[1])] or [f"its {declared[1]}"]
+        return inline
+    return inline + ([command.strip() for command in _COMMAND_IN_YAML.findall(front[1])] or [f"its {declared[1]}"])
+
+
+def allowed_by_instructions(text: str) -> list[str]:
+    """Returns what a skill, an agent or a command lets through without a question."""
+    front = _FRONT_MATTER.match(text)
+    found = [(key, " ".join(value.split())) for key, value in _ALLOWS_SOMETHING.findall(front[1] if front else "")]
+    return [f"{key}: {value}" for key, value in found if is_loose_mode(value.strip("\"'[]"))]

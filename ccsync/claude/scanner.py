@@ -159,10 +159,12 @@ class _Scanner:
         self._branch = known.branch
         self._mode = known.permission_mode
         self._by_script = known.by_script
+        self._has_late_prompt = False
         self._owner = known.owner
         self._project = known.project
         self._rank = known.project_rank
         self._relocations = known.relocations
+        self._earlier_projects = dict.fromkeys(known.earlier_projects)
         self._last_cwd = ""
 
     def read(self, lines: list[bytes]) -> None:
@@ -189,7 +191,9 @@ class _Scanner:
             self._filler = self._filler + 1 if record and is_filler(record) else 0
             idle.clear()
             self._tail.clear()
+            self._has_late_prompt = False
         for line, end in idle:
+            self._has_late_prompt |= b'"absorbed_mid_turn"' in line or b'"queued_command"' in line
             line_hash = masked_hash(line) if line.strip() else _BLANK
             if line_hash == _BLANK and self._tail and self._tail[-1][0] == _BLANK:  # a run of them counts as one
                 self._tail.pop()
@@ -263,6 +267,7 @@ class _Scanner:
         elif record.relocatedCwd and _can_be_project(record.relocatedCwd):
             if record.relocatedCwd != self._project:
                 self._relocations += 1
+                self._earlier_projects[self._project] = None
             self._project, self._rank = record.relocatedCwd, RELOCATED
 
     def _automatic_title(self) -> str:
@@ -292,9 +297,11 @@ class _Scanner:
             project=self._project,
             project_rank=self._rank,
             relocations=self._relocations,
+            earlier_projects=tuple(filter(None, self._earlier_projects)),
             empty_turns=tuple(self._empty_turns),
             filler=self._filler,
             by_script=self._by_script,
+            has_late_prompt=self._has_late_prompt,
         )
 
 

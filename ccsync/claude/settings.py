@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from ccsync.claude.permissions import what_loosens
 from ccsync.claude.servers import without_secrets
 
 SETTINGS = "settings.json"
@@ -18,6 +19,7 @@ Settings = dict[str, Any]
 
 _COMMAND_KEYS = ("command", "awsCredentialExport", "processWrapper")
 _COMMAND_ENDINGS = ("Helper", "AuthRefresh")  # such as apiKeyHelper and gcpAuthRefresh
+_GUARDS = ("hooks.PreToolUse", "hooks.PermissionRequest")  # these can forbid what the rules allow
 _OTHER_HOOK_KEYS = ("url", "prompt", "tool")
 
 
@@ -96,7 +98,11 @@ def what_runs(settings: Settings, before: Settings) -> list[str]:
     """Returns a line for each thing that these settings start or allow by themselves, and `before` did not."""
     # Whatever that switch had turned off starts once it goes.
     known = set() if before.get("disableAllHooks") and not settings.get("disableAllHooks") else set(_effects(before))
-    return [shown for shown, value in _effects(settings) if (shown, value) not in known]
+    added = [shown for shown, value in _effects(settings) if (shown, value) not in known]
+    hooks = set(commands_in(settings))
+    guards = [each for each in commands_in(before) if each.setting in _GUARDS and each not in hooks]
+    lifted = [f"no longer {guard.setting}: {without_secrets(guard.line)}" for guard in guards]
+    return added + what_loosens(settings, before) + lifted
 
 
 def _effects(settings: Settings) -> Iterator[tuple[str, str]]:
@@ -118,17 +124,8 @@ def _effects(settings: Settings) -> Iterator[tuple[str, str]]:
     approved = settings.get("enabledMcpjsonServers")
     for name in approved if isinstance(approved, list) else ():
         yield f"the project's MCP server {name}", ""
-    if section(settings, "permissions").get("defaultMode") == "bypassPermissions":
-        yield "any tool, without asking: bypassPermissions", ""
     if settings.get("disableAllHooks"):
         yield "no hook at all, ccsync's neither: disableAllHooks", ""
-
-
-def allowed_without_asking(settings: Settings, before: Settings) -> list[str]:
-    """Returns the permission rules that these settings allow, and `before` did not."""
-    rules, known = (section(each, "permissions").get("allow") for each in (settings, before))
-    known = known if isinstance(known, list) else []
-    return [str(rule) for rule in rules if rule not in known] if isinstance(rules, list) else []
 
 
 def is_own_hook(hook: Any) -> bool:

@@ -17,7 +17,7 @@ from ccsync.far.link import Link
 from ccsync.far.methods import Opening
 from ccsync.far.source import LinkedSource
 from ccsync.files.connect import connect
-from ccsync.files.private import cache_folder, load_cached, name_for, save_cached
+from ccsync.files.private import cache_folder, load_cached, machine_cache, name_for, save_cached
 from ccsync.files.ssh import Address, Connection, Stream
 from ccsync.machine import probe
 from ccsync.machine.connect import ShellMemory, doubt_about, fixed_folder, log_in
@@ -126,7 +126,7 @@ class Connector:
         far.link.post(methods.OPEN, Opening(base, self._url, fixed_folder(answer.variables), here.machine, key, level))
 
     def _cache_of_items(self) -> Path:
-        return cache_folder() / f"items-{name_for(self._url)}"
+        return machine_cache(self._url) / "items"
 
     def _remember(self, last: _LastTime) -> None:
         if last != self._last:

@@ -25,7 +25,8 @@ from ccsync.model.items import Item
 from ccsync.model.presence import Presence
 from ccsync.model.request import Request
 from ccsync.model.results import Result
-from ccsync.transfer.plan import KindSteps, Offer, Plan
+from ccsync.transfer.gate import Offer
+from ccsync.transfer.plan import KindSteps, Plan
 from ccsync.transfer.project_map import ProjectMap
 
 

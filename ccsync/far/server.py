@@ -22,7 +22,8 @@ from ccsync.model.items import Session
 from ccsync.model.place import Place
 from ccsync.model.request import Request
 from ccsync.remotes import state_folder
-from ccsync.transfer.plan import Offer, conclude
+from ccsync.transfer.gate import Offer, let_out
+from ccsync.transfer.plan import conclude
 from ccsync.transfer.project_map import ProjectMap
 from ccsync.transfer.select import selection_of
 from ccsync.transfer.to_machine import MachineDestination
@@ -98,7 +99,8 @@ class _Directory:
             return [known[place] for place in places]
 
         selection = selection_of(dataclasses.replace(request, ui=self._ui), sessions, in_current_project)
-        return self._offering.offer([item for kind in KINDS for item in self._machine.offer(kind, selection)], "pull")
+        offers = let_out(self._machine, selection)
+        return self._offering.offer([item for offer in offers for item in offer.items], "pull")
 
     def _take_push(self, push: Push) -> Pushed:
         self._ui.can_ask = push.can_ask

@@ -19,7 +19,7 @@ from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import checked, raising
 from ccsync.kinds.code.item import Code
 from ccsync.kinds.code.sender import Shared
-from ccsync.model.endpoint import Advance, Collector, Content, ItemT, Location, Want
+from ccsync.model.endpoint import Advance, Collector, Content, ItemT, Location, NoExclusions, Want
 from ccsync.model.items import GitState, Item, Session
 from ccsync.model.place import Place
 from ccsync.model.presence import Presence
@@ -38,6 +38,7 @@ class LinkedSource:
         self.url: str | None = url
         self.problems: list[Problem] = []
         self.notes: list[Note] = []
+        self.exclusions = NoExclusions()
         self.config_dir_doubt: CcsyncError | None = None  # if its client may be using another directory
         self._descriptions = Descriptions(link, cache, self.problems)
         self._offers: tuple[Selection, list[Item]] | None = None

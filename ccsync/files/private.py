@@ -42,6 +42,11 @@ def cache_folder() -> Path:
     return private_folder(platformdirs.user_cache_path("ccsync", appauthor=False))
 
 
+def machine_cache(url: str) -> Path:
+    """Returns the folder for all that is cached of the machine with this URL. That of this one is empty."""
+    return cache_folder() / f"machine-{name_for(url)}"
+
+
 def data_folder() -> Path:
     """Returns the folder for what cannot be made again, and makes it if need be."""
     if _scratch_roots:

@@ -97,6 +97,22 @@ def update_remote_branches(repository: Repository, seconds: float) -> None:
         repository.attempt(*_FETCH, "--", remote, environment=_NO_PROMPTS, seconds=seconds)
 
 
+def fetched_tips(repository: Repository) -> list[str]:
+    """Returns the commits of the origin's branches, as they were last fetched."""
+    patterns = [f"refs/remotes/{remote}/" for remote in _remotes(repository)[:1]]
+    return sorted(set(repository.git("for-each-ref", "--format=%(objectname)", *patterns).split())) if patterns else []
+
+
+def present_tips(objects: Objects, seconds: float) -> list[str]:
+    """Asks the origin for the commits of its branches, and gets those. No ref changes."""
+    tips = set[str]()
+    for remote in _remotes(objects)[:1]:
+        done = objects.attempt("ls-remote", "--heads", "--", remote, environment=_NO_PROMPTS, seconds=seconds)
+        tips.update(found.decode() for found in re.findall(rb"(?m)^[0-9a-f]{40,64}", done.output))
+    fetch_commits(objects, tips, seconds)
+    return sorted(objects.sizes(tips))
+
+
 def _remotes(repository: Repository) -> list[str]:
     return sorted(repository.git("remote").splitlines(), key=lambda name: name != "origin")
 

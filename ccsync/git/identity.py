@@ -89,6 +89,15 @@ def _stand_in_for_main(files: Files, style: Style, common: str) -> str:
     return str(pure(style, dot_gits[first]).parent) if first else ""
 
 
+def recorded_worktrees(files: Files, style: Style, mains: Collection[str]) -> list[str]:
+    """Returns the worktrees that git has on record for these checkouts, whether or not they still exist."""
+    folders, pointers = [join(style, main, ".git/worktrees") for main in mains], {}
+    for folder, listing in zip(folders, files.list_folders(folders), strict=True):
+        for name in () if isinstance(listing, OSError) else listing:
+            pointers[join(style, folder, name)] = join(style, folder, name), join(style, folder, name, "gitdir")
+    return [str(pure(style, dot_git).parent) for dot_git in _follow(files, style, pointers, "").values()]
+
+
 def _possible_roots(style: Style, home: str, project: str) -> list[str]:
     """Returns the folders in which to look for `.git`, nearest first.
 

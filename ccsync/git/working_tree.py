@@ -8,7 +8,7 @@ from ccsync.git.objects import Objects
 from ccsync.git.repository import encoded
 
 _SETTINGS_OF_INTEREST = (
-    r"^(core\.(filemode|symlinks|autocrlf|ignorecase|ignorestat|sparsecheckout)"
+    r"^(core\.(filemode|hookspath|symlinks|autocrlf|ignorecase|ignorestat|sparsecheckout)"
     r"|extensions\.refstorage|filter\..*\.(clean|process)|lfs\.storage|user\.email)$"
 )
 _OFF = ("false", "no", "off", "0")

@@ -11,7 +11,6 @@ from ccsync.errors import to_background_error
 from ccsync.hooks.board import Board, detach
 from ccsync.hooks.outbox import Outbox
 from ccsync.model.text import plain, with_hint
-from ccsync.transfer.select import is_excluded
 
 _PUSH_SECONDS, _CHECK_SECONDS = 6, 2
 
@@ -22,7 +21,7 @@ def push_and_describe(context: Context, board: Board, session_id: str) -> list[s
         return ["The hooks are not installed. Run `ccsync hooks install`."]
     label = context.remotes.find(installed.remote).label
     places = [place for _, place in context.here.locations({session_id})]
-    if any(is_excluded(place, context.config.exclude) for place in places):
+    if context.here.exclusions.among(places):
         return ["The config's `exclude` covers this project, so the hooks neither push nor follow it."]
     if not places:
         return [f"This session has no turn yet. Each will be pushed to {label}."]

@@ -28,7 +28,7 @@ def pull_in_background(
     try:
         # Whoever queued turns has brought the code too, and this machine may have no way to reach that one.
         if (inbox := _inbox(context)) and inbox.sessions(ids):
-            results.append(_receive(context, inbox, request))
+            results.append(_receive(context, inbox, _as_queued(request)))
         if not any(item.action not in NOTHING_DONE for result in results for item in result.items):
             remote = context.remotes.find(remote_name)
             request = context.with_code(request, "pull", remote, code=False, no_code=False, on_conflict=None)
@@ -62,7 +62,7 @@ def empty_inbox(context: Context, board: Board) -> None:
     waiting = {session.id for session in inbox.sessions()}
     closed = waiting - here.running().keys()
     if closed:
-        for item in _receive(context, inbox, _request(context, closed, "")).items:
+        for item in _receive(context, inbox, _as_queued(_request(context, closed, ""))).items:
             if item.action in UNFINISHED:
                 text = f"turns of {item.id[:8]} from another machine are waiting: {with_hint(item.reason, item.hint)}"
                 board.post_notice("inbox", Notice(plain(text), ""))
@@ -83,8 +83,13 @@ def _inbox(context: Context) -> Source | None:
 
 
 def _request(context: Context, ids: Collection[str], wanted: str) -> Request:
-    scope = dataclasses.replace(context.scope(ids=sorted(ids)), exclude=())  # what was queued was asked for
+    scope = context.scope(ids=sorted(ids))
     return context.request(scope, in_background=True, may_queue=False, wanted=[wanted] if wanted else [])
+
+
+def _as_queued(request: Request) -> Request:
+    """What is in the inbox has passed the gates on its way there."""
+    return dataclasses.replace(request, scope=dataclasses.replace(request.scope, asked_for=request.scope.ids))
 
 
 def _receive(context: Context, source: Source, request: Request) -> Result:

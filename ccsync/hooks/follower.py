@@ -17,7 +17,6 @@ from ccsync.machine.sync_state import FOLLOWING, INBOX
 from ccsync.model.items import Session
 from ccsync.model.text import plain
 from ccsync.transfer.inbox import open_inbox
-from ccsync.transfer.select import is_excluded
 
 log = logging.getLogger(__name__)
 
@@ -120,7 +119,7 @@ class Follower(threading.Thread):
                 context.here.read_transcripts_only()
                 places = [place for _, place in context.here.locations({session_id})]
                 related[session_id] = related_ids(context.here, session_id)
-                if any(is_excluded(place, context.config.exclude) for place in places):
+                if context.here.exclusions.among(places):
                     self._excluded |= related[session_id]
             self._related = related
 

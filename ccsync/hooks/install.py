@@ -16,6 +16,7 @@ from ccsync.hooks import plugin_folder, settings_file
 from ccsync.hooks.board import WATCHER_LOCK, Board, Installed
 from ccsync.hooks.outbox import Outbox
 from ccsync.kinds.file_sets.decisions import FileSetStep
+from ccsync.kinds.file_sets.placing import own_hooks_run
 from ccsync.machine.sync_state import FOLLOWING, INBOX
 from ccsync.model.results import Outcome
 from ccsync.transfer.plan import Plan
@@ -48,9 +49,9 @@ def install_after_pull(context: Context, plan: Plan) -> list[Outcome]:
     The source's own hooks are of no use here: they name its Python.
     """
     is_wanted = any(isinstance(step, FileSetStep) and step.wants_hooks for step in plan.steps)
-    if not (is_wanted and isinstance(plan, MachinePlan) and plan.delivery.has_consent):
-        return []
     remote = plan.request.hooks_remote
+    if not (is_wanted and isinstance(plan, MachinePlan) and plan.delivery.consent.allows([own_hooks_run(remote)])):
+        return []
     done = Outcome("hooks", "hooks", "ccsync's hooks", "created", reason=f"to {remote}")
     try:
         context.lock_settings()

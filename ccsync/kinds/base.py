@@ -6,8 +6,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Generic, Literal, NamedTuple, Self, TypeVar
 
+from msgspec import structs
+
 from ccsync.bundle.format import BadBundle
 from ccsync.errors import ITEM_ERRORS, Busy, ItemError
+from ccsync.machine.consent import Consent, Run
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Content, ItemT, Location, Source, Want
@@ -39,7 +42,7 @@ class Step:
     dest_id: str = ""  # the id of its counterpart there
     results: tuple[Item, ...] = ()  # what the destination then has in place of its own
     notes: tuple[Note, ...] = ()
-    runs: tuple[str, ...] = ()  # what would run by itself once it has arrived. That waits for the user's consent
+    runs: tuple[Run, ...] = ()  # what would run by itself once it has arrived. That waits for the user's consent
 
     @property
     def is_unfinished(self) -> bool:
@@ -75,11 +78,12 @@ class Delivery:
     machine: Machine
     request: Request
     journal: Journal
+    consent: Consent
     match: Callable[[Sequence[Location]], list[Match | ItemError]]
     existing: Sequence[Session] = ()  # the machine's copies of the selected sessions, and its forks
     incoming: Sequence[Session] = ()  # the source's copies
     mapped_folders: Callable[[Place], Maps] = lambda source: ()  # by --map and [map], in each side's full paths
-    has_consent: bool = False
+    answers: dict[str, int] = field(default_factory=dict)  # by question, for a plan that is made a second time
     _contents: dict[str, bytes] = field(default_factory=dict)  # by hash
 
     def prefetch(self, wants: Sequence[Want]) -> None:
@@ -98,6 +102,11 @@ class Delivery:
             with self.source.fetch([want]) as (content,):
                 self._contents[digest] = b"".join(content())
         return self._contents[digest]
+
+    def choose(self, question: str, options: Sequence[str]) -> int:
+        if question not in self.answers:
+            self.answers[question] = self.request.ui.choose(question, options)
+        return self.answers[question]
 
     def awaits_clone(self, item: Item, folder: str) -> bool:
         """Whether the item's project is missing. A dry run goes on as if --clone had made it."""
@@ -185,11 +194,18 @@ class Kind(ABC, Generic[ItemT, StepT]):
         """Says which option would take the items that a bundle holds beyond what was asked for."""
         return None
 
-    # To a machine
+    def without_folders(self, item: ItemT, folders: Sequence[str]) -> ItemT | None:
+        """Returns an item that `is_of_checkout` without what it has in these folders. None if nothing can go."""
+        files = {
+            name: file
+            for name, file in item.files.items()
+            if not name.startswith(tuple(f"{each}/" for each in folders))
+        }
+        if len(files) == len(item.files):
+            return item
+        return structs.replace(item, files=files) if files else None
 
-    def what_runs(self, items: list[ItemT], delivery: Delivery) -> list[str]:
-        """Returns the `runs` of the steps that `plan` would make, so that the user is asked once, before any plan."""
-        return []
+    # To a machine
 
     @abstractmethod
     def plan(self, items: list[ItemT], delivery: Delivery, earlier: Sequence[Step]) -> list[StepT]:

@@ -14,10 +14,12 @@ from ccsync.bundle.format import BadBundle
 from ccsync.claude.client_state import Servers, as_servers
 from ccsync.claude.path_mapping import PathMapping
 from ccsync.claude.servers import MASK, Server, description, is_server_name, masked, may_hold_secrets
+from ccsync.claude.settings import digest_of
 from ccsync.errors import ITEM_ERRORS, ItemError, to_user_error
 from ccsync.files.streams import from_bytes
 from ccsync.kinds.base import NEEDS_CONSENT, Delivery, Kind, Renaming, Step, Undoing, missing_project
 from ccsync.machine.client import NoClient, run_client
+from ccsync.machine.consent import Run
 from ccsync.machine.machine import Machine
 from ccsync.model import limits
 from ccsync.model.endpoint import Want
@@ -93,9 +95,6 @@ class McpKind(Kind[McpServers, McpStep]):
     def unpicked_note(self, stored: list[McpServers], request: Request) -> Note | None:
         return None if request.setup else Note("The bundle also holds MCP servers. Add --setup to take them.")
 
-    def what_runs(self, items: list[McpServers], delivery: Delivery) -> list[str]:
-        return [line for step in self.plan(items, delivery, ()) for line in step.runs]
-
     def plan(self, items: list[McpServers], delivery: Delivery, earlier: Sequence[Step]) -> list[McpStep]:
         present: dict[str, Servers] = {}  # by project, with what the steps so far add
         steps = []
@@ -113,7 +112,6 @@ class McpKind(Kind[McpServers, McpStep]):
     def plan_move(self, renaming: Renaming, delivery: Delivery) -> list[McpStep]:
         """The servers stay under the old path too, since the client can remove them only in that folder."""
         machine, steps, present = delivery.machine, [], dict[str, Servers]()
-        delivery = dataclasses.replace(delivery, has_consent=True)  # they are this machine's own
         places = machine.places_of(renaming.moved(place.project) for _, place in machine.locations() if place.project)
         by_root = {place.client_root: place for place in places.values()}
         for old in filter(renaming.covers, machine.client_state.projects):
@@ -196,11 +194,11 @@ def _plan_scope(item: McpServers, match: Match, present: dict[str, Servers], del
             notes.append(
                 Note(f"The MCP server {name}{where} differs from that of {item.place.machine}, and stays as it is.")
             )
-    runs = tuple(f"MCP server {name}: {description(server)}{where}" for name, server in to_add)
+    runs = tuple(Run(f"MCP server {name}: {description(each)}{where}", digest_of(each)) for name, each in to_add)
     step = McpStep(item=item, outcomes=(), match=match, notes=tuple(notes), runs=runs, project=project)
     if not to_add:
         return dataclasses.replace(step, outcomes=(_outcome(step, "unchanged"),))
-    if not delivery.has_consent:
+    if not delivery.consent.allows(runs):
         return dataclasses.replace(step, outcomes=(_outcome(step, "left-out", NEEDS_CONSENT),))
     return dataclasses.replace(
         step, outcomes=(_outcome(step, "created", ", ".join(dict(to_add))),), to_add=tuple(to_add)

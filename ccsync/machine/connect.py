@@ -10,6 +10,7 @@ from msgspec import Struct
 from ccsync.errors import CcsyncError
 from ccsync.files.local import LocalFiles
 from ccsync.files.private import cache_folder, load_cached, name_for, save_cached
+from ccsync.machine.exclusions import OwnConfig
 from ccsync.machine.machine import Machine
 from ccsync.machine.probe import CONFIG_DIR, PROJECT_DIR_NAME, Answer, probe
 from ccsync.model.endpoint import Progress
@@ -29,11 +30,18 @@ class _Remembered(Struct):
     was_silent: bool = False  # the last time that it was asked
 
 
-def this_machine(home: Path, config_dir: Path, name: str, progress: Progress, variables: Mapping[str, str]) -> Machine:
+def this_machine(
+    home: Path,
+    config_dir: Path,
+    name: str,
+    progress: Progress,
+    variables: Mapping[str, str],
+    config: OwnConfig | None = None,
+) -> Machine:
     files = LocalFiles()
     real_home = naming_of(windows=files.windows, macos=files.macos).composed(files.resolve([str(home)])[0])
     base = Place(style_of(files.windows), real_home, str(config_dir), name, macos=files.macos)
-    return Machine(files, base, "", progress, fixed_folder(variables))
+    return Machine(files, base, "", progress, fixed_folder(variables), config)
 
 
 def ssh_machine(url: str, name: str, stall_seconds: float, progress: Progress) -> Machine:

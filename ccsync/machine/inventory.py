@@ -7,9 +7,10 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from ccsync.claude.folders import folder_name
+from ccsync.claude.records import parse
 from ccsync.claude.scanner import MATCHES_FOLDER
 from ccsync.errors import ItemError, to_user_error
-from ccsync.files.interface import Files
+from ccsync.files.interface import Files, read_small
 from ccsync.git.identity import Checkout
 from ccsync.machine.listing import SESSION_AREAS, Found, Listing, Tree
 from ccsync.machine.reader import Reader, ReadRequest
@@ -18,7 +19,7 @@ from ccsync.machine.settings import MachineSettings
 from ccsync.model.compare import has_new_turns
 from ccsync.model.endpoint import Location
 from ccsync.model.items import File, Session
-from ccsync.model.names import PARENT, TRANSCRIPT, is_session_file, is_transcript
+from ccsync.model.names import PARENT, TITLE_FILE, TRANSCRIPT, is_session_file, is_transcript
 from ccsync.model.outline import NO_TRANSCRIPT, Outline
 from ccsync.model.place import Place
 from ccsync.model.results import Problem
@@ -104,7 +105,7 @@ class Inventory:
             problems += self.unreadable_projects("")
         if copies and not self.transcripts_only:
             problems += self._unreadable([self.listing.path(area) for area in SESSION_AREAS])
-        sessions = []
+        sessions, names = [], self._names_beside(outlines, described)
         for (copy, place), tree in zip(places.items(), trees, strict=True):
             session_id, _ = copy
             transcript = described[copy].get(TRANSCRIPT)
@@ -116,8 +117,25 @@ class Inventory:
             for error in [*tree.errors, *errors]:
                 problems.append(Problem("", to_user_error(error), part_of=session_id))
             if readable:
-                sessions.append(Session(id=session_id, place=place, files=readable, running=session_id in running))
+                name, is_running = names.get(copy, ""), session_id in running
+                sessions.append(
+                    Session(id=session_id, place=place, files=readable, running=is_running, name_beside=name)
+                )
         return sessions, problems
+
+    def _names_beside(
+        self, outlines: dict[_Copy, Outline], described: dict[_Copy, dict[str, File | Exception]]
+    ) -> dict[_Copy, str]:
+        """Returns the names that sessions have only in a file of their folder."""
+        paths = {}
+        for (session_id, folder), outline in outlines.items():
+            may_have = TITLE_FILE in described[session_id, folder] or self.transcripts_only
+            if not outline.name and may_have and folder in self.listing.trees.get(session_id, ()):
+                paths[session_id, folder] = self.listing.path("projects", folder, session_id, "custom-title.json")
+        found = read_small(self._files, list(paths.values())) if paths else []
+        return {
+            copy: record.customTitle for copy, data in zip(paths, found, strict=True) if (record := parse(data or b""))
+        }
 
     def conflict_copies(self, sessions: Iterable[Session]) -> tuple[list[Session], list[Problem]]:
         """Returns these sessions as a sync service's conflict copies have them, where those hold other turns."""

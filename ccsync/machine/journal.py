@@ -101,6 +101,10 @@ class Journal(contextlib.ExitStack):
         self._unwritten_header: Header | None = None
         self._lock = threading.Lock()
 
+    @property
+    def is_empty(self) -> bool:
+        return self._folder is None
+
     def begin(self, machine: str, url: str) -> None:
         """Says which machine the following entries are about."""
         self._unwritten_header = Header(machine, url, self._time, self._command)

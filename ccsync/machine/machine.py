@@ -19,10 +19,11 @@ from ccsync.errors import Busy, CcsyncError, ItemError, to_user_error
 from ccsync.files.interface import Files, Stat, read_whole
 from ccsync.files.locks import WAIT_SECONDS, StillBusy, locked
 from ccsync.files.mounted import MountedFiles
-from ccsync.files.private import cache_folder, load_cached, name_for, private_folder, save_cached
+from ccsync.files.private import load_cached, machine_cache, name_for, private_folder, save_cached
 from ccsync.files.spool import Spool
 from ccsync.files.streams import in_threads, raising, sliced
 from ccsync.machine.edits import Stamp, Transaction, stamp_of
+from ccsync.machine.exclusions import Exclusions, OwnConfig
 from ccsync.machine.inventory import Inventory
 from ccsync.machine.journal import Journal
 from ccsync.machine.listing import Found, Listing
@@ -54,10 +55,19 @@ log = logging.getLogger(__name__)
 class Machine:
     """Offers what is in the directory as a source, and gives the kinds what they need to read and change it."""
 
-    def __init__(self, files: Files, base: Place, url: str, progress: Progress, fixed_folder: str = "") -> None:
+    def __init__(
+        self,
+        files: Files,
+        base: Place,
+        url: str,
+        progress: Progress,
+        fixed_folder: str = "",
+        config: OwnConfig | None = None,
+    ) -> None:
         """`base` is a place with no project. `url` is empty for this machine.
 
-        `fixed_folder` is CLAUDE_CODE_PROJECT_DIR_NAME, where that is in effect.
+        `fixed_folder` is CLAUDE_CODE_PROJECT_DIR_NAME, where that is in effect. `config` is given for the machine that
+        the command runs on.
         """
         self.files, self.base, self.label = files, base, base.machine
         self.url: str | None = url  # as the user's command names it, which may have been given on another machine
@@ -68,19 +78,24 @@ class Machine:
         self.reload: Reload | None = None
         self.config_dir_doubt: CcsyncError | None = None  # if its client may be using another directory
         self._entries: dict[str, list[str]] = {}  # of the folders above projects
-        self.sync_state = SyncState(files, base, self.report)
+        self.sync_state = SyncState(files, base, self.report, self._may_have_state_file)
         self._fixed_folder = fixed_folder
-        self._cache = cache_folder() / name_for(url, base.config_dir)
+        self._cache = machine_cache(url) / name_for(base.config_dir)
         self._progress = progress
         self._reader = Reader(files, self._cache / "files", progress)
         self.settings = MachineSettings(files, base)
-        self.repositories = Repositories(files, base, self.sync_state, self._may_have_state_file, self.repository)
+        self.repositories = Repositories(files, base, self.sync_state, self.repository)
         self._inventory = Inventory(files, base, self._reader, self.settings, self.repositories)
+        self._config = config
+        self.exclusions = self._new_exclusions()
         self._registry = Registry(files, base, self.sync_state.arrivals)
         self._clones: Clones | None = None
         self._clones_lock = threading.Lock()
         self._lease: Lease | None = None
         self._unchecked: list[Change] = []
+
+    def _new_exclusions(self) -> Exclusions:
+        return Exclusions(self.files, self.base, self.sync_state, self.repositories, self.known_projects, self._config)
 
     def close(self) -> None:
         self._reader.close()
@@ -156,10 +171,9 @@ class Machine:
         self._reader.close()
         self._reader = Reader(self.files, self._cache / "files", self._progress)
         self.settings = MachineSettings(self.files, self.base)
-        self.repositories = Repositories(
-            self.files, self.base, self.sync_state, self._may_have_state_file, self.repository
-        )
+        self.repositories = Repositories(self.files, self.base, self.sync_state, self.repository)
         self._inventory = Inventory(self.files, self.base, self._reader, self.settings, self.repositories)
+        self.exclusions = self._new_exclusions()
         self.problems.clear()
         vars(self).pop("history", None)
 
@@ -253,6 +267,15 @@ class Machine:
         with_sessions = {place for _, place in self.locations()}
         opened = set(self.client_state.projects) - {place.client_root for place in with_sessions}
         return list({*with_sessions, *self._inventory.places_of(opened).values()})
+
+    def excluded_folders(self) -> set[str]:
+        """Returns the names of the excluded projects' folders in the config directory."""
+        if not self.exclusions.patterns():
+            return set()
+        places = {place for _, place in self.locations()}
+        unused = self.listing.folders.keys() - {place.folder for place in places}
+        places.update(replace(self.base, folder=folder) for folder in unused)
+        return {place.folder for place in self.exclusions.among(places)}
 
     def describe(self, files: Sequence[Found], *, hashed: bool = True) -> list[File | Exception]:
         """Describes each file, or returns why it cannot be read. Another machine's are read only for a hash."""

@@ -48,12 +48,11 @@ class Repositories:
         files: Files,
         base: Place,
         state: SyncState,
-        has_file: Callable[[str], bool],
         repository: Callable[[str], "Repository"],
     ) -> None:
-        """`has_file` tells whether the state's folder may have a file, and `repository` runs git in a checkout."""
+        """`repository` runs git in a checkout."""
         self._files, self._base, self._state = files, base, state
-        self._has_file, self._repository, self.has_commit = has_file, repository, cache(self._look_for_commit)
+        self._repository, self.has_commit = repository, cache(self._look_for_commit)
         self._new = Known()
         self._real_host, self._real_origin = cache(self._ask_ssh), cache(self._ask_git)
         # Python 3.11's `cached_property` would hold one lock for all machines while these read.
@@ -64,7 +63,7 @@ class Repositories:
         return self._loaded()
 
     def _load(self) -> Known:
-        return self._read() if self._has_file(_FILE) else Known()
+        return self._read() if self._state.may_have(_FILE) else Known()
 
     def _read(self) -> Known:
         try:
@@ -145,6 +144,10 @@ class Repositories:
 
     def note_worktree(self, root: str, main: str) -> None:
         self._note("worktrees", root, main)
+
+    def worktrees_of(self, mains: Collection[str]) -> list[str]:
+        """Returns the worktrees that these checkouts have been seen to have."""
+        return [root for root, main in self._known.worktrees.items() if main in mains]
 
     def note_aliases(self, identity: str, others: Iterable[str], *, remove: bool = False) -> None:
         known = set(self._known.aliases.get(identity, ()))

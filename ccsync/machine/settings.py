@@ -12,6 +12,8 @@ from ccsync.model.names import is_relative_name
 from ccsync.model.place import Place, expanded, join, pure
 
 _MAX_SIZE = 4 << 20
+# A plan or a note that landed in one of these would be a command, and nobody would have been asked.
+_LOADED = re.compile(r"(^|/)\.claude/(skills|agents|commands)(/|$)", re.IGNORECASE)
 
 
 class MachineSettings:
@@ -71,7 +73,7 @@ class MachineSettings:
         inside = place.naming.parts_below(str(pure(place.style, place.project) / value), place.project)
         if inside is None or (inside and not is_relative_name("/".join(inside))):
             return ""
-        return join(place.style, place.project, *inside)
+        return "" if _LOADED.search("/".join(inside)) else join(place.style, place.project, *inside)
 
     def memory_folder(self, place: Place) -> str:
         """Returns the folder that a project's own `autoMemoryDirectory` names. With no project, the user's."""
@@ -80,7 +82,12 @@ class MachineSettings:
         base = self._base
         folder = pure(base.style, expanded(value, base.home))
         # A repository's settings may be a stranger's, so they cannot name just any folder.
-        if not folder.is_absolute() or ".." in folder.parts or is_key_file(str(folder)):
+        if (
+            not folder.is_absolute()
+            or ".." in folder.parts
+            or is_key_file(str(folder))
+            or _LOADED.search(folder.as_posix())
+        ):
             return ""
         if any(base.naming.parts_below(inner, str(folder)) is not None for inner in (base.home, base.config_dir)):
             return ""

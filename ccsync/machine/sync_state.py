@@ -57,9 +57,11 @@ class _Origins(Struct):
 class SyncState:
     """Reads and writes that folder."""
 
-    def __init__(self, files: Files, base: Place, report: Callable[[Exception], None]) -> None:
-        """`report` is given the error of a file that cannot be read or written."""
-        self._files, self._style, self._report = files, base.style, report
+    def __init__(
+        self, files: Files, base: Place, report: Callable[[Exception], None], may_have: Callable[[str], bool]
+    ) -> None:
+        """`report` is given the error of a file that cannot be read or written. `may_have` spares looking for one."""
+        self._files, self._style, self._report, self.may_have = files, base.style, report, may_have
         self.folder = join(base.style, base.config_dir, "ccsync")
         self._changes: dict[str, Lineage | None] = {}
         self._origins_changed = False

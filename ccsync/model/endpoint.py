@@ -1,6 +1,6 @@
 """What every holder of items offers as a source: a machine, a store, a bundle file."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -50,11 +50,32 @@ class Collector(Protocol[ItemT]):
     def pick(self, stored: list[ItemT], selection: Selection) -> list[ItemT]: ...
 
 
+class Excluding(Protocol):
+    """What an endpoint's own config excludes."""
+
+    def among(self, places: Iterable[Place]) -> set[Place]: ...
+
+    def inside(self, folder: str) -> list[str]: ...
+
+
+class NoExclusions:
+    """For an endpoint that has no config, or that applies its own before it offers anything."""
+
+    def among(self, places: Iterable[Place]) -> set[Place]:
+        return set()
+
+    def inside(self, folder: str) -> list[str]:
+        return []
+
+
 class Source(Protocol):
     label: str
     url: str | None  # of a machine, and empty for this one; None for a store or a bundle file
     problems: list[Problem]  # grows as things are looked at
     notes: list[Note]  # what anyone who takes from it should know
+
+    @property
+    def exclusions(self) -> Excluding: ...
 
     def locations(self) -> list[Location]:
         """Returns which sessions there are and where they belong, without reading them through."""

@@ -9,6 +9,7 @@ from msgspec import Struct
 from ccsync.model.names import AREAS_OF_FORMAT_1, TRANSCRIPT
 from ccsync.model.outline import NO_TRANSCRIPT, Outline
 from ccsync.model.place import Place
+from ccsync.model.times import DAY
 
 _LABELS_OF_FORMAT_1 = ("memory", "setup", "project-setup", "code")
 
@@ -109,6 +110,11 @@ class Item(Struct, frozen=True, kw_only=True):
         return False
 
     @property
+    def is_of_checkout(self) -> bool:
+        """Whether it holds files that may lie anywhere in its project's folder."""
+        return False
+
+    @property
     def is_given_up(self) -> bool:
         """Whether the user has deleted what it stands for, so that `prune` may take its last version too."""
         return False
@@ -118,12 +124,19 @@ class Item(Struct, frozen=True, kw_only=True):
         return {file.path: file.lineage for file in self.files.values() if file.lineage}
 
 
+class _StoredSession(Struct, omit_defaults=True):
+    name_beside: str = ""
+
+
 class Session(Item, frozen=True, kw_only=True):
     """One copy of a conversation: its transcript, and every file that belongs to it."""
 
     kind = "session"
+    stored_details = _StoredSession
 
     running: bool = False
+    name_beside: str = ""  # in `custom-title.json`. It counts where the transcript has none
+    schedules: tuple[str, ...] = ()  # of one in a bundle file: the tasks that resuming it would start
 
     @property
     def label(self) -> str:
@@ -141,12 +154,27 @@ class Session(Item, frozen=True, kw_only=True):
 
     @property
     def title(self) -> str:
-        return self.outline.title if TRANSCRIPT in self.files else "files without a transcript"
+        if TRANSCRIPT not in self.files:
+            return "files without a transcript"
+        return self.outline.name or self.name_beside or self.outline.title
 
     @property
     def active(self) -> float:
         """When it was last used. A restore changes the mtime, so the last turn says it better."""
         return self.outline.last_turn_time or self.mtime
+
+    @property
+    def has_prompt(self) -> bool:
+        """Whether anybody has said anything in it. Starting the client and quitting leaves a session too."""
+        return bool(self.outline.last_prompt or self.outline.last_answer)
+
+    def rank_to_resume(self, now: float) -> tuple[bool, bool, float, float]:
+        """Returns a key that is greatest for the person's latest conversation.
+
+        As `claude --continue` does, it puts a script's after those. A turn from the future tells nothing of when.
+        """
+        used = self.active if self.active <= now + DAY else self.outline.last_turn_time_before(now + DAY)
+        return self.has_prompt, not self.outline.by_script, used, self.active
 
 
 def count_sessions(sessions: Iterable[Session]) -> int:

@@ -1,5 +1,6 @@
 """What the rules need to know of a transcript, without its content."""
 
+import math
 import struct
 from collections.abc import Iterable
 from typing import Literal
@@ -34,9 +35,11 @@ class Outline(Struct, frozen=True):
     project: str = ""
     project_rank: int = 0  # how good the evidence for `project` is
     relocations: int = 0
+    earlier_projects: tuple[str, ...] = ()  # those that it has left, as by /cd
     empty_turns: tuple[int, ...] = ()  # the indexes of the turns whose message says nothing
     filler: int = 0  # how many of the last turns the client made up, to close a turn that it found unfinished
     by_script: bool = False  # its last prompt came by `claude -p` or the SDK, and was not typed
+    has_late_prompt: bool = False  # a queued one stands after the last turn
 
     @property
     def turns(self) -> int:
@@ -81,10 +84,13 @@ class Outline(Struct, frozen=True):
     @property
     def last_turn_time(self) -> float:
         """The time of the last turn that has a timestamp, in seconds. 0 if none has."""
+        return self.last_turn_time_before(math.inf)
+
+    def last_turn_time_before(self, limit: float) -> float:
         for index in reversed(range(self.turns)):
-            milliseconds = self.turn_time(index)
-            if milliseconds:
-                return milliseconds / 1000
+            seconds = self.turn_time(index) / 1000
+            if seconds and seconds < limit:
+                return seconds
         return 0.0
 
 
@@ -93,5 +99,5 @@ NO_TRANSCRIPT = Outline()
 
 def _first_typed(prompts: Iterable[str]) -> str:
     """In an outline that an earlier release stored, a prompt may still have the client's tags."""
-    cleaned = (typed_words(prompt) if prompt.startswith(("<", "[")) else prompt for prompt in prompts)
+    cleaned = (typed_words(prompt) if prompt.startswith(("<", "[", "Unknown ")) else prompt for prompt in prompts)
     return next(filter(None, cleaned), "")

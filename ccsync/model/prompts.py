@@ -8,6 +8,7 @@ _ADDED_TAGS = (
 )
 _ADDED = re.compile(rf"<({_ADDED_TAGS})(?: [^>]*)?>.*?</\1>", re.DOTALL)
 _CUT_SHORT = re.compile(rf"<(?:{_ADDED_TAGS})[ >]|\[Request interrupted by user[^\]]*\]\Z")
+_REFUSAL = re.compile(r"Unknown (skill|command|slash command): \S+")  # the client records it as the user's
 _PASTE = re.compile(r"<pasted_content[^>]*>\n?(.*?)(?:\n?</pasted_content[^>]*>|\Z)", re.DOTALL)
 _PREFIXES = {"bash-input": "!", "user-memory-input": "# "}
 
@@ -35,4 +36,4 @@ def _without_additions(text: str) -> str:
     for tag, prefix in _PREFIXES.items():
         if text.startswith(f"<{tag}>"):
             return prefix + inside(tag, text)
-    return "" if _CUT_SHORT.match(text) else text
+    return "" if _CUT_SHORT.match(text) or _REFUSAL.fullmatch(text) else text

@@ -51,6 +51,11 @@ class Scope:
     exclude: Sequence[str] = ()
     since: float = 0
     ids: Sequence[str] = ()  # chosen by ccsync rather than named by the user
+    asked_for: Sequence[str] = ()  # those of them that the user has chosen all the same, as with `resume`
+
+    def is_named(self, session: Session) -> bool:
+        """Whether the user has asked for this one of the selected sessions, so that `exclude` does not hold for it."""
+        return bool(self.names) or session.id in self.asked_for
 
     @property
     def is_current_project(self) -> bool:
@@ -96,10 +101,10 @@ class Rerun:
 
     @property
     def can_name_sessions(self) -> bool:
-        return "unpack" not in self.command[:1]
+        return not {"unpack", "pack", "scan"}.intersection(self.command[:1])
 
     def for_session(self, session_id: str, answer: str = "") -> str:
-        name, *remote = self.command or ["pull"]
+        name, *remote = self.one_way("pull").command or ["pull"]
         answering = ["--on-code-conflict", answer] if answer else []
         return self._line(name, *remote, session_id, *answering)
 
@@ -127,6 +132,7 @@ class Request:
     setup: bool = False
     clone: bool = False
     yes: bool = False  # consent to all that would run by itself
+    is_from_anyone: bool = False  # the source is a bundle file, which may be a stranger's
     hooks_remote: str = ""  # what ccsync's hooks would push to, if the source has them and this machine has not
     personal: bool = True  # memory and typed prompts go along. A bundle is for others, so there it takes --setup
     dry_run: bool = False
@@ -151,7 +157,6 @@ class Selection:
     request: Request
     sessions: Sequence[Session]  # every copy that the source has
     wants_project: Callable[[Place], bool]  # for items that belong to a project rather than to a session
-    is_excluded: Callable[[Place], bool] = lambda place: False  # by the config
     in_current_project: Callable[[Sequence[Place]], list[bool]] = lambda places: [False] * len(places)
 
     @property

@@ -1,5 +1,6 @@
 """Sessions as they are listed."""
 
+import time
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
@@ -29,6 +30,7 @@ class Row(Struct, frozen=True):
     running: bool
     last_prompt: str
     open_on: tuple[OpenOn, ...] = ()  # other machines
+    has_prompt: bool = True
 
 
 def row_of(session: Session, open_on: Mapping[str, tuple[OpenOn, ...]] = {}) -> Row:
@@ -47,6 +49,7 @@ def row_of(session: Session, open_on: Mapping[str, tuple[OpenOn, ...]] = {}) -> 
         running=session.running,
         last_prompt=outline.last_prompt,
         open_on=open_on.get(session.id, ()),
+        has_prompt=session.has_prompt,
     )
 
 
@@ -64,6 +67,12 @@ def halves(sessions: Sequence[Session]) -> list[Session]:
     return sorted(found, key=lambda session: -session.active)
 
 
+def latest(sessions: Sequence[Session]) -> Session:
+    """Returns the one that a person would want to go on with."""
+    now = time.time()
+    return max(sessions, key=lambda session: session.rank_to_resume(now))
+
+
 def rows(sessions: Sequence[Session], search: str = "", open_on: Mapping[str, tuple[OpenOn, ...]] = {}) -> list[Row]:
     """Returns a row for each of the halves that has all the words."""
     words = search.casefold().split()
@@ -75,5 +84,7 @@ def _has_words(session: Session, words: list[str]) -> bool:
         return True
     outline = session.outline
     names = [name for _, name in outline.names]
-    text = " ".join([session.id, *names, outline.automatic_title, outline.prompts, _branch_of(session)]).casefold()
+    text = " ".join(
+        [session.id, *names, session.name_beside, outline.automatic_title, outline.prompts, _branch_of(session)]
+    ).casefold()
     return all(word in text for word in words)

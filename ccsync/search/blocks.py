@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from ccsync.claude.lines import lines_in
-from ccsync.claude.messages import Part, parse_line, parts_of, without_escapes
+from ccsync.claude.messages import Part, QueuedPrompts, parse_line, without_escapes
 from ccsync.search.words import as_indexed
 
 if sys.version_info >= (3, 14):
@@ -99,8 +99,9 @@ def _ranked_parts(stretch: Stretch) -> Iterator[tuple[Rank, Part]]:
         if b"\0" not in stretch.data:  # saved output may be a PDF or an image
             yield Rank.OUTPUT, Part("output", without_escapes(stretch.data.decode("utf-8", "replace")))
         return
+    queued = QueuedPrompts()
     for line in filter(None, map(parse_line, lines_in(stretch.data))):
-        for part in parts_of(line):
+        for part in queued.new_parts(line):
             part.call_id = ""
             if part.role == "output":
                 part.text = _LINE_NUMBER.sub("\n", f"\n{part.text}")[1:]

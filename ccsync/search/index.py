@@ -15,7 +15,7 @@ from ccsync.files.locks import WAIT_SECONDS
 from ccsync.files.private import open_private, private_folder
 from ccsync.search.blocks import Block, Contents, Rank, unpacked
 
-VERSION = 1  # raise it when the schema changes, or what is indexed
+VERSION = 2  # raise it when the schema changes, or what is indexed
 
 _SCHEMA = f"""
 BEGIN IMMEDIATE;

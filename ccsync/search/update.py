@@ -130,19 +130,27 @@ def _about(session: Session, has_diverged: bool) -> About:
     return About(row.title, project, short_project, row.branch, row.machine, row.last_prompt, version)
 
 
-# A transcript is measured in turns, since its offsets differ from one machine's copy to another's.
+# A transcript is measured in turns, since its offsets differ from one machine's copy to another's. If a prompt stands
+# after the last, those lines count as one more, and the transcript is indexed anew when they change.
 
 
 def _length(file: File) -> int:
-    return file.outline.turns - file.outline.filler if file.outline else file.size
+    if file.outline is None:
+        return file.size
+    return file.outline.turns + 1 if file.outline.has_late_prompt else file.outline.turns - file.outline.filler
 
 
 def _offset(file: File, length: int) -> int:
-    return min(file.outline.offset_after(length), file.size) if file.outline else length
+    if file.outline is None:
+        return length
+    return file.size if length > file.outline.turns else min(file.outline.offset_after(length), file.size)
 
 
 def _mark(file: File, length: int) -> bytes:
-    return hashlib.sha256(file.outline.ids[: length * TURN_ID_SIZE] if file.outline else b"%d" % file.size).digest()
+    if file.outline is None:
+        return hashlib.sha256(b"%d" % file.size).digest()
+    late_lines = [digest for digest, _ in file.outline.tail] if length > file.outline.turns else []
+    return hashlib.sha256(b"".join([file.outline.ids[: length * TURN_ID_SIZE], *late_lines])).digest()
 
 
 def _goes_on(file: File, indexed: IndexedFile) -> bool:

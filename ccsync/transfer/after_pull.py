@@ -20,6 +20,7 @@ class AfterPull:
         self._expected = {item.id: item for step in pull.steps for item in step.results}
         self.label, self.url, self.notes = machine.label, machine.url, machine.notes
         self.problems: list[Problem] = machine.problems
+        self.exclusions = machine.exclusions
 
     def locations(self) -> list[Location]:
         unchanged = [location for location in self._machine.locations() if location.id not in self._expected]

@@ -7,15 +7,19 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ccsync.errors import ITEM_ERRORS, Busy, to_user_error
+from ccsync.files.interface import remove_tree
 from ccsync.git.clone import clone, has_ordinary_transport
-from ccsync.kinds.base import Delivery
+from ccsync.kinds.base import NEEDS_CONSENT, Delivery
 from ccsync.kinds.code.item import Code
 from ccsync.kinds.code.new_repository import make_repository
+from ccsync.kinds.code.opening import open_clone
+from ccsync.kinds.code.runs import CodeRuns
 from ccsync.model.endpoint import Location
 from ccsync.model.items import Item, item_id
 from ccsync.model.request import Match
 from ccsync.model.results import Outcome
 from ccsync.model.text import names_text
+from ccsync.transfer.consent import ask_consent
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +64,8 @@ def clone_missing(items: Sequence[Item], delivery: Delivery) -> list[Outcome]:
             if wanted.origin and not request.dry_run:
                 may_prompt = request.ui.can_ask and not machine.url
                 clone(machine.files, machine.label, wanted.origin, path, request.timeout, may_prompt=may_prompt)
+                if request.is_from_anyone:
+                    _remove_unless_allowed(wanted.match, delivery)
             elif not request.dry_run:
                 make_repository(wanted.match, wanted.snapshots, delivery)
             outcomes[path] = replace(_outcome(wanted.source, path), reason=wanted.extent)
@@ -67,6 +73,18 @@ def clone_missing(items: Sequence[Item], delivery: Delivery) -> list[Outcome]:
             outcomes[path] = _outcome(wanted.source, path, error)
     machine.refresh_checkouts()
     return list(outcomes.values())
+
+
+def _remove_unless_allowed(match: Match, delivery: Delivery) -> None:
+    """Asks about what a new clone would run. Its address comes from a bundle, so it is not the user's own origin."""
+    tree = open_clone(delivery.machine, match.root, dry_run=False).tree(match.root)
+    nothing, files = tree.clean("", ""), tree.tree_of(tree.commit_of("HEAD"))
+    runs = CodeRuns(tree, match.root, match.place, nothing, delivery).of([(nothing.tree, files)], (), "", ())
+    ask_consent(runs, delivery)
+    if not delivery.consent.allows(runs):
+        remove_tree(delivery.machine.files, match.root)
+        lines = names_text({run.text for run in runs}, 3)
+        raise Busy(f"it {NEEDS_CONSENT} for {lines}", f"To consent: `{delivery.rerun.adding('--yes')}`")
 
 
 def _missing(items: Sequence[Item], delivery: Delivery) -> dict[str, _Wanted]:

@@ -7,7 +7,8 @@ from typing import Any
 from ccsync.model.endpoint import Source
 from ccsync.model.request import Request
 from ccsync.model.results import Result
-from ccsync.transfer.plan import Destination, Offer, Plan
+from ccsync.transfer.gate import Offer
+from ccsync.transfer.plan import Destination, Plan
 
 
 class Connecting:

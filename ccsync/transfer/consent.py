@@ -1,33 +1,42 @@
-"""The one question about all that a transfer would have run by itself."""
+"""The one question about all that a transfer would have run by itself, whichever kind brings it."""
 
 from collections.abc import Sequence
 
 from ccsync.kinds.base import Delivery, Step
+from ccsync.machine.consent import Run
 from ccsync.model.results import Note
-from ccsync.transfer.plan import Offer
 
 
-def ask_consent(offers: Sequence[Offer], delivery: Delivery) -> bool:
-    """Returns whether the user agrees. With nobody to ask, only --yes does."""
-    request = delivery.request
-    if request.yes or request.dry_run or request.in_background or not request.ui.can_ask:
-        return request.yes
-    lines = [line for kind, items in offers for line in kind.what_runs(items, delivery)]
-    question = f"From now on, Claude Code on {delivery.machine.label} would run these by itself:"
-    return bool(lines) and request.ui.confirm(question, list(dict.fromkeys(lines)))
+def ask_consent(runs: Sequence[Run], delivery: Delivery) -> bool:
+    """Asks about those that the user has not been asked about. Returns whether more is allowed now than before."""
+    request, consent = delivery.request, delivery.consent
+    if request.yes:
+        consent.answer(runs, True)
+        return False
+    new = consent.unanswered(runs)
+    if not new or request.dry_run or request.in_background or not request.ui.can_ask:
+        return False
+    question = f"From now on, Claude Code on {delivery.machine.label} would run or allow these by itself:"
+    is_given = request.ui.confirm(question, _lines(new))
+    consent.answer(new, is_given)
+    return is_given
 
 
 def consent_notes(steps: Sequence[Step], delivery: Delivery) -> list[Note]:
     """Lists what has been made active without a question, or what waits for consent."""
-    request, label = delivery.request, delivery.machine.label
-    lines = tuple(dict.fromkeys(line for step in steps for line in step.runs))
-    if not lines or (delivery.has_consent and not request.yes):
+    request, label, consent = delivery.request, delivery.machine.label, delivery.consent
+    runs = [run for step in steps for run in step.runs]
+    if request.yes:
+        new = _lines([run for run in runs if not consent.was_given_before(run)])
+        return (
+            [Note(f"From now on, Claude Code on {label} runs or allows these by itself:", details=new)] if new else []
+        )
+    waiting = _lines([run for run in runs if not consent.allows([run])])
+    if not waiting:
         return []
-    if delivery.has_consent:
-        return [Note(f"From now on, Claude Code on {label} runs these by itself:", details=lines)]
-    return [
-        Note(
-            f"These would run by themselves on {label}, so none of them is active without your consent:", details=lines
-        ),
-        Note("To give it:", (request.rerun.adding("--yes"),)),
-    ]
+    text = f"These would run by themselves on {label}, or loosen permissions, so none is active without your consent:"
+    return [Note(text, details=waiting), Note("To give it:", (request.rerun.adding("--yes"),))]
+
+
+def _lines(runs: Sequence[Run]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(run.text for run in runs))

@@ -7,7 +7,7 @@ machine take them when its window is about to reload, or has been closed.
 from collections.abc import Sequence
 
 from ccsync.errors import ITEM_ERRORS, CcsyncError
-from ccsync.files.private import cache_folder, name_for
+from ccsync.files.private import machine_cache, name_for
 from ccsync.kinds import kinds_by_name
 from ccsync.kinds.base import Delivery, Step
 from ccsync.kinds.prompts import without_prompts
@@ -18,13 +18,13 @@ from ccsync.model.heads import best_first
 from ccsync.model.items import Item, Session
 from ccsync.store.folder_backend import FolderBackend
 from ccsync.store.store import Access, IfMissing, Store
-from ccsync.transfer.plan import Offer
+from ccsync.transfer.gate import Offer
 from ccsync.transfer.to_store import StoreDestination
 
 
 def open_inbox(machine: Machine, if_missing: IfMissing = "empty") -> Store:
     """Opens it on the machine's own connection, so it needs no closing."""
-    cache = cache_folder() / f"inbox-{name_for(machine.url or '', machine.base.config_dir)}"
+    cache = machine_cache(machine.url or "") / f"inbox-{name_for(machine.base.config_dir)}"
     backend = FolderBackend(machine.files, machine.sync_state.path(INBOX), cache)
     access = Access(f"the inbox of {machine.label}", False, cache, cache / "no-key", lambda is_new: "")
     return Store(backend, access, kinds_by_name(), if_missing=if_missing)

@@ -8,22 +8,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from ccsync.files.streams import in_background
-from ccsync.kinds import KINDS
 from ccsync.kinds.base import Kind, Step
 from ccsync.model.endpoint import Source, is_this_machine
-from ccsync.model.items import Item, Session
+from ccsync.model.items import Session
 from ccsync.model.names import is_id
 from ccsync.model.request import Request, Selection
 from ccsync.model.results import Note, Outcome, Problem, Result, outcomes_of_problems
+from ccsync.transfer.gate import Offer, let_out
 
 log = logging.getLogger(__name__)
-
-
-class Offer(NamedTuple):
-    """The source's items of one kind."""
-
-    kind: Kind[Any, Any]
-    items: list[Item]
 
 
 class KindSteps(NamedTuple):
@@ -102,8 +95,7 @@ def _opened_and_collected(
     offers: list[Offer] = []
 
     def collect() -> None:
-        selection = select(source, request)
-        offers.extend(Offer(kind, source.offer(kind, selection)) for kind in KINDS)
+        offers.extend(let_out(source, select(source, request)))
 
     with contextlib.ExitStack() as stack:
         if is_this_machine(source):  # it is read while the destination is being asked

@@ -4,19 +4,17 @@ import codecs
 import io
 import os
 import re
-import warnings
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain
-from typing import Any
 
 from msgspec import Struct
 
 from ccsync.errors import CcsyncError, ItemError
-from ccsync.files.private import cache_folder, private_folder
 from ccsync.files.streams import batched, counted, in_threads
 from ccsync.model.endpoint import Progress, Source, Want
-from ccsync.transfer.plan import Offer
+from ccsync.transfer.credentials import Detector
+from ccsync.transfer.gate import Offer
 
 _OVERLAP = 8192  # more than a private key's length
 _MASK = "[masked]"
@@ -42,7 +40,7 @@ def find_secrets(source: Source, offers: Sequence[Offer], progress: Progress) ->
     items = [item for offer in offers for item in offer.items]
     if not items:
         return []
-    scanner = _scanner()
+    detector = Detector()
 
     def scan(wants: list[Want]) -> list[Finding]:
         found = []
@@ -50,7 +48,7 @@ def find_secrets(source: Source, offers: Sequence[Offer], progress: Progress) ->
             for (item, name, _), content in zip(wants, contents, strict=True):
                 as_text = kinds[item.kind].text_of(item, name)
                 where = "its diff" if as_text else item.files[name].path or name
-                hits = set(_scan(scanner, counted((as_text or content)(), progress.advance)))
+                hits = set(_scan(detector, counted((as_text or content)(), progress.advance)))
                 found += [Finding(item.id, item.title, where, line, rule) for line, rule in hits]
         return found
 
@@ -61,21 +59,14 @@ def find_secrets(source: Source, offers: Sequence[Offer], progress: Progress) ->
     return sorted(finding for found in in_threads(scan, batches, min(os.cpu_count() or 1, 4)) for finding in found)
 
 
-def _scanner() -> Any:
-    from kingfisher_sdk import Rules, Scanner
-
-    warnings.filterwarnings("ignore", ".*invalid (octal )?escape", DeprecationWarning)  # those stay as they are
-    return Scanner(Rules(cache_dir=private_folder(cache_folder() / "rules")), base64=False)
-
-
 class Masker:
     """Hides secrets in texts: those that a scan of their transcript finds, and those that show only in the texts."""
 
     def __init__(self, transcript: Iterable[bytes], texts: Iterable[str]) -> None:
-        scanner, values = _scanner(), set[str]()
+        detector, values = Detector(), set[str]()
         plain = (text.encode("utf-8", "replace") for text in texts)
         for window in chain(map(_unescaped, _windows(transcript)), plain):
-            values.update(find.secret.strip() for find in scanner.scan(window) if find.visible)
+            values.update(found.value for found in detector.find(window))
         # A key of several lines may be shown indented, numbered or in part.
         values |= {line.strip() for value in values for line in value.split("\n") if len(line.strip()) >= _KEY_LINE}
         self._values = sorted(filter(None, values), key=len, reverse=True)
@@ -104,15 +95,14 @@ def _windows(chunks: Iterable[bytes]) -> Iterator[bytes]:
         yield window
 
 
-def _scan(scanner: Any, chunks: Iterable[bytes]) -> Iterator[tuple[int, str]]:
-    """Yields the line and the rule of each find. Windows overlap, so one may come twice."""
+def _scan(detector: Detector, chunks: Iterable[bytes]) -> Iterator[tuple[int, str]]:
+    """Yields the line and the kind of each find. Windows overlap, so one may come twice."""
     line = 1
     for window in _windows(chunks):
-        finds = [find for find in scanner.scan(_unescaped(window)) if find.visible]
-        if finds:
+        if finds := detector.find(_unescaped(window)):
             line_ends = list(accumulate(len(_unescaped(each)) for each in io.BytesIO(window)))
-            for find in finds:
-                yield line + bisect_right(line_ends, find.location["start_offset"]), find.rule_name
+            for found in finds:
+                yield line + bisect_right(line_ends, found.offset), found.kind
         line += window.count(b"\n", 0, max(len(window) - _OVERLAP, 0))
 
 

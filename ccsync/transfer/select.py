@@ -3,15 +3,14 @@
 import dataclasses
 import re
 from collections.abc import Callable, Sequence
-from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
-from ccsync.claude.folders import folder_name
 from ccsync.errors import CcsyncError, ItemError, NothingFound
 from ccsync.machine.machine import Machine
 from ccsync.model.compare import is_fork_id
 from ccsync.model.endpoint import Location, Source, is_this_machine
+from ccsync.model.exclude import is_excluded
 from ccsync.model.items import Session
 from ccsync.model.place import Place, pure
 from ccsync.model.request import Match, Request, Scope, Selection
@@ -31,8 +30,7 @@ def select(here: Machine, state: Path, source: Source, request: Request) -> Sele
     elif scope.is_current_project:
         sessions = _used_since(source.sessions(current.ids()), scope)
     else:
-        included = [each for each in source.sessions(scope.ids or None) if not is_excluded(each.place, scope.exclude)]
-        sessions = _used_since(included, scope)
+        sessions = _used_since(source.sessions(scope.ids or None), scope)
     return selection_of(request, sessions, lambda places: current.contains([Location("", each) for each in places]))
 
 
@@ -45,13 +43,9 @@ def selection_of(
     def wants_project(place: Place) -> bool:
         if place.names & identities:
             return True
-        if is_excluded(place, scope.exclude):
-            return False
         return scope.everything or (scope.is_current_project and in_current_project([place])[0])
 
-    return Selection(
-        request, sessions, wants_project, lambda place: is_excluded(place, scope.exclude), in_current_project
-    )
+    return Selection(request, sessions, wants_project, in_current_project)
 
 
 def lacks_project(here: Machine, state: Path, request: Request, session: Session) -> bool:
@@ -114,9 +108,7 @@ class _CurrentProject:
     def ids(self) -> set[str]:
         scope = self._request.scope
         self._source.report_unreadable_projects(scope.here.main)
-        # Standing in an excluded project is asking for it. Standing above one is not.
-        exclude = () if is_excluded(scope.here, scope.exclude) else scope.exclude
-        return {session_id for session_id, place in self._locations() if not is_excluded(place, exclude)}
+        return {session_id for session_id, _ in self._locations()}
 
     def _locations(self) -> list[Location]:
         ours = [location for location, is_ours in zip(self._all, self.contains(self._all), strict=True) if is_ours]
@@ -149,34 +141,6 @@ class _CurrentProject:
             note = Note(f"{text} If that is this project, say so once:", (command,))
             if rerun.command[:1] == ["pull"] and note not in self._source.notes:
                 self._source.notes.append(note)
-
-
-def is_excluded(place: Place, patterns: Sequence[str]) -> bool:
-    """Whether the config's `exclude` covers a project. A pattern is a path or a glob, and covers all below it."""
-
-    def normal(path: str) -> str:
-        return place.naming.key(path.replace("\\", "/").rstrip("/"))
-
-    if not patterns:
-        return False
-    if not place.project:  # cleanup has taken the transcripts, so only the folder's lossy name is left
-        return any(fnmatchcase(normal(f"{place.folder}-"), normal(_as_folder(each, place))) for each in patterns)
-    home, spellings = normal(place.home), set()
-    for path in (pure(place.style, place.project), pure(place.style, place.main or place.project)):
-        for folder in (normal(str(each)) for each in (path, *path.parents)):
-            spellings.add(folder)
-            if (folder + "/").startswith(home + "/"):
-                spellings.add("~" + folder.removeprefix(home))
-            if not (home + "/").startswith(folder + "/"):  # the home's own name excludes nothing
-                spellings.add(folder.rpartition("/")[2])
-    return any(each == pattern or fnmatchcase(each, pattern) for pattern in map(normal, patterns) for each in spellings)
-
-
-def _as_folder(pattern: str, place: Place) -> str:
-    """Returns a glob for the names of the project folders that a pattern covers."""
-    pattern = re.sub(r"^~", lambda _: place.home, place.naming.composed(pattern).rstrip("/\\"))
-    encoded = "*".join(map(folder_name, re.split(r"[*?]|\[.*?\]", pattern)))
-    return f"{encoded}-*" if re.search(r"[/\\]", pattern) else f"*-{encoded}-*"
 
 
 def named(source: Source, names: Sequence[str]) -> list[Session]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -14,7 +15,10 @@ from ccsync.kinds.base import CLONE_REASON, Delivery, Renaming, Step
 from ccsync.kinds.code.item import Code
 from ccsync.kinds.code.session_branch import branch_of
 from ccsync.kinds.older_prompts import OlderPrompts
+from ccsync.kinds.sessions.hints import folder_to_resume_in
+from ccsync.kinds.sessions.plan import SessionPlan
 from ccsync.kinds.sessions.steps import SessionStep, with_forks
+from ccsync.machine.consent import Consent
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
 from ccsync.model.compare import has_new_turns
@@ -26,12 +30,14 @@ from ccsync.model.presence import Presence
 from ccsync.model.request import Request
 from ccsync.model.results import Note, Outcome, Result
 from ccsync.model.text import resume_line, shell_line
+from ccsync.model.times import DAY
 from ccsync.transfer.checklist import checklist
 from ccsync.transfer.cloning import clone_missing
 from ccsync.transfer.consent import ask_consent, consent_notes
+from ccsync.transfer.gate import Offer, let_in
 from ccsync.transfer.match import Matcher, anchors_for_to, mapped_folders, parents_of_forks
 from ccsync.transfer.match_worktrees import Branches
-from ccsync.transfer.plan import KindSteps, Offer, Plan, result_of, steps_of
+from ccsync.transfer.plan import KindSteps, Plan, result_of, steps_of
 from ccsync.transfer.project_map import ProjectMap
 
 
@@ -39,6 +45,7 @@ from ccsync.transfer.project_map import ProjectMap
 class MachinePlan(Plan):
     delivery: Delivery
     clones: tuple[Outcome, ...] = ()
+    notes: tuple[Note, ...] = ()  # on what is excluded
 
     def already_queued(self) -> set[str]:
         steps = [step for step in self.steps if isinstance(step, SessionStep) and step.is_queued]
@@ -72,19 +79,24 @@ class MachineDestination:
             yield
 
     def plan(self, source: Source, offers: Sequence[Offer], request: Request) -> MachinePlan:
-        delivery, clones = self._delivery(source, offers, request), []
+        consent, clones = Consent(self._machine, to_all=request.yes), []
+        delivery, matcher = self._delivery(source, offers, request, consent)
+        allowed, notes = let_in(offers, self._machine, request, partial(matcher.match_all, ask=False))
+        if notes or any(len(one.items) != len(other.items) for one, other in zip(allowed, offers, strict=True)):
+            offers, (delivery, _) = allowed, self._delivery(source, allowed, request, consent)
         if request.clone:  # what happens to a project's code and local files can be told only in its checkout
             items = [item for offer in offers for item in offer.items if not isinstance(item, OlderPrompts)]
             clones = clone_missing(items, delivery)
         if clones:
-            delivery = self._delivery(source, offers, request)
-        delivery = dataclasses.replace(delivery, has_consent=ask_consent(offers, delivery))
-        parts: list[KindSteps] = []
-        for kind, items in offers:
-            parts.append(KindSteps(kind, tuple(kind.plan(items, delivery, steps_of(parts)))))
-        return MachinePlan(source, request, tuple(parts), delivery, tuple(clones))
+            delivery, _ = self._delivery(source, offers, request, consent)
+        parts = _plan_each(offers, delivery)
+        if ask_consent([run for step in steps_of(parts) for run in step.runs], delivery):
+            parts = _plan_each(offers, delivery)
+        return MachinePlan(source, request, parts, delivery, tuple(clones), tuple(notes))
 
-    def _delivery(self, source: Source, offers: Sequence[Offer], request: Request) -> Delivery:
+    def _delivery(
+        self, source: Source, offers: Sequence[Offer], request: Request, consent: Consent
+    ) -> tuple[Delivery, Matcher]:
         machine = self._machine
         sessions = [item for offer in offers for item in offer.items if isinstance(item, Session)]
         existing = with_forks(machine, {session.id for session in sessions})
@@ -96,13 +108,16 @@ class MachineDestination:
         incoming = [*parents_of_forks(sessions, existing), *incoming]
         matcher = Matcher(machine, request, self._project_map, incoming, _best_locations(existing), anchors, branches)
         maps = cache(partial(mapped_folders, machine, request))
-        return Delivery(source, machine, request, self._journal, matcher.match_all, existing, sessions, maps)
+        return Delivery(
+            source, machine, request, self._journal, consent, matcher.match_all, existing, sessions, maps
+        ), matcher
 
     def plan_move(self, renaming: Renaming, request: Request) -> MachinePlan:
         """Decides what follows a project that was renamed. The machine is its own source."""
         machine = self._machine
         matcher = Matcher(machine, request, self._project_map, [], [])
-        delivery = Delivery(machine, machine, request, self._journal, matcher.match_all)
+        consent = Consent(machine, to_all=True)  # all that moves is this machine's own
+        delivery = Delivery(machine, machine, request, self._journal, consent, matcher.match_all)
         parts = tuple(KindSteps(kind, tuple(kind.plan_move(renaming, delivery))) for kind in KINDS)
         return MachinePlan(machine, request, parts, delivery)
 
@@ -113,13 +128,14 @@ class MachineDestination:
         for kind, steps in plan.parts:
             applied = kind.apply(steps, plan.delivery, steps_of(parts))
             parts.append(KindSteps(kind, tuple(_with_queued_sent(applied, plan.delivery))))
+        plan.delivery.consent.save(self._journal)
         self._leave_presence(plan)
         self._remember_matches(plan)
         self._machine.finish_writing()
         return dataclasses.replace(plan, parts=tuple(parts))
 
     def report(self, plan: MachinePlan) -> Result:
-        notes = []
+        notes = list(plan.notes)
         for index, part in enumerate(plan.parts):
             notes += part.kind.notes_on_arrival(part.steps, plan.delivery, steps_of(plan.parts[:index]))
         steps = _as_if_cloned(plan.steps, plan.clones) if plan.request.dry_run else plan.steps
@@ -128,7 +144,7 @@ class MachineDestination:
         if plan.request.setup and not plan.request.dry_run:
             last += checklist(steps, plan.delivery)
         shown = _without_repeated_mismatches(steps)
-        result = result_of(plan, self.label, shown, notes, self._machine.problems, _resume_line(steps))
+        result = result_of(plan, self.label, shown, notes, self._machine.problems, _resume_line(steps, self._machine))
         return replace(result, items=[*plan.clones, *result.items], notes=[*result.notes, *last])
 
     def _leave_presence(self, plan: MachinePlan) -> None:
@@ -178,6 +194,13 @@ class MachineDestination:
             text = f"These folders are not on {self.label} yet, and have no origin to clone:"
             notes.append(Note(text, details=tuple(others)))
         return notes
+
+
+def _plan_each(offers: Sequence[Offer], delivery: Delivery) -> tuple[KindSteps, ...]:
+    parts: list[KindSteps] = []
+    for kind, items in offers:
+        parts.append(KindSteps(kind, tuple(kind.plan(items, delivery, steps_of(parts)))))
+    return tuple(parts)
 
 
 def _branches(items: Sequence[Item], existing: Sequence[Session], request: Request) -> Branches:
@@ -248,14 +271,18 @@ def _without_repeated_mismatches(steps: Sequence[Step]) -> list[Step]:
     return kept
 
 
-def _resume_line(steps: Sequence[Step]) -> str:
-    """Returns the line for the newest session that changed, or else the newest of all. One with a folder is first."""
+def _resume_line(steps: Sequence[Step], machine: Machine) -> str:
+    """Returns the line for the person's latest conversation. One that changed is first, then one with a folder."""
     arrived = [step.plan for step in steps if isinstance(step, SessionStep) and step.plan and step.goes_through]
-    resumable = [plan for plan in arrived if TRANSCRIPT in plan.session.files]
+    resumable, now = [plan for plan in arrived if TRANSCRIPT in plan.session.files], time.time()
     homeless = {step.item.id for step in steps if step.match and step.match.missing}
-    newest = max(
-        resumable,
-        key=lambda plan: (bool(plan.operations), plan.session.id not in homeless, plan.session.active),
-        default=None,
-    )
-    return resume_line(newest.place, newest.session.id) if newest else ""
+
+    def rank(plan: SessionPlan) -> tuple[object, ...]:
+        has_prompt, is_typed, *used = plan.session.rank_to_resume(now)
+        is_plausible = plan.session.active <= now + DAY
+        return has_prompt, is_typed, is_plausible, bool(plan.operations), plan.session.id not in homeless, used
+
+    chosen = max(resumable, key=rank, default=None)
+    if chosen is None:
+        return ""
+    return resume_line(replace(chosen.place, project=folder_to_resume_in(machine, chosen.place)), chosen.session.id)

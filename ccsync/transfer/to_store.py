@@ -24,7 +24,8 @@ from ccsync.model.results import Note, Problem, Result
 from ccsync.model.text import count_text
 from ccsync.store.deltas import with_hashes_for_store
 from ccsync.store.store import Store
-from ccsync.transfer.plan import KindSteps, Offer, Plan, result_of, steps_of
+from ccsync.transfer.gate import Offer
+from ccsync.transfer.plan import KindSteps, Plan, result_of, steps_of
 from ccsync.transfer.secrets import refuse_secrets
 
 _EMBEDS = Note("A transcript embeds your global CLAUDE.md and the project's memory, and whatever a tool printed.")

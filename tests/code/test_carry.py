@@ -18,12 +18,13 @@ def carried(laptop, desktop, session):
     for each in (laptop, desktop):
         each.configure(f'carry = [".env", "{SETTINGS}"]')
     write(laptop.cwd / ".git/info/exclude", f"{SETTINGS}\nprivate.txt\n")
-    for name in (".env", SETTINGS, "private.txt"):
+    write(laptop.cwd / SETTINGS, '{"model": "opus"}')
+    for name in (".env", "private.txt"):
         write(laptop.cwd / name, "from the laptop\n")
 
 
 def assert_arrived(desktop):
-    assert read(desktop, ".env") == read(desktop, SETTINGS) == "from the laptop\n"
+    assert read(desktop, ".env") == "from the laptop\n" and "opus" in read(desktop, SETTINGS)
     assert not (desktop.cwd / "private.txt").exists()
     assert not status(desktop)  # only the laptop's own clone said that the settings are ignored
 

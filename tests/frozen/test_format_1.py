@@ -71,9 +71,8 @@ def test_the_config_and_the_state(desktop, store):
     assert any(isinstance(entry, FileEntry) and entry.path.endswith(f"{SESSION}.jsonl") for entry in entries)
 
     shutil.copytree(SAMPLES / "state", desktop.claude / "ccsync")
-    notes = SyncState(
-        LocalFiles(), Place("windows" if os.name == "nt" else "posix", "", str(desktop.claude), ""), print
-    )
+    base = Place("windows" if os.name == "nt" else "posix", "", str(desktop.claude), "")
+    notes = SyncState(LocalFiles(), base, print, may_have=lambda name: True)
     assert notes.arrivals()[SESSION][0].source.machine == "laptop"
     assert notes.lineage("/Users/me/.claude/projects/-Users-me-code-app/memory/MEMORY.md").generation == 1
 

@@ -14,7 +14,7 @@ def at_work(laptop, tmp_path):
     with_origin(laptop, tmp_path / "origin.git")
     write(laptop.cwd / ".git/info/exclude", "CLAUDE.local.md\n.claude/\n")
     write(laptop.cwd / "CLAUDE.local.md", "mine")
-    write(laptop.cwd / ".claude/settings.local.json", '{"permissions": {"allow": ["Bash(make)"]}}')
+    write(laptop.cwd / ".claude/settings.local.json", '{"permissions": {"deny": ["Bash(rm)"]}}')
     write(laptop.cwd / ".claude/agent-memory-local/reviewer/MEMORY.md", "- one")
     write(laptop.cwd / "wip", "uncommitted")
     return laptop.session("begin")

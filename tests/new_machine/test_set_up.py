@@ -140,8 +140,12 @@ def test_older_prompts_and_plans_come_once_and_before_the_newer(laptop, desktop)
         move_in(desktop, laptop)
     found = records((desktop.claude / "history.jsonl").read_bytes())
     assert [each["display"] for each in found] == ["the store still has this session", "no id", "today"]
-    assert found[1]["project"] == str(desktop.home / "old") and "plans/old-plan.md" in desktop.files()
+    assert found[1]["project"] == str(desktop.home / "old")
     assert len(records((laptop.claude / "history.jsonl").read_bytes())) == 4
+    assert "1 plan in plans/" in laptop.ccsync(*PUSH).out and "plans/old-plan.md" not in desktop.files()
+    laptop.config.write_text(laptop.config.read_text().replace("exclude", "# exclude"))
+    move_in(laptop, desktop)
+    assert "plans/old-plan.md" in desktop.files()
 
 
 def test_mapped_settings_go_back_and_forth_without_a_conflict(laptop, desktop):
@@ -149,16 +153,16 @@ def test_mapped_settings_go_back_and_forth_without_a_conflict(laptop, desktop):
         return {"permissions": {"additionalDirectories": [str(computer.home / name) for name in names]}}
 
     write_settings(laptop, folders(laptop, "a"))
-    move_in(laptop, desktop)
+    move_in(laptop, desktop, "--yes")
     assert settings_of(desktop) == folders(desktop, "a") and "stored" not in desktop.ccsync(*PUSH).out
     desktop.ccsync("hooks", "install", "shelf")
     write_settings(laptop, folders(laptop, "a", "b"))
-    move_in(laptop, desktop)
+    move_in(laptop, desktop, "--yes")
     assert settings_of(desktop)["permissions"] == folders(desktop, "a", "b")["permissions"]
     assert desktop.ccsync("hooks", "status", "--json").json["installed"]
     write_settings(desktop, settings_of(desktop) | folders(desktop, "c"))
-    move_in(desktop, laptop)
-    assert settings_of(laptop) == folders(laptop, "c")
+    move_in(desktop, laptop, "--yes")
+    assert settings_of(laptop)["permissions"] == folders(laptop, "c")["permissions"]
     assert not [name for name in (*laptop.files(), *desktop.files()) if ".from-" in name]
 
 

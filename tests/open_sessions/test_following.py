@@ -183,8 +183,8 @@ def test_following_can_be_turned_off(laptop, followed, made_up_window, fall_behi
     if "follow" in setting:
         assert "newer turns" in window.fire("SessionStart")["systemMessage"]
         assert laptop.actions("pull", code=3) == {followed[0].id: "skipped"}
-    else:  # a command that is typed in the project asks for it
-        assert laptop.actions("pull") == {followed[0].id: "queued"}
+    else:
+        assert laptop.actions("pull", "hub", followed[0].id) == {followed[0].id: "queued"}
         wait_for(window, "on the desktop")
 
 

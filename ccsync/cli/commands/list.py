@@ -10,7 +10,7 @@ from ccsync.cli.output import Output
 from ccsync.cli.render import print_problems, print_where_open
 from ccsync.cli.tables import table
 from ccsync.model.rows import Row
-from ccsync.model.text import age_text, size_text
+from ccsync.model.text import age_text, count_text, size_text
 
 
 @click.command(
@@ -30,8 +30,12 @@ def command(call: options.Call, remote: str | None, all: bool, search: str | Non
 
     def as_text() -> None:
         if found.sessions:
-            _print_rows(output, found.sessions)
-            print_where_open(output, found.sessions)
+            shown = [row for row in found.sessions if row.has_prompt or row.title or row.running or output.verbose]
+            if shown:
+                _print_rows(output, shown)
+            if unshown := len(found.sessions) - len(shown):
+                output.paragraph(f"Not shown: {count_text(unshown, 'session')} with no prompt. -v lists all.")
+            print_where_open(output, shown)
         else:
             place = call.context.claude_dir if remote is None else found.source
             text = f'No session in {place} matches "{search}".' if search else f"No session in {place} was found."

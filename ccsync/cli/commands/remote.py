@@ -153,7 +153,7 @@ def remove(call: options.Call, name: str) -> None:
     context.lock_settings()
     config.edit(config.config_path(), change)
     if is_last_name:
-        context.forget_store(remote)
+        context.forget_remote(remote)
     call.output.result({"removed": name}, lambda: call.output.line(f"Removed {name}. What it holds is untouched."))
 
 

@@ -59,9 +59,9 @@ def command(
 ) -> int:
     """Pull, show where the session stopped, and start Claude Code in its folder.
 
-    With no SESSION it is the current project's newest. The remote is the default one, or else the one that the hooks
-    push to. If something was skipped or forked, it waits for a key first. With --json or --dry-run,
-    Claude Code is not started.
+    With no SESSION it is your latest conversation in the current project. The remote is the default one, or else the
+    one that the hooks push to. If something was skipped or forked, it waits for a key first. With --json or
+    --dry-run, Claude Code is not started.
     """
     output, arguments = call.output, click.get_current_context().meta["for_claude"]
     front_end = _front_end(desktop, vscode, arguments)

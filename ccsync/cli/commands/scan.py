@@ -9,12 +9,11 @@ from ccsync.cli import options
 from ccsync.cli.output import Output
 from ccsync.cli.render import print_problems
 from ccsync.cli.tables import shortened
-from ccsync.kinds import KINDS
 from ccsync.model.items import Session, count_sessions
 from ccsync.model.names import is_uuid
 from ccsync.model.results import outcomes_of_problems
 from ccsync.model.text import count_text, size_text
-from ccsync.transfer.plan import Offer
+from ccsync.transfer.gate import Offer, let_out
 from ccsync.transfer.secrets import Finding, find_secrets
 from ccsync.transfer.select import nothing_in_project
 
@@ -32,21 +31,21 @@ def command(call: options.Call, sessions: tuple[str, ...], all: bool, code: bool
     With a SESSION it scans only that, and what --code and --setup add.
     """
     context, output = call.context, call.output
-    request = context.request(context.scope(sessions, all), setup=setup or not sessions, is_private=False)
+    request = context.request(context.transfer_scope(sessions, all), setup=setup or not sessions, is_private=False)
     request = context.with_code(request, "scan", Path(), code, no_code, None)
     request = dataclasses.replace(request, code_if_any=not (sessions or no_code), dry_run=True)
     selection = context.select(context.here, request)
     if not (selection.sessions or all or setup):
         raise nothing_in_project(request.scope, str(context.claude_dir), "name a session", "pass --all")
     offers, problems = [], []
-    for kind in KINDS:
-        steps = [kind.packing(item) for item in context.here.offer(kind, selection)]
+    for kind, offered in let_out(context.here, selection):
+        steps = list(map(kind.packing, offered))
         offers.append(Offer(kind, [step.item for step in steps if step.outcomes and not step.is_unfinished]))
         problems += [step.outcomes[0] for step in steps if step.is_unfinished]
     findings = find_secrets(context.here, offers, output)
     problems += outcomes_of_problems(context.here.problems)
     items = [item for offer in offers for item in offer.items]
-    count, size = count_sessions(selection.sessions), sum(item.size for item in items)
+    count, size = count_sessions(item for item in items if isinstance(item, Session)), sum(item.size for item in items)
     others = sum(item.label != Session.kind for item in items)
 
     def as_text() -> None:

@@ -1,5 +1,6 @@
 """`ccsync show`."""
 
+import hashlib
 import os
 import shutil
 import sys
@@ -16,7 +17,7 @@ from ccsync.cli.conversation_markdown import markdown_lines
 from ccsync.cli.conversation_text import text_lines
 from ccsync.cli.output import Output
 from ccsync.conversation import Conversation, Message, read
-from ccsync.errors import UsageError
+from ccsync.errors import CcsyncError, UsageError
 from ccsync.files.private import write_atomically
 from ccsync.model.text import count_text
 from ccsync.transfer.secrets import Masker
@@ -43,8 +44,8 @@ def command(
 ) -> None:
     """Read a session as Claude Code would resume it. Nothing is restored.
 
-    SESSION is an id or its start, a name or a part of one, or a bundle file with one session. With none, it is the
-    current project's newest.
+    SESSION is an id or its start, a name or a part of one, or a bundle file with one session. With none, it is your
+    latest conversation in the current project.
     """
     context, output = call.context, call.output
     target = _checked_target(file) if file is not None else None
@@ -77,7 +78,20 @@ def _checked_target(file: str) -> Path:
         raise UsageError(f"{file} is not the name of a Markdown file", "Give -o a name that ends in .md.")
     if not path.parent.is_dir():
         raise UsageError(f"the folder {path.parent} does not exist", "Make it first.")
+    if path.exists() and not _is_own_export(path):
+        raise CcsyncError(f"{path} exists, and is not as `ccsync show` wrote it", "Give -o another name, or delete it.")
     return path
+
+
+def _last_line(body: bytes) -> bytes:
+    """Returns the comment that ends an export. It tells that a later one may take its place."""
+    return b"<!-- ccsync show %b -->\n" % hashlib.sha256(body).hexdigest()[:16].encode()
+
+
+def _is_own_export(path: Path) -> bool:
+    data = path.read_bytes()
+    body = data[: -len(_last_line(b""))]
+    return data in (b"", body + _last_line(body))
 
 
 def _write_markdown(output: Output, conversation: Conversation, path: Path, tools: bool) -> None:
@@ -90,7 +104,8 @@ def _write_markdown(output: Output, conversation: Conversation, path: Path, tool
 
     row = replace(conversation.row, title=masker.masked_excerpt(conversation.row.title))
     lines = markdown_lines(conversation._replace(row=row, messages=masked_messages), tools=tools)
-    write_atomically(path, "".join(f"{line}\n" for line in lines).encode("utf-8", "replace"))
+    body = "".join(f"{line}\n" for line in (*lines, "")).encode("utf-8", "replace")
+    write_atomically(path, body + _last_line(body))
     masked = f"Masked {count_text(masker.count, 'secret')}" if masker.count else "No secret was found"
     text = f"Wrote {path}. {masked}. Only known kinds of keys are found, so read it before you pass it on."
     output.result({"file": str(path), "masked": masker.count}, lambda: output.paragraph(text))

@@ -13,7 +13,7 @@ from ccsync.kinds.code.apply import apply_update
 from ccsync.kinds.code.item import LFS_FOLDER, Code
 from ccsync.kinds.code.left_behind import left_behind_notes
 from ccsync.kinds.code.plan import CodeStep, plan_code
-from ccsync.kinds.code.sender import Expired
+from ccsync.kinds.code.sender import Expired, Sender
 from ccsync.kinds.code.storing import is_news, plan_storing, yields_to
 from ccsync.kinds.code.take import take_snapshots
 from ccsync.kinds.code.undo import checkout_in, undo_entry
@@ -40,6 +40,10 @@ class CodeKind(Kind[Code, CodeStep]):
 
     def unpicked_note(self, stored: list[Code], request: Request) -> Note | None:
         return None if request.with_code else Note("The bundle also holds uncommitted code. Add --code to take it.")
+
+    def without_folders(self, item: Code, folders: Sequence[str]) -> Code | None:
+        """Commits cannot be cut. Code that arrives is looked at by the plan, once its objects are there."""
+        return None if isinstance(item.sender, Sender) and item.sender.has_changes_in(item.work, folders) else item
 
     def plan(self, items: list[Code], delivery: Delivery, earlier: Sequence[Step]) -> list[CodeStep]:
         # Only a store keeps the code of a deleted branch.

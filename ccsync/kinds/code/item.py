@@ -101,6 +101,10 @@ class Code(Item, frozen=True, kw_only=True):
         return self.deleted or any(stamp.gaps for stamp in self.stamps.values())
 
     @property
+    def is_of_checkout(self) -> bool:
+        return True
+
+    @property
     def is_given_up(self) -> bool:
         return self.deleted
 

@@ -18,16 +18,18 @@ from ccsync.git.objects import covering
 from ccsync.git.obstacles import paths_in_the_way, refuse_if_locked, refuse_unchangeable
 from ccsync.git.status import Status
 from ccsync.git.working_tree import WorkingTree
-from ccsync.kinds.base import Delivery, Step, as_skip
+from ccsync.kinds.base import NEEDS_CONSENT, Delivery, Step, as_skip
 from ccsync.kinds.code import words
 from ccsync.kinds.code.combine import Combination
 from ccsync.kinds.code.finished import is_finished
 from ccsync.kinds.code.item import Code, code_id, code_of
 from ccsync.kinds.code.receive import receive
 from ccsync.kinds.code.routes import Route, find_routes
+from ccsync.kinds.code.runs import CodeRuns
 from ccsync.kinds.code.sender import Sender
 from ccsync.kinds.code.session_branch import branch_of
 from ccsync.kinds.code.take import parked_snapshot
+from ccsync.machine.consent import Run
 from ccsync.model.items import Item, Session
 from ccsync.model.place import Place
 from ccsync.model.request import Answer
@@ -274,7 +276,7 @@ class _Planner:
             return "skip"
         question = f"{self._route.path} on {self._tree.machine}: {'; '.join(causes)}."
         answers = words.answers(self._tree.machine, code.place.machine)
-        return list(answers)[self._request.ui.choose(question, list(answers.values()))]
+        return list(answers)[self._delivery.choose(question, list(answers.values()))]
 
     def _skip(self, code: Code, causes: list[str], suggested: str) -> None:
         error = words.conflict(code, causes, self._request.rerun, suggested)
@@ -293,7 +295,7 @@ class _Planner:
         update.snapshots = result.snapshots
         notes = words.result_notes(tree, path, result, answer, code, dry_run=self._request.dry_run)
         is_whole = not (blocked or result.spared or (result.collisions and answer != "theirs"))
-        more = {"results": self._results(result), "has_arrived": is_whole}
+        more: dict[str, Any] = {"results": self._results(result), "has_arrived": is_whole}
         # A path that finds no place is worth an exit code once, unless the user has said what to do about conflicts.
         unplaced: tuple[Outcome, ...] = ()
         is_known = blocked.keys() <= {covering(blocked, each) for each in look.unplaced}
@@ -309,7 +311,10 @@ class _Planner:
         moved = {name: (tips.get(name, ""), head) for name, head in result.heads.items() if tips.get(name, "") != head}
         change = Change(look.work, result.work, look.on_disk, look.files_for(tree, result.work), moved, old, new)
         self._refuse_if_unsafe(change, result)
-        update.change = change
+        runs = self._runs_of(change, tips)
+        if self._holds_back(code, change, runs):
+            return
+        update.change, more["runs"] = change, runs
         if _takes_commits_back(tree, change) and change.before.tree != change.after.tree and not self._request.dry_run:
             text = f"Commits in {path} were taken back, as on {code.place.machine}. To have them again:"
             notes.append(Note(text, ("ccsync undo",)))
@@ -317,6 +322,38 @@ class _Planner:
         done = outcome(code, action, path, self._size, words.change_text(tree, change, is_new_worktree=self._is_new))
         outcomes = (replace(done, files=words.changed_files(tree, change)), *unplaced)
         self._add(code, outcomes=outcomes, effect="creates" if self._is_new else "changes", notes=tuple(notes), **more)
+
+    def _runs_of(self, change: Change, tips: dict[str, str]) -> tuple[Run, ...]:
+        """Returns what would run by itself: from the files, or from the index and the commits after a `git restore`."""
+        tree, before, after = self._tree, change.before, change.after
+        if self._is_new:
+            before = tree.clean("", tree.commit_of("HEAD"))
+        commits = [(before.head, after.head), *((old or before.head, new) for old, new in change.branches.values())]
+        changes = {(before.tree, after.tree), (before.staged, after.staged)}
+        changes.update((tree.tree_of(old), tree.tree_of(new)) for old, new in commits if old != new)
+        own: list[str] = []
+        if after.key != before.key:  # what that branch had when the user left it
+            last = self._update.earlier.get(after.key)
+            own += filter(None, [tips.get(after.branch), last.work.tree if last else ""])
+        pushed = [commit for code in self._update.codes for commit in code.pushed_parents]
+        judge = CodeRuns(tree, self._route.path, self._route.match.place, before, self._delivery)
+        return tuple(judge.of(changes, own, after.head, pushed))
+
+    def _holds_back(self, code: Code, change: Change, runs: tuple[Run, ...]) -> bool:
+        """Says so, and returns True, if the change must wait. A checkout takes all of one, or nothing."""
+        delivery, scope = self._delivery, self._request.scope
+        folders = [] if scope.names or scope.asked_for else delivery.machine.exclusions.inside(self._route.path)
+        touched = {covering(folders, path) for path in words.changed_files(self._tree, change)} - {""}
+        if touched:
+            reason, hint = f"it changes {names_text(touched)}, which is excluded", "Name a session to take it anyway."
+        elif not delivery.consent.allows(runs):
+            reason, hint = NEEDS_CONSENT, f"The checkout stays as it is. To consent: `{delivery.rerun.adding('--yes')}`"
+        else:
+            return False
+        self._update.is_settled, self._update.codes = False, []
+        done = outcome(code, "left-out", self._route.path, reason=reason, hint=hint)
+        self._add(code, outcomes=(done,), effect="changes", runs=() if touched else runs)
+        return True
 
     def _refuse_if_unsafe(self, change: Change, result: Combination) -> None:
         tree, path, before = self._tree, self._route.path, change.before

@@ -75,6 +75,13 @@ class Sender:
         parents = tuple(sorted(pushed_parents(tree, work)))
         return replace(code, files=files, pushed_parents=parents, sender=dataclasses.replace(self, base=base))
 
+    def has_changes_in(self, work: Work, folders: Sequence[str]) -> bool:
+        """Whether anything that no remote has lies in one of these folders."""
+        tree, paths = self.tree, [f":(literal){folder}" for folder in folders]
+        if not tree.has(work):
+            return False
+        return bool(tree.git("rev-list", "-1", "--full-history", tree.commit(work), "--not", *NOT_PUSHED, "--", *paths))
+
     def patch(self, work: Work) -> Iterator[bytes]:
         yield patch_of(self.tree, work, self.base)
 

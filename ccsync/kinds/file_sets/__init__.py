@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from ccsync.claude.contents import is_the_clients
 from ccsync.claude.folders import folder_name
 from ccsync.kinds.base import Delivery, Kind, Renaming, Step, Undoing
 from ccsync.kinds.file_sets.apply import apply_steps
@@ -57,12 +58,8 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
             )
         return None
 
-    def what_runs(self, items: list[FileSet], delivery: Delivery) -> list[str]:
-        can_run = [item for item in items if item.topic == "setup" or item.is_in_project]
-        return [line for step in plan_file_sets(can_run, delivery) for line in step.runs]
-
     def plan(self, items: list[FileSet], delivery: Delivery, earlier: Sequence[Step]) -> list[FileSetStep]:
-        return plan_file_sets(items, delivery)
+        return plan_file_sets(list(map(_without_the_clients, items)), delivery)
 
     def plan_move(self, renaming: Renaming, delivery: Delivery) -> list[FileSetStep]:
         return plan_memory_move(renaming, delivery)
@@ -94,6 +91,13 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
         surveys = [head.survey or Survey() for head in heads.get(item.id, ()) if isinstance(head, FileSet)]
         own = item.survey
         return own is not None and all(each.time < own.time and replace(each, time=own.time) != own for each in surveys)
+
+
+def _without_the_clients(item: FileSet) -> FileSet:
+    """Earlier releases stored the client's own folders with the set-up."""
+    if item.topic != "setup" or not any(map(is_the_clients, item.files)):
+        return item
+    return replace(item, files={name: file for name, file in item.files.items() if not is_the_clients(name)})
 
 
 def _left_at_source(item: FileSet, machine: Machine) -> list[str]:

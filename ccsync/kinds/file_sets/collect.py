@@ -25,11 +25,13 @@ from ccsync.kinds.file_sets.left_behind import left_behind
 from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.machine.listing import Tree
 from ccsync.machine.machine import Machine
+from ccsync.model.exclude import is_excluded
 from ccsync.model.items import Session
 from ccsync.model.names import is_relative_name, is_uuid
 from ccsync.model.place import Place, join
 from ccsync.model.request import Selection
 from ccsync.model.results import Note
+from ccsync.model.text import count_text
 
 
 def collect_file_sets(machine: Machine, selection: Selection) -> list[FileSet]:
@@ -39,6 +41,8 @@ def collect_file_sets(machine: Machine, selection: Selection) -> list[FileSet]:
     found = []
     if request.setup:
         mains = list(filter(selection.wants_project, _mains(machine, machine.known_projects())))
+        excluded = machine.exclusions.among(mains)  # their settings must not bring their scripts along
+        mains = [place for place in mains if place not in excluded]
         machine.settings.prefetch(mains)
         projects = list(dict.fromkeys([*projects, *mains]))
         found.append(_setup(machine, selection, projects))
@@ -73,10 +77,15 @@ def _setup(machine: Machine, selection: Selection, projects: Sequence[Place]) ->
     setup = SetupFiles(machine, projects)
     sessions = machine.sessions() if selection.request.scope.everything else None
     staying = left_behind(machine, setup, projects, sessions)
+    plans = _plans_without_session(machine, sessions).files if sessions is not None else {}
+    if plans and (machine.exclusions.patterns() or selection.request.scope.exclude):
+        staying.append(
+            f"{count_text(len(plans), 'plan')} in plans/ (their sessions are gone, and may have been excluded)"
+        )
+    else:
+        setup.tree.files.update(plans)
     if staying:
         machine.notes.append(left_behind_note(machine.label, staying))
-    if sessions is not None:
-        setup.tree.files.update(_plans_without_session(machine, sessions).files)
     (file_set,) = with_files(machine, [empty_set(machine, "setup", machine.base)], [setup.tree])
     has_hooks = bool(split_own_hooks(machine.settings.user)[1])
     return replace(file_set, survey=Survey(time.time(), tuple(staying), has_hooks) if staying or has_hooks else None)
@@ -128,8 +137,10 @@ def _task_lists(machine: Machine, selection: Selection) -> list[FileSet]:
     listing = machine.listing
     names = {name for name, stat in listing.areas["tasks"].items() if stat.kind == "dir" and not is_uuid(name)}
     names -= listing.transcripts.keys()
-    if names and selection.request.scope.exclude:
-        excluded = [place for place in machine.known_projects() if selection.is_excluded(place)]
+    if names and (machine.exclusions.patterns() or selection.request.scope.exclude):
+        known = machine.known_projects()
+        excluded = machine.exclusions.among(known)
+        excluded.update(place for place in known if is_excluded(place, selection.request.scope.exclude))
         machine.settings.prefetch(excluded)
         names -= set(map(machine.settings.task_list, excluded))
     if not names:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ccsync.kinds.base import NEEDS_CONSENT, Effect, Step
 from ccsync.kinds.file_sets.item import FileSet
 from ccsync.kinds.file_sets.links import LinkMove
+from ccsync.machine.consent import Run
 from ccsync.machine.edits import Stamp
 from ccsync.model.endpoint import Want
 from ccsync.model.items import Lineage
@@ -35,7 +36,7 @@ class FileDecision:
     writes: tuple[FileWrite, ...] = ()
     lineages: tuple[tuple[str, Lineage], ...] = ()  # each with the path that it is for
     notes: tuple[Note, ...] = ()
-    runs: tuple[str, ...] = ()  # what would run by itself once it is there
+    runs: tuple[Run, ...] = ()  # what would run by itself once it is there
     error: Exception | None = None
 
 

@@ -82,6 +82,10 @@ class FileSet(Item, frozen=True, kw_only=True):
         return self.topic in ("project-setup", "carried")
 
     @property
+    def is_of_checkout(self) -> bool:
+        return self.topic == "carried"
+
+    @property
     def is_of_no_project(self) -> bool:
         return not (self.place.project or self.topic == "memory")
 

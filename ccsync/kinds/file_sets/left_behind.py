@@ -67,8 +67,9 @@ def _among_sessions(machine: Machine, sessions: Sequence[Session]) -> Iterator[s
         for name, stat in listing.areas["projects"].items()
         if stat.kind == "file" and not is_state(name)
     )
+    excluded = machine.excluded_folders()  # these names travel, to tell a new machine what it lacks
     for folder, entries in listing.folders.items():
-        for name, stat in entries.items():
+        for name, stat in () if folder in excluded else entries.items():
             is_of_a_session = name.removesuffix(".jsonl") in ids and stat.kind != "link"
             is_known = is_of_a_session or name == "memory" or is_state(name) or (stat.kind == "dir" and is_uuid(name))
             if not is_known and listing.path("projects", folder, name) not in taken:

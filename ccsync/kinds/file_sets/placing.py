@@ -14,6 +14,7 @@ from ccsync.kinds.file_sets.decisions import FileSetStep
 from ccsync.kinds.file_sets.item import FileSet, Topic, empty_set, list_files, with_files
 from ccsync.kinds.file_sets.plan import FolderPlanner
 from ccsync.kinds.file_sets.setup_files import SetupFiles
+from ccsync.machine.consent import Run
 from ccsync.model.endpoint import Want
 from ccsync.model.request import Match
 from ccsync.model.results import Note, failure, outcome
@@ -79,6 +80,10 @@ def _matched(items: Sequence[FileSet], delivery: Delivery) -> tuple[list[tuple[F
     return matched, steps
 
 
+def own_hooks_run(remote: str) -> Run:
+    return Run(f"ccsync's hooks, which push each turn to {remote}")
+
+
 def _with_hooks_wanted(step: FileSetStep, delivery: Delivery) -> FileSetStep:
     item = step.item
     has_hooks = bool(item.survey and item.survey.has_hooks)
@@ -87,7 +92,7 @@ def _with_hooks_wanted(step: FileSetStep, delivery: Delivery) -> FileSetStep:
     if not has_hooks or split_own_hooks(delivery.machine.settings.user)[1]:
         return step
     remote = delivery.request.hooks_remote
-    runs = (f"ccsync's hooks, which push each turn to {remote}",) if remote else ()
+    runs = (own_hooks_run(remote),) if remote else ()
     return dataclasses.replace(step, wants_hooks=True, runs=(*step.runs, *runs))
 
 

@@ -4,18 +4,21 @@ import hashlib
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 from msgspec.structs import replace
 
+from ccsync.claude.active_files import ActiveFiles
 from ccsync.claude.path_mapping import PathMapping
 from ccsync.errors import ITEM_ERRORS, Busy
 from ccsync.files.interface import read_whole
 from ccsync.kinds.base import Delivery
-from ccsync.kinds.file_sets.active_files import ActiveFiles
 from ccsync.kinds.file_sets.carried import refuse_if_tracked
 from ccsync.kinds.file_sets.decisions import FileDecision, FileSetStep, FileWrite, copy_mark, effect_of, outcomes_of
 from ccsync.kinds.file_sets.item import FileSet, as_written
 from ccsync.kinds.file_sets.settings_plan import SettingsChange, is_same_as, settings_change
+from ccsync.kinds.project_runs import Arriving, ProjectRuns, runs_in_project
+from ccsync.machine.consent import Run
 from ccsync.machine.edits import stamp_of
 from ccsync.model.endpoint import Want
 from ccsync.model.items import File, Lineage
@@ -39,11 +42,14 @@ class FolderPlanner:
 
     def __post_init__(self) -> None:
         self._files = dict(self.dest.files)
+        place = self.dest.place
+        self._project_runs = cache(partial(ProjectRuns, self.delivery.machine, place, place.main, self.is_run))
 
     def plan(self, incoming: FileSet, match: Match | None, *, is_move: bool = False) -> FileSetStep:
         was_empty, decisions = not self._files, []
-        active = ActiveFiles(incoming, list(self._files), self.is_run, self.delivery)
-        to_read = [name for name in incoming.files if incoming.is_settings(name) or active.must_be_read(name)]
+        active = ActiveFiles([*incoming.files, *self._files] if incoming.topic == "setup" else ())
+        is_read = active.must_be_read if incoming.topic == "setup" else lambda name: False
+        to_read = [name for name in incoming.files if incoming.is_settings(name) or is_read(name)]
         self.delivery.prefetch([Want(incoming, name) for name in to_read if self._is_news(incoming, name)])
         for name in (*sorted(self._files), *sorted(incoming.files)):
             self._spellings.setdefault(self.dest.place.naming.key(name), name)
@@ -108,8 +114,8 @@ class FolderPlanner:
         if dest and dest.sha256 == file.sha256:
             return FileDecision(name)
         if dest is None or relation is Descent.NEWER:
-            runs = active.what_runs(name)
-            if runs and not self.delivery.has_consent:
+            runs = self._runs_of(incoming, name, active)
+            if not self.delivery.consent.allows(runs):
                 return FileDecision(name, "left-out", runs=runs)
             write = self._write(name, Want(incoming, name), file, lineage)
             return FileDecision(name, action, (write,), ((path, lineage),), runs=runs)
@@ -119,6 +125,26 @@ class FolderPlanner:
             lineage = advanced(lineage, file.sha256)
             return FileDecision(name, "merged", (self._write(name, merged, file, lineage),), ((path, lineage),))
         return self._keep_both(incoming, name, dest)
+
+    def _runs_of(self, incoming: FileSet, name: str, active: ActiveFiles) -> tuple[Run, ...]:
+        """Returns what would run by itself once a file other than settings is written."""
+        file, read = incoming.files[name], partial(self.delivery.read, Want(incoming, name))
+
+        def earlier() -> list[bytes]:
+            return [self._read_dest(name) or b""] if name in self._files else [b""]
+
+        if incoming.is_local_script(name):
+            return tuple(runs_in_project([f"{name}, which settings or a skill there may run"], self.dest.place, read()))
+        if incoming.topic == "carried":
+            return tuple(self._project_runs().of([Arriving(name, read, earlier, file.executable)]))
+        if incoming.topic != "setup":
+            return ()
+        lines = []
+        if active.can_run(name):
+            lines = active.what_runs(name, name, *((read(), earlier()) if active.must_be_read(name) else (b"", [])))
+        elif self.is_run(name):
+            lines = [f"{name}, which the settings there may run"]
+        return tuple(Run(line, file.sha256) for line in lines)
 
     def _keep_both(self, incoming: FileSet, name: str, dest: File) -> FileDecision:
         file = incoming.files[name]
@@ -148,8 +174,8 @@ class FolderPlanner:
             return FileDecision(name, lineages=self._absorb(name, dest, file) if dest else ())
         if dest and self._relation(file, dest) is Descent.SAME and data != present:
             return FileDecision(name)  # the same version, under another --map
-        runs = self._needs_consent_for(change, path, incoming)
-        if runs and not self.delivery.has_consent:
+        runs = self._needs_consent_for(change, path, incoming, data, present)
+        if not self.delivery.consent.allows(runs):
             writes = self._write_beside(name, waiting, change.data, file)
             note = Note(f"{name} was not applied. It waits in {self._path_beside(name, waiting)}")
             return FileDecision(name, "kept-both" if writes else "left-out", writes, notes=(note,), runs=runs)
@@ -163,12 +189,16 @@ class FolderPlanner:
         lineages = ((path, lineage), as_written(path, change.digest, lineage))
         return FileDecision(name, action, writes, lineages, notes, runs)
 
-    def _needs_consent_for(self, change: SettingsChange, path: str, incoming: FileSet) -> tuple[str, ...]:
-        runs = [f"{line} (in {self.dest.place.main})" if self.dest.is_in_project else line for line in change.runs]
-        if change.allows and not self.dest.is_in_project:
-            runs.append(f"in every project, without asking: {', '.join(change.allows)}")
+    def _needs_consent_for(
+        self, change: SettingsChange, path: str, incoming: FileSet, data: bytes, present: bytes | None
+    ) -> tuple[Run, ...]:
+        content = hashlib.sha256(data).hexdigest()
+        runs = [Run(line, content) for line in change.runs]
+        if self.dest.is_in_project:
+            runs = runs_in_project(change.runs, self.dest.place, data)
         if change.loses_something:
-            runs.append(f"the settings of {incoming.place.machine} in place of {path}, which has changes of its own")
+            text = f"the settings of {incoming.place.machine} in place of {path}, which has changes of its own"
+            runs.append(Run(text, f"{content} {hashlib.sha256(present or b'').hexdigest()}"))
         return tuple(runs)
 
     @property

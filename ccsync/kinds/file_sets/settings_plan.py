@@ -6,7 +6,6 @@ from typing import Any
 from ccsync.claude.path_mapping import PathMapping
 from ccsync.claude.settings import (
     Settings,
-    allowed_without_asking,
     digest_of,
     encode_settings,
     parse_settings,
@@ -23,8 +22,7 @@ class SettingsChange:
 
     data: bytes
     digest: str
-    runs: tuple[str, ...]  # what they add that runs by itself
-    allows: tuple[str, ...]  # the permission rules that they add
+    runs: tuple[str, ...]  # what they add that runs by itself, or loosens permissions
     loses_something: bool  # the destination has changes of its own
 
 
@@ -47,7 +45,6 @@ def settings_change(
         data=incoming if result == original else encode_settings(result),
         digest=digest_of(split_own_hooks(result)[0]),
         runs=tuple(what_runs(theirs, ours)),
-        allows=tuple(allowed_without_asking(theirs, ours)),
         loses_something=not is_readable or (both_changed and not _contains(theirs, ours)),
     )
 

@@ -14,6 +14,7 @@ from ccsync.claude.contents import (
     is_key_file,
     is_reserved,
     is_script,
+    is_the_clients,
     may_be_private,
 )
 from ccsync.claude.layout import PLUGIN_FOLDER, PLUGIN_SCRIPT
@@ -22,7 +23,7 @@ from ccsync.claude.references import (
     normalised,
     path_endings_in,
     paths_in,
-    started_by_front_matter,
+    started_by_instructions,
     strings_in,
 )
 from ccsync.claude.settings import commands_in, split_own_hooks
@@ -182,9 +183,9 @@ class SetupFiles:
         if name in self._secrets:  # what a credential helper reads is the credential
             self._secrets.update(map(self._name_of, paths))
         found: list[tuple[str, Use]] = [(path, "run" if runs and is_script(path) else "mentioned") for path in paths]
-        for line in started_by_front_matter(text):
+        for line in started_by_instructions(text):
             found += [(path, "run") for path in paths_in(line, self._base)]
-            if name.startswith("skills/"):  # its hooks find their scripts in its own folder
+            if name.startswith("skills/"):  # its commands find their scripts in its own folder
                 found.append((self.seen[name].path, "run"))
         return found
 
@@ -231,13 +232,15 @@ class SetupFiles:
             self._add_folder(name, walked[path])
 
     def _add_folder(self, top: str, tree: Tree) -> None:
-        files = {f"{top}/{name}": found for name, found in tree.files.items()}
+        files = {f"{top}/{name}": found for name, found in tree.files.items() if not is_the_clients(f"{top}/{name}")}
         if f"{PLUGIN_FOLDER}/{PLUGIN_SCRIPT}" in files:  # `hooks install` makes it, on each machine
             files = {name: found for name, found in files.items() if not name.startswith(f"{PLUGIN_FOLDER}/")}
         self.seen.update(files)
         self.tree.errors += tree.errors
         for path, why in tree.passed_over.items():
             last = pure(self._base.style, path).name
+            if is_the_clients(self._name_of(path)):
+                continue
             if why:
                 self.refused[self._name_of(path)] = f"is a link {why}"
             elif not is_generated(last):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ccsync.bundle.format import BadBundle
 from ccsync.errors import Busy, Changed
-from ccsync.kinds.base import Delivery, Kind, Renaming, Step, StoreContents, Undoing
+from ccsync.kinds.base import NEEDS_CONSENT, Delivery, Kind, Renaming, Step, StoreContents, Undoing
 from ccsync.kinds.code import checkouts_told_of, checkouts_with_code
 from ccsync.kinds.prompts import with_prompts, without_prompts
 from ccsync.kinds.sessions.aliases import join_projects, title_of, undo_joining
@@ -18,6 +18,8 @@ from ccsync.kinds.sessions.apply import Applier
 from ccsync.kinds.sessions.hints import Arrived, checkout_notes
 from ccsync.kinds.sessions.move_notice import compact_notices_if_large, note_late_code, notice_transactions
 from ccsync.kinds.sessions.steps import SessionStep, plan_arrivals, plan_renaming, with_forks
+from ccsync.kinds.sessions.strays import stray_notes
+from ccsync.machine.consent import Run
 from ccsync.machine.machine import Machine
 from ccsync.model.compare import Relation
 from ccsync.model.endpoint import Source
@@ -37,7 +39,9 @@ class SessionKind(Kind[Session, SessionStep]):
     item_type = Session
 
     def collect(self, machine: Machine, selection: Selection) -> list[Session]:
-        sessions = []
+        sessions, scope = [], selection.request.scope
+        if not (scope.names or scope.ids or scope.since):
+            machine.notes += stray_notes(machine, selection.sessions, everywhere=scope.everything)
         for session in (*selection.sessions, *machine.conflict_copies(selection.sessions)):
             if origin := machine.earlier_origin(session.id, session.place):
                 session = replace(session, place=replace(session.place, origin=origin))
@@ -51,7 +55,7 @@ class SessionKind(Kind[Session, SessionStep]):
 
     def plan(self, items: list[Session], delivery: Delivery, earlier: Sequence[Step]) -> list[SessionStep]:
         known = [_without_unknown_files(session) for session in items]
-        steps = plan_arrivals(known, delivery.existing, delivery)
+        steps = [_unless_it_schedules(step, delivery) for step in plan_arrivals(known, delivery.existing, delivery)]
         passed_over = {session.id for session, kept in zip(items, known, strict=True) if kept is not session}
         if passed_over and steps:
             text = f"Of {count_text(len(passed_over), 'session')}, some files need a newer ccsync, and stay behind."
@@ -133,6 +137,18 @@ class SessionKind(Kind[Session, SessionStep]):
 
     def can_build_on(self, item: Session, base: Session, continues: Callable[[str], bool]) -> bool:
         return continues(TRANSCRIPT)
+
+
+def _unless_it_schedules(step: SessionStep, delivery: Delivery) -> SessionStep:
+    """Holds back a session from a bundle that would start tasks when it is resumed, until the user agrees."""
+    session = step.item
+    if not (session.schedules and step.plan and step.plan.brings_turns):
+        return step
+    runs = tuple(Run(f"a scheduled task of session {session.id[:8]}: {task}") for task in session.schedules)
+    if delivery.consent.allows(runs):
+        return dataclasses.replace(step, runs=runs)
+    done = outcome(session, "left-out", step.plan.place.project, reason=NEEDS_CONSENT)
+    return SessionStep(item=session, outcomes=(done,), effect=step.effect, runs=runs)
 
 
 def _may_be_forgotten() -> Busy:

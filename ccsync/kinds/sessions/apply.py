@@ -26,7 +26,7 @@ from ccsync.model.items import Session
 from ccsync.model.names import HISTORY, TRANSCRIPT
 from ccsync.model.place import pure
 from ccsync.model.reconcile import Action, Operation
-from ccsync.model.times import earliest_safe, restored_times
+from ccsync.model.times import DAY, earliest_safe, restored_times
 
 _BATCH_BYTES = 32 << 20
 _REMOTE_BATCH_BYTES = 72 << 20  # each batch costs some twenty round trips
@@ -100,9 +100,16 @@ class Applier:
 
     def _new_times(self, jobs: Sequence[_Job], named: Sequence[str]) -> dict[str, int]:
         """Returns each session's mtime. Named ones are stamped now, so that `claude --continue` opens them."""
-        oldest_first = sorted((job.operation for job in jobs), key=lambda each: (each.source.mtime, each.source.active))
-        sources = [(operation.target_id, operation.source.mtime) for operation in oldest_first]
-        return restored_times(sources, named, self._machine.cleanup_days if jobs else 0, time.time())
+        now = time.time()
+
+        def used(session: Session) -> tuple[float, float]:
+            """What is dated in the future must not come to be the newest."""
+            is_future = max(session.mtime, session.active) > now + DAY
+            return session.outline.last_turn_time_before(now + DAY) if is_future else session.mtime, session.active
+
+        oldest_first = sorted((job.operation for job in jobs), key=lambda each: used(each.source))
+        sources = [(operation.target_id, used(operation.source)[0]) for operation in oldest_first]
+        return restored_times(sources, named, self._machine.cleanup_days if jobs else 0, now)
 
     def _stamp_unwritten(self, plans: Sequence[SessionPlan]) -> None:
         """Sets the mtime of the transcripts that nothing was written to. As an edit, so that `undo` can follow it."""
@@ -150,10 +157,13 @@ class Applier:
 
     def _write(self, workers: Workers | None, jobs: list[_Job]) -> None:
         writers, earliest = [], earliest_safe(self._machine.cleanup_days, time.time())
+        keeps_mode = self._delivery.request.yes or not self._delivery.request.is_from_anyone
         for plan, operation in jobs:
             try:
                 mtime, maps = self._times[operation.target_id], self._delivery.mapped_folders
-                writer = SessionWriter(operation, mtime, earliest, self._machine.leftover_at, maps, workers)
+                writer = SessionWriter(
+                    operation, mtime, earliest, self._machine.leftover_at, maps, workers, keeps_mode=keeps_mode
+                )
                 writers.append((plan, writer))
             except ITEM_ERRORS as error:
                 self._errors[plan] = error

@@ -50,6 +50,14 @@ def checkout_notes(machine: Machine, arrived: Sequence[Arrived], with_code: Coll
     return [found for found in in_threads(note, range(len(doubtful)), 4) if found]
 
 
+def folder_to_resume_in(machine: Machine, place: Place) -> str:
+    """Returns a session's own folder, or the main checkout if it ran in a worktree that has gone."""
+    if not place.project or place.checkout == place.main or not machine.can_see(place.checkout):
+        return place.project
+    own, main = machine.files.stat([place.checkout, place.main], follow=True)
+    return place.main if main and not own else place.project
+
+
 def worktree_note(machine: Machine, place: Place, branch: str) -> Note:
     """Returns the command that makes a session's worktree again."""
     if branch in ("", "HEAD") or branch.startswith("-") or _is_checked_out(machine, place, branch):
@@ -59,7 +67,8 @@ def worktree_note(machine: Machine, place: Place, branch: str) -> Note:
     else:
         arguments = ["-b", branch, place.checkout]
     command = shell_line(place.style, "git", "-C", place.main, "worktree", "add", *arguments)
-    return Note("The session ran in a worktree. Make it again, or bring it with --code:", (command,))
+    text = f"The session ran in a worktree that is not there, so it goes on in {place.main}."
+    return Note(f"{text} To have the worktree, bring it with --code, or run:", (command,))
 
 
 def _may_know_branch(machine: Machine, place: Place, branch: str) -> bool:

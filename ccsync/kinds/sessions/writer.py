@@ -8,7 +8,8 @@ from itertools import chain
 from msgspec.structs import replace
 
 from ccsync.claude.layout import session_path
-from ccsync.claude.records import naming_line
+from ccsync.claude.permissions import is_loose_mode
+from ccsync.claude.records import default_mode_line, naming_line
 from ccsync.claude.relocation import Relocation
 from ccsync.claude.rewrite import TranscriptRewrite, join_point
 from ccsync.claude.scanner import MATCHES_FOLDER
@@ -53,13 +54,16 @@ class SessionWriter:
         leftover_at: Callable[[str], Stamp | None],
         maps_from: Callable[[Place], Maps],
         workers: Workers | None,
+        *,
+        keeps_mode: bool,
     ) -> None:
         """`earliest` is the oldest mtime that a file may get.
 
         `leftover_at` tells of a file that was seen at a path, though it is no part of the destination's copy.
         `maps_from` gives the folders outside the project that are mapped, for lines that were written in a place.
+        Unless it `keeps_mode`, the session does not resume in a looser permission mode than the machine has it in.
         """
-        self._earliest = earliest
+        self._earliest, self._keeps_mode = earliest, keeps_mode
         self.operation, self._mtime, self._leftover_at = operation, mtime, leftover_at
         self._maps_from, self._workers = maps_from, workers
         self._relocations: dict[Place, Relocation] = {}
@@ -108,6 +112,12 @@ class SessionWriter:
         last_line = b""
         if change.name == TRANSCRIPT and operation.name:
             last_line = naming_line(operation.name, operation.target_id)
+        mode, mode_there = (
+            change.file.outline.permission_mode,
+            operation.dest and operation.dest.outline.permission_mode,
+        )
+        if change.name == TRANSCRIPT and not (self._keeps_mode or operation.own):
+            last_line += default_mode_line(operation.target_id) if is_loose_mode(mode) and mode != mode_there else b""
         stretches = [(each.end, self._relocation_from(each.place)) for each in change.file.stretches]
         relocation = self._relocation_from(operation.source.place)
         rewrite = TranscriptRewrite(
