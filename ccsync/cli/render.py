@@ -23,14 +23,8 @@ def show(output: Output, result: Result, *, is_named: bool = False) -> int:
     if result.items:
         output.result(result, lambda: print_result(output, result, is_named=is_named))
     else:
-        output.result(result, lambda: print_note_texts(output, result.notes))
+        output.result(result, lambda: print_notes(output, result.notes, spaced=False))
     return result.exit_code
-
-
-def print_note_texts(output: Output, notes: Sequence[Note]) -> None:
-    """Prints each note without its commands and details."""
-    for note in notes:
-        output.paragraph(note.text)
 
 
 def print_result(output: Output, result: Result, heading: str = "", *, is_named: bool = False) -> None:
@@ -70,9 +64,10 @@ def _is_resume_line_wanted(result: Result, is_named: bool) -> bool:
     return bool(arrived) and not is_held_up
 
 
-def print_notes(output: Output, notes: Sequence[Note]) -> None:
+def print_notes(output: Output, notes: Sequence[Note], *, spaced: bool = True) -> None:
     for note in notes:
-        output.line()
+        if spaced:
+            output.line()
         output.paragraph(note.text)
         for detail in note.details:
             output.paragraph(detail, "  ", "      ")

@@ -160,8 +160,11 @@ class Session(Item, frozen=True, kw_only=True):
 
     @property
     def active(self) -> float:
-        """When it was last used. A restore changes the mtime, so the last turn says it better."""
-        return self.outline.last_turn_time or self.mtime
+        """When it was last used. A restore changes the mtime, so the last turn says it better.
+
+        It is never before 1970, since 0 stands for "no limit" wherever sessions are chosen by their age.
+        """
+        return self.outline.last_turn_time or max(self.mtime, 0)
 
     @property
     def has_prompt(self) -> bool:

@@ -89,7 +89,7 @@ class Outline(Struct, frozen=True):
     def last_turn_time_before(self, limit: float) -> float:
         for index in reversed(range(self.turns)):
             seconds = self.turn_time(index) / 1000
-            if seconds and seconds < limit:
+            if 0 < seconds < limit:
                 return seconds
         return 0.0
 

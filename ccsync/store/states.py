@@ -84,6 +84,6 @@ def state_at(catalog: Catalog, session_id: str, until: float) -> Session:
         if version.time <= until:
             found = session
     if found is None:
-        hint = "`ccsync store versions` lists them. `ccsync show --at` reads further back, and /rewind goes there."
+        hint = "`ccsync store versions` lists them. `ccsync show --at WHEN` reads further back, and /rewind goes there."
         raise NoStateThatEarly(f"the store has no state of {session_id[:8]} that early{earliest}", hint)
     return found

@@ -8,6 +8,7 @@ import subprocess
 import time
 
 from tests.rigs.computer import INSTALLED
+from tests.rigs.hints import words_of
 from tests.rigs.needs import need_program, posix_only
 from tests.rigs.sessions import write
 
@@ -121,7 +122,7 @@ def follow_hint(computer, done):
     """Runs the one command that a run has suggested."""
     commands = hinted(done)
     assert len(commands) == 1, done.out + done.err
-    program, *arguments = _words_of(commands[0])
+    program, *arguments = words_of(commands[0])
     return computer.git(*arguments) if program == "git" else computer.ccsync(*arguments)
 
 
@@ -131,12 +132,6 @@ def run_in_shell(computer, line):
     done = subprocess.run(["sh", "-ec", line], cwd=computer.cwd, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
-
-
-def _words_of(line):
-    if os.name != "nt":
-        return shlex.split(line)
-    return [word.strip("\"'") for word in shlex.split(line, posix=False)]  # a backslash escapes nothing there
 
 
 def wrapped_git(computer, pattern, action):

@@ -17,6 +17,7 @@ import psutil
 from click.testing import CliRunner
 
 from ccsync.cli.main import main
+from tests.rigs.hints import mistake_in, suggested, words_of
 from tests.rigs.needs import OTHER_GIT, OUTER_ENVIRONMENT, need_program
 from tests.rigs.sessions import MadeUpSession, write
 from tests.rigs.waiting import until
@@ -100,7 +101,12 @@ class Done:
     def expect(self, code):
         assert "Traceback" not in self.err and "a fault in ccsync" not in self.err + self.out, self.err + self.out
         assert code is None or self.code == code, f"exit code {self.code}\n{self.out}{self.err}"
+        assert not {line: mistake for line in self.hints if (mistake := mistake_in(line))}
         return self
+
+    @property
+    def hints(self):
+        return suggested(f"{self.out}\n{self.err}")
 
 
 class Computer:
@@ -178,6 +184,11 @@ class Computer:
             finally:
                 sys.argv = before
         raise AssertionError("main() always exits")
+
+    def follow(self, done, **options):
+        """Runs the one ccsync command that a run has suggested."""
+        (line,) = set(done.hints)
+        return self.ccsync(*words_of(line)[1:], **options)
 
     def call(self, function, *arguments, **keywords):
         """Calls a function of the Python API on this computer."""

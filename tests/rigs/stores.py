@@ -18,6 +18,9 @@ from tests.rigs.needs import OUTER_ENVIRONMENT
 from tests.rigs.ports import LOOPBACK
 from tests.rigs.seaweed import S3Server, seaweed
 
+HANG_UP = "no answer at all"
+_STATUS = {"SlowDown": 503, "InternalError": 500, "RequestTimeout": 400}
+
 
 class Seen(NamedTuple):
     method: str
@@ -38,8 +41,13 @@ class _Proxy(BaseHTTPRequestHandler):
         bucket.requests.append(
             Seen(self.command, self.path, len(body), {k.lower(): v for k, v in self.headers.items()})
         )
-        if code := bucket.refuse(bucket.requests[-1]):
-            return self.answer(403, [], f"<Error><Code>{code}</Code><Message>{code}</Message></Error>".encode())
+        code = bucket.refuse(bucket.requests[-1])
+        if code == HANG_UP:
+            self.close_connection = True
+            return None
+        if code:
+            error = f"<Error><Code>{code}</Code><Message>{code}</Message></Error>"
+            return self.answer(_STATUS.get(code, 403), [], error.encode())
         upstream = http.client.HTTPConnection(LOOPBACK, bucket.server.port)
         headers = {name: value for name, value in self.headers.items() if name != "Expect"}
         upstream.request(self.command, self.path, body, headers | {"Host": bucket.host or headers["Host"]})

@@ -1,7 +1,6 @@
 """Verify, prune and forget, also while others use the store."""
 
 import shutil
-import time
 
 import pytest
 
@@ -9,15 +8,6 @@ from ccsync.bundle.archive import decompressed
 from ccsync.store import log
 from ccsync.store.store import Store
 from tests.rigs.sessions import write
-
-
-@pytest.fixture
-def days_pass(monkeypatch):
-    def days_pass(days):
-        now = time.time
-        monkeypatch.setattr(time, "time", lambda: now() + days * 86_400)
-
-    return days_pass
 
 
 @pytest.fixture
@@ -255,3 +245,27 @@ def test_verify_finds_a_session_that_the_log_has_lost(laptop, shared, folder_sto
     next(folder_store.glob("log/*")).unlink()
     said = laptop.ccsync("store", "verify", "shelf", code=1).err
     assert shared[0].id[:8] in said and "--rebuild" in said
+
+
+def test_a_slow_clock_does_not_cut_the_grace(laptop, desktop, shared, days_pass):
+    shared[1].say("more")
+    desktop.ccsync("push", "shelf")
+    days_pass(-30)
+    assert prune(laptop)["condemned"] == 1
+    days_pass(43)
+    assert prune(desktop)["deleted"] == 0
+    days_pass(2)
+    assert prune(desktop)["deleted"] == 1
+
+
+def test_a_forgotten_session_that_is_pushed_by_name_is_backed_up_from_then_on(laptop, desktop, shared):
+    ours, theirs = shared
+    for _ in range(2):
+        laptop.ccsync("store", "forget", "shelf", ours.id, "-y")
+        assert laptop.actions("push", "shelf") == {ours.id: "left-out"}
+        assert laptop.actions("push", "shelf", ours.id) == {ours.id: "stored"}
+        desktop.ccsync("pull", "shelf")
+        theirs.say("more")
+        assert desktop.actions("push", "shelf", "--all") == {ours.id: "stored"}
+    laptop.ccsync("store", "verify", "shelf", "--rebuild")
+    assert restored(laptop) == [["begin", "more", "more"]]

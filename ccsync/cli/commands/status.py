@@ -7,7 +7,7 @@ import click
 from ccsync import api
 from ccsync.cli import options
 from ccsync.cli.output import Output
-from ccsync.cli.render import print_failures, print_note_texts, print_where_open
+from ccsync.cli.render import print_failures, print_notes, print_where_open
 from ccsync.cli.tables import Cell, Located, table
 from ccsync.errors import CcsyncError
 from ccsync.hooks.outbox import LastPush, Outbox
@@ -49,7 +49,7 @@ def command(call: options.Call, remote: str | None, all: bool, code: bool, no_co
             flags = {"--all": all, "--code": code, "--no-code": no_code}
             words += [flag for flag, is_given in flags.items() if is_given]
             output.paragraph(f"To even them out: {shell_line(call.context.here.base.style, *words)}")
-        print_note_texts(output, status.notes)
+        print_notes(output, status.notes, spaced=False)
         _print_automatic(output, status.last_automatic_push, status.waiting)
         print_failures(output, status.problems, "sync would skip")
 

@@ -105,10 +105,12 @@ class SessionKind(Kind[Session, SessionStep]):
         steps = []
         for session in items:
             if not request.scope.names and is_forgotten(session):
-                done = outcome(session, "left-out", reason="the store forgot it", hint="Name it to push it anyway.")
+                hint = f"To push it all the same: `{_pushing(session, request)}`"
+                done = outcome(session, "left-out", reason="the store forgot it", hint=hint)
                 steps.append(Step(item=session, outcomes=(done,), effect="forgotten"))
             elif not request.scope.names and session.id in contents.vanished:
-                steps.append(Step(item=session, outcomes=(failure(session, _may_be_forgotten()),), effect="creates"))
+                done = failure(session, _may_be_forgotten(session, request))
+                steps.append(Step(item=session, outcomes=(done,), effect="creates"))
             elif relation := relation_to_stored(session, heads):
                 done = outcome(session, "ahead" if relation is Relation.FEWER_TURNS else "unchanged")
                 steps.append(Step(item=session, outcomes=(done,)))
@@ -151,10 +153,14 @@ def _unless_it_schedules(step: SessionStep, delivery: Delivery) -> SessionStep:
     return SessionStep(item=session, outcomes=(done,), effect=step.effect, runs=runs)
 
 
-def _may_be_forgotten() -> Busy:
+def _pushing(session: Session, request: Request) -> str:
+    return request.rerun.one_way("push").for_session(session.id[:8])
+
+
+def _may_be_forgotten(session: Session, request: Request) -> Busy:
     return Busy(
         "it has left the store together with part of the log, as after a `store forget` whose entry is on its way",
-        "It is pushed again after a day without that entry. Name it to push it now.",
+        f"It is pushed again after a day without that entry. To push it now: `{_pushing(session, request)}`",
     )
 
 
