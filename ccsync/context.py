@@ -30,9 +30,11 @@ from ccsync.machine.exclusions import OwnConfig
 from ccsync.machine.journal import UNDO, Journal
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Source
+from ccsync.model.place import style_of
 from ccsync.model.presence import PRESENCE_CACHE, OpenOn, Presence, by_session
 from ccsync.model.request import Answer, Maps, Request, Rerun, Routing, Scope, Selection, UserInterface
 from ccsync.model.results import Note, Result
+from ccsync.model.text import shell_line
 from ccsync.passphrase import get_passphrase, require_passphrase
 from ccsync.remotes import LOCAL, Remote, Remotes, identity, is_same_folder, state_folder
 from ccsync.store.backend import folder_of
@@ -224,7 +226,8 @@ class Context(contextlib.ExitStack):
             hint = f"{remote.hint_if_missing} To start a new store there, {afresh}."
             raise CcsyncError(f"the store {remote.label} is no longer there", hint)
         ask = partial(self.passphrase, remote)
-        access = Access(remote.label, settings.encrypt, cache, self.key_file(remote), ask, remote.hint_if_missing)
+        key_file, argument = self.key_file(remote), shell_line(style_of(os.name == "nt"), remote.as_argument)
+        access = Access(remote.label, settings.encrypt, cache, key_file, ask, remote.hint_if_missing, argument)
         store = Store(backend, access, kinds_by_name(), if_missing=if_missing, trust_cache=trust_cache)
         if store.is_stand_in and settings.encrypt:
             require_passphrase(self.ui, remote.label, self._passphrase_command(remote), is_new=True)

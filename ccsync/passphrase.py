@@ -22,7 +22,7 @@ def get_passphrase(
         log.info("Keep the passphrase safe. If it is lost, it cannot be recovered, and neither can the data.")
     given = given or ui.secret(f"{'New passphrase' if is_new else 'Passphrase'} for {subject}", twice=is_new)
     if is_new and _is_weak(given):
-        hint = "Four or more random words make a strong one. For a store, `ccsync store passwd` changes it."
+        hint = "Four or more random words make a strong one. For a store, `ccsync store passwd REMOTE` changes it."
         log.warning(
             "that passphrase is weak. Whoever gets the encrypted data can guess without limit.", extra={"hint": hint}
         )

@@ -14,6 +14,7 @@ from ccsync.files.streams import batched, counted, in_threads
 from ccsync.model import limits
 from ccsync.model.endpoint import Content, Progress
 from ccsync.store.backend import OBJECT_NAME, Backend, Inaccessible, get_or_raise, new_name
+from ccsync.store.damage import Damage
 from ccsync.store.keys import Cipher
 from ccsync.store.log_format import unknown_version_of, version_of
 from ccsync.store.uploads import Upload, UploadRecord
@@ -23,36 +24,11 @@ PART_BYTES = 24 << 20  # before compression
 _IN_MEMORY = 12 << 20
 
 
-class NotHere(ItemError):
-    """The log names an object that the store does not have."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(
-            f"bundles/{name} is not here yet",
-            "If a sync tool carries the store, wait for it. If it is lost, run `ccsync store verify --rebuild`.",
-        )
-
-
-def pruned_base(name: str, machine: str) -> ItemError:
-    """Returns the error for a version that was pushed, while offline, onto one that `prune` has since deleted."""
-    return ItemError(
-        f"bundles/{name} adds to a version that `store prune` has deleted, so what it adds cannot be restored",
-        f"Push from {machine} again. If that machine is gone, `ccsync store verify --rebuild` gives it up.",
-    )
-
-
 class FoundBundles(NamedTuple):
     """What objects turn out to be when they are read without the log."""
 
     whole: list[AnyVersion]
     unfinished: list[Manifest]
-
-
-def damaged(name: str, how: str = "is not what was stored") -> ItemError:
-    """Returns the error for an object that is there, and is wrong."""
-    return ItemError(
-        f"bundles/{name} {how}", "Run `ccsync store verify --rebuild`, then push from a machine that has it."
-    )
 
 
 class Uploader:
@@ -110,8 +86,8 @@ def _first(chunks: Iterator[bytes], size: int) -> Iterator[bytes]:
 class Downloader:
     """Fetches bundles, and checks each object against the log."""
 
-    def __init__(self, backend: Backend, cipher: Cipher, kinds: Kinds) -> None:
-        self._backend, self._cipher, self._kinds = backend, cipher, kinds
+    def __init__(self, backend: Backend, cipher: Cipher, kinds: Kinds, damage: Damage) -> None:
+        self._backend, self._cipher, self._kinds, self._damage = backend, cipher, kinds, damage
 
     def each(self, versions: Iterable[AnyVersion]) -> Iterator[tuple[AnyVersion, Iterator[bytes]]]:
         """Yields each version's compressed bundle. The first parts of several are fetched together."""
@@ -130,10 +106,10 @@ class Downloader:
         if isinstance(data, Inaccessible):
             raise data
         if data is None:
-            raise NotHere(part.name)
+            raise self._damage.not_here(part.name)
         plain = self._cipher.open(data) if hashlib.sha256(data).hexdigest() == part.sha256 else None
         if plain is None:
-            raise damaged(part.name)
+            raise self._damage.wrong(part.name)
         return plain
 
     def describe_all(self, sizes: Mapping[str, int], progress: Progress) -> FoundBundles:

@@ -5,9 +5,7 @@ from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import NamedTuple
 
-from ccsync.errors import ItemError
 from ccsync.files.private import load_cached, save_cached
-from ccsync.model.text import count_text
 from ccsync.model.times import DAY
 from ccsync.store.backend import Backend
 from ccsync.store.log import Log
@@ -18,17 +16,9 @@ class Gap(NamedTuple):
     """What the log ought to say, and does not."""
 
     objects: Mapping[str, int] = {}  # the bundles that are still there, with their sizes
-    vanished: Set[str] = (
-        frozenset()
-    )  # the ids of the items whose bundles have gone too, for as long as that may be meant
+    # The ids of the items whose bundles have gone too, for as long as that may be meant.
+    vanished: Set[str] = frozenset()
     forgetting: LogEntry | None = None
-
-    def error(self, label: str) -> ItemError:
-        return ItemError(
-            f"the log of {label} is not whole: it lacks {count_text(len(self.objects), 'object')} in bundles/",
-            "If a push is under way, or a sync tool carries the store, wait for it. "
-            "Otherwise run `ccsync store verify --rebuild`.",
-        )
 
 
 def find_gap(log: Log, backend: Backend, cache: Path) -> Gap:

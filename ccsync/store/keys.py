@@ -31,9 +31,9 @@ _SMALLEST_KEY_FILE = 256
 class KeyLost(CcsyncError):
     """A new machine could not open the store, or not all of it."""
 
-    def __init__(self, message: str, label: str) -> None:
+    def __init__(self, message: str, argument: str) -> None:
         super().__init__(
-            message, f"On a machine that has used the store, `ccsync store passwd {label}` writes it again."
+            message, f"On a machine that has used the store, `ccsync store passwd {argument}` writes it again."
         )
 
 
@@ -65,8 +65,9 @@ class KeyCheck(NamedTuple):
 class Keyring:
     """Encrypts and decrypts a store's objects, and looks after its key files."""
 
-    def __init__(self, backend: Backend, label: str, path: Path, ask: AskPassphrase) -> None:
+    def __init__(self, backend: Backend, label: str, argument: str, path: Path, ask: AskPassphrase) -> None:
         self._backend, self._label, self._path, self._ask = backend, label, path, ask
+        self._argument = argument
         consequence = f"The passphrase of {label} is needed once more."
         self._unlocked = load_state(path, _Unlocked, consequence) or _Unlocked()
         self._sizes = backend.sizes("keys")
@@ -101,7 +102,7 @@ class Keyring:
         if any(size >= _SMALLEST_KEY_FILE for size in self._sizes.values()):
             return None
         state = "damaged" if self._sizes else "missing"
-        return KeyLost(f"the key file of {self._label} is {state}, so no new machine can open it", self._label)
+        return KeyLost(f"the key file of {self._label} is {state}, so no new machine can open it", self._argument)
 
     def seal(self, data: bytes) -> bytes:
         return bytes(pyrage.encrypt(data, [self._recipient]))
@@ -134,7 +135,8 @@ class Keyring:
             raise self._damaged(damaged[0])
         hint = "It is the one given when the store was made, or last changed."
         if not all(name.startswith(_NAMED_BY_HASH) for name in files):
-            hint += " If you are sure of it, the key file is damaged: run `ccsync store passwd` where the store works."
+            mend = f"`ccsync store passwd {self._argument}`"
+            hint += f" If you are sure of it, the key file is damaged: run {mend} where the store works."
         raise CcsyncError(f"wrong passphrase for {self._label}", hint)
 
     def check(self, *, thoroughly: bool) -> KeyCheck:
@@ -147,7 +149,7 @@ class Keyring:
         problems: list[CcsyncError] = [self._damaged(name) for name in files if name not in sound]
         needed = set(self._unlocked.identities) - set(self._unlocked.unconfirmed)
         if not problems and sum(map(_identities_in, sound.values())) < max(len(needed), 1):
-            problems.append(self.loss or KeyLost(f"a key file of {self._label} is missing", self._label))
+            problems.append(self.loss or KeyLost(f"a key file of {self._label} is missing", self._argument))
         doubtful = [name for name in sound if name in self.unopened or not name.startswith(_NAMED_BY_HASH)]
         if problems or not thoroughly or not doubtful:
             return KeyCheck(problems, [])
@@ -166,9 +168,9 @@ class Keyring:
             except age_passphrase.Undecryptable:
                 problems.append(self._damaged(name))
             except age_passphrase.WrongPassphrase:
-                problems.append(KeyLost(f"keys/{name} is damaged, or is for another passphrase", self._label))
+                problems.append(KeyLost(f"keys/{name} is damaged, or is for another passphrase", self._argument))
         if not problems and not needed <= found:
-            problems.append(KeyLost(f"the key file of {self._label} is that of another store", self._label))
+            problems.append(KeyLost(f"the key file of {self._label} is that of another store", self._argument))
         if not problems and found <= needed and self.unopened:
             self._unlocked.key_files += sorted(self.unopened)
             self._keep()
@@ -196,7 +198,7 @@ class Keyring:
         self._backend.delete([f"keys/{name}" for name in sorted(old)])
 
     def _damaged(self, name: str) -> KeyLost:
-        return KeyLost(f"the key file keys/{name} of {self._label} is damaged", self._label)
+        return KeyLost(f"the key file keys/{name} of {self._label} is damaged", self._argument)
 
     def _fetch(self, names: Collection[str]) -> dict[str, bytes]:
         found = get_or_raise(self._backend, [f"keys/{name}" for name in sorted(names)])

@@ -14,6 +14,7 @@ from ccsync.files.streams import batched
 from ccsync.model import limits
 from ccsync.store import log_format
 from ccsync.store.backend import Backend, Denied, Inaccessible, new_name
+from ccsync.store.damage import Damage
 from ccsync.store.keys import Cipher
 from ccsync.store.log_cache import EntryCache
 from ccsync.store.log_format import LogEntry, union
@@ -30,8 +31,8 @@ _FULL = limits.STORE_OBJECT // 4  # an entry of this size is not folded any furt
 class Log:
     """The entries of one store's log, read through a cache on this machine."""
 
-    def __init__(self, backend: Backend, cipher: Cipher, kinds: Kinds, cache: Path) -> None:
-        self._backend, self._cipher, self._kinds = backend, cipher, kinds
+    def __init__(self, backend: Backend, cipher: Cipher, kinds: Kinds, cache: Path, damage: Damage) -> None:
+        self._backend, self._cipher, self._kinds, self._damage = backend, cipher, kinds, damage
         self._cache = EntryCache(cache, kinds)
         self.entries: dict[str, LogEntry] = {}
         self.unreadable: dict[str, ItemError] = {}  # damaged, too large, or written with another key
@@ -81,7 +82,8 @@ class Log:
 
         self.entries = {name: entry for name in self._sizes if (entry := cached(name))}
         unread = self._sizes.keys() - self.entries.keys() - self._folded()
-        self.unreadable = {name: _too_large(name) for name in unread if self._sizes[name] > limits.STORE_OBJECT}
+        oversized = (name for name in unread if self._sizes[name] > limits.STORE_OBJECT)
+        self.unreadable = {name: self._damage.oversized_entry(name) for name in oversized}
         self.inaccessible = []
         for names in batched(sorted(unread - self.unreadable.keys()), self._sizes.__getitem__, 32 << 20, 1000):
             for name, data in zip(names, self._backend.get([f"log/{name}" for name in names]), strict=True):
@@ -98,14 +100,14 @@ class Log:
             data = decompressed(self._cipher.open(sealed) or b"", _most_in(len(sealed)))
             entry = log_format.decode(data, self._kinds, cached)
         except OverflowError:
-            self.unreadable[name] = _too_large(name)
+            self.unreadable[name] = self._damage.oversized_entry(name)
             return
         except (ValueError, RecursionError):
             entry = None
         if entry and entry.name == name:
             self._keep(entry)
         else:
-            self.unreadable[name] = _damaged(name)
+            self.unreadable[name] = self._damage.unreadable_entry(name)
             self.has_encrypted_entries |= sealed.startswith(AGE_MAGIC)
 
     def _keep(self, entry: LogEntry) -> None:
@@ -180,14 +182,3 @@ def _says_more(entry: LogEntry, total: LogEntry) -> bool:
 def _most_in(size: int) -> int:
     """Returns how many bytes an entry of this size may come to. Its hashes keep a real one from shrinking much."""
     return min(max(limits.MANIFEST + limits.MIB, _MAX_RATIO * size), limits.LOG_ENTRY)
-
-
-def _too_large(name: str) -> ItemError:
-    return ItemError(f"log/{name} is larger than any entry that ccsync writes", "Run `ccsync store verify --rebuild`.")
-
-
-def _damaged(name: str) -> ItemError:
-    return ItemError(
-        f"log/{name} cannot be read: it is damaged, or was written with another key",
-        "Give the passphrase once more, or run `ccsync store verify --rebuild`.",
-    )

@@ -12,7 +12,7 @@ from ccsync.model.endpoint import Content, Progress, Want
 from ccsync.model.heads import by_id
 from ccsync.model.items import File, count_sessions
 from ccsync.model.results import Problem
-from ccsync.store.bundles import FoundBundles, NotHere, damaged
+from ccsync.store.bundles import FoundBundles
 from ccsync.store.catalog import Catalog, superseded_versions
 from ccsync.store.keys import Keyring
 from ccsync.store.log_format import LogEntry, entry_of, object_names, union
@@ -57,7 +57,7 @@ def verify(store: Store, read_all: bool, progress: Progress) -> MaintenanceResul
     for version in versions:
         wrong = [part.name for part in version.parts if listed.get(part.name) != part.size]
         for name in wrong:
-            error = damaged(name, "has the wrong size") if name in listed else NotHere(name)
+            error = store.damage.wrong(name, "has the wrong size") if name in listed else store.damage.not_here(name)
             result.problems.append(Problem(_item_id(version), error))
         if not wrong:
             present.append(version)
@@ -97,7 +97,7 @@ def _damaged_bundles(store: Store, versions: list[AnyVersion], progress: Progres
             else:
                 sha256_of(chunks)  # reading them checks each object against the log
         except BadBundle as error:
-            problems.append(Problem(_item_id(version), damaged(version.id, error.message)))
+            problems.append(Problem(_item_id(version), store.damage.wrong(version.id, error.message)))
         except ItemError as error:
             problems.append(Problem(_item_id(version), error))
         progress.advance(version.size)
@@ -115,19 +115,19 @@ def _deltas_that_do_not_fit(store: Store, known_bad: Collection[str]) -> list[Pr
         try:
             with store.fetch([Want(head, name) for name in joined]) as contents:
                 for file, content in zip(joined.values(), contents, strict=True):
-                    _check_joined(file, content, head.version)
+                    if not _fits(file, content):
+                        raise store.damage.wrong(head.version, "does not fit its base")
         except ItemError as error:
             problems.append(Problem(head.id, error))
     return problems
 
 
-def _check_joined(file: File, content: Content, version: str) -> None:
+def _fits(file: File, content: Content) -> bool:
     if file.sha256 or file.outline is None:
         sha256_of(content())  # reading it checks it
-        return
+        return True
     found = scan(content(), "").outline  # one that is stored by turns has no hash, and is checked by those
-    if (found.ids, found.ends) != (file.outline.ids, file.outline.ends):
-        raise damaged(version, "does not fit its base")
+    return (found.ids, found.ends) == (file.outline.ids, file.outline.ends)
 
 
 def _lost_from_the_log(store: Store, listed: dict[str, int], progress: Progress) -> list[Problem]:
@@ -139,9 +139,7 @@ def _lost_from_the_log(store: Store, listed: dict[str, int], progress: Progress)
         if item.version not in unlogged_ids or (item.id in store.catalog.total.forgotten and item.id not in heads):
             continue
         if store.kinds[item.kind].adds_to(item, heads):
-            message = f"bundles/{item.version} is not in the log, so a pull would not bring it"
-            hint = "Unless a push is under way, run `ccsync store verify --rebuild`."
-            problems[item.id] = Problem(item.id, ItemError(message, hint))
+            problems[item.id] = Problem(item.id, store.damage.unlogged(item.version))
     return list(problems.values())
 
 

@@ -76,14 +76,14 @@ def state_with_id(catalog: Catalog, session_id: str, typed: str) -> Session | No
     return next((state for version, state in _restorable(catalog, session_id) if version.id.startswith(typed)), None)
 
 
-def state_at(catalog: Catalog, session_id: str, until: float) -> Session:
-    """Returns the last state that was pushed by then."""
+def state_at(catalog: Catalog, session_id: str, until: float, listing: str) -> Session:
+    """Returns the last state that was pushed by then. `listing` is the command that lists them."""
     found, earliest = None, ""
     for version, session in _restorable(catalog, session_id):
         earliest = earliest or f": its first is of {time_text(as_datetime(version.time))}"
         if version.time <= until:
             found = session
     if found is None:
-        hint = "`ccsync store versions` lists them. `ccsync show --at WHEN` reads further back, and /rewind goes there."
+        hint = f"`{listing}` lists them. `show --at` reads further back, and /rewind goes there."
         raise NoStateThatEarly(f"the store has no state of {session_id[:8]} that early{earliest}", hint)
     return found

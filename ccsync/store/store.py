@@ -35,8 +35,9 @@ from ccsync.model.presence import PRESENCE_CACHE, Presence
 from ccsync.model.results import Note, Problem
 from ccsync.model.text import names_text
 from ccsync.store.backend import Backend, get_or_raise, new_name
-from ccsync.store.bundles import Downloader, NotHere, Uploader, damaged, pruned_base
+from ccsync.store.bundles import Downloader, Uploader
 from ccsync.store.catalog import Catalog, superseded_versions
+from ccsync.store.damage import Damage
 from ccsync.store.deltas import Addition, addition_for
 from ccsync.store.gaps import Gap, find_gap
 from ccsync.store.keys import AskPassphrase, Cipher, KeyCheck, KeyLost, Keyring, Plain
@@ -71,6 +72,7 @@ class Access:
     key_file: Path
     ask: AskPassphrase
     hint_if_missing: str = ""
+    argument: str = "REMOTE"  # what a command line calls it, quoted for the shell
 
 
 class Store(StoredSource):
@@ -87,6 +89,7 @@ class Store(StoredSource):
     ) -> None:
         super().__init__(access.label)
         self.backend, self.kinds = backend, kinds
+        self.argument, self.damage = access.argument, Damage(access.argument)
         marker = self._read_marker()
         if marker is None and if_missing == "fail":
             raise NoStore(f"there is no store at {self.label}", access.hint_if_missing)
@@ -95,7 +98,7 @@ class Store(StoredSource):
         self._marker = marker or FormatMarker(FORMAT)
         self._raised_format = 0  # what this run has raised it to, after others may have come to use it
         self.cipher = self._cipher(access) if marker or self.created else Plain()
-        self.log = Log(backend, self.cipher, kinds, access.cache / "log")
+        self.log = Log(backend, self.cipher, kinds, access.cache / "log", self.damage)
         self.log.read(trust_cache=trust_cache)
         self.key_loss = self._confirm_identities(self.cipher) if isinstance(self.cipher, Keyring) else None
         if isinstance(self.cipher, Plain) and self.log.has_encrypted_entries and (marker or self.created):
@@ -106,24 +109,26 @@ class Store(StoredSource):
         if self.created:
             self._write_marker(self._marker_for_contents())
             self.created = not self.log.entries  # otherwise only store.json was lost
-        self.downloader = Downloader(backend, self.cipher, kinds)
+        self.downloader = Downloader(backend, self.cipher, kinds, self.damage)
         self._uploads = UploadRecord(backend, kinds, access.cache / "uploads")
         self.gap = Gap() if self.is_stand_in else find_gap(self.log, backend, access.cache)
         if self.created:  # whatever this machine remembers was of another store
             self.gap = Gap(self.gap.objects)
         self.problems += self.problems_in(self.catalog)
         if self.gap.objects:
-            self.problems.append(Problem("", self.gap.error(self.label)))
+            self.problems.append(Problem("", self.damage.gap(self.label, len(self.gap.objects))))
         self._note_unknown_items(len(self.unknown_heads()))
 
     def problems_in(self, catalog: Catalog) -> list[Problem]:
         """Names the entries and the newest versions that cannot be read."""
         problems = [Problem("", error) for error in (*self.log.unreadable.values(), *self.log.inaccessible)]
-        problems += [Problem(each.item_id, damaged(each.id, each.why)) for each in catalog.refused]
+        problems += [Problem(each.item_id, self.damage.wrong(each.id, each.why)) for each in catalog.refused]
         for version in catalog.baseless:
             item, base = version.entry.item, catalog.missing_base(version)
-            error = pruned_base(version.id, item.place.machine) if base in catalog.total.deleted else NotHere(base)
-            problems.append(Problem(item.id, error))
+            if base in catalog.total.deleted:
+                problems.append(Problem(item.id, self.damage.pruned_base(version.id, item.place.machine)))
+            else:
+                problems.append(Problem(item.id, self.damage.not_here(base)))
         return problems
 
     def unknown_heads(self) -> list[AnyVersion]:
@@ -171,9 +176,8 @@ class Store(StoredSource):
             notes.append(Note(text))
         if ids := sorted({session.id[:8] for session in self.catalog.hidden}):
             text = f"A machine that had not heard of `store forget` has pushed {names_text(ids)} again. No pull brings"
-            notes.append(
-                Note(f"{text} that. `ccsync store prune` deletes it in time, and `ccsync store forget` at once.")
-            )
+            forget = f"ccsync store forget {self.argument} {' '.join(ids)}"
+            notes.append(Note(f"{text} that, and `store prune` deletes it in time. To delete it now:", (forget,)))
         return notes
 
     def _cipher(self, access: Access) -> Cipher:
@@ -181,7 +185,7 @@ class Store(StoredSource):
             if self.backend.sizes("keys"):
                 raise self._encrypted()
             return Plain()
-        keyring = Keyring(self.backend, self.label, access.key_file, access.ask)
+        keyring = Keyring(self.backend, self.label, self.argument, access.key_file, access.ask)
         # Where only the log and the bundles are left, a new key would take the place of the one that opens them.
         if not keyring.key_files and self.created and not self.backend.sizes("log"):
             keyring.create()
@@ -198,7 +202,8 @@ class Store(StoredSource):
         return CcsyncError(
             f"{self.label} has no key, and nothing unencrypted is accepted from it",
             "If it was made with --no-encrypt, add it with `ccsync remote add NAME URL --no-encrypt`. "
-            "If its key file is lost, `ccsync store passwd` on a machine that has used the store writes it again.",
+            f"If its key file is lost, `ccsync store passwd {self.argument}` on a machine that has used the store "
+            "writes it again.",
         )
 
     def _confirm_identities(self, keyring: Keyring) -> KeyLost | None:
@@ -407,7 +412,7 @@ class Store(StoredSource):
         is_huge = sum(item.files[name].size - start for item, name, start in wants) > 4 * _IN_MEMORY
         with Spool(0 if is_huge else _IN_MEMORY, advance) as spool:
             found = self._download(names, spool)
-            yield [_reassembled(want, layout, found) for want, layout in zip(wants, layouts, strict=True)]
+            yield [_reassembled(want, layout, found, self.damage) for want, layout in zip(wants, layouts, strict=True)]
 
     def _download(self, names: dict[str, set[str]], spool: Spool) -> _Downloads:
         found: _Downloads = {}
@@ -416,9 +421,9 @@ class Store(StoredSource):
                 wanted = names[version.id]
                 members = BundleReader(chunks, self.kinds).members(hashed=False)
                 kept = {member.file_name: spool.keep(data) for member, data in members if member.file_name in wanted}
-                found[version.id] = kept if kept.keys() == wanted else damaged(version.id)
+                found[version.id] = kept if kept.keys() == wanted else self.damage.wrong(version.id)
             except BadBundle as error:
-                found[version.id] = damaged(version.id, error.message)
+                found[version.id] = self.damage.wrong(version.id, error.message)
             except ITEM_ERRORS as error:
                 found[version.id] = error
         return found
@@ -447,7 +452,7 @@ def _without_old_prompts(wants: Sequence[Want], layouts: list[list[Piece]]) -> l
     return trimmed
 
 
-def _reassembled(want: Want, layout: list[Piece], found: _Downloads) -> Content:
+def _reassembled(want: Want, layout: list[Piece], found: _Downloads, damage: Damage) -> Content:
     """Returns one file's content, joined from its pieces."""
     parts = []
     for version, start, end in layout:
@@ -464,6 +469,6 @@ def _reassembled(want: Want, layout: list[Piece], found: _Downloads) -> Content:
         file = want.item.files[want.name]
         # A file in one piece was checked with its bundle, whose hash is in the log.
         sha256 = file.sha256 if len(parts) > 1 and not want.start else ""
-        return checked(chunks, file.size - want.start, sha256, damaged(want.item.version, "does not fit its base"))
+        return checked(chunks, file.size - want.start, sha256, damage.wrong(want.item.version, "does not fit its base"))
 
     return content

@@ -23,11 +23,12 @@ def state_named(store: Store, session_id: str, at: Moment) -> Session:
     """Returns the state that `--at` names, by a time or by the id of its version."""
     if found := state_with_id(store.catalog, session_id, str(at).strip().lower()):
         return found
+    listing = f"ccsync store versions {store.argument} {session_id[:8]}"
     try:
-        return state_at(store.catalog, session_id, parse_until(at))
+        return state_at(store.catalog, session_id, parse_until(at), listing)
     except UsageError:
         if re.fullmatch("[0-9a-f]{8,}", str(at)):
-            raise NothingFound(f"{session_id[:8]} has no version {at}", "`ccsync store versions` lists them.") from None
+            raise NothingFound(f"{session_id[:8]} has no version {at}", f"`{listing}` lists them.") from None
         raise
 
 

@@ -84,9 +84,7 @@ def test_for_a_log_that_is_damaged(laptop, shared, folder_store):
     for entry in folder_store.glob("log/*"):
         write(entry, "noise")
     laptop.lose_ccsync_state()
-    laptop.configure('default_remote = "shelf"')
-    assert "ccsync store verify --rebuild" in laptop.ccsync("store", "verify", code=1).hints
-    laptop.ccsync("store", "verify", "--rebuild")
+    laptop.follow(laptop.ccsync("pull", "shelf", "--all", code=None))
     laptop.ccsync("store", "verify", "shelf")
 
 

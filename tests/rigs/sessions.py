@@ -137,6 +137,7 @@ class MadeUpSession:
 
     def typed(self, prompt):
         entry = line(display=prompt, timestamp=next(_ticks), project=self.project, sessionId=self.id)
+        self.claude.mkdir(exist_ok=True)
         with (self.claude / "history.jsonl").open("ab") as file:
             file.write(entry)
         return self.say(prompt)

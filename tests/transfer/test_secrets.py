@@ -7,6 +7,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from tests.rigs.sessions import write
+from tests.transfer.test_credentials import AWS_ID, AWS_SECRET, PASSWORD
 
 # Made here, so that no scanner of repositories takes this file for a leak.
 SECRET = "sk_" + "live_" + "".join(random.Random(1).choices(string.ascii_letters + string.digits, k=24))
@@ -68,3 +69,41 @@ def test_a_recorded_session_raises_no_alarm(laptop, client):
     laptop.project()
     client.record_busy_session(laptop)
     assert "No secrets in 1 session" in laptop.ccsync("scan").out
+
+
+def test_markdown_hides_a_secret_key_and_a_password_along_with_the_key_id(laptop):
+    session = laptop.session(f"aws_access_key_id = {AWS_ID}\naws_secret_access_key = {AWS_SECRET}")
+    session.use("Bash", f"DB_PASSWORD={PASSWORD}\n", command="cat .env")
+    laptop.ccsync("show", "--tools", "-o", "out.md")
+    written = (laptop.cwd / "out.md").read_text()
+    assert "DB_PASSWORD=[masked]" in written and not any(each in written for each in (AWS_SECRET, PASSWORD))
+
+
+def test_a_lone_password_stops_a_plain_pack(laptop):
+    laptop.session(f"export DB_PASSWORD={PASSWORD}")
+    assert PASSWORD not in laptop.refused("pack", "-o", "out")
+
+
+def test_markdown_replaces_only_its_own_unchanged_file(laptop):
+    laptop.session("begin")
+    for _ in range(2):
+        laptop.ccsync("show", "-o", "out.md")
+    for text in ("# My notes\n", "My remark\n" + (laptop.cwd / "out.md").read_text()):
+        write(laptop.cwd / "out.md", text)
+        assert "exists" in laptop.refused("show", "-o", "out.md") and (laptop.cwd / "out.md").read_text() == text
+
+
+def test_removing_a_machine_leaves_nothing_of_it(laptop, desktop, connect):
+    del laptop.env["XDG_CACHE_HOME"]
+    connect(laptop, desktop)
+    laptop.ccsync("remote", "add", "far", "desktop")
+    desktop.session().typed("WORDS-FROM-THERE")
+    for command in (["list", "far"], ["pull", "far", "-n"], ["search", "words", "--from", "far"]):
+        laptop.ccsync(*command, "--all")
+
+    def files_with_them():
+        return [path for path in laptop.home.rglob("*") if path.is_file() and b"FROM-THERE" in path.read_bytes()]
+
+    assert files_with_them()
+    laptop.ccsync("remote", "remove", "far")
+    assert not files_with_them()

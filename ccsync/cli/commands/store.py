@@ -28,7 +28,7 @@ _OUT_OF_REACH = (
 )
 _KEY_UNCHECKED = (
     "The key file could not be checked in full without the passphrase. Run this in a terminal, or run "
-    "`ccsync store passwd` once: the key file that it writes can be checked here without."
+    "`ccsync store passwd {}` once: the key file that it writes can be checked here without."
 )
 
 
@@ -56,10 +56,10 @@ def verify(call: options.Call, remote: str | None, read_data: bool, rebuild: boo
         how = "Read everything" if read_data else "Checked by listing"
     lines = [f"{how}: {count_text(len(done.problems), 'problem') if done.problems else 'no problems'}."]
     if done.unchecked_keys:
-        lines.append(_KEY_UNCHECKED)
+        lines.append(_KEY_UNCHECKED.format(store.argument))
     if done.unlogged and not rebuild:
         unlogged = count_text(done.unlogged, "object")
-        lines.append(f"Not in the log: {unlogged}. `ccsync store prune` adopts what is whole.")
+        lines.append(f"Not in the log: {unlogged}. `ccsync store prune {store.argument}` adopts what is whole.")
     code = _show(call, store, done, lines)
     return 1 if code and not rebuild else code
 

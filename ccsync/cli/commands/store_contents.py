@@ -53,7 +53,7 @@ def _print_states(output: Output, states: Sequence[State]) -> None:
         rows.append((version, time_text(state.time, seconds=True), state.machine, state.last_prompt))
     table(output, rows, cut=[2, 3])
     if not all(state.is_kept for state in states):
-        output.line(f"* `ccsync store prune` deletes this state, {GRACE_DAYS} days after it has marked it.")
+        output.line(f"* `store prune` deletes this state, {GRACE_DAYS} days after it has marked it.")
 
 
 @click.command()
@@ -61,12 +61,13 @@ def _print_states(output: Output, states: Sequence[State]) -> None:
 @options.common()
 def stats(call: options.Call, remote: str | None) -> int:
     """Show where the bytes are, and what a prune would free."""
-    found = stats_of(call.context.open_store(call.context.remotes.find(remote)), time.time())
-    call.output.result(found, lambda: _print_stats(call.output, found))
+    store = call.context.open_store(call.context.remotes.find(remote))
+    found = stats_of(store, time.time())
+    call.output.result(found, lambda: _print_stats(call.output, found, store.argument))
     return 3 if found.problems else 0
 
 
-def _print_stats(output: Output, found: Stats) -> None:
+def _print_stats(output: Output, found: Stats, argument: str) -> None:
     contents = f"{count_text(found.sessions, 'session')} in {count_text(found.versions, 'version')}"
     output.line(f"{found.store}: {contents}, {size_text(found.bytes)}", bold=True)
     for heading, shares in (("PROJECT", found.by_project), ("KIND", found.by_kind), ("SESSION", found.by_session)):
@@ -77,7 +78,7 @@ def _print_stats(output: Output, found: Stats) -> None:
     output.line(f"The log takes {size_text(found.log_bytes)} more.")
     if found.unlogged_bytes:
         output.paragraph(f"Objects that are not in the log take {size_text(found.unlogged_bytes)}.")
-    output.paragraph(_prune_text(found))
+    output.paragraph(_prune_text(found, argument))
     print_problems(output, found.problems)
 
 
@@ -95,9 +96,9 @@ def _print_shares(output: Output, heading: str, shares: Sequence[Share]) -> None
         output.line(f"{len(rest):,} more take {size_text(sum(share.bytes for share in rest))}; -v lists them.")
 
 
-def _prune_text(found: Stats) -> str:
+def _prune_text(found: Stats, argument: str) -> str:
     later = found.prunable - found.prunable_now
     amounts = [f"{size_text(found.prunable_now)} now"] if found.prunable_now else []
     if later:
         amounts.append(f"{size_text(later)} when it is run again, {GRACE_DAYS} days after it has marked that")
-    return f"`ccsync store prune` would free {', and '.join(amounts) or 'nothing'}."
+    return f"`ccsync store prune {argument}` would free {', and '.join(amounts) or 'nothing'}."
