@@ -233,7 +233,7 @@ def list_sessions(
         source = opened.source
         source.read_transcripts_only()
         request = context.request(context.scope((), all))
-        sessions = source.sessions() if all or opened.is_bundle else context.select(source, request).sessions
+        sessions = source.shared_sessions() if all or opened.is_bundle else context.select(source, request).sessions
         found = rows(sessions, search or "", context.open_elsewhere(source))
         return SessionList(source.label, found, outcomes_of_problems(source.problems))
 
@@ -424,7 +424,7 @@ def _bundle_notes(items: list[Item], request: Request, result: Result) -> list[N
     arrived = [item for item in items if isinstance(item, Session) and item.id in changed]
     if arrived:
         modes = {each.id[:8]: each.outline.permission_mode[:40] for each in arrived}
-        ending = "" if request.yes else ". It starts in the default mode here; --yes would keep that one"
+        ending = "" if request.yes else ". It starts in the default mode here"
         details = [f"{short}: permission mode {mode}{ending}" for short, mode in modes.items() if is_loose_mode(mode)]
         notes.append(Note(_MORE_THAN_TEXT, details=tuple(details)))
     return notes

@@ -6,7 +6,7 @@ import os
 import secrets
 import shutil
 import socket
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, cast, get_args
@@ -229,6 +229,7 @@ class Context(contextlib.ExitStack):
         key_file, argument = self.key_file(remote), shell_line(style_of(os.name == "nt"), remote.as_argument)
         access = Access(remote.label, settings.encrypt, cache, key_file, ask, remote.hint_if_missing, argument)
         store = Store(backend, access, kinds_by_name(), if_missing=if_missing, trust_cache=trust_cache)
+        self.enter_context(_blaming_the_log(store))
         if store.is_stand_in and settings.encrypt:
             require_passphrase(self.ui, remote.label, self._passphrase_command(remote), is_new=True)
         return store
@@ -423,3 +424,15 @@ class Context(contextlib.ExitStack):
         if not self.dry_run:
             self.here.exclusions.save()
         return transfer(source, MachineDestination(self.here, self.state, journal), request, self.select)
+
+
+@contextlib.contextmanager
+def _blaming_the_log(store: "Store") -> Iterator[None]:
+    """Keeps a store from seeming empty while part of its log is missing."""
+    try:
+        yield
+    except NothingFound as error:
+        if not store.gap.objects:
+            raise
+        cause = store.damage.gap(store.label, len(store.gap.objects))
+        raise NothingFound(f"{error.message}, but {cause.message}", cause.hint) from error

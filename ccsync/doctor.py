@@ -81,7 +81,7 @@ def diagnose(context: Context) -> Diagnosis:
     projects = here.known_projects()
     findings += _settings(here, projects)
     for pattern in here.exclusions.unmatched({session.place for session in stored}):
-        text = f'"{pattern}" in `exclude` matches no folder and no project, so it keeps nothing back.'
+        text = f'"{pattern}" in `exclude` matches no project, so it keeps nothing back.'
         findings.append(Finding("exclude", text, f"Correct it in {config_path()}, or take it out."))
     staying = left_behind(here, SetupFiles(here, projects), projects, sessions)
     count, log_file = count_sessions(sessions), background_log_path(context.state)

@@ -17,6 +17,7 @@ from ccsync.hooks.board import Board
 from ccsync.hooks.deliveries import empty_inbox
 from ccsync.hooks.session_start import leave_launch_notes
 from ccsync.hooks.settings_file import installed_hook, launch_settings
+from ccsync.kinds.base import NEEDS_CONSENT
 from ccsync.kinds.sessions.hints import folder_to_resume_in, worktree_note
 from ccsync.kinds.sessions.move_notice import code_note
 from ccsync.machine.liveness import OpenElsewhere
@@ -173,7 +174,7 @@ def _candidates(context: Context, opened: list[Opened]) -> list[Candidate]:
     for each in opened:
         in_project |= context.ids_in_project(each.source)
         each.source.read_transcripts_only()
-        copies += [(session, each) for session in each.source.sessions()]
+        copies += [(session, each) for session in each.source.shared_sessions()]
         each.source.start_afresh()  # the index needs the other files too
     own = {session.id: session for session, each in copies if each is opened[0]}
     sources = {id(session): each for session, each in copies}
@@ -223,13 +224,15 @@ def _resumption(
     open_on: Mapping[str, tuple[OpenOn, ...]],
 ) -> Resumption:
     row = row_of(session, open_on)
-    # The line about skipped code has the cause and the command, and this note would name another.
-    code_was_skipped = pulled and any(item.kind == "code" and item.action == "skipped" for item in pulled.items)
-    note = code_note(context.here, session, arrival) if arrival and not code_was_skipped else None
+    # The line about code that did not come has the cause and the command, and this note would name another.
+    of_code = [item for item in pulled.items if item.kind == "code"] if pulled else []
+    is_explained = any(item.action == "skipped" or item.reason == NEEDS_CONSENT for item in of_code)
+    note = code_note(context.here, session, arrival) if arrival and not is_explained else None
     has_gone_on_here = arrival and arrival.last_turn in session.outline.real_ids[:-TURN_ID_SIZE]
     machine = arrival.source.machine if arrival and not has_gone_on_here else row.machine
     notes, place = [note] if note else [], session.place
-    if folder_to_resume_in(context.here, place) != place.project:
+    would_be_made = context.dry_run and any(item.project == place.checkout for item in of_code)
+    if folder_to_resume_in(context.here, place) != place.project and not would_be_made:
         gone = worktree_note(context.here, place, session.outline.branch)
         notes = [] if pulled and any(each.text == gone.text for each in pulled.notes) else [gone]
     return Resumption(row, machine, session.outline.last_answer, notes, pulled)

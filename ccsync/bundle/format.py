@@ -78,6 +78,7 @@ class _Outline(Struct, omit_defaults=True, gc=False):
     empty_turns: tuple[int, ...] = ()
     filler: Annotated[int, Meta(ge=0)] = 0
     by_script: bool = False
+    was_typed_in: bool = False
     has_late_prompt: bool = False
     earlier_projects: tuple[str, ...] = ()
 

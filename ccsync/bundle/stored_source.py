@@ -42,6 +42,9 @@ class StoredSource(ABC):
             [item for item in self.items() if isinstance(item, Session) and (ids is None or item.id in ids)]
         )
 
+    def shared_sessions(self, ids: Collection[str] | None = None) -> list[Session]:
+        return self.sessions(ids)
+
     def offer(self, kind: Collector[ItemT], selection: Selection) -> list[ItemT]:
         return kind.pick(
             self._with_all_aliases([item for item in self.items() if isinstance(item, kind.item_type)]), selection

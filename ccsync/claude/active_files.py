@@ -19,6 +19,7 @@ _IN_PROJECT_CONFIG = re.compile(r"(?:.*/)?(?:\.claude[. ]*|claude~\d)(?:/|\Z)(.*
 _SERVERS = re.compile(r"(.*/)?\.mcp\.json[. ]*", _FLAGS)
 _SETTINGS = re.compile(r"settings(\.local)?\.json[. ]*", _FLAGS)
 _SCHEDULE = re.compile(r"scheduled_tasks\.json[. ]*", _FLAGS)
+_CD = re.compile(r"\b(?:cd|pushd) ([^;&|]+)")
 _MANIFEST = re.compile(r"(.*/|)\.claude-plugin[. ]*/.*", _FLAGS)
 _INSTRUCTIONS = re.compile(r"(skills|agents|commands)[. ]*/.*\.md[. ]*", _FLAGS)
 
@@ -91,19 +92,26 @@ def _as_json(data: bytes) -> Settings:
     return {}
 
 
-def script_test(settings: Iterable[Settings], servers: Iterable[bytes]) -> Callable[[str, bool], bool]:
-    """Returns a test for the files of a project that these settings and `.mcp.json` files run.
+def command_lines(settings: Iterable[Settings], servers: Iterable[bytes], instructions: Iterable[bytes]) -> list[str]:
+    """Returns what these settings, `.mcp.json` files, and skills, agents or commands start."""
+    lines = [command.line for each in settings for command in commands_in(each) if command.is_program]
+    lines += [text for data in servers for text in strings_in(_as_json(data))]
+    return lines + [line for data in instructions for line in started_by_instructions(data.decode("utf-8", "replace"))]
+
+
+def script_test(lines: Sequence[str]) -> Callable[[str, bool], bool]:
+    """Returns a test for the files of a project that these command lines run.
 
     It takes a path, and whether that is executable. A script in `.claude` counts with its folder.
     """
-    lines = [command.line for each in settings for command in commands_in(each) if command.is_program]
-    lines += [text for data in servers for text in strings_in(_as_json(data))]
     endings = {ending for line in lines for ending in path_endings_in(line.replace("\\", "/").lower())}
+    entered = {ending for line in lines for found in _CD.findall(line) for ending in path_endings_in(found.lower())}
     folders = tuple({found[0] for ending in endings if (found := re.match(r"\.claude/(skills/)?[^/]+/", ending))})
 
     def is_run(path: str, is_executable: bool) -> bool:
         is_program = is_executable or (is_script(path) and not path.lower().endswith(".md"))
-        if path.lower() in endings:
+        folder, _, name = path.lower().rpartition("/")
+        if path.lower() in endings or (folder in entered and name in endings):
             return is_program or ("/" in path and "." not in path.rpartition("/")[2])
         return is_program and path.lower().startswith(folders)
 

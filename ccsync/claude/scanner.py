@@ -1,6 +1,7 @@
 """Reads a transcript once, in bounded memory, and makes its outline."""
 
 import hashlib
+import json
 import re
 import zlib
 from array import array
@@ -10,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from ccsync.claude.bookkeeping import masked_hash
+from ccsync.claude.bookkeeping import CHECKPOINT_RECORDS, masked_hash
 from ccsync.claude.folders import folder_name
 from ccsync.claude.lines import blocks_of_lines, lines_in
 from ccsync.claude.records import (
@@ -158,13 +159,15 @@ class _Scanner:
         self._borrowed = dict.fromkeys(known.borrowed)
         self._branch = known.branch
         self._mode = known.permission_mode
-        self._by_script = known.by_script
+        self._by_script, self._was_typed_in = known.by_script, known.was_typed_in
         self._has_late_prompt = False
         self._owner = known.owner
         self._project = known.project
         self._rank = known.project_rank
         self._relocations = known.relocations
         self._earlier_projects = dict.fromkeys(known.earlier_projects)
+        self._worked_in = dict.fromkeys(known.worked_in)
+        self._checkpoints = b""  # the last line that lists them all
         self._last_cwd = ""
 
     def read(self, lines: list[bytes]) -> None:
@@ -215,6 +218,10 @@ class _Scanner:
             if b'"text"' in line and not record.isSidechain and not is_filler(record):
                 self._answer = record
         elif record.type != "user":
+            if record.type == "file-history-snapshot":
+                self._checkpoints = line
+            elif record.type in CHECKPOINT_RECORDS:
+                self._worked_in.update(_folders_of_checkpoints(line))
             self._saw_idle(record)
             return None
         elif record.isMeta:
@@ -238,7 +245,8 @@ class _Scanner:
             if typed := typed_words("\n".join(texts)):
                 self._queued.append(typed[:_MAX_EXCERPT_LENGTH] + "\n")
                 self._answer = ""
-                self._by_script = record.entrypoint.startswith("sdk-")
+                self._by_script = record.entrypoint.startswith(("sdk-", "claude-code-github-action"))
+                self._was_typed_in |= not self._by_script
 
     def _saw_saved_output(self, record: Record, line: bytes) -> None:
         for owner, name in _SAVED_OUTPUT.findall(line):
@@ -247,6 +255,7 @@ class _Scanner:
 
     def _saw_cwd(self, cwd: str) -> None:
         self._last_cwd = cwd
+        self._worked_in[cwd] = None
         if self._rank < MATCHES_FOLDER and _can_be_project(cwd):
             rank = MATCHES_FOLDER if folder_name(cwd).lower() == self._folder else FIRST_CWD
             if rank > self._rank:
@@ -298,9 +307,11 @@ class _Scanner:
             project_rank=self._rank,
             relocations=self._relocations,
             earlier_projects=tuple(filter(None, self._earlier_projects)),
+            worked_in=tuple(self._worked_in | _folders_of_checkpoints(self._checkpoints)),
             empty_turns=tuple(self._empty_turns),
             filler=self._filler,
             by_script=self._by_script,
+            was_typed_in=self._was_typed_in,
             has_late_prompt=self._has_late_prompt,
         )
 
@@ -316,6 +327,17 @@ def _unreadable_turn(line: bytes) -> bytes | None:
 
 def _excerpt(text: str) -> str:
     return " ".join(text.split())[:_MAX_EXCERPT_LENGTH]
+
+
+def _folders_of_checkpoints(line: bytes) -> dict[str, None]:
+    """Returns them as the client writes them: from the project's folder on, if they are in it."""
+    try:
+        fields = json.loads(line or b"{}")
+        paths = [fields.get("trackingPath", ""), *fields.get("snapshot", fields).get("trackedFileBackups", ())]
+        folders = (path.replace("\\", "/").rpartition("/")[0] for path in paths)
+        return dict.fromkeys(folder.encode("utf-8", "replace").decode() for folder in folders if folder)
+    except (ValueError, AttributeError, TypeError, RecursionError):
+        return {}
 
 
 def _milliseconds(timestamp: str) -> int:

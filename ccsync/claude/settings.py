@@ -100,9 +100,13 @@ def what_runs(settings: Settings, before: Settings) -> list[str]:
     known = set() if before.get("disableAllHooks") and not settings.get("disableAllHooks") else set(_effects(before))
     added = [shown for shown, value in _effects(settings) if (shown, value) not in known]
     hooks = set(commands_in(settings))
-    guards = [each for each in commands_in(before) if each.setting in _GUARDS and each not in hooks]
+    guards = [each for each in guards_in(before) if each not in hooks]
     lifted = [f"no longer {guard.setting}: {without_secrets(guard.line)}" for guard in guards]
     return added + what_loosens(settings, before) + lifted
+
+
+def guards_in(settings: Settings) -> list[Command]:
+    return [command for command in commands_in(settings) if command.setting in _GUARDS]
 
 
 def _effects(settings: Settings) -> Iterator[tuple[str, str]]:

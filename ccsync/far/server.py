@@ -61,9 +61,9 @@ class _Directory:
         self._handle(methods.PRESENCES, lambda _: machine.presences())
         self._handle(methods.TRANSCRIPTS_ONLY, lambda _: machine.read_transcripts_only())
         self._handle(methods.REPORT_UNREADABLE, lambda _: machine.report_unreadable_projects(""))
+        link.handle(methods.SESSIONS, lambda ids: offering.offer(machine.sessions(_as_set(ids)), "sessions"))
         link.handle(
-            methods.SESSIONS,
-            lambda ids: offering.offer(machine.sessions(None if ids is None else set(ids)), "sessions"),
+            methods.SHARED_SESSIONS, lambda ids: offering.offer(machine.shared_sessions(_as_set(ids)), "sessions")
         )
         link.handle(methods.START_AFRESH, self._start_afresh)
         link.handle(methods.OFFER, self._offer)
@@ -119,3 +119,7 @@ class _Directory:
             plan.already_queued() if request.dry_run else set(),
             [(*key, *value) for key, value in project_map.noted.items()],
         )
+
+
+def _as_set(ids: list[str] | None) -> set[str] | None:
+    return None if ids is None else set(ids)

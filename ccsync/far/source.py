@@ -11,7 +11,7 @@ from ccsync.errors import CcsyncError, ItemError, to_user_error
 from ccsync.far import methods
 from ccsync.far.contents import received
 from ccsync.far.descriptions import Descriptions
-from ccsync.far.link import Link
+from ccsync.far.link import Link, Method
 from ccsync.far.methods import Offered
 from ccsync.far.offering import check_object_ids
 from ccsync.far.wire import Failure
@@ -72,7 +72,13 @@ class LinkedSource:
         return self._locations
 
     def sessions(self, ids: Collection[str] | None = None) -> list[Session]:
-        offered = self.link.call(methods.SESSIONS, None if ids is None else list(ids))
+        return self._sessions(methods.SESSIONS, ids)
+
+    def shared_sessions(self, ids: Collection[str] | None = None) -> list[Session]:
+        return self._sessions(methods.SHARED_SESSIONS, ids)
+
+    def _sessions(self, method: Method[list[str] | None, list[Offered]], ids: Collection[str] | None) -> list[Session]:
+        offered = self.link.call(method, None if ids is None else list(ids))
         found = [item for item in self.items(offered) if isinstance(item, Session)]
         return found if ids is None else [session for session in found if session.id in ids]
 

@@ -6,15 +6,17 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
-from ccsync.claude.active_files import PROJECT_SERVERS, ActiveFiles, name_in_config, script_test
+from ccsync.claude.active_files import PROJECT_SERVERS, ActiveFiles, command_lines, name_in_config, script_test
 from ccsync.claude.contents import SETUP_FOLDERS, is_script
 from ccsync.claude.references import started_by_instructions
-from ccsync.claude.settings import parse_settings
-from ccsync.files.interface import read_small
+from ccsync.claude.settings import Settings, guards_in, parse_settings
+from ccsync.files.interface import Stat, read_small
 from ccsync.machine.consent import Run
 from ccsync.machine.machine import Machine
 from ccsync.model import limits
 from ccsync.model.place import Place, join
+
+_GIT_HOOK = ".git/hooks"
 
 
 class Arriving(NamedTuple):
@@ -33,22 +35,27 @@ class ProjectRuns:
     def __init__(self, machine: Machine, place: Place, checkout: str, is_run_by_user: Callable[[str], bool]) -> None:
         """`is_run_by_user` tells whether the user's settings run a file in the config directory."""
         self._machine, self._place, self._checkout, self._is_run_by_user = machine, place, checkout, is_run_by_user
-        self._links = cache(self._find_links)
+        self._tops = [machine.base.config_dir, join(place.style, checkout, ".claude")]
+        self._entries, self._links = cache(self._list), cache(self._find_links)
 
     def of(self, files: Sequence[Arriving], git_hooks: str = "") -> list[Run]:
         """`git_hooks` is the folder from which git runs its hooks, if that is in the checkout."""
         names = {file.path: name for file in files if (name := self._name_of(file.path)) is not None}
         active = ActiveFiles([*names.values(), *self._manifests(names)])
-        is_run, runs = self._script_test(files, names), []
+        settings, servers, instructions = self._in_force(files, names)
+        is_run, runs = script_test(command_lines(settings, servers, instructions)), []
+        is_guard = script_test([guard.line for each in settings for guard in guards_in(each)])
         for file in files:
             name, lines = names.get(file.path), []
             if name is not None and file.is_link:
                 lines = [f"whatever the link {file.path} leads to"]
             elif name is not None and active.can_run(name):
                 lines = active.what_runs(name, file.path, file.read(), file.earlier())
+            elif is_guard(file.path, file.is_executable) and not file.read():
+                lines = [f"no longer {file.path}, which can refuse a tool"]
             elif is_run(file.path, file.is_executable) or (name and self._is_run_by_name(file, name)):
                 lines = [f"{file.path}, which settings or a skill there may run"] if file.read() else []
-            elif git_hooks and file.path.startswith(f"{git_hooks}/"):
+            elif self._links().get(file.path) == _GIT_HOOK or (git_hooks and file.path.startswith(f"{git_hooks}/")):
                 lines = [f"{file.path}, which git runs as a hook"] if file.read() else []
             if lines and file.read() not in file.earlier():
                 runs += runs_in_project(lines, self._place, file.read())
@@ -57,20 +64,26 @@ class ProjectRuns:
     def _name_of(self, path: str) -> str | None:
         """Returns a file's name in the project's `.claude` or in the config directory, if it has one there."""
         for real, name in self._links().items():
-            if path == real or path.startswith(f"{real}/") or not real:
+            if name != _GIT_HOOK and (path == real or path.startswith(f"{real}/") or not real):
                 return f"{name}/{path.removeprefix(real).lstrip('/')}".strip("/")
         return name_in_config(path)
 
-    def _find_links(self) -> dict[str, str]:
-        """Returns the paths in the checkout that the two folders lead to, as into a repository of dotfiles."""
-        machine, style, found = self._machine, self._place.style, {}
-        tops = [machine.base.config_dir, join(style, self._checkout, ".claude")]
-        folders = {join(style, top, *name.split()): name for top in tops for name in ("", *SETUP_FOLDERS)}
-        links = dict.fromkeys(tops, "")
-        for (folder, name), entries in zip(folders.items(), machine.files.list_folders(list(folders)), strict=True):
+    def _list(self) -> dict[str, tuple[str, Stat]]:
+        """Returns the set-up's entries in both folders, and git's hooks. By its path, each has its name there."""
+        style, found = self._place.style, {}
+        folders = {join(style, top, *name.split()): name for top in self._tops for name in ("", *SETUP_FOLDERS)}
+        folders[join(style, self._place.main, _GIT_HOOK)] = _GIT_HOOK
+        listings = self._machine.files.list_folders(list(folders))
+        for (folder, name), entries in zip(folders.items(), listings, strict=True):
             for entry, stat in () if isinstance(entries, OSError) else entries.items():
-                if stat.kind == "link":
-                    links[join(style, folder, entry)] = f"{name}/{entry}".lstrip("/")
+                found[join(style, folder, entry)] = name if name == _GIT_HOOK else f"{name}/{entry}".lstrip("/"), stat
+        return found
+
+    def _find_links(self) -> dict[str, str]:
+        """Returns the paths in the checkout that those lead to, as into a repository of dotfiles."""
+        machine, found = self._machine, {}
+        links = dict.fromkeys(self._tops, "")
+        links.update((path, name) for path, (name, stat) in self._entries().items() if stat.kind == "link")
         for name, real in zip(links.values(), machine.files.resolve(list(links)), strict=True):
             if (parts := machine.base.naming.parts_below(real, self._checkout)) is not None:
                 found["/".join(parts)] = name
@@ -99,18 +112,28 @@ class ProjectRuns:
                 return True
         return not file.path.startswith(".claude/") and self._is_run_by_user(name)
 
-    def _script_test(self, files: Sequence[Arriving], names: Mapping[str, str]) -> Callable[[str, bool], bool]:
-        """Goes by the settings that are there, and by those that arrive."""
+    def _in_force(
+        self, files: Sequence[Arriving], names: Mapping[str, str]
+    ) -> tuple[list[Settings], list[bytes], list[bytes]]:
+        """Returns the settings, the `.mcp.json` and the project's instructions: as they are, and as they arrive."""
         machine, at_top = self._machine, partial(join, self._place.style, self._checkout)
         paths = [at_top(PROJECT_SERVERS), at_top(".claude/settings.json"), at_top(".claude/settings.local.json")]
-        servers, *own = (data or b"" for data in read_small(machine.files, paths, limits.DOCUMENT))
-        own += [file.read() for file in files if names.get(file.path, "").lower().startswith("settings.")]
+        for path, (name, _) in self._entries().items():
+            if path.startswith(self._tops[1]) and name.startswith(("agents/", "commands/", "skills/")):
+                paths.append(join(self._place.style, path, "SKILL.md") if name.startswith("skills/") else path)
+        found = [data or b"" for data in read_small(machine.files, paths, limits.DOCUMENT)]
+        servers, own, instructions = found[:1], found[1:3], found[3:]
+        for file in files:
+            name = names.get(file.path, "").lower()
+            if name == PROJECT_SERVERS:
+                servers.append(file.read())
+            elif name.startswith("settings."):
+                own.append(file.read())
         settings = list(machine.settings.by_file([self._place]).values())
         for data in own:
             with contextlib.suppress(ValueError):
                 settings.append(parse_settings(data))
-        arriving = (file.read() for file in files if names.get(file.path) == PROJECT_SERVERS)
-        return script_test(settings, [servers, *arriving])
+        return settings, servers, instructions
 
 
 def runs_in_project(lines: Sequence[str], place: Place, data: bytes) -> list[Run]:

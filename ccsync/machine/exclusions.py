@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ccsync.claude.contents import is_installed
 from ccsync.errors import CcsyncError
 from ccsync.files.interface import Files, read_small
 from ccsync.git.identity import recorded_worktrees
@@ -25,6 +26,7 @@ _USUAL_CONFIGS = [
     f"{folder}/ccsync/config.toml" for folder in (".config", "Library/Application Support", "AppData/Roaming")
 ]
 _MAX_CONFIG = 1 << 20
+_LINK_DEPTH = 3
 
 
 class OwnConfig(NamedTuple):
@@ -57,7 +59,7 @@ class Exclusions:
         # Python 3.11's `cached_property` would hold one lock for all machines while these read.
         self._remembered, self.patterns = cache(self._load), cache(self._read_patterns)
         self._named, self._globs, self._projects = cache(self._find_named), cache(self._find_globs), cache(self._find)
-        self._worktrees = cache(self._find_worktrees)
+        self._worktrees, self.inside = cache(self._find_worktrees), cache(self._find_inside)
 
     def among(self, places: Iterable[Place]) -> set[Place]:
         """Returns those of the machine's places that are excluded."""
@@ -76,12 +78,24 @@ class Exclusions:
         roots = self._repositories.worktrees_of({each.main for each in self._projects()}) if nameless else []
         return found | {place for place in nameless if is_excluded(place, [*map(_as_glob, roots)])}
 
-    def inside(self, folder: str) -> list[str]:
+    def _find_inside(self, folder: str) -> list[str]:
         """Returns the excluded folders that lie in one which is not excluded, by their names in it."""
         if not self.patterns():
             return []
         paths = {*self._named(), *(place.project for place in self._projects())}
         return sorted("/".join(parts) for path in paths if (parts := self._base.naming.parts_below(path, folder)))
+
+    def linked_into(self, paths: Sequence[str]) -> list[str]:
+        """Returns those of the config directory's paths that links lead into an excluded folder."""
+        if not self.patterns():
+            return []
+        top, *real = self._files.resolve([self._base.config_dir, *paths])
+        outside = {
+            path: each for path, each in zip(paths, real, strict=True) if not self._base.naming.parts_below(each, top)
+        }
+        folders = {path: str(pure(self._base.style, each).parent) for path, each in outside.items()}
+        covered = {folder for folder in set(folders.values()) if is_excluded(self._at(folder), self._globs())}
+        return [path for path, folder in folders.items() if folder in covered]
 
     def identities(self) -> set[str]:
         """Returns the names by which other machines know the excluded repositories."""
@@ -130,9 +144,27 @@ class Exclusions:
     def _find_named(self) -> dict[str, str]:
         """Returns the real path of each folder that a pattern names, with its path as the pattern spells it."""
         spelt = [path for pattern in self.patterns() for path in self._on_disk(pattern)]
+        spelt += self._links_below(spelt)
         earlier = self._remembered().folders.items()
         still = {real: path for real, path in earlier if is_excluded(self._at(path), self.patterns())}
-        return still | dict(zip(self._files.resolve(spelt), spelt, strict=True))
+        found = dict(zip(self._files.resolve(spelt), spelt, strict=True))
+        below = self._base.naming.parts_below
+        return still | {real: path for real, path in found.items() if not below(path, real)}  # as a link to the home
+
+    def _links_below(self, folders: list[str]) -> list[str]:
+        """Returns the links that may stand for projects in these folders. Those in a checkout are its own affair."""
+        links = []
+        for _ in range(_LINK_DEPTH):
+            current, folders = folders, []
+            for folder, entries in zip(current, self._files.list_folders(current), strict=True):
+                if isinstance(entries, OSError) or ".git" in entries:
+                    continue
+                for name, stat in entries.items():
+                    if stat.kind == "link":
+                        links.append(join(self._base.style, folder, name))
+                    elif stat.kind == "dir" and not (name.startswith(".") or is_installed(name)):
+                        folders.append(join(self._base.style, folder, name))
+        return links
 
     def _on_disk(self, pattern: str) -> list[str]:
         """Returns what a pattern names. One that matches at every depth is looked for in the home."""

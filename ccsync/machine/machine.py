@@ -40,6 +40,7 @@ from ccsync.model.place import Place, join
 from ccsync.model.presence import Presence
 from ccsync.model.request import Selection
 from ccsync.model.results import Note, Problem
+from ccsync.model.text import count_text, names_text
 
 # What only writing and git need is imported when it is used, so that looking starts sooner.
 if TYPE_CHECKING:
@@ -123,7 +124,8 @@ class Machine:
     @cached_property
     def history(self) -> PromptHistory:
         path = join(self.base.style, self.base.config_dir, HISTORY)
-        return PromptHistory(self.files, path, self._cache / "history", self.report)
+        may_copy = not (self.files.remote and self.exclusions.patterns())
+        return PromptHistory(self.files, path, self._cache / "history", self.report, may_copy=may_copy)
 
     @property
     def cleanup_days(self) -> float:
@@ -224,6 +226,22 @@ class Machine:
             link, why = self._inventory.unfollowed_links.popitem()
             self.notes.append(Note(f"{link} stays on {self.label}, since it is a link {why}."))
         return sessions
+
+    def shared_sessions(self, ids: Collection[str] | None = None) -> list[Session]:
+        withheld = self.withheld(ids)
+        if not withheld:
+            return self.sessions(ids)
+        count, projects = count_text(len(withheld), "session"), names_text({each.main for each in withheld.values()})
+        note = Note(f"`exclude` on {self.label} leaves out {count} of {projects}. One travels if you give its id.")
+        if note not in self.notes:
+            self.notes.append(note)
+        return self.sessions({session_id for session_id, _ in self.locations(ids)} - withheld.keys())
+
+    def withheld(self, ids: Collection[str] | None = None) -> dict[str, Place]:
+        """Returns the sessions that it excludes, if it is another machine."""
+        locations = self.locations(ids) if self.url and self.exclusions.patterns() else []
+        excluded = self.exclusions.among(place for _, place in locations) if locations else set()
+        return {session_id: place for session_id, place in locations if place in excluded}
 
     def conflict_copies(self, sessions: Iterable[Session]) -> list[Session]:
         """Returns more copies of these sessions, which the client does not read, and which are never written to."""

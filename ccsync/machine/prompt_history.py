@@ -33,9 +33,14 @@ class PromptHistory:
     kept here too. Whatever is read is checked against the index, which is made anew if they differ.
     """
 
-    def __init__(self, files: Files, path: str, cache: Path, report: Callable[[Exception], None]) -> None:
+    def __init__(
+        self, files: Files, path: str, cache: Path, report: Callable[[Exception], None], *, may_copy: bool = True
+    ) -> None:
         self._files, self._link, self._cache, self._report = files, path, cache, report
         self._on_disk: Path | None = cache.with_suffix(".copy") if files.remote else Path(path)
+        if not may_copy:  # it has the prompts of excluded projects
+            cache.with_suffix(".copy").unlink(missing_ok=True)
+            self._on_disk = None
         self._loaded: HistoryIndex | None = None
         self._added: dict[str, list[Content]] = defaultdict(list)
         self._is_unreadable = False

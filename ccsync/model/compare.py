@@ -137,6 +137,7 @@ def file_changes(source: Session, target_id: str, dest: Session | None) -> list[
         return []
     dest_files = dest.files if dest else {}
     takes_name = dest is None or (relation is not Relation.SAME and source.outline.name != dest.outline.name)
+    takes_name |= relation is Relation.MORE_TURNS and not source.outline.name  # then only its file can have one
     changes = []
     for source_name, name in _names_at_dest(source, target_id):
         if is_of_prompts(name):

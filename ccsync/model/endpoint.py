@@ -55,7 +55,7 @@ class Excluding(Protocol):
 
     def among(self, places: Iterable[Place]) -> set[Place]: ...
 
-    def inside(self, folder: str) -> list[str]: ...
+    def inside(self, folder: str, /) -> list[str]: ...
 
 
 class NoExclusions:
@@ -82,6 +82,9 @@ class Source(Protocol):
 
     def sessions(self, ids: Collection[str] | None = None) -> list[Session]:
         """Returns every copy of these sessions; None asks for all."""
+
+    def shared_sessions(self, ids: Collection[str] | None = None) -> list[Session]:
+        """The same, without those that another machine excludes. They are not even read, so no cache here has them."""
 
     def read_transcripts_only(self) -> None:
         """Says that the sessions will only be shown, so that their other files need not be looked at."""

@@ -42,7 +42,10 @@ def is_excluded(place: Place, patterns: Collection[str]) -> bool:
     if not (patterns and (place.project or place.folder)):
         return False
     key = place.naming.key
-    globs = [key(glob) for pattern in patterns for glob in {pattern, pattern.replace("**/", "")}]
+    # A session in a folder works on all that is in it, so `acme/*` covers `acme` too.
+    globs = {
+        key(glob) for each in patterns for glob in (each, each.replace("**/", ""), each.removesuffix("/*")) if glob
+    }
     if not place.project:  # cleanup has taken the transcripts, so only the folder's lossy name is left
         return any(fnmatchcase(key(f"{place.folder}-"), key(_as_folder(glob, place))) for glob in globs)
     place = place.as_recorded()

@@ -17,6 +17,7 @@ from ccsync.model.compare import (
 )
 from ccsync.model.endpoint import ItemT
 from ccsync.model.items import Session
+from ccsync.model.names import is_of_prompts
 from ccsync.model.outline import Outline
 
 
@@ -95,17 +96,21 @@ def superseded_sessions(heads: Iterable[Session]) -> set[str]:
 
 
 def corrects(session: Session, head: Session) -> bool:
-    """Whether reading a transcript through has shown an edit that its push, which read only the end, could not see.
+    """Whether the machine that pushed a head has edited it since, with no new turn.
 
+    That is an edit of a plan or the like, or one in a transcript that the push, which read only the end, could not see.
     An edit in a message makes other turns, so this is about the rest of a line.
     """
     is_its_push = (session.id, session.place.machine) == (head.id, head.place.machine)
     if not (is_its_push and session.place.has_same_paths(head.place)):
         return False
     for name, stored in head.files.items():
-        if stored.sha256:
-            continue
         file = session.files.get(name)
+        if stored.sha256:
+            is_other = file and file.sha256 not in ("", stored.sha256) and not (stored.outline or is_of_prompts(name))
+            if file and is_other and file.mtime > stored.mtime and session.outline.ids == head.outline.ids:
+                return True
+            continue
         if not (file and file.sha256 and file.outline and stored.outline):
             continue
         if stored.stretches and stored.stretches[-1].end == stored.size:  # its CRC is of another machine's bytes

@@ -177,7 +177,7 @@ class Session(Item, frozen=True, kw_only=True):
         As `claude --continue` does, it puts a script's after those. A turn from the future tells nothing of when.
         """
         used = self.active if self.active <= now + DAY else self.outline.last_turn_time_before(now + DAY)
-        return self.has_prompt, not self.outline.by_script, used, self.active
+        return self.has_prompt, self.outline.was_typed_in or not self.outline.by_script, used, self.active
 
 
 def count_sessions(sessions: Iterable[Session]) -> int:

@@ -36,9 +36,11 @@ class Outline(Struct, frozen=True):
     project_rank: int = 0  # how good the evidence for `project` is
     relocations: int = 0
     earlier_projects: tuple[str, ...] = ()  # those that it has left, as by /cd
+    worked_in: tuple[str, ...] = ()  # its working directories, and the folders of its checkpoints. It is not stored
     empty_turns: tuple[int, ...] = ()  # the indexes of the turns whose message says nothing
     filler: int = 0  # how many of the last turns the client made up, to close a turn that it found unfinished
     by_script: bool = False  # its last prompt came by `claude -p` or the SDK, and was not typed
+    was_typed_in: bool = False  # some prompt was typed
     has_late_prompt: bool = False  # a queued one stands after the last turn
 
     @property

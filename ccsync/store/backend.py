@@ -47,6 +47,9 @@ class Backend(Protocol):
     def sizes(self, folder: str) -> dict[str, int]:
         """Returns the size of each object in a folder, by name. Other files, such as a sync tool's, are left out."""
 
+    def unusable(self, names: Sequence[str]) -> set[str]:
+        """Returns those of the objects that are missing or archived."""
+
     def delete(self, names: Sequence[str]) -> None: ...
 
     def clock(self) -> float:

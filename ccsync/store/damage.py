@@ -38,8 +38,9 @@ class Damage:
     def oversized_entry(self, name: str) -> ItemError:
         return ItemError(f"log/{name} is larger than any entry that ccsync writes", f"Run {self._rebuild}.")
 
-    def unreadable_entry(self, name: str) -> ItemError:
-        return ItemError(
-            f"log/{name} cannot be read: it is damaged, or was written with another key",
-            f"Give the passphrase once more, or run {self._rebuild}.",
-        )
+    def unreadable_entry(self, name: str, *, is_encrypted: bool) -> ItemError:
+        if is_encrypted:
+            message = f"log/{name} cannot be read: it is damaged, or was written with another key"
+            return ItemError(message, f"Give the passphrase once more, or run {self._rebuild}.")
+        hint = f"If a sync tool carries the store, wait for it. Otherwise run {self._rebuild}."
+        return ItemError(f"log/{name} cannot be read: it is damaged", hint)

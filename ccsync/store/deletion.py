@@ -8,7 +8,6 @@ from ccsync.model.endpoint import Progress
 from ccsync.model.heads import descent_test, first_own_index
 from ccsync.model.items import Item, Session
 from ccsync.model.times import DAY
-from ccsync.store.backend import new_name
 from ccsync.store.catalog import Catalog, superseded_versions
 from ccsync.store.log_format import LogEntry, entry_of, object_names, union
 from ccsync.store.maintenance import MaintenanceResult, find_unlogged, summary
@@ -129,7 +128,7 @@ def plan_forget(store: Store, ids: Collection[str], progress: Progress) -> Delet
     versions += _before_the_fork(catalog, heads, family)
 
     entry = LogEntry(deleted=object_names(versions), forgotten={session.id: session.outline.ids for session in family})
-    entry.forgets = {new_name(): session_id for session_id in entry.forgotten}
+    entry.forgets = {catalog.by_item[session_id][0].id: session_id for session_id in entry.forgotten}
     refused = (each for each in catalog.total.unknown_versions if isinstance(each, RefusedVersion))
     entry.deleted |= object_names(each for each in refused if each.item_id in family_ids)
     for manifest in unlogged.unfinished:

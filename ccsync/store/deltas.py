@@ -72,6 +72,10 @@ def addition_for(source: Source, item: Item, catalog: Catalog, kinds: Kinds) -> 
     if found:
         log.debug("%s is stored as a delta on %s", item.id, found.base.version)
         return found.addition(kinds)
+    return whole_addition(source, item, kinds)
+
+
+def whole_addition(source: Source, item: Item, kinds: Kinds) -> Addition:
     log.debug("%s is stored whole", item.id)
     item = _with_hashes(source, item, item.files)
     return Addition(item, readable_entry(item, kinds))

@@ -103,6 +103,10 @@ class FolderBackend:
         except PermissionError as error:
             raise Denied(f"{error.filename}: {error.strerror}", "Deleting needs write access to the folder.") from None
 
+    def unusable(self, names: Sequence[str]) -> set[str]:
+        stats = self._files.stat([self._path(name) for name in names])
+        return {name for name, found in zip(names, stats, strict=True) if found is None}
+
     def clock(self) -> float:
         path = self._temporary_path()
         self._files.make_folders([self._path("tmp")])

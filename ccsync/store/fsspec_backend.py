@@ -81,6 +81,10 @@ class FsspecBackend:
         # One at a time: a bulk delete ignores the errors of single objects.
         self._each(lambda name: self._unless_missing(self._remove, name), names)
 
+    def unusable(self, names: Sequence[str]) -> set[str]:
+        found = self._each(lambda name: self._exists(f"{self._root}/{name}"), names)
+        return {name for name, exists in zip(names, found, strict=True) if not exists or name in self.archived}
+
     def clock(self) -> float:
         return 0
 
@@ -104,6 +108,9 @@ class FsspecBackend:
         if (self._fs.size(path) or 0) > limits.STORE_OBJECT:
             raise TooLarge(self._name_of(path))
         return bytes(self._fs.cat_file(path))
+
+    def _exists(self, path: str) -> bool:
+        return bool(self._fs.exists(path))
 
     def _remove(self, path: str) -> None:
         self._fs.rm_file(path)

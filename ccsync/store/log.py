@@ -107,7 +107,7 @@ class Log:
         if entry and entry.name == name:
             self._keep(entry)
         else:
-            self.unreadable[name] = self._damage.unreadable_entry(name)
+            self.unreadable[name] = self._damage.unreadable_entry(name, is_encrypted=sealed.startswith(AGE_MAGIC))
             self.has_encrypted_entries |= sealed.startswith(AGE_MAGIC)
 
     def _keep(self, entry: LogEntry) -> None:

@@ -53,7 +53,6 @@ _R2 = "Cloudflare R2"
 _SERVICES = {".amazonaws.com": "Amazon S3", ".r2.cloudflarestorage.com": _R2, ".backblazeb2.com": "Backblaze B2"}
 _PAUSES = (0.1, 0.3, 0.9, 2.7)  # in seconds, before each further try. botocore itself makes two of each
 _MAY_BE_ARCHIVED = ("GLACIER", "DEEP_ARCHIVE")
-_ARCHIVED_HINT = "Restore it with `aws s3api restore-object`, and take the store out of the bucket's lifecycle rule."
 _NO_OUTPUT = logging.NullHandler()
 
 
@@ -110,7 +109,10 @@ class S3Backend(FsspecBackend):
             return self._call(partial(self._download, path))
         except OSError as error:
             if _code(error) == "InvalidObjectState":
-                raise Inaccessible(f"{self._name_of(path)} is archived, as in Glacier", _ARCHIVED_HINT) from error
+                where = ["--bucket", self._bucket, "--key", self._address(path)["Key"], "--restore-request", "Days=7"]
+                thaw = shlex.join(["aws", "s3api", "restore-object", *where])
+                hint = f"Take the store out of the bucket's lifecycle rule, and run `{thaw}`."
+                raise Inaccessible(f"{self._name_of(path)} is archived, as in Glacier", hint) from error
             raise
 
     async def _download(self, path: str) -> bytes:
@@ -128,12 +130,15 @@ class S3Backend(FsspecBackend):
             raise TooLarge(self._name_of(path))
         return b"".join(chunks)
 
+    def _exists(self, path: str) -> bool:
+        return bool(self._list(path, ending=""))
+
     def _remove(self, path: str) -> None:
         self._call(partial(self._client.delete_object, **self._address(path)))
 
-    def _list(self, path: str) -> list[tuple[str, int]]:
+    def _list(self, path: str, ending: str = "/") -> list[tuple[str, int]]:
         """Returns each key below `path`, with its size. s3fs's own listing costs more requests."""
-        found, page = [], {"Bucket": self._bucket, "Prefix": path.partition("/")[2] + "/"}
+        found, page = [], {"Bucket": self._bucket, "Prefix": path.partition("/")[2] + ending}
         while True:
             reply = self._call(partial(self._client.list_objects_v2, **page))
             for entry in reply.get("Contents", []):
@@ -222,7 +227,9 @@ class S3Backend(FsspecBackend):
         if _code(error) == "RequestTimeTooSkewed":
             return CcsyncError(f"{self._url} refuses requests with this machine's time", "Set its clock.")
         if _code(error) in _PASSING:
-            return Unreachable(f"the service behind {self._url} has failed: {error}", "Run the command again later.")
+            return Unreachable(
+                f"the service behind {self._url} has failed: {_code(error)}", "Run the command again later."
+            )
         return super()._to_user_error(error)
 
     def _not_logged_in(self, *command: str) -> CcsyncError:

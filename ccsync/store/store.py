@@ -2,8 +2,9 @@
 
 import contextlib
 import logging
+import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -34,16 +35,17 @@ from ccsync.model.names import HISTORY, TRANSCRIPT
 from ccsync.model.presence import PRESENCE_CACHE, Presence
 from ccsync.model.results import Note, Problem
 from ccsync.model.text import names_text
+from ccsync.model.times import DAY
 from ccsync.store.backend import Backend, get_or_raise, new_name
 from ccsync.store.bundles import Downloader, Uploader
 from ccsync.store.catalog import Catalog, superseded_versions
 from ccsync.store.damage import Damage
-from ccsync.store.deltas import Addition, addition_for
+from ccsync.store.deltas import Addition, addition_for, whole_addition
 from ccsync.store.gaps import Gap, find_gap
 from ccsync.store.keys import AskPassphrase, Cipher, KeyCheck, KeyLost, Keyring, Plain
 from ccsync.store.log import Log
 from ccsync.store.log_cache import ItemCache
-from ccsync.store.log_format import LogEntry, entry_of, union
+from ccsync.store.log_format import LogEntry, entry_of, object_names, union
 from ccsync.store.uploads import UploadRecord
 from ccsync.store.versions import AnyVersion, Piece, RefusedVersion, Version, pieces
 
@@ -111,7 +113,7 @@ class Store(StoredSource):
             self.created = not self.log.entries  # otherwise only store.json was lost
         self.downloader = Downloader(backend, self.cipher, kinds, self.damage)
         self._uploads = UploadRecord(backend, kinds, access.cache / "uploads")
-        self.gap = Gap() if self.is_stand_in else find_gap(self.log, backend, access.cache)
+        self.gap = Gap() if self.is_stand_in else find_gap(self.log, self.catalog, backend, access.cache)
         if self.created:  # whatever this machine remembers was of another store
             self.gap = Gap(self.gap.objects)
         self.problems += self.problems_in(self.catalog)
@@ -127,7 +129,7 @@ class Store(StoredSource):
             item, base = version.entry.item, catalog.missing_base(version)
             if base in catalog.total.deleted:
                 problems.append(Problem(item.id, self.damage.pruned_base(version.id, item.place.machine)))
-            else:
+            elif base not in self.gap.objects:
                 problems.append(Problem(item.id, self.damage.not_here(base)))
         return problems
 
@@ -295,7 +297,8 @@ class Store(StoredSource):
                 self.record(entry)
         if self.gap.objects:
             self.problems[:] = self.problems_in(self.catalog)
-        self.gap = Gap(vanished=self.gap.vanished - {head.id for head in self.catalog.heads})
+        back = {head.id for head in self.catalog.heads} if self.gap.vanished else set()
+        self.gap = Gap(vanished={key: versions for key, versions in self.gap.vanished.items() if key not in back})
         if self.log.lost and not (self.gap.vanished or dry_run):
             self.log.give_up_lost()
 
@@ -320,6 +323,12 @@ class Store(StoredSource):
         for position, item in enumerate(items):
             try:
                 additions[position] = addition_for(source, item, self.catalog, self.kinds)
+            except ITEM_ERRORS as error:
+                results[position] = error
+        broken = self._broken({each.base for each in additions.values() if each.base and not each.item.builds_on})
+        for position in [position for position, each in additions.items() if each.base in broken]:
+            try:
+                additions[position] = whole_addition(source, additions.pop(position).item, self.kinds)
             except ITEM_ERRORS as error:
                 results[position] = error
         self.require_format(marker_for([addition.entry.item for addition in additions.values()]))
@@ -347,6 +356,23 @@ class Store(StoredSource):
             self.log.fold_if_long()
         self.log.drop_deleted(self.catalog.total)
         return [results[position] for position in range(len(items))]
+
+    def links_to_build_on(self, head: Item) -> list[Item]:
+        return [] if self._broken([head.version]) else self.catalog.links_to_build_on(head)
+
+    def _broken(self, bases: Collection[str]) -> set[str]:
+        """Returns the versions on which nothing could be restored, since an object of theirs is lost or archived.
+
+        Where each look is a request, only what a lifecycle rule does is looked for: it takes the oldest, at midnight.
+        """
+        chains = {base: self.catalog.chain(self.catalog.versions[base]) for base in bases}
+        if not self.backend.may_lag:
+            midnight = time.time() // DAY * DAY
+            chains = {base: [first for first in chain[-1:] if first.time < midnight] for base, chain in chains.items()}
+        names = {base: {f"bundles/{name}" for name in object_names(chain)} for base, chain in chains.items()}
+        wanted = sorted(set[str]().union(*names.values()))
+        unusable = self.backend.unusable(wanted) if wanted else set()
+        return {base for base in bases if names[base] & unusable}
 
     def _upload(self, source: Source, batch: list[Addition], progress: Progress) -> list[Version | ItemError]:
         uploader = Uploader(self.backend, self.cipher, self._uploads, progress)
@@ -381,14 +407,15 @@ class Store(StoredSource):
 
     def _lifting(self, versions: list[Version]) -> LogEntry:
         """Returns what ends the forgetting of these sessions. Whoever pushes one knowingly wants it back."""
-        total, entry = self.catalog.total, LogEntry()
+        total, ids = self.catalog.total, {version.entry.item.id for version in versions}
+        # One whose entry is yet to come goes by the name of a version that it has deleted.
+        entry = LogEntry(lifted={name for key in ids for name in self.gap.vanished.get(key, ())})
         if not (versions and total.still_forgotten):
             return entry
-        ids = {version.entry.item.id for version in versions}
         ids &= {session.id for session in self.catalog.with_versions(versions).hidden}
         # A fork that was forgotten only along with its origin has no such act of its own.
         entry.forgets = {new_name(): session_id for session_id in ids - total.still_forgotten}
-        entry.lifted = {name for name, session_id in (total.forgets | entry.forgets).items() if session_id in ids}
+        entry.lifted |= {name for name, session_id in (total.forgets | entry.forgets).items() if session_id in ids}
         return entry
 
     def _layouts(self, wants: Sequence[Want]) -> list[list[Piece]]:

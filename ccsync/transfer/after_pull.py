@@ -30,6 +30,9 @@ class AfterPull:
         unchanged = [session for session in self._machine.sessions(ids) if session.id not in self._expected]
         return unchanged + [session for session in self._expected_of(Session) if ids is None or session.id in ids]
 
+    def shared_sessions(self, ids: Collection[str] | None = None) -> list[Session]:
+        return self.sessions(ids)
+
     def offer(self, kind: Collector[ItemT], selection: Selection) -> list[ItemT]:
         collected = self._machine.offer(kind, selection)
         if kind.item_type is Session:  # those come from the selection, which was made from `sessions`

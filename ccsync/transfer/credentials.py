@@ -13,18 +13,24 @@ _STAND_IN = re.compile(
     r"|x{4}|\*{3}|\.{3}|…|123456|abcdef|^test[_-]|[_-]here$"
     r"|^(my|the|some|new|old|test|dev|top|super|not?)?[_ -]?(pass(word|wd)?|secret|token)"
 )
-_STAND_IN_IN_URL = re.compile(r"(?i)(^|:)(pass(word|wd)?|pwd?|secret|\*+|x+|\$\{?\w+\}?|<\w+>|\{+\w+\}+)(@|$)")
+_STAND_IN_IN_URL = re.compile(
+    r"(?i)(^|:)(pass(word|wd)?|pwd?|secret|postgres|root|admin|guest|\*+|x+|\$\{?\w+\}?|<\w+>|\{+\w+\}+)(@|$)"
+)
 # A variable, a template, a path, an address, a colour, or a piece of a program.
 _REFERENCE = re.compile(
     r"^[$%<{\[(~/\\&*@^]|^\.\.?/|\$\{|\{\{|%[s(]|://|^#[0-9A-Fa-f]{3,8}\W*$|^0[xX][0-9A-Fa-f]{1,16}\W*$|^\d\*"
     r"|^[A-Za-z_][\w.?]*[(\[<]|^[A-Za-z_]\w*([?!]?\.[A-Za-z_$][\w$]*)+(\W*$|[(\[,;)}|&?])|\|\||&&|=>|==[^=]"
     r"|^[A-Z_0-9]+_[A-Z_0-9]*\W*$|^[a-z]+\d{0,2}([_-][a-z]+\d{0,2})*_[a-z]+\d{0,2}\W*$"
 )
-_WORD = r"[A-Z]?[a-z]{2,}+|(?>[A-Z]{2,}(?![a-z]))|A[st]|By|I[dfns]|O[fnr]|To|Up|[aAI]\b"
+_WORD = (
+    r"(?i:base|u?int|utf-?|sha|float)(8|16|32|64|256|512)|OAuth2?"
+    r"|[A-Z]?[a-z]{2,}+|(?>[A-Z]{2,}(?![a-z]))|A[st]|By|I[dfns]|O[fnr]|To|Up|[aAI]\b"
+)
 _WORDS = re.compile(rf"[\W_]*+(?:(?>{_WORD})[\W_]*+)++[A-Z]?\W*")
 # The rules for places where no program has a word, so that a passphrase of words counts.
 _OF_PLAIN_TEXT = ("ccsync.variable", "ccsync.url", "ccsync.passphrase")
 _PASSPHRASE_LENGTH = 12
+_LONGEST_KIND = 40
 
 
 class Credential(NamedTuple):
@@ -45,12 +51,17 @@ class Detector:
 
     def find(self, data: bytes) -> list[Credential]:
         """Returns each credential once, under the name of its service if a rule knows that."""
-        found: dict[int, Credential] = {}
+        found: dict[tuple[int, str], Credential] = {}
         for each in sorted(self._scanner.scan(data), key=lambda each: each.rule_id.startswith(_OWN_RULES)):
             value, offset = each.secret.strip(), each.location["start_offset"]
             if each.visible and _may_be_real(value, each.rule_id):
-                found.setdefault(offset, Credential(each.rule_name, value, offset))
+                found.setdefault((offset, value), Credential(_kind(each.rule_name, each.rule_id), value, offset))
         return list(found.values())
+
+
+def _kind(name: str, rule: str) -> str:
+    """Some rules have a whole sentence for a name."""
+    return rule.partition(".")[2] if name.endswith(".") or len(name) > _LONGEST_KIND else name
 
 
 def _may_be_real(value: str, rule: str) -> bool:

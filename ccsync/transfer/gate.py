@@ -12,7 +12,7 @@ from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Location, Source, is_this_machine
 from ccsync.model.exclude import is_excluded
 from ccsync.model.items import Item, Session, count_sessions
-from ccsync.model.place import Place
+from ccsync.model.place import Place, join, pure
 from ccsync.model.request import Match, Request, Selection
 from ccsync.model.results import Note
 from ccsync.model.text import count_text, names_text
@@ -36,7 +36,7 @@ def let_out(source: Source, selection: Selection) -> list[Offer]:
         covered = source.exclusions.among(places) | {
             each for each in places if is_excluded(each, request.scope.exclude)
         }
-        return [not covered.isdisjoint(_places_of(item)) for item in items]
+        return [not covered.isdisjoint(_places_of(item)) or _has_worked_in_excluded(item, source) for item in items]
 
     sessions = [each for each in gate.passing(selection.sessions, excluded) if isinstance(each, Session)]
     allowed = selection_of(request, sessions, selection.in_current_project)
@@ -90,6 +90,18 @@ def _places_of(item: Item) -> list[Place]:
     return [item.place, *(replace(item.place, project=path, root=path, main=path) for path in left)]
 
 
+def _has_worked_in_excluded(item: Item, source: Source) -> bool:
+    """Whether it is a session that began above an excluded folder, and went into it or changed a file there."""
+    place = item.place
+    if not (isinstance(item, Session) and place.project):
+        return False
+    folders = [join(place.style, place.project, name) for name in source.exclusions.inside(place.project)]
+    if not folders:
+        return False
+    paths = [str(pure(place.style, place.project) / path) for path in item.outline.worked_in]
+    return any(place.naming.parts_below(path, folder) is not None for path in paths for folder in folders)
+
+
 class _Gate:
     """Stops what is excluded, unless a session of its project is named. It keeps what it has stopped, to tell of it."""
 
@@ -132,10 +144,15 @@ class _Gate:
     def notes(self, where: str, command: str) -> list[Note]:
         """`command` is the half of a `sync` that this is."""
         sessions = [item for item in self._stopped if isinstance(item, Session)]
-        if self._request.in_background or not sessions:
+        if self._request.in_background:
+            return self._trimmed
+        if unknown := {item.place.folder for item in self._stopped if item.files and not item.place.project}:
+            text = f"What is left in {names_text(unknown)} stays: by its name, that may be of a project that `exclude`"
+            self._trimmed.append(Note(f"{text}{where} covers."))
+        if not sessions:
             return self._trimmed
         projects = names_text({each.place.main or each.place.folder for each in sessions})
-        text = f"`exclude`{where} leaves out {projects}, with {count_text(count_sessions(sessions), 'session')}."
+        text = f"`exclude`{where} leaves out {count_text(count_sessions(sessions), 'session')} of {projects}."
         rerun, newest = self._request.rerun.one_way(command), max(sessions, key=lambda each: each.active)
         if not rerun.can_name_sessions:
             return [Note(text), *self._trimmed]

@@ -5,15 +5,16 @@ import io
 import os
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate, chain
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ccsync.errors import CcsyncError, ItemError
 from ccsync.files.streams import batched, counted, in_threads
 from ccsync.model.endpoint import Progress, Source, Want
-from ccsync.transfer.credentials import Detector
+from ccsync.transfer.credentials import Credential, Detector
 from ccsync.transfer.gate import Offer
 
 _OVERLAP = 8192  # more than a private key's length
@@ -42,33 +43,44 @@ def find_secrets(source: Source, offers: Sequence[Offer], progress: Progress) ->
         return []
     detector = Detector()
 
+    values: dict[str, set[str]] = {item.id: set() for item in items}
+
     def scan(wants: list[Want]) -> list[Finding]:
         found = []
         with source.fetch(wants) as contents:
             for (item, name, _), content in zip(wants, contents, strict=True):
                 as_text = kinds[item.kind].text_of(item, name)
                 where = "its diff" if as_text else item.files[name].path or name
-                hits = set(_scan(detector, counted((as_text or content)(), progress.advance)))
-                found += [Finding(item.id, item.title, where, line, rule) for line, rule in hits]
+                for line, credential in _scan(detector, counted((as_text or content)(), progress.advance)):
+                    found.append(Finding(item.id, item.title, where, line, credential.kind))
+                    values[item.id].add(credential.value)
         return found
 
     progress.start("Scanning", sum(item.size for item in items))
     # In a dry run of `sync`, the files that its first half would have brought have no content yet.
     wants = [Want(item, name) for item in items for name, file in item.files.items() if file.path or file.generated]
     batches = batched(wants, lambda want: want.item.files[want.name].size, 16 << 20, 500)
-    return sorted(finding for found in in_threads(scan, batches, min(os.cpu_count() or 1, 4)) for finding in found)
+    findings = {finding for found in in_threads(scan, batches, min(os.cpu_count() or 1, 4)) for finding in found}
+    # A title is often the start of a prompt.
+    titles = {(each.session, each.title) for each in findings}
+    masked = {(owner, title): Masker(values[owner]).masked_excerpt(title) for owner, title in titles}
+    return sorted(replace(each, title=masked[each.session, each.title]) for each in findings)
+
+
+def secrets_in(transcript: Iterable[bytes], texts: Iterable[str]) -> set[str]:
+    """Returns the values that a scan of a transcript finds, and those that show only in the texts made of it."""
+    detector, plain = Detector(), (text.encode("utf-8", "replace") for text in texts)
+    windows = chain(map(_unescaped, _windows(transcript)), plain)
+    return {found.value for window in windows for found in detector.find(window)}
 
 
 class Masker:
-    """Hides secrets in texts: those that a scan of their transcript finds, and those that show only in the texts."""
+    """Hides these secrets in texts."""
 
-    def __init__(self, transcript: Iterable[bytes], texts: Iterable[str]) -> None:
-        detector, values = Detector(), set[str]()
-        plain = (text.encode("utf-8", "replace") for text in texts)
-        for window in chain(map(_unescaped, _windows(transcript)), plain):
-            values.update(found.value for found in detector.find(window))
+    def __init__(self, secrets: Collection[str]) -> None:
         # A key of several lines may be shown indented, numbered or in part.
-        values |= {line.strip() for value in values for line in value.split("\n") if len(line.strip()) >= _KEY_LINE}
+        lines = (line.strip() for secret in secrets for line in secret.split("\n"))
+        values = {*secrets, *(line for line in lines if len(line) >= _KEY_LINE)}
         self._values = sorted(filter(None, values), key=len, reverse=True)
         self.count = 0  # of the places that were masked
 
@@ -95,14 +107,14 @@ def _windows(chunks: Iterable[bytes]) -> Iterator[bytes]:
         yield window
 
 
-def _scan(detector: Detector, chunks: Iterable[bytes]) -> Iterator[tuple[int, str]]:
-    """Yields the line and the kind of each find. Windows overlap, so one may come twice."""
+def _scan(detector: Detector, chunks: Iterable[bytes]) -> Iterator[tuple[int, Credential]]:
+    """Yields each find with its line. Windows overlap, so one may come twice."""
     line = 1
     for window in _windows(chunks):
         if finds := detector.find(_unescaped(window)):
             line_ends = list(accumulate(len(_unescaped(each)) for each in io.BytesIO(window)))
             for found in finds:
-                yield line + bisect_right(line_ends, found.offset), found.kind
+                yield line + bisect_right(line_ends, found.offset), found
         line += window.count(b"\n", 0, max(len(window) - _OVERLAP, 0))
 
 

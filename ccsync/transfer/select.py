@@ -28,9 +28,10 @@ def select(here: Machine, state: Path, source: Source, request: Request) -> Sele
     if scope.names:
         sessions = named(source, scope.names)
     elif scope.is_current_project:
-        sessions = _used_since(source.sessions(current.ids()), scope)
+        sessions = _used_since(source.shared_sessions(current.ids()), scope)
     else:
-        sessions = _used_since(source.sessions(scope.ids or None), scope)
+        read = source.sessions if scope.asked_for else source.shared_sessions
+        sessions = _used_since(read(scope.ids or None), scope)
     return selection_of(request, sessions, lambda places: current.contains([Location("", each) for each in places]))
 
 
@@ -92,7 +93,9 @@ class _CurrentProject:
         forks = {each.id for each in self._all if is_fork_id(each.id) and not each.place.origin}
         forks -= {each.id for each in existing}
         ours = {each.id for each in existing if each.place.within(self._request.scope.here.main)}
-        return parents_of_forks(self._source.sessions(forks), self._here.sessions(ours)) if forks and ours else []
+        return (
+            parents_of_forks(self._source.shared_sessions(forks), self._here.sessions(ours)) if forks and ours else []
+        )
 
     def contains(self, locations: Sequence[Location]) -> list[bool]:
         main, to = self._request.scope.here.main, self._request.routing.to
@@ -156,12 +159,11 @@ def id_named(sources: Sequence[Source], name: str) -> str:
 
 
 def _candidates(sources: Sequence[Source], names: Sequence[str]) -> list[Session]:
-    ids = None
     if all(re.fullmatch(r"[0-9a-f]{8}[0-9a-f-]*", name) for name in names):  # ids need no transcript to be read
         found = {each.id for source in sources for each in source.locations() if each.id.startswith(tuple(names))}
         if all(any(session_id.startswith(name) for session_id in found) for name in names):
-            ids = found
-    return [session for source in sources for session in source.sessions(ids)]
+            return [session for source in sources for session in source.sessions(found)]
+    return [session for source in sources for session in source.shared_sessions()]
 
 
 def _only_match(sources: Sequence[Source], sessions: list[Session], name: str) -> str:
@@ -207,4 +209,5 @@ def nothing_in_project(scope: Scope, looked_in: str, *other_ways: str, notes: Se
     """
     hint = ", or ".join(["Run this in the project's folder", *other_ways]) + "."
     hint += "".join(f" {note.text} `{command}`" for note in notes for command in note.commands)
+    hint += "".join(f" {note.text}" for note in notes if not (note.commands or note.details))
     return NothingFound(f"no session in {looked_in} belongs to {scope.here.main}", hint)

@@ -72,6 +72,22 @@ def test_a_change_to_a_script_that_runs_already(laptop, desktop):
     assert "tools/check.sh" in said and ".githooks/pre-commit" in said and not status(desktop)
 
 
+def test_scripts_that_are_reached_in_other_ways(laptop, desktop):
+    posix_only()
+    write(laptop.cwd / SETTINGS, json.dumps(hook('cd "$CLAUDE_PROJECT_DIR/tools" && ./guard.sh', "PreToolUse")))
+    write(laptop.cwd / ".claude/agents/a.md", "---\nhooks:\n  Stop:\n    - command: ./bin/of-agent.sh\n---\n")
+    scripts = [write(laptop.cwd / name, "true") for name in ("tools/guard.sh", "bin/of-agent.sh", "bin/of-git")]
+    share(laptop, desktop)
+    (desktop.cwd / ".git/hooks").mkdir(exist_ok=True)
+    (desktop.cwd / ".git/hooks/pre-commit").symlink_to("../../bin/of-git")
+    for script in scripts:
+        write(script, "changed")
+    said = pull(laptop, desktop).out
+    assert all(script.name in said for script in scripts) and not status(desktop)
+    scripts[0].unlink()
+    assert "no longer tools/guard.sh" in pull(laptop, desktop).out
+
+
 def test_the_deletion_of_a_ban(laptop, desktop):
     settings = write(laptop.cwd / SETTINGS, '{"permissions": {"deny": ["Read(.env)"]}}')
     share(laptop, desktop)

@@ -1,8 +1,11 @@
 """Which session counts as the person's latest conversation."""
 
+import shutil
+
 import pytest
 
 from tests.new_machine.homes import with_origin
+from tests.rigs.hints import words_of
 from tests.rigs.real_client import ALLOW_TOOLS, shown
 from tests.rigs.sessions import line, write
 
@@ -57,3 +60,20 @@ def test_a_transcript_in_an_unexpected_place_is_named(laptop, folder_store):
     strays = [write(laptop.claude / name, session.data) for name in places]
     said = laptop.ccsync("push", "shelf", "--all").out
     assert all(str(path) in said for path in strays)
+
+
+def test_a_scripts_turn_does_not_make_a_conversation_a_scripts(laptop):
+    laptop.session("yesterday")
+    today = laptop.session("today").say("write the commit message", entrypoint="sdk-cli")
+    assert laptop.ccsync("resume", "--json").json["session"]["id"] == today.id
+
+
+def test_the_command_that_makes_a_deleted_worktree_again_works(laptop, tmp_path):
+    with_origin(laptop, tmp_path / "origin.git")
+    worktree = laptop.cwd / ".claude/worktrees/fix"
+    laptop.git("worktree", "add", worktree)
+    laptop.session(project=worktree).say("begin", gitBranch="fix")
+    shutil.rmtree(worktree)
+    (note,) = laptop.ccsync("resume", "--json").json["notes"]
+    laptop.git(*words_of(*note["commands"])[1:])
+    assert (worktree / "README").exists()

@@ -45,6 +45,9 @@ def test_a_name_that_is_only_beside_the_transcript(laptop, desktop, carry):
         assert "zebra hunt" in desktop.ccsync("list", *where).out
     assert session.id[:8] in desktop.ccsync("search", "zebra").out
     assert "begin" in desktop.ccsync("show", "zebra hunt").out
+    write(session.say("more").folder / "custom-title.json", json.dumps({"customTitle": "another name"}))
+    carry(laptop, desktop)
+    assert "another name" in desktop.ccsync("list").out
 
 
 def test_the_clients_refusal_is_no_title(laptop):

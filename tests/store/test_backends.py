@@ -41,6 +41,12 @@ def test_put_get_list_and_delete(opened):
     assert objects.sizes("log") == {empty: 0}
 
 
+def test_it_tells_which_objects_are_missing(opened):
+    backend, there, missing = opened(), f"bundles/{new_name()}", f"bundles/{new_name()}"
+    backend.put([(there, b"x")])
+    assert backend.unusable([there, missing]) == {missing}
+
+
 def test_another_clients_writes_are_seen_at_once(opened):
     ours, theirs, name = opened(), opened(), new_name()
     ours.put([(f"log/{new_name()}", b"")])

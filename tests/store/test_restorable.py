@@ -160,3 +160,23 @@ def test_a_session_that_is_dated_before_1970_is_not_taken_for_too_old(laptop, de
         laptop.ccsync("store", "prune", "shelf")
         days_pass(15)
     assert desktop.actions("pull", "shelf", "--all") == {session.id: "created", undated.id: "created"}
+
+
+def test_a_turn_is_not_built_on_an_object_that_is_lost(laptop, desktop, folder_store):
+    session = laptop.session("begin")
+    laptop.ccsync("push", "shelf")
+    next(folder_store.glob("bundles/*")).unlink()
+    session.say("more")
+    laptop.ccsync("push", "shelf")
+    desktop.ccsync("pull", "shelf", "--all")
+    assert desktop.find(session.id).prompts == ["begin", "more"]
+
+
+def test_a_plan_that_was_edited_with_no_new_turn_is_backed_up(laptop, desktop, folder_store):
+    session = laptop.session("begin").with_sidecars()
+    laptop.ccsync("push", "shelf")
+    plan = write(laptop.claude / f"plans/plan-{session.id[:8]}.md", "# Edited by hand\n")
+    os.utime(plan, (time.time() + 5,) * 2)
+    assert [laptop.actions("push", "shelf")[session.id] for _ in range(2)] == ["stored", "unchanged"]
+    desktop.ccsync("pull", "shelf", "--all")
+    assert desktop.files()[f"plans/{plan.name}"] == b"# Edited by hand\n"

@@ -52,7 +52,7 @@ def test_a_file_system_that_cuts_an_object_short(laptop, monkeypatch):
     assert "arrived with 0 of" in laptop.ccsync("push", "odd", "--allow-secrets", code=1).err
 
 
-def test_an_archived_object_is_called_that(laptop, desktop, bucket, on_s3):
+def test_an_archived_object_is_called_that_and_is_not_built_on(laptop, desktop, bucket, on_s3, days_pass):
     laptop.ccsync("push", "s3", "--allow-secrets")
     ((name, data),) = [each for each in bucket.objects().items() if each[0].startswith("bundles/")]
     where = {"Bucket": bucket.server.bucket, "Key": f"{bucket.prefix}/{name}"}
@@ -61,3 +61,9 @@ def test_an_archived_object_is_called_that(laptop, desktop, bucket, on_s3):
     for command in (["pull", "s3", "--all"], ["store", "verify", "s3"]):
         done = desktop.ccsync(*command, code=None)
         assert done.code and f"{name} is archived" in done.out + done.err and "credentials" not in done.out + done.err
+
+    days_pass(1)
+    on_s3.say("more")
+    laptop.ccsync("push", "s3", "--allow-secrets")
+    desktop.ccsync("pull", "s3", "--all")
+    assert desktop.find(on_s3.id).prompts == ["begin", "more"]

@@ -114,3 +114,29 @@ def test_a_turn_that_was_pushed_onto_a_base_which_prune_has_deleted(laptop, desk
     copies.bring_all()
     desktop.ccsync("store", "verify", "--read-data")
     assert restored(desktop) == [["first", "at the desk"], ["first", "offline"], ["second"]]
+
+
+def test_a_push_by_name_holds_though_the_entry_of_the_forgetting_comes_later(laptop, desktop, copies):
+    laptop.ccsync("store", "forget", "box", copies.first.id, "-y")
+    copies.bring_deletions()
+    desktop.follow(desktop.ccsync("push", code=3))
+    copies.bring_all()
+    desktop.find(copies.first.id).say("later")
+    desktop.ccsync("push")
+    copies.bring_all()
+    assert restored(laptop) == [["first", "later"], ["second"]]
+
+
+@pytest.mark.parametrize("lost", ["every entry", "the first"])
+def test_a_new_machine_is_told_that_the_log_is_not_whole(lost, laptop, desktop, copies):
+    copies.first.say("more")
+    laptop.ccsync("push")
+    entries = list(copies.there.glob("log/*"))
+    copies.bring_all()
+    for entry in entries if lost == "the first" else copies.there.glob("log/*"):
+        entry.unlink()
+    desktop.lose_ccsync_state()
+    shutil.rmtree(desktop.claude)
+    for command in (["resume"], ["pull", "box", "second"], ["show", "second", "--from", "box"], ["list", "box"]):
+        said = desktop.ccsync(*command, code=None).err
+        assert "is not whole" in said and "not here yet" not in said

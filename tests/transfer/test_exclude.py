@@ -50,6 +50,7 @@ def check_only_the_rest_leaves(laptop, folder_store):
     [
         *("~/clients/acme", "~/clients/*", "~/clients/", "~/clients/**", "$HOME/clients/*", "${HOME}/clients"),
         *("%USERPROFILE%\\clients", "clients/*", "./clients/acme", "acme", "**/acme", " ~/clients ", "HOME/clients"),
+        "~/clients/acme/api/*",
     ],
 )
 def test_each_way_to_write_it(pattern, laptop, folder_store):
@@ -78,7 +79,7 @@ def test_through_a_link_even_after_it_has_gone(link, target, laptop, folder_stor
     work_in(laptop, "disk/acme")
     (laptop.home / link).parent.mkdir(exist_ok=True)
     (laptop.home / link).symlink_to(laptop.home / target)
-    exclude(laptop, "~/clients/*")
+    exclude(laptop, "~/clients/*" if link == "clients" else "~/clients")
     check_only_the_rest_leaves(laptop, folder_store)
     (laptop.home / link).unlink()
     check_only_the_rest_leaves(laptop, folder_store)
@@ -115,6 +116,30 @@ def test_a_session_that_has_left_the_project(laptop, folder_store):
     session.path.unlink()
     exclude(laptop, "~/clients/*")
     check_only_the_rest_leaves(laptop, folder_store)
+
+
+@pytest.mark.parametrize("how", ["cd", "an edit"])
+def test_a_session_that_began_above_it(how, laptop, folder_store):
+    inside, _ = laptop.project("clients/acme"), laptop.project("clients")
+    session = laptop.session(SECRET)
+    if how == "cd":
+        session.say("look", cwd=str(inside))
+    else:
+        session.append(line(type="file-history-snapshot", snapshot={"trackedFileBackups": {"acme/a.py": {}}}))
+    laptop.session("ABOVE-ONLY")
+    exclude(laptop, "~/clients/acme")
+    check_only_the_rest_leaves(laptop, folder_store)
+    assert "ABOVE-ONLY" in stored(folder_store)
+
+
+def test_a_skill_that_is_linked_from_it(laptop, folder_store):
+    posix_only()
+    skill = write(laptop.project("clients/acme") / ".claude/skills/deploy/SKILL.md", SECRET).parent
+    write(laptop.claude / "skills/clients/SKILL.md", "MY-OWN")
+    (laptop.claude / "skills/deploy").symlink_to(skill)
+    exclude(laptop, "clients")
+    check_only_the_rest_leaves(laptop, folder_store)
+    assert "MY-OWN" in stored(folder_store) and "lies in an excluded folder" in laptop.ccsync(*PUSH).out
 
 
 def test_code_that_changes_an_excluded_folder_stays(laptop, folder_store, tmp_path):
@@ -168,3 +193,16 @@ def test_the_other_machines_own_exclusions_hold(way, laptop, desktop, connect):
     write(desktop.home / ".config/ccsync/config.toml", 'exclude = ["~/clients"]')
     laptop.ccsync(way, "desktop", "--all", "--setup")
     assert has(destination, "FREE-TO-GO") and not has(destination)
+
+
+def test_looking_at_another_machine_leaves_nothing_here_of_what_it_excludes(laptop, desktop, connect):
+    connect(laptop, desktop)
+    session = work_in(desktop, "clients/acme")
+    desktop.project("code/open")
+    desktop.session().typed("FREE-TO-GO")
+    write(desktop.home / ".config/ccsync/config.toml", 'exclude = ["~/clients"]')
+    commands = (["list", "desktop"], ["search", "nda", "--from", "desktop"], ["pull", "desktop", "--setup"])
+    said = "".join(laptop.ccsync(*command, "--all", code=None).out for command in commands)
+    assert "FREE-TO-GO" in said and "`exclude` on desktop" in said and SECRET not in said
+    assert not [path for path in laptop.home.rglob("*") if path.is_file() and SECRET.encode() in path.read_bytes()]
+    assert laptop.actions("pull", "desktop", session.id[:8], "--to", laptop.project()) == {session.id: "created"}

@@ -107,3 +107,9 @@ def test_removing_a_machine_leaves_nothing_of_it(laptop, desktop, connect):
     assert files_with_them()
     laptop.ccsync("remote", "remove", "far")
     assert not files_with_them()
+
+
+@pytest.mark.parametrize("before", ["", "a long way into the prompt, " * 14])
+def test_scan_does_not_show_a_secret_in_the_title(before, laptop):
+    laptop.session(f"{before}{SECRET}")
+    assert SECRET[:8] not in laptop.ccsync("scan", "--json", code=1).out

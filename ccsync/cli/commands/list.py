@@ -39,7 +39,7 @@ def command(call: options.Call, remote: str | None, all: bool, search: str | Non
         else:
             place = call.context.claude_dir if remote is None else found.source
             text = f'No session in {place} matches "{search}".' if search else f"No session in {place} was found."
-            if not all:
+            if not (all or found.problems):
                 text += f" That is for {call.context.scope().here.main} alone; try --all."
             output.paragraph(text)
         print_problems(output, found.problems)

@@ -97,7 +97,10 @@ def add(call: options.Call, name: str, url: str, no_encrypt: bool, default: bool
             count = count_sessions(store.sessions())
             next_step = f"ccsync {'pull' if count else 'push'} {name} --all"
             call.output.paragraph(f"Joined {kind}")
-            call.output.paragraph(f"It holds {count_text(count, 'session')}. Next: {next_step}")
+            if store.gap.objects:
+                print_problems(call.output, outcomes_of_problems(store.problems))
+            else:
+                call.output.paragraph(f"It holds {count_text(count, 'session')}. Next: {next_step}")
 
     call.output.result(_described(remote, default) | {"created": bool(store and store.created)}, as_text)
 

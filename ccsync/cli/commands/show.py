@@ -20,7 +20,7 @@ from ccsync.conversation import Conversation, Message, read
 from ccsync.errors import CcsyncError, UsageError
 from ccsync.files.private import write_atomically
 from ccsync.model.text import count_text
-from ccsync.transfer.secrets import Masker
+from ccsync.transfer.secrets import Masker, secrets_in
 
 
 @click.command("show", epilog=options.SOURCE_HELP)
@@ -96,7 +96,7 @@ def _is_own_export(path: Path) -> bool:
 
 def _write_markdown(output: Output, conversation: Conversation, path: Path, tools: bool) -> None:
     texts = (f"{message.text}\n{message.output or ''}" for message in conversation.messages())
-    masker = Masker(conversation.transcript(), texts)
+    masker = Masker(secrets_in(conversation.transcript(), texts))
 
     def masked_messages() -> Iterator[Message]:  # before a line is cut or escaped, which would disguise a secret
         for message in conversation.messages():
@@ -106,8 +106,8 @@ def _write_markdown(output: Output, conversation: Conversation, path: Path, tool
     lines = markdown_lines(conversation._replace(row=row, messages=masked_messages), tools=tools)
     body = "".join(f"{line}\n" for line in (*lines, "")).encode("utf-8", "replace")
     write_atomically(path, body + _last_line(body))
-    masked = f"Masked {count_text(masker.count, 'secret')}" if masker.count else "No secret was found"
-    text = f"Wrote {path}. {masked}. Only known kinds of keys are found, so read it before you pass it on."
+    masked = f"Masked secrets in {count_text(masker.count, 'place')}" if masker.count else "No secret was found"
+    text = f"Wrote {path}. {masked}. Not every secret can be found, so read it before you pass it on."
     output.result({"file": str(path), "masked": masker.count}, lambda: output.paragraph(text))
 
 

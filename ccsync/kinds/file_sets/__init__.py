@@ -107,7 +107,7 @@ def _left_at_source(item: FileSet, machine: Machine) -> list[str]:
         return names
     # The name alone proves nothing: a new machine often gets that of the old one.
     projects = machine.known_projects()
-    here = left_behind(machine, SetupFiles(machine, projects), projects, machine.sessions())
+    here = left_behind(machine, SetupFiles(machine, projects), projects, machine.shared_sessions())
     return [name for name in names if name not in here]
 
 

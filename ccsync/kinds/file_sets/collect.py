@@ -75,7 +75,11 @@ def left_behind_note(machine: str, names: Sequence[str]) -> Note:
 
 def _setup(machine: Machine, selection: Selection, projects: Sequence[Place]) -> FileSet:
     setup = SetupFiles(machine, projects)
-    sessions = machine.sessions() if selection.request.scope.everything else None
+    names = {found.path: name for name, found in setup.tree.files.items()}
+    for path in machine.exclusions.linked_into(list(names)):
+        del setup.tree.files[names[path]]
+        setup.refused[names[path]] = "lies in an excluded folder"
+    sessions = machine.shared_sessions() if selection.request.scope.everything else None
     staying = left_behind(machine, setup, projects, sessions)
     plans = _plans_without_session(machine, sessions).files if sessions is not None else {}
     if plans and (machine.exclusions.patterns() or selection.request.scope.exclude):

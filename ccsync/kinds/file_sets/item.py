@@ -206,8 +206,10 @@ def with_files(machine: Machine, file_sets: Sequence[FileSet], trees: Sequence[T
         for error in tree.errors:
             machine.report(error)
         for name, found in tree.files.items():
-            if found.stat.size > limits.DOCUMENT or not is_relative_name(name):
-                machine.report(ItemError(f"{found.path} is too large, or has a name that cannot travel"))
+            if found.stat.size > limits.DOCUMENT:
+                machine.report(ItemError(f"{found.path} is larger than {limits.DOCUMENT // limits.MIB} MiB"))
+            elif not is_relative_name(name):
+                machine.report(ItemError(f"{found.path} has a name that is not safe on every system", "Rename it."))
             else:
                 to_read[found.path] = found
     described = dict(zip(to_read, machine.describe(list(to_read.values())), strict=True))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ccsync.errors import ItemError
 from ccsync.files.streams import in_threads
+from ccsync.git.identity import recorded_worktrees
 from ccsync.machine.machine import Machine
 from ccsync.model.items import GitState, Session
 from ccsync.model.place import Place
@@ -66,6 +67,8 @@ def worktree_note(machine: Machine, place: Place, branch: str) -> Note:
         arguments = [place.checkout, branch]
     else:
         arguments = ["-b", branch, place.checkout]
+    if place.checkout in recorded_worktrees(machine.files, place.style, [place.main]):  # only its folder was deleted
+        arguments.insert(0, "--force")
     command = shell_line(place.style, "git", "-C", place.main, "worktree", "add", *arguments)
     text = f"The session ran in a worktree that is not there, so it goes on in {place.main}."
     return Note(f"{text} To have the worktree, bring it with --code, or run:", (command,))
