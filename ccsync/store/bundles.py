@@ -87,7 +87,7 @@ class Downloader:
     """Fetches bundles, and checks each object against the log."""
 
     def __init__(self, backend: Backend, cipher: Cipher, kinds: Kinds, damage: Damage) -> None:
-        self._backend, self._cipher, self._kinds, self._damage = backend, cipher, kinds, damage
+        self._backend, self._cipher, self.kinds, self.damage = backend, cipher, kinds, damage
 
     def each(self, versions: Iterable[AnyVersion]) -> Iterator[tuple[AnyVersion, Iterator[bytes]]]:
         """Yields each version's compressed bundle. The first parts of several are fetched together."""
@@ -106,10 +106,10 @@ class Downloader:
         if isinstance(data, Inaccessible):
             raise data
         if data is None:
-            raise self._damage.not_here(part.name)
+            raise self.damage.not_here(part.name)
         plain = self._cipher.open(data) if hashlib.sha256(data).hexdigest() == part.sha256 else None
         if plain is None:
-            raise self._damage.wrong(part.name)
+            raise self.damage.wrong(part.name)
         return plain
 
     def describe_all(self, sizes: Mapping[str, int], progress: Progress) -> FoundBundles:
@@ -141,7 +141,7 @@ class Downloader:
 
         manifest = None
         try:
-            reader = BundleReader(chunks(), self._kinds)
+            reader = BundleReader(chunks(), self.kinds)
             _check_begins_at(reader.manifest, name)
             manifest = reader.manifest
             names += manifest.parts[1:]

@@ -3,8 +3,8 @@
 import contextlib
 import logging
 import time
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,12 +13,10 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from ccsync.bundle.archive import BundleReader
 from ccsync.bundle.format import (
     EXTENDED_FORMAT,
     FORMAT,
     NEWEST_FORMAT,
-    BadBundle,
     FormatMarker,
     Kinds,
     entry_for,
@@ -27,11 +25,9 @@ from ccsync.bundle.format import (
 from ccsync.bundle.stored_source import StoredSource
 from ccsync.errors import ITEM_ERRORS, CcsyncError, ItemError
 from ccsync.files.private import load_cached, save_cached
-from ccsync.files.spool import Spool, Spooled
-from ccsync.files.streams import batched, checked, in_threads, raising
+from ccsync.files.streams import batched, in_threads
 from ccsync.model.endpoint import Advance, Content, Progress, Source, Want
 from ccsync.model.items import Item
-from ccsync.model.names import HISTORY, TRANSCRIPT
 from ccsync.model.presence import PRESENCE_CACHE, Presence
 from ccsync.model.results import Note, Problem
 from ccsync.model.text import names_text
@@ -41,23 +37,22 @@ from ccsync.store.bundles import Downloader, Uploader
 from ccsync.store.catalog import Catalog, superseded_versions
 from ccsync.store.damage import Damage
 from ccsync.store.deltas import Addition, addition_for, whole_addition
+from ccsync.store.fetching import download_size, fetched
 from ccsync.store.gaps import Gap, find_gap
 from ccsync.store.keys import AskPassphrase, Cipher, KeyCheck, KeyLost, Keyring, Plain
 from ccsync.store.log import Log
 from ccsync.store.log_cache import ItemCache
 from ccsync.store.log_format import LogEntry, entry_of, object_names, union
 from ccsync.store.uploads import UploadRecord
-from ccsync.store.versions import AnyVersion, Piece, RefusedVersion, Version, pieces
+from ccsync.store.versions import AnyVersion, RefusedVersion, Version
 
 log = logging.getLogger(__name__)
 
 IfMissing = Literal["fail", "create", "empty"]
 """What opening does where there is no store. "empty" stands in for one that a real run would create."""
 
-_IN_MEMORY = 40 << 20
 _BATCH_BYTES = 48 << 20
 _BATCH_ITEMS = 96
-_Downloads = dict[str, dict[str, Spooled] | Exception]  # by version, then by file name
 
 
 class NoStore(CcsyncError):
@@ -418,42 +413,11 @@ class Store(StoredSource):
         entry.lifted |= {name for name, session_id in (total.forgets | entry.forgets).items() if session_id in ids}
         return entry
 
-    def _layouts(self, wants: Sequence[Want]) -> list[list[Piece]]:
-        items = {want.item.version: want.item for want in wants}
-        chains = {version: self.catalog.chain_of(item) for version, item in items.items()}
-        layouts = [pieces(chains[item.version], name, start, item.files[name].size) for item, name, start in wants]
-        return _without_old_prompts(wants, layouts)
-
     def download_size(self, wants: Sequence[Want]) -> int:
-        versions = {piece.version.id: piece.version for layout in self._layouts(wants) for piece in layout}
-        return sum(version.size for version in versions.values())
+        return download_size(self.catalog, wants)
 
-    @contextlib.contextmanager
-    def fetch(self, wants: Sequence[Want], advance: Advance = None) -> Iterator[list[Content]]:
-        layouts = self._layouts(wants)
-        names: dict[str, set[str]] = defaultdict(set)
-        for want, layout in zip(wants, layouts, strict=True):
-            for piece in layout:
-                names[piece.version.id].add(want.name)
-        # For a huge session the memory would save little time, and its outline needs it.
-        is_huge = sum(item.files[name].size - start for item, name, start in wants) > 4 * _IN_MEMORY
-        with Spool(0 if is_huge else _IN_MEMORY, advance) as spool:
-            found = self._download(names, spool)
-            yield [_reassembled(want, layout, found, self.damage) for want, layout in zip(wants, layouts, strict=True)]
-
-    def _download(self, names: dict[str, set[str]], spool: Spool) -> _Downloads:
-        found: _Downloads = {}
-        for version, chunks in self.downloader.each(self.catalog.versions[version_id] for version_id in names):
-            try:
-                wanted = names[version.id]
-                members = BundleReader(chunks, self.kinds).members(hashed=False)
-                kept = {member.file_name: spool.keep(data) for member, data in members if member.file_name in wanted}
-                found[version.id] = kept if kept.keys() == wanted else self.damage.wrong(version.id)
-            except BadBundle as error:
-                found[version.id] = self.damage.wrong(version.id, error.message)
-            except ITEM_ERRORS as error:
-                found[version.id] = error
-        return found
+    def fetch(self, wants: Sequence[Want], advance: Advance = None) -> AbstractContextManager[list[Content]]:
+        return fetched(self.catalog, self.downloader, wants, advance)
 
 
 def _of_source(content: Content) -> Iterator[bytes]:
@@ -462,40 +426,3 @@ def _of_source(content: Content) -> Iterator[bytes]:
         yield from content()
     except OSError as error:
         raise ItemError(f"{error.filename}: {error.strerror}") from error
-
-
-def _without_old_prompts(wants: Sequence[Want], layouts: list[list[Piece]]) -> list[list[Piece]]:
-    """Drops the pieces of prompt history that would need a download of their own: they came with the old turns."""
-    needed: set[str] = set()
-    for want, layout in zip(wants, layouts, strict=True):
-        if want.name != HISTORY:
-            needed.update(piece.version.id for piece in layout)
-    with_turns = {want.item.version for want in wants if want.name == TRANSCRIPT}
-    trimmed = []
-    for want, layout in zip(wants, layouts, strict=True):
-        if want.name == HISTORY and want.item.version in with_turns:
-            layout = [piece for piece in layout if piece.version.id in needed]
-        trimmed.append(layout)
-    return trimmed
-
-
-def _reassembled(want: Want, layout: list[Piece], found: _Downloads, damage: Damage) -> Content:
-    """Returns one file's content, joined from its pieces."""
-    parts = []
-    for version, start, end in layout:
-        members = found[version.id]
-        if isinstance(members, Exception):
-            return raising(members)
-        begins = version.entry.starts.get(want.name, 0)
-        parts.append(partial(members[want.name], start - begins, end - begins))
-
-    def content() -> Iterator[bytes]:
-        chunks = (chunk for part in parts for chunk in part())
-        if want.name == HISTORY:
-            return chunks
-        file = want.item.files[want.name]
-        # A file in one piece was checked with its bundle, whose hash is in the log.
-        sha256 = file.sha256 if len(parts) > 1 and not want.start else ""
-        return checked(chunks, file.size - want.start, sha256, damage.wrong(want.item.version, "does not fit its base"))
-
-    return content

@@ -9,7 +9,7 @@ rules:
     pattern: '(?:AKIA|ASIA)[A-Z0-9]{16}["''\s,;:|]{1,8}([A-Za-z0-9/+]{40})(?:[^A-Za-z0-9/+=]|$)'
   - name: Password or token in a variable
     id: ccsync.variable
-    pattern: '(?:PASS(?:WORD|WD|PHRASE)|_PASS|_PWD|SECRET|TOKEN|(?:API|ACCESS|PRIVATE|SECRET|ENCRYPTION|SIGNING|MASTER|APP|AUTH|LICENSE|ROLE)_?KEY(?:_BASE)?)(?:=|: +|:-|\s+value: +["'']?)([^\s"''`]{6,})'
+    pattern: '(?:PASS(?:WORD|WD|PHRASE)|_PASS|_PWD|SECRET|TOKEN|(?:API|ACCESS|PRIVATE|SECRET|ENCRYPTION|SIGNING|MASTER|APP|AUTH|LICENSE|ROLE)_?KEY(?:_BASE)?)(?:=|: +|\s+value: +["'']?)([^\s"''`]{6,})'
   - name: Password or token in a setting
     id: ccsync.quoted
     pattern: '(?i)(?:pass(?:word|wd|phrase)|[_.-]pass|[_.-]pwd|secret|token|(?:api|access|private|secret|encryption|signing|master|account)[_-]?key(?:_base)?)["'']?\]?[ \t]*(?:=>?|:=?|: \w{1,12} =|\|\||\?\?)[ \t]*b?["'']([^\n"'']{6,})["'']'
@@ -25,6 +25,9 @@ rules:
   - name: Password or token in a variable
     id: ccsync.beside
     pattern: '(?:\(["''][A-Z_]{0,40}(?:PASSWORD|_PASS|SECRET|TOKEN|_KEY)["''], *["'']|(?:ENV|setenv|setx|set -\w{1,3}|secret set) [A-Z_]{0,40}(?:PASSWORD|_PASS|SECRET|TOKEN|_KEY) (?:--body |-b )?["'']?)([^\s"''`]{6,})'
+  - name: Password or token in a variable
+    id: ccsync.default
+    pattern: '(?:PASSWORD|_PASS|SECRET|TOKEN|_KEY):-([^\s"''`}]{6,})\}'
   - name: Password or token in a setting
     id: ccsync.marked-up
     pattern: '(?i)(?:<(?:password|secret|token|api-?key)>|(?:password|secret|token|api key)(?:\*\*:|:\*\*|:) `|(?:password|identified by) '')([^\s<''`]{6,})[<''`]'

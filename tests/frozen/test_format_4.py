@@ -1,6 +1,7 @@
 """What format 4 wrote stays readable. The samples are made up, and must never be written anew.
 
-They are of a repository with no origin. Its branch `spike` was deleted, and then `draft.txt` was stashed.
+They are of a repository with no origin. Its branch `spike` was deleted, and then `draft.txt` was stashed. The store in
+`forgetting` forgot two sessions. One was pushed again by name, and the other by a machine that had not heard of it.
 """
 
 import shutil
@@ -8,9 +9,11 @@ import sys
 from pathlib import Path
 
 import msgspec
+import pytest
 
 from ccsync.machine.clones import CloneState
 from ccsync.machine.repositories import Known
+from tests.rigs.sessions import write
 
 SAMPLES = Path(__file__).parent / "format-4"
 AFTER_THE_STASH = "log/dd7c5318afddd9f33cd03956d7c16687"
@@ -53,3 +56,27 @@ def test_the_state_of_a_clone():
 def test_the_last_identity_of_a_project():
     known = msgspec.json.decode((SAMPLES / "repositories.json").read_bytes(), type=Known)
     assert known.travelled["/home/sample/code/app"][0] == "~/code/app"
+
+
+def test_the_store_that_has_forgotten_sessions(desktop, tmp_path):
+    store = shutil.copytree(SAMPLES / "forgetting", tmp_path / "store")
+    desktop.ccsync("remote", "add", "shelf", store, "--no-encrypt")
+    for option in ("--read-data", "--rebuild"):
+        desktop.ccsync("store", "verify", "shelf", option)
+        desktop.ccsync("pull", "shelf", "--all")
+        assert [session.prompts for session in desktop.sessions().values()] == [["brought back"]]
+
+
+def test_a_consent_that_was_given(laptop, desktop, carry):
+    write(laptop.claude / "commands/now.md", "!`date`\n")
+    write(desktop.claude / "ccsync/consent.json", (SAMPLES / "consent.json").read_bytes())
+    carry(laptop, desktop, "--setup")
+    assert "commands/now.md" in desktop.files()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the sample has the paths of Linux")
+def test_where_an_excluded_link_has_led(laptop):
+    write(laptop.claude / "ccsync/excluded.json", (SAMPLES / "excluded.json").read_bytes())
+    laptop.configure('exclude = ["/home/sample/clients"]')
+    laptop.session("begin", project="/home/sample/disk/acme")
+    assert laptop.actions("push", "--all") == {}
