@@ -340,6 +340,7 @@ class Context(contextlib.ExitStack):
         scope = self.scope(names, everything, **more)
         if scope.is_current_project and self.here.exclusions.among([scope.here]):
             hint = f"Name a session to have it travel all the same, or change `exclude` in {config.config_path()}."
+            hint = f"{self.here.exclusions.through_link(scope.here)} {hint}".strip()
             raise NothingFound(f"{scope.here.main} is excluded, so nothing of it leaves or arrives", hint)
         return scope
 

@@ -19,7 +19,8 @@ _IN_PROJECT_CONFIG = re.compile(r"(?:.*/)?(?:\.claude[. ]*|claude~\d)(?:/|\Z)(.*
 _SERVERS = re.compile(r"(.*/)?\.mcp\.json[. ]*", _FLAGS)
 _SETTINGS = re.compile(r"settings(\.local)?\.json[. ]*", _FLAGS)
 _SCHEDULE = re.compile(r"scheduled_tasks\.json[. ]*", _FLAGS)
-_CD = re.compile(r"\b(?:cd|pushd) ([^;&|]+)")
+# These only show a file, unless what they show goes on to another program.
+_SHOWS = re.compile(r"(?:^|(?<=[;&] ))(?:echo|printf|cat|wc|ls|git (?:log|diff|status|show)) [^;&|$`]*(?=[;&]|\Z)")
 _MANIFEST = re.compile(r"(.*/|)\.claude-plugin[. ]*/.*", _FLAGS)
 _INSTRUCTIONS = re.compile(r"(skills|agents|commands)[. ]*/.*\.md[. ]*", _FLAGS)
 
@@ -76,9 +77,16 @@ def _added(name: str, shown: str, data: bytes, before: bytes) -> list[str]:
     if _SETTINGS.fullmatch(name):
         return what_runs(new, old)
     if _SCHEDULE.fullmatch(name):
-        return [f"the scheduled tasks in {shown}"] if new.get("tasks") and new != old else []
+        return [f"a scheduled task in {shown}: {task}" for task in _tasks(new) if task not in _tasks(old)]
     servers, known_servers = (as_servers(each.get("mcpServers", each)) for each in (new, old))
     return [f"MCP server {key}: {description(each)}" for key, each in servers.items() if known_servers.get(key) != each]
+
+
+def _tasks(schedule: Settings) -> list[str]:
+    """Leaves out what the client changes by itself, such as when one last ran."""
+    tasks = schedule.get("tasks")
+    listed = [each for each in tasks if isinstance(each, dict)] if isinstance(tasks, list) else []
+    return [f"{each.get('prompt')} ({each.get('cron')})" for each in listed]
 
 
 def _of_instructions(data: bytes) -> list[str]:
@@ -95,7 +103,8 @@ def _as_json(data: bytes) -> Settings:
 def command_lines(settings: Iterable[Settings], servers: Iterable[bytes], instructions: Iterable[bytes]) -> list[str]:
     """Returns what these settings, `.mcp.json` files, and skills, agents or commands start."""
     lines = [command.line for each in settings for command in commands_in(each) if command.is_program]
-    lines += [text for data in servers for text in strings_in(_as_json(data))]
+    declared = (as_servers(each.get("mcpServers", each)) for each in map(_as_json, servers))
+    lines += [" ".join(strings_in(server)) for each in declared for server in each.values()]
     return lines + [line for data in instructions for line in started_by_instructions(data.decode("utf-8", "replace"))]
 
 
@@ -104,14 +113,16 @@ def script_test(lines: Sequence[str]) -> Callable[[str, bool], bool]:
 
     It takes a path, and whether that is executable. A script in `.claude` counts with its folder.
     """
-    endings = {ending for line in lines for ending in path_endings_in(line.replace("\\", "/").lower())}
-    entered = {ending for line in lines for found in _CD.findall(line) for ending in path_endings_in(found.lower())}
+    by_line = [path_endings_in(_SHOWS.sub("", line.replace("\\", "/").lower())) for line in lines]
+    endings = set[str]().union(*by_line)
+    modules = re.findall(r"-m +([\w.]+\.\w+)", " ".join(lines).lower())
+    endings.update(f"{module.replace('.', '/')}.py" for module in modules)
     folders = tuple({found[0] for ending in endings if (found := re.match(r"\.claude/(skills/)?[^/]+/", ending))})
 
     def is_run(path: str, is_executable: bool) -> bool:
         is_program = is_executable or (is_script(path) and not path.lower().endswith(".md"))
-        folder, _, name = path.lower().rpartition("/")
-        if path.lower() in endings or (folder in entered and name in endings):
+        folder, _, name = path.lower().rpartition("/")  # a line may name those apart, as with `cd`
+        if path.lower() in endings or any({folder, name} <= each for each in by_line):
             return is_program or ("/" in path and "." not in path.rpartition("/")[2])
         return is_program and path.lower().startswith(folders)
 

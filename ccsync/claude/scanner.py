@@ -1,7 +1,7 @@
 """Reads a transcript once, in bounded memory, and makes its outline."""
 
+import contextlib
 import hashlib
-import json
 import re
 import zlib
 from array import array
@@ -9,9 +9,10 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
-from ccsync.claude.bookkeeping import CHECKPOINT_RECORDS, masked_hash
+from ccsync.claude.bookkeeping import masked_hash
 from ccsync.claude.folders import folder_name
 from ccsync.claude.lines import blocks_of_lines, lines_in
 from ccsync.claude.records import (
@@ -37,6 +38,7 @@ _MAX_EXCERPT_LENGTH = 400
 _BLANK = masked_hash(b"\n")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+_FILE_PATH = re.compile(rb'"(?:file|notebook)_path": ?("(?:[^"\\]|\\.){1,4096}")')
 _SAVED_OUTPUT = re.compile(
     rb'(?:"persistedOutputPath":"|Full output saved to: )[^"]{0,2000}?(%b)[/\\]+tool-results[/\\]+([\w.-]*\w)'
     % UUID.encode()
@@ -166,8 +168,7 @@ class _Scanner:
         self._rank = known.project_rank
         self._relocations = known.relocations
         self._earlier_projects = dict.fromkeys(known.earlier_projects)
-        self._worked_in = dict.fromkeys(known.worked_in)
-        self._checkpoints = b""  # the last line that lists them all
+        self._worked_in = set(known.worked_in.split("\0"))
         self._last_cwd = ""
 
     def read(self, lines: list[bytes]) -> None:
@@ -217,11 +218,9 @@ class _Scanner:
         if record.type == "assistant":
             if b'"text"' in line and not record.isSidechain and not is_filler(record):
                 self._answer = record
+            if b'_path"' in line:
+                self._worked_in.update(_folders_of_tools(line))
         elif record.type != "user":
-            if record.type == "file-history-snapshot":
-                self._checkpoints = line
-            elif record.type in CHECKPOINT_RECORDS:
-                self._worked_in.update(_folders_of_checkpoints(line))
             self._saw_idle(record)
             return None
         elif record.isMeta:
@@ -255,7 +254,7 @@ class _Scanner:
 
     def _saw_cwd(self, cwd: str) -> None:
         self._last_cwd = cwd
-        self._worked_in[cwd] = None
+        self._worked_in.add(cwd)
         if self._rank < MATCHES_FOLDER and _can_be_project(cwd):
             rank = MATCHES_FOLDER if folder_name(cwd).lower() == self._folder else FIRST_CWD
             if rank > self._rank:
@@ -307,7 +306,7 @@ class _Scanner:
             project_rank=self._rank,
             relocations=self._relocations,
             earlier_projects=tuple(filter(None, self._earlier_projects)),
-            worked_in=tuple(self._worked_in | _folders_of_checkpoints(self._checkpoints)),
+            worked_in="\0".join(sorted(self._worked_in - {""})),
             empty_turns=tuple(self._empty_turns),
             filler=self._filler,
             by_script=self._by_script,
@@ -329,15 +328,11 @@ def _excerpt(text: str) -> str:
     return " ".join(text.split())[:_MAX_EXCERPT_LENGTH]
 
 
-def _folders_of_checkpoints(line: bytes) -> dict[str, None]:
-    """Returns them as the client writes them: from the project's folder on, if they are in it."""
-    try:
-        fields = json.loads(line or b"{}")
-        paths = [fields.get("trackingPath", ""), *fields.get("snapshot", fields).get("trackedFileBackups", ())]
-        folders = (path.replace("\\", "/").rpartition("/")[0] for path in paths)
-        return dict.fromkeys(folder.encode("utf-8", "replace").decode() for folder in folders if folder)
-    except (ValueError, AttributeError, TypeError, RecursionError):
-        return {}
+def _folders_of_tools(line: bytes) -> Iterator[str]:
+    """Yields the folders of the files that an answer's tool calls read or change."""
+    for quoted in _FILE_PATH.findall(line):
+        with contextlib.suppress(ValueError):
+            yield msgspec.json.decode(quoted, type=str).replace("\\", "/").rpartition("/")[0]
 
 
 def _milliseconds(timestamp: str) -> int:

@@ -53,7 +53,7 @@ class ProjectRuns:
                 lines = active.what_runs(name, file.path, file.read(), file.earlier())
             elif is_guard(file.path, file.is_executable) and not file.read():
                 lines = [f"no longer {file.path}, which can refuse a tool"]
-            elif is_run(file.path, file.is_executable) or (name and self._is_run_by_name(file, name)):
+            elif is_run(file.path, file.is_executable) or (name and self._is_run_by_name(file, name, is_run)):
                 lines = [f"{file.path}, which settings or a skill there may run"] if file.read() else []
             elif self._links().get(file.path) == _GIT_HOOK or (git_hooks and file.path.startswith(f"{git_hooks}/")):
                 lines = [f"{file.path}, which git runs as a hook"] if file.read() else []
@@ -103,9 +103,11 @@ class ProjectRuns:
         stats = self._machine.files.stat([join(self._place.style, each, ".claude-plugin") for each in skills])
         return [f"{name}/.claude-plugin/" for name, stat in zip(skills.values(), stats, strict=True) if stat]
 
-    def _is_run_by_name(self, file: Arriving, name: str) -> bool:
+    def _is_run_by_name(self, file: Arriving, name: str, is_run: Callable[[str, bool], bool]) -> bool:
         if not (file.is_executable or is_script(name)) or name.lower().endswith(".md"):
             return False
+        if is_run(f".claude/{name}", file.is_executable):  # through a link
+            return True
         if folder := self._skill_folder(file.path, name):
             (data,) = read_small(self._machine.files, [join(self._place.style, folder, "SKILL.md")], limits.DOCUMENT)
             if started_by_instructions((data or b"").decode("utf-8", "replace")):

@@ -2,6 +2,7 @@
 
 import contextlib
 import glob
+import re
 import tomllib
 from collections.abc import Callable, Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
@@ -12,7 +13,6 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ccsync.claude.contents import is_installed
 from ccsync.errors import CcsyncError
 from ccsync.files.interface import Files, read_small
 from ccsync.git.identity import recorded_worktrees
@@ -26,7 +26,7 @@ _USUAL_CONFIGS = [
     f"{folder}/ccsync/config.toml" for folder in (".config", "Library/Application Support", "AppData/Roaming")
 ]
 _MAX_CONFIG = 1 << 20
-_LINK_DEPTH = 3
+_TEMPORARY = re.compile(r"(?i)[/\\]te?mp\Z")  # any program may leave links there
 
 
 class OwnConfig(NamedTuple):
@@ -59,6 +59,7 @@ class Exclusions:
         # Python 3.11's `cached_property` would hold one lock for all machines while these read.
         self._remembered, self.patterns = cache(self._load), cache(self._read_patterns)
         self._named, self._globs, self._projects = cache(self._find_named), cache(self._find_globs), cache(self._find)
+        self._matched, self._on_disk = cache(self._find_matched), cache(self._find_on_disk)
         self._worktrees, self.inside = cache(self._find_worktrees), cache(self._find_inside)
 
     def among(self, places: Iterable[Place]) -> set[Place]:
@@ -97,6 +98,13 @@ class Exclusions:
         covered = {folder for folder in set(folders.values()) if is_excluded(self._at(folder), self._globs())}
         return [path for path, folder in folders.items() if folder in covered]
 
+    def through_link(self, place: Place) -> str:
+        """Returns a sentence that names the link by which a place is excluded. Empty if it is by none."""
+        for real, link in self._named().items():
+            if real != link and place.within(real):
+                return f"The link {link} has led there. Once that is gone, {self._state.path(_FILE)} may still say so."
+        return ""
+
     def identities(self) -> set[str]:
         """Returns the names by which other machines know the excluded repositories."""
         return {name for place in self._projects() if place.origin for name in place.names}
@@ -111,7 +119,7 @@ class Exclusions:
         """Notes what will not show later: where a link led, and where another machine finds the config."""
         if self._own and (self._own.exclude or self._remembered() != _Remembered()):
             is_usual = self._own.path in self._usual_configs()
-            folders = {real: spelt for real, spelt in self._named().items() if real != spelt}
+            folders = {real: spelt for real, spelt in self._matched().items() if real != spelt}
             now = _Remembered("" if is_usual else self._own.path, folders)
             with contextlib.suppress(OSError, UnicodeEncodeError):  # a source may be read-only
                 if now != self._remembered():
@@ -141,32 +149,28 @@ class Exclusions:
                 raise CcsyncError(message, "Run `ccsync doctor` there, which says what is wrong.") from None
         return patterns
 
-    def _find_named(self) -> dict[str, str]:
-        """Returns the real path of each folder that a pattern names, with its path as the pattern spells it."""
-        spelt = [path for pattern in self.patterns() for path in self._on_disk(pattern)]
-        spelt += self._links_below(spelt)
+    def _find_matched(self) -> dict[str, str]:
+        """Returns the real path of each folder that a pattern names or has named, with its path as that spells it."""
         earlier = self._remembered().folders.items()
         still = {real: path for real, path in earlier if is_excluded(self._at(path), self.patterns())}
-        found = dict(zip(self._files.resolve(spelt), spelt, strict=True))
-        below = self._base.naming.parts_below
-        return still | {real: path for real, path in found.items() if not below(path, real)}  # as a link to the home
+        return still | self._resolved([path for pattern in self.patterns() for path in self._on_disk(pattern)])
 
-    def _links_below(self, folders: list[str]) -> list[str]:
-        """Returns the links that may stand for projects in these folders. Those in a checkout are its own affair."""
+    def _find_named(self) -> dict[str, str]:
+        """Adds the links right in those folders, which may stand for projects. Deeper ones are a project's affair."""
+        folders = [path for each in self.patterns() if not each.endswith("/*") for path in self._on_disk(each)]
         links = []
-        for _ in range(_LINK_DEPTH):
-            current, folders = folders, []
-            for folder, entries in zip(current, self._files.list_folders(current), strict=True):
-                if isinstance(entries, OSError) or ".git" in entries:
-                    continue
-                for name, stat in entries.items():
-                    if stat.kind == "link":
-                        links.append(join(self._base.style, folder, name))
-                    elif stat.kind == "dir" and not (name.startswith(".") or is_installed(name)):
-                        folders.append(join(self._base.style, folder, name))
-        return links
+        for folder, entries in zip(folders, self._files.list_folders(folders), strict=True):
+            if not (isinstance(entries, OSError) or ".git" in entries or _TEMPORARY.search(folder)):
+                names = (name for name, stat in entries.items() if stat.kind == "link" and not name.startswith("."))
+                links += [join(self._base.style, folder, name) for name in names]
+        return self._resolved(links) | self._matched()
 
-    def _on_disk(self, pattern: str) -> list[str]:
+    def _resolved(self, paths: list[str]) -> dict[str, str]:
+        """Returns the paths by their real ones, without a link to a folder that holds it, such as the home."""
+        found = zip(self._files.resolve(paths), paths, strict=True)
+        return {real: path for real, path in found if not self._base.naming.parts_below(path, real)}
+
+    def _find_on_disk(self, pattern: str) -> list[str]:
         """Returns what a pattern names. One that matches at every depth is looked for in the home."""
         start, rest = self._split(pattern)
         paths, key = [start] if start else [], self._base.naming.key

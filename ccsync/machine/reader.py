@@ -144,8 +144,16 @@ class Reader:
                 self._known.remove(file.path)  # or its start would be trusted again
                 raise changed
             return end()
-        whole = checked(content(), file.size, file.sha256, changed)
+        whole = self._forgetting_if_changed(file.path, checked(content(), file.size, file.sha256, changed))
         return sliced(whole, start, file.size + 1) if start else whole  # past the end, so that the check is reached
+
+    def _forgetting_if_changed(self, path: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """Over SFTP, a file that was rewritten within a second looks the same, and would never be read again."""
+        try:
+            yield from chunks
+        except ItemError:
+            self._known.remove(path)
+            raise
 
     def learn(self, file: File) -> None:
         """Caches a description that is known without reading the file."""

@@ -150,6 +150,8 @@ def file_changes(source: Session, target_id: str, dest: Session | None) -> list[
             changes += _transcript_change(name, source_name, file, dest_files, relation is Relation.DIVERGED)
         elif _source_wins(name, relation, takes_name) and not _known_to_be_same(file, existing):
             changes.append(FileChange(name, source_name, file, existing))
+        elif relation is Relation.DIVERGED and name.startswith("plans/") and not _known_to_be_same(file, existing):
+            changes.append(FileChange(f"session/{name}", source_name, file, dest_files.get(f"session/{name}")))
     by_name = {change.name: change for change in changes}
     return sorted(by_name.values(), key=lambda change: change.name == TRANSCRIPT)
 
@@ -183,7 +185,7 @@ def _source_wins(name: str, relation: Relation, takes_name: bool) -> bool:
         return takes_name
     if name.startswith(PARENT):  # it is another session's, and never changes
         return False
-    # Both halves of a fork point at the one plan file, so the winner leaves it alone.
+    # Both halves of a fork point at the one plan file, so the winner leaves it alone, and keeps its own in its folder.
     return relation is Relation.MORE_TURNS or (relation is Relation.DIVERGED and not is_shared(name))
 
 

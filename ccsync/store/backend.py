@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 from urllib.parse import unquote
@@ -47,8 +47,8 @@ class Backend(Protocol):
     def sizes(self, folder: str) -> dict[str, int]:
         """Returns the size of each object in a folder, by name. Other files, such as a sync tool's, are left out."""
 
-    def unusable(self, names: Sequence[str]) -> set[str]:
-        """Returns those of the objects that are missing or archived."""
+    def unusable(self, sizes: Mapping[str, int]) -> set[str]:
+        """Returns those of the objects that are missing, archived, or not of the size that is given."""
 
     def delete(self, names: Sequence[str]) -> None: ...
 

@@ -4,7 +4,7 @@ import contextlib
 import re
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ccsync.errors import CcsyncError, to_user_error
@@ -103,9 +103,9 @@ class FolderBackend:
         except PermissionError as error:
             raise Denied(f"{error.filename}: {error.strerror}", "Deleting needs write access to the folder.") from None
 
-    def unusable(self, names: Sequence[str]) -> set[str]:
-        stats = self._files.stat([self._path(name) for name in names])
-        return {name for name, found in zip(names, stats, strict=True) if found is None}
+    def unusable(self, sizes: Mapping[str, int]) -> set[str]:
+        stats = self._files.stat([self._path(name) for name in sizes], follow=True)
+        return {name for name, found in zip(sizes, stats, strict=True) if not found or found.size != sizes[name]}
 
     def clock(self) -> float:
         path = self._temporary_path()

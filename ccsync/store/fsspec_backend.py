@@ -3,7 +3,7 @@
 import contextlib
 import re
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
 from urllib.parse import unquote
 
@@ -81,9 +81,9 @@ class FsspecBackend:
         # One at a time: a bulk delete ignores the errors of single objects.
         self._each(lambda name: self._unless_missing(self._remove, name), names)
 
-    def unusable(self, names: Sequence[str]) -> set[str]:
-        found = self._each(lambda name: self._exists(f"{self._root}/{name}"), names)
-        return {name for name, exists in zip(names, found, strict=True) if not exists or name in self.archived}
+    def unusable(self, sizes: Mapping[str, int]) -> set[str]:
+        found = self._each(lambda name: self._unless_missing(self._size, name), list(sizes))
+        return {name for name, size in zip(sizes, found, strict=True) if size != sizes[name] or name in self.archived}
 
     def clock(self) -> float:
         return 0
@@ -109,8 +109,8 @@ class FsspecBackend:
             raise TooLarge(self._name_of(path))
         return bytes(self._fs.cat_file(path))
 
-    def _exists(self, path: str) -> bool:
-        return bool(self._fs.exists(path))
+    def _size(self, path: str) -> int:
+        return int(self._fs.size(path) or 0)
 
     def _remove(self, path: str) -> None:
         self._fs.rm_file(path)

@@ -130,8 +130,8 @@ class S3Backend(FsspecBackend):
             raise TooLarge(self._name_of(path))
         return b"".join(chunks)
 
-    def _exists(self, path: str) -> bool:
-        return bool(self._list(path, ending=""))
+    def _size(self, path: str) -> int:
+        return sum(size for _, size in self._list(path, ending=""))
 
     def _remove(self, path: str) -> None:
         self._call(partial(self._client.delete_object, **self._address(path)))

@@ -356,7 +356,7 @@ class Store(StoredSource):
         return [] if self._broken([head.version]) else self.catalog.links_to_build_on(head)
 
     def _broken(self, bases: Collection[str]) -> set[str]:
-        """Returns the versions on which nothing could be restored, since an object of theirs is lost or archived.
+        """Returns the versions that are no good as a base, since an object of theirs is lost, cut short or archived.
 
         Where each look is a request, only what a lifecycle rule does is looked for: it takes the oldest, at midnight.
         """
@@ -364,10 +364,10 @@ class Store(StoredSource):
         if not self.backend.may_lag:
             midnight = time.time() // DAY * DAY
             chains = {base: [first for first in chain[-1:] if first.time < midnight] for base, chain in chains.items()}
-        names = {base: {f"bundles/{name}" for name in object_names(chain)} for base, chain in chains.items()}
-        wanted = sorted(set[str]().union(*names.values()))
-        unusable = self.backend.unusable(wanted) if wanted else set()
-        return {base for base in bases if names[base] & unusable}
+        links = [link for chain in chains.values() for link in chain]
+        sizes = {f"bundles/{part.name}": part.size for link in links for part in link.parts}
+        unusable = {name.removeprefix("bundles/") for name in self.backend.unusable(sizes)} if sizes else set()
+        return {base for base, chain in chains.items() if object_names(chain) & unusable}
 
     def _upload(self, source: Source, batch: list[Addition], progress: Progress) -> list[Version | ItemError]:
         uploader = Uploader(self.backend, self.cipher, self._uploads, progress)

@@ -12,7 +12,7 @@ from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Location, Source, is_this_machine
 from ccsync.model.exclude import is_excluded
 from ccsync.model.items import Item, Session, count_sessions
-from ccsync.model.place import Place, join, pure
+from ccsync.model.place import Place, join
 from ccsync.model.request import Match, Request, Selection
 from ccsync.model.results import Note
 from ccsync.model.text import count_text, names_text
@@ -91,14 +91,16 @@ def _places_of(item: Item) -> list[Place]:
 
 
 def _has_worked_in_excluded(item: Item, source: Source) -> bool:
-    """Whether it is a session that began above an excluded folder, and went into it or changed a file there."""
+    """Whether it is a session that began above an excluded folder, and has gone into it or used a file there."""
     place = item.place
     if not (isinstance(item, Session) and place.project):
         return False
     folders = [join(place.style, place.project, name) for name in source.exclusions.inside(place.project)]
     if not folders:
         return False
-    paths = [str(pure(place.style, place.project) / path) for path in item.outline.worked_in]
+    paths = {
+        path for file in item.files.values() if file.outline for path in file.outline.worked_in.split("\0") if path
+    }
     return any(place.naming.parts_below(path, folder) is not None for path in paths for folder in folders)
 
 

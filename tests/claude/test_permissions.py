@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ccsync.claude.active_files import ActiveFiles
+from ccsync.claude.active_files import ActiveFiles, script_test
 
 
 def runs(name, new, old=""):
@@ -68,3 +68,27 @@ def test_instructions_that_run_or_allow_something(text):
 
 def test_instructions_that_only_mention_a_command():
     assert not runs("skills/a/SKILL.md", "---\nname: a\npermissionMode: plan\n---\nRun `make`! Then `make test`.")
+
+
+@pytest.mark.parametrize(
+    ("line", "is_run"),
+    [
+        ("cd tools && python check.py", True),
+        ("uv --directory tools run check.py", True),
+        ("python3 -m tools.check", True),
+        ("cat tools/check.py | python", True),
+        ("echo $(python tools/check.py)", True),
+        ("echo start && python tools/check.py", True),
+        ("echo 'see tools/check.py'", False),
+        ("git log -5 -- tools/check.py", False),
+        ("python check.py", False),
+    ],
+)
+def test_which_commands_run_a_script(line, is_run):
+    assert script_test([line])("tools/check.py", False) is is_run
+
+
+def test_a_scheduled_task_that_has_only_run_again_is_not_new():
+    task = {"cron": "0 9 * * *", "prompt": "look"}
+    assert not runs("scheduled_tasks.json", {"tasks": [task | {"lastFiredAt": 2}]}, {"tasks": [task]})
+    assert runs("scheduled_tasks.json", {"tasks": [task | {"prompt": "other"}]}, {"tasks": [task]})

@@ -100,3 +100,9 @@ def test_for_each_thing_that_doctor_finds_in_a_session(laptop, folder_store):
     for line in lines:
         laptop.ccsync(*words_of(line)[1:])
     assert lines and "about to go" in laptop.ccsync("list", "shelf").out
+
+
+def test_for_a_bundle_that_is_given_as_a_remote(laptop):
+    laptop.session("begin")
+    laptop.ccsync("pack", "--allow-secrets", "-o", "out.ccsync")
+    assert "ccsync unpack" in laptop.refused("pull", "./out.ccsync")

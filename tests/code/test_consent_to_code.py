@@ -37,7 +37,7 @@ def test_each_sort_is_listed_and_the_checkout_waits(laptop, desktop):
     for name, text in ACTIVE.items():
         write(laptop.cwd / name, text)
     done = pull(laptop, desktop)
-    listed = ["ring", "acceptEdits", "MCP server db", "curl localhost", "Bash(*)", "scheduled tasks"]
+    listed = ["ring", "acceptEdits", "MCP server db", "curl localhost", "Bash(*)", "scheduled task"]
     assert [words for words in listed if words not in done.out] == [] and not status(desktop)
     desktop.follow(done)
     assert edits(desktop) == ["laptop"] and all((desktop.cwd / name).exists() for name in ACTIVE)

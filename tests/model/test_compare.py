@@ -163,7 +163,7 @@ def test_the_title_file_follows_the_name():
 def test_the_winner_of_a_fork_replaces_all_but_the_shared_plan():
     source = session(A, B, files={OUTPUT: file(b"1"), PLAN: file(b"1"), AGENT: transcript(A)})
     dest = session(A, C, files={OUTPUT: file(b"2"), PLAN: file(b"2"), AGENT: transcript(A, B)})
-    assert written(source, dest) == [(OUTPUT, False), (AGENT, False), (TRANSCRIPT, False)]
+    assert written(source, dest) == [(OUTPUT, False), (f"session/{PLAN}", False), (AGENT, False), (TRANSCRIPT, False)]
 
 
 def test_a_fork_gets_its_own_copies_of_shared_files():

@@ -41,10 +41,10 @@ def test_put_get_list_and_delete(opened):
     assert objects.sizes("log") == {empty: 0}
 
 
-def test_it_tells_which_objects_are_missing(opened):
-    backend, there, missing = opened(), f"bundles/{new_name()}", f"bundles/{new_name()}"
-    backend.put([(there, b"x")])
-    assert backend.unusable([there, missing]) == {missing}
+def test_it_tells_which_objects_are_missing_or_cut_short(opened):
+    backend, (whole, short, missing) = opened(), (f"bundles/{new_name()}" for _ in range(3))
+    backend.put([(whole, b"xy"), (short, b"x")])
+    assert backend.unusable(dict.fromkeys([whole, short, missing], 2)) == {short, missing}
 
 
 def test_another_clients_writes_are_seen_at_once(opened):

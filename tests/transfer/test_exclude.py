@@ -79,10 +79,24 @@ def test_through_a_link_even_after_it_has_gone(link, target, laptop, folder_stor
     work_in(laptop, "disk/acme")
     (laptop.home / link).parent.mkdir(exist_ok=True)
     (laptop.home / link).symlink_to(laptop.home / target)
-    exclude(laptop, "~/clients/*" if link == "clients" else "~/clients")
+    exclude(laptop, "~/clients/*")
     check_only_the_rest_leaves(laptop, folder_store)
     (laptop.home / link).unlink()
     check_only_the_rest_leaves(laptop, folder_store)
+    laptop.project("disk/acme")
+    assert "The link" in laptop.refused("push", "shelf")
+
+
+@pytest.mark.parametrize(("link", "counts"), [("clients/app", True), ("clients/a/lib", False), ("tmp/app", False)])
+def test_which_links_in_an_excluded_folder_stand_for_a_project(link, counts, laptop):
+    posix_only()
+    laptop.session("begin")
+    (laptop.home / link).parent.mkdir(parents=True)
+    (laptop.home / link).symlink_to(laptop.cwd)
+    exclude(laptop, "~/clients", "~/tmp")
+    assert bool(laptop.actions("push", "--all")) is not counts
+    (laptop.home / link).unlink()
+    assert laptop.actions("push", "--all")
 
 
 @pytest.mark.parametrize("fate", ["kept", "deleted", "removed by git", "removed by git after a push"])
@@ -118,14 +132,17 @@ def test_a_session_that_has_left_the_project(laptop, folder_store):
     check_only_the_rest_leaves(laptop, folder_store)
 
 
-@pytest.mark.parametrize("how", ["cd", "an edit"])
+@pytest.mark.parametrize("how", ["cd", "a tool", "a subagent's tool"])
 def test_a_session_that_began_above_it(how, laptop, folder_store):
     inside, _ = laptop.project("clients/acme"), laptop.project("clients")
     session = laptop.session(SECRET)
     if how == "cd":
         session.say("look", cwd=str(inside))
+    elif how == "a tool":
+        session.use("Read", file_path=str(inside / "a.py"))
     else:
-        session.append(line(type="file-history-snapshot", snapshot={"trackedFileBackups": {"acme/a.py": {}}}))
+        call = [{"type": "tool_use", "name": "Write", "input": {"file_path": str(inside / "a.py")}}]
+        write(session.folder / "subagents/agent-a1.jsonl", session.record("assistant", call))
     laptop.session("ABOVE-ONLY")
     exclude(laptop, "~/clients/acme")
     check_only_the_rest_leaves(laptop, folder_store)

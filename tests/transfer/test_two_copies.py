@@ -195,6 +195,18 @@ def test_a_fork_keeps_its_own_plan(laptop, desktop, carry):
     assert {b"laptop", b"desktop"} <= set(desktop.files().values())
 
 
+def test_so_does_the_branch_that_keeps_the_id(laptop, desktop, carry):
+    session = laptop.session("begin").with_sidecars()
+    carry(laptop, desktop)
+    for each in (laptop, desktop):
+        write(each.claude / f"plans/plan-{session.id[:8]}.md", each.name)
+        each.find(session.id).say(each.name)
+    carry(laptop, desktop)
+    desktop.find(session.id).say("more")
+    carry(desktop, laptop)
+    assert all({b"laptop", b"desktop"} <= set(each.files().values()) for each in (laptop, desktop))
+
+
 @pytest.mark.parametrize("emptied", ["", [], [{"type": "text", "text": ""}]])
 def test_a_copy_that_was_emptied_never_takes_the_id(emptied, laptop, desktop, carry):
     sessions = [
