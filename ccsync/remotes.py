@@ -113,7 +113,7 @@ class Remotes:
         if not found and text == LOCAL:
             return self.local()
         if not found:
-            if os.path.isfile(os.path.expanduser(text)) and self.is_bundle_file(text):
+            if text.endswith(".ccsync") and os.path.isfile(os.path.expanduser(text)):
                 raise CcsyncError(f"{text} is a bundle file, and no remote", "`ccsync unpack FILE` restores it.")
             url = url_of(text)
             # A machine has a config directory of its own for each of ours; a store has not.
