@@ -38,7 +38,7 @@ _MAX_EXCERPT_LENGTH = 400
 _BLANK = masked_hash(b"\n")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
-_FILE_PATH = re.compile(rb'"(?:file|notebook)_path": ?("(?:[^"\\]|\\.){1,4096}")')
+_FILE_PATH = re.compile(rb'_path":("[^"]{1,4096}")')  # a tool's file_path or notebook_path
 _SAVED_OUTPUT = re.compile(
     rb'(?:"persistedOutputPath":"|Full output saved to: )[^"]{0,2000}?(%b)[/\\]+tool-results[/\\]+([\w.-]*\w)'
     % UUID.encode()
@@ -169,6 +169,7 @@ class _Scanner:
         self._relocations = known.relocations
         self._earlier_projects = dict.fromkeys(known.earlier_projects)
         self._worked_in = set(known.worked_in.split("\0"))
+        self._used_files: set[bytes] = set()  # as JSON
         self._last_cwd = ""
 
     def read(self, lines: list[bytes]) -> None:
@@ -218,8 +219,8 @@ class _Scanner:
         if record.type == "assistant":
             if b'"text"' in line and not record.isSidechain and not is_filler(record):
                 self._answer = record
-            if b'_path"' in line:
-                self._worked_in.update(_folders_of_tools(line))
+            if b'_path":' in line:
+                self._used_files.update(_FILE_PATH.findall(line))
         elif record.type != "user":
             self._saw_idle(record)
             return None
@@ -306,7 +307,7 @@ class _Scanner:
             project_rank=self._rank,
             relocations=self._relocations,
             earlier_projects=tuple(filter(None, self._earlier_projects)),
-            worked_in="\0".join(sorted(self._worked_in - {""})),
+            worked_in="\0".join(sorted({*self._worked_in, *_folders_of(self._used_files)} - {""})),
             empty_turns=tuple(self._empty_turns),
             filler=self._filler,
             by_script=self._by_script,
@@ -328,9 +329,8 @@ def _excerpt(text: str) -> str:
     return " ".join(text.split())[:_MAX_EXCERPT_LENGTH]
 
 
-def _folders_of_tools(line: bytes) -> Iterator[str]:
-    """Yields the folders of the files that an answer's tool calls read or change."""
-    for quoted in _FILE_PATH.findall(line):
+def _folders_of(paths_as_json: Iterable[bytes]) -> Iterator[str]:
+    for quoted in paths_as_json:
         with contextlib.suppress(ValueError):
             yield msgspec.json.decode(quoted, type=str).replace("\\", "/").rpartition("/")[0]
 
