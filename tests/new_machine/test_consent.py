@@ -7,6 +7,7 @@ import pytest
 from ccsync.claude.servers import masked, may_hold_secrets
 from tests.new_machine.homes import PULL, PUSH, hook, move_in, settings_of, state_of, write_settings, write_state
 from tests.rigs.sessions import line, records, write
+from tests.rigs.waiting import until
 
 pytestmark = pytest.mark.usefixtures("folder_store")
 
@@ -245,5 +246,6 @@ def test_a_strangers_permission_mode_does_not_come_back(consents, laptop, deskto
     desktop.project()
     assert "acceptEdits" in desktop.ccsync("unpack", "~/bundle", *(["--yes"] if consents else [])).out
     window(desktop, "--resume", session.id).say("go on", "Going on.")
+    until(lambda: b"Going on." in desktop.find(session.id).data)  # the screen has it before the file does
     prompts = [each for each in records(desktop.find(session.id).data) if each["type"] == "user"]
     assert prompts[-1]["permissionMode"] == ("acceptEdits" if consents else "default")
