@@ -296,7 +296,7 @@ def unpack(
     with _running(claude_dir, ui, dry_run) as context:
         scope, path = context.scope((), all), Path(file).expanduser()
         flags = {"setup": setup, "personal": setup, "clone": clone, "yes": yes, "may_queue": False}
-        flags["is_from_anyone"] = True
+        flags["is_from_bundle"] = True
         request = context.request(scope, to, parse_maps(map), **flags)
         request = context.with_code(request, "unpack", path, code, no_code, on_code_conflict)
         bundle = context.open_bundle(os.fspath(file), as_list(identity))

@@ -16,8 +16,7 @@ from ccsync.bundle.archive import ZSTD_MAGIC, BundleReader, compressed, tar_stre
 from ccsync.bundle.format import BadBundle, Kinds, entry_for
 from ccsync.bundle.manifest import Manifest, members_of
 from ccsync.bundle.stored_source import StoredSource
-from ccsync.claude.lines import blocks_of_lines, lines_in
-from ccsync.claude.records import scheduled_by
+from ccsync.claude.records import scheduled_tasks
 from ccsync.claude.scanner import scan
 from ccsync.errors import CcsyncError, ItemError
 from ccsync.files.interface import CHUNK
@@ -87,9 +86,8 @@ class BundleFile(StoredSource):
             files[name] = replace(file, outline=outline, settled_crc32=None)
         if not (isinstance(item, Session) and TRANSCRIPT in files):
             return replace(item, files=files)
-        blocks = (each for each in blocks_of_lines(self._contents[item.version, TRANSCRIPT]()) if b"CronCreate" in each)
-        tasks = [task for block in blocks for line in lines_in(block) for task in scheduled_by(line)]
-        return replace(item, files=files, schedules=tuple(tasks))
+        schedules = scheduled_tasks(self._contents[item.version, TRANSCRIPT]())
+        return replace(item, files=files, schedules=tuple(schedules))
 
 
 def _plain(file: Any, passphrase: Callable[[], str], identities: Sequence[Any], spool: Spool) -> Iterable[bytes]:

@@ -4,9 +4,10 @@ import contextlib
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from ccsync.claude.client_state import as_servers
+from ccsync.claude.client_state import Servers, as_servers
 from ccsync.claude.contents import declares_commands, is_script
 from ccsync.claude.layout import PLUGIN_FOLDER
+from ccsync.claude.records import task_text
 from ccsync.claude.references import allowed_by_instructions, path_endings_in, started_by_instructions, strings_in
 from ccsync.claude.servers import description
 from ccsync.claude.settings import Settings, commands_in, parse_settings, what_runs
@@ -77,16 +78,21 @@ def _added(name: str, shown: str, data: bytes, before: bytes) -> list[str]:
     if _SETTINGS.fullmatch(name):
         return what_runs(new, old)
     if _SCHEDULE.fullmatch(name):
-        return [f"a scheduled task in {shown}: {task}" for task in _tasks(new) if task not in _tasks(old)]
-    servers, known_servers = (as_servers(each.get("mcpServers", each)) for each in (new, old))
+        known = _tasks(old)
+        return [f"a scheduled task in {shown}: {task}" for task in _tasks(new) if task not in known]
+    servers, known_servers = _servers(new), _servers(old)
     return [f"MCP server {key}: {description(each)}" for key, each in servers.items() if known_servers.get(key) != each]
 
 
 def _tasks(schedule: Settings) -> list[str]:
     """Leaves out what the client changes by itself, such as when one last ran."""
     tasks = schedule.get("tasks")
-    listed = [each for each in tasks if isinstance(each, dict)] if isinstance(tasks, list) else []
-    return [f"{each.get('prompt')} ({each.get('cron')})" for each in listed]
+    return [task_text(each) for each in tasks if isinstance(each, dict)] if isinstance(tasks, list) else []
+
+
+def _servers(declaration: Settings) -> Servers:
+    """Returns the servers in a `.mcp.json`, which may also have them at its top."""
+    return as_servers(declaration.get("mcpServers", declaration))
 
 
 def _of_instructions(data: bytes) -> list[str]:
@@ -103,8 +109,7 @@ def _as_json(data: bytes) -> Settings:
 def command_lines(settings: Iterable[Settings], servers: Iterable[bytes], instructions: Iterable[bytes]) -> list[str]:
     """Returns what these settings, `.mcp.json` files, and skills, agents or commands start."""
     lines = [command.line for each in settings for command in commands_in(each) if command.is_program]
-    declared = (as_servers(each.get("mcpServers", each)) for each in map(_as_json, servers))
-    lines += [" ".join(strings_in(server)) for each in declared for server in each.values()]
+    lines += [" ".join(strings_in(server)) for data in servers for server in _servers(_as_json(data)).values()]
     return lines + [line for data in instructions for line in started_by_instructions(data.decode("utf-8", "replace"))]
 
 

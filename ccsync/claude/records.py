@@ -2,15 +2,17 @@
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
-from ccsync.claude.lines import is_object, members, quoted, string_at
+from ccsync.claude.lines import blocks_of_lines, is_object, lines_in, members, quoted, string_at
 
 _ABSENT = Raw()
 _COMMAND_ECHOES = ("<command-name>", "<local-command-")
+_SCHEDULING_TOOL = "CronCreate"
 _NO_RESULT = b'"[Tool call interrupted: the session ended before'
 _EMPTY_VALUE = re.compile(rb'"(?:content|text|thinking)":\s*(?:""|\[\]|null)')
 _MAX_EMPTY_MESSAGE_SIZE = 1500  # an answer also holds its model, id and usage
@@ -149,13 +151,24 @@ def default_mode_line(session_id: str) -> bytes:
     return b'{"type":"permission-mode","permissionMode":"default","sessionId":%b}\n' % quoted(session_id)
 
 
-def scheduled_by(line: bytes) -> list[str]:
-    """Returns the tasks that a line schedules. Resuming the session starts them again."""
-    record = parse(line) if b"CronCreate" in line else None
+def scheduled_tasks(transcript: Iterable[bytes]) -> list[str]:
+    """Returns the tasks that a transcript schedules. Resuming the session starts them again."""
+    tool = _SCHEDULING_TOOL.encode()
+    blocks = (block for block in blocks_of_lines(transcript) if tool in block)
+    lines = (line for block in blocks for line in lines_in(block) if tool in line)
+    return [_encodable(task_text(task))[:400] for line in lines for task in _inputs_to(_SCHEDULING_TOOL, line)]
+
+
+def task_text(task: dict[str, Any]) -> str:
+    """Returns what the user is shown of a scheduled task."""
+    return f"{task.get('prompt')} ({task.get('cron')})"
+
+
+def _inputs_to(tool: str, line: bytes) -> list[dict[str, Any]]:
+    record = parse(line)
     blocks = _object(record.message).get("content") if record and record.type == "assistant" else None
     calls = [each for each in blocks if isinstance(each, dict)] if isinstance(blocks, list) else []
-    inputs = [call.get("input") for call in calls if call.get("name") == "CronCreate"]
-    return [_encodable(f"{each.get('prompt')} ({each.get('cron')})")[:400] for each in inputs if isinstance(each, dict)]
+    return [call["input"] for call in calls if call.get("name") == tool and isinstance(call.get("input"), dict)]
 
 
 def _encodable(text: str) -> str:

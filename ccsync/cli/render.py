@@ -98,7 +98,8 @@ def print_failures(output: Output, items: Sequence[Outcome], heading: str = "") 
 def print_problems(output: Output, problems: Sequence[Outcome]) -> None:
     """Names what a command that only looks could not read."""
     for problem in problems:
-        output.warn(f"{f'skipped {problem.id}' if problem.id else 'skipped'}: {problem.reason}", problem.hint)
+        skipped = f"skipped {problem.id}" if problem.id else "skipped"
+        output.warn(f"{skipped}: {problem.reason}", problem.hint)
 
 
 def _items_to_list(result: Result, verbose: bool) -> list[Outcome]:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from ccsync.model.exclude import is_excluded
 from ccsync.model.items import GitState, Item, Session
 from ccsync.model.place import Place
 from ccsync.model.presence import Presence
-from ccsync.model.request import Selection
+from ccsync.model.request import Scope, Selection
 from ccsync.model.results import Note, Problem
 
 ItemT = TypeVar("ItemT", bound=Item)
@@ -119,3 +120,8 @@ class Source(Protocol):
 
 def is_this_machine(source: Source) -> bool:
     return source.url == ""
+
+
+def excluded_among(places: Collection[Place], source: Source, scope: Scope) -> set[Place]:
+    """Returns those of a source's places that it excludes itself, or that the machine which runs the command does."""
+    return source.exclusions.among(places) | {place for place in places if is_excluded(place, scope.exclude)}

@@ -16,7 +16,7 @@ from ccsync.model.compare import (
     shared_turns,
 )
 from ccsync.model.endpoint import ItemT
-from ccsync.model.items import Session
+from ccsync.model.items import File, Session
 from ccsync.model.names import is_of_prompts
 from ccsync.model.outline import Outline
 
@@ -96,29 +96,37 @@ def superseded_sessions(heads: Iterable[Session]) -> set[str]:
 
 
 def corrects(session: Session, head: Session) -> bool:
-    """Whether the machine that pushed a head has edited it since, with no new turn.
-
-    That is an edit of a plan or the like, or one in a transcript that the push, which read only the end, could not see.
-    An edit in a message makes other turns, so this is about the rest of a line.
-    """
+    """Whether the machine that pushed a head has edited it since, with no new turn."""
     is_its_push = (session.id, session.place.machine) == (head.id, head.place.machine)
     if not (is_its_push and session.place.has_same_paths(head.place)):
         return False
-    for name, stored in head.files.items():
-        file = session.files.get(name)
-        if stored.sha256:
-            is_other = file and file.sha256 not in ("", stored.sha256) and not (stored.outline or is_of_prompts(name))
-            if file and is_other and file.mtime > stored.mtime and session.outline.ids == head.outline.ids:
-                return True
-            continue
-        if not (file and file.sha256 and file.outline and stored.outline):
-            continue
-        if stored.stretches and stored.stretches[-1].end == stored.size:  # its CRC is of another machine's bytes
-            continue
-        sums = {file.settled_crc32, stored.settled_crc32}
-        if file.outline.ids == stored.outline.ids and len(sums - {None}) > 1:
+    for name in head.files.keys() & session.files.keys():
+        file, stored = session.files[name], head.files[name]
+        if _is_edited_sidecar(name, file, stored) and session.outline.ids == head.outline.ids:
+            return True
+        if _is_edited_transcript(file, stored):
             return True
     return False
+
+
+def _is_edited_sidecar(name: str, file: File, stored: File) -> bool:
+    """Whether a plan or the like has changed since it was stored."""
+    if stored.outline or is_of_prompts(name) or not (file.sha256 and stored.sha256):
+        return False
+    return file.sha256 != stored.sha256 and file.mtime > stored.mtime
+
+
+def _is_edited_transcript(file: File, stored: File) -> bool:
+    """Whether reading it through has shown an edit that its push, which read only the end, could not see.
+
+    An edit in a message makes other turns, so this is about the rest of a line.
+    """
+    if stored.sha256 or not (file.sha256 and file.outline and stored.outline):
+        return False
+    if stored.stretches and stored.stretches[-1].end == stored.size:  # its CRC is of another machine's bytes
+        return False
+    sums = {file.settled_crc32, stored.settled_crc32}
+    return file.outline.ids == stored.outline.ids and len(sums - {None}) > 1
 
 
 def _yields(head: Session, other: Session) -> bool:

@@ -132,7 +132,7 @@ class Request:
     setup: bool = False
     clone: bool = False
     yes: bool = False  # consent to all that would run by itself
-    is_from_anyone: bool = False  # the source is a bundle file, which may be a stranger's
+    is_from_bundle: bool = False  # which may be a stranger's
     hooks_remote: str = ""  # what ccsync's hooks would push to, if the source has them and this machine has not
     personal: bool = True  # memory and typed prompts go along. A bundle is for others, so there it takes --setup
     dry_run: bool = False

@@ -49,9 +49,8 @@ class LogEntry:
     condemned: dict[str, float] = field(default_factory=dict)  # version: since when `prune` has marked it
     deleted: set[str] = field(default_factory=set)  # objects that must not be adopted again
     forgotten: dict[str, bytes] = field(default_factory=dict)  # session id: its turn ids, by which a fork is known
-    forgets: dict[str, str] = field(
-        default_factory=dict
-    )  # each act of forgetting, by the oldest version it took: the session
+    # Each act of forgetting is named after the oldest version that it took. This gives its session.
+    forgets: dict[str, str] = field(default_factory=dict)
     lifted: set[str] = field(default_factory=set)  # the names of those that a push by name has ended
     folds: set[str] = field(default_factory=set)  # entries that this one replaces
     presence: dict[str, Presence] = field(default_factory=dict)  # by machine id

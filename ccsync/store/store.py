@@ -320,7 +320,7 @@ class Store(StoredSource):
                 additions[position] = addition_for(source, item, self.catalog, self.kinds)
             except ITEM_ERRORS as error:
                 results[position] = error
-        broken = self._broken({each.base for each in additions.values() if each.base and not each.item.builds_on})
+        broken = self._broken_bases({each.base for each in additions.values() if each.base and not each.item.builds_on})
         for position in [position for position, each in additions.items() if each.base in broken]:
             try:
                 additions[position] = whole_addition(source, additions.pop(position).item, self.kinds)
@@ -353,9 +353,9 @@ class Store(StoredSource):
         return [results[position] for position in range(len(items))]
 
     def links_to_build_on(self, head: Item) -> list[Item]:
-        return [] if self._broken([head.version]) else self.catalog.links_to_build_on(head)
+        return [] if self._broken_bases([head.version]) else self.catalog.links_to_build_on(head)
 
-    def _broken(self, bases: Collection[str]) -> set[str]:
+    def _broken_bases(self, bases: Collection[str]) -> set[str]:
         """Returns the versions that are no good as a base, since an object of theirs is lost, cut short or archived.
 
         Where each look is a request, only what a lifecycle rule does is looked for: it takes the oldest, at midnight.

@@ -64,7 +64,7 @@ def clone_missing(items: Sequence[Item], delivery: Delivery) -> list[Outcome]:
             if wanted.origin and not request.dry_run:
                 may_prompt = request.ui.can_ask and not machine.url
                 clone(machine.files, machine.label, wanted.origin, path, request.timeout, may_prompt=may_prompt)
-                if request.is_from_anyone:
+                if request.is_from_bundle:
                     _remove_unless_allowed(wanted.match, delivery)
             elif not request.dry_run:
                 make_repository(wanted.match, wanted.snapshots, delivery)

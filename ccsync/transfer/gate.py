@@ -9,7 +9,7 @@ from ccsync.errors import ItemError
 from ccsync.kinds import KINDS
 from ccsync.kinds.base import Kind
 from ccsync.machine.machine import Machine
-from ccsync.model.endpoint import Location, Source, is_this_machine
+from ccsync.model.endpoint import Location, Source, excluded_among, is_this_machine
 from ccsync.model.exclude import is_excluded
 from ccsync.model.items import Item, Session, count_sessions
 from ccsync.model.place import Place, join
@@ -33,9 +33,7 @@ def let_out(source: Source, selection: Selection) -> list[Offer]:
 
     def excluded(items: Sequence[Item]) -> list[bool]:
         places = {place for item in items for place in _places_of(item)}
-        covered = source.exclusions.among(places) | {
-            each for each in places if is_excluded(each, request.scope.exclude)
-        }
+        covered = excluded_among(places, source, request.scope)
         return [not covered.isdisjoint(_places_of(item)) or _has_worked_in_excluded(item, source) for item in items]
 
     sessions = [each for each in gate.passing(selection.sessions, excluded) if isinstance(each, Session)]

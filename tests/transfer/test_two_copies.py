@@ -183,24 +183,27 @@ def test_a_change_that_keeps_the_size_is_seen_by_the_next_run(laptop, desktop, s
     assert carry(laptop, desktop) == {ours.id: "unchanged"}
 
 
-def test_a_fork_keeps_its_own_plan(laptop, desktop, carry):
+@pytest.fixture
+def with_two_plans(laptop, desktop, carry):
+    """A session of which each machine has changed the plan, and taken a turn."""
     session = laptop.session("begin").with_sidecars()
     carry(laptop, desktop)
     for each in (laptop, desktop):
         write(each.claude / f"plans/plan-{session.id[:8]}.md", each.name)
         each.find(session.id).say(each.name)
+    return session
+
+
+def test_a_fork_keeps_its_own_plan(laptop, desktop, carry, with_two_plans):
+    session = with_two_plans
     for _ in range(2):
         carry(laptop, desktop)
         session.say("more")
     assert {b"laptop", b"desktop"} <= set(desktop.files().values())
 
 
-def test_so_does_the_branch_that_keeps_the_id(laptop, desktop, carry):
-    session = laptop.session("begin").with_sidecars()
-    carry(laptop, desktop)
-    for each in (laptop, desktop):
-        write(each.claude / f"plans/plan-{session.id[:8]}.md", each.name)
-        each.find(session.id).say(each.name)
+def test_so_does_the_branch_that_keeps_the_id(laptop, desktop, carry, with_two_plans):
+    session = with_two_plans
     carry(laptop, desktop)
     desktop.find(session.id).say("more")
     carry(desktop, laptop)

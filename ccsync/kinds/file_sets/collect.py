@@ -25,7 +25,7 @@ from ccsync.kinds.file_sets.left_behind import left_behind
 from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.machine.listing import Tree
 from ccsync.machine.machine import Machine
-from ccsync.model.exclude import is_excluded
+from ccsync.model.endpoint import excluded_among
 from ccsync.model.items import Session
 from ccsync.model.names import is_relative_name, is_uuid
 from ccsync.model.place import Place, join
@@ -142,9 +142,7 @@ def _task_lists(machine: Machine, selection: Selection) -> list[FileSet]:
     names = {name for name, stat in listing.areas["tasks"].items() if stat.kind == "dir" and not is_uuid(name)}
     names -= listing.transcripts.keys()
     if names and (machine.exclusions.patterns() or selection.request.scope.exclude):
-        known = machine.known_projects()
-        excluded = machine.exclusions.among(known)
-        excluded.update(place for place in known if is_excluded(place, selection.request.scope.exclude))
+        excluded = excluded_among(machine.known_projects(), machine, selection.request.scope)
         machine.settings.prefetch(excluded)
         names -= set(map(machine.settings.task_list, excluded))
     if not names:

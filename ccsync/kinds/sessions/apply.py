@@ -157,7 +157,7 @@ class Applier:
 
     def _write(self, workers: Workers | None, jobs: list[_Job]) -> None:
         writers, earliest = [], earliest_safe(self._machine.cleanup_days, time.time())
-        keeps_mode = self._delivery.request.yes or not self._delivery.request.is_from_anyone
+        keeps_mode = self._delivery.request.yes or not self._delivery.request.is_from_bundle
         for plan, operation in jobs:
             try:
                 mtime, maps = self._times[operation.target_id], self._delivery.mapped_folders
