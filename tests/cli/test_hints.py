@@ -1,4 +1,4 @@
-"""What a hint suggests can be typed, and mends what it is about. Those about code are in `tests/code`."""
+"""What a hint suggests can be typed, and mends what it is about. Those about code are in `tests/kinds/code`."""
 
 import ast
 import re

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.new_machine.homes import PULL, PUSH, hook, move_in, with_origin, write_settings
+from tests.rigs.homes import PULL, PUSH, hook, move_in, with_origin, write_settings
 from tests.rigs.sessions import write
 
 

@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from tests.new_machine.homes import hook, with_origin, write_settings
+from tests.rigs.homes import hook, with_origin, write_settings
 from tests.rigs.real_client import history_is_intact, shown, tool
 from tests.rigs.sessions import line, new_id, write
 

@@ -7,7 +7,7 @@ import pytest
 
 from ccsync.bundle.archive import decompressed
 from ccsync.claude.folders import folder_name
-from tests.new_machine.homes import PULL, PUSH, with_origin, write_state
+from tests.rigs.homes import PULL, PUSH, with_origin, write_state
 from tests.rigs.needs import posix_only
 from tests.rigs.sessions import line, write
 

@@ -6,7 +6,7 @@ import pytest
 
 from ccsync import api
 from ccsync.model.request import UserInterface
-from tests.new_machine.homes import with_origin
+from tests.rigs.homes import with_origin
 
 SIZE = 4 << 20
 

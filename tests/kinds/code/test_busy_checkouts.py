@@ -1,0 +1,98 @@
+"""Somebody is using the checkout, or nobody is watching."""
+
+import pytest
+
+from ccsync.hooks import worker
+from ccsync.hooks.board import Board
+from tests.kinds.code.checkouts import BOTTOM, TOP, branch, commit, edit, edits, follow_hint, git, send, state, talk
+from tests.rigs.computer import Done
+from tests.rigs.sessions import write
+
+pytestmark = pytest.mark.usefixtures("session")
+
+
+@pytest.mark.parametrize("lock", ["index.lock", "HEAD.lock", "refs/heads/feature.lock"])
+def test_a_lock_leaves_the_checkout_untouched_until_it_is_gone(lock, laptop, desktop, edited):
+    if (desktop.cwd / ".git/reftable").exists() and lock != "index.lock":
+        lock = "reftable/tables.list.lock"
+    path, before = write(desktop.cwd / ".git" / lock, ""), state(desktop)
+    for options in (["--dry-run"], []):
+        assert f"delete {path}." in send(laptop, desktop, *options, code=3).err
+    assert state(desktop) == before and git(desktop, "branch") == "* main"
+    path.unlink()
+    desktop.ccsync("pull", "hub")
+    assert state(desktop) == state(laptop)
+
+
+@pytest.mark.parametrize(("mark", "operation"), [("MERGE_HEAD", "merge"), ("rebase-merge/orig-head", "rebase")])
+def test_an_operation_in_progress_is_named(mark, operation, laptop, desktop, session):
+    edit(laptop, TOP, "theirs")
+    write(desktop.cwd / ".git" / mark, desktop.git("rev-parse", "HEAD"))
+    assert f"a {operation} is in progress" in send(laptop, desktop, "--on-code-conflict", "theirs", code=3).err
+    assert session.id in desktop.sessions() and not edits(desktop)
+
+
+def test_a_client_in_mid_turn_is_not_disturbed(laptop, desktop):
+    edit(laptop, TOP, "theirs")
+    open_session = talk(desktop)
+    open_session.running(status="busy", cwd=str(desktop.cwd))
+    assert "in mid-turn" in send(laptop, desktop, code=3).err and not edits(desktop)
+
+    open_session.running(status="idle", cwd=str(desktop.cwd))
+    desktop.ccsync("pull", "hub")
+    assert edits(desktop) == ["theirs"]
+
+    open_session.running(status="busy", cwd=str(desktop.cwd))
+    assert "in mid-turn" in desktop.ccsync("undo", code=3).err and edits(desktop) == ["theirs"]
+
+
+def test_a_client_in_another_worktree_is_not_in_the_way(laptop, desktop):
+    edit(laptop, TOP, "theirs")
+    git(desktop, "worktree add -b fix .claude/worktrees/fix")
+    talk(desktop).running(status="busy", cwd=str(desktop.cwd / ".claude/worktrees/fix"))
+    send(laptop, desktop)
+    assert edits(desktop) == ["theirs"]
+
+
+@pytest.fixture
+def end_turn(laptop, desktop, session, connect, monkeypatch):
+    """Runs the hook's worker on the laptop, pushing over SSH. Returns how `status` tells of that push."""
+    monkeypatch.setattr(worker, "_QUIET_SECONDS", 0)
+    connect(laptop, desktop)
+    laptop.ccsync("remote", "add", "desk", "ssh://desktop", "--code")
+
+    def end_turn():
+        talk(laptop, session)
+        laptop.call(worker.work, str(laptop.claude), "desk", [session.id])
+        return laptop.ccsync("status", "hub", "--no-code", "--json", code=None).json["last_automatic_push"]
+
+    return end_turn
+
+
+@pytest.mark.slow
+def test_the_background_merges_but_drops_nothing(laptop, desktop, end_turn):
+    edit(laptop, TOP, "laptop")
+    edit(desktop, BOTTOM, "desktop")
+    write(laptop.cwd / "new.txt", "new")
+    assert not end_turn()["error"] and edits(desktop) == ["laptop", "desktop"]
+    before = state(desktop)
+
+    (laptop.cwd / "new.txt").unlink()
+    last = end_turn()
+
+    assert "would drop changes" in last["error"] and state(desktop) == before
+    follow_hint(laptop, Done(0, last["hint"], ""))
+    assert not (desktop.cwd / "new.txt").exists()
+
+
+def test_the_background_never_switches(laptop, desktop, session, end_turn):
+    git(laptop, "switch -c feature")
+    commit(laptop, "feature.txt")
+    assert not end_turn()["error"]
+    assert branch(desktop) == "main" and session.id in desktop.sessions()
+    board = laptop.call(Board, str(laptop.claude))
+    (notice,) = board.take_notices()
+    assert "this checkout stays on main" in notice
+    assert not end_turn()["error"] and not board.take_notices()
+    follow_hint(laptop, Done(0, notice, ""))
+    assert state(desktop) == state(laptop)
