@@ -1,0 +1,156 @@
+"""What ccsync remembers of an endpoint to save time. Any of it can be deleted at any moment.
+
+Each endpoint has one folder, with one SQLite database in it. A cache never fails a run: what cannot be read is not
+there, what cannot be written is dropped, and a damaged database is started again.
+
+A home may be on NFS, and in use by two hosts. So the database has a rollback journal, since a write-ahead log needs
+shared memory; a connection lasts for one call; and each value has a checksum, in case the locks are not honoured.
+"""
+
+import contextlib
+import logging
+import sqlite3
+import time
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import msgspec
+
+from ccsync.files.private import cache_folder, name_for, private_folder
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+VERSION = 8  # raise it when the meaning of anything that is cached changes
+_WAIT_SECONDS = 5  # for another run that is writing
+_PASSING = ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_TOOBIG")  # errors that are no sign of damage
+_KEYS_AT_ONCE = 500
+# With `auto_vacuum` and `secure_delete`, deleted text leaves the file too. A title must not outlast `store forget`.
+_SCHEMA = """
+PRAGMA page_size = 16384;
+PRAGMA auto_vacuum = FULL;
+CREATE TABLE IF NOT EXISTS entries (
+    section BLOB, key BLOB, written REAL, checksum INTEGER, value BLOB, PRIMARY KEY (section, key)
+);
+"""
+_SETTINGS = "PRAGMA secure_delete = FAST; PRAGMA synchronous = OFF;"
+
+
+@dataclass(frozen=True)
+class Cache:
+    """The cache of one endpoint. The folder also holds what is too large for a row, such as the search index."""
+
+    folder: Path
+
+    @classmethod
+    def of(cls, *names: str) -> "Cache":
+        """Returns the cache of the endpoint that `names` stand for."""
+        return cls(cache_folder() / "endpoints" / name_for(*names))
+
+    def table(self, name: str, value_type: type[T]) -> "Table[T]":
+        return Table(self.folder / "cache.sqlite", name, value_type)
+
+
+class Table(Generic[T]):
+    """Values of one type, by key. Threads may share it. Each call opens the database, so ask for many keys at once."""
+
+    def __init__(self, path: Path, name: str, value_type: type[T]) -> None:
+        self._path = path
+        self._section = _to_bytes(name)
+        self._value_type = value_type
+
+    def get(self, key: str = "") -> T | None:
+        """Returns a value. A table of one value needs no key."""
+        return self.get_many([key]).get(key)
+
+    def get_many(self, keys: Iterable[str]) -> dict[str, T]:
+        """Returns the values of those keys that have one."""
+        wanted = [_to_bytes(key) for key in keys]
+        found: dict[str, T] = {}
+        for start in range(0, len(wanted), _KEYS_AT_ONCE):
+            some = wanted[start : start + _KEYS_AT_ONCE]
+            found.update(self._values(f"AND key IN ({','.join('?' * len(some))})", some))
+        return found
+
+    def get_all(self) -> dict[str, T]:
+        return dict(self._values("", []))
+
+    def keys(self) -> set[str]:
+        return {_to_text(key) for (key,) in self._rows("key", "", []) if isinstance(key, bytes)}
+
+    def put(self, value: T, key: str = "") -> None:
+        self.put_many({key: value})
+
+    def put_many(self, values: Mapping[str, T]) -> None:
+        if values:
+            self._change("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", self._as_rows(values))
+
+    def remove(self, keys: Iterable[str]) -> None:
+        rows = [(self._section, _to_bytes(key)) for key in keys]
+        if rows and self._path.exists():
+            self._change("DELETE FROM entries WHERE section = ? AND key = ?", rows)
+
+    def remove_older(self, seconds: float) -> None:
+        """Removes what was written longer ago than this."""
+        if self._path.exists():
+            oldest = time.time() - seconds
+            self._change("DELETE FROM entries WHERE section = ? AND written < ?", [(self._section, oldest)])
+
+    def _as_rows(self, values: Mapping[str, T]) -> Iterator[tuple[object, ...]]:
+        for key, value in values.items():
+            try:
+                data = msgspec.msgpack.encode(value)
+            except UnicodeEncodeError:  # a name that is no UTF-8
+                data = b""  # decodes as nothing, and takes the place of an older value
+            yield self._section, _to_bytes(key), time.time(), _checksum(_to_bytes(key), data), data
+
+    def _values(self, condition: str, parameters: list[bytes]) -> Iterator[tuple[str, T]]:
+        for key, checksum, data in self._rows("key, checksum, value", condition, parameters):
+            if isinstance(key, bytes) and isinstance(data, bytes) and checksum == _checksum(key, data):
+                with contextlib.suppress(ValueError):
+                    yield _to_text(key), msgspec.msgpack.decode(data, type=self._value_type)
+
+    def _rows(self, columns: str, condition: str, parameters: list[bytes]) -> Iterator[tuple[object, ...]]:
+        with self._forgiving():
+            if self._path.exists() and self._path.stat().st_size:
+                with contextlib.closing(sqlite3.connect(self._path, timeout=_WAIT_SECONDS)) as database:
+                    query = f"SELECT {columns} FROM entries WHERE section = ? {condition}"
+                    yield from database.execute(query, [self._section, *parameters])
+
+    def _change(self, statement: str, rows: Iterable[tuple[object, ...]]) -> None:
+        with self._forgiving():
+            private_folder(self._path.parent)
+            with contextlib.suppress(FileExistsError):
+                self._path.touch(mode=0o600, exist_ok=False)
+            with contextlib.closing(sqlite3.connect(self._path, timeout=_WAIT_SECONDS)) as database:
+                database.executescript(_SETTINGS)
+                if database.execute("PRAGMA page_count").fetchone() <= (1,):
+                    database.executescript(_SCHEMA)
+                with database:
+                    database.executemany(statement, rows)
+
+    @contextlib.contextmanager
+    def _forgiving(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, UnicodeDecodeError, sqlite3.Error) as error:
+            log.debug("the cache %s cannot be used: %s", self._path, error)
+            is_passing = isinstance(error, OSError) or getattr(error, "sqlite_errorname", "").startswith(_PASSING)
+            if not is_passing:
+                with contextlib.suppress(OSError):
+                    self._path.unlink()
+
+
+def _checksum(key: bytes, data: bytes) -> int:
+    return zlib.crc32(data, zlib.crc32(key, VERSION))
+
+
+def _to_bytes(text: str) -> bytes:
+    return text.encode("utf-8", "surrogatepass")
+
+
+def _to_text(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
