@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast, get_args
 
 from ccsync import config, debug_log
 from ccsync.arguments import StrPath
+from ccsync.cache import Cache
 from ccsync.errors import CcsyncError, NothingFound, UsageError
 from ccsync.files.locks import locked
 from ccsync.files.mounted import DIR_SCHEME
 from ccsync.files.private import (
     cache_folder,
-    load_cached,
     load_state,
     machine_cache,
     name_for,
@@ -214,7 +214,7 @@ class Context(contextlib.ExitStack):
 
         if remote.is_machine:
             raise UsageError(f"{remote.label} is a machine, not a store", "`ccsync remote list` shows your stores.")
-        settings, cache = remote.settings, private_folder(self._cache(remote))
+        settings, cache = remote.settings, Cache(private_folder(self._cache(remote)))
         backend = backend or self.open_backend(remote)
         if_missing: IfMissing = "fail"
         if create or remote.name == LOCAL:
@@ -236,10 +236,12 @@ class Context(contextlib.ExitStack):
 
     def _is_away(self, remote: Remote) -> bool:
         """Whether this machine has used the store, and its folder is gone, or is empty as a mount point would be."""
+        from ccsync.store.log_cache import has_seen_log
+
         may_be_new = remote.name and remote.name not in self.config.remotes  # `local`, or one that is being added
         if may_be_new or not remote.url.startswith("file://") or any(folder_of(remote.url).glob("*")):
             return False
-        return self.key_file(remote).exists() or any((self._cache(remote) / "log").glob("*"))
+        return self.key_file(remote).exists() or has_seen_log(Cache(self._cache(remote)))
 
     def open_backend(self, remote: Remote) -> "Backend":
         """Connects to a store's storage."""
@@ -247,7 +249,7 @@ class Context(contextlib.ExitStack):
 
         settings = remote.settings
         options = {"profile": settings.profile, "endpoint": settings.endpoint, "region": settings.region}
-        backend = open_backend(remote.url, private_folder(self._cache(remote)), self.config.timeout, options)
+        backend = open_backend(remote.url, Cache(self._cache(remote)), self.config.timeout, options)
         self.callback(backend.close)
         return backend
 
@@ -287,8 +289,8 @@ class Context(contextlib.ExitStack):
         if source is not None and source.url:
             return by_session(source.presences())
         heard = [*self.here.presences(), *(source.presences() if source else ())]
-        for path in self.in_each_cache(PRESENCE_CACHE):
-            heard += load_cached(path, list[Presence]) or []
+        for path in self.in_each_cache("cache.sqlite"):
+            heard += Cache(path.parent).table(PRESENCE_CACHE, list[Presence]).get() or []
         own_id = load_state(self.state / _MACHINE_ID, str, _ID_LOST)
         return by_session(presence for presence in heard if presence.id != own_id)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol
 from urllib.parse import unquote
 
+from ccsync.cache import Cache
 from ccsync.errors import CcsyncError, ItemError
 from ccsync.model import limits
 
@@ -82,7 +83,7 @@ def folder_of(url: str) -> Path:
     return Path(unquote(typed)).expanduser()
 
 
-def open_backend(url: str, cache: Path, stall_seconds: float, options: dict[str, str]) -> Backend:
+def open_backend(url: str, cache: Cache, stall_seconds: float, options: dict[str, str]) -> Backend:
     """Returns the backend for a URL. Each is imported only when it is used: s3fs alone takes half a second."""
     if url.startswith("file://"):
         from ccsync.files.local import LocalFiles

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ccsync.bundle.format import Kinds
 from ccsync.model.heads import forgotten_test
 from ccsync.model.items import Item, Session
-from ccsync.store.log_cache import ChainKey, ItemCache
+from ccsync.store.log_cache import ItemCache, chain_key
 from ccsync.store.log_format import LogEntry, entry_of, union
 from ccsync.store.version_list import Listed, VersionList, VersionsById, as_version_list, oldest_first
 from ccsync.store.versions import MAX_DELTAS, AnyVersion, RefusedVersion, Version, applied
@@ -32,7 +32,7 @@ class Catalog:
         self.baseless: list[Version] = []  # newest versions whose base has not arrived, or has been pruned
         refused = (each for each in total.unknown_versions if isinstance(each, RefusedVersion))
         self.refused = [version for version in refused if version.id not in total.superseded]
-        self._built_heads: dict[ChainKey, Item] = {}  # those that are deltas
+        self._built_heads: dict[str, Item] = {}  # those that are deltas
         newest = self._listed.keys() - total.superseded | set(self._last_before_refused())
         for listed in oldest_first(self._listed[each] for each in newest):
             if links := self._links(listed):
@@ -40,7 +40,7 @@ class Catalog:
                 for link in links[1:]:  # with nothing cached, all chains together would take much memory
                     link.release()
                 if listed.base:
-                    self._built_heads[listed.id, _checksum(links)] = self.heads[-1]
+                    self._built_heads[chain_key(listed.id, _checksum(links))] = self.heads[-1]
             else:
                 self.baseless.append(listed.version)
         self._hide_forgotten()
@@ -132,7 +132,7 @@ class Catalog:
         """Applies a chain, from the newest link at which the item is cached."""
         item, lacking, checksum = None, [], _checksum(links)
         for link in links:
-            item = self._cache.get((link.id, checksum)) if self._cache else None
+            item = self._cache.get(chain_key(link.id, checksum)) if self._cache else None
             if item:
                 break
             lacking.append(link)

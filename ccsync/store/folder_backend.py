@@ -3,13 +3,13 @@
 import contextlib
 import re
 import secrets
+import threading
 import time
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
+from ccsync.cache import Cache
 from ccsync.errors import CcsyncError, to_user_error
 from ccsync.files.interface import Files, Move, Range, Write, raise_first, remove_tree
-from ccsync.files.private import load_cached, save_cached
 from ccsync.files.spool import Spool
 from ccsync.files.streams import from_bytes
 from ccsync.model import limits
@@ -27,25 +27,27 @@ class FolderBackend:
     exposed = False
     may_lag = True
 
-    def __init__(self, files: Files, root: str, cache: Path) -> None:
+    def __init__(self, files: Files, root: str, cache: Cache) -> None:
         self._files, self._root, self.concurrency = files, root, files.concurrency
         self.description = "a folder over SFTP" if files.remote else "a folder"
         # Unfinished files begin with this, so that the next run can tell its own leftovers from another machine's work.
-        self._prefix = load_cached(cache / "prefix", str) or secrets.token_hex(4)
-        self._prefix_path = cache / "prefix"
-        self._wrote = False
+        self._prefix = ""
+        self._cached_prefix = cache.table("temporary prefix", str)
+        self._prefix_lock = threading.Lock()
         self.archived: set[str] = set()
 
     def _path(self, name: str) -> str:
         return join(style_of(self._files.windows), self._root, name)
 
     def _temporary_path(self) -> str:
+        with self._prefix_lock:
+            self._prefix = self._prefix or self._cached_prefix.get() or ""
+            if not self._prefix:
+                self._prefix = secrets.token_hex(4)
+                self._cached_prefix.put(self._prefix)
         return self._path(f"tmp/{self._prefix}{secrets.token_hex(8)}.tmp")
 
     def put(self, objects: Sequence[tuple[str, bytes]]) -> None:
-        if not self._wrote:
-            save_cached(self._prefix_path, self._prefix)
-            self._wrote = True
         folders = {self._path(name.rpartition("/")[0]) for name, _ in objects}
         made = self._files.make_folders([self._path("tmp"), *(folder.rstrip("/\\") for folder in folders)])
         raise_first([result for result in made.values() if isinstance(result, OSError)])
@@ -123,7 +125,7 @@ class FolderBackend:
         remove_tree(self._files, self._root)
 
     def close(self) -> None:
-        if self._wrote:
+        if self._prefix:  # it has written
             with contextlib.suppress(Exception):  # the connection may be what failed
                 self._sweep()
         self._files.close()

@@ -3,10 +3,9 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping
-from pathlib import Path
 from typing import NamedTuple
 
-from ccsync.files.private import load_cached, save_cached
+from ccsync.cache import Cache
 from ccsync.model.times import DAY
 from ccsync.store.backend import Backend
 from ccsync.store.catalog import Catalog
@@ -23,12 +22,15 @@ class Gap(NamedTuple):
     forgetting: LogEntry | None = None
 
 
-def find_gap(log: Log, catalog: Catalog, backend: Backend, cache: Path) -> Gap:
+def find_gap(log: Log, catalog: Catalog, backend: Backend, cache: Cache) -> Gap:
     """Goes by the entries that this machine has seen before. Without those, an empty log shows, or a lost base."""
-    since_path, is_empty = cache / "gap-since", not log.entries and log.is_complete
+    first_noticed = cache.table("gap since", float)
+    since = first_noticed.get()
+    is_empty = not log.entries and log.is_complete
     total = catalog.total
     if not log.lost:
-        since_path.unlink(missing_ok=True)
+        if since:
+            first_noticed.remove([""])
         bases = set(map(catalog.missing_base, catalog.baseless)) - total.deleted
         listed = backend.sizes("bundles") if is_empty or (bases and log.is_complete) else {}
         names = listed.keys() - object_names(total.all_versions) - total.deleted if listed else set()
@@ -37,8 +39,9 @@ def find_gap(log: Log, catalog: Catalog, backend: Backend, cache: Path) -> Gap:
     logged = object_names(total.all_versions) | total.deleted | lost.deleted
     unlogged = [version for version in lost.versions if version.id not in logged]
     names = (listed.keys() if is_empty else object_names(unlogged) & listed.keys()) - logged
-    since = load_cached(since_path, float) or time.time()
-    save_cached(since_path, since)
+    if not since:
+        since = time.time()
+        first_noticed.put(since)
     vanished = defaultdict(set)
     if backend.may_lag and abs(time.time() - since) < DAY:
         remaining = {version.entry.item.id for version in unlogged if version.id in listed}

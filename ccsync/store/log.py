@@ -4,11 +4,11 @@ import contextlib
 import dataclasses
 import logging
 from collections.abc import Callable, Collection
-from pathlib import Path
 
 from ccsync.bundle.archive import compressed, decompressed
 from ccsync.bundle.encryption import AGE_MAGIC
 from ccsync.bundle.format import Kinds
+from ccsync.cache import Cache
 from ccsync.errors import CcsyncError, ItemError
 from ccsync.files.streams import batched
 from ccsync.model import limits
@@ -31,7 +31,7 @@ _FULL = limits.STORE_OBJECT // 4  # an entry of this size is not folded any furt
 class Log:
     """The entries of one store's log, read through a cache on this machine."""
 
-    def __init__(self, backend: Backend, cipher: Cipher, kinds: Kinds, cache: Path, damage: Damage) -> None:
+    def __init__(self, backend: Backend, cipher: Cipher, kinds: Kinds, cache: Cache, damage: Damage) -> None:
         self._backend, self._cipher, self._kinds, self._damage = backend, cipher, kinds, damage
         self._cache = EntryCache(cache, kinds)
         self.entries: dict[str, LogEntry] = {}
@@ -57,7 +57,7 @@ class Log:
 
     def _find_lost(self) -> None:
         gone = self._cache.names() - self._sizes.keys() - self._folded()
-        self.lost = {name: entry for name in gone if (entry := self._cache.load(name))}
+        self.lost = self._cache.load(gone)
         if self.lost:  # a fold that this machine never saw may have been folded in turn
             total = self.total()
             self.lost = {name: entry for name, entry in self.lost.items() if _says_more(entry, total)}
@@ -78,9 +78,10 @@ class Log:
         def cached(name: str) -> LogEntry | None:
             if not trust_cache:
                 return None
-            return earlier.get(name) or self._cache.load(name)
+            return earlier.get(name) or self._cache.load([name]).get(name)
 
-        self.entries = {name: entry for name in self._sizes if (entry := cached(name))}
+        known = earlier | self._cache.load(self._sizes.keys() - earlier.keys()) if trust_cache else {}
+        self.entries = {name: known[name] for name in self._sizes if name in known}
         unread = self._sizes.keys() - self.entries.keys() - self._folded()
         oversized = (name for name in unread if self._sizes[name] > limits.STORE_OBJECT)
         self.unreadable = {name: self._damage.oversized_entry(name) for name in oversized}

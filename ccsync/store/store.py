@@ -23,8 +23,8 @@ from ccsync.bundle.format import (
     marker_for,
 )
 from ccsync.bundle.stored_source import StoredSource
+from ccsync.cache import Cache
 from ccsync.errors import ITEM_ERRORS, CcsyncError, ItemError
-from ccsync.files.private import load_cached, save_cached
 from ccsync.files.streams import batched, in_threads
 from ccsync.model.endpoint import Advance, Content, Progress, Source, Want
 from ccsync.model.items import Item
@@ -65,7 +65,7 @@ class Access:
 
     label: str
     encrypted: bool
-    cache: Path
+    cache: Cache
     key_file: Path
     ask: AskPassphrase
     hint_if_missing: str = ""
@@ -95,19 +95,19 @@ class Store(StoredSource):
         self._marker = marker or FormatMarker(FORMAT)
         self._raised_format = 0  # what this run has raised it to, after others may have come to use it
         self.cipher = self._cipher(access) if marker or self.created else Plain()
-        self.log = Log(backend, self.cipher, kinds, access.cache / "log", self.damage)
+        self.log = Log(backend, self.cipher, kinds, access.cache, self.damage)
         self.log.read(trust_cache=trust_cache)
         self.key_loss = self._confirm_identities(self.cipher) if isinstance(self.cipher, Keyring) else None
         if isinstance(self.cipher, Plain) and self.log.has_encrypted_entries and (marker or self.created):
             raise self._encrypted()
-        self._presence_cache = access.cache / PRESENCE_CACHE
-        self._item_cache = ItemCache(access.cache / "heads", kinds, trusted=trust_cache)
+        self._presence_cache = access.cache.table(PRESENCE_CACHE, list[Presence])
+        self._item_cache = ItemCache(access.cache, kinds, trusted=trust_cache)
         self._add_up_log()
         if self.created:
             self._write_marker(self._marker_for_contents())
             self.created = not self.log.entries  # otherwise only store.json was lost
         self.downloader = Downloader(backend, self.cipher, kinds, self.damage)
-        self._uploads = UploadRecord(backend, kinds, access.cache / "uploads")
+        self._uploads = UploadRecord(backend, kinds, access.cache)
         self.gap = Gap() if self.is_stand_in else find_gap(self.log, self.catalog, backend, access.cache)
         if self.created:  # whatever this machine remembers was of another store
             self.gap = Gap(self.gap.objects)
@@ -250,8 +250,8 @@ class Store(StoredSource):
     def _add_up_log(self) -> None:
         self.catalog = Catalog(self.log.total(), self._item_cache)
         self.catalog.cache_heads()
-        if self.presences() != (load_cached(self._presence_cache, list[Presence]) or []):
-            save_cached(self._presence_cache, self.presences())
+        if self.presences() != (self._presence_cache.get() or []):
+            self._presence_cache.put(self.presences())
 
     def record(self, entry: LogEntry) -> None:
         """Adds an entry to the log."""

@@ -4,21 +4,18 @@ It is a cache: without it, those objects are sent again, and `prune` adopts or m
 """
 
 import contextlib
-import shutil
-import threading
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from msgspec import Struct
 
 from ccsync.bundle import manifest as manifests
 from ccsync.bundle.format import BadBundle, Kinds
 from ccsync.bundle.manifest import Manifest
-from ccsync.files.private import load_cached, save_cached
+from ccsync.cache import Cache
 from ccsync.model.times import DAY
-from ccsync.store.backend import Backend, Denied, new_name
+from ccsync.store.backend import Backend, Denied
 from ccsync.store.catalog import Catalog
 from ccsync.store.log_format import version_of
 from ccsync.store.versions import Part, Version
@@ -43,16 +40,18 @@ class Upload:
         return self.manifest.items[0].item.id
 
 
-class _CachedUpload(Struct):
-    manifest: bytes  # empty where an earlier note has it. A long session's is many megabytes
+class _Sent(Struct):
     parts: list[Part]
     plain_hashes: list[str]
 
 
 class UploadRecord:
-    def __init__(self, backend: Backend, kinds: Kinds, folder: Path) -> None:
-        self._backend, self._kinds, self._folder = backend, kinds, folder
-        self._lock = threading.Lock()
+    def __init__(self, backend: Backend, kinds: Kinds, cache: Cache) -> None:
+        self._backend = backend
+        self._kinds = kinds
+        # Both are by the upload's id. A long session's manifest is many megabytes, so it is written only once.
+        self._manifests = cache.table("upload manifests", bytes)
+        self._sent = cache.table("upload parts", _Sent)
         self._uploads: dict[str, Upload] = {}
         self._begun: list[Upload] = []  # of earlier pushes, and not whole
         self.arrived: set[Part] = set()  # their parts that are in the store
@@ -76,30 +75,19 @@ class UploadRecord:
         return whole
 
     def _load(self) -> None:
-        known: dict[str, Manifest] = {}
-        furthest: dict[str, _CachedUpload] = {}
-        for path in self._folder.glob("[0-9a-f]*"):
-            for cached in load_cached(path, list[_CachedUpload]) or ():
-                upload_id = cached.parts[0].name
-                if cached.manifest and upload_id not in known:
-                    with contextlib.suppress(BadBundle):
-                        known[upload_id] = manifests.decode(cached.manifest, self._kinds)
-                if len(cached.parts) >= len(furthest.get(upload_id, cached).parts):
-                    furthest[upload_id] = _CachedUpload(b"", cached.parts, cached.plain_hashes)
-        for upload_id, manifest in known.items():
-            if manifest.items:
-                self._uploads[upload_id] = Upload(manifest, furthest[upload_id].parts, furthest[upload_id].plain_hashes)
+        sent = self._sent.get_all()
+        for upload_id, data in self._manifests.get_many(sent).items():
+            with contextlib.suppress(BadBundle):
+                manifest = manifests.decode(data, self._kinds)
+                if manifest.items:
+                    self._uploads[upload_id] = Upload(manifest, sent[upload_id].parts, sent[upload_id].plain_hashes)
 
     def note(self, uploads: Sequence[Upload]) -> None:
         """Records these uploads. Call it before their parts are sent: a part may arrive though its answer does not."""
-        with self._lock:
-            new = {upload for upload in uploads if upload.id not in self._uploads}
-            self._uploads.update((upload.id, upload) for upload in uploads)
-        cached = [
-            _CachedUpload(manifests.encode(each.manifest) if each in new else b"", each.parts, each.plain_hashes)
-            for each in uploads
-        ]
-        save_cached(self._folder / new_name(), cached)
+        new = [upload for upload in uploads if upload.id not in self._uploads]
+        self._uploads.update({upload.id: upload for upload in uploads})
+        self._manifests.put_many({upload.id: manifests.encode(upload.manifest) for upload in new})
+        self._sent.put_many({upload.id: _Sent(upload.parts, upload.plain_hashes) for upload in uploads})
 
     def resumable(self, manifest: Manifest) -> Upload | None:
         """Returns an earlier upload of the same bundle, if some part of it has arrived."""
@@ -125,8 +113,7 @@ class UploadRecord:
         self._keep_only(upload for upload in unfinished if upload not in useless)
 
     def _keep_only(self, uploads: Iterable[Upload]) -> None:
-        kept = list(uploads)
-        self._uploads = {}
-        shutil.rmtree(self._folder, ignore_errors=True)
-        if kept:
-            self.note(kept)
+        self._uploads = {upload.id: upload for upload in uploads}
+        unwanted = self._manifests.keys() - self._uploads.keys()
+        self._sent.remove(unwanted)
+        self._manifests.remove(unwanted)

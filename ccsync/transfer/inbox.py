@@ -6,6 +6,7 @@ machine take them when its window is about to reload, or has been closed.
 
 from collections.abc import Sequence
 
+from ccsync.cache import Cache
 from ccsync.errors import ITEM_ERRORS, CcsyncError
 from ccsync.files.private import machine_cache, name_for
 from ccsync.kinds import kinds_by_name
@@ -24,9 +25,9 @@ from ccsync.transfer.to_store import StoreDestination
 
 def open_inbox(machine: Machine, if_missing: IfMissing = "empty") -> Store:
     """Opens it on the machine's own connection, so it needs no closing."""
-    cache = machine_cache(machine.url or "") / f"inbox-{name_for(machine.base.config_dir)}"
+    cache = Cache(machine_cache(machine.url or "") / f"inbox-{name_for(machine.base.config_dir)}")
     backend = FolderBackend(machine.files, machine.sync_state.path(INBOX), cache)
-    access = Access(f"the inbox of {machine.label}", False, cache, cache / "no-key", lambda is_new: "")
+    access = Access(f"the inbox of {machine.label}", False, cache, cache.folder / "no-key", lambda is_new: "")
     return Store(backend, access, kinds_by_name(), if_missing=if_missing)
 
 

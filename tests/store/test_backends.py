@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from ccsync.cache import Cache
 from ccsync.store.backend import new_name, open_backend
 
 
@@ -25,7 +26,7 @@ def url(request, tmp_path, laptop, desktop):
 def opened(url, laptop, tmp_path):
     os.environ.update(laptop.env)
     with contextlib.ExitStack() as stack:
-        yield lambda: stack.enter_context(contextlib.closing(open_backend(url, tmp_path / "cache", 20, {})))
+        yield lambda: stack.enter_context(contextlib.closing(open_backend(url, Cache(tmp_path / "cache"), 20, {})))
 
 
 def test_put_get_list_and_delete(opened):

@@ -1,11 +1,14 @@
 """A run takes the log from its cache, and decodes little of it. That must never change what it sees."""
 
+import contextlib
 import random
+import sqlite3
 import time
 
 import pytest
 
 from ccsync.bundle.archive import decompressed
+from ccsync.cache import Cache
 from ccsync.context import Context
 from ccsync.store import log, log_cache, log_format
 from ccsync.store.catalog import Catalog
@@ -65,8 +68,9 @@ def test_the_cached_catalog_is_the_one_built_from_nothing(seed, laptop, desktop,
         elif step == "lose an entry":
             min(folder_store.glob("log/*"), key=lambda path: path.stat().st_mtime_ns).unlink()
         else:
-            for path in [*computer.home.rglob("heads"), *computer.home.rglob("log/*")][::2]:
-                path.write_bytes(path.read_bytes()[:-1])
+            for path in computer.home.rglob("cache.sqlite"):
+                with contextlib.closing(sqlite3.connect(path)) as database, database:
+                    database.execute("UPDATE entries SET value = substr(value, 2) WHERE rowid % 2")
         reader = chance.choice([laptop, desktop])  # so each is often several steps behind
         assert reader.call(cached_facts) == reader.call(facts_from_nothing, folder_store), step
 
@@ -104,8 +108,9 @@ def test_what_is_forgotten_leaves_the_cached_heads(laptop, desktop, folder_store
         session.say("more")
         laptop.ccsync("push", "shelf")
     desktop.ccsync("list", "shelf", "--all")
-    caches = [next(each.home.rglob("heads")) for each in (laptop, desktop)]
-    assert all(b"a secret" in path.read_bytes() for path in caches)
+    caches = [path for each in (laptop, desktop) for path in each.home.rglob("cache.sqlite")]
+    caches = [path for path in caches if Cache(path.parent).table("heads", object).keys()]
+    assert len(caches) == 2 and all(b"a secret" in path.read_bytes() for path in caches)
     monkeypatch.setattr(log_cache, "_DELTAS_WORTH_SAVING", 100)
 
     laptop.ccsync("store", "forget", "shelf", session.id, "-y")

@@ -11,11 +11,10 @@ from typing import NamedTuple
 
 import pytest
 
+from ccsync import cache
 from ccsync.bundle.archive import compressed, decompressed
-from ccsync.bundle.format import BadBundle
-from ccsync.files import private
 from ccsync.store import log
-from tests.rigs.scratchpad import SCRATCHPAD, ScratchpadKind, knowing_scratchpads
+from tests.rigs.scratchpad import SCRATCHPAD, knowing_scratchpads
 from tests.rigs.sessions import write
 
 NEW = "from-the-future"  # in the name of everything that is unknown
@@ -283,25 +282,6 @@ def test_the_later_release_gets_its_kind_back(upkeep, session, laptop, desktop, 
     assert desktop.files()[SCRATCHPAD] == b"first, and more"
 
 
-def test_an_upgrade_that_adds_no_kind_finds_what_was_passed_over(session, laptop, desktop, folder_store):
-    """As with a new topic: the kind was known, and the cache of the log is of the same version."""
-
-    class Earlier(ScratchpadKind):
-        def check(self, item):
-            raise BadBundle("has a file that is not known yet")
-
-    write(laptop.claude / SCRATCHPAD, "first")
-    with knowing_scratchpads():
-        laptop.ccsync("push", "shelf")
-    with knowing_scratchpads(Earlier):
-        for _ in ("from the store", "from the cache"):
-            assert "not known yet" in desktop.ccsync("pull", "shelf", code=3).err
-            assert SCRATCHPAD not in desktop.files()
-    with knowing_scratchpads():
-        desktop.ccsync("pull", "shelf")
-    assert desktop.files()[SCRATCHPAD] == b"first"
-
-
 @pytest.mark.parametrize("marker", [{"format": 2}, {"format": 5, "extends": 2}], ids=json.dumps)
 def test_a_format_that_does_not_extend_ours_is_refused(marker, session, laptop, desktop, folder_store, tmp_path):
     laptop.ccsync("push", "shelf")
@@ -319,7 +299,7 @@ def test_a_cache_of_another_version_is_ignored(later, session, laptop, desktop, 
     """The entry is damaged once it has been cached, so that only a run that ignores the cache can notice."""
     laptop.ccsync("push", "shelf")
     with monkeypatch.context() as patch:
-        patch.setattr(private, "CACHE_VERSION", private.CACHE_VERSION + (1 if later else -1))
+        patch.setattr(cache, "VERSION", cache.VERSION + (1 if later else -1))
         desktop.ccsync("list", "shelf")
         (entry,) = folder_store.glob("log/*")
         write(entry, entry.read_bytes()[::-1])

@@ -14,6 +14,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
+from ccsync.cache import Cache
 from ccsync.files.local import LocalFiles
 from ccsync.kinds import kinds_by_name
 from ccsync.machine.journal import Journal
@@ -180,8 +181,10 @@ class Histories(RuleBasedStateMachine):
 
     def store(self, computer):
         cache = computer.home / "cache"
-        backend = FolderBackend(LocalFiles(), str(self.root / "store"), cache)
-        return Store(backend, Access("store", False, cache, cache / "key", None), kinds_by_name(), if_missing="create")
+        backend = FolderBackend(LocalFiles(), str(self.root / "store"), Cache(cache))
+        return Store(
+            backend, Access("store", False, Cache(cache), cache / "key", None), kinds_by_name(), if_missing="create"
+        )
 
     def run(self, here, source, destination, state, dry_run=False):
         """Returns what changed."""
