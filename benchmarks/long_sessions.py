@@ -19,7 +19,7 @@ _REPEATS = 5
 # Runs a command, and writes down the size of each object that it asks the store for.
 _COUNTING = """
 import atexit, os, sys
-from ccsync.cli.main import main
+from ccsync.__main__ import main
 store, report, opened = sys.argv.pop(1), sys.argv.pop(1), []
 sys.addaudithook(lambda event, arguments: event == "open" and opened.append(str(arguments[0])))
 def write_down():

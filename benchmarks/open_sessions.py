@@ -3,7 +3,6 @@
 import json
 import statistics
 import subprocess
-import sys
 import time
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -11,7 +10,6 @@ from pathlib import Path
 from benchmarks.delay import delay_proxy
 from benchmarks.measure import BenchmarkError
 from benchmarks.report import Row, row_with_limit
-from ccsync.claude.settings import HOOK_MODULE
 from ccsync.hooks.board import Board
 from tests.rigs.computer import Computer
 from tests.rigs.real_client import Client
@@ -67,7 +65,7 @@ def _guard(laptop: Computer, terminal: Terminal, runs: int) -> list[Row]:
 
     def milliseconds() -> float:
         began = time.perf_counter()
-        command, feed = [sys.executable, "-P", "-m", HOOK_MODULE, "s3"], json.dumps(event).encode()
+        command, feed = ["ccsync", "run-hook", "s3"], json.dumps(event).encode()
         subprocess.run(command, input=feed, env=laptop.env, capture_output=True, check=True)
         taken = 1000 * (time.perf_counter() - began)
         time.sleep(1)

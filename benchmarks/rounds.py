@@ -1,7 +1,6 @@
 """What each tool does in one round. A round starts from nothing, and yields each timed step under its name."""
 
 import json
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +8,6 @@ from pathlib import Path
 from benchmarks import corpus
 from benchmarks.homes import Home, new_turns, one_new_turn
 from benchmarks.measure import Sample
-from ccsync.claude.settings import HOOK_MODULE
 
 Round = Iterator[tuple[str, Sample]]
 
@@ -82,7 +80,7 @@ def quick_commands(source: Home, repeats: int = 5) -> Round:
         yield WARM_LIST, source.run("ccsync", "list", "--all")
     event = {"hook_event_name": "Stop", "transcript_path": str(corpus.transcripts(source.path)[0])}
     for _ in range(repeats):
-        yield HOOK, source.run(sys.executable, "-P", "-m", HOOK_MODULE, "local", feed=json.dumps(event).encode())
+        yield HOOK, source.run("ccsync", "run-hook", "local", feed=json.dumps(event).encode())
         time.sleep(5)  # the push that it has started would slow the next command
 
 

@@ -4,6 +4,8 @@ import hashlib
 import json
 import shlex
 from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
 from ccsync.claude.permissions import what_loosens
@@ -13,6 +15,7 @@ SETTINGS = "settings.json"
 PROJECT_SETTINGS = ".claude/settings.json"
 LOCAL_SETTINGS = ".claude/settings.local.json"
 DEFAULT_CLEANUP_DAYS = 30.0
+RUN_HOOK = "run-hook"  # the subcommand in ccsync's own hooks. It stands in users' settings, so it cannot change
 HOOK_MODULE = "ccsync.cli.automatic.hook"
 
 Settings = dict[str, Any]
@@ -134,12 +137,22 @@ def _effects(settings: Settings) -> Iterator[tuple[str, str]]:
 
 def is_own_hook(hook: Any) -> bool:
     """Whether `ccsync hooks install` wrote it."""
-    if not isinstance(hook, dict):
-        return False
-    arguments = hook.get("args")
-    return f" -m {HOOK_MODULE}" in str(hook.get("command")) or (
-        isinstance(arguments, list) and HOOK_MODULE in arguments
+    words = words_of_hook(hook)
+    return HOOK_MODULE in words or any(
+        PureWindowsPath(program).stem == "ccsync" and command == RUN_HOOK for program, command in pairwise(words)
     )
+
+
+def words_of_hook(hook: Any) -> list[str]:
+    """Returns a hook's program and its arguments. Empty if it has none that can be told."""
+    if not isinstance(hook, dict):
+        return []
+    if isinstance(hook.get("args"), list):
+        return [str(word) for word in (hook.get("command"), *hook["args"])]
+    try:
+        return shlex.split(str(hook.get("command", "")))
+    except ValueError:
+        return []
 
 
 def split_own_hooks(settings: Settings) -> tuple[Settings, dict[str, list[Any]]]:

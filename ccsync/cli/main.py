@@ -1,4 +1,4 @@
-"""The entry point. It imports a command only when that runs, so that `--help` is instant."""
+"""The command line. It imports a command only when that runs, so that `--help` is instant."""
 
 import atexit
 import gc
@@ -100,7 +100,7 @@ def _print_as_json_if_asked(error: click.ClickException) -> None:
         click.echo(json.dumps({"error": error.format_message(), "hint": hint}, indent=2))
 
 
-def main() -> None:
+def run_command_line() -> None:
     """Runs the command line, and exits."""
     gc.set_threshold(50_000)  # an inventory is many small objects that all stay
     atexit.register(gc.freeze)  # nor need they be collected on the way out

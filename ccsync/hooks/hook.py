@@ -10,10 +10,10 @@ from ccsync.hooks.board import Board, detach
 _QUESTIONS = (None, "permission_prompt", "elicitation_dialog")  # older clients do not say what a notification is for
 
 
-def main() -> None:
+def run_hook(remote: str | None) -> None:
     """Handles the event on standard input, and ends the process. It never fails the client."""
     try:
-        if answer := _handle(json.load(sys.stdin.buffer), sys.argv[1] if sys.argv[1:] else None):
+        if answer := _handle(json.load(sys.stdin.buffer), remote):
             print(json.dumps(answer), flush=True)
     finally:
         os._exit(0)  # whatever happened, and without waiting for a remote that is slow

@@ -46,7 +46,7 @@ def install(context: Context, remote: str) -> Path:
 def install_after_pull(context: Context, plan: Plan) -> list[Outcome]:
     """Installs everything if the pull's source had ccsync's hooks and the user has agreed. Returns how that went.
 
-    The source's own hooks are of no use here: they name its Python.
+    The source's own hooks are of no use here: they name its own ccsync.
     """
     is_wanted = any(isinstance(step, FileSetStep) and step.wants_hooks for step in plan.steps)
     remote = plan.request.hooks_remote

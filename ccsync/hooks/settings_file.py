@@ -1,15 +1,25 @@
 """Adds ccsync's hooks to `settings.json`, and takes them out again."""
 
+import filecmp
 import os
 import re
 import shlex
+import shutil
 import sys
+import sysconfig
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from ccsync.claude.settings import HOOK_MODULE, encode_settings, is_own_hook, parse_settings, split_own_hooks
+from ccsync.claude.settings import (
+    RUN_HOOK,
+    encode_settings,
+    is_own_hook,
+    parse_settings,
+    split_own_hooks,
+    words_of_hook,
+)
 from ccsync.errors import CcsyncError
 from ccsync.files import system
 from ccsync.files.private import load_state, private_folder, save_state, write_atomically
@@ -24,6 +34,7 @@ class Hook(NamedTuple):
     program: str
     remote: str
     is_complete: bool  # it is there for every event, in a form that runs on this system
+    outdated_line: str  # one that an earlier release wrote, without its remote, which may hold a password
 
 
 class _Installed(Struct):
@@ -71,11 +82,13 @@ def installed_hook(claude_dir: Path) -> Hook | None:
     try:
         events = _parsed(path, _read(path)).get("hooks", {})
         hook = _ours_among(events.get("Stop", []))[0]
-        words = [hook["command"], *hook["args"]] if "args" in hook else shlex.split(hook["command"])
-    except (CcsyncError, LookupError, ValueError):
+    except (CcsyncError, LookupError):
         return None
+    words = words_of_hook(hook)
+    own = [words_of_hook(each) for event in _EVENTS for each in _ours_among(events.get(event, []))]
+    outdated = next((shlex.join(each[:-1]) for each in own if RUN_HOOK not in each), "")
     is_everywhere = all(_ours_among(events.get(event, [])) for event in _EVENTS)
-    return Hook(words[0], words[-1], is_everywhere and ("args" in hook or _suits_every_shell(words)))
+    return Hook(words[0], words[-1], is_everywhere and ("args" in hook or _suits_every_shell(words)), outdated)
 
 
 def _ours_among(groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -91,11 +104,24 @@ def launch_settings(claude_dir: Path) -> Path:
 
 
 def _group(*remote: str) -> dict[str, Any]:
-    # The client's PATH may lack ccsync. -P keeps the project's own modules from shadowing ours.
-    words = [Path(sys.executable).as_posix(), "-P", "-m", HOOK_MODULE, *remote]
+    words = [*_own_command(), RUN_HOOK, *remote]
     # With `args` no shell is involved, but a client before 2.1.139 does not know them.
     command = {"command": shlex.join(words)} if _suits_every_shell(words) else {"command": words[0], "args": words[1:]}
     return {"hooks": [{"type": "command", **command, "timeout": _SECONDS}]}
+
+
+def _own_command() -> list[str]:
+    """Returns the installed command by its full path, since the client's PATH may lack it.
+
+    Links are not resolved: the one that pipx, uv or Homebrew has made stays put when they move to another Python.
+    On Windows they make a copy instead.
+    """
+    beside_python = shutil.which("ccsync", path=sysconfig.get_path("scripts"))
+    if beside_python is None:  # -P keeps the project's own modules from shadowing ours
+        return [Path(sys.executable).as_posix(), "-P", "-m", "ccsync"]
+    candidates = [shutil.which("ccsync"), shutil.which(sys.argv[0]), beside_python]
+    program = next(each for each in candidates if each and filecmp.cmp(each, beside_python, shallow=False))
+    return [Path(program).absolute().as_posix()]
 
 
 def _suits_every_shell(words: list[str]) -> bool:

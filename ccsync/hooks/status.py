@@ -93,8 +93,12 @@ def troubles(context: Context) -> list[Trouble]:
 
 
 def _why_to_install_again(context: Context, hook: Hook) -> str:
-    if not shutil.which(hook.program):
-        return f"the hooks run {hook.program}, which does not exist"
-    if not (hook.is_complete and Board(str(context.claude_dir)).installed() and has_current_plugin(context.claude_dir)):
+    installed = Board(str(context.claude_dir)).installed()
+    if hook.outdated_line:
+        return f"the hooks run `{hook.outdated_line}`, which this release no longer has, so nothing is pushed"
+    for program in (hook.program, *([installed.python] if installed else [])):
+        if not shutil.which(program):
+            return f"the hooks run {program}, which does not exist"
+    if not (hook.is_complete and installed and has_current_plugin(context.claude_dir)):
         return "the hooks are those of another release, or a part of them is missing"
     return ""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -12,6 +13,7 @@ import pytest
 from ccsync.files import system
 from ccsync.kinds.mcp import command_by_hand
 from ccsync.model.text import in_folder
+from tests.rigs.computer import INSTALLED
 from tests.rigs.homes import hook, settings_of, write_settings
 from tests.rigs.needs import linux_only, need_program
 from tests.rigs.sessions import write
@@ -49,14 +51,14 @@ def test_the_hook_runs_in_powershell(laptop, folder_store, as_windows, powershel
     assert laptop.actions("push", "shelf") == {session.id: "unchanged"}
 
 
-def test_a_hook_that_would_need_quotes_needs_no_shell(laptop, folder_store, as_windows, client, monkeypatch):
+def test_a_hook_that_would_need_quotes_needs_no_shell(laptop, folder_store, as_windows, client):
     (laptop.home / "Ana Mar\u00eda").symlink_to(sys.prefix)
-    python = laptop.home / "Ana Mar\u00eda" / Path(sys.executable).relative_to(sys.prefix)
-    monkeypatch.setattr(sys, "executable", str(python))
+    program = laptop.home / "Ana Mar\u00eda" / Path(shutil.which(INSTALLED[0])).relative_to(sys.prefix)
+    laptop.env["PATH"] = f"{program.parent}{os.pathsep}{laptop.env['PATH']}"
     laptop.project()
     for _ in range(2):
         laptop.ccsync("hooks", "install", "shelf")
-    assert stop_hook(laptop)["command"] == str(python) and len(settings_of(laptop)["hooks"]["Stop"]) == 1
+    assert stop_hook(laptop)["command"] == program.as_posix() and len(settings_of(laptop)["hooks"]["Stop"]) == 1
 
     client.say(laptop, "hello")
     laptop.wait_for_automatic_push("shelf")

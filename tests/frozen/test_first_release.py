@@ -2,7 +2,6 @@
 
 import io
 import json
-import shlex
 import shutil
 import subprocess
 import time
@@ -212,23 +211,6 @@ def test_this_release_undoes_its_pull(old, first_release, laptop, desktop, vault
 
     laptop.ccsync("undo")
     assert laptop.files() == before and not (laptop.cwd / "work.txt").exists()
-
-
-def test_the_hook_that_it_installed_runs_this_release(old, laptop, desktop, vault):
-    old("hooks", "install", "vault")
-    (group,) = json.loads((laptop.claude / "settings.json").read_text())["hooks"]["Stop"]
-    command = shlex.split(group["hooks"][0]["command"])
-    assert command[1:5] == ["-P", "-m", "ccsync.cli.automatic.hook", "vault"]
-
-    session = laptop.session("begin")
-    event = json.dumps({"hook_event_name": "Stop", "transcript_path": str(session.path)}).encode()
-    done = subprocess.run(command[:5], input=event, env=laptop.env, capture_output=True)
-    assert (done.returncode, done.stderr) == (0, b"")
-    laptop.wait_for_automatic_push("vault")
-    assert desktop.actions("pull", "vault") == {session.id: "created"}
-
-    laptop.ccsync("hooks", "uninstall")
-    assert "settings.json" not in laptop.files()
 
 
 def test_it_reads_a_store_that_tells_of_open_sessions_and_filler(old, laptop, desktop, vault):

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import psutil
 
-from ccsync.claude.settings import HOOK_MODULE
 from ccsync.hooks.board import Board
+from tests.rigs.computer import INSTALLED
 from tests.rigs.real_client import shown, text
 from tests.rigs.sessions import line, new_id, records
 from tests.rigs.waiting import until
@@ -62,7 +62,7 @@ def fire(computer, event, session, remote="hub", env=None, **fields):
     fields = {"hook_event_name": event, "transcript_path": str(session.path), "source": "resume"} | fields
     if event == "UserPromptSubmit":
         del fields["source"]
-    command, feed = [sys.executable, "-P", "-m", HOOK_MODULE, remote], json.dumps(fields).encode()
+    command, feed = [*INSTALLED, "run-hook", remote], json.dumps(fields).encode()
     done = subprocess.run(command, input=feed, env=computer.env | (env or {}), capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
     return json.loads(done.stdout or "{}")

@@ -7,10 +7,10 @@ from functools import partial
 
 import pytest
 
-from ccsync.claude.settings import HOOK_MODULE
 from ccsync.hooks import daily, outbox, worker
 from tests.hooks import scenes
-from tests.rigs.computer import environment
+from tests.rigs.computer import INSTALLED, environment
+from tests.rigs.needs import posix_only
 from tests.rigs.sessions import write
 from tests.rigs.waiting import until
 
@@ -41,7 +41,7 @@ def test_uninstall_leaves_the_settings_as_they_were(before, laptop, folder_store
         write(settings, before)
     for _ in range(2):
         laptop.ccsync("hooks", "install", "shelf")
-    assert settings.read_text().count(HOOK_MODULE) == 5
+    assert settings.read_text().count("run-hook") == 5
     laptop.ccsync("hooks", "uninstall")
     assert laptop.files().get("settings.json") == before
     assert {path.name for path in laptop.claude.iterdir()} <= {"settings.json"}
@@ -76,9 +76,7 @@ def test_the_last_of_many_turns_is_pushed_with_what_follows_its_hook(laptop, des
 
 
 def test_a_hook_never_fails_the_client(laptop):
-    done = subprocess.run(
-        [sys.executable, "-m", HOOK_MODULE, "shelf"], input=b"not json", env=laptop.env, capture_output=True
-    )
+    done = subprocess.run([*INSTALLED, "run-hook", "shelf"], input=b"not json", env=laptop.env, capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
 
 
@@ -108,21 +106,37 @@ def test_a_start_tells_of_the_move_once_and_warns_of_newer_turns(laptop, desktop
     assert list(answer) == ["systemMessage"] and "shelf has newer turns" in answer["systemMessage"]
 
 
+def test_the_hook_names_the_link_that_the_installer_has_made(laptop, folder_store):
+    posix_only()
+    link = laptop.home / "my tools/ccsync"
+    link.parent.mkdir()
+    link.symlink_to(INSTALLED[0])
+    laptop.ccsync("hooks", "install", "shelf", env={"PATH": f"{link.parent}:{laptop.env['PATH']}"})
+    (group,) = json.loads((laptop.claude / "settings.json").read_text())["hooks"]["Stop"]
+    assert shlex.split(group["hooks"][0]["command"]) == [str(link), "run-hook", "shelf"]
+
+
 def test_a_mistyped_remote_installs_nothing(laptop):
     no_such_host = {"CCSYNC_SSH": shlex.join([sys.executable, "-c", "exit(255)"])}
     assert "bakup" in laptop.refused("hooks", "install", "bakup", env=no_such_host)
 
 
 def test_the_first_releases_hooks_are_named_and_upgraded(laptop, folder_store):
-    line = {"hooks": [{"type": "command", "command": shlex.join([sys.executable, "-P", "-m", HOOK_MODULE, "shelf"])}]}
+    command = shlex.join([sys.executable, "-P", "-m", "ccsync.cli.automatic.hook"])
+    line = {"hooks": [{"type": "command", "command": f"{command} shelf"}]}
     old = {"hooks": {"SessionStart": [line], "Stop": [OTHER, line], "SessionEnd": [line]}}
     settings = write(laptop.claude / "settings.json", json.dumps(old))
     assert "hint: ccsync hooks install shelf" in laptop.ccsync("hooks", "status", code=3).err
+    (finding,) = (
+        each for each in laptop.ccsync("doctor", "--json", code=1).json["findings"] if each["check"] == "hooks"
+    )
+    assert command in finding["text"] and finding["fix"] == "ccsync hooks install shelf"
 
     laptop.ccsync("hooks", "install", "shelf")
 
+    assert "automatic" not in settings.read_text()
     status = laptop.ccsync("hooks", "status", "--json").json
-    assert status["following"] and not status["problems"] and settings.read_text().count(HOOK_MODULE) == 5
+    assert status["following"] and not status["problems"] and settings.read_text().count("run-hook") == 5
     laptop.ccsync("hooks", "uninstall")
     assert json.loads(settings.read_text()) == {"hooks": {"Stop": [OTHER]}}
     assert "not installed" in laptop.ccsync("hooks", "status").out

@@ -16,7 +16,7 @@ from unittest import mock
 import psutil
 from click.testing import CliRunner
 
-from ccsync.cli.main import main
+from ccsync.__main__ import main
 from tests.rigs.hints import mistake_in, suggested, words_of
 from tests.rigs.needs import OTHER_GIT, OUTER_ENVIRONMENT, need_program
 from tests.rigs.sessions import MadeUpSession, write
@@ -154,7 +154,7 @@ class Computer:
 
     def install_ccsync(self, before=""):
         """Puts the command where `uv tool` and pipx do. `before` is Python code that it runs first."""
-        script = f"#!{sys.executable}\n{before}\nfrom ccsync.cli.main import main\nmain()\n"
+        script = f"#!{sys.executable}\n{before}\nfrom ccsync.__main__ import main\nmain()\n"
         write(self.home / ".local/bin/ccsync", script).chmod(0o755)
 
     def lose_ccsync_state(self):

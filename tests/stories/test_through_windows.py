@@ -13,7 +13,7 @@ def test_the_client_resumes_and_rewinds_after_a_stay_on_windows(laptop, desktop,
     home = "Z:" + str(windows.home).replace("/", "\\")
     variables = {"USERPROFILE": home, "WIN_PD_OVERRIDE_APPDATA": home, "WIN_PD_OVERRIDE_LOCAL_APPDATA": home}
     # Wine sets some of these itself, so they are set from inside.
-    program = f"import os; os.environ.update({variables!r}); from ccsync.cli.main import main; main()"
+    program = f"import os; os.environ.update({variables!r}); from ccsync.__main__ import main; main()"
 
     def ccsync_on_windows(*arguments):
         command = [*shlex.split(OUTER_ENVIRONMENT["CCSYNC_TEST_WINDOWS_PYTHON"]), "-c", program, *arguments]

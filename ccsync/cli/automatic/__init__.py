@@ -1,1 +1,0 @@
-"""Keeps the module path that users' settings files name. The hooks themselves are in `ccsync.hooks`."""
