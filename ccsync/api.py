@@ -22,7 +22,7 @@ from ccsync.hooks.outbox import LastPush, Outbox
 from ccsync.kinds import KINDS
 from ccsync.model.items import Item, Session
 from ccsync.model.place import style_of_path
-from ccsync.model.request import Request, Scope, UserInterface
+from ccsync.model.request import Request, Scope, SessionOptions, UserInterface
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Note, Outcome, Result, exit_code_of, outcomes_of_problems
 from ccsync.model.rows import Row, rows
 from ccsync.passphrase import get_passphrase, require_passphrase
@@ -172,7 +172,9 @@ def sync(
     """Pulls, then pushes. A session that Claude Code's cleanup would delete again is not brought back."""
     with _running(claude_dir, ui, dry_run) as context:
         other = _find(context, remote)
-        request = context.request(context.transfer_scope((), all), revive=False, yes=yes, allow_secrets=allow_secrets)
+        request = context.request(
+            context.transfer_scope((), all), sessions=SessionOptions(revive=False), yes=yes, allow_secrets=allow_secrets
+        )
         request = context.with_code(request, "sync", other, code, no_code, on_code_conflict)
         pulled, pushed = _pull_and_push(context, other, request, context.ui)
         if not (pulled.result.items or pushed.result.items or all):
@@ -194,7 +196,7 @@ def status(
     """Compares this machine with a remote, by planning a `sync`. It changes nothing, and does not scan for secrets."""
     with _running(claude_dir, ui, dry_run=True) as context:
         other, outbox = _find(context, remote), Outbox(context.state)
-        request = context.request(context.scope((), all), revive=False, allow_secrets=True)
+        request = context.request(context.scope((), all), sessions=SessionOptions(revive=False), allow_secrets=True)
         request = context.with_code(request, "sync", other, code, no_code, None)
         request = dataclasses.replace(request, ui=_ProgressOnly(context.ui))
         pulled, pushed = _pull_and_push(context, other, request, request.ui)
@@ -295,9 +297,8 @@ def unpack(
     """Restores the sessions in a bundle file. All of it is checked first."""
     with _running(claude_dir, ui, dry_run) as context:
         scope, path = context.scope((), all), Path(file).expanduser()
-        flags = {"setup": setup, "personal": setup, "clone": clone, "yes": yes, "may_queue": False}
-        flags["is_from_bundle"] = True
-        request = context.request(scope, to, parse_maps(map), **flags)
+        flags = {"setup": setup, "personal": setup, "clone": clone, "yes": yes, "is_from_bundle": True}
+        request = context.request(scope, to, parse_maps(map), sessions=SessionOptions(may_queue=False), **flags)
         request = context.with_code(request, "unpack", path, code, no_code, on_code_conflict)
         bundle = context.open_bundle(os.fspath(file), as_list(identity))
         ids = list({session.id for session in bundle.sessions()})
@@ -377,14 +378,16 @@ def _pull_earlier_state(context: Context, origin: Remote, request: Request, at: 
         raise UsageError(f"{origin.label} is a machine, and has no earlier states", "Only a store keeps those.")
     source = EarlierState(context.open_store(origin), request.scope.names[0], at)
     scope = dataclasses.replace(request.scope, names=[source.session.id])
-    request = dataclasses.replace(request, scope=scope, may_queue=False, earlier_name=source.name)
+    request = dataclasses.replace(
+        request, scope=scope, sessions=SessionOptions(may_queue=False, earlier_name=source.name)
+    )
     return source.with_note(context.receive(source, request, context.journal(f"pull {origin.label}")).result)
 
 
 def _pull_and_push(
     context: Context, remote: Remote, request: Request, ui: UserInterface
 ) -> tuple[Transferred, Transferred]:
-    request = dataclasses.replace(request, keeps_branches=True)
+    request = dataclasses.replace(request, code=dataclasses.replace(request.code, keeps_branches=True))
     context.lock_pushes(remote)
     opened, journal = context.open(remote), context.journal(f"sync {remote.label}")
     pulled = context.receive(opened, request, journal)

@@ -32,7 +32,18 @@ from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Source
 from ccsync.model.place import style_of
 from ccsync.model.presence import PRESENCE_CACHE, OpenOn, Presence, by_session
-from ccsync.model.request import Answer, Maps, Request, Rerun, Routing, Scope, Selection, UserInterface
+from ccsync.model.request import (
+    Answer,
+    CodeOptions,
+    Command,
+    Maps,
+    Request,
+    Rerun,
+    Routing,
+    Scope,
+    Selection,
+    UserInterface,
+)
 from ccsync.model.results import Note, Result
 from ccsync.model.text import shell_line
 from ccsync.passphrase import get_passphrase, require_passphrase
@@ -354,7 +365,13 @@ class Context(contextlib.ExitStack):
         routing = Routing(os.fspath(to or ""), maps, list(self.config.map.items()), anywhere)
         settings = self.config
         return Request(
-            scope, self.ui, routing, dry_run=self.dry_run, carry=settings.carry, timeout=settings.timeout, **more
+            scope,
+            self.ui,
+            routing,
+            dry_run=self.dry_run,
+            code=CodeOptions(carry=settings.carry),
+            timeout=settings.timeout,
+            **more,
         )
 
     def with_code(
@@ -378,10 +395,11 @@ class Context(contextlib.ExitStack):
         if self._is_given and not (request.in_background and is_same_folder("~/.claude", self.claude_dir)):
             options += ["--claude-dir", str(self.claude_dir)]
         where = other.as_argument if isinstance(other, Remote) else str(other)
-        sessions = ["--all"] if scope.everything else [*scope.names, *(each[:8] for each in scope.ids)]
-        rerun = Rerun([command, where], sessions, options, self.here.base.style)
+        sessions = [] if scope.everything else [*scope.names, *(each[:8] for each in scope.ids)]
+        rerun = Rerun(Command(command), where, sessions, scope.everything, options, self.here.base.style)
         answer = cast(Answer | None, on_conflict)
-        return dataclasses.replace(request, code=code, code_if_any=by_setting, on_code_conflict=answer, rerun=rerun)
+        for_code = dataclasses.replace(request.code, asked_for=code, if_any=by_setting, on_conflict=answer)
+        return dataclasses.replace(request, code=for_code, rerun=rerun)
 
     def select(self, source: Source, request: Request) -> Selection:
         from ccsync.transfer.select import select

@@ -30,7 +30,7 @@ from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.outline import TURN_ID_SIZE
 from ccsync.model.presence import OpenOn
-from ccsync.model.request import Request
+from ccsync.model.request import Request, SessionOptions
 from ccsync.model.results import Note, Result
 from ccsync.model.rows import Row, halves, latest, row_of
 from ccsync.model.text import with_hint
@@ -83,7 +83,7 @@ def prepare(
     remote = _remote(context, remote_name)
 
     def request_with(*, clone: bool) -> Request:
-        plain = context.request(context.scope(), to, revive=False, clone=clone)
+        plain = context.request(context.scope(), to, sessions=SessionOptions(revive=False), clone=clone)
         return context.with_code(plain, "pull", remote, code, no_code, on_code_conflict)
 
     request = request_with(clone=clone)
@@ -193,10 +193,14 @@ def _wants_clone(context: Context, source: Source, request: Request, session_id:
     if not (copies and lacks_project(context.here, context.state, request, best_first(copies)[session_id][0])):
         return False
     scope = dataclasses.replace(request.scope, ids=[session_id])
-    trial = dataclasses.replace(request, scope=scope, dry_run=True, wanted=[session_id])
+    trial = dataclasses.replace(_wanting(request, session_id), scope=scope, dry_run=True)
     items = context.receive(source, trial, context.journal("resume")).result.items
     offers = [f"{item.title} into {item.project}" for item in items if item.action == "cloned"]
     return bool(offers) and context.ui.confirm(f"That session's project is not on {context.here.label}. Clone:", offers)
+
+
+def _wanting(request: Request, session_id: str) -> Request:
+    return dataclasses.replace(request, sessions=dataclasses.replace(request.sessions, wanted=[session_id]))
 
 
 def _pull(context: Context, source: Source, request: Request, session_id: str, *, whole_project: bool) -> Result | None:
@@ -204,9 +208,8 @@ def _pull(context: Context, source: Source, request: Request, session_id: str, *
         ids = {session.id for session in context.select(source, request).sessions} if whole_project else set()
         scope = dataclasses.replace(request.scope, ids=sorted(ids) if session_id in ids else [session_id])
         request = dataclasses.replace(request, scope=scope)
-    request = dataclasses.replace(
-        request, wanted=[session_id], rerun=dataclasses.replace(request.rerun, sessions=[session_id])
-    )
+    rerun = dataclasses.replace(request.rerun, sessions=[session_id], everything=False)
+    request = dataclasses.replace(_wanting(request, session_id), rerun=rerun)
     try:
         result = context.receive(source, request, context.journal("resume")).result
     except (CcsyncError, OSError) as error:

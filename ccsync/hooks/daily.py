@@ -13,6 +13,7 @@ from ccsync.files.streams import batched
 from ccsync.hooks.board import Board, Notice
 from ccsync.hooks.outbox import FullPush, Outbox
 from ccsync.machine.journal import AUTOMATIC
+from ccsync.model.request import SessionOptions
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Outcome, Result
 from ccsync.model.text import plain, with_hint
 
@@ -71,7 +72,9 @@ def _push(claude_dir: str, remote_name: str, ids: Sequence[str] = (), *, dry_run
         # Another machine is in use, so its set-up and its checkouts are not changed unasked.
         is_backup = not (remote.is_machine or ids or dry_run)
         scope = context.scope(everything=True, ids=ids)
-        request = context.request(scope, in_background=True, setup=is_backup, revive=False, allow_secrets=dry_run)
+        request = context.request(
+            scope, in_background=True, setup=is_backup, sessions=SessionOptions(revive=False), allow_secrets=dry_run
+        )
         request = context.with_code(request, "push", remote, code=False, no_code=not is_backup, on_conflict=None)
         context.lock_pushes(remote)
         return context.send_to(remote, request, context.journal("push", AUTOMATIC))

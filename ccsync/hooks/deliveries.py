@@ -11,7 +11,7 @@ from ccsync.hooks.board import Board, Notice
 from ccsync.machine.journal import AUTOMATIC, Journal
 from ccsync.machine.sync_state import INBOX
 from ccsync.model.endpoint import Source
-from ccsync.model.request import Request
+from ccsync.model.request import Request, SessionOptions
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Result
 from ccsync.model.text import plain, with_hint
 
@@ -84,7 +84,8 @@ def _inbox(context: Context) -> Source | None:
 
 def _request(context: Context, ids: Collection[str], wanted: str) -> Request:
     scope = context.scope(ids=sorted(ids))
-    return context.request(scope, in_background=True, may_queue=False, wanted=[wanted] if wanted else [])
+    sessions = SessionOptions(may_queue=False, wanted=[wanted] if wanted else [])
+    return context.request(scope, in_background=True, sessions=sessions)
 
 
 def _as_queued(request: Request) -> Request:

@@ -50,7 +50,7 @@ def install_after_pull(context: Context, plan: Plan) -> list[Outcome]:
     """
     is_wanted = any(isinstance(step, FileSetStep) and step.wants_hooks for step in plan.steps)
     remote = plan.request.hooks_remote
-    if not (is_wanted and isinstance(plan, MachinePlan) and plan.delivery.consent.allows([own_hooks_run(remote)])):
+    if not (is_wanted and isinstance(plan, MachinePlan) and plan.transfer.consent.allows([own_hooks_run(remote)])):
         return []
     done = Outcome("hooks", "hooks", "ccsync's hooks", "created", reason=f"to {remote}")
     try:

@@ -20,7 +20,7 @@ from ccsync.model.lineage import Descent, descent
 from ccsync.model.names import is_relative_name
 from ccsync.model.naming import naming_of
 from ccsync.model.place import Place, join, style_of_path
-from ccsync.model.request import Maps, Match, Request, Rerun, Selection
+from ccsync.model.request import Command, Maps, Match, Request, Rerun, Selection
 from ccsync.model.results import UNFINISHED, Action, Note, Outcome, failure, outcome
 
 NEEDS_CONSENT = "needs your consent"
@@ -71,7 +71,7 @@ StepT = TypeVar("StepT", bound=Step)
 
 
 @dataclass(frozen=True)
-class Delivery:
+class Transfer:
     """One transfer into a machine."""
 
     source: Source
@@ -117,7 +117,7 @@ class Delivery:
     @property
     def rerun(self) -> Rerun:
         """The command that repeats this transfer, without the other half of a `sync`."""
-        return self.request.rerun.one_way("push" if self.machine.url else "pull")
+        return self.request.rerun.one_way(Command.PUSH if self.machine.url else Command.PULL)
 
     def match_projects(self, items: Sequence[Item]) -> list[Match | ItemError]:
         """Returns where each item's project is on the machine."""
@@ -208,18 +208,18 @@ class Kind(ABC, Generic[ItemT, StepT]):
     # To a machine
 
     @abstractmethod
-    def plan(self, items: list[ItemT], delivery: Delivery, earlier: Sequence[Step]) -> list[StepT]:
+    def plan(self, items: list[ItemT], transfer: Transfer, earlier: Sequence[Step]) -> list[StepT]:
         """Decides what happens to each item. `earlier` are the steps of the kinds before this one."""
 
-    def plan_move(self, renaming: Renaming, delivery: Delivery) -> list[StepT]:
+    def plan_move(self, renaming: Renaming, transfer: Transfer) -> list[StepT]:
         """Decides what follows a project that was renamed."""
         return []
 
     @abstractmethod
-    def apply(self, steps: Sequence[StepT], delivery: Delivery, earlier: Sequence[Step]) -> list[StepT]:
+    def apply(self, steps: Sequence[StepT], transfer: Transfer, earlier: Sequence[Step]) -> list[StepT]:
         """Carries the steps out, and returns them as they turned out. Files change through `Machine.commit`."""
 
-    def notes_on_arrival(self, steps: Sequence[StepT], delivery: Delivery, earlier: Sequence[Step]) -> list[Note]:
+    def notes_on_arrival(self, steps: Sequence[StepT], transfer: Transfer, earlier: Sequence[Step]) -> list[Note]:
         """Returns what the user should know about the steps as a whole."""
         return []
 

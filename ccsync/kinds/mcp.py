@@ -17,7 +17,7 @@ from ccsync.claude.servers import MASK, Server, description, is_server_name, mas
 from ccsync.claude.settings import digest_of
 from ccsync.errors import ITEM_ERRORS, ItemError, to_user_error
 from ccsync.files.streams import from_bytes
-from ccsync.kinds.base import NEEDS_CONSENT, Delivery, Kind, Renaming, Step, Undoing, missing_project
+from ccsync.kinds.base import NEEDS_CONSENT, Kind, Renaming, Step, Transfer, Undoing, missing_project
 from ccsync.machine.client import NoClient, run_client
 from ccsync.machine.consent import Run
 from ccsync.machine.machine import Machine
@@ -95,42 +95,42 @@ class McpKind(Kind[McpServers, McpStep]):
     def unpicked_note(self, stored: list[McpServers], request: Request) -> Note | None:
         return None if request.setup else Note("The bundle also holds MCP servers. Add --setup to take them.")
 
-    def plan(self, items: list[McpServers], delivery: Delivery, earlier: Sequence[Step]) -> list[McpStep]:
+    def plan(self, items: list[McpServers], transfer: Transfer, earlier: Sequence[Step]) -> list[McpStep]:
         present: dict[str, Servers] = {}  # by project, with what the steps so far add
         steps = []
-        for item, match in zip(items, delivery.match_projects(items), strict=True):
+        for item, match in zip(items, transfer.match_projects(items), strict=True):
             try:
                 if isinstance(match, ItemError):
                     raise match
                 steps.append(
-                    _plan_scope(item, match if item.place.project else Match(delivery.machine.base), present, delivery)
+                    _plan_scope(item, match if item.place.project else Match(transfer.machine.base), present, transfer)
                 )
             except ITEM_ERRORS as error:
                 steps.append(McpStep(item=item, outcomes=(failure(item, error),)))
         return steps
 
-    def plan_move(self, renaming: Renaming, delivery: Delivery) -> list[McpStep]:
+    def plan_move(self, renaming: Renaming, transfer: Transfer) -> list[McpStep]:
         """The servers stay under the old path too, since the client can remove them only in that folder."""
-        machine, steps, present = delivery.machine, [], dict[str, Servers]()
+        machine, steps, present = transfer.machine, [], dict[str, Servers]()
         places = machine.places_of(renaming.moved(place.project) for _, place in machine.locations() if place.project)
         by_root = {place.client_root: place for place in places.values()}
         for old in filter(renaming.covers, machine.client_state.projects):
             new, servers = renaming.moved(old), machine.client_state.servers(old)
             if servers and machine.files.stat([new])[0]:
                 item = _item_for(
-                    machine, replace(machine.base, project=old, main=renaming.old), servers, delivery.request
+                    machine, replace(machine.base, project=old, main=renaming.old), servers, transfer.request
                 )
                 there = replace(by_root.get(new) or machine.place_of(new), main=renaming.new)
-                steps.append(dataclasses.replace(_plan_scope(item, Match(there), present, delivery), runs=()))
+                steps.append(dataclasses.replace(_plan_scope(item, Match(there), present, transfer), runs=()))
         return steps
 
-    def apply(self, steps: Sequence[McpStep], delivery: Delivery, earlier: Sequence[Step]) -> list[McpStep]:
-        done = [_add_servers(step, delivery) if step.to_add else step for step in steps]
-        delivery.source.remember([step.item for step in done])
+    def apply(self, steps: Sequence[McpStep], transfer: Transfer, earlier: Sequence[Step]) -> list[McpStep]:
+        done = [_add_servers(step, transfer) if step.to_add else step for step in steps]
+        transfer.source.remember([step.item for step in done])
         return done
 
-    def notes_on_arrival(self, steps: Sequence[McpStep], delivery: Delivery, earlier: Sequence[Step]) -> list[Note]:
-        machine = delivery.machine
+    def notes_on_arrival(self, steps: Sequence[McpStep], transfer: Transfer, earlier: Sequence[Step]) -> list[Note]:
+        machine = transfer.machine
         commands = [
             command_by_hand(machine.base.style, step.project, name, server)
             for step in steps
@@ -176,17 +176,17 @@ def _item_for(machine: Machine, place: Place, servers: Servers, request: Request
     return McpServers(id=own_id, place=place, files={_FILE: file}, withheld=withheld)
 
 
-def _plan_scope(item: McpServers, match: Match, present: dict[str, Servers], delivery: Delivery) -> McpStep:
-    machine, project = delivery.machine, match.place.project
+def _plan_scope(item: McpServers, match: Match, present: dict[str, Servers], transfer: Transfer) -> McpStep:
+    machine, project = transfer.machine, match.place.project
     if machine.client_state.error:
         raise machine.client_state.error
-    if project and delivery.awaits_clone(item, project):
+    if project and transfer.awaits_clone(item, project):
         done = missing_project(item, "left-out", project)
         return McpStep(item=item, outcomes=(done,), match=dataclasses.replace(match, missing=True))
     ours = present.setdefault(project, dict(machine.servers_of(project)))
     to_add, notes, where = [], [], f" (in {project})" if project else ""
-    mapping = PathMapping(item.place, match.place, delivery.mapped_folders(item.place))
-    for name, server in _servers_in(item, delivery).items():
+    mapping = PathMapping(item.place, match.place, transfer.mapped_folders(item.place))
+    for name, server in _servers_in(item, transfer).items():
         server = mapping.apply(server, has_shell_lines=False)
         if name not in ours:
             to_add.append((name, ours.setdefault(name, server)))
@@ -198,20 +198,20 @@ def _plan_scope(item: McpServers, match: Match, present: dict[str, Servers], del
     step = McpStep(item=item, outcomes=(), match=match, notes=tuple(notes), runs=runs, project=project)
     if not to_add:
         return dataclasses.replace(step, outcomes=(_outcome(step, "unchanged"),))
-    if not delivery.consent.allows(runs):
+    if not transfer.consent.allows(runs):
         return dataclasses.replace(step, outcomes=(_outcome(step, "left-out", NEEDS_CONSENT),))
     return dataclasses.replace(
         step, outcomes=(_outcome(step, "created", ", ".join(dict(to_add))),), to_add=tuple(to_add)
     )
 
 
-def _servers_in(item: McpServers, delivery: Delivery) -> Servers:
+def _servers_in(item: McpServers, transfer: Transfer) -> Servers:
     try:
-        servers = as_servers(json.loads(delivery.read(Want(item, _FILE))))
+        servers = as_servers(json.loads(transfer.read(Want(item, _FILE))))
     except (ValueError, RecursionError):
         raise ItemError("their definitions are not valid JSON") from None
     for name in [name for name in servers if not is_server_name(name)]:
-        delivery.machine.report(ItemError(f"{name[:80]} is not a name that an MCP server can be added under"))
+        transfer.machine.report(ItemError(f"{name[:80]} is not a name that an MCP server can be added under"))
         del servers[name]
     return servers
 
@@ -229,13 +229,13 @@ def _outcome(step: McpStep, action: Action, reason: str = "") -> Outcome:
     return outcome(step.item, action, step.project, reason=reason)
 
 
-def _add_servers(step: McpStep, delivery: Delivery) -> McpStep:
+def _add_servers(step: McpStep, transfer: Transfer) -> McpStep:
     added, by_hand, failures = [], [], []
     for name, server in step.to_add:
         change = _JournalEntry(name, step.project, False, json.dumps(server).encode())
         try:
-            delivery.journal.record([(change, None)])
-            _carry_out(change, delivery.machine)
+            transfer.journal.record([(change, None)])
+            _carry_out(change, transfer.machine)
             added.append(name)
         except ITEM_ERRORS as error:
             by_hand.append((name, server))

@@ -11,7 +11,7 @@ from ccsync.claude.history import KnownPrompts, PromptLines, described, unknown_
 from ccsync.errors import ITEM_ERRORS, ItemError
 from ccsync.files.interface import raise_first
 from ccsync.files.spool import Spool, Spooled
-from ccsync.kinds.base import Delivery, Kind, Step, StoreContents
+from ccsync.kinds.base import Kind, Step, StoreContents, Transfer
 from ccsync.kinds.prompts import add_pastes, appending_prompts, missing_pastes, pastes_of
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Content, Want
@@ -65,17 +65,17 @@ class OlderPromptsKind(Kind[OlderPrompts, OlderPromptsStep]):
     def pick(self, stored: list[OlderPrompts], selection: Selection) -> list[OlderPrompts]:
         return super().pick(stored, selection) if selection.request.setup else []
 
-    def plan(self, items: list[OlderPrompts], delivery: Delivery, earlier: Sequence[Step]) -> list[OlderPromptsStep]:
+    def plan(self, items: list[OlderPrompts], transfer: Transfer, earlier: Sequence[Step]) -> list[OlderPromptsStep]:
         if not items:
             return []
-        known, steps = KnownPrompts(delivery.machine.history.whole()()), []
-        matches = delivery.match_projects(items)
-        with delivery.source.fetch([Want(item, HISTORY) for item in items]) as contents:
+        known, steps = KnownPrompts(transfer.machine.history.whole()()), []
+        matches = transfer.match_projects(items)
+        with transfer.source.fetch([Want(item, HISTORY) for item in items]) as contents:
             for item, match, content in zip(items, matches, contents, strict=True):
                 try:
                     if isinstance(match, ItemError):
                         raise match
-                    lines = _lacking(content, known, match.place.project, delivery.machine)
+                    lines = _lacking(content, known, match.place.project, transfer.machine)
                 except ITEM_ERRORS as error:
                     steps.append(OlderPromptsStep(item=item, outcomes=(failure(item, error),)))
                     continue
@@ -84,15 +84,15 @@ class OlderPromptsKind(Kind[OlderPrompts, OlderPromptsStep]):
         return steps
 
     def apply(
-        self, steps: Sequence[OlderPromptsStep], delivery: Delivery, earlier: Sequence[Step]
+        self, steps: Sequence[OlderPromptsStep], transfer: Transfer, earlier: Sequence[Step]
     ) -> list[OlderPromptsStep]:
         if not steps:
             return []
-        machine, lines = delivery.machine, [step.lines for step in steps if step.lines]
+        machine, lines = transfer.machine, [step.lines for step in steps if step.lines]
         try:
-            add_pastes(missing_pastes([step.item for step in steps if not step.is_unfinished], machine), delivery)
+            add_pastes(missing_pastes([step.item for step in steps if not step.is_unfinished], machine), transfer)
             transactions = appending_prompts(lines, machine)
-            machine.commit(transactions, delivery.journal)
+            machine.commit(transactions, transfer.journal)
             raise_first([transaction.error for transaction in transactions])
         except ITEM_ERRORS as error:
             return [step.failed(error) if step.lines else step for step in steps]

@@ -16,7 +16,7 @@ from ccsync.claude.history import PromptLines, missing_lines, projects_in, with_
 from ccsync.claude.relocation import Relocation
 from ccsync.errors import ITEM_ERRORS, Changed
 from ccsync.files.interface import raise_first
-from ccsync.kinds.base import Delivery, Kind, Renaming, Step
+from ccsync.kinds.base import Kind, Renaming, Step, Transfer
 from ccsync.machine.edits import Edit, Transaction
 from ccsync.machine.listing import Found
 from ccsync.machine.machine import Machine
@@ -55,36 +55,36 @@ class PromptKind(Kind[Prompts, PromptStep]):
     def collect(self, machine: Machine, selection: Selection) -> list[Prompts]:
         return []
 
-    def plan(self, items: list[Prompts], delivery: Delivery, earlier: Sequence[Step]) -> list[PromptStep]:
+    def plan(self, items: list[Prompts], transfer: Transfer, earlier: Sequence[Step]) -> list[PromptStep]:
         lacking, arriving = [], []
         for step in earlier:
             session = step.item
             if not isinstance(session, Session) or HISTORY not in session.files or not step.match:
                 continue
             arriving.append(session)
-            has_prompts = delivery.machine.history.has_session(session.id)  # this also finds out if it is unreadable
+            has_prompts = transfer.machine.history.has_session(session.id)  # this also finds out if it is unreadable
             if step.effect == "none" and step.dest_id == session.id and not has_prompts:
                 lacking.append((session, step.match.place))
-        pastes = missing_pastes(arriving, delivery.machine)
+        pastes = missing_pastes(arriving, transfer.machine)
         if not (lacking or pastes):
             return []
-        return [PromptStep(item=_prompts_of(delivery.machine), outcomes=(), sessions=tuple(lacking), pastes=pastes)]
+        return [PromptStep(item=_prompts_of(transfer.machine), outcomes=(), sessions=tuple(lacking), pastes=pastes)]
 
-    def plan_move(self, renaming: Renaming, delivery: Delivery) -> list[PromptStep]:
-        if not _new_paths(renaming, delivery.machine.history.whole()):
+    def plan_move(self, renaming: Renaming, transfer: Transfer) -> list[PromptStep]:
+        if not _new_paths(renaming, transfer.machine.history.whole()):
             return []
-        return [PromptStep(item=_prompts_of(delivery.machine), outcomes=(), renaming=renaming)]
+        return [PromptStep(item=_prompts_of(transfer.machine), outcomes=(), renaming=renaming)]
 
-    def apply(self, steps: Sequence[PromptStep], delivery: Delivery, earlier: Sequence[Step]) -> list[PromptStep]:
+    def apply(self, steps: Sequence[PromptStep], transfer: Transfer, earlier: Sequence[Step]) -> list[PromptStep]:
         for step in steps:
             try:
                 if step.renaming:
-                    _rewrite_projects(step.renaming, delivery)
+                    _rewrite_projects(step.renaming, transfer)
                 else:
-                    add_prompts(_fetched(step.sessions, delivery), delivery)
-                    add_pastes(step.pastes, delivery)
+                    add_prompts(_fetched(step.sessions, transfer), transfer)
+                    add_pastes(step.pastes, transfer)
             except ITEM_ERRORS as error:
-                delivery.machine.report(error)
+                transfer.machine.report(error)
         return list(steps)
 
 
@@ -122,17 +122,17 @@ def missing_pastes(items: Sequence[Item], machine: Machine) -> tuple[Want, ...]:
     return tuple(want for name, want in wants.items() if name.removeprefix(PASTES) not in machine.listing.pastes)
 
 
-def add_pastes(wants: Sequence[Want], delivery: Delivery) -> None:
+def add_pastes(wants: Sequence[Want], transfer: Transfer) -> None:
     if not wants:
         return
-    machine = delivery.machine
-    with delivery.source.fetch(wants) as contents:
+    machine = transfer.machine
+    with transfer.source.fetch(wants) as contents:
         edits = [
             Edit(machine.listing.path(want.name), content, otherwise="skip", optional=True)
             for want, content in zip(wants, contents, strict=True)
         ]
         transaction = Transaction(("",), "prompt history", edits)
-        machine.commit([transaction], delivery.journal)
+        machine.commit([transaction], transfer.journal)
     raise_first([transaction.error])
 
 
@@ -171,9 +171,9 @@ def appending_prompts(contents: Sequence[Content], machine: Machine) -> list[Tra
     return [Transaction(("",), "prompt history", [edit])]
 
 
-def add_prompts(incoming: Sequence[IncomingPrompts], delivery: Delivery) -> None:
-    transactions = prompt_transactions(incoming, delivery.machine)
-    delivery.machine.commit(transactions, delivery.journal)
+def add_prompts(incoming: Sequence[IncomingPrompts], transfer: Transfer) -> None:
+    transactions = prompt_transactions(incoming, transfer.machine)
+    transfer.machine.commit(transactions, transfer.journal)
     raise_first([transaction.error for transaction in transactions])
 
 
@@ -181,12 +181,12 @@ def _prompts_of(machine: Machine) -> Prompts:
     return Prompts(id="prompts", place=machine.base, files={})
 
 
-def _fetched(sessions: Sequence[tuple[Session, Place]], delivery: Delivery) -> list[IncomingPrompts]:
+def _fetched(sessions: Sequence[tuple[Session, Place]], transfer: Transfer) -> list[IncomingPrompts]:
     found = []
-    with delivery.source.fetch([Want(session, HISTORY) for session, _ in sessions]) as contents:
+    with transfer.source.fetch([Want(session, HISTORY) for session, _ in sessions]) as contents:
         for (session, place), content in zip(sessions, contents, strict=True):
             try:
-                found.append(IncomingPrompts(session, session.id, place, delivery.machine.spool.keep(content())))
+                found.append(IncomingPrompts(session, session.id, place, transfer.machine.spool.keep(content())))
             except ITEM_ERRORS:  # the next run tries again
                 continue
     return found
@@ -197,8 +197,8 @@ def _new_paths(renaming: Renaming, history: Content) -> dict[str, str]:
     return {old: new for old in projects_in(history()) if (new := renaming.moved(old)) != old}
 
 
-def _rewrite_projects(renaming: Renaming, delivery: Delivery) -> None:
-    machine = delivery.machine
+def _rewrite_projects(renaming: Renaming, transfer: Transfer) -> None:
+    machine = transfer.machine
     machine.refresh()  # a fork that the move has made may have added lines
     history = machine.history
     whole = history.whole()
@@ -207,5 +207,5 @@ def _rewrite_projects(renaming: Renaming, delivery: Delivery) -> None:
     new_paths = _new_paths(renaming, whole)
     edit = Edit(history.path, lambda: with_projects_moved(whole(), new_paths), history.stamp)
     transaction = Transaction(("",), "prompt history", [edit])
-    machine.commit([transaction], delivery.journal)
+    machine.commit([transaction], transfer.journal)
     raise_first([transaction.error])

@@ -17,7 +17,7 @@ from ccsync.files.streams import from_bytes
 from ccsync.machine.edits import Edit, Transaction, stamp_of
 from ccsync.machine.journal import FileEntry, FoldersEntry, Journal, JournalEntry, NotMade
 from ccsync.machine.listing import backup_name, temporary_name
-from ccsync.machine.races import Change, Examination, is_append_only, went_undisturbed
+from ccsync.machine.races import Change, RaceCheck, is_append_only, went_undisturbed
 from ccsync.model.endpoint import Content
 from ccsync.model.place import join, style_of
 
@@ -343,7 +343,7 @@ def _settle(target: Target, change: Change, record: str) -> bool:
     unguarded = Target(target.files, target.label, target.records, dict, lambda: None)
     for attempt in range(_MAX_REPAIRS if record.count("+") < _MAX_REPAIRS else 0):
         with Spool() as spool:
-            repair = Examination(target.files, change, spool).repair()
+            repair = RaceCheck(target.files, change, spool).repair()
             transaction = Transaction(("",), "", repair.edits)
             if repair.put_back:
                 (transaction.error,) = target.files.rename([Move(change.backup, change.path, replace=False)])

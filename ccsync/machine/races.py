@@ -65,7 +65,7 @@ class Repair:
     kept_as: str = ""  # a new file that holds what the other writer wrote
 
 
-class Examination:
+class RaceCheck:
     """Reads the files of one change that did not go undisturbed."""
 
     def __init__(self, files: Files, change: Change, spool: Spool) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from typing import Literal
 
 from ccsync.errors import CcsyncError
@@ -72,44 +73,86 @@ class Routing:
     anywhere: bool = False  # also to a folder that does not exist yet
 
 
+class Command(Enum):
+    """A command that makes a transfer, with the word that is typed for it."""
+
+    PUSH = "push"
+    PULL = "pull"
+    SYNC = "sync"
+    PACK = "pack"
+    UNPACK = "unpack"
+    SCAN = "scan"
+
+
 @dataclass(frozen=True)
 class Rerun:
     """The command line of a run, for the hints that say how to repeat it."""
 
-    command: Sequence[str] = ()  # its name, and the remote or the file
-    sessions: Sequence[str] = ()  # their names, or --all
+    command: Command | None = None
+    where: str = ""  # the remote or the file
+    sessions: Sequence[str] = ()
+    everything: bool = False
     options: Sequence[str] = ()
     style: Style = "posix"
 
-    def line(self) -> str:
-        return self._line(*self.command, *self.sessions)
+    @property
+    def can_name_sessions(self) -> bool:
+        return self.command not in (Command.PACK, Command.UNPACK, Command.SCAN)
 
-    def adding(self, option: str) -> str:
-        return self._line(*self.command, *self.sessions, option)
+    @property
+    def can_clone(self) -> bool:
+        return self.command is not Command.SYNC
+
+    def line(self) -> str:
+        return self.adding()
+
+    def adding(self, *options: str) -> str:
+        words = [self.command.value] if self.command else []
+        if self.where:
+            words.append(self.where)
+        if self.everything:
+            words.append("--all")
+        return shell_line(self.style, "ccsync", *words, *self.sessions, *options, *self.options)
 
     def answering(self, answer: str) -> str:
-        return self._line(*self.command, *self.sessions, "--on-code-conflict", answer)
+        return self.adding("--on-code-conflict", answer) if answer else self.line()
 
-    def one_way(self, name: str) -> "Rerun":
-        """Returns the half of a `sync` with this name: push or pull. Any other command stays as it is."""
-        return replace(self, command=[name, *self.command[1:]]) if "sync" in self.command[:1] else self
+    def one_way(self, half: Command) -> "Rerun":
+        """Returns one half of a `sync`. Any other command stays as it is."""
+        return replace(self, command=half) if self.command is Command.SYNC else self
 
     def for_project(self, answer: str = "") -> str:
         """Returns the line with no session named."""
-        everything = [word for word in self.sessions if word == "--all"]
-        return self._line(*self.command, *everything, *(["--on-code-conflict", answer] if answer else []))
-
-    @property
-    def can_name_sessions(self) -> bool:
-        return not {"unpack", "pack", "scan"}.intersection(self.command[:1])
+        return replace(self, sessions=()).answering(answer)
 
     def for_session(self, session_id: str, answer: str = "") -> str:
-        name, *remote = self.one_way("pull").command or ["pull"]
-        answering = ["--on-code-conflict", answer] if answer else []
-        return self._line(name, *remote, session_id, *answering)
+        command = self.one_way(Command.PULL).command or Command.PULL
+        return replace(self, command=command, sessions=[session_id], everything=False).answering(answer)
 
-    def _line(self, *words: str) -> str:
-        return shell_line(self.style, "ccsync", *words, *self.options)
+
+@dataclass(frozen=True)
+class CodeOptions:
+    """Whether a project's code travels, and how."""
+
+    asked_for: bool = False  # on the command line, so a project that has none is worth a line
+    if_any: bool = False  # the remote's setting
+    on_conflict: Answer | None = None  # None asks, where there is a terminal
+    carry: Sequence[str] = ()  # the config's patterns of ignored files that go with the code
+    keeps_branches: bool = False  # for `sync`: no checkout switches
+
+    @property
+    def travels(self) -> bool:
+        return self.asked_for or self.if_any
+
+
+@dataclass(frozen=True)
+class SessionOptions:
+    """How sessions arrive on a machine."""
+
+    revive: bool = True  # False for `sync`: it creates no session that cleanup would take again
+    wanted: Sequence[str] = ()  # ids that come even so
+    may_queue: bool = True  # turns for a session that is open go to its machine's inbox, if the hooks there watch it
+    earlier_name: str = ""  # for an earlier state: what it is called if it has to be a session of its own
 
 
 @dataclass(frozen=True)
@@ -119,35 +162,26 @@ class Request:
     scope: Scope
     ui: UserInterface = field(default_factory=UserInterface)
     routing: Routing = field(default_factory=Routing)
-    code: bool = False  # asked for on the command line, so a project that has none is worth a line
-    code_if_any: bool = False  # the remote's setting
-    on_code_conflict: Answer | None = None  # None asks, where there is a terminal
-    carry: Sequence[str] = ()  # the config's patterns of ignored files that go with the code
-    is_private: bool = True  # what leaves goes over SSH, or is encrypted
-    in_background: bool = False  # nobody is watching, so no checkout may switch or lose changes
-    keeps_branches: bool = False  # for `sync`: no checkout switches
-    may_queue: bool = True  # turns for a session that is open go to its machine's inbox, if the hooks there watch it
+    code: CodeOptions = field(default_factory=CodeOptions)
+    sessions: SessionOptions = field(default_factory=SessionOptions)
     rerun: Rerun = field(default_factory=Rerun)
     timeout: float = 60
+
+    # What else travels
+    personal: bool = True  # memory and typed prompts. A bundle is for others, so there it takes --setup
     setup: bool = False
+    hooks_remote: str = ""  # what ccsync's hooks would push to, if the source has them and this machine has not
+
+    # What the user allows
+    dry_run: bool = False
     clone: bool = False
     yes: bool = False  # consent to all that would run by itself
-    is_from_bundle: bool = False  # which may be a stranger's
-    hooks_remote: str = ""  # what ccsync's hooks would push to, if the source has them and this machine has not
-    personal: bool = True  # memory and typed prompts go along. A bundle is for others, so there it takes --setup
-    dry_run: bool = False
     allow_secrets: bool = False
-    revive: bool = True  # False for `sync`: it creates no session that cleanup would take again
-    earlier_name: str = ""  # for an earlier state: what it is called if it has to be a session of its own
-    wanted: Sequence[str] = ()  # ids that come even so
 
-    @property
-    def with_code(self) -> bool:
-        return self.code or self.code_if_any
-
-    @property
-    def may_switch(self) -> bool:
-        return not (self.in_background or self.keeps_branches)
+    # The circumstances
+    is_private: bool = True  # what leaves goes over SSH, or is encrypted
+    is_from_bundle: bool = False  # which may be a stranger's
+    in_background: bool = False  # nobody is watching, so no checkout may switch or lose changes
 
 
 @dataclass(frozen=True)

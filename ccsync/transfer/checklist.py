@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ccsync.claude.path_mapping import USUAL_FOLDER, is_in_usual_folder
 from ccsync.claude.references import spellings
-from ccsync.kinds.base import Delivery, Step
+from ccsync.kinds.base import Step, Transfer
 from ccsync.kinds.file_sets.decisions import FileSetStep
 from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.kinds.mcp import McpStep
@@ -17,9 +17,9 @@ from ccsync.model.results import Note
 from ccsync.model.text import names_text
 
 
-def checklist(steps: Sequence[Step], delivery: Delivery) -> list[Note]:
+def checklist(steps: Sequence[Step], transfer: Transfer) -> list[Note]:
     """Returns the list as a note, going by the machine as it is now."""
-    machine = delivery.machine
+    machine = transfer.machine
     machine.refresh()
     projects = list(dict.fromkeys(step.match.place for step in steps if step.match and step.match.place.project))
     with_sessions = [step.match.place for step in steps if step.match and isinstance(step.item, Session)]
@@ -33,7 +33,7 @@ def checklist(steps: Sequence[Step], delivery: Delivery) -> list[Note]:
     lines += _with_old_paths(machine, steps)
     lines += _to_merge(steps)
     lines += _for_servers(machine, [step for step in steps if isinstance(step, McpStep)])
-    if any(isinstance(step, FileSetStep) and step.wants_hooks for step in steps) and not delivery.request.hooks_remote:
+    if any(isinstance(step, FileSetStep) and step.wants_hooks for step in steps) and not transfer.request.hooks_remote:
         lines.append("The other machine pushes each turn by itself. For the same there: ccsync hooks install REMOTE")
     details = tuple(f"[ ] {line}" for line in dict.fromkeys(lines))
     return [Note(f"Left for you to do on {machine.label}:", details=details)] if lines else []

@@ -2,29 +2,29 @@
 
 from collections.abc import Sequence
 
-from ccsync.kinds.base import Delivery, Step
+from ccsync.kinds.base import Step, Transfer
 from ccsync.machine.consent import Run
 from ccsync.model.results import Note
 
 
-def ask_consent(runs: Sequence[Run], delivery: Delivery) -> bool:
+def ask_consent(runs: Sequence[Run], transfer: Transfer) -> bool:
     """Asks about those that the user has not been asked about. Returns whether more is allowed now than before."""
-    request, consent = delivery.request, delivery.consent
+    request, consent = transfer.request, transfer.consent
     if request.yes:
         consent.answer(runs, True)
         return False
     new = consent.unanswered(runs)
     if not new or request.dry_run or request.in_background or not request.ui.can_ask:
         return False
-    question = f"From now on, Claude Code on {delivery.machine.label} would run or allow these by itself:"
+    question = f"From now on, Claude Code on {transfer.machine.label} would run or allow these by itself:"
     is_given = request.ui.confirm(question, _lines(new))
     consent.answer(new, is_given)
     return is_given
 
 
-def consent_notes(steps: Sequence[Step], delivery: Delivery) -> list[Note]:
+def consent_notes(steps: Sequence[Step], transfer: Transfer) -> list[Note]:
     """Lists what has been made active without a question, or what waits for consent."""
-    request, label, consent = delivery.request, delivery.machine.label, delivery.consent
+    request, label, consent = transfer.request, transfer.machine.label, transfer.consent
     runs = [run for step in steps for run in step.runs]
     if request.yes:
         new = _lines([run for run in runs if not consent.was_given_before(run)])

@@ -13,7 +13,7 @@ from ccsync.model.endpoint import Location, Source, excluded_among, is_this_mach
 from ccsync.model.exclude import is_excluded
 from ccsync.model.items import Item, Session, count_sessions
 from ccsync.model.place import Place, join
-from ccsync.model.request import Match, Request, Selection
+from ccsync.model.request import Command, Match, Request, Selection
 from ccsync.model.results import Note
 from ccsync.model.text import count_text, names_text
 from ccsync.transfer.select import selection_of
@@ -44,7 +44,7 @@ def let_out(source: Source, selection: Selection) -> list[Offer]:
         offers.append(Offer(kind, gate.trimmed(kind, items, lambda item: source.exclusions.inside(item.place.root))))
     source.notes += gate.notes(
         f" on {source.label}" if source.url and not request.scope.exclude else "",
-        "push" if is_this_machine(source) else "pull",
+        Command.PUSH if is_this_machine(source) else Command.PULL,
     )
     return offers
 
@@ -79,7 +79,9 @@ def let_in(
         return exclusions.inside(there.root) if there else []
 
     passed = [Offer(kind, gate.trimmed(kind, gate.passing(items, excluded), inside)) for kind, items in offers]
-    return passed, gate.notes(f" on {machine.label}" if machine.url else "", "push" if machine.url else "pull")
+    return passed, gate.notes(
+        f" on {machine.label}" if machine.url else "", Command.PUSH if machine.url else Command.PULL
+    )
 
 
 def _places_of(item: Item) -> list[Place]:
@@ -141,7 +143,7 @@ class _Gate:
         named = [f"{'/'.join(session.place.inside)}/" for session in self._named]
         return [folder for folder in folders if not any(each.startswith(f"{folder}/") for each in named)]
 
-    def notes(self, where: str, command: str) -> list[Note]:
+    def notes(self, where: str, command: Command) -> list[Note]:
         """`command` is the half of a `sync` that this is."""
         sessions = [item for item in self._stopped if isinstance(item, Session)]
         if self._request.in_background:

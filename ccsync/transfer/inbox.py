@@ -10,7 +10,7 @@ from ccsync.cache import Cache
 from ccsync.errors import ITEM_ERRORS, CcsyncError
 from ccsync.files.private import machine_cache, name_for
 from ccsync.kinds import kinds_by_name
-from ccsync.kinds.base import Delivery, Step
+from ccsync.kinds.base import Step, Transfer
 from ccsync.kinds.prompts import without_prompts
 from ccsync.machine.machine import Machine
 from ccsync.machine.sync_state import INBOX
@@ -31,10 +31,10 @@ def open_inbox(machine: Machine, if_missing: IfMissing = "empty") -> Store:
     return Store(backend, access, kinds_by_name(), if_missing=if_missing)
 
 
-def ids_in_inbox(copies: Sequence[Session], delivery: Delivery) -> set[str]:
+def ids_in_inbox(copies: Sequence[Session], transfer: Transfer) -> set[str]:
     """Returns the ids of which the machine's inbox has all the turns in these copies."""
     try:
-        heads = best_first(open_inbox(delivery.machine).sessions())
+        heads = best_first(open_inbox(transfer.machine).sessions())
     except (CcsyncError, OSError):  # the next transfer tells what is wrong with it
         return set()
     lacking = set()
@@ -44,15 +44,15 @@ def ids_in_inbox(copies: Sequence[Session], delivery: Delivery) -> set[str]:
     return {copy.id for copy in copies} - lacking
 
 
-def put_into_inbox(copies: Sequence[Session], delivery: Delivery) -> dict[str, Exception]:
-    """Stores these copies in the inbox of the delivery's machine. Returns what went wrong, by session id."""
+def put_into_inbox(copies: Sequence[Session], transfer: Transfer) -> dict[str, Exception]:
+    """Stores these copies in the inbox of the transfer's machine. Returns what went wrong, by session id."""
     items: list[Item] = list(copies)
-    if delivery.source.url is None:  # a store hands out only the new part of the typed prompts
+    if transfer.source.url is None:  # a store hands out only the new part of the typed prompts
         items = [without_prompts(copy) for copy in copies]
     try:
-        inbox = StoreDestination(open_inbox(delivery.machine, "create"), encrypted=False)
+        inbox = StoreDestination(open_inbox(transfer.machine, "create"), encrypted=False)
         offer = Offer(kinds_by_name()[Session.kind], items)
-        steps: list[Step] = inbox.apply(inbox.plan(delivery.source, [offer], delivery.request)).steps
+        steps: list[Step] = inbox.apply(inbox.plan(transfer.source, [offer], transfer.request)).steps
     except ITEM_ERRORS as error:
         return {copy.id: error for copy in copies}
     failed = [step.outcomes[0] for step in steps if step.is_unfinished]

@@ -13,7 +13,7 @@ from ccsync.model.endpoint import Location, Source, is_this_machine
 from ccsync.model.exclude import is_excluded
 from ccsync.model.items import Session
 from ccsync.model.place import Place, pure
-from ccsync.model.request import Match, Request, Scope, Selection
+from ccsync.model.request import Command, Match, Request, Scope, Selection
 from ccsync.model.results import Note
 from ccsync.model.text import count_text
 from ccsync.transfer.match import Matcher, anchors_for_to, parents_of_forks, typed_path
@@ -138,11 +138,11 @@ class _CurrentProject:
             if isinstance(match, ItemError):
                 homeless.setdefault(place.origin or f"{place.main} on {place.machine}", []).append(session_id)
         for name, ids in homeless.items():
-            rerun = self._request.rerun.one_way("pull")
+            rerun = self._request.rerun.one_way(Command.PULL)
             command = dataclasses.replace(rerun, options=[*rerun.options, "--to", here.main]).for_session(ids[-1][:8])
             text = f"{self._source.label} also has {count_text(len(set(ids)), 'session')} of {name}."
             note = Note(f"{text} If that is this project, say so once:", (command,))
-            if rerun.command[:1] == ["pull"] and note not in self._source.notes:
+            if rerun.command is Command.PULL and note not in self._source.notes:
                 self._source.notes.append(note)
 
 

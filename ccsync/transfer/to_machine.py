@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ccsync.kinds import KINDS
-from ccsync.kinds.base import CLONE_REASON, Delivery, Renaming, Step
+from ccsync.kinds.base import CLONE_REASON, Renaming, Step, Transfer
 from ccsync.kinds.code.item import Code
 from ccsync.kinds.code.session_branch import branch_of
 from ccsync.kinds.older_prompts import OlderPrompts
@@ -43,7 +43,7 @@ from ccsync.transfer.project_map import ProjectMap
 
 @dataclass(frozen=True)
 class MachinePlan(Plan):
-    delivery: Delivery
+    transfer: Transfer
     clones: tuple[Outcome, ...] = ()
     notes: tuple[Note, ...] = ()  # on what is excluded
 
@@ -53,7 +53,7 @@ class MachinePlan(Plan):
             return set()
         from ccsync.transfer.inbox import ids_in_inbox
 
-        return ids_in_inbox([copy for step in steps for copy in step.copies], self.delivery)
+        return ids_in_inbox([copy for step in steps for copy in step.copies], self.transfer)
 
 
 class MachineDestination:
@@ -80,23 +80,23 @@ class MachineDestination:
 
     def plan(self, source: Source, offers: Sequence[Offer], request: Request) -> MachinePlan:
         consent, clones = Consent(self._machine, to_all=request.yes), []
-        delivery, matcher = self._delivery(source, offers, request, consent)
+        transfer, matcher = self._transfer(source, offers, request, consent)
         allowed, notes = let_in(offers, self._machine, request, partial(matcher.match_all, ask=False))
         if notes or any(len(one.items) != len(other.items) for one, other in zip(allowed, offers, strict=True)):
-            offers, (delivery, _) = allowed, self._delivery(source, allowed, request, consent)
+            offers, (transfer, _) = allowed, self._transfer(source, allowed, request, consent)
         if request.clone:  # what happens to a project's code and local files can be told only in its checkout
             items = [item for offer in offers for item in offer.items if not isinstance(item, OlderPrompts)]
-            clones = clone_missing(items, delivery)
+            clones = clone_missing(items, transfer)
         if clones:
-            delivery, _ = self._delivery(source, offers, request, consent)
-        parts = _plan_each(offers, delivery)
-        if ask_consent([run for step in steps_of(parts) for run in step.runs], delivery):
-            parts = _plan_each(offers, delivery)
-        return MachinePlan(source, request, parts, delivery, tuple(clones), tuple(notes))
+            transfer, _ = self._transfer(source, offers, request, consent)
+        parts = _plan_each(offers, transfer)
+        if ask_consent([run for step in steps_of(parts) for run in step.runs], transfer):
+            parts = _plan_each(offers, transfer)
+        return MachinePlan(source, request, parts, transfer, tuple(clones), tuple(notes))
 
-    def _delivery(
+    def _transfer(
         self, source: Source, offers: Sequence[Offer], request: Request, consent: Consent
-    ) -> tuple[Delivery, Matcher]:
+    ) -> tuple[Transfer, Matcher]:
         machine = self._machine
         sessions = [item for offer in offers for item in offer.items if isinstance(item, Session)]
         existing = with_forks(machine, {session.id for session in sessions})
@@ -108,7 +108,7 @@ class MachineDestination:
         incoming = [*parents_of_forks(sessions, existing), *incoming]
         matcher = Matcher(machine, request, self._project_map, incoming, _best_locations(existing), anchors, branches)
         maps = cache(partial(mapped_folders, machine, request))
-        return Delivery(
+        return Transfer(
             source, machine, request, self._journal, consent, matcher.match_all, existing, sessions, maps
         ), matcher
 
@@ -117,18 +117,18 @@ class MachineDestination:
         machine = self._machine
         matcher = Matcher(machine, request, self._project_map, [], [])
         consent = Consent(machine, to_all=True)  # all that moves is this machine's own
-        delivery = Delivery(machine, machine, request, self._journal, consent, matcher.match_all)
-        parts = tuple(KindSteps(kind, tuple(kind.plan_move(renaming, delivery))) for kind in KINDS)
-        return MachinePlan(machine, request, parts, delivery)
+        transfer = Transfer(machine, machine, request, self._journal, consent, matcher.match_all)
+        parts = tuple(KindSteps(kind, tuple(kind.plan_move(renaming, transfer))) for kind in KINDS)
+        return MachinePlan(machine, request, parts, transfer)
 
     def apply(self, plan: MachinePlan) -> MachinePlan:
         self._journal.begin(self._machine.label, self._machine.url or "")
         self._machine.files.expect(sum(each.bytes for step in plan.steps for each in step.outcomes))
         parts: list[KindSteps] = []
         for kind, steps in plan.parts:
-            applied = kind.apply(steps, plan.delivery, steps_of(parts))
-            parts.append(KindSteps(kind, tuple(_with_queued_sent(applied, plan.delivery))))
-        plan.delivery.consent.save(self._journal)
+            applied = kind.apply(steps, plan.transfer, steps_of(parts))
+            parts.append(KindSteps(kind, tuple(_with_queued_sent(applied, plan.transfer))))
+        plan.transfer.consent.save(self._journal)
         self._leave_presence(plan)
         self._remember_matches(plan)
         self._machine.finish_writing()
@@ -137,12 +137,12 @@ class MachineDestination:
     def report(self, plan: MachinePlan) -> Result:
         notes = list(plan.notes)
         for index, part in enumerate(plan.parts):
-            notes += part.kind.notes_on_arrival(part.steps, plan.delivery, steps_of(plan.parts[:index]))
+            notes += part.kind.notes_on_arrival(part.steps, plan.transfer, steps_of(plan.parts[:index]))
         steps = _as_if_cloned(plan.steps, plan.clones) if plan.request.dry_run else plan.steps
         # The last words are about what the user has to do.
-        last = [*self._missing_project_notes(steps, plan.request), *consent_notes(steps, plan.delivery)]
+        last = [*self._missing_project_notes(steps, plan.request), *consent_notes(steps, plan.transfer)]
         if plan.request.setup and not plan.request.dry_run:
-            last += checklist(steps, plan.delivery)
+            last += checklist(steps, plan.transfer)
         shown = _without_repeated_mismatches(steps)
         result = result_of(plan, self.label, shown, notes, self._machine.problems, _resume_line(steps, self._machine))
         return replace(result, items=[*plan.clones, *result.items], notes=[*result.notes, *last])
@@ -184,7 +184,7 @@ class MachineDestination:
                 others.append(path)
         notes = []
         if clones:
-            can_clone = not request.clone and request.rerun.command[:1] != ["sync"]
+            can_clone = not request.clone and request.rerun.can_clone
             text = f"These projects are not on {self.label} yet" + (". Add --clone, or run:" if can_clone else ":")
             notes.append(Note(text, tuple(clones)))
         if made := sorted(in_snapshots & origins.keys()):
@@ -196,10 +196,10 @@ class MachineDestination:
         return notes
 
 
-def _plan_each(offers: Sequence[Offer], delivery: Delivery) -> tuple[KindSteps, ...]:
+def _plan_each(offers: Sequence[Offer], transfer: Transfer) -> tuple[KindSteps, ...]:
     parts: list[KindSteps] = []
     for kind, items in offers:
-        parts.append(KindSteps(kind, tuple(kind.plan(items, delivery, steps_of(parts)))))
+        parts.append(KindSteps(kind, tuple(kind.plan(items, transfer, steps_of(parts)))))
     return tuple(parts)
 
 
@@ -209,8 +209,8 @@ def _branches(items: Sequence[Item], existing: Sequence[Session], request: Reque
     )
     sessions = sorted((item for item in items if isinstance(item, Session)), key=lambda session: session.active)
     # A worktree that has been removed is made again only for a session that is asked for.
-    is_asked_for = bool(request.scope.names or request.wanted)
-    asked_for = [each for each in sessions if request.scope.names or each.id in request.wanted]
+    is_asked_for = bool(request.scope.names or request.sessions.wanted)
+    asked_for = [each for each in sessions if request.scope.names or each.id in request.sessions.wanted]
     gone_on = {
         copy.id
         for each in asked_for
@@ -228,14 +228,14 @@ def _is_whole_repository(item: Item) -> bool:
     return isinstance(item, Code) and item.is_whole_repository
 
 
-def _with_queued_sent(steps: Sequence[Step], delivery: Delivery) -> Sequence[Step]:
+def _with_queued_sent(steps: Sequence[Step], transfer: Transfer) -> Sequence[Step]:
     """Puts the sessions that are queued into the machine's inbox. Returns the steps as they turned out."""
     queued = [step for step in steps if isinstance(step, SessionStep) and step.is_queued]
     if not queued:
         return steps
     from ccsync.transfer.inbox import put_into_inbox
 
-    errors = put_into_inbox([copy for step in queued for copy in step.copies], delivery)
+    errors = put_into_inbox([copy for step in queued for copy in step.copies], transfer)
     return [step.failed(errors[step.item.id]) if step.item.id in errors else step for step in steps]
 
 

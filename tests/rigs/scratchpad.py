@@ -34,8 +34,8 @@ class ScratchpadKind(Kind[Scratchpad, ScratchpadStep]):
     def pick(self, stored, selection):
         return stored
 
-    def plan(self, items, delivery, earlier):
-        steps, present = [], _file_on(delivery.machine)
+    def plan(self, items, transfer, earlier):
+        steps, present = [], _file_on(transfer.machine)
         for item in sorted(items, key=lambda item: item.mtime)[-1:]:
             if not present:
                 action, effect = "created", "creates"
@@ -47,8 +47,8 @@ class ScratchpadKind(Kind[Scratchpad, ScratchpadStep]):
             steps.append(ScratchpadStep(item=item, outcomes=(outcome(item, action),), effect=effect, expected=expected))
         return steps
 
-    def apply(self, steps, delivery, earlier):
-        return [step if step.effect == "none" else _write(step, delivery) for step in steps]
+    def apply(self, steps, transfer, earlier):
+        return [step if step.effect == "none" else _write(step, transfer) for step in steps]
 
 
 def _path_on(machine):
@@ -60,11 +60,11 @@ def _file_on(machine):
     return machine.describe([Found(_path_on(machine), stat)])[0] if stat else None
 
 
-def _write(step, delivery):
-    with delivery.source.fetch([Want(step.item, SCRATCHPAD)]) as (content,):
-        edit = Edit(_path_on(delivery.machine), content, step.expected)
+def _write(step, transfer):
+    with transfer.source.fetch([Want(step.item, SCRATCHPAD)]) as (content,):
+        edit = Edit(_path_on(transfer.machine), content, step.expected)
         transaction = Transaction((step.item.id,), step.item.title, [edit])
-        delivery.machine.commit([transaction], delivery.journal)
+        transfer.machine.commit([transaction], transfer.journal)
     return step.failed(transaction.error) if transaction.error else step
 
 

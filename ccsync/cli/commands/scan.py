@@ -33,7 +33,8 @@ def command(call: options.Call, sessions: tuple[str, ...], all: bool, code: bool
     context, output = call.context, call.output
     request = context.request(context.transfer_scope(sessions, all), setup=setup or not sessions, is_private=False)
     request = context.with_code(request, "scan", Path(), code, no_code, None)
-    request = dataclasses.replace(request, code_if_any=not (sessions or no_code), dry_run=True)
+    for_code = dataclasses.replace(request.code, if_any=not (sessions or no_code))
+    request = dataclasses.replace(request, code=for_code, dry_run=True)
     selection = context.select(context.here, request)
     if not (selection.sessions or all or setup):
         raise nothing_in_project(request.scope, str(context.claude_dir), "name a session", "pass --all")

@@ -8,7 +8,7 @@ from functools import partial
 from ccsync.bundle.format import BadBundle
 from ccsync.errors import ITEM_ERRORS
 from ccsync.git.change import Unfinished
-from ccsync.kinds.base import Delivery, Kind, Step, StoreContents, Undoing, as_skip
+from ccsync.kinds.base import Kind, Step, StoreContents, Transfer, Undoing, as_skip
 from ccsync.kinds.code.apply import apply_update
 from ccsync.kinds.code.item import LFS_FOLDER, Code
 from ccsync.kinds.code.left_behind import left_behind_notes
@@ -30,31 +30,31 @@ class CodeKind(Kind[Code, CodeStep]):
     names_its_base = True  # a git bundle is made for one base
 
     def collect(self, machine: Machine, selection: Selection) -> list[Code]:
-        return take_snapshots(machine, selection) if selection.request.with_code else []
+        return take_snapshots(machine, selection) if selection.request.code.travels else []
 
     def pick(self, stored: list[Code], selection: Selection) -> list[Code]:
-        if not selection.request.with_code:
+        if not selection.request.code.travels:
             return []
         projects = {name for session in selection.sessions for name in session.place.names}
         return [code for code in stored if code.place.names & projects]
 
     def unpicked_note(self, stored: list[Code], request: Request) -> Note | None:
-        return None if request.with_code else Note("The bundle also holds uncommitted code. Add --code to take it.")
+        return None if request.code.travels else Note("The bundle also holds uncommitted code. Add --code to take it.")
 
     def without_folders(self, item: Code, folders: Sequence[str]) -> Code | None:
         """Commits cannot be cut. Code that arrives is looked at by the plan, once its objects are there."""
         return None if isinstance(item.sender, Sender) and item.sender.has_changes_in(item.work, folders) else item
 
-    def plan(self, items: list[Code], delivery: Delivery, earlier: Sequence[Step]) -> list[CodeStep]:
+    def plan(self, items: list[Code], transfer: Transfer, earlier: Sequence[Step]) -> list[CodeStep]:
         # Only a store keeps the code of a deleted branch.
-        return plan_code([code for code in items if not (code.deleted and code.sender)], delivery)
+        return plan_code([code for code in items if not (code.deleted and code.sender)], transfer)
 
-    def apply(self, steps: Sequence[CodeStep], delivery: Delivery, earlier: Sequence[Step]) -> list[CodeStep]:
+    def apply(self, steps: Sequence[CodeStep], transfer: Transfer, earlier: Sequence[Step]) -> list[CodeStep]:
         done = []
         for step in steps:
             try:
                 if step.update:
-                    apply_update(step.update, delivery)
+                    apply_update(step.update, transfer)
                 done.append(step)
             except Unfinished as error:
                 done.append(dataclasses.replace(step.failed(error), has_arrived=False))
@@ -62,12 +62,12 @@ class CodeKind(Kind[Code, CodeStep]):
                 done.append(dataclasses.replace(step.failed(as_skip(error)), has_arrived=False))
         return done
 
-    def notes_on_arrival(self, steps: Sequence[CodeStep], delivery: Delivery, earlier: Sequence[Step]) -> list[Note]:
+    def notes_on_arrival(self, steps: Sequence[CodeStep], transfer: Transfer, earlier: Sequence[Step]) -> list[Note]:
         notes = []
         for step in steps:
             # A machine tells how its checkout is now. A stored snapshot is worth a word only when it arrives.
             if step.update and (step.item.sender or (step.update.change and step.has_changed)):
-                notes += _left_behind(step.item, step.update.route.clone, delivery.request)
+                notes += _left_behind(step.item, step.update.route.clone, transfer.request)
         return notes
 
     def notes_on_leaving(self, items: list[Code], source: Source) -> list[Note]:

@@ -12,7 +12,7 @@ from ccsync.git.exact import read_exact
 from ccsync.git.look import look_at
 from ccsync.git.saved import save
 from ccsync.git.working_tree import WorkingTree
-from ccsync.kinds.base import Delivery
+from ccsync.kinds.base import Transfer
 from ccsync.kinds.code.item import LFS_FOLDER, Code
 from ccsync.kinds.code.opening import note_times
 from ccsync.kinds.code.plan import Update
@@ -23,7 +23,7 @@ from ccsync.model.endpoint import Want
 from ccsync.model.snapshots import stamped, union
 
 
-def apply_update(update: Update, delivery: Delivery) -> None:
+def apply_update(update: Update, transfer: Transfer) -> None:
     route, change = update.route, update.change
     tree = route.clone.tree(route.main if route.key is None else route.path)
     with route.clone.editing() as state:
@@ -31,44 +31,44 @@ def apply_update(update: Update, delivery: Delivery) -> None:
         if any(name.startswith(LFS_FOLDER) for code in (*update.codes, *saved) for name in code.files):
             with writing_to(tree, ()):
                 for code in (*update.codes, *saved):
-                    store_lfs_content(code, tree, delivery)
+                    store_lfs_content(code, tree, transfer)
         for name, code in update.saved.items():
             save(tree, name, code.work)
         if change and route.key is None:
-            _make_worktree(update, change, delivery)
+            _make_worktree(update, change, transfer)
         elif change:
-            _change(update, change, delivery)
+            _change(update, change, transfer)
         if update.is_settled:
             _remember(update, state)
     if update.codes or update.saved:
         route.clone.compact_objects(tree)
     if change:
         with contextlib.suppress(*ITEM_ERRORS):  # the code has arrived, with or without these
-            _connect_to_remote(update, change, tree, delivery.request.timeout)
+            _connect_to_remote(update, change, tree, transfer.request.timeout)
 
 
-def store_lfs_content(code: Code, tree: WorkingTree, delivery: Delivery) -> None:
+def store_lfs_content(code: Code, tree: WorkingTree, transfer: Transfer) -> None:
     offered = {name.removeprefix(LFS_FOLDER) for name in code.files if name.startswith(LFS_FOLDER)}
     wanted = lfs.lacking(tree, sorted(offered & lfs.pointers(tree, code.work, NOT_PUSHED))) if offered else []
-    with delivery.source.fetch([Want(code, LFS_FOLDER + sha256) for sha256 in wanted]) as contents:
+    with transfer.source.fetch([Want(code, LFS_FOLDER + sha256) for sha256 in wanted]) as contents:
         for sha256, content in zip(wanted, contents, strict=True):
             lfs.store_content(tree, sha256, code.files[LFS_FOLDER + sha256].size, content)
 
 
-def _make_worktree(update: Update, change: Change, delivery: Delivery) -> None:
+def _make_worktree(update: Update, change: Change, transfer: Transfer) -> None:
     route = update.route
     main = route.clone.tree(route.main)
     with writing_to(main, ()):
         copy_into_repository(main, [change.before.head])
     main.repository.add_worktree(route.path, change.before.head)
     try:
-        _change(update, change, delivery)
+        _change(update, change, transfer)
     except ITEM_ERRORS:
         main.repository.attempt("worktree", "remove", "--", route.path)
         raise
 
 
-def _change(update: Update, change: Change, delivery: Delivery) -> None:
+def _change(update: Update, change: Change, transfer: Transfer) -> None:
     route, clone = update.route, update.route.clone
     tree, checkout = clone.tree(route.path), clone.checkout_state(route.path)
     with writing_to(tree, refs_of(change)):
@@ -81,7 +81,7 @@ def _change(update: Update, change: Change, delivery: Delivery) -> None:
         change = replace(change, old_files=look.on_disk, new_files=look.files_for(tree, change.after))
         remembered = Remembered({key: clone.state.snapshots.get(key) for key in update.snapshots}, checkout)
         entry = JournalEntry.of(route.path, change, remembered, route.main if route.key is None else "")
-        delivery.journal.record([(entry, None)])
+        transfer.journal.record([(entry, None)])
         # git must not get the chance to fail after the change.
         unstaged = tree.unstaged_if_sparse(change.after.staged, change.after.tree)
         carry_out(tree, change, index, update.snapshots)

@@ -18,7 +18,7 @@ from ccsync.git.objects import covering
 from ccsync.git.obstacles import paths_in_the_way, refuse_if_locked, refuse_unchangeable
 from ccsync.git.status import Status
 from ccsync.git.working_tree import WorkingTree
-from ccsync.kinds.base import NEEDS_CONSENT, Delivery, Step, as_skip
+from ccsync.kinds.base import NEEDS_CONSENT, Step, Transfer, as_skip
 from ccsync.kinds.code import words
 from ccsync.kinds.code.combine import Combination
 from ccsync.kinds.code.finished import is_finished
@@ -80,12 +80,12 @@ class _Combined(NamedTuple):
     replacement: Replacement
 
 
-def plan_code(items: Sequence[Code], delivery: Delivery) -> list[CodeStep]:
-    routes, stopped = find_routes(items, delivery)
+def plan_code(items: Sequence[Code], transfer: Transfer) -> list[CodeStep]:
+    routes, stopped = find_routes(items, transfer)
     steps = [CodeStep(**vars(step)) for step in stopped]
     for route in routes:
         try:
-            steps += _Planner(route, delivery).plan()
+            steps += _Planner(route, transfer).plan()
         except ITEM_ERRORS as error:
             code = (route.target or route.own or list(filter(None, [route.older, route.waiting])))[-1]
             done = failure(code, as_skip(error), route.path)
@@ -103,8 +103,8 @@ def _takes_commits_back(tree: WorkingTree, change: Change) -> bool:
 class _Planner:
     """Plans one checkout. It takes all that it is offered, or nothing."""
 
-    def __init__(self, route: Route, delivery: Delivery) -> None:
-        self._route, self._delivery, self._request, self._clone = route, delivery, delivery.request, route.clone
+    def __init__(self, route: Route, transfer: Transfer) -> None:
+        self._route, self._transfer, self._request, self._clone = route, transfer, transfer.request, route.clone
         self._is_new = route.key is None
         self._tree = route.clone.tree(route.main if self._is_new else route.path)
         self._update = Update(route, dict(route.clone.state.snapshots))
@@ -116,7 +116,7 @@ class _Planner:
         own, target = list(filter(route.is_news, route.own)), list(filter(route.is_news, route.target))
         if route.older:
             reason = "not the session's branch" if route.is_asked_for else "the work here is newer"
-            command = self._delivery.rerun.for_project("theirs")
+            command = self._transfer.rerun.for_project("theirs")
             hint = f"To switch to it, and drop any uncommitted changes here: `{command}`"
             self._say(route.older, "left-out", reason, hint)
         if route.waiting:
@@ -131,7 +131,7 @@ class _Planner:
         return self._steps
 
     def _say_it_waits(self, code: Code) -> None:
-        rerun, cause = self._delivery.rerun, "a script's work" if code.by_script else "work"
+        rerun, cause = self._transfer.rerun, "a script's work" if code.by_script else "work"
         session = self._session_on(code)
         command = rerun.for_session(session.id) if session else rerun.for_project()
         here = "its commit" if str(self._route.key).startswith(":") else self._route.key
@@ -143,7 +143,7 @@ class _Planner:
 
     def _session_on(self, code: Code) -> Session | None:
         """Returns the last used of the incoming sessions that were on a snapshot's branch, if one can be named."""
-        sessions = [each for each in self._delivery.incoming if each.place.names & code.place.names]
+        sessions = [each for each in self._transfer.incoming if each.place.names & code.place.names]
         its_own = [each for each in sessions if branch_of(each, [code.snapshot]) == code.work.branch != ""]
         its_own = its_own or (sessions if code.work.key == self._route.key else [])  # no switch is needed
         return max(its_own, key=lambda each: each.active) if its_own and self._request.rerun.can_name_sessions else None
@@ -153,7 +153,7 @@ class _Planner:
         last = snapshots.get(code.work.key)
         others = sorted(snapshots.values(), key=lambda snapshot: -snapshot.time)
         known = [*seen_by_both(last.stamps if last else {}, code.stamps), *(snapshot.work for snapshot in others)]
-        code, size = receive(code, self._tree, list(dict.fromkeys(known))[:_MAX_BASES], self._delivery)
+        code, size = receive(code, self._tree, list(dict.fromkeys(known))[:_MAX_BASES], self._transfer)
         self._size += size
         return code
 
@@ -183,7 +183,7 @@ class _Planner:
         if not (own or target):
             return
 
-        answer = self._request.on_code_conflict
+        answer = self._request.code.on_conflict
         side: Side = "merge" if answer is None or answer == "skip" else answer
         combined = self._combine(look, own, target, tips, side)
         if own and target and (combined.result.stranded or combined.result.collisions or combined.result.strays):
@@ -213,7 +213,7 @@ class _Planner:
         if self._route.is_taken_anyway(code):
             return False
         has_branch = code.work.branch in tips
-        sessions = [each for each in self._delivery.incoming if each.place.identity == code.place.identity]
+        sessions = [each for each in self._transfer.incoming if each.place.identity == code.place.identity]
         sessions.sort(key=lambda each: each.active)
         taken = sessions[-1].active if code.lineage and sessions else code.snapshot.time / 1000
         last = self._clone.state.snapshots.get(code.work.key)
@@ -223,11 +223,11 @@ class _Planner:
             reason = f"later commits on {work.name} have changed its files"
             hint = f"To see what differs: `{words.with_saved(self._tree, code, 'diff {}', ())}`"
             if session := self._session_on(code):
-                hint = f"To take it anyway: `{self._delivery.rerun.for_session(session.id, 'merge')}`"
-        elif (code.deleted or not is_news) and not (has_branch or self._request.on_code_conflict == "theirs"):
+                hint = f"To take it anyway: `{self._transfer.rerun.for_session(session.id, 'merge')}`"
+        elif (code.deleted or not is_news) and not (has_branch or self._request.code.on_conflict == "theirs"):
             reason = "its branch has been deleted"
             if session := self._session_on(code):
-                hint = f"To make it again: `{self._delivery.rerun.for_session(session.id, 'theirs')}`"
+                hint = f"To make it again: `{self._transfer.rerun.for_session(session.id, 'theirs')}`"
         else:
             return False
         self._update.saved[words.saved_name(code)] = code
@@ -236,7 +236,7 @@ class _Planner:
         return True
 
     def _combine(self, look: Look, own: list[Code], target: list[Code], tips: dict[str, str], side: Side) -> _Combined:
-        tree, lineage = self._tree, self._delivery.machine.sync_state.lineage(self._route.path)
+        tree, lineage = self._tree, self._transfer.machine.sync_state.lineage(self._route.path)
         result = Combination(self._clone, tree, look, side, lineage.marks if lineage else ())
         for code in own:
             result.merge(code)
@@ -276,7 +276,7 @@ class _Planner:
             return "skip"
         question = f"{self._route.path} on {self._tree.machine}: {'; '.join(causes)}."
         answers = words.answers(self._tree.machine, code.place.machine)
-        return list(answers)[self._delivery.choose(question, list(answers.values()))]
+        return list(answers)[self._transfer.choose(question, list(answers.values()))]
 
     def _skip(self, code: Code, causes: list[str], suggested: str) -> None:
         error = words.conflict(code, causes, self._request.rerun, suggested)
@@ -336,18 +336,18 @@ class _Planner:
             last = self._update.earlier.get(after.key)
             own += filter(None, [tips.get(after.branch), last.work.tree if last else ""])
         pushed = [commit for code in self._update.codes for commit in code.pushed_parents]
-        judge = CodeRuns(tree, self._route.path, self._route.match.place, before, self._delivery)
+        judge = CodeRuns(tree, self._route.path, self._route.match.place, before, self._transfer)
         return tuple(judge.of(changes, own, after.head, pushed))
 
     def _holds_back(self, code: Code, change: Change, runs: tuple[Run, ...]) -> bool:
         """Says so, and returns True, if the change must wait. A checkout takes all of one, or nothing."""
-        delivery, scope = self._delivery, self._request.scope
-        folders = [] if scope.names or scope.asked_for else delivery.machine.exclusions.inside(self._route.path)
+        transfer, scope = self._transfer, self._request.scope
+        folders = [] if scope.names or scope.asked_for else transfer.machine.exclusions.inside(self._route.path)
         touched = {covering(folders, path) for path in words.changed_files(self._tree, change)} - {""}
         if touched:
             reason, hint = f"it changes {names_text(touched)}, which is excluded", "Name a session to take it anyway."
-        elif not delivery.consent.allows(runs):
-            reason, hint = NEEDS_CONSENT, f"The checkout stays as it is. To consent: `{delivery.rerun.adding('--yes')}`"
+        elif not transfer.consent.allows(runs):
+            reason, hint = NEEDS_CONSENT, f"The checkout stays as it is. To consent: `{transfer.rerun.adding('--yes')}`"
         else:
             return False
         self._update.is_settled, self._update.codes = False, []
@@ -361,7 +361,7 @@ class _Planner:
         if self._is_new:
             return
         checkouts = [other for other in tree.worktrees() if other != path]
-        if self._delivery.machine.is_in_mid_turn(path, checkouts):
+        if self._transfer.machine.is_in_mid_turn(path, checkouts):
             raise Busy(
                 f"Claude Code is in mid-turn in {path} on {tree.machine}", "Let it finish, then run the command again."
             )
@@ -377,7 +377,7 @@ class _Planner:
     def _results(self, result: Combination) -> tuple[Item, ...]:
         """Returns what the destination would offer afterwards."""
         place = replace(self._route.match.place, project=self._route.path)
-        sender = Sender(self._clone, self._tree, self._delivery.machine.spool, self._request)
+        sender = Sender(self._clone, self._tree, self._transfer.machine.spool, self._request)
         codes = {
             key: code_of(snapshot, place, parked=key != result.work.key, sender=sender)
             for key, snapshot in result.snapshots.items()
@@ -391,7 +391,7 @@ class _Planner:
         tip, last = self._tree.branches().get(key, ""), self._clone.state.snapshots.get(key)
         snapshot = parked_snapshot(self._clone, self._tree, key, tip)
         is_offered = tip and (
-            last or any(branch_of(each) == key for each in (*self._delivery.incoming, *self._delivery.existing))
+            last or any(branch_of(each) == key for each in (*self._transfer.incoming, *self._transfer.existing))
         )
         return replace(
             code_of(snapshot, place, parked=True, sender=sender if is_offered else None), id=code_id(place, key)

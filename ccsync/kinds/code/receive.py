@@ -7,7 +7,7 @@ from ccsync.errors import Busy, ItemError
 from ccsync.files.streams import counted
 from ccsync.git.bundles import fetch_commits, prerequisites, unbundle
 from ccsync.git.working_tree import WorkingTree
-from ccsync.kinds.base import Delivery
+from ccsync.kinds.base import Transfer
 from ccsync.kinds.code.item import Code, commit_in
 from ccsync.kinds.code.sender import MAX_COMMITS, Packer
 from ccsync.model.endpoint import Content, Want
@@ -23,7 +23,7 @@ def _not_in_gits_terms() -> ItemError:
     return ItemError("the incoming code is not described in git's terms", "Push it again after the next change.")
 
 
-def receive(code: Code, tree: WorkingTree, known: Sequence[Work], delivery: Delivery) -> tuple[Code, int]:
+def receive(code: Code, tree: WorkingTree, known: Sequence[Work], transfer: Transfer) -> tuple[Code, int]:
     """Returns the item with its files, and how many bytes had to travel.
 
     `known` are the snapshots that the destination may have, the likeliest first.
@@ -34,14 +34,14 @@ def receive(code: Code, tree: WorkingTree, known: Sequence[Work], delivery: Deli
     if code.sender:
         code = _packed_for(code, code.sender, tree, known)
     wanted = [] if tree.has(code.work) else _lacking_bundles(code, tree)
-    size, ui = sum(code.files[name].size for name in wanted), delivery.request.ui
+    size, ui = sum(code.files[name].size for name in wanted), transfer.request.ui
     is_upload = tree.files.remote  # the bar follows the slow step: the write to another machine, or else the fetch
     if size:
         ui.start("Copying code", size)
-    with delivery.source.fetch([Want(code, name) for name in wanted], None if is_upload else ui.advance) as contents:
+    with transfer.source.fetch([Want(code, name) for name in wanted], None if is_upload else ui.advance) as contents:
         for content in contents:
-            bundle = delivery.machine.spool.keep(content())
-            if cause := fetch_commits(tree, prerequisites(bundle), delivery.request.timeout):
+            bundle = transfer.machine.spool.keep(content())
+            if cause := fetch_commits(tree, prerequisites(bundle), transfer.request.timeout):
                 fetch = tree.command_line("fetch", "--all")
                 raise Busy(
                     f"{tree.path} on {tree.machine} lacks a commit that the incoming code builds on: {cause}",

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from ccsync.errors import ITEM_ERRORS, ItemError
-from ccsync.kinds.base import CLONE_REASON, Delivery, Step, as_skip, missing_project
+from ccsync.kinds.base import CLONE_REASON, Step, Transfer, as_skip, missing_project
 from ccsync.kinds.code.item import Code
 from ccsync.kinds.code.opening import open_clone
 from ccsync.kinds.code.session_branch import branch_of
@@ -52,28 +52,28 @@ class Route:
         return any(code is each for each in self.anyway)
 
 
-def find_routes(items: Sequence[Code], delivery: Delivery) -> tuple[list[Route], list[Step]]:
+def find_routes(items: Sequence[Code], transfer: Transfer) -> tuple[list[Route], list[Step]]:
     """Returns the routes, and a step for each snapshot that has none and is worth a line."""
     mains = [Location("", replace(code.place, project=code.place.main, root=code.place.main)) for code in items]
-    matches = delivery.match_projects(items)
+    matches = transfer.match_projects(items)
     by_main: dict[str, list[tuple[Code, Match]]] = defaultdict(list)
     steps = []
-    for code, match, main in zip(items, matches, delivery.match(mains), strict=True):
+    for code, match, main in zip(items, matches, transfer.match(mains), strict=True):
         if isinstance(match, ItemError):
             steps.append(_stopped(code, failure(code, match)))
-        elif match.missing or _lacks_repository(code, match, delivery):
+        elif match.missing or _lacks_repository(code, match, transfer):
             done = missing_project(code, "skipped", match.root)
             if code.is_whole_repository:
                 done = replace(done, reason=CLONE_REASON, hint="Add --clone, which makes it from its snapshot.")
             steps.append(_stopped(code, done, dataclasses.replace(match, missing=True)))
         else:
             # Nothing on disk tells which clone a worktree belonged to, once it has been removed.
-            is_gone = code.place.root != code.place.main and not delivery.machine.files.stat([match.place.main])[0]
+            is_gone = code.place.root != code.place.main and not transfer.machine.files.stat([match.place.main])[0]
             by_main[main.place.main if is_gone and isinstance(main, Match) else match.place.main].append((code, match))
     routes = []
     for path, pairs in by_main.items():
         try:
-            router = _Router(path, pairs, delivery)
+            router = _Router(path, pairs, transfer)
             routes += router.routes()
             steps += router.steps
         except ITEM_ERRORS as error:
@@ -81,9 +81,9 @@ def find_routes(items: Sequence[Code], delivery: Delivery) -> tuple[list[Route],
     return routes, steps
 
 
-def _lacks_repository(code: Code, match: Match, delivery: Delivery) -> bool:
+def _lacks_repository(code: Code, match: Match, transfer: Transfer) -> bool:
     """Whether an earlier transfer has brought the sessions of a project whose folder is still not there."""
-    machine = delivery.machine
+    machine = transfer.machine
     if code.place.root != code.place.main or not machine.can_see(match.root):
         return False
     return not any(machine.files.stat([match.root, match.place.main]))
@@ -96,10 +96,10 @@ def _stopped(code: Code, done: Outcome, match: Match | None = None) -> Step:
 class _Router:
     """Finds the routes into one clone."""
 
-    def __init__(self, main: str, pairs: Sequence[tuple[Code, Match]], delivery: Delivery) -> None:
-        self._main, self._delivery, self._request = main, delivery, delivery.request
+    def __init__(self, main: str, pairs: Sequence[tuple[Code, Match]], transfer: Transfer) -> None:
+        self._main, self._transfer, self._request = main, transfer, transfer.request
         self._pairs = sorted(pairs, key=lambda pair: pair[0].snapshot.time)
-        self._clone = open_clone(delivery.machine, main, dry_run=delivery.request.dry_run)
+        self._clone = open_clone(transfer.machine, main, dry_run=transfer.request.dry_run)
         for code, _ in pairs:
             self._clone.meet(code.work.key, [code.stamps])
         self._checked_out = self._clone.tree(main).worktrees()
@@ -138,7 +138,7 @@ class _Router:
     def _route(self, path: str, match: Match) -> Route:
         if path not in self._routes:
             if match.place.checkout != path:
-                match = Match(self._delivery.machine.place_of(path))
+                match = Match(self._transfer.machine.place_of(path))
             self._routes[path] = Route(
                 self._clone, match, self._main, self._checked_out.get(path), seen=self._seen, anyway=self._anyway
             )
@@ -146,7 +146,7 @@ class _Router:
 
     def _is_insisted_on(self, code: Code) -> bool:
         """Whether a snapshot was passed over as out of date, and the user now names a session and gives an answer."""
-        if not self._request.scope.names or self._request.on_code_conflict not in ("merge", "theirs"):
+        if not self._request.scope.names or self._request.code.on_conflict not in ("merge", "theirs"):
             return False
         state, stamps = self._clone.state, code.snapshot.stamps
         last = state.snapshots.get(code.work.key)
@@ -158,22 +158,22 @@ class _Router:
         last = state.snapshots.get(code.work.key)
         if has_seen(last.stamps if last else {}, stamps) or has_seen(state.passed.get(code.work.key, {}), stamps):
             return True
-        lineage = self._delivery.machine.sync_state.lineage(place.checkout) if code.lineage else None
+        lineage = self._transfer.machine.sync_state.lineage(place.checkout) if code.lineage else None
         return lineage is not None and descent(code.lineage, lineage) in (Descent.SAME, Descent.OLDER)
 
     def _sessions_asked_for(self) -> dict[str, tuple[Session, Match]]:
         """Returns for each checkout the last used of the sessions that are resumed or named."""
-        delivery, identities = self._delivery, {name for code, _ in self._pairs for name in code.place.names}
-        incoming = [each for each in delivery.incoming if each.place.names & identities]
+        transfer, identities = self._transfer, {name for code, _ in self._pairs for name in code.place.names}
+        incoming = [each for each in transfer.incoming if each.place.names & identities]
         if not self._request.scope.names:
-            incoming = [each for each in incoming if each.id in self._request.wanted]
+            incoming = [each for each in incoming if each.id in self._request.sessions.wanted]
         checkouts, found = {*self._checked_out, *(match.place.checkout for _, match in self._pairs)}, {}
         incoming.sort(key=lambda session: session.active)
         for session, match in zip(
-            incoming, delivery.match([Location(each.id, each.place) for each in incoming]), strict=True
+            incoming, transfer.match([Location(each.id, each.place) for each in incoming]), strict=True
         ):
             if isinstance(match, Match) and match.place.checkout in checkouts:
-                copies = [session, *(copy for copy in delivery.existing if copy.id == session.id)]
+                copies = [session, *(copy for copy in transfer.existing if copy.id == session.id)]
                 found[match.place.checkout] = (max(copies, key=lambda copy: copy.active), match)
         return found
 
@@ -203,7 +203,8 @@ class _Router:
             *self._checked_out.values(),
             *(each.target[0].work.key for each in self._routes.values() if each.target),
         }
-        if chosen and chosen.work.key not in taken and (self._request.may_switch or route.key is None):
+        may_switch = not (self._request.in_background or self._request.code.keeps_branches)
+        if chosen and chosen.work.key not in taken and (may_switch or route.key is None):
             route.target = [code for code, _ in self._pairs if code.work.key == chosen.work.key]
         elif chosen and chosen.work.key not in taken:
             route.waiting, route.followed = chosen, -1
@@ -215,7 +216,7 @@ class _Router:
 
     def _draws_away(self, newest: Code, route: Route, state: CheckoutState) -> bool:
         """Whether a checkout follows the newest snapshot to its branch."""
-        if self._request.on_code_conflict == "theirs" and newest.worked >= state.followed:
+        if self._request.code.on_conflict == "theirs" and newest.worked >= state.followed:
             return True
         if newest.lineage or newest.work.key == route.key:
             return True
@@ -234,7 +235,7 @@ class _Router:
         newest = max((code for code in codes if is_asked_for or not code.parked), key=_newness, default=None)
         if newest is None or newest.work.key in self._checked_out.values():
             return None
-        sessions = [each for each in self._delivery.incoming if each.place.checkout == newest.place.checkout]
+        sessions = [each for each in self._transfer.incoming if each.place.checkout == newest.place.checkout]
         has_new_work = sessions and route.is_news(newest) and not newest.parked
         if has_new_work and not self._request.rerun.can_name_sessions:
             is_asked_for = True  # to unpack a bundle is to ask for each of its sessions
@@ -243,17 +244,17 @@ class _Router:
             return newest
         if has_new_work and not self._request.scope.names:
             session = max(sessions, key=lambda each: each.active)
-            hint = f"Name its session to make it: `{self._delivery.rerun.for_session(session.id)}`"
+            hint = f"Name its session to make it: `{self._transfer.rerun.for_session(session.id)}`"
             done = outcome(newest, "left-out", route.path, reason="there is no such worktree", hint=hint)
             self.steps.append(Step(item=newest, outcomes=(done,), match=route.match))
         return None
 
     def _brings_turns(self, session: Session) -> bool:
-        copies = [copy for copy in self._delivery.existing if copy.id == session.id]
-        if not copies and not self._request.revive:
-            return session.active > time.time() - self._delivery.machine.cleanup_days * DAY
+        copies = [copy for copy in self._transfer.existing if copy.id == session.id]
+        if not copies and not self._request.sessions.revive:
+            return session.active > time.time() - self._transfer.machine.cleanup_days * DAY
         last_turn = session.outline.turn_id(session.outline.turns - 1)
-        return not any(last_turn in copy.outline.ids for copy in self._delivery.existing)
+        return not any(last_turn in copy.outline.ids for copy in self._transfer.existing)
 
 
 def _newness(code: Code) -> tuple[bool, int, int]:

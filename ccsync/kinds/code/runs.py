@@ -6,7 +6,7 @@ from functools import cache, partial
 from ccsync.git.bundles import fetched_tips, present_tips
 from ccsync.git.objects import EXECUTABLE, LINK, SUBMODULE, Entry
 from ccsync.git.working_tree import WorkingTree
-from ccsync.kinds.base import Delivery
+from ccsync.kinds.base import Transfer
 from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.kinds.project_runs import Arriving, ProjectRuns
 from ccsync.machine.consent import Run
@@ -18,9 +18,9 @@ from ccsync.model.snapshots import Work
 class CodeRuns:
     """Judges what comes to one checkout."""
 
-    def __init__(self, tree: WorkingTree, checkout: str, place: Place, before: Work, delivery: Delivery) -> None:
+    def __init__(self, tree: WorkingTree, checkout: str, place: Place, before: Work, transfer: Transfer) -> None:
         self._before = before
-        self._tree, self._checkout, self._seconds, machine = tree, checkout, delivery.request.timeout, delivery.machine
+        self._tree, self._checkout, self._seconds, machine = tree, checkout, transfer.request.timeout, transfer.machine
         setup = cache(lambda: SetupFiles(machine, machine.known_projects()))
         self._project = ProjectRuns(machine, place, checkout, lambda name: setup().is_run(name))
         self._read = cache(self._read_blob)

@@ -61,9 +61,9 @@ def _take_clone(machine: Machine, sessions: Sequence[Session], request: Request)
 
 def _report(machine: Machine, request: Request, checkout: str, error: Exception) -> None:
     # A remote's setting passes over plain folders. Only --code expects a project to have code.
-    if request.code and request.scope.everything and isinstance(error, NoCheckout):
+    if request.code.asked_for and request.scope.everything and isinstance(error, NoCheckout):
         machine.notes.append(Note(f"{checkout} is not a git checkout, so its files stay on {machine.label}."))
-    elif request.code or not isinstance(error, NoCheckout):
+    elif request.code.asked_for or not isinstance(error, NoCheckout):
         machine.problems.append(Problem(f"code of {checkout}", to_user_error(error)))
 
 
@@ -86,7 +86,7 @@ def _take_checkout(machine: Machine, place: Place, sessions: Sequence[Session], 
             author=tree.settings.get("user.email", ""),
             sender=Sender(clone, tree, machine.spool, request),
         )
-        code = with_left_behind(code, clone, tree, look, request.carry)
+        code = with_left_behind(code, clone, tree, look, request.code.carry)
         if snapshot != last:
             note_times(clone, tree, look.work)
     if snapshot != last:

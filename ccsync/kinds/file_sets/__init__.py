@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ccsync.claude.contents import is_the_clients
 from ccsync.claude.folders import folder_name
-from ccsync.kinds.base import Delivery, Kind, Renaming, Step, Undoing
+from ccsync.kinds.base import Kind, Renaming, Step, Transfer, Undoing
 from ccsync.kinds.file_sets.apply import apply_steps
 from ccsync.kinds.file_sets.collect import collect_file_sets, left_behind_note
 from ccsync.kinds.file_sets.decisions import FileSetStep
@@ -35,7 +35,7 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
         request, picked = selection.request, []
         for file_set in stored:
             if file_set.topic == "carried":
-                is_asked_for, file_set = request.with_code, _as_allowed(file_set, request)
+                is_asked_for, file_set = request.code.travels, _as_allowed(file_set, request)
             else:
                 is_asked_for = request.setup or (request.personal and file_set.topic not in ("setup", "project-setup"))
             if is_asked_for and file_set.files:
@@ -58,14 +58,14 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
             )
         return None
 
-    def plan(self, items: list[FileSet], delivery: Delivery, earlier: Sequence[Step]) -> list[FileSetStep]:
-        return plan_file_sets(list(map(_without_the_clients, items)), delivery)
+    def plan(self, items: list[FileSet], transfer: Transfer, earlier: Sequence[Step]) -> list[FileSetStep]:
+        return plan_file_sets(list(map(_without_the_clients, items)), transfer)
 
-    def plan_move(self, renaming: Renaming, delivery: Delivery) -> list[FileSetStep]:
-        return plan_memory_move(renaming, delivery)
+    def plan_move(self, renaming: Renaming, transfer: Transfer) -> list[FileSetStep]:
+        return plan_memory_move(renaming, transfer)
 
-    def apply(self, steps: Sequence[FileSetStep], delivery: Delivery, earlier: Sequence[Step]) -> list[FileSetStep]:
-        return apply_steps(steps, delivery)
+    def apply(self, steps: Sequence[FileSetStep], transfer: Transfer, earlier: Sequence[Step]) -> list[FileSetStep]:
+        return apply_steps(steps, transfer)
 
     def title_of_entry(self, entry: bytes) -> str:
         return "a link in memory"
@@ -73,11 +73,11 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
     def undo(self, entry: bytes, undoing: Undoing) -> bool:
         return undo_link_move(entry, undoing)
 
-    def notes_on_arrival(self, steps: Sequence[FileSetStep], delivery: Delivery, earlier: Sequence[Step]) -> list[Note]:
+    def notes_on_arrival(self, steps: Sequence[FileSetStep], transfer: Transfer, earlier: Sequence[Step]) -> list[Note]:
         changed = [step for step in steps if step.item.topic == "memory" and step.effect != "none" and not step.is_move]
-        notes = _shared_memory_notes(delivery.machine, [step.match.place for step in changed if step.match])
+        notes = _shared_memory_notes(transfer.machine, [step.match.place for step in changed if step.match])
         for item in (step.item for step in steps):
-            if missing := _left_at_source(item, delivery.machine):
+            if missing := _left_at_source(item, transfer.machine):
                 notes.append(left_behind_note(item.place.machine, missing))
         return notes
 
@@ -116,7 +116,7 @@ def _as_allowed(carried: FileSet, request: Request) -> FileSet:
     if request.personal:
         return carried
     return replace(
-        carried, files={name: file for name, file in carried.files.items() if is_carried(name, request.carry)}
+        carried, files={name: file for name, file in carried.files.items() if is_carried(name, request.code.carry)}
     )
 
 

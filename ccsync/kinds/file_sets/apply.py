@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ccsync.errors import ITEM_ERRORS, Changed
 from ccsync.files.interface import read_whole
 from ccsync.files.streams import from_bytes
-from ccsync.kinds.base import Delivery
+from ccsync.kinds.base import Transfer
 from ccsync.kinds.file_sets.carried import keep_ignored
 from ccsync.kinds.file_sets.decisions import FileSetStep, FileWrite, outcomes_of
 from ccsync.kinds.file_sets.item import FileSet
@@ -20,29 +20,29 @@ from ccsync.model.place import join, pure
 from ccsync.model.results import failure
 
 
-def apply_steps(steps: Sequence[FileSetStep], delivery: Delivery) -> list[FileSetStep]:
+def apply_steps(steps: Sequence[FileSetStep], transfer: Transfer) -> list[FileSetStep]:
     """Returns the steps as they turned out."""
-    steps = [_with_links_moved(step, delivery) for step in steps]
-    errors = _write(steps, delivery)
+    steps = [_with_links_moved(step, transfer) for step in steps]
+    errors = _write(steps, transfer)
     done, arrived = [], []
     for planned in steps:
         step = _with_errors(planned, errors)
         went = [decision for decision in step.decisions if not decision.error]
         for path, lineage in (pair for decision in went for pair in decision.lineages):
-            delivery.machine.sync_state.set_lineage(path, lineage)
+            transfer.machine.sync_state.set_lineage(path, lineage)
         arrived.append(replace(step.item, files={each.name: step.item.files[each.name] for each in went}))
-        error = _remove_source(arrived[-1], delivery) if step.removes_source else None
+        error = _remove_source(arrived[-1], transfer) if step.removes_source else None
         if error:
             step = dataclasses.replace(step, outcomes=(*step.outcomes, failure(step.item, error)))
         done.append(step)
-    delivery.source.remember([file_set for file_set in arrived if file_set.files])
+    transfer.source.remember([file_set for file_set in arrived if file_set.files])
     return done
 
 
-def _with_links_moved(step: FileSetStep, delivery: Delivery) -> FileSetStep:
+def _with_links_moved(step: FileSetStep, transfer: Transfer) -> FileSetStep:
     try:
         for link in step.links:
-            move_link(delivery.machine, link, delivery.journal)
+            move_link(transfer.machine, link, transfer.journal)
     except ITEM_ERRORS as error:
         return step.failed(error)
     return step
@@ -52,9 +52,9 @@ def _writes_of(step: FileSetStep) -> list[FileWrite]:
     return [write for decision in step.decisions for write in decision.writes]
 
 
-def _write(steps: Sequence[FileSetStep], delivery: Delivery) -> dict[str, Exception]:
+def _write(steps: Sequence[FileSetStep], transfer: Transfer) -> dict[str, Exception]:
     """Writes the last version that the steps have for each path. Returns the errors, by path."""
-    machine = delivery.machine
+    machine = transfer.machine
     writes: dict[str, tuple[FileSetStep, FileWrite]] = {}
     refused: dict[str, Exception] = {}
     for step in steps:
@@ -67,16 +67,16 @@ def _write(steps: Sequence[FileSetStep], delivery: Delivery) -> dict[str, Except
             refused.update(dict.fromkeys(own, error))
     wants = [write.content for _, write in writes.values() if isinstance(write.content, Want)]
     transactions, new_contents = {}, {}
-    with delivery.source.fetch(wants) as contents:
+    with transfer.source.fetch(wants) as contents:
         fetched = iter(contents)
         for path, (step, write) in writes.items():
             if write.content is not None:
                 new_contents[path] = from_bytes(write.content) if isinstance(write.content, bytes) else next(fetched)
             edit = Edit(path, new_contents.get(path), write.expected, executable=write.executable)
             transactions[path] = Transaction((step.dest_id,), step.item.title, [edit])
-        machine.commit(list(transactions.values()), delivery.journal)
+        machine.commit(list(transactions.values()), transfer.journal)
         errors = {path: transaction.error for path, transaction in transactions.items() if transaction.error}
-        _hide_from_git(steps, errors, delivery)
+        _hide_from_git(steps, errors, transfer)
         # The code of this same run may have brought the file: CLAUDE.local.md lies in the checkout.
         for path in [path for path, error in errors.items() if isinstance(error, Changed) and path in new_contents]:
             with contextlib.suppress(*ITEM_ERRORS):
@@ -85,13 +85,13 @@ def _write(steps: Sequence[FileSetStep], delivery: Delivery) -> dict[str, Except
     return errors | refused
 
 
-def _hide_from_git(steps: Sequence[FileSetStep], errors: Mapping[str, Exception], delivery: Delivery) -> None:
+def _hide_from_git(steps: Sequence[FileSetStep], errors: Mapping[str, Exception], transfer: Transfer) -> None:
     """Keeps a project's new local files from being committed. A fresh clone lacks the rule that ignored them."""
     for step in steps:
         created = [write.path for write in _writes_of(step) if not write.expected and write.path not in errors]
         if created and step.item.topic == "project-setup":
             with contextlib.suppress(*ITEM_ERRORS):  # where git cannot be run, they show as untracked
-                keep_ignored(delivery.machine.repository(step.project), created)
+                keep_ignored(transfer.machine.repository(step.project), created)
 
 
 def _with_errors(step: FileSetStep, errors: Mapping[str, Exception]) -> FileSetStep:
@@ -108,9 +108,9 @@ def _with_errors(step: FileSetStep, errors: Mapping[str, Exception]) -> FileSetS
     return dataclasses.replace(step, decisions=tuple(decisions), outcomes=outcomes, notes=notes)
 
 
-def _remove_source(memory: FileSet, delivery: Delivery) -> Exception | None:
+def _remove_source(memory: FileSet, transfer: Transfer) -> Exception | None:
     """Removes memory that has been moved. What a link leads to is the user's, and stays."""
-    machine, style = delivery.machine, memory.place.style
+    machine, style = transfer.machine, memory.place.style
     project_folder = pure(style, memory.folder).parent
     (real_folder,) = machine.files.resolve([str(project_folder)])
     edits = []
@@ -118,7 +118,7 @@ def _remove_source(memory: FileSet, delivery: Delivery) -> Exception | None:
         if machine.files.resolve([file.path]) == [join(style, real_folder, "memory", name)]:
             edits.append(Edit(file.path, None, (file.size, file.mtime)))
     transaction = Transaction((memory.id,), memory.title, edits)
-    machine.commit([transaction], delivery.journal)
+    machine.commit([transaction], transfer.journal)
     above = {folder for file in memory.files.values() for folder in pure(style, file.path).parents}
     machine.files.remove_empty_folders(str(folder) for folder in above if folder.is_relative_to(project_folder))
     return transaction.error

@@ -161,11 +161,11 @@ def _task_lists(machine: Machine, selection: Selection) -> list[FileSet]:
 def _carried(machine: Machine, selection: Selection) -> list[FileSet]:
     """Returns the ignored files that go with the code of the selected sessions' projects."""
     request, names = selection.request, {}
-    if not (request.with_code and request.carry):
+    if not (request.code.travels and request.code.carry):
         return []
     for main in sorted({session.place.main for session in selection.sessions if session.place.project}):
         try:
-            if found := find_carried(machine.repository(main), request.carry):
+            if found := find_carried(machine.repository(main), request.code.carry):
                 names[main] = found
         except ITEM_ERRORS as error:
             machine.report(error)

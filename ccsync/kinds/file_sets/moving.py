@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ccsync.claude.folders import folder_name
 from ccsync.claude.layout import memory_folder, memory_owner
-from ccsync.kinds.base import Delivery, Renaming
+from ccsync.kinds.base import Renaming, Transfer
 from ccsync.kinds.file_sets.collect import find_memory
 from ccsync.kinds.file_sets.decisions import FileSetStep
 from ccsync.kinds.file_sets.item import FileSet, empty_set
@@ -19,8 +19,8 @@ from ccsync.model.request import Match
 from ccsync.model.results import Note, outcome
 
 
-def plan_memory_move(renaming: Renaming, delivery: Delivery) -> list[FileSetStep]:
-    machine, key = delivery.machine, delivery.machine.base.naming.key
+def plan_memory_move(renaming: Renaming, transfer: Transfer) -> list[FileSetStep]:
+    machine, key = transfer.machine, transfer.machine.base.naming.key
     # A folder's name is lossy, so a project that stays may have its memory in the same one.
     others = [place for place in machine.known_projects() if place.main and not _moves(renaming, place)]
     staying = {memory_folder(place): place.main for place in others}
@@ -50,7 +50,7 @@ def plan_memory_move(renaming: Renaming, delivery: Delivery) -> list[FileSetStep
         old_folder, new_folder = machine.files.resolve([memory.folder, memory_folder(place)])
         if memory.files and not place.naming.is_same_path(old_folder, new_folder):
             placed.append(Placed(memory, Match(place), empty_set(machine, "memory", place)))
-    for step in plan_into_folders(placed, delivery, is_move=True):
+    for step in plan_into_folders(placed, transfer, is_move=True):
         if other := staying.get(step.item.folder):
             note = Note(f"{other} shares that memory folder, so it was copied. Take out what is not each one's.")
             steps.append(dataclasses.replace(step, notes=(*step.notes, note)))

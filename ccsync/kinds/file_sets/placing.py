@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ccsync.claude.settings import HOOK_MODULE, SETTINGS, split_own_hooks
 from ccsync.errors import ItemError
-from ccsync.kinds.base import Delivery, missing_project
+from ccsync.kinds.base import Transfer, missing_project
 from ccsync.kinds.file_sets.decisions import FileSetStep
 from ccsync.kinds.file_sets.item import FileSet, Topic, empty_set, list_files, with_files
 from ccsync.kinds.file_sets.plan import FolderPlanner
@@ -30,17 +30,17 @@ class Placed(NamedTuple):
     dest: FileSet
 
 
-def plan_file_sets(items: Sequence[FileSet], delivery: Delivery) -> list[FileSetStep]:
+def plan_file_sets(items: Sequence[FileSet], transfer: Transfer) -> list[FileSetStep]:
     """Returns a step for each set. Memory comes last, since the settings that arrive say where it is kept."""
-    matched, steps = _matched(items, delivery)
-    machine = delivery.machine
+    matched, steps = _matched(items, transfer)
+    machine = transfer.machine
     others = [Placed(item, at, empty_set(machine, item.topic, at.place)) for item, at in matched if not item.is_memory]
-    steps += [_with_hooks_wanted(step, delivery) for step in plan_into_folders(others, delivery)]
-    return steps + _plan_memory([(item, match) for item, match in matched if item.is_memory], delivery)
+    steps += [_with_hooks_wanted(step, transfer) for step in plan_into_folders(others, transfer)]
+    return steps + _plan_memory([(item, match) for item, match in matched if item.is_memory], transfer)
 
 
-def plan_into_folders(placed: Sequence[Placed], delivery: Delivery, *, is_move: bool = False) -> list[FileSetStep]:
-    machine = delivery.machine
+def plan_into_folders(placed: Sequence[Placed], transfer: Transfer, *, is_move: bool = False) -> list[FileSetStep]:
+    machine = transfer.machine
     dests = {(each.dest.topic, each.dest.folder): each.dest for each in reversed(placed)}
     names: dict[tuple[Topic, str], set[str]] = defaultdict(set)
     for item, _, dest in placed:
@@ -51,24 +51,24 @@ def plan_into_folders(placed: Sequence[Placed], delivery: Delivery, *, is_move: 
     if setup:
         trees[setup_key].files.update(setup.tree.files)
     existing = dict(zip(dests, with_files(machine, list(dests.values()), list(trees.values())), strict=True))
-    planners = {key: FolderPlanner(dest, delivery) for key, dest in existing.items()}
+    planners = {key: FolderPlanner(dest, transfer) for key, dest in existing.items()}
     if setup:
         planners[setup_key].is_run = setup.is_run
     return [planners[dest.topic, dest.folder].plan(item, match, is_move=is_move) for item, match, dest in placed]
 
 
-def _matched(items: Sequence[FileSet], delivery: Delivery) -> tuple[list[tuple[FileSet, Match]], list[FileSetStep]]:
+def _matched(items: Sequence[FileSet], transfer: Transfer) -> tuple[list[tuple[FileSet, Match]], list[FileSetStep]]:
     """Returns the sets with the places of their projects, and a step for each that has none yet."""
-    machine, steps = delivery.machine, []
+    machine, steps = transfer.machine, []
     matched = [(item, Match(machine.base)) for item in items if item.is_of_no_project]
     of_projects = [item for item in items if not item.is_of_no_project]
-    for item, match in zip(of_projects, delivery.match_projects(of_projects), strict=True):
+    for item, match in zip(of_projects, transfer.match_projects(of_projects), strict=True):
         if isinstance(match, ItemError):
             steps.append(FileSetStep(item=item, outcomes=(failure(item, match),), effect="creates"))
         elif item.is_in_project and not machine.can_see(match.place.main):
             done = outcome(item, "left-out", match.root, reason="the project cannot be seen from here")
             steps.append(FileSetStep(item=item, outcomes=(done,), effect="creates", match=match))
-        elif item.is_in_project and item.place.origin and delivery.awaits_clone(item, match.place.main):
+        elif item.is_in_project and item.place.origin and transfer.awaits_clone(item, match.place.main):
             # Writing it now would make `git clone` refuse the folder.
             done = missing_project(item, "left-out", match.root)
             missing = dataclasses.replace(match, missing=True)
@@ -84,24 +84,24 @@ def own_hooks_run(remote: str) -> Run:
     return Run(f"ccsync's hooks, which push each turn to {remote}")
 
 
-def _with_hooks_wanted(step: FileSetStep, delivery: Delivery) -> FileSetStep:
+def _with_hooks_wanted(step: FileSetStep, transfer: Transfer) -> FileSetStep:
     item = step.item
     has_hooks = bool(item.survey and item.survey.has_hooks)
     if item.topic == "setup" and any(each.name == SETTINGS and each.writes for each in step.decisions):
-        has_hooks |= HOOK_MODULE.encode() in delivery.read(Want(item, SETTINGS))  # as earlier releases stored them
-    if not has_hooks or split_own_hooks(delivery.machine.settings.user)[1]:
+        has_hooks |= HOOK_MODULE.encode() in transfer.read(Want(item, SETTINGS))  # as earlier releases stored them
+    if not has_hooks or split_own_hooks(transfer.machine.settings.user)[1]:
         return step
-    remote = delivery.request.hooks_remote
+    remote = transfer.request.hooks_remote
     runs = (own_hooks_run(remote),) if remote else ()
     return dataclasses.replace(step, wants_hooks=True, runs=(*step.runs, *runs))
 
 
-def _plan_memory(matched: Sequence[tuple[FileSet, Match]], delivery: Delivery) -> list[FileSetStep]:
+def _plan_memory(matched: Sequence[tuple[FileSet, Match]], transfer: Transfer) -> list[FileSetStep]:
     """Plans memory into the folders that the client there reads.
 
     A folder for all projects and the folders of single ones are never mixed, since that could not be undone later.
     """
-    machine, placed = delivery.machine, []
+    machine, placed = transfer.machine, []
     steps: list[FileSetStep] = []
     if not matched:
         return []
@@ -121,13 +121,13 @@ def _plan_memory(matched: Sequence[tuple[FileSet, Match]], delivery: Delivery) -
             hint = "Set it in settings.json there, or bring the settings with --setup."
             done = outcome(item, "left-out", reason=_NO_MEMORY_FOLDER, hint=hint)
             note = Note(f"{item.place.machine} keeps its memory in a folder that autoMemoryDirectory names. {hint}")
-            notes = () if delivery.request.in_background else (note,)  # an open window would show it at each turn
+            notes = () if transfer.request.in_background else (note,)  # an open window would show it at each turn
             steps.append(FileSetStep(item=item, outcomes=(done,), effect="creates", notes=notes))
         else:
             placed.append(Placed(item, match, empty_set(machine, "memory", match.place)))
     # If the source has one folder for all projects too, the memory in its usual folders is out of use on both.
     shared = "" if machine.base.identity in kept_elsewhere else machine.settings.memory_folder(machine.base)
-    for each, step in zip(placed, plan_into_folders(placed, delivery), strict=True):
+    for each, step in zip(placed, plan_into_folders(placed, transfer), strict=True):
         if shared and each.dest.topic == "memory" and step.effect != "none":
             note = Note(f"Memory has gone to {each.dest.folder}, but Claude Code on {machine.label} reads {shared}.")
             step = dataclasses.replace(step, notes=(*step.notes, note))

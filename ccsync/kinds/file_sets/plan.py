@@ -12,7 +12,7 @@ from ccsync.claude.active_files import ActiveFiles
 from ccsync.claude.path_mapping import PathMapping
 from ccsync.errors import ITEM_ERRORS, Busy
 from ccsync.files.interface import read_whole
-from ccsync.kinds.base import Delivery
+from ccsync.kinds.base import Transfer
 from ccsync.kinds.file_sets.carried import refuse_if_tracked
 from ccsync.kinds.file_sets.decisions import FileDecision, FileSetStep, FileWrite, copy_mark, effect_of, outcomes_of
 from ccsync.kinds.file_sets.item import FileSet, as_written
@@ -34,7 +34,7 @@ class FolderPlanner:
     """Plans the sets that go into one folder, each against the result of the one before."""
 
     dest: FileSet
-    delivery: Delivery
+    transfer: Transfer
     is_run: Callable[[str], bool] = lambda name: False  # by the settings that the machine has now
     _files: dict[str, File] = field(init=False)
     _writes: dict[str, FileWrite] = field(default_factory=dict)  # by name
@@ -43,14 +43,14 @@ class FolderPlanner:
     def __post_init__(self) -> None:
         self._files = dict(self.dest.files)
         place = self.dest.place
-        self._project_runs = cache(partial(ProjectRuns, self.delivery.machine, place, place.main, self.is_run))
+        self._project_runs = cache(partial(ProjectRuns, self.transfer.machine, place, place.main, self.is_run))
 
     def plan(self, incoming: FileSet, match: Match | None, *, is_move: bool = False) -> FileSetStep:
         was_empty, decisions = not self._files, []
         active = ActiveFiles([*incoming.files, *self._files] if incoming.topic == "setup" else ())
         is_read = active.must_be_read if incoming.topic == "setup" else lambda name: False
         to_read = [name for name in incoming.files if incoming.is_settings(name) or is_read(name)]
-        self.delivery.prefetch([Want(incoming, name) for name in to_read if self._is_news(incoming, name)])
+        self.transfer.prefetch([Want(incoming, name) for name in to_read if self._is_news(incoming, name)])
         for name in (*sorted(self._files), *sorted(incoming.files)):
             self._spellings.setdefault(self.dest.place.naming.key(name), name)
         for name in incoming.files:
@@ -87,7 +87,7 @@ class FolderPlanner:
         return descent(file.lineage, dest.lineage) if dest else Descent.NEWER
 
     def _decide(self, incoming: FileSet, name: str, action: Action, active: ActiveFiles) -> FileDecision:
-        machine, file, dest = self.delivery.machine, incoming.files[name], self._files.get(name)
+        machine, file, dest = self.transfer.machine, incoming.files[name], self._files.get(name)
         relation, is_settings = self._relation(file, dest), incoming.is_settings(name)
         # Settings that were copied as they are still have the other machine's paths.
         if dest and dest.sha256 == file.sha256 and not (is_settings and relation is not Descent.OLDER):
@@ -109,18 +109,18 @@ class FolderPlanner:
             file.lineage if is_settings and file.lineage and file.lineage.marks else advanced(file.lineage, file.sha256)
         )
         lineage = joined(lineage, dest.lineage if dest else None)
-        if is_settings and b"{" in self.delivery.read(Want(incoming, name)):  # without one, no parser finds a setting
+        if is_settings and b"{" in self.transfer.read(Want(incoming, name)):  # without one, no parser finds a setting
             return self._decide_settings(incoming, name, action, lineage)
         if dest and dest.sha256 == file.sha256:
             return FileDecision(name)
         if dest is None or relation is Descent.NEWER:
             runs = self._runs_of(incoming, name, active)
-            if not self.delivery.consent.allows(runs):
+            if not self.transfer.consent.allows(runs):
                 return FileDecision(name, "left-out", runs=runs)
             write = self._write(name, Want(incoming, name), file, lineage)
             return FileDecision(name, action, (write,), ((path, lineage),), runs=runs)
         if incoming.is_memory_index(name):
-            merged = lines_of_both(self._read_dest(name) or b"", self.delivery.read(Want(incoming, name)))
+            merged = lines_of_both(self._read_dest(name) or b"", self.transfer.read(Want(incoming, name)))
             file = replace(file, size=len(merged), sha256=hashlib.sha256(merged).hexdigest())
             lineage = advanced(lineage, file.sha256)
             return FileDecision(name, "merged", (self._write(name, merged, file, lineage),), ((path, lineage),))
@@ -128,7 +128,7 @@ class FolderPlanner:
 
     def _runs_of(self, incoming: FileSet, name: str, active: ActiveFiles) -> tuple[Run, ...]:
         """Returns what would run by itself once a file other than settings is written."""
-        file, read = incoming.files[name], partial(self.delivery.read, Want(incoming, name))
+        file, read = incoming.files[name], partial(self.transfer.read, Want(incoming, name))
 
         def earlier() -> list[bytes]:
             return [self._read_dest(name) or b""] if name in self._files else [b""]
@@ -159,8 +159,8 @@ class FolderPlanner:
 
     def _decide_settings(self, incoming: FileSet, name: str, action: Action, lineage: Lineage) -> FileDecision:
         file, dest, path = incoming.files[name], self._files.get(name), self.dest.path_of(name)
-        data, present = self.delivery.read(Want(incoming, name)), self._read_dest(name)
-        mapping = PathMapping(incoming.place, self.dest.place, self.delivery.mapped_folders(incoming.place))
+        data, present = self.transfer.read(Want(incoming, name)), self._read_dest(name)
+        mapping = PathMapping(incoming.place, self.dest.place, self.transfer.mapped_folders(incoming.place))
         waiting = f"{name}.{copy_mark(incoming.place.machine, file.sha256)}"
         try:
             change = settings_change(data, present, self._relation(file, dest), mapping)
@@ -175,17 +175,17 @@ class FolderPlanner:
         if dest and self._relation(file, dest) is Descent.SAME and data != present:
             return FileDecision(name)  # the same version, under another --map
         runs = self._needs_consent_for(change, path, incoming, data, present)
-        if not self.delivery.consent.allows(runs):
+        if not self.transfer.consent.allows(runs):
             writes = self._write_beside(name, waiting, change.data, file)
             note = Note(f"{name} was not applied. It waits in {self._path_beside(name, waiting)}")
             return FileDecision(name, "kept-both" if writes else "left-out", writes, notes=(note,), runs=runs)
         writes, notes = self._settle_waiting(name, waiting, change)
         if change.loses_something and dest and present is not None:
-            kept = f"{name}.{copy_mark(self.delivery.machine.label, dest.sha256)}"
+            kept = f"{name}.{copy_mark(self.transfer.machine.label, dest.sha256)}"
             writes += self._write_beside(name, kept, present, dest)
             notes += (Note(f"The settings that were in {path} are kept as {self._path_beside(name, kept)}"),)
         writes += (self._write(name, change.data, file, lineage),)
-        self.delivery.machine.settings.expect(path, change.data)
+        self.transfer.machine.settings.expect(path, change.data)
         lineages = ((path, lineage), as_written(path, change.digest, lineage))
         return FileDecision(name, action, writes, lineages, notes, runs)
 
@@ -212,7 +212,7 @@ class FolderPlanner:
         return ((self.dest.path_of(name), lineage),)
 
     def _write(self, name: str, content: bytes | Want, file: File, lineage: Lineage) -> FileWrite:
-        files, path, on_disk = self.delivery.machine.files, self.dest.path_of(name), self.dest.files.get(name)
+        files, path, on_disk = self.transfer.machine.files, self.dest.path_of(name), self.dest.files.get(name)
         expected = None
         if on_disk:  # it may be a link into a repository of dotfiles, which must stay one
             (path,) = files.resolve([path])
@@ -229,7 +229,7 @@ class FolderPlanner:
     def _write_beside(self, name: str, beside: str, content: bytes | Want, file: File) -> tuple[FileWrite, ...]:
         """Returns nothing if an earlier run or step has already put it there."""
         path = self._path_beside(name, beside)
-        if beside in self._writes or self.delivery.machine.files.stat([path])[0]:
+        if beside in self._writes or self.transfer.machine.files.stat([path])[0]:
             return ()
         self._writes[beside] = FileWrite(path, content, None, file.executable)
         if self._copies_travel:
@@ -240,7 +240,7 @@ class FolderPlanner:
         self, name: str, waiting: str, change: SettingsChange
     ) -> tuple[tuple[FileWrite, ...], tuple[Note, ...]]:
         """Removes the copy that waited for consent, unless the user has edited it."""
-        files, path = self.delivery.machine.files, self._path_beside(name, waiting)
+        files, path = self.transfer.machine.files, self._path_beside(name, waiting)
         (found,) = files.stat([path])
         if found is None:
             return (), ()
@@ -250,6 +250,6 @@ class FolderPlanner:
 
     def _read_dest(self, name: str) -> bytes | None:
         if name not in self._writes:
-            return read_whole(self.delivery.machine.files, self.dest.path_of(name))
+            return read_whole(self.transfer.machine.files, self.dest.path_of(name))
         content = self._writes[name].content
-        return self.delivery.read(content) if isinstance(content, Want) else content
+        return self.transfer.read(content) if isinstance(content, Want) else content

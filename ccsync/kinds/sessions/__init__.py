@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ccsync.bundle.format import BadBundle
 from ccsync.errors import Busy, Changed
-from ccsync.kinds.base import NEEDS_CONSENT, Delivery, Kind, Renaming, Step, StoreContents, Undoing
+from ccsync.kinds.base import NEEDS_CONSENT, Kind, Renaming, Step, StoreContents, Transfer, Undoing
 from ccsync.kinds.code import checkouts_told_of, checkouts_with_code
 from ccsync.kinds.prompts import with_prompts, without_prompts
 from ccsync.kinds.sessions.aliases import join_projects, title_of, undo_joining
@@ -26,7 +26,7 @@ from ccsync.model.endpoint import Source
 from ccsync.model.heads import forgotten_test, relation_to_stored, superseded_sessions
 from ccsync.model.items import Item, Session
 from ccsync.model.names import AREAS, TRANSCRIPT, is_relative_name, is_session_file
-from ccsync.model.request import Request, Selection
+from ccsync.model.request import Command, Request, Selection
 from ccsync.model.results import Note, failure, outcome
 from ccsync.model.text import count_text
 
@@ -53,36 +53,36 @@ class SessionKind(Kind[Session, SessionStep]):
             return list(selection.sessions)
         return [without_prompts(session) for session in selection.sessions]
 
-    def plan(self, items: list[Session], delivery: Delivery, earlier: Sequence[Step]) -> list[SessionStep]:
+    def plan(self, items: list[Session], transfer: Transfer, earlier: Sequence[Step]) -> list[SessionStep]:
         known = [_without_unknown_files(session) for session in items]
-        steps = [_unless_it_schedules(step, delivery) for step in plan_arrivals(known, delivery.existing, delivery)]
+        steps = [_unless_it_schedules(step, transfer) for step in plan_arrivals(known, transfer.existing, transfer)]
         passed_over = {session.id for session, kept in zip(items, known, strict=True) if kept is not session}
         if passed_over and steps:
             text = f"Of {count_text(len(passed_over), 'session')}, some files need a newer ccsync, and stay behind."
             steps[0] = dataclasses.replace(steps[0], notes=(Note(text),))
         return steps
 
-    def plan_move(self, renaming: Renaming, delivery: Delivery) -> list[SessionStep]:
-        return plan_renaming(renaming, delivery.machine)
+    def plan_move(self, renaming: Renaming, transfer: Transfer) -> list[SessionStep]:
+        return plan_renaming(renaming, transfer.machine)
 
-    def apply(self, steps: Sequence[SessionStep], delivery: Delivery, earlier: Sequence[Step]) -> list[SessionStep]:
+    def apply(self, steps: Sequence[SessionStep], transfer: Transfer, earlier: Sequence[Step]) -> list[SessionStep]:
         """Applies the plans. A session that got a turn in the meantime is planned again, now as the fork that it is."""
-        machine, finished = delivery.machine, list[SessionStep]()
+        machine, finished = transfer.machine, list[SessionStep]()
         compact_notices_if_large(machine)
         changed = checkouts_with_code([step for step in earlier if step.effect != "none"])
-        note_late_code(machine, [session for session in delivery.existing if session.place.checkout in changed])
+        note_late_code(machine, [session for session in transfer.existing if session.place.checkout in changed])
         for attempts_left in reversed(range(_MAX_PLANS)):
-            steps, disturbed = _apply_once(steps, delivery, earlier)
+            steps, disturbed = _apply_once(steps, transfer, earlier)
             if not disturbed or not attempts_left:
                 break
             log.debug("planning again, since they changed meanwhile: %s", " ".join(sorted(disturbed)))
             finished += [step for step in steps if step.item.id not in disturbed]
             copies = [copy for step in steps if step.item.id in disturbed for copy in step.copies]
             machine.refresh_sessions()
-            steps = plan_arrivals(copies, with_forks(machine, disturbed), delivery)
+            steps = plan_arrivals(copies, with_forks(machine, disturbed), transfer)
         finished += steps
-        delivery.source.remember([replace(s.item, git=s.git) for s in finished if s.copies and s.goes_through])
-        return join_projects(finished, delivery)
+        transfer.source.remember([replace(s.item, git=s.git) for s in finished if s.copies and s.goes_through])
+        return join_projects(finished, transfer)
 
     def title_of_entry(self, entry: bytes) -> str:
         return title_of(entry)
@@ -90,12 +90,12 @@ class SessionKind(Kind[Session, SessionStep]):
     def undo(self, entry: bytes, undoing: Undoing) -> bool:
         return undo_joining(entry, undoing)
 
-    def notes_on_arrival(self, steps: Sequence[SessionStep], delivery: Delivery, earlier: Sequence[Step]) -> list[Note]:
+    def notes_on_arrival(self, steps: Sequence[SessionStep], transfer: Transfer, earlier: Sequence[Step]) -> list[Note]:
         arrived = []
         for step in steps:
             if step.plan and step.goes_through and step.plan.brings_turns:
                 arrived.append(Arrived(step.item, step.plan.place, step.git))
-        return checkout_notes(delivery.machine, arrived, checkouts_told_of(earlier))
+        return checkout_notes(transfer.machine, arrived, checkouts_told_of(earlier))
 
     def plan_storing(self, items: list[Session], contents: StoreContents, request: Request) -> list[Step]:
         heads = dict(cast(Mapping[str, Sequence[Session]], contents.heads))
@@ -141,20 +141,20 @@ class SessionKind(Kind[Session, SessionStep]):
         return continues(TRANSCRIPT)
 
 
-def _unless_it_schedules(step: SessionStep, delivery: Delivery) -> SessionStep:
+def _unless_it_schedules(step: SessionStep, transfer: Transfer) -> SessionStep:
     """Holds back a session from a bundle that would start tasks when it is resumed, until the user agrees."""
     session = step.item
     if not (session.schedules and step.plan and step.plan.brings_turns):
         return step
     runs = tuple(Run(f"a scheduled task of session {session.id[:8]}: {task}") for task in session.schedules)
-    if delivery.consent.allows(runs):
+    if transfer.consent.allows(runs):
         return dataclasses.replace(step, runs=runs)
     done = outcome(session, "left-out", step.plan.place.project, reason=NEEDS_CONSENT)
     return SessionStep(item=session, outcomes=(done,), effect=step.effect, runs=runs)
 
 
 def _pushing(session: Session, request: Request) -> str:
-    return request.rerun.one_way("push").for_session(session.id[:8])
+    return request.rerun.one_way(Command.PUSH).for_session(session.id[:8])
 
 
 def _may_be_forgotten(session: Session, request: Request) -> Busy:
@@ -165,12 +165,12 @@ def _may_be_forgotten(session: Session, request: Request) -> Busy:
 
 
 def _apply_once(
-    steps: Sequence[SessionStep], delivery: Delivery, earlier: Sequence[Step]
+    steps: Sequence[SessionStep], transfer: Transfer, earlier: Sequence[Step]
 ) -> tuple[list[SessionStep], set[str]]:
     """Returns the steps as they turned out, and the ids that another writer disturbed, if they can be planned again."""
     git_states = {step.item.id: step.git for step in steps}
-    notices = partial(notice_transactions, delivery.machine, git_states, checkouts_with_code(earlier))
-    errors = Applier(delivery, notices).apply([step.plan for step in steps if step.plan])
+    notices = partial(notice_transactions, transfer.machine, git_states, checkouts_with_code(earlier))
+    errors = Applier(transfer, notices).apply([step.plan for step in steps if step.plan])
     changed = {each for plan, error in errors.items() if isinstance(error, Changed) for each in plan.involved}
     done, disturbed = [], set()
     for step in steps:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Struct
 
-from ccsync.kinds.base import Delivery, Undoing
+from ccsync.kinds.base import Transfer, Undoing
 from ccsync.kinds.sessions.steps import SessionStep
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
@@ -22,9 +22,9 @@ class _JournalEntry(Struct, tag="session"):
     is_removal: bool = False
 
 
-def join_projects(steps: Sequence[SessionStep], delivery: Delivery) -> list[SessionStep]:
+def join_projects(steps: Sequence[SessionStep], transfer: Transfer) -> list[SessionStep]:
     """Returns the steps, with a note on each that has joined two projects."""
-    machine, joined, done = delivery.machine, set[tuple[str, str]](), []
+    machine, joined, done = transfer.machine, set[tuple[str, str]](), []
     for step in steps:
         place, there = step.item.place, step.match.place if step.match and not step.match.missing else None
         if there and there.project and place.project and step.goes_through and not place.is_foreign:
@@ -35,7 +35,7 @@ def join_projects(steps: Sequence[SessionStep], delivery: Delivery) -> list[Sess
                     git and machine.repositories.has_commit(there.main, git.commit)
                 ):
                     joined.add(pair)
-                    _carry_out(_JournalEntry(there.identity, sorted(place.names)), machine, delivery.journal)
+                    _carry_out(_JournalEntry(there.identity, sorted(place.names)), machine, transfer.journal)
                     if place.origin or there.origin:
                         text = f"From now on, {place.identity} and {there.identity} count as one project."
                         step = dataclasses.replace(step, notes=(*step.notes, Note(f"{text} `ccsync undo` parts them.")))

@@ -16,7 +16,7 @@ from ccsync.errors import ITEM_ERRORS, Busy, Changed
 from ccsync.files.interface import raise_first
 from ccsync.files.processes import Workers
 from ccsync.files.streams import batched, counted, from_bytes, in_threads
-from ccsync.kinds.base import Delivery
+from ccsync.kinds.base import Transfer
 from ccsync.kinds.prompts import IncomingPrompts, prompt_transactions
 from ccsync.kinds.sessions.plan import SessionPlan
 from ccsync.kinds.sessions.writer import SessionWriter
@@ -68,16 +68,16 @@ class _Meter:
 class Applier:
     """Applies one list of plans."""
 
-    def __init__(self, delivery: Delivery, notices: Callable[[Sequence[Operation]], list[Transaction]]) -> None:
+    def __init__(self, transfer: Transfer, notices: Callable[[Sequence[Operation]], list[Transaction]]) -> None:
         """`notices` returns what must be written before these operations, so that the model is told of the move."""
-        self._delivery, self._machine, self._notices = delivery, delivery.machine, notices
+        self._transfer, self._machine, self._notices = transfer, transfer.machine, notices
         self._errors: dict[SessionPlan, Exception] = {}
         self._times: dict[str, int] = {}
         self._shared_files = threading.Lock()
 
     def apply(self, plans: Sequence[SessionPlan]) -> Mapping[SessionPlan, Exception]:
         """Returns the error of each plan that did not go through."""
-        request = self._delivery.request
+        request = self._transfer.request
         jobs = [_Job(plan, operation) for plan in plans if not plan.is_held_back for operation in plan.operations]
         named = [plan.session.id for plan in plans] if request.scope.names else []
         self._times = self._new_times(jobs, named)
@@ -122,7 +122,7 @@ class Applier:
                         file.path, from_bytes(b""), (file.size, file.mtime), self._times[copy.id], keep=file.size
                     )
                     transactions.append(Transaction((copy.id,), copy.title, [edit]))
-        self._machine.commit(transactions, self._delivery.journal)
+        self._machine.commit(transactions, self._transfer.journal)
 
     def _without_blocked(self, wave: list[_Job]) -> list[_Job]:
         failed = {session_id for plan in self._errors for session_id in plan.involved}
@@ -157,10 +157,10 @@ class Applier:
 
     def _write(self, workers: Workers | None, jobs: list[_Job]) -> None:
         writers, earliest = [], earliest_safe(self._machine.cleanup_days, time.time())
-        keeps_mode = self._delivery.request.yes or not self._delivery.request.is_from_bundle
+        keeps_mode = self._transfer.request.yes or not self._transfer.request.is_from_bundle
         for plan, operation in jobs:
             try:
-                mtime, maps = self._times[operation.target_id], self._delivery.mapped_folders
+                mtime, maps = self._times[operation.target_id], self._transfer.mapped_folders
                 writer = SessionWriter(
                     operation, mtime, earliest, self._machine.leftover_at, maps, workers, keeps_mode=keeps_mode
                 )
@@ -171,7 +171,7 @@ class Applier:
             prepared = self._prepare(writers, stack)
             try:
                 self._write_shared_files(prepared)
-                self._machine.commit([each.transaction for each in prepared], self._delivery.journal)
+                self._machine.commit([each.transaction for each in prepared], self._transfer.journal)
             except ITEM_ERRORS as error:
                 for each in prepared:
                     each.transaction.error = error
@@ -187,8 +187,8 @@ class Applier:
         """Fetches what the writers need, and has them make their edits."""
         incoming = [want for _, writer in writers if not writer.operation.own for want in _wants(writer)]
         own = [want for _, writer in writers if writer.operation.own for want in _wants(writer)]
-        meter = _Meter(self._delivery.request.ui.advance)
-        from_source = iter(stack.enter_context(self._delivery.source.fetch(incoming, meter.downloaded)))
+        meter = _Meter(self._transfer.request.ui.advance)
+        from_source = iter(stack.enter_context(self._transfer.source.fetch(incoming, meter.downloaded)))
         from_machine = iter(stack.enter_context(self._machine.fetch(own)))
         prepared = []
         for plan, writer in writers:
@@ -217,7 +217,7 @@ class Applier:
         with self._shared_files:
             transactions = prompt_transactions([each.prompts for each in prepared], self._machine)
             transactions += self._notices([each.writer.operation for each in prepared])
-            self._machine.commit(transactions, self._delivery.journal)
+            self._machine.commit(transactions, self._transfer.journal)
         raise_first([transaction.error for transaction in transactions])
 
     def _tidy_up(self, writer: SessionWriter, transaction: Transaction) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from ccsync.errors import Busy, CcsyncError, ItemError
-from ccsync.kinds.base import Delivery, Effect, Renaming, Step
+from ccsync.kinds.base import Effect, Renaming, Step, Transfer
 from ccsync.kinds.sessions.plan import SessionPlan, brings_new_turns, plan_earlier_state, plan_sessions
 from ccsync.kinds.sessions.writer import changes_of
 from ccsync.machine.liveness import OpenElsewhere, running_error
@@ -57,16 +57,16 @@ def with_forks(machine: Machine, ids: set[str]) -> list[Session]:
     return machine.sessions(ids | set(filter(is_fork_id, machine.listing.transcripts)))
 
 
-def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], delivery: Delivery) -> list[SessionStep]:
+def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], transfer: Transfer) -> list[SessionStep]:
     """Returns a step for each incoming id. `existing` is what `with_forks` gives for them."""
-    machine, request = delivery.machine, delivery.request
+    machine, request = transfer.machine, transfer.request
     if request.in_background:  # a window may stay open for weeks, so a fork cannot wait for the source's to close
         sessions = [replace(session, running=False) for session in sessions]
     incoming, own = best_first(sessions), best_first(existing)
     best = [copies[0] for copies in incoming.values()]
     unreadable = {problem.id for problem in machine.problems}
     steps, matches = [], {}
-    for session, match in zip(best, delivery.match([Location(each.id, each.place) for each in best]), strict=True):
+    for session, match in zip(best, transfer.match([Location(each.id, each.place) for each in best]), strict=True):
         if isinstance(match, ItemError):
             steps.append(SessionStep(item=session, outcomes=(failure(session, match),), effect="creates"))
         elif session.id not in unreadable:
@@ -76,22 +76,28 @@ def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], deli
             if dest and _has_left(session, dest):
                 # Its files follow, as the client moved them. Its earlier lines still belong to the old project.
                 own[session.id] = [replace(c, place=replace(place, folder=c.place.folder)) for c in own[session.id]]
-    oldest = 0 if request.revive else time.time() - machine.cleanup_days * DAY
+    oldest = 0 if request.sessions.revive else time.time() - machine.cleanup_days * DAY
     places = {session_id: match.place for session_id, match in matches.items()}
     copies = [copy for found in own.values() for copy in found]
     places, copies = _with_plans_folders(machine, sessions, places, copies)
     for session in best:
-        if request.earlier_name and session.id in places and _has_later_turns(own.get(session.id, ()), session):
-            plan = plan_earlier_state(session, places.pop(session.id), copies, request.earlier_name)
+        if (
+            request.sessions.earlier_name
+            and session.id in places
+            and _has_later_turns(own.get(session.id, ()), session)
+        ):
+            plan = plan_earlier_state(session, places.pop(session.id), copies, request.sessions.earlier_name)
             steps.append(dataclasses.replace(_step_for(plan, matches[session.id], machine), git=session.git))
-    plans = plan_sessions(sessions, places, copies, lambda session_id: 0 if session_id in request.wanted else oldest)
+    plans = plan_sessions(
+        sessions, places, copies, lambda session_id: 0 if session_id in request.sessions.wanted else oldest
+    )
 
     arriving = [plan.session for plan in plans if plan.brings_turns and not plan.is_held_back]
-    git_states = dict(zip([each.id for each in arriving], delivery.source.git_states(arriving), strict=True))
+    git_states = dict(zip([each.id for each in arriving], transfer.source.git_states(arriving), strict=True))
     for plan in plans:
         session_id = plan.session.id
         step = _step_for(plan, matches[session_id], machine)
-        if request.may_queue and _is_followed(plan, machine):
+        if request.sessions.may_queue and _is_followed(plan, machine):
             step = _for_open_window(step, plan)
         steps.append(dataclasses.replace(step, copies=tuple(incoming[session_id]), git=git_states.get(session_id)))
     return steps
