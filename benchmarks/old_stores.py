@@ -21,7 +21,8 @@ from benchmarks.report import Row, against_peer
 from benchmarks.rounds import ONE_NEW_TURN, Round
 from ccsync.context import Context
 from ccsync.kinds.code.item import Code
-from ccsync.store.maintenance import object_names
+from ccsync.store.versions import object_names
+from ccsync.store.writer import StoreWriter
 from ccsync.store.store import Store
 from tests.rigs.computer import bare_environment, environment
 from tests.rigs.seaweed import seaweed
@@ -120,7 +121,7 @@ def _add_earlier_snapshots(count: int) -> None:
         for age in range(1, count + 1):
             stamps = {clone: replace(stamp, time=stamp.time - age) for clone, stamp in head.stamps.items()}
             copies.append(replace(link, stamps=stamps, builds_on=base.version))
-        if any(isinstance(result, Exception) for result in store.add(store, copies, context.ui)):
+        if any(isinstance(result, Exception) for result in StoreWriter(store).add(store, copies, context.ui)):
             raise BenchmarkError("a snapshot could not be stored")
 
 

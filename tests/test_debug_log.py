@@ -7,7 +7,7 @@ import pytest
 
 from ccsync import debug_log
 from ccsync.hooks import worker
-from ccsync.store.store import Store
+from ccsync.store.writer import StoreWriter
 from tests.rigs.computer import PASSPHRASE
 from tests.rigs.sessions import write
 
@@ -40,7 +40,7 @@ def test_debug_says_what_was_decided_and_nothing_private(laptop, desktop, sessio
 
 def test_a_fault_in_the_background_leaves_a_traceback(laptop, session, monkeypatch):
     laptop.call(worker.work, str(laptop.claude), "vault", [session.id])
-    monkeypatch.setattr(Store, "add", lambda *_: int(session.prompts[0]))
+    monkeypatch.setattr(StoreWriter, "add", lambda *_: int(session.prompts[0]))
     session.say("more")
     laptop.call(worker.work, str(laptop.claude), "vault", [session.id])
 

@@ -97,9 +97,6 @@ class BundleReader:
         while found := self._next_member():
             name, size = found
             member = expected.pop(name, None)
-            if member is None and self.manifest.unknown:
-                _drain(self._data(size))
-                continue
             if member is None:
                 raise BadBundle(f"has a file that its manifest does not list: {name[:200]}")
             if size != member.file.size - member.start:

@@ -74,7 +74,6 @@ class BundleFile(StoredSource):
                 self._items.append(self._outlined(replace(entry.item, version=str(index))))
             except ItemError as error:
                 self.problems.append(Problem(entry.item.id, error))
-        self._note_unknown_items(len(reader.manifest.unknown))
 
     def _outlined(self, item: Item) -> Item:
         """Returns the item with outlines made from its bytes: what a stranger's manifest says decides nothing."""

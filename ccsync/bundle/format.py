@@ -1,7 +1,6 @@
 """How an item is written in a manifest and in a store's log.
 
-These types are the format: a field may be added to them, and none may change. What a reader does not know, it passes
-over. It keeps the JSON that it read, so that writing it again loses nothing.
+These types are the format. A change to them, or a new kind, that a release could misread needs a higher FORMAT.
 """
 
 import math
@@ -19,37 +18,30 @@ from ccsync.model.names import TRANSCRIPT, is_id, is_transcript
 from ccsync.model.outline import NUMBER
 from ccsync.model.place import Place, is_direct_path
 
-FORMAT = 1
-EXTENDED_FORMAT = 2  # format 1 with more kinds. The first release cannot pass over those, and so must refuse it
-BY_TURNS_FORMAT = 3  # format 2 with transcripts that are stored by turns, which earlier releases would relocate wrongly
-NEWEST_FORMAT = 4  # format 3 with snapshots of code that tell a stash from a discard, and forgetting that holds
+FORMAT = 4  # of all that is written. `legacy.py` has what differs in the earlier ones
 
 
 class BadBundle(ItemError):
     """A bundle cannot be read. The message continues a sentence that begins with the bundle's name."""
 
 
-class FormatMarker(Struct, omit_defaults=True):
-    """Begins a manifest, and is all of `store.json`."""
+class NewerFormat(BadBundle):
+    """A later release has written it."""
 
+    def __init__(self, number: int) -> None:
+        super().__init__(f"has format {number}, which this ccsync cannot read", "Upgrade ccsync.")
+
+
+class _Numbered(Struct):
     format: int
-    extends: int = 0  # set if the format only adds kinds and fields to this earlier one
-
-    @property
-    def is_readable(self) -> bool:
-        known = (FORMAT, BY_TURNS_FORMAT, NEWEST_FORMAT)
-        return self.format <= FORMAT or self.format in known or self.extends in known
 
 
-def marker_for(items: Sequence[Item]) -> FormatMarker:
-    """Returns the oldest format that can hold these items, which are in their stored form."""
-    if any(item.needs_format_4 for item in items):
-        return FormatMarker(NEWEST_FORMAT)
-    if any(not file.sha256 for item in items for file in item.files.values()):
-        return FormatMarker(BY_TURNS_FORMAT)
-    if all(item.is_in_format_1 for item in items):
-        return FormatMarker(FORMAT)
-    return FormatMarker(EXTENDED_FORMAT, extends=FORMAT)
+def format_of(data: bytes) -> int:
+    """Returns the `format` of a JSON object of any shape. Raises NewerFormat, or ValueError if it has none."""
+    number = msgspec.json.decode(data, type=_Numbered).format
+    if number > FORMAT:
+        raise NewerFormat(number)
+    return number
 
 
 class StoredLineage(Struct, frozen=True):
@@ -139,10 +131,6 @@ class _Entry(Struct, omit_defaults=True, gc=False):
     starts: dict[str, int] = {}
 
 
-class _Kinded(Struct, gc=False):
-    kind: str
-
-
 _decode_entry = msgspec.json.Decoder(_Entry).decode
 _decode_item = msgspec.json.Decoder(_Item).decode
 
@@ -163,7 +151,7 @@ class StoredKind(Protocol):
 
 
 Kinds = Mapping[str, StoredKind]
-"""The kinds that this release knows, by their stored names."""
+"""The kinds, by their stored names."""
 
 
 @dataclass(frozen=True)
@@ -179,7 +167,7 @@ def entry_for(item: Item, title: str | None = None, starts: Mapping[str, int] | 
     """Returns the item as it is stored, without what only makes sense on the machine that it comes from."""
     stored = msgspec.convert(item, _Item, from_attributes=True)
     for file in stored.files.values():
-        if file.stretches:  # with a hash, an earlier release would take it for a file from one place
+        if file.stretches:  # only a file from one place has a hash
             file.sha256 = ""
     details = msgspec.convert(item, item.stored_details, from_attributes=True) if item.stored_details else None
     fields = msgspec.to_builtins(stored) | msgspec.to_builtins(details) if details else stored
@@ -193,10 +181,7 @@ def readable_entry(
     """Returns `entry_for` the item, once it has been read back and has passed the reader's checks. Raises ItemError."""
     try:
         entry = entry_for(item, title, starts)
-        read_back = decode_entry(entry.json, kinds)
-        if read_back is None:
-            raise BadBundle("is of no known kind")
-        check(read_back, kinds)
+        check(decode_entry(entry.json, kinds), kinds)
     except (ValueError, BadBundle) as error:
         where = item.files[TRANSCRIPT].path if TRANSCRIPT in item.files else item.place.project
         cause = error.message if isinstance(error, BadBundle) else f"cannot be described: {error}"
@@ -204,23 +189,16 @@ def readable_entry(
     return entry
 
 
-def decode_entry(data: bytes, kinds: Kinds) -> Entry | None:
-    """Returns None for an item that only a later release knows. Raises ValueError if it is in no known form."""
+def decode_entry(data: bytes, kinds: Kinds) -> Entry:
+    """Raises ValueError for an entry that is in no known form."""
     entry = _decode_entry(data)
-    try:
-        stored = _decode_item(entry.item)
-    except msgspec.ValidationError:
-        if msgspec.json.decode(entry.item, type=_Kinded).kind in kinds:
-            raise
-        return None
+    stored = _decode_item(entry.item)
     if stored.kind not in kinds:
-        return None
-    item_type, details = kinds[stored.kind].item_type, None
+        raise ValueError(f"there is no kind {stored.kind[:40]!r}")
+    item_type = kinds[stored.kind].item_type
+    details = None
     if item_type.stored_details:
-        try:
-            details = msgspec.json.decode(entry.item, type=item_type.stored_details)
-        except msgspec.ValidationError:  # such as a new topic of file sets
-            return None
+        details = msgspec.json.decode(entry.item, type=item_type.stored_details)
     return Entry(_to_item(stored, details, item_type), entry.starts, data)
 
 

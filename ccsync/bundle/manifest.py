@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
-from msgspec import Raw
+from msgspec import Raw, Struct
 
-from ccsync.bundle.format import BadBundle, Entry, FormatMarker, Kinds, check, decode_entry, marker_for
+from ccsync.bundle.format import FORMAT, BadBundle, Entry, Kinds, check, decode_entry, format_of
 from ccsync.errors import ItemError
 from ccsync.model import limits
 from ccsync.model.items import File
@@ -16,7 +16,8 @@ from ccsync.model.items import File
 NAME = "manifest.json"
 
 
-class _StoredManifest(FormatMarker, kw_only=True, omit_defaults=True):
+class _StoredManifest(Struct, omit_defaults=True):
+    format: int
     items: list[Raw]
     parts: list[str] = msgspec.field(default_factory=list)
     base: str = ""
@@ -31,7 +32,6 @@ class Manifest:
     parts: Sequence[str] = ()
     base: str = ""
     time: float = 0
-    unknown: Sequence[bytes] = ()  # the JSON of the entries that only a later release knows
 
 
 class Member(NamedTuple):
@@ -59,9 +59,8 @@ def members_of(manifest: Manifest) -> Iterator[Member]:
 
 
 def encode(manifest: Manifest) -> bytes:
-    marker = marker_for([entry.item for entry in manifest.items])
-    stored = _StoredManifest(marker.format, marker.extends, items=[Raw(entry.json) for entry in manifest.items])
-    stored.parts, stored.base, stored.time = list(manifest.parts), manifest.base, manifest.time
+    items = [Raw(entry.json) for entry in manifest.items]
+    stored = _StoredManifest(FORMAT, items, list(manifest.parts), manifest.base, manifest.time)
     data = msgspec.json.format(msgspec.json.encode(stored), indent=1) + b"\n"
     if sum(len(entry.item.files) for entry in manifest.items) > limits.MEMBERS or len(data) > limits.MANIFEST:
         limit = f"{limits.MEMBERS:,} files, described in {limits.MANIFEST // limits.MIB} MiB"
@@ -72,21 +71,16 @@ def encode(manifest: Manifest) -> bytes:
 
 def decode(data: bytes, kinds: Kinds) -> Manifest:
     """Reads and checks a manifest. Raises BadBundle."""
-    entries, unknown = [], []
+    entries = []
     try:
-        marker = msgspec.json.decode(data, type=FormatMarker)
-        if not marker.is_readable:
-            raise BadBundle(f"has format {marker.format}, which this ccsync cannot read", "Upgrade ccsync.")
+        format_of(data)
         if data.count(b'"mtime"') > limits.MEMBERS:  # before they are all in memory
             raise BadBundle(f"has more than {limits.MEMBERS:,} files")
         stored = msgspec.json.decode(data, type=_StoredManifest)
         for raw in stored.items:
-            compact = msgspec.json.format(raw, indent=-1)
-            if entry := decode_entry(compact, kinds):
-                check(entry, kinds)
-                entries.append(entry)
-            else:
-                unknown.append(compact)
+            entry = decode_entry(msgspec.json.format(raw, indent=-1), kinds)
+            check(entry, kinds)
+            entries.append(entry)
     except (ValueError, RecursionError) as error:
         raise BadBundle(f"has a manifest that cannot be read: {error}") from None
-    return Manifest(entries, stored.parts, stored.base, stored.time, unknown)
+    return Manifest(entries, stored.parts, stored.base, stored.time)

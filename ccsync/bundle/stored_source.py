@@ -24,8 +24,7 @@ class StoredSource(ABC):
         self.exclusions = NoExclusions()
 
     @abstractmethod
-    def items(self) -> list[Item]:
-        """Returns every item of the kinds that this release knows."""
+    def items(self) -> list[Item]: ...
 
     @abstractmethod
     def fetch(self, wants: Sequence[Want], advance: Advance = None) -> AbstractContextManager[list[Content]]: ...
@@ -83,8 +82,3 @@ class StoredSource(ABC):
 
     def report_unreadable_projects(self, directory: str) -> None:  # noqa: B027
         """Does nothing: whatever cannot be read is known from the start."""
-
-    def _note_unknown_items(self, count: int) -> None:
-        if count:
-            items = count_text(count, "item")
-            self.notes.append(Note(f"{self.label} also holds {items} that only a newer ccsync can read. Upgrade it."))

@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ccsync.context import Context
-from ccsync.debug_log import background_log
+from ccsync.debug_log import background_log, logging_to
 from ccsync.errors import CcsyncError, Unreachable, to_background_error
 from ccsync.files.private import load_cached, save_cached
 from ccsync.hooks.board import Board, Notice
@@ -29,13 +29,25 @@ _SEE_MORE = "`ccsync hooks status` shows more."
 _MAX_ROUNDS = 3  # a session that keeps growing is in a new turn, whose end fires the hook again
 
 
+class _NoticePoster(logging.Handler):
+    """Shows the user the warnings that have a `topic`. Those are given only once, so the log is not enough."""
+
+    def __init__(self, claude_dir: str) -> None:
+        super().__init__(logging.WARNING)
+        self._board = Board(claude_dir)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if topic := getattr(record, "topic", ""):
+            self._board.post_notice(topic, Notice(plain(record.getMessage()), ""))
+
+
 def work(
     claude_dir: str, remote: str, session_ids: Collection[str], *, after_turn: bool = False, at_once: bool = False
 ) -> None:
     """Adds these sessions to the outbox, pushes all that is in it, and does what else is due."""
     state = Context(claude_dir).state
     outbox, next_in_line = Outbox(state), FileLock(state / "next-push.lock", mode=0o600)
-    with background_log(state):
+    with background_log(state), logging_to(_NoticePoster(claude_dir)):
         for session_id in filter(is_id, session_ids):
             outbox.add(session_id, after_turn=after_turn)
         if at_once:

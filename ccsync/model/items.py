@@ -6,12 +6,10 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from ccsync.model.names import AREAS_OF_FORMAT_1, TRANSCRIPT
+from ccsync.model.names import TRANSCRIPT
 from ccsync.model.outline import NO_TRANSCRIPT, Outline
 from ccsync.model.place import Place
 from ccsync.model.times import DAY
-
-_LABELS_OF_FORMAT_1 = ("memory", "setup", "project-setup", "code")
 
 
 class Lineage(Struct, frozen=True, omit_defaults=True):
@@ -100,16 +98,6 @@ class Item(Struct, frozen=True, kw_only=True):
         return max((file.mtime for file in self.files.values()), default=0.0)
 
     @property
-    def is_in_format_1(self) -> bool:
-        """Whether the first release can read it. If not, storing it tells that release to upgrade."""
-        return self.label in _LABELS_OF_FORMAT_1
-
-    @property
-    def needs_format_4(self) -> bool:
-        """Whether a release that reads up to format 3 would do harm with it."""
-        return False
-
-    @property
     def is_of_checkout(self) -> bool:
         """Whether it holds files that may lie anywhere in its project's folder."""
         return False
@@ -142,10 +130,6 @@ class Session(Item, frozen=True, kw_only=True):
     def label(self) -> str:
         """A session's folders can outlast its transcript. They travel all the same, and count as no session."""
         return self.kind if TRANSCRIPT in self.files else "leftovers"
-
-    @property
-    def is_in_format_1(self) -> bool:
-        return all("/" not in name or name.startswith(AREAS_OF_FORMAT_1) for name in self.files)
 
     @property
     def outline(self) -> Outline:

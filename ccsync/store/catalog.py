@@ -12,37 +12,36 @@ from ccsync.model.heads import forgotten_test
 from ccsync.model.items import Item, Session
 from ccsync.store.log_cache import ItemCache, chain_key
 from ccsync.store.log_format import LogEntry, entry_of, union
-from ccsync.store.version_list import Listed, VersionList, VersionsById, as_version_list, oldest_first
-from ccsync.store.versions import MAX_DELTAS, AnyVersion, RefusedVersion, Version, applied
+from ccsync.store.version_list import LazyVersion, VersionList, VersionsById, oldest_first
+from ccsync.store.versions import MAX_DELTAS, Version, applied
 
 
 class Catalog:
-    """A store's contents at one moment. It covers the known kinds; `total` has the rest as well.
+    """A store's contents at one moment.
 
     A version is decoded when it is first asked for, so what runs after every turn must not go through them all.
     """
 
     def __init__(self, total: LogEntry, cache: ItemCache | None = None) -> None:
         self.total, self._cache = total, cache
-        self._all = as_version_list(total.versions)
-        self._listed = self._all.by_id
-        self.versions = VersionsById(self._listed)
+        self._all = total.versions
+        self._by_id = self._all.by_id
+        self.versions = VersionsById(self._by_id)
         self.heads: list[Item] = []
         self.hidden: list[Session] = []  # would be heads, but were pushed where nobody knew that they are forgotten
         self.baseless: list[Version] = []  # newest versions whose base has not arrived, or has been pruned
-        refused = (each for each in total.unknown_versions if isinstance(each, RefusedVersion))
-        self.refused = [version for version in refused if version.id not in total.superseded]
+        self.refused = [version for version in total.refused if version.id not in total.superseded]
         self._built_heads: dict[str, Item] = {}  # those that are deltas
-        newest = self._listed.keys() - total.superseded | set(self._last_before_refused())
-        for listed in oldest_first(self._listed[each] for each in newest):
-            if links := self._links(listed):
+        newest = self._by_id.keys() - total.superseded | set(self._last_before_refused())
+        for lazy in oldest_first(self._by_id[each] for each in newest):
+            if links := self._links(lazy):
                 self.heads.append(self._built(links))
                 for link in links[1:]:  # with nothing cached, all chains together would take much memory
                     link.release()
-                if listed.base:
-                    self._built_heads[chain_key(listed.id, _checksum(links))] = self.heads[-1]
+                if lazy.base:
+                    self._built_heads[chain_key(lazy.id, _checksum(links))] = self.heads[-1]
             else:
-                self.baseless.append(listed.version)
+                self.baseless.append(lazy.version)
         self._hide_forgotten()
         self.baseless = [version for version in self.baseless if self._is_missed(version)]
 
@@ -67,7 +66,7 @@ class Catalog:
     def missing_base(self, version: Version) -> str:
         """Returns the id of the first version in a chain that the log does not have."""
         seen = set()
-        while version.base in self._listed and version.base not in seen:
+        while version.base in self._by_id and version.base not in seen:
             seen.add(version.base)
             version = self.versions[version.base]
         return version.base
@@ -97,27 +96,30 @@ class Catalog:
         """Each item's versions, oldest first."""
         return self._all.by_item()
 
-    def with_versions(self, versions: Iterable[AnyVersion]) -> "Catalog":
+    def with_versions(self, versions: Iterable[Version]) -> "Catalog":
         """Returns the catalog as it would be with these too."""
-        return Catalog(union([self.total, entry_of(versions)]), self._cache)
+        return self.with_entry(entry_of(versions))
+
+    def with_entry(self, entry: LogEntry) -> "Catalog":
+        return Catalog(union([self.total, entry]), self._cache)
 
     def cache_heads(self) -> None:
         """Keeps the heads, so that a later catalog applies only the deltas that have come since."""
         if self._cache:
-            self._cache.keep(self._built_heads, self._listed)
+            self._cache.keep(self._built_heads, self._by_id)
 
     def chain(self, version: Version) -> list[Version]:
         """Returns the versions from this one back to a whole one. Empty if a base is not in the log."""
-        return [link.version for link in self._links(Listed.of(version))]
+        return [link.version for link in self._links(LazyVersion.of(version))]
 
-    def _links(self, listed: Listed) -> list[Listed]:
+    def _links(self, lazy: LazyVersion) -> list[LazyVersion]:
         """Returns a chain without decoding it."""
-        links = [listed]
-        while listed.base:
-            if listed.base not in self._listed or len(links) > 10 * MAX_DELTAS:
+        links = [lazy]
+        while lazy.base:
+            if lazy.base not in self._by_id or len(links) > 10 * MAX_DELTAS:
                 return []
-            listed = self._listed[listed.base]
-            links.append(listed)
+            lazy = self._by_id[lazy.base]
+            links.append(lazy)
         return links
 
     def chain_of(self, item: Item) -> list[Version]:
@@ -125,10 +127,10 @@ class Catalog:
 
     def item(self, version: Version) -> Item:
         """Returns the whole item as it was at this version."""
-        listed = Listed.of(version)
-        return self._built(self._links(listed) or [listed])
+        lazy = LazyVersion.of(version)
+        return self._built(self._links(lazy) or [lazy])
 
-    def _built(self, links: list[Listed]) -> Item:
+    def _built(self, links: list[LazyVersion]) -> Item:
         """Applies a chain, from the newest link at which the item is cached."""
         item, lacking, checksum = None, [], _checksum(links)
         for link in links:
@@ -145,14 +147,14 @@ class Catalog:
         return item
 
     def links_to_build_on(self, head: Item) -> list[Item]:
-        """Returns what each version of a head's chain adds, the whole one first. Empty if `prune` has marked one."""
+        """Returns what each version of a head's chain adds, the whole one first. Empty if `prune` ever marked one."""
         chain = self.chain_of(head)
         if any(link.id in self.total.condemned for link in chain):
             return []
         return [replace(link.entry.item, version=link.id) for link in reversed(chain)]
 
 
-def _checksum(links: list[Listed]) -> int:
+def _checksum(links: list[LazyVersion]) -> int:
     return sum(link.checksum for link in links)
 
 

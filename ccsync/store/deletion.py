@@ -3,16 +3,15 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from ccsync.bundle.format import NEWEST_FORMAT, FormatMarker
 from ccsync.model.endpoint import Progress
 from ccsync.model.heads import descent_test, first_own_index
 from ccsync.model.items import Item, Session
 from ccsync.model.times import DAY
 from ccsync.store.catalog import Catalog, superseded_versions
-from ccsync.store.log_format import LogEntry, entry_of, object_names, union
+from ccsync.store.log_format import LogEntry, entry_of, union
 from ccsync.store.maintenance import MaintenanceResult, find_unlogged, summary
 from ccsync.store.store import Store
-from ccsync.store.versions import RefusedVersion, Version
+from ccsync.store.versions import Version, object_names
 
 GRACE_DAYS = 14  # far longer than a push that chose a base can take to finish, or a sync tool to deliver it
 
@@ -26,15 +25,16 @@ class Deletion:
     result: MaintenanceResult
 
     def apply(self, store: Store) -> None:
-        if self.entry.forgets:
-            store.require_format(FormatMarker(NEWEST_FORMAT))
+        if self.entry.is_empty and not self.objects:
+            return
+        store.prepare_to_delete()
         if self.entry.condemned:  # a slow clock here must not cut the grace short
             now = store.backend.clock()
             self.entry.condemned = {name: max(since, now) for name, since in self.entry.condemned.items()}
         # The old entries go too: they hold the titles and prompts of what is deleted.
         if self.entry.deleted or self.entry.forgotten:
             store.replace_log(union([store.catalog.total, self.entry]))
-        elif self.entry != LogEntry():
+        elif not self.entry.is_empty:
             store.record(self.entry)
         store.backend.delete([f"bundles/{name}" for name in sorted(self.objects)])
 
@@ -54,7 +54,7 @@ def plan_prune(store: Store, last_used_before: float, now: float, progress: Prog
     listed = store.backend.sizes("bundles")
     unlogged = find_unlogged(store, listed, progress).whole
     with_unlogged = store.catalog.with_versions(unlogged)
-    entry = entry_of(each for each in unlogged if not isinstance(each, Version) or with_unlogged.chain(each))
+    entry = entry_of(filter(with_unlogged.chain, unlogged))
     entry.superseded = superseded_versions(with_unlogged.heads, store.kinds)
     catalog = Catalog(union([store.catalog.total, entry]))
 
@@ -62,13 +62,15 @@ def plan_prune(store: Store, last_used_before: float, now: float, progress: Prog
     # An entry that cannot be read may hold a head that needs them.
     due = due_versions(catalog, spare, now) if store.log.is_complete and not store.gap.objects else []
     for version in spare:
-        if version.id not in catalog.total.condemned:  # no version was spare before the last push of its item
-            entry.condemned[version.id] = max(now, catalog.by_item[version.entry.item.id][-1].time)
+        if not catalog.total.is_marked(version.id):  # no version was spare before the last push of its item
+            last_push = catalog.by_item[version.entry.item.id][-1].time
+            last_lift = catalog.total.unmarked.get(version.id, 0)
+            entry.condemned[version.id] = max(now, last_push, last_lift + 0.001)
     entry.deleted = object_names(due)
 
     result = summary(store)
     result.problems = store.problems_in(catalog)
-    result.adopted, result.condemned = len(entry.all_versions), len(entry.condemned)
+    result.adopted, result.condemned = len(entry.versions), len(entry.condemned)
     result.deleted, result.waiting = len(due), len(spare) - len(due)
     return _deletion(store, entry, listed, result)
 
@@ -92,9 +94,9 @@ def spare_versions(catalog: Catalog, listed: dict[str, int], last_used_before: f
         chains += [catalog.chain_of(head) for head in catalog.heads if head.id in more_ids]
         needed = {version.id for chain in chains for version in chain}
         more_ids = {version.entry.item.id for chain in chains for version in chain} - kept_ids
-    for unknown in catalog.total.unknown_versions:
-        if unknown.base in catalog.versions:
-            needed.update(version.id for version in catalog.chain(catalog.versions[unknown.base]))
+    for refused in catalog.total.refused:
+        if refused.base in catalog.versions:
+            needed.update(version.id for version in catalog.chain(catalog.versions[refused.base]))
 
     # While an item's newest version cannot be restored from this copy of the store, its older ones are all there is.
     incomplete = {chain[0].entry.item.id for chain in chains if not all(map(is_listed, chain))}
@@ -110,7 +112,8 @@ def spare_versions(catalog: Catalog, listed: dict[str, int], last_used_before: f
 def due_versions(catalog: Catalog, spare: list[Version], now: float) -> list[Version]:
     """Returns the spare versions that were marked long enough ago, and that no remaining version builds on."""
     marked_by = now - GRACE_DAYS * DAY
-    expired = {version.id for version in spare if catalog.total.condemned.get(version.id, now) <= marked_by}
+    marked = [version.id for version in spare if catalog.total.is_marked(version.id)]
+    expired = {version_id for version_id in marked if catalog.total.condemned[version_id] <= marked_by}
     remaining = (version for version in catalog.versions.values() if version.id not in expired)
     built_on = {link.id for version in remaining for link in catalog.chain(version)}
     return [catalog.versions[version_id] for version_id in expired - built_on]
@@ -129,8 +132,7 @@ def plan_forget(store: Store, ids: Collection[str], progress: Progress) -> Delet
 
     entry = LogEntry(deleted=object_names(versions), forgotten={session.id: session.outline.ids for session in family})
     entry.forgets = {catalog.by_item[session_id][0].id: session_id for session_id in entry.forgotten}
-    refused = (each for each in catalog.total.unknown_versions if isinstance(each, RefusedVersion))
-    entry.deleted |= object_names(each for each in refused if each.item_id in family_ids)
+    entry.deleted |= object_names(each for each in catalog.total.refused if each.item_id in family_ids)
     for manifest in unlogged.unfinished:
         if any(each.item.id in entry.forgotten for each in manifest.items):
             entry.deleted.update(manifest.parts)

@@ -186,7 +186,7 @@ class _Delta:
             return False
         if not (file.outline and old.outline and self._goes_by_turns(name)):
             return (old.sha256, old.lineage) == (file.sha256, file.lineage)
-        # Its file without a hash is what keeps earlier releases from misreading a delta from another place.
+        # Even an empty piece tells how the transcript begins at this place, by which a later edit shows.
         if name == TRANSCRIPT and not self._is_same_place:
             return False
         return _has_same_lines(file.outline, old.outline) and self.continues(name)

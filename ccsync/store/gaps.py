@@ -10,7 +10,8 @@ from ccsync.model.times import DAY
 from ccsync.store.backend import Backend
 from ccsync.store.catalog import Catalog
 from ccsync.store.log import Log
-from ccsync.store.log_format import LogEntry, object_names, union
+from ccsync.store.log_format import LogEntry, union
+from ccsync.store.versions import object_names
 
 
 class Gap(NamedTuple):

@@ -176,10 +176,10 @@ class Keyring:
             self._keep()
         return problems
 
-    def change_passphrase(self, ask_new: Callable[[], str], *, reads_everything: bool) -> None:
-        """Writes every identity to a new key file, and deletes the files that it makes needless.
+    def replaceable_key_files(self, *, reads_everything: bool) -> set[str]:
+        """Opens the key files, and returns those that a new one with every identity would make needless.
 
-        A machine that `reads_everything` in the store can do so even if no key file opens any more.
+        A machine that `reads_everything` in the store can write that one even if no key file opens any more.
         """
         try:
             if self.unopened:
@@ -192,7 +192,11 @@ class Keyring:
         old = self.key_files - self.unopened
         if reads_everything:
             old |= {name for name, data in self._fetch(self.unopened).items() if not _looks_sound(name, data)}
-        name = self._add_key_file(ask_new())
+        return old
+
+    def replace_key_files(self, old: Collection[str], passphrase: str) -> None:
+        """Writes every identity to a new key file, and then deletes the old ones."""
+        name = self._add_key_file(passphrase)
         if not _looks_sound(name, self._fetch([name])[name]):
             raise CcsyncError("the new key file did not read back; the old passphrase still holds", "Try again.")
         self._backend.delete([f"keys/{name}" for name in sorted(old)])

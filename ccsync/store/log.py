@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 
 from ccsync.bundle.archive import compressed, decompressed
 from ccsync.bundle.encryption import AGE_MAGIC
-from ccsync.bundle.format import Kinds
+from ccsync.bundle.format import FORMAT, Kinds, NewerFormat
 from ccsync.cache import Cache
 from ccsync.errors import CcsyncError, ItemError
 from ccsync.files.streams import batched
@@ -17,8 +17,9 @@ from ccsync.store.backend import Backend, Denied, Inaccessible, new_name
 from ccsync.store.damage import Damage
 from ccsync.store.keys import Cipher
 from ccsync.store.log_cache import EntryCache
-from ccsync.store.log_format import LogEntry, union
-from ccsync.store.version_list import as_version_list
+from ccsync.store.log_format import LogEntry, entry_of, union
+from ccsync.store.marker import Marker
+from ccsync.store.version_list import VersionList
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +32,12 @@ _FULL = limits.STORE_OBJECT // 4  # an entry of this size is not folded any furt
 class Log:
     """The entries of one store's log, read through a cache on this machine."""
 
-    def __init__(self, backend: Backend, cipher: Cipher, kinds: Kinds, cache: Cache, damage: Damage) -> None:
-        self._backend, self._cipher, self._kinds, self._damage = backend, cipher, kinds, damage
+    def __init__(self, backend: Backend, cipher: Cipher, kinds: Kinds, cache: Cache, marker: Marker, damage: Damage) -> None:
+        self._backend = backend
+        self._cipher = cipher
+        self._kinds = kinds
+        self._marker = marker
+        self._damage = damage
         self._cache = EntryCache(cache, kinds)
         self.entries: dict[str, LogEntry] = {}
         self.unreadable: dict[str, ItemError] = {}  # damaged, too large, or written with another key
@@ -56,8 +61,12 @@ class Log:
         self._find_lost()
 
     def _find_lost(self) -> None:
-        gone = self._cache.names() - self._sizes.keys() - self._folded()
-        self.lost = self._cache.load(gone)
+        # An entry stands only for those of its own format or an older one: its writer could not read any other.
+        folded_in: dict[str, int] = {}
+        for entry in sorted(self.entries.values(), key=lambda each: each.format):
+            folded_in.update(dict.fromkeys(entry.folds, entry.format))
+        gone = [name for name in self._cache.names() - self._sizes.keys() if folded_in.get(name) != FORMAT]
+        self.lost = {name: entry for name, entry in self._cache.load(gone).items() if entry.format > folded_in.get(name, 0)}
         if self.lost:  # a fold that this machine never saw may have been folded in turn
             total = self.total()
             self.lost = {name: entry for name, entry in self.lost.items() if _says_more(entry, total)}
@@ -73,14 +82,9 @@ class Log:
 
     def _load(self, trust_cache: bool) -> bool:
         """Returns False if an entry has vanished since the listing: it was folded into one that is not listed."""
-        earlier = self.entries
-
-        def cached(name: str) -> LogEntry | None:
-            if not trust_cache:
-                return None
-            return earlier.get(name) or self._cache.load([name]).get(name)
-
-        known = earlier | self._cache.load(self._sizes.keys() - earlier.keys()) if trust_cache else {}
+        known = {}
+        if trust_cache:
+            known = self.entries | self._cache.load(self._sizes.keys() - self.entries.keys())
         self.entries = {name: known[name] for name in self._sizes if name in known}
         unread = self._sizes.keys() - self.entries.keys() - self._folded()
         oversized = (name for name in unread if self._sizes[name] > limits.STORE_OBJECT)
@@ -93,13 +97,19 @@ class Log:
                 if isinstance(data, Inaccessible):
                     self.inaccessible.append(data)
                 else:
-                    self._take(name, data, cached)
+                    self._take(name, data, known, trust_cache)
         return True
 
-    def _take(self, name: str, sealed: bytes, cached: Callable[[str], LogEntry | None]) -> None:
+    def _take(self, name: str, sealed: bytes, known: dict[str, LogEntry], trust_cache: bool) -> None:
         try:
             data = decompressed(self._cipher.open(sealed) or b"", _most_in(len(sealed)))
-            entry = log_format.decode(data, self._kinds, cached)
+            stored = log_format.parse(data)
+            replaced = [known[each] for each in stored.folds & known.keys()]
+            if trust_cache:
+                replaced += self._cache.load(stored.folds - known.keys()).values()
+            entry = log_format.decode(stored, self._kinds, replaced)
+        except NewerFormat as error:  # a sync tool may bring it ahead of store.json
+            raise self._marker.refusal(error) from None
         except OverflowError:
             self.unreadable[name] = self._damage.oversized_entry(name)
             return
@@ -124,8 +134,18 @@ class Log:
         folded = self._folded()
         return union(entry for name, entry in self.entries.items() if name not in folded)
 
+    def prepare_to_write(self) -> None:
+        """Raises an older store's number. Nothing of today's format may reach the store before that."""
+        if self._marker.format == FORMAT:
+            return
+        machines = self.total().machines()
+        self._marker.read()  # another machine may have raised it since, perhaps further
+        if self._marker.format != FORMAT:
+            self._marker.raise_format(machines)
+
     def append(self, entry: LogEntry) -> None:
         """Writes an entry. Of one that readers would refuse for its size, half of the versions go ahead."""
+        self.prepare_to_write()
         entry.name = new_name()
         data = log_format.encode(entry)
         sealed = self._cipher.seal(b"".join(compressed([data])))
@@ -133,8 +153,8 @@ class Log:
             versions = list(entry.versions)
             if len(versions) < 2:
                 raise CcsyncError("an entry for the store's log is larger than a reader would take")
-            self.append(LogEntry(versions=versions[: len(versions) // 2]))
-            self.append(dataclasses.replace(entry, versions=versions[len(versions) // 2 :]))
+            self.append(entry_of(versions[: len(versions) // 2]))
+            self.append(dataclasses.replace(entry, versions=VersionList.of(versions[len(versions) // 2 :])))
             return
         self._backend.put([(f"log/{entry.name}", sealed)])
         self._sizes[entry.name] = len(sealed)
@@ -168,7 +188,7 @@ class Log:
         """Replaces the entries that describe deleted versions, with their titles and prompts. Those came late."""
         live = {name: self.entries[name] for name in self.entries.keys() - self._folded()} if total.deleted else {}
         late = [
-            name for name, each in live.items() if not total.deleted.isdisjoint(as_version_list(each.versions).by_id)
+            name for name, each in live.items() if not total.deleted.isdisjoint(each.versions.by_id)
         ]
         if late:
             with contextlib.suppress(Denied):
@@ -176,7 +196,7 @@ class Log:
 
 
 def _says_more(entry: LogEntry, total: LogEntry) -> bool:
-    ids = as_version_list(entry.versions).by_id.keys() - as_version_list(total.versions).by_id.keys() - total.deleted
+    ids = entry.versions.by_id.keys() - total.versions.by_id.keys() - total.deleted
     return bool(ids or entry.forgotten.keys() - total.forgotten.keys() or entry.forgets.keys() - total.forgets.keys())
 
 

@@ -12,14 +12,15 @@ from ccsync.cache import Cache
 from ccsync.model.items import Item
 from ccsync.store import log_format
 from ccsync.store.log_format import LogEntry
-from ccsync.store.version_list import Block, as_version_list, from_blocks, to_blocks
+from ccsync.store.version_list import Block, VersionList, from_blocks, to_blocks
 
 _ENTRIES = "log"
 _DELTAS_WORTH_SAVING = 16
 
 
 class _CachedEntry(Struct):
-    blocks: list[Block]  # the versions that have been checked
+    kinds: list[str]
+    blocks: list[Block]  # the versions that have passed the checks of those kinds
     rest: bytes  # the entry without them
 
 
@@ -39,26 +40,24 @@ class EntryCache:
     def __init__(self, cache: Cache, kinds: Kinds) -> None:
         self._table = cache.table(_ENTRIES, _CachedEntry)
         self._kinds = kinds
-        self._decode = partial(log_format.decode_checked, kinds)
 
     def load(self, names: Iterable[str]) -> dict[str, LogEntry]:
         """Returns those of the entries that are cached."""
         entries = {}
         for name, cached in self._table.get_many(names).items():
-            entry = log_format.decode(cached.rest, self._kinds)
-            versions, superseded = from_blocks(cached.blocks, self._decode)
-            versions.by_id.update(as_version_list(entry.versions).by_id)
-            superseded.update(entry.superseded)
-            entry.versions, entry.superseded = versions, superseded
-            entries[name] = entry
+            if cached.kinds == sorted(self._kinds):
+                entry = log_format.decode(log_format.parse(cached.rest), self._kinds)
+                versions, superseded = from_blocks(cached.blocks, self._kinds)
+                versions.by_id.update(entry.versions.by_id)
+                superseded.update(entry.superseded)
+                entries[name] = dataclasses.replace(entry, versions=versions, superseded=superseded)
         return entries
 
     def save(self, entry: LogEntry) -> None:
-        versions = as_version_list(entry.versions)
-        superseded_elsewhere = entry.superseded.difference(versions.by_id)
-        rest = log_format.encode(dataclasses.replace(entry, versions=[], superseded=superseded_elsewhere))
-        blocks = to_blocks(versions, entry.superseded, self._decode)
-        self._table.put(_CachedEntry(blocks, rest), entry.name)
+        superseded_elsewhere = entry.superseded.difference(entry.versions.by_id)
+        rest = dataclasses.replace(entry, versions=VersionList(), superseded=superseded_elsewhere)
+        blocks = to_blocks(entry.versions, entry.superseded, self._kinds)
+        self._table.put(_CachedEntry(sorted(self._kinds), blocks, log_format.encode(rest)), entry.name)
 
     def names(self) -> set[str]:
         return self._table.keys()

@@ -1,52 +1,47 @@
 """What one entry of a store's log says, and how it is written."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import msgspec
 from msgspec import Raw, Struct
 
-from ccsync.bundle.format import BadBundle, Kinds, check, decode_entry
-from ccsync.bundle.manifest import Manifest
+from ccsync import legacy
+from ccsync.bundle.format import FORMAT, BadBundle, Kinds, NewerFormat, check, decode_entry, format_of
 from ccsync.model.presence import Presence, newest
 from ccsync.store.backend import OBJECT_NAME
-from ccsync.store.version_list import Listed, Texts, VersionList, as_version_list, oldest_first
-from ccsync.store.versions import AnyVersion, Part, RefusedVersion, Version
+from ccsync.store.version_list import JsonList, LazyVersion, VersionList, oldest_first
+from ccsync.store.versions import RefusedVersion, Version, decode_stored_version
 
 
-class _StoredVersion(Struct, omit_defaults=True, gc=False):
-    parts: list[Part]
-    time: float
-    entry: Raw
-    base: str = ""
+class StoredEntry(Struct, omit_defaults=True):
+    """An entry as it is written. Its versions are not yet decoded."""
 
-
-class _StoredEntry(Struct, omit_defaults=True):
-    name: str = ""
+    format: int = 0
+    id: str = ""  # the name of its object, so that it cannot be passed off as another
     versions: list[Raw] = []
     superseded: set[str] = set()
     condemned: dict[str, float] = {}
+    unmarked: dict[str, float] = {}
     deleted: set[str] = set()
     forgotten: dict[str, bytes] = {}
     forgets: dict[str, str] = {}
     lifted: set[str] = set()
     folds: set[str] = set()
-    carried: list[Raw] = []
     presence: list[Presence] = []
-
-
-_decode_version = msgspec.json.Decoder(_StoredVersion).decode
 
 
 @dataclass
 class LogEntry:
     """A set of facts about a store. The whole log is the union of its entries."""
 
-    name: str = ""  # the entry's own, so that it cannot be passed off as another
-    versions: list[Version] | VersionList = field(default_factory=list)
+    name: str = ""
+    format: int = FORMAT
+    versions: VersionList = field(default_factory=VersionList)
+    refused: list[RefusedVersion] = field(default_factory=list)
     superseded: set[str] = field(default_factory=set)
-    condemned: dict[str, float] = field(default_factory=dict)  # version: since when `prune` has marked it
+    condemned: dict[str, float] = field(default_factory=dict)  # version: when `prune` last marked it
+    unmarked: dict[str, float] = field(default_factory=dict)  # version: a push has lifted its marks up to this time
     deleted: set[str] = field(default_factory=set)  # objects that must not be adopted again
     forgotten: dict[str, bytes] = field(default_factory=dict)  # session id: its turn ids, by which a fork is known
     # Each act of forgetting is named after the oldest version that it took. This gives its session.
@@ -54,149 +49,161 @@ class LogEntry:
     lifted: set[str] = field(default_factory=set)  # the names of those that a push by name has ended
     folds: set[str] = field(default_factory=set)  # entries that this one replaces
     presence: dict[str, Presence] = field(default_factory=dict)  # by machine id
-    # What this release cannot read.
-    unknown_versions: list[AnyVersion] = field(default_factory=list)
-    carried: set[bytes] = field(default_factory=set)  # for each entry that had unknown fields, a JSON object of those
 
     @property
-    def all_versions(self) -> list[AnyVersion]:
-        return [*self.versions, *self.unknown_versions]
+    def is_empty(self) -> bool:
+        return self == LogEntry()
+
+    @property
+    def all_versions(self) -> list[Version | RefusedVersion]:
+        return [*self.versions, *self.refused]
 
     @property
     def still_forgotten(self) -> set[str]:
         """The ids of the sessions of which no version counts, not even one that was pushed unawares."""
         return {session_id for name, session_id in self.forgets.items() if name not in self.lifted}
 
+    def is_marked(self, version_id: str) -> bool:
+        """Whether a version has a mark of `prune` that no push has lifted."""
+        return version_id in self.condemned and self.condemned[version_id] > self.unmarked.get(version_id, 0)
+
     def of_forgetting(self) -> "LogEntry":
         """Returns only what it says has been given up. No bundle could tell that again."""
         return LogEntry(deleted=self.deleted, forgotten=self.forgotten, forgets=self.forgets, lifted=self.lifted)
 
+    def machines(self) -> set[str]:
+        """Returns the names of the machines that it tells of. It decodes every version."""
+        names = {presence.machine for presence in self.presence.values()}
+        names.update(version.machine for version in self.refused)
+        for lazy in self.versions.by_id.values():
+            names.add(lazy.version.entry.item.place.machine)
+            lazy.release()
+        return names
+
 
 def union(entries: Iterable[LogEntry]) -> LogEntry:
     """Returns all that the entries say, without what is about deleted objects."""
-    total, known, unknown = LogEntry(), dict[str, Listed](), dict[str, AnyVersion]()
+    total = LogEntry()
+    versions: dict[str, LazyVersion] = {}
+    refused: dict[str, RefusedVersion] = {}
     for entry in entries:
-        known.update(as_version_list(entry.versions).by_id)
-        unknown.update((version.id, version) for version in entry.unknown_versions)
+        versions.update(entry.versions.by_id)
+        refused.update((version.id, version) for version in entry.refused)
         total.superseded |= entry.superseded
         total.deleted |= entry.deleted
         total.forgotten |= entry.forgotten
         total.forgets |= entry.forgets
         total.lifted |= entry.lifted
-        total.carried |= entry.carried
         total.presence = newest([*total.presence.values(), *entry.presence.values()])
-        for version_id, since in entry.condemned.items():
-            total.condemned[version_id] = max(since, total.condemned.get(version_id, 0))
-    for version_id in known.keys() & total.deleted:
-        del known[version_id]
-    total.versions = VersionList(known)
-    remaining = (version for version in unknown.values() if version.id not in known and version.id not in total.deleted)
-    total.unknown_versions = sorted(remaining, key=lambda version: (version.time, version.id))
+        _take_later(total.condemned, entry.condemned)
+        _take_later(total.unmarked, entry.unmarked)
+    for by_id in (versions, refused, total.condemned, total.unmarked):
+        for version_id in by_id.keys() & total.deleted:
+            del by_id[version_id]
     total.superseded -= total.deleted
-    for version_id in total.condemned.keys() & total.deleted:
-        del total.condemned[version_id]
+    total.versions = VersionList(versions)
+    total.refused = [version for version in refused.values() if version.id not in versions]
+    total.refused.sort(key=lambda version: (version.time, version.id))
     return total
 
 
-def object_names(versions: Iterable[AnyVersion]) -> set[str]:
-    return {part.name for version in versions for part in version.parts}
+def _take_later(times: dict[str, float], others: dict[str, float]) -> None:
+    for version_id, time in others.items():
+        times[version_id] = max(time, times.get(version_id, 0))
 
 
-def entry_of(versions: Iterable[AnyVersion]) -> LogEntry:
+def entry_of(versions: Iterable[Version]) -> LogEntry:
     """Returns an entry that only adds these versions."""
-    known, unknown = [], []
-    for version in versions:
-        if isinstance(version, Version):
-            known.append(version)
-        else:
-            unknown.append(version)
-    return LogEntry(versions=known, unknown_versions=unknown)
-
-
-def version_of(manifest: Manifest, parts: Sequence[Part]) -> Version:
-    """Returns what the log says of a bundle that holds one item of a known kind."""
-    (entry,) = manifest.items
-    return Version(parts, manifest.time, manifest.base, _version_json(manifest, parts, entry.json), entry)
-
-
-def unknown_version_of(manifest: Manifest, parts: Sequence[Part]) -> AnyVersion:
-    """Returns what the log says of a bundle that holds one item of an unknown kind."""
-    (entry_json,) = manifest.unknown
-    return AnyVersion(parts, manifest.time, manifest.base, _version_json(manifest, parts, entry_json))
-
-
-def _version_json(manifest: Manifest, parts: Sequence[Part], entry_json: bytes) -> bytes:
-    return msgspec.json.encode(_StoredVersion(list(parts), manifest.time, Raw(entry_json), manifest.base))
+    return LogEntry(versions=VersionList.of(versions))
 
 
 def encode(entry: LogEntry) -> bytes:
-    versions = [Raw(listed.json) for listed in oldest_first(as_version_list(entry.versions).by_id.values())]
-    versions += [Raw(version.json) for version in entry.unknown_versions]
-    stored = _StoredEntry(entry.name, versions, entry.superseded, entry.condemned, entry.deleted, entry.forgotten)
-    stored.folds, stored.carried = entry.folds, [Raw(fields) for fields in sorted(entry.carried)]
-    stored.forgets, stored.lifted = entry.forgets, entry.lifted
-    stored.presence = list(entry.presence.values())
+    versions = [Raw(lazy.json) for lazy in oldest_first(entry.versions.by_id.values())]
+    versions += [Raw(version.json) for version in entry.refused]
+    stored = StoredEntry(
+        format=entry.format,
+        id=entry.name,
+        versions=versions,
+        superseded=entry.superseded,
+        condemned=entry.condemned,
+        unmarked=entry.unmarked,
+        deleted=entry.deleted,
+        forgotten=entry.forgotten,
+        forgets=entry.forgets,
+        lifted=entry.lifted,
+        folds=entry.folds,
+        presence=list(entry.presence.values()),
+    )
     return msgspec.json.encode(stored)
 
 
-def decode(data: bytes, kinds: Kinds, earlier: Callable[[str], LogEntry | None] = lambda name: None) -> LogEntry:
-    """Reads an entry. Raises ValueError if it is damaged.
-
-    `earlier` may give the entries that this one replaces, by name. What it has taken over from them is not checked
-    again.
-    """
-    stored = msgspec.json.decode(data, type=_StoredEntry)
+def parse(data: bytes) -> StoredEntry:
+    """Raises ValueError for a damaged entry, and NewerFormat for a later release's."""
+    try:
+        stored = msgspec.json.decode(data, type=StoredEntry)
+    except msgspec.ValidationError:
+        format_of(data)  # a later release may write another shape
+        raise
+    if stored.format > FORMAT:
+        raise NewerFormat(stored.format)
+    if not stored.format:
+        stored.format, stored.id = legacy.format_and_id_of_log_entry(data)
     _check_object_names([*stored.deleted, *stored.folds])
-    checked: dict[bytes, Listed] = {}
-    for replaced in filter(None, map(earlier, stored.folds)):
-        checked.update((listed.json, listed) for listed in as_version_list(replaced.versions).by_id.values())
-    versions, texts = VersionList({}), Texts(lambda: stored.versions, partial(decode_checked, kinds))
-    entry = LogEntry(versions=versions)
+    return stored
+
+
+def decode(stored: StoredEntry, kinds: Kinds, replaced: Iterable[LogEntry] = ()) -> LogEntry:
+    """Checks an entry's versions. Raises ValueError if it is damaged.
+
+    `replaced` may give the entries that this one replaces. What it has taken over from them is not checked again.
+    """
+    entry = LogEntry(
+        name=stored.id,
+        format=stored.format,
+        superseded=stored.superseded,
+        condemned=stored.condemned,
+        unmarked=stored.unmarked,
+        deleted=stored.deleted,
+        forgotten=stored.forgotten,
+        forgets=stored.forgets,
+        lifted=stored.lifted,
+        folds=stored.folds,
+        presence=newest(stored.presence),
+    )
+    checked = {lazy.json: lazy for other in replaced for lazy in other.versions.by_id.values()}
+    texts = JsonList(stored.versions, kinds)
     for position, text in enumerate(map(bytes, stored.versions)):
-        version = checked.get(text) or _decoded_version(text, kinds)
-        if isinstance(version, Listed):
-            versions.by_id[version.id] = version
-        elif isinstance(version, Version):
-            versions.by_id[version.id] = listed = Listed.of(version)
-            if version.id in stored.superseded:  # most are, and few of those will be needed
-                listed.move_to(texts, position)
-                listed.release()
-        else:
-            entry.unknown_versions.append(version)
-    entry.name, entry.folds, entry.forgotten = stored.name, stored.folds, stored.forgotten
-    entry.superseded, entry.condemned, entry.deleted = stored.superseded, stored.condemned, stored.deleted
-    entry.forgets, entry.lifted = stored.forgets, stored.lifted
-    entry.carried = set(map(bytes, stored.carried))
-    entry.presence = newest(stored.presence)
-    fields = msgspec.json.decode(data, type=dict[str, Raw])
-    if unknown := {name: value for name, value in fields.items() if name not in _StoredEntry.__struct_fields__}:
-        entry.carried.add(msgspec.json.encode(unknown))
+        if lazy := checked.get(text):
+            entry.versions.by_id[lazy.id] = lazy
+            continue
+        version = _checked_version(text, kinds)
+        if isinstance(version, RefusedVersion):
+            entry.refused.append(version)
+            continue
+        lazy = LazyVersion.of(version)
+        entry.versions.by_id[lazy.id] = lazy
+        if lazy.id in stored.superseded:  # most are, and few of those will be needed
+            lazy.move_to(texts, position)
+            lazy.release()
     return entry
 
 
-def decode_checked(kinds: Kinds, data: bytes) -> Version:
-    """Reads a version that `decode` has taken before."""
-    stored = _decode_version(data)
-    entry = decode_entry(bytes(stored.entry), kinds)
-    assert entry
-    return Version(stored.parts, stored.time, stored.base, data, entry)
-
-
-def _decoded_version(data: bytes, kinds: Kinds) -> AnyVersion:
-    stored = _decode_version(data)
+def _checked_version(data: bytes, kinds: Kinds) -> Version | RefusedVersion:
+    stored = decode_stored_version(data)
     if not stored.parts:
         raise ValueError("a version has no parts")
     _check_object_names([part.name for part in stored.parts])
     try:
         entry = decode_entry(bytes(stored.entry), kinds)
-        if entry:
-            check(entry, kinds)
-    except (ValueError, BadBundle) as error:
-        why = error.message if isinstance(error, BadBundle) else f"is described in no known form: {error}"
-        return RefusedVersion(stored.parts, stored.time, stored.base, data, *_origin_of(stored.entry), why)
-    if entry is None:
-        return AnyVersion(stored.parts, stored.time, stored.base, data)
-    return Version(stored.parts, stored.time, stored.base, data, entry)
+        check(entry, kinds)
+    except ValueError as error:
+        why = f"is described in no known form: {error}"
+    except BadBundle as error:
+        why = error.message
+    else:
+        return Version(stored.parts, stored.time, stored.base, data, entry)
+    item_id, machine = _origin_of(stored.entry)
+    return RefusedVersion(stored.parts, stored.time, stored.base, data, item_id, machine, why)
 
 
 def _origin_of(entry: Raw) -> tuple[str, str]:

@@ -12,12 +12,12 @@ from ccsync.model.endpoint import Content, Progress, Want
 from ccsync.model.heads import by_id
 from ccsync.model.items import File, count_sessions
 from ccsync.model.results import Problem
-from ccsync.store.bundles import FoundBundles
+from ccsync.store.downloads import FoundBundles
 from ccsync.store.catalog import Catalog, superseded_versions
 from ccsync.store.keys import Keyring
-from ccsync.store.log_format import LogEntry, entry_of, object_names, union
+from ccsync.store.log_format import LogEntry, entry_of, union
 from ccsync.store.store import Store
-from ccsync.store.versions import AnyVersion, RefusedVersion, Version, pieces
+from ccsync.store.versions import RefusedVersion, Version, object_names, pieces
 
 
 @dataclass
@@ -51,7 +51,7 @@ def verify(store: Store, read_all: bool, progress: Progress) -> MaintenanceResul
     """Checks that a new machine could restore everything: by listing, or with `read_all` byte by byte."""
     result, listed = summary(store), store.backend.sizes("bundles")
     versions = store.catalog.total.all_versions
-    result.problems = [*store.problems, *map(_of_a_newer_release, store.unknown_heads())]
+    result.problems = list(store.problems)
     result.unlogged = len(listed.keys() - object_names(versions))
     present = []
     for version in versions:
@@ -72,14 +72,8 @@ def verify(store: Store, read_all: bool, progress: Progress) -> MaintenanceResul
     return result
 
 
-def _of_a_newer_release(version: AnyVersion) -> Problem:
-    return Problem("", ItemError(f"bundles/{version.id} is of a kind that this ccsync cannot read", "Upgrade ccsync."))
-
-
-def _item_id(version: AnyVersion) -> str:
-    if isinstance(version, RefusedVersion):
-        return version.item_id
-    return version.entry.item.id if isinstance(version, Version) else ""
+def _item_id(version: Version | RefusedVersion) -> str:
+    return version.entry.item.id if isinstance(version, Version) else version.item_id
 
 
 def _check_keys(store: Store, result: MaintenanceResult, *, thoroughly: bool) -> None:
@@ -87,7 +81,7 @@ def _check_keys(store: Store, result: MaintenanceResult, *, thoroughly: bool) ->
     result.problems += [Problem("", error) for error in errors]
 
 
-def _damaged_bundles(store: Store, versions: list[AnyVersion], progress: Progress) -> list[Problem]:
+def _damaged_bundles(store: Store, versions: list[Version | RefusedVersion], progress: Progress) -> list[Problem]:
     problems = []
     progress.start("Reading", sum(version.size for version in versions))
     for version, chunks in store.downloader.each(versions):
@@ -150,16 +144,14 @@ def rebuild(store: Store, progress: Progress) -> MaintenanceResult:
     old, listed = store.catalog.total, store.backend.sizes("bundles")
     whole = store.downloader.describe_all({name: listed[name] for name in listed.keys() - old.deleted}, progress).whole
     # The log's own record of a version may have fields that its bundle lacks.
-    logged = {tuple(version.parts): version for version in old.all_versions}
-    found = Catalog(union([entry_of(logged.get(tuple(version.parts), version) for version in whole)]))
-    # Only a release that knows a version can say that it is damaged, or what supersedes it.
-    later = [each for each in old.unknown_versions if not isinstance(each, RefusedVersion)]
-    unknown = {version.id: version for version in [*found.total.unknown_versions, *later]}
-    entry = entry_of([*(version for version in found.total.versions if found.chain(version)), *unknown.values()])
-    entry.superseded = superseded_versions(reversed(found.heads), store.kinds) | (old.superseded & unknown.keys())
+    logged = {tuple(version.parts): version for version in old.versions}
+    found = Catalog(entry_of(logged.get(tuple(version.parts), version) for version in whole))
+    entry = entry_of(filter(found.chain, found.total.versions))
+    entry.superseded = superseded_versions(reversed(found.heads), store.kinds)
     # Nothing stays condemned: a version that was spare may now be the last one of its session.
-    entry.carried, entry.presence = old.carried, old.presence
+    entry.presence = old.presence
     entry = union([entry, old.of_forgetting(), store.gap.forgetting or LogEntry()])
+    store.prepare_to_delete()
     store.replace_log(entry, also=[] if _may_have_another_key(store) else list(store.log.unreadable))
     store.log.give_up_lost()
 
@@ -167,7 +159,7 @@ def rebuild(store: Store, progress: Progress) -> MaintenanceResult:
     result.adopted = len(store.catalog.versions.keys() - {version.id for version in old.versions})
     result.unlogged = len(listed.keys() - object_names(entry.all_versions))
     for version in old.all_versions:
-        if version.id not in store.catalog.versions and version.id not in unknown:
+        if version.id not in store.catalog.versions:
             message = f"bundles/{version.id} cannot be restored, and has left the log"
             error = ItemError(message, "Push from a machine that has the session.")
             result.problems.append(Problem(_item_id(version), error))

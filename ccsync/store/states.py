@@ -40,7 +40,7 @@ def _restorable(catalog: Catalog, session_id: str) -> Iterator[tuple[Version, Se
         if not catalog.chain(version):
             continue
         last = applied(last, version) if last and last.version == version.base else catalog.item(version)
-        # One without files only lifts a mark of `prune`.
+        # A delta without files adds no state.
         if isinstance(last, Session) and TRANSCRIPT in last.files and version.entry.item.files:
             yield version, last
 

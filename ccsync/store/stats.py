@@ -7,8 +7,8 @@ from msgspec import Struct
 from ccsync.model.items import Item, Session, count_sessions
 from ccsync.model.results import Outcome, outcomes_of_problems
 from ccsync.store.deletion import due_versions, spare_versions
-from ccsync.store.log_format import object_names
 from ccsync.store.store import Store
+from ccsync.store.versions import object_names
 
 
 class Share(Struct):
@@ -54,9 +54,9 @@ def stats_of(store: Store, now: float) -> Stats:
             share.versions += len(versions)
             share.bytes += sum(version.size for version in versions)
             share.prunable += sum(version.size for version in versions if version.id in spare_ids)
-    if unknown := catalog.total.unknown_versions:
-        size = sum(version.size for version in unknown)
-        projects["?"], kinds["?"] = (Share("(of a newer ccsync)", "", len(unknown), size) for _ in range(2))
+    if refused := catalog.total.refused:
+        size = sum(version.size for version in refused)
+        projects["?"], kinds["?"] = (Share("(cannot be read)", "", len(refused), size) for _ in range(2))
     everything = catalog.total.all_versions
     return Stats(
         store=store.label,

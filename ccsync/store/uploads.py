@@ -1,25 +1,31 @@
-"""This machine's record of what it has uploaded and not yet logged, by which a push that was stopped goes on.
+"""Makes a store's bundles and sends them, so that a push that was stopped can go on."""
 
-It is a cache: without it, those objects are sent again, and `prune` adopts or marks the first ones.
-"""
-
+import hashlib
+import math
 import contextlib
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from msgspec import Struct
 
 from ccsync.bundle import manifest as manifests
-from ccsync.bundle.format import BadBundle, Kinds
+from ccsync.bundle.format import BadBundle, Entry, Kinds
 from ccsync.bundle.manifest import Manifest
 from ccsync.cache import Cache
 from ccsync.model.times import DAY
-from ccsync.store.backend import Backend, Denied
+from ccsync.store.backend import Backend, Denied, new_name
 from ccsync.store.catalog import Catalog
-from ccsync.store.log_format import version_of
-from ccsync.store.versions import Part, Version
+from ccsync.bundle.archive import compressed, tar_stream
+from ccsync.errors import ItemError
+from ccsync.files.streams import counted
+from ccsync.model import limits
+from ccsync.model.endpoint import Content, Progress
+from ccsync.store.keys import Cipher
+from ccsync.store.versions import Part, Version, version_of
 
+PART_BYTES = 24 << 20  # before compression
+_IN_MEMORY = 12 << 20
 _RESUMABLE_DAYS = 14
 
 
@@ -46,6 +52,11 @@ class _Sent(Struct):
 
 
 class UploadRecord:
+    """What this machine has uploaded and not yet logged.
+
+    It is a cache: without it, those objects are sent again, and `prune` adopts or marks the first ones.
+    """
+
     def __init__(self, backend: Backend, kinds: Kinds, cache: Cache) -> None:
         self._backend = backend
         self._kinds = kinds
@@ -79,8 +90,7 @@ class UploadRecord:
         for upload_id, data in self._manifests.get_many(sent).items():
             with contextlib.suppress(BadBundle):
                 manifest = manifests.decode(data, self._kinds)
-                if manifest.items:
-                    self._uploads[upload_id] = Upload(manifest, sent[upload_id].parts, sent[upload_id].plain_hashes)
+                self._uploads[upload_id] = Upload(manifest, sent[upload_id].parts, sent[upload_id].plain_hashes)
 
     def note(self, uploads: Sequence[Upload]) -> None:
         """Records these uploads. Call it before their parts are sent: a part may arrive though its answer does not."""
@@ -117,3 +127,57 @@ class UploadRecord:
         unwanted = self._manifests.keys() - self._uploads.keys()
         self._sent.remove(unwanted)
         self._manifests.remove(unwanted)
+
+
+class Uploader:
+    """Makes bundles and sends them. Small objects are gathered, so that they go together."""
+
+    def __init__(self, backend: Backend, cipher: Cipher, record: UploadRecord, progress: Progress) -> None:
+        self._backend, self._cipher, self._record, self._progress = backend, cipher, record, progress
+        self._waiting: list[tuple[str, bytes]] = []
+        self._waiting_bytes = 0
+        self._unrecorded: dict[str, Upload] = {}
+
+    def add(self, entry: Entry, base: str, contents: Sequence[Content]) -> Version:
+        """Makes the bundle of one entry, and returns its version. It is in the store only after `finish`."""
+        size = entry.item.size - sum(entry.starts.values())
+        names = [new_name() for _ in range(max(math.ceil(size / PART_BYTES), 1))]
+        fresh = Upload(Manifest([entry], names, base, time.time()))
+        earlier = self._record.resumable(fresh.manifest) or fresh
+        sent = dict(zip(earlier.plain_hashes, earlier.parts, strict=True))
+        upload, names = Upload(earlier.manifest), list(earlier.manifest.parts)
+        stream = counted(tar_stream(upload.manifest, contents), self._progress.advance)
+        for name in names:
+            # Each part is a zstd frame of its own, so that the parts only need joining.
+            plain = b"".join(compressed(stream if name == names[-1] else _first(stream, PART_BYTES)))
+            plain_hash = hashlib.sha256(plain).hexdigest() if len(names) > 1 else ""
+            part = sent.get(plain_hash)
+            if part is None or part.name != name or part not in self._record.arrived:
+                part = self._queue(name, self._cipher.seal(plain))
+                self._unrecorded[upload.id] = upload
+            upload.parts.append(part)
+            upload.plain_hashes.append(plain_hash)
+            if self._waiting_bytes > _IN_MEMORY:
+                self.finish()
+        return version_of(upload.manifest, upload.parts)
+
+    def _queue(self, name: str, data: bytes) -> Part:
+        if len(data) > limits.STORE_OBJECT:
+            raise ItemError(f"a part of its bundle would be larger than {limits.STORE_OBJECT // limits.MIB} MiB")
+        self._waiting.append((f"bundles/{name}", data))
+        self._waiting_bytes += len(data)
+        return Part(name, len(data), hashlib.sha256(data).hexdigest())
+
+    def finish(self) -> None:
+        if self._waiting:
+            self._record.note(list(self._unrecorded.values()))
+            self._backend.put(self._waiting)
+            self._waiting, self._waiting_bytes, self._unrecorded = [], 0, {}
+
+
+def _first(chunks: Iterator[bytes], size: int) -> Iterator[bytes]:
+    while size > 0 and (chunk := next(chunks, None)) is not None:
+        size -= len(chunk)
+        yield chunk
+
+

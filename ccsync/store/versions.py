@@ -4,10 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from msgspec import Struct
+import msgspec
+from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from ccsync.bundle.format import Entry
+from ccsync.bundle.manifest import Manifest
 from ccsync.model.items import File, Item, Stretch
 from ccsync.model.place import Place
 
@@ -22,10 +24,18 @@ class Part(Struct, frozen=True, gc=False):
     sha256: str
 
 
-@dataclass(frozen=True)
-class AnyVersion:
-    """A bundle in a store. This much is known of one whose kind only a later release knows."""
+class _StoredVersion(Struct, omit_defaults=True, gc=False):
+    parts: list[Part]
+    time: float
+    entry: Raw
+    base: str = ""
 
+
+decode_stored_version = msgspec.json.Decoder(_StoredVersion).decode
+
+
+@dataclass(frozen=True)
+class _Bundle:
     parts: Sequence[Part]
     time: float
     base: str  # the version that it adds to; empty for a whole one
@@ -41,19 +51,30 @@ class AnyVersion:
 
 
 @dataclass(frozen=True)
-class Version(AnyVersion):
-    """A bundle of a known kind."""
+class Version(_Bundle):
+    """A bundle in a store, as the log describes it."""
 
     entry: Entry  # in a delta: only the files that changed, and of their outlines only the new turns
 
 
 @dataclass(frozen=True)
-class RefusedVersion(AnyVersion):
-    """A bundle of a known kind that fails the reader's checks."""
+class RefusedVersion(_Bundle):
+    """A bundle whose description fails the reader's checks. It is named, and neither restored nor pruned."""
 
     item_id: str
     machine: str
     why: str  # continues a sentence that begins with the bundle's name
+
+
+def version_of(manifest: Manifest, parts: Sequence[Part]) -> Version:
+    """Returns what the log says of a bundle that holds one item."""
+    (entry,) = manifest.items
+    json = msgspec.json.encode(_StoredVersion(list(parts), manifest.time, Raw(entry.json), manifest.base))
+    return Version(parts, manifest.time, manifest.base, json, entry)
+
+
+def object_names(versions: Iterable[Version | RefusedVersion]) -> set[str]:
+    return {part.name for version in versions for part in version.parts}
 
 
 class Piece(NamedTuple):

@@ -24,6 +24,7 @@ from ccsync.model.results import Note, Problem, Result
 from ccsync.model.text import count_text
 from ccsync.store.deltas import with_hashes_for_store
 from ccsync.store.store import Store
+from ccsync.store.writer import StoreWriter
 from ccsync.transfer.gate import Offer
 from ccsync.transfer.plan import KindSteps, Plan, result_of, steps_of
 from ccsync.transfer.secrets import refuse_secrets
@@ -43,6 +44,7 @@ class StoreDestination:
         self, store: Store, *, encrypted: bool, notes: Sequence[Note] = (), presence: Presence | None = None
     ) -> None:
         self._presence = presence
+        self._writer = StoreWriter(store)
         self._store, self._scan_first, self._notes = store, store.backend.exposed and not encrypted, notes
         self.label, self.is_private = store.label, encrypted
 
@@ -53,13 +55,15 @@ class StoreDestination:
             raise UsageError(f"{self.label} is a store, and keeps each path as it is", hint)
         if request.clone:
             raise UsageError(f"{self.label} is a store, and has no checkouts", "Give --clone when you pull.")
-        self._store.adopt_stopped_push(dry_run=request.dry_run)
-        self._store.make_up_for_lost_log(request.ui, dry_run=request.dry_run)
-        yield
+        # Nobody reads the report of a push in the background.
+        with contextlib.nullcontext() if request.in_background else self._store.marker.reported():
+            self._writer.adopt_stopped_push(dry_run=request.dry_run)
+            self._writer.make_up_for_lost_log(request.ui, dry_run=request.dry_run)
+            yield
 
     def plan(self, source: Source, offers: Sequence[Offer], request: Request) -> StorePlan:
         catalog, vanished = self._store.catalog, self._store.gap.vanished
-        contents = StoreContents(by_id(catalog.heads), catalog.total.forgotten, vanished, self._store.links_to_build_on)
+        contents = StoreContents(by_id(catalog.heads), catalog.total.forgotten, vanished, self._writer.links_to_build_on)
         parts = tuple(KindSteps(kind, tuple(kind.plan_storing(items, contents, request))) for kind, items in offers)
         if self._scan_first and not request.allow_secrets:
             refuse_secrets(
@@ -70,12 +74,12 @@ class StoreDestination:
 
     def apply(self, plan: StorePlan) -> StorePlan:
         def add(items: list[Item]) -> list[int | Exception]:
-            return self._store.add(plan.source, items, plan.request.ui, self._presence)
+            return self._writer.add(plan.source, items, plan.request.ui, self._presence)
 
         parts = _apply(plan, partial(with_hashes_for_store, plan.source), add)
         # A session that got a new version no longer depends on the heads that this supersedes.
         current = {head.version for head in self._store.items()} if plan.marked else set()
-        self._store.lift_marks([head for head in plan.marked if head.version in current], plan.request.ui)
+        self._writer.lift_marks([head for head in plan.marked if head.version in current])
         return dataclasses.replace(plan, parts=parts)
 
     def report(self, plan: StorePlan) -> Result:
@@ -83,7 +87,9 @@ class StoreDestination:
         if plan.marked:
             count = count_text(len(by_id(plan.marked)), "session")
             notes.append(Note(f"`store prune` had marked {count} for deletion. That is lifted."))
-        notes += self._store.notes_on_writing()
+        if self._store.marker.notice:
+            notes.append(Note(self._store.marker.notice))
+        notes += self._store.notes_on_hidden()
         problems = [problem for problem in self._store.problems if not problem.id]
         if self._store.key_loss:
             problems.append(Problem("", self._store.key_loss))
@@ -91,12 +97,12 @@ class StoreDestination:
 
     def _marked_heads(self, sessions: Sequence[Session]) -> tuple[Session, ...]:
         """Returns the heads that hold these sessions, under their ids or as forks, and that `prune` has marked."""
-        condemned, stored = self._store.catalog.total.condemned, self._store.sessions()
-        marked = [head for head in stored if head.version in condemned]
+        total, stored = self._store.catalog.total, self._store.sessions()
+        marked = [head for head in stored if total.is_marked(head.version)]
         if not marked:
             return ()
         ids, heads = {session.id for session in sessions}, by_id(stored)
-        safe = by_id(head for head in stored if head.id in ids or head.version not in condemned)
+        safe = by_id(head for head in stored if head.id in ids or not total.is_marked(head.version))
         # These lost their id in the store, this machine has not pulled since, and only a marked fork holds them.
         forked = [each for each in sessions if relation_to_stored(each, heads) and not relation_to_stored(each, safe)]
         tests = [descent_test(session.id, session.outline) for session in forked]

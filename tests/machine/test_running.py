@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from ccsync.machine.commit import Commit
-from ccsync.store.store import Store
+from ccsync.store.writer import StoreWriter
 from tests.rigs.needs import need
 from tests.rigs.sessions import line, write
 
@@ -57,10 +57,10 @@ def test_a_fork_waits_for_a_running_half(laptop, desktop, shared, carry):
 def test_a_transcript_that_grows_during_a_push_gives_whole_lines(laptop, desktop, carry, monkeypatch):
     session = laptop.session("begin")
     session.running()
-    late, real = session.record("user", "late"), Store.add
+    late, real = session.record("user", "late"), StoreWriter.add
     session.append(late[:30])
     with monkeypatch.context() as patch:
-        patch.setattr(Store, "add", lambda *arguments: (session.append(late[30:]), real(*arguments))[1])
+        patch.setattr(StoreWriter, "add", lambda *arguments: (session.append(late[30:]), real(*arguments))[1])
         carry(laptop, desktop)
     assert desktop.find(session.id).prompts == ["begin"]
     carry(laptop, desktop)
@@ -115,7 +115,7 @@ def test_the_session_that_a_live_client_began_with_clear_is_open(laptop, desktop
 
 
 def test_a_source_that_is_rewritten_during_a_push_stores_nothing_wrong(laptop, desktop, shared, carry, monkeypatch):
-    ours, real = shared[0], Store.add
+    ours, real = shared[0], StoreWriter.add
     before = ours.data
     ours.say("first")
 
@@ -125,7 +125,7 @@ def test_a_source_that_is_rewritten_during_a_push_stores_nothing_wrong(laptop, d
         return real(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Store, "add", rewrite_and_add)
+        patch.setattr(StoreWriter, "add", rewrite_and_add)
         assert "changed while it was being read" in laptop.ccsync("push", "shelf", code=1).err
     carry(laptop, desktop)
     assert shared[1].prompts == ["begin", "other"]

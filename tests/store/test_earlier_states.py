@@ -18,7 +18,7 @@ def versions(computer, name):
 
 def push_at(computer, when, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("ccsync.store.bundles.time.time", lambda: datetime.fromisoformat(when).timestamp())
+        patch.setattr("ccsync.store.uploads.time.time", lambda: datetime.fromisoformat(when).timestamp())
         computer.ccsync("push", "shelf")
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from ccsync.bundle.archive import decompressed
 from ccsync.store import log
-from ccsync.store.store import Store
+from ccsync.store.writer import StoreWriter
 from tests.rigs.sessions import write
 
 
@@ -16,12 +16,12 @@ def before_the_log_is_written(monkeypatch):
 
     def arrange(meanwhile):
         def interrupted(*arguments):
-            monkeypatch.setattr(Store, "_log_push", real)
+            monkeypatch.setattr(StoreWriter, "_log_push", real)
             meanwhile()
             real(*arguments)
 
-        real = Store._log_push
-        monkeypatch.setattr(Store, "_log_push", interrupted)
+        real = StoreWriter._log_push
+        monkeypatch.setattr(StoreWriter, "_log_push", interrupted)
 
     return arrange
 
@@ -123,7 +123,7 @@ def test_an_entry_may_arrive_before_its_bundle(laptop, desktop, folder_store, tm
 
 @pytest.mark.parametrize("command", [["verify", "shelf", "--rebuild"], ["prune", "shelf"]])
 def test_a_lost_log_comes_back_from_the_bundles(command, laptop, desktop, shared, folder_store, monkeypatch):
-    monkeypatch.setattr("ccsync.store.bundles.PART_BYTES", 1000)
+    monkeypatch.setattr("ccsync.store.uploads.PART_BYTES", 1000)
     shared[0].with_sidecars().say("x" * 5000)
     laptop.ccsync("push", "shelf")
     shutil.rmtree(folder_store / "log")

@@ -16,7 +16,7 @@ DOCS = Path(__file__).parents[2] / "docs/formats.md"
 def test_the_recipe(laptop, monkeypatch):
     pty = pytest.importorskip("pty")
     programs = {os.path.dirname(need_program(name)) for name in ("age", "zstd", "tar")}
-    monkeypatch.setattr("ccsync.store.bundles.PART_BYTES", 8000)
+    monkeypatch.setattr("ccsync.store.uploads.PART_BYTES", 8000)
     store = laptop.home / "store"
     laptop.ccsync("remote", "add", "vault", store, "--default")
     session = laptop.session("the one").with_sidecars().say("x" * 20_000)

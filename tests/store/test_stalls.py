@@ -88,7 +88,7 @@ def test_a_slow_upload_is_no_stall(laptop, link):
 @pytest.mark.parametrize("link", ["s3", "sftp"], indirect=True)
 @pytest.mark.slow
 def test_a_push_that_was_cut_off_goes_on_from_what_arrived(laptop, link, monkeypatch):
-    monkeypatch.setattr("ccsync.store.bundles._IN_MEMORY", 1)
+    monkeypatch.setattr("ccsync.store.uploads._IN_MEMORY", 1)
     incompressible(laptop, 20, 200_000)
     link.limit = 3_000_000
     laptop.ccsync(*PUSH, code=1)
@@ -103,8 +103,8 @@ def test_a_push_that_was_cut_off_goes_on_from_what_arrived(laptop, link, monkeyp
 
 @pytest.mark.parametrize("grows", [False, True])
 def test_a_killed_push_of_one_large_session_goes_on_from_its_parts(grows, laptop, desktop, tmp_path, monkeypatch):
-    monkeypatch.setattr("ccsync.store.bundles._IN_MEMORY", 1)
-    monkeypatch.setattr("ccsync.store.bundles.PART_BYTES", 1 << 20)
+    monkeypatch.setattr("ccsync.store.uploads._IN_MEMORY", 1)
+    monkeypatch.setattr("ccsync.store.uploads.PART_BYTES", 1 << 20)
     (session,) = incompressible(laptop, 1, 3_000_000)
     for each in (laptop, desktop):
         each.ccsync("remote", "add", "vault", tmp_path / "vault")

@@ -39,7 +39,7 @@ class _StoredStamp(Struct, omit_defaults=True):
 
 class _StoredDetails(Struct, omit_defaults=True):
     work: _StoredWork
-    lineage: StoredLineage | None = None  # a release that needs this passes over an item without it
+    lineage: StoredLineage | None = None
     stamps: dict[str, _StoredStamp] = {}
     worked: int = 0
     took_along: str = ""
@@ -90,15 +90,6 @@ class Code(Item, frozen=True, kw_only=True):
     @property
     def title(self) -> str:
         return f"code on {self.work.name}"
-
-    @property
-    def is_in_format_1(self) -> bool:
-        return self.lineage is not None
-
-    @property
-    def needs_format_4(self) -> bool:
-        """An earlier release would take a stash for a discard, and pass stamps on without their gaps."""
-        return self.deleted or any(stamp.gaps for stamp in self.stamps.values())
 
     @property
     def is_of_checkout(self) -> bool:
