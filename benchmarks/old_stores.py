@@ -21,9 +21,9 @@ from benchmarks.report import Row, against_peer
 from benchmarks.rounds import ONE_NEW_TURN, Round
 from ccsync.context import Context
 from ccsync.kinds.code.item import Code
+from ccsync.store.store import Store
 from ccsync.store.versions import object_names
 from ccsync.store.writer import StoreWriter
-from ccsync.store.store import Store
 from tests.rigs.computer import bare_environment, environment
 from tests.rigs.seaweed import seaweed
 

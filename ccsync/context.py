@@ -105,11 +105,15 @@ class Context(contextlib.ExitStack):
         return state_folder(self.claude_dir)
 
     @cached_property
+    def machine_name(self) -> str:
+        return self.config.machine_name or socket.gethostname().partition(".")[0]
+
+    @cached_property
     def here(self) -> Machine:
         """This machine."""
         if self.claude_dir.is_file():
             raise CcsyncError(f"{self.claude_dir} is a file", "Claude Code's config directory is a folder.")
-        name = self.config.machine_name or socket.gethostname().partition(".")[0]
+        name = self.machine_name
         log.debug("this machine is %s, with the config directory %s", name, self.claude_dir)
         own = OwnConfig(str(config.config_path()), self.config.exclude)
         machine = this_machine(Path.home(), self.claude_dir, name, self.ui, os.environ, own)
@@ -238,7 +242,9 @@ class Context(contextlib.ExitStack):
             raise CcsyncError(f"the store {remote.label} is no longer there", hint)
         ask = partial(self.passphrase, remote)
         key_file, argument = self.key_file(remote), shell_line(style_of(os.name == "nt"), remote.as_argument)
-        access = Access(remote.label, settings.encrypt, cache, key_file, ask, remote.hint_if_missing, argument)
+        access = Access(
+            remote.label, settings.encrypt, cache, key_file, ask, remote.hint_if_missing, argument, self.machine_name
+        )
         store = Store(backend, access, kinds_by_name(), if_missing=if_missing, trust_cache=trust_cache)
         self.enter_context(_blaming_the_log(store))
         if store.is_stand_in and settings.encrypt:

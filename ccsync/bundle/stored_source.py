@@ -12,7 +12,6 @@ from ccsync.model.items import GitState, Item, Session
 from ccsync.model.presence import Presence
 from ccsync.model.request import Selection
 from ccsync.model.results import Note, Problem
-from ccsync.model.text import count_text
 
 
 class StoredSource(ABC):

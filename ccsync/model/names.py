@@ -10,8 +10,18 @@ TITLE_FILE = "session/custom-title.json"
 WORK_BUNDLE = "work.bundle"
 PASTES = "paste-cache/"
 PARENT = "parent/"  # saved output of the session that this one was branched from
-AREAS_OF_FORMAT_1 = ("session/", "file-history/", "tasks/", "todos/", "plans/", "agents/")
-AREAS = (*AREAS_OF_FORMAT_1, "image-cache/", "uploads/", PASTES, PARENT)
+AREAS = (
+    "session/",
+    "file-history/",
+    "tasks/",
+    "todos/",
+    "plans/",
+    "agents/",
+    "image-cache/",
+    "uploads/",
+    PASTES,
+    PARENT,
+)
 UUID = "[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,127}")

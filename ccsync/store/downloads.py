@@ -4,23 +4,23 @@ import contextlib
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeVar
 from functools import partial
+from typing import NamedTuple, TypeVar
 
 from ccsync.bundle.archive import BundleReader
 from ccsync.bundle.format import BadBundle, Kinds, NewerFormat
+from ccsync.bundle.manifest import Manifest
 from ccsync.errors import ITEM_ERRORS, ItemError
 from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import batched, checked, in_threads, raising
+from ccsync.model import limits
 from ccsync.model.endpoint import Advance, Content, Progress, Want
 from ccsync.model.names import HISTORY, TRANSCRIPT
-from ccsync.bundle.manifest import Manifest
-from ccsync.model import limits
 from ccsync.store.backend import OBJECT_NAME, Backend, Inaccessible, get_or_raise
-from ccsync.store.keys import Cipher
-from ccsync.store.marker import Marker
 from ccsync.store.catalog import Catalog
 from ccsync.store.damage import Damage
+from ccsync.store.keys import Cipher
+from ccsync.store.marker import Marker
 from ccsync.store.versions import Part, Piece, RefusedVersion, Version, pieces, version_of
 
 V = TypeVar("V", bound=Version | RefusedVersion)

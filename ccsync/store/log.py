@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 from ccsync.bundle.archive import compressed, decompressed
 from ccsync.bundle.encryption import AGE_MAGIC
@@ -32,7 +32,9 @@ _FULL = limits.STORE_OBJECT // 4  # an entry of this size is not folded any furt
 class Log:
     """The entries of one store's log, read through a cache on this machine."""
 
-    def __init__(self, backend: Backend, cipher: Cipher, kinds: Kinds, cache: Cache, marker: Marker, damage: Damage) -> None:
+    def __init__(
+        self, backend: Backend, cipher: Cipher, kinds: Kinds, cache: Cache, marker: Marker, damage: Damage
+    ) -> None:
         self._backend = backend
         self._cipher = cipher
         self._kinds = kinds
@@ -66,7 +68,9 @@ class Log:
         for entry in sorted(self.entries.values(), key=lambda each: each.format):
             folded_in.update(dict.fromkeys(entry.folds, entry.format))
         gone = [name for name in self._cache.names() - self._sizes.keys() if folded_in.get(name) != FORMAT]
-        self.lost = {name: entry for name, entry in self._cache.load(gone).items() if entry.format > folded_in.get(name, 0)}
+        self.lost = {
+            name: entry for name, entry in self._cache.load(gone).items() if entry.format > folded_in.get(name, 0)
+        }
         if self.lost:  # a fold that this machine never saw may have been folded in turn
             total = self.total()
             self.lost = {name: entry for name, entry in self.lost.items() if _says_more(entry, total)}
@@ -187,9 +191,7 @@ class Log:
     def drop_deleted(self, total: LogEntry) -> None:
         """Replaces the entries that describe deleted versions, with their titles and prompts. Those came late."""
         live = {name: self.entries[name] for name in self.entries.keys() - self._folded()} if total.deleted else {}
-        late = [
-            name for name, each in live.items() if not total.deleted.isdisjoint(each.versions.by_id)
-        ]
+        late = [name for name, each in live.items() if not total.deleted.isdisjoint(each.versions.by_id)]
         if late:
             with contextlib.suppress(Denied):
                 self.replace(late, union([*(live[name] for name in late), LogEntry(deleted=total.deleted)]))

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Collection, Iterable, Mapping
-from functools import partial
 
 import msgspec
 from msgspec import Struct

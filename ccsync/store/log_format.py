@@ -1,6 +1,6 @@
 """What one entry of a store's log says, and how it is written."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import msgspec

@@ -12,8 +12,8 @@ from ccsync.model.endpoint import Content, Progress, Want
 from ccsync.model.heads import by_id
 from ccsync.model.items import File, count_sessions
 from ccsync.model.results import Problem
-from ccsync.store.downloads import FoundBundles
 from ccsync.store.catalog import Catalog, superseded_versions
+from ccsync.store.downloads import FoundBundles
 from ccsync.store.keys import Keyring
 from ccsync.store.log_format import LogEntry, entry_of, union
 from ccsync.store.store import Store

@@ -1,8 +1,8 @@
 """Makes a store's bundles and sends them, so that a push that was stopped can go on."""
 
+import contextlib
 import hashlib
 import math
-import contextlib
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,17 +10,17 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from ccsync.bundle import manifest as manifests
+from ccsync.bundle.archive import compressed, tar_stream
 from ccsync.bundle.format import BadBundle, Entry, Kinds
 from ccsync.bundle.manifest import Manifest
 from ccsync.cache import Cache
-from ccsync.model.times import DAY
-from ccsync.store.backend import Backend, Denied, new_name
-from ccsync.store.catalog import Catalog
-from ccsync.bundle.archive import compressed, tar_stream
 from ccsync.errors import ItemError
 from ccsync.files.streams import counted
 from ccsync.model import limits
 from ccsync.model.endpoint import Content, Progress
+from ccsync.model.times import DAY
+from ccsync.store.backend import Backend, Denied, new_name
+from ccsync.store.catalog import Catalog
 from ccsync.store.keys import Cipher
 from ccsync.store.versions import Part, Version, version_of
 
@@ -179,5 +179,3 @@ def _first(chunks: Iterator[bytes], size: int) -> Iterator[bytes]:
     while size > 0 and (chunk := next(chunks, None)) is not None:
         size -= len(chunk)
         yield chunk
-
-

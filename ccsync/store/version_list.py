@@ -3,7 +3,7 @@
 import zlib
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress, count, repeat
@@ -20,7 +20,6 @@ from ccsync.store.versions import Version, decode_stored_version
 
 _BLOCK_BYTES = 256 << 10
 _BLOCK_VERSIONS = 256
-
 
 
 class Block(Struct, array_like=True):

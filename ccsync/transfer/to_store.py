@@ -63,7 +63,9 @@ class StoreDestination:
 
     def plan(self, source: Source, offers: Sequence[Offer], request: Request) -> StorePlan:
         catalog, vanished = self._store.catalog, self._store.gap.vanished
-        contents = StoreContents(by_id(catalog.heads), catalog.total.forgotten, vanished, self._writer.links_to_build_on)
+        contents = StoreContents(
+            by_id(catalog.heads), catalog.total.forgotten, vanished, self._writer.links_to_build_on
+        )
         parts = tuple(KindSteps(kind, tuple(kind.plan_storing(items, contents, request))) for kind, items in offers)
         if self._scan_first and not request.allow_secrets:
             refuse_secrets(

@@ -120,8 +120,8 @@ def test_set_up_files_are_only_the_known_ones(forgery, desktop):
 
 
 def test_a_newer_format(forgery, desktop):
-    forgery.manifest = {"format": 2, "items": "of another shape"}
-    assert "has format 2" in desktop.refused("unpack", forgery.save())
+    forgery.manifest = {"format": 5, "items": "of another shape"}
+    assert "has format 5" in desktop.refused("unpack", forgery.save())
 
 
 def test_a_file_that_is_no_bundle_or_is_cut_short(forgery, desktop):

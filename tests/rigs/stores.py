@@ -7,6 +7,7 @@ import contextlib
 import http.client
 import logging
 import threading
+import time
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
@@ -154,3 +155,12 @@ def remembered_passphrases(monkeypatch):
 
     monkeypatch.setattr(passphrase, "encrypt", remembering)
     monkeypatch.setattr(passphrase, "decrypt", lambda *pair: known.get(pair) or decrypt(*pair))
+
+
+@pytest.fixture
+def days_pass(monkeypatch):
+    def days_pass(days):
+        now = time.time
+        monkeypatch.setattr(time, "time", lambda: now() + days * 86_400)
+
+    return days_pass

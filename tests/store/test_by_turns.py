@@ -1,6 +1,5 @@
 """Large sessions: a turn reads and stores only their end, on whichever machine it is taken."""
 
-import json
 import os
 import random
 import shutil
@@ -109,18 +108,6 @@ def test_a_turn_reads_only_the_end_on_both_machines(laptop, desktop, large, copy
     assert large.prompts == copy.prompts and len(large.prompts) == 8
     assert all(0 < bytes_read(ranges_read, each) < len(each.data) / 4 for each in (large, copy))
     assert folders_in(large) == {str(laptop.cwd)} and folders_in(copy) == {str(desktop.cwd)}
-
-
-def test_the_format_is_raised_only_by_the_first_such_delta(laptop, large, folder_store):
-    def marker():
-        return json.loads((folder_store / "store.json").read_text())
-
-    assert marker() == {"format": 1}
-    large.say("more")
-    assert "now has format 3" in laptop.ccsync("push", "shelf").out and marker() == {"format": 3}
-    (folder_store / "store.json").unlink()
-    laptop.ccsync("remote", "add", "again", folder_store, "--no-encrypt")
-    assert marker() == {"format": 3}
 
 
 def test_a_third_machine_relocates_each_stretch_from_its_own_place(laptop, desktop, third, large, copy, pushed):

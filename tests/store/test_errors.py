@@ -44,8 +44,8 @@ def test_a_profile_and_an_endpoint_are_kept_with_the_remote(laptop, bucket):
 
 
 def test_a_newer_format(laptop, folder_store):
-    (folder_store / "store.json").write_text('{"format": 2, "more": true}')
-    assert "has format 2" in laptop.refused("push", "shelf", "--all")
+    (folder_store / "store.json").write_text('{"format": 5, "more": true}')
+    assert "has format 5" in laptop.refused("push", "shelf", "--all")
 
 
 def test_a_disk_that_is_not_attached_gets_no_new_store(laptop, folder_store):

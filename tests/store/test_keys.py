@@ -29,7 +29,7 @@ def test_nothing_in_its_names_or_bytes_tells_anything(laptop, bucket):
     laptop.ccsync("push", "s3")
     stored = bucket.objects()
 
-    assert stored.pop("store.json") == b'{"format": 1}\n'
+    assert stored.pop("store.json") == b'{"format": 4}\n'
     assert all(re.fullmatch(r"(keys|bundles|log)/[0-9a-f]{32}", name) for name in stored)
     assert all(data.startswith(b"age-encryption.org/v1\n") for data in stored.values())
     for secret in ("private", session.id[:8], "laptop", "code/app", "age1"):

@@ -10,7 +10,7 @@ import pytest
 from ccsync.bundle.archive import decompressed
 from ccsync.cache import Cache
 from ccsync.context import Context
-from ccsync.store import log, log_cache, log_format
+from ccsync.store import log, log_cache, log_format, version_list
 from ccsync.store.catalog import Catalog
 
 
@@ -33,7 +33,8 @@ def cached_facts():
 def facts_from_nothing(store):
     with Context() as context:
         kinds = context.open_store(context.remotes.find("shelf")).kinds
-    entries = [log_format.decode(decompressed(path.read_bytes(), 1 << 24), kinds) for path in store.glob("log/*")]
+    stored = [log_format.parse(decompressed(path.read_bytes(), 1 << 24)) for path in store.glob("log/*")]
+    entries = [log_format.decode(each, kinds) for each in stored]
     return facts(Catalog(log_format.union(entries)))
 
 
@@ -79,7 +80,8 @@ def test_the_cached_catalog_is_the_one_built_from_nothing(seed, laptop, desktop,
 def decoded(monkeypatch):
     """Has an element for each version that is decoded."""
     calls, real = [], log_format.decode_entry
-    monkeypatch.setattr(log_format, "decode_entry", lambda *arguments: calls.append(1) or real(*arguments))
+    for module in (log_format, version_list):
+        monkeypatch.setattr(module, "decode_entry", lambda *arguments: calls.append(1) or real(*arguments))
     return calls
 
 

@@ -227,7 +227,17 @@ def test_a_push_lifts_the_mark(is_behind, marked, laptop, desktop, days_pass):
     assert prune(laptop, "--older-than", "1y")["deleted"] == 0
     assert restored(desktop) == [prompts]
     days_pass(15)
-    assert prune(laptop, "--older-than", "1y")["deleted"] == 3
+    assert prune(laptop, "--older-than", "1y")["deleted"] == 2
+
+
+def test_a_mark_stays_lifted_through_a_fold_and_a_slow_clock(marked, laptop, desktop, days_pass, monkeypatch):
+    days_pass(-100)
+    assert "lifted" in laptop.ccsync("push", "shelf").out
+    days_pass(100)
+    monkeypatch.setattr(log, "FOLD_AT", 2)
+    desktop.session("another")
+    desktop.ccsync("push", "shelf")
+    assert prune(desktop, "--older-than", "1y")["deleted"] == 0
 
 
 def test_older_versions_stay_while_the_newest_is_cut_short(laptop, desktop, shared, folder_store, days_pass):

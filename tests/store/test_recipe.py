@@ -27,7 +27,6 @@ def test_the_recipe(laptop, monkeypatch):
         laptop.ccsync("push")
         session.say(prompt)
     laptop.ccsync("push")
-    assert "3" in (store / "store.json").read_text()
     listing, restoring = re.findall(r"(?s)```sh\n(.*?)```", DOCS.read_text("utf-8").partition("## Without ccsync")[2])
 
     def run(script):

@@ -1,7 +1,6 @@
 """What a push and a pull cost in S3."""
 
 import random
-import shutil
 from pathlib import Path
 
 import pytest
@@ -60,7 +59,8 @@ def test_a_session_pushed_after_each_of_hundreds_of_turns(laptop, desktop, bucke
         key = f"{bucket.prefix}/{path.relative_to(folder).as_posix()}"
         s3.put_object(Bucket=bucket.server.bucket, Key=key, Body=path.read_bytes())
     bucket.add_to(desktop)
-    shutil.rmtree(next(desktop.home.rglob("log")))  # the copy of the log that joining has cached
+    for path in list(desktop.home.rglob("cache.sqlite")):  # the copy of the log that joining has cached
+        path.unlink()
 
     desktop.ccsync("pull", "s3", "--all")
 

@@ -8,24 +8,21 @@ import click
 
 from ccsync.arguments import parse_moment
 from ccsync.cli import options
+from ccsync.cli.completing import remote_names, session_names
 from ccsync.cli.output import Output
 from ccsync.cli.render import print_problems
 from ccsync.cli.tables import table
-from ccsync.model.results import outcomes_of_problems
-from ccsync.model.text import count_text, shell_line, size_text, time_text
-from ccsync.store.states import SHORT_ID, State, states_of
-from ccsync.store.stats import Share, Stats, stats_of
-from ccsync.transfer.select import named
-from ccsync.cli.completing import remote_names, session_names
 from ccsync.errors import CcsyncError
 from ccsync.model.items import Session
 from ccsync.model.results import outcomes_of_problems
-from ccsync.model.text import count_text, size_text
+from ccsync.model.text import count_text, shell_line, size_text, time_text
 from ccsync.passphrase import get_passphrase
 from ccsync.search.run import purge
 from ccsync.store import deletion, maintenance
 from ccsync.store.keys import Keyring
 from ccsync.store.maintenance import MaintenanceResult
+from ccsync.store.states import SHORT_ID, State, states_of
+from ccsync.store.stats import Share, Stats, stats_of
 from ccsync.store.store import Store
 from ccsync.transfer.select import named
 

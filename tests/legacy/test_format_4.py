@@ -15,7 +15,7 @@ from ccsync.machine.clones import CloneState
 from ccsync.machine.repositories import Known
 from tests.rigs.sessions import write
 
-SAMPLES = Path(__file__).parent / "format-4"
+SAMPLES = Path(__file__).parents[1] / "frozen/format-4"
 AFTER_THE_STASH = "log/dd7c5318afddd9f33cd03956d7c16687"
 
 

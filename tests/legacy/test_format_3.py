@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tests.rigs.sessions import records
 
-SAMPLES = Path(__file__).parent / "format-3"
+SAMPLES = Path(__file__).parents[1] / "frozen/format-3"
 
 
 def test_the_store_with_stretches_from_two_systems(desktop, tmp_path):

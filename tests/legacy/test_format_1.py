@@ -12,7 +12,7 @@ from ccsync.machine.journal import FileEntry, read_run
 from ccsync.machine.sync_state import SyncState
 from ccsync.model.place import Place
 
-SAMPLES = Path(__file__).parent / "format-1"
+SAMPLES = Path(__file__).parents[1] / "frozen/format-1"
 SESSION = "11111111-1111-4111-8111-111111111111"
 PROMPTS = ["first", "use a tool", "typed"]
 
@@ -82,3 +82,10 @@ def test_a_key_file_without_a_checksum_is_checked_with_the_passphrase(desktop, s
     assert desktop.ccsync(*verify, "--json", env={"CCSYNC_PASSPHRASE": None}).json["unchecked_keys"] == [key.name]
     key.write_bytes(key.read_bytes()[:-1] + b"?")
     assert "is damaged" in desktop.ccsync(*verify, code=1).err
+
+
+def test_a_change_of_passphrase_raises_its_number(desktop, store, tmp_path):
+    assert (tmp_path / "store/store.json").read_bytes() == (SAMPLES / "store/store.json").read_bytes()
+    said = desktop.ccsync("store", "passwd", "vault", env={"CCSYNC_NEW_PASSPHRASE": "another long passphrase"}).err
+    assert "Upgrade it on laptop, and" in " ".join(said.split())
+    assert (tmp_path / "store/store.json").read_text() == '{"format": 4}\n'

@@ -9,7 +9,7 @@ import pytest
 from ccsync import config
 from ccsync.machine.clones import CloneState
 
-SAMPLES = Path(__file__).parent / "format-2"
+SAMPLES = Path(__file__).parents[1] / "frozen/format-2"
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""What only a later release knows is passed over, and is still there after this release has looked after the store."""
+"""A store has one number. A higher one is refused, a lower one is raised, and what is not understood is kept."""
 
 import hashlib
 import io
@@ -13,12 +13,16 @@ import pytest
 
 from ccsync import cache
 from ccsync.bundle.archive import compressed, decompressed
+from ccsync.errors import CcsyncError
+from ccsync.hooks import worker
+from ccsync.hooks.board import Board
 from ccsync.store import log
+from ccsync.store.folder_backend import FolderBackend
+from ccsync.store.writer import StoreWriter
 from tests.rigs.scratchpad import SCRATCHPAD, knowing_scratchpads
 from tests.rigs.sessions import write
 
 NEW = "from-the-future"  # in the name of everything that is unknown
-EXTENDED = {"format": 2, "extends": 1}
 
 
 class Bundle:
@@ -46,26 +50,17 @@ class Bundle:
 def new_kind(bundle):
     for item in bundle.items("documents"):
         item |= {"kind": NEW}
-        bundle.manifest |= EXTENDED
-
-
-def new_kind_of_another_shape(bundle):
-    for item in bundle.items("documents"):
-        item |= {"kind": NEW, "place": None, "files": list(item["files"])}
-        bundle.manifest |= EXTENDED
 
 
 def new_topic(bundle):
     for item in bundle.items("documents"):
         item |= {"topic": NEW}
-        bundle.manifest |= EXTENDED
 
 
 def new_area(bundle):
     for item in bundle.items("session"):
         item["files"][f"{NEW}/a.txt"] = {"size": 1, "mtime": 1, "sha256": hashlib.sha256(b"a").hexdigest()}
         bundle.members[f"{item['id']}/{NEW}/a.txt"] = b"a"
-        bundle.manifest |= EXTENDED
 
 
 def new_item_fields(bundle):
@@ -79,24 +74,20 @@ def new_field(fields):
 
 
 class Novelty(NamedTuple):
-    """How a later release writes differently, and what this one then does."""
+    """What is written differently, and what a reader then does."""
 
     bundle: Callable = lambda bundle: None
     version: Callable = lambda version: None
-    log_entry: Callable = lambda entry: None
     is_noted: bool = False
-    hides_memory: bool = False
 
 
 IN_BUNDLES = {
-    "kind": Novelty(new_kind, is_noted=True, hides_memory=True),
-    "kind of another shape": Novelty(new_kind_of_another_shape, is_noted=True, hides_memory=True),
-    "topic": Novelty(new_topic, is_noted=True, hides_memory=True),
     "area": Novelty(new_area, is_noted=True),
     "item field": Novelty(new_item_fields),
     "manifest field": Novelty(lambda bundle: new_field(bundle.manifest)),
 }
-IN_STORES = IN_BUNDLES | {"version field": Novelty(version=new_field), "log field": Novelty(log_entry=new_field)}
+IN_STORES = IN_BUNDLES | {"version field": Novelty(version=new_field)}
+REFUSED = {"kind": Novelty(new_kind), "topic": Novelty(new_topic)}
 
 
 def each_of(novelties):
@@ -105,6 +96,18 @@ def each_of(novelties):
 
 def read_entry(path):
     return json.loads(decompressed(path.read_bytes(), 1 << 24))
+
+
+def write_entry(path, entry):
+    write(path, b"".join(compressed([json.dumps(entry).encode()])))
+
+
+def number_of(store):
+    return json.loads((store / "store.json").read_text())["format"]
+
+
+def contents(store):
+    return {path: path.read_bytes() for path in store.rglob("*") if path.is_file()}
 
 
 def objects(store):
@@ -139,7 +142,7 @@ def session(laptop, desktop):
 
 @pytest.fixture
 def store(novelty, session, laptop, folder_store):
-    """As a later release on the laptop would have left it."""
+    """The laptop's push, with the novelty in it."""
     laptop.ccsync("push", "shelf")
     (path,) = folder_store.glob("log/*")
     entry = read_entry(path)
@@ -151,9 +154,7 @@ def store(novelty, session, laptop, folder_store):
         part |= {"size": len(data), "sha256": hashlib.sha256(data).hexdigest()}
         (version["entry"],) = bundle.manifest["items"]
         novelty.version(version)
-    novelty.log_entry(entry)
-    write(path, b"".join(compressed([json.dumps(entry).encode()])))
-    write(folder_store / "store.json", json.dumps(EXTENDED))
+    write_entry(path, entry)
     laptop.lose_ccsync_state()
     return folder_store
 
@@ -162,7 +163,7 @@ def check_the_rest_arrives(computer, session, novelty, *command):
     done = computer.ccsync(*command)
     copy = computer.find(session.id)
     assert copy.prompts == session.prompts and not any(NEW in name for name in computer.files())
-    assert (copy.path.parent / "memory/MEMORY.md").exists() != novelty.hides_memory
+    assert (copy.path.parent / "memory/MEMORY.md").exists()
     assert ("newer ccsync" in done.out) == novelty.is_noted
 
 
@@ -193,14 +194,6 @@ def forget(computer, store, monkeypatch):
     assert computer.ccsync("store", "forget", "shelf", other.id, "--json").json["deleted"] == 1
 
 
-def readable_kinds(computer):
-    return [
-        each
-        for each in computer.ccsync("store", "stats", "shelf", "--json").json["by_kind"]
-        if "newer" not in each["name"]
-    ]
-
-
 def rebuild(computer, store, monkeypatch):
     assert not computer.ccsync("store", "verify", "shelf", "--rebuild", "--json").json["problems"]
 
@@ -221,7 +214,7 @@ def test_an_unpack_passes_it_over(novelty, session, laptop, desktop, tmp_path):
 
 
 @each_of(IN_STORES)
-def test_it_survives_all_upkeep_and_verify_asks_only_for_an_upgrade(novelty, store, session, desktop, monkeypatch):
+def test_it_survives_all_upkeep(novelty, store, session, desktop, monkeypatch):
     bundles, versions, unknown = objects(store), logged_versions(store), unknown_in_log(store)
     assert unknown or all(NEW in Bundle(path).manifest for path in store.glob("bundles/*"))
     for upkeep in (forget, prune, rebuild, fold, rebuild):
@@ -230,9 +223,7 @@ def test_it_survives_all_upkeep_and_verify_asks_only_for_an_upgrade(novelty, sto
         assert all(version in logged_versions(store) for version in versions), upkeep.__name__
         assert unknown_in_log(store) == unknown, upkeep.__name__
         verified = desktop.ccsync("store", "verify", "shelf", "--read-data", "--json", code=None).json
-        is_unread = len(logged_versions(store)) > sum(each["versions"] for each in readable_kinds(desktop))
-        hints = {problem["hint"] for problem in verified["problems"]}
-        assert (hints, verified["unlogged"]) == ({"Upgrade ccsync."} if is_unread else set(), 0), upkeep.__name__
+        assert (verified["problems"], verified["unlogged"]) == ([], 0), upkeep.__name__
         shutil.rmtree(desktop.claude, ignore_errors=True)
     check_the_rest_arrives(desktop, session, novelty, "pull", "shelf")
 
@@ -258,40 +249,43 @@ def test_an_unknown_area_outlives_new_turns(where, novelty, store, session, lapt
     assert "newer ccsync" in desktop.ccsync("pull", "shelf").out
 
 
-@each_of({"kind": IN_BUNDLES["kind"]})
+@each_of(REFUSED)
+def test_a_version_that_fails_its_checks_is_named_and_kept(novelty, store, session, desktop, monkeypatch):
+    (path,) = (path for path in store.glob("bundles/*") if NEW in json.dumps(Bundle(path).manifest))
+    data = path.read_bytes()
+    for _ in ("from the store", "from the cache"):
+        assert path.name in desktop.ccsync("store", "verify", "shelf", code=1).err
+        assert path.name in desktop.ccsync("pull", "shelf", "--all", code=3).err
+    assert desktop.find(session.id).prompts == session.prompts
+
+    fold(desktop, store, monkeypatch)
+    for _ in range(2):
+        assert path.name in desktop.ccsync("store", "prune", "shelf", code=3).err
+        now = time.time() + 15 * 86_400
+        monkeypatch.setattr(time, "time", lambda now=now: now)
+    assert path.name in desktop.ccsync("store", "verify", "shelf", "--rebuild", code=3).err
+    desktop.ccsync("store", "prune", "shelf")
+    assert path.read_bytes() == data
+
+
+@each_of(REFUSED)
 def test_damage_to_it_is_still_found(novelty, store, desktop):
-    (path,) = (path for path in store.glob("bundles/*") if Bundle(path).items(NEW))
+    (path,) = (path for path in store.glob("bundles/*") if NEW in json.dumps(Bundle(path).manifest))
     write(path, path.read_bytes()[::-1])
-    assert path.name in desktop.ccsync("store", "verify", "shelf", "--read-data", code=1).err
+    assert (
+        f"{path.name} is not what was stored" in desktop.ccsync("store", "verify", "shelf", "--read-data", code=1).err
+    )
 
 
-@pytest.mark.parametrize("upkeep", [fold, prune, forget, rebuild])
-def test_the_later_release_gets_its_kind_back(upkeep, session, laptop, desktop, folder_store, monkeypatch):
+def test_the_cache_does_not_hide_a_kind_that_has_come_or_gone(session, laptop, desktop, folder_store):
+    write(laptop.claude / SCRATCHPAD, "first")
     with knowing_scratchpads():
-        for text in ("first", "first, and more"):  # the second is a delta
-            write(laptop.claude / SCRATCHPAD, text)
-            laptop.ccsync("push", "shelf")
-    assert json.loads((folder_store / "store.json").read_text()) == EXTENDED
-    upkeep(desktop, folder_store, monkeypatch)
-    assert "newer ccsync" in desktop.ccsync("pull", "shelf").out
-    assert SCRATCHPAD not in desktop.files()
-    assert json.loads((folder_store / "store.json").read_text()) == ({"format": 4} if upkeep is forget else EXTENDED)
-
+        laptop.ccsync("push", "shelf")
+    for computer in (laptop, desktop):
+        assert "there is no kind" in computer.ccsync("pull", "shelf", "--all", code=3).err
     with knowing_scratchpads():
-        assert "newer ccsync" not in desktop.ccsync("pull", "shelf").out
-    assert desktop.files()[SCRATCHPAD] == b"first, and more"
-
-
-@pytest.mark.parametrize("marker", [{"format": 2}, {"format": 5, "extends": 2}], ids=json.dumps)
-def test_a_format_that_does_not_extend_ours_is_refused(marker, session, laptop, desktop, folder_store, tmp_path):
-    laptop.ccsync("push", "shelf")
-    write(folder_store / "store.json", json.dumps(marker))
-    laptop.ccsync("pack", "--allow-secrets", "-o", tmp_path / "bundle")
-    bundle = Bundle(tmp_path / "bundle")
-    bundle.manifest |= marker
-    bundle.save()
-    for command in (["pull", "shelf"], ["store", "prune", "shelf"], ["unpack", bundle.path]):
-        assert "Upgrade ccsync" in desktop.refused(*command)
+        desktop.ccsync("pull", "shelf")
+    assert desktop.files()[SCRATCHPAD] == b"first"
 
 
 @pytest.mark.parametrize("later", [False, True])
@@ -307,15 +301,119 @@ def test_a_cache_of_another_version_is_ignored(later, session, laptop, desktop, 
     assert f"log/{entry.name} cannot be read" in desktop.ccsync("pull", "shelf", "--all", code=3).err
 
 
-def test_a_store_of_nothing_but_unknown_items_says_so_and_keeps_its_format(laptop, desktop, folder_store):
-    laptop.session("begin")
-    write(laptop.claude / SCRATCHPAD, "a note")
-    with knowing_scratchpads():
-        laptop.ccsync("push", "shelf")
-    laptop.ccsync("store", "forget", "shelf", "begin", "-y")
-    (folder_store / "store.json").unlink()
-    desktop.ccsync("remote", "add", "shelf", folder_store, "--no-encrypt")
+def push_in_background(computer, session):
+    """Returns what the user is shown afterwards."""
+    computer.call(lambda: worker.work(str(computer.claude), "shelf", [session.id], at_once=True))
+    return " ".join(Board(str(computer.claude)).take_notices())
 
-    assert json.loads((folder_store / "store.json").read_text()) == {"format": 4}
-    for command in ("pull", "status"):
-        assert "pgrade" in desktop.ccsync(command, "shelf", "--all").out
+
+@pytest.mark.parametrize("where", ["store.json", "store.json that extends", "log entry", "log entry of another shape"])
+def test_a_higher_number_stops_every_command(where, session, laptop, desktop, folder_store):
+    laptop.ccsync("push", "shelf")
+    if where.startswith("log"):  # a sync tool has brought it first, or an older release has written store.json again
+        more = {"versions": {}} if "shape" in where else {}
+        write_entry(folder_store / "log" / (32 * "a"), {"format": 5, "id": 32 * "a"} | more)
+    else:
+        write(folder_store / "store.json", json.dumps({"format": 5} | ({"extends": 1} if "extends" in where else {})))
+    session.say("more")
+    before = contents(folder_store)
+    for command in (
+        *([name, "shelf"] for name in ("push", "pull", "sync", "list", "status")),
+        *(["store", name, "shelf"] for name in ("prune", "verify", "passwd", "stats")),
+        ["store", "verify", "shelf", "--rebuild"],
+        ["store", "forget", "shelf", session.id, "--yes"],
+        ["remote", "add", "again", folder_store, "--no-encrypt"],
+    ):
+        said = laptop.ccsync(*command, code=1).err
+        assert "has format 5" in said and "Upgrade ccsync" in said, command
+    push_in_background(laptop, session)
+    assert contents(folder_store) == before
+
+
+@pytest.mark.parametrize("command", [["prune"], ["verify", "--rebuild"]], ids=["prune", "rebuild"])
+def test_a_later_bundle_that_comes_first_does_not_pass_for_damage(command, session, laptop, folder_store):
+    laptop.ccsync("push", "shelf")
+    bundle = Bundle(next(folder_store.glob("bundles/*")))
+    bundle.path, bundle.manifest = bundle.path.with_name(32 * "a"), {"format": 5}
+    bundle.save()
+    before = contents(folder_store)
+    assert "has format 5" in laptop.ccsync("store", *command, "shelf", code=1).err
+    assert contents(folder_store) == before
+
+
+@pytest.fixture
+def older(shared, laptop, desktop, folder_store):
+    """A store with a spare version, whose number an older release has written."""
+    shared[1].say("more")
+    desktop.ccsync("push", "shelf")
+    laptop.ccsync("pull", "shelf")
+    write(folder_store / "store.json", '{"format": 2, "extends": 1}')
+    return folder_store
+
+
+RAISED = "shelf now has format 4, which an older ccsync refuses. Upgrade it on desktop, and on any other machine"
+
+
+def times_told(done):
+    return " ".join((done.out + done.err).split()).count(RAISED)
+
+
+def test_reading_leaves_a_lower_number(older, shared, laptop):
+    laptop.ccsync("push", "shelf")  # it has nothing to store
+    shared[0].say("new")
+    before = contents(older)
+    for command in (
+        ["pull"],
+        ["list"],
+        ["status"],
+        ["push", "--dry-run"],
+        ["store", "verify"],
+        ["store", "prune", "--dry-run"],
+    ):
+        laptop.ccsync(*command, "shelf", code=None)
+    assert contents(older) == before and number_of(older) == 2
+
+
+@pytest.mark.parametrize(
+    "command", ["push", "sync", "store prune", "store prune --json", "store verify --rebuild", "store forget"]
+)
+def test_the_first_write_raises_it_and_names_the_others(command, older, shared, laptop, monkeypatch):
+    written, put = [], FolderBackend.put
+    monkeypatch.setattr(FolderBackend, "put", lambda self, objects: (written.append(objects[0][0]), put(self, objects)))
+    shared[0].say("new")
+    done = laptop.ccsync(*command.split(), "shelf", *([shared[0].id, "--yes"] if "forget" in command else []))
+    assert times_told(done) == 1 and (RAISED in " ".join(done.out.split())) == (command in ("push", "sync"))
+    assert written[0] == "store.json" and number_of(older) == 4
+    laptop.session("another")
+    assert times_told(laptop.ccsync("push", "shelf")) == 0
+
+
+def test_a_push_in_the_background_tells_of_it(older, shared, laptop):
+    assert RAISED in push_in_background(laptop, shared[0].say("new"))
+
+
+def test_a_push_that_fails_afterwards_tells_of_it(older, shared, laptop, monkeypatch):
+    def fail(*arguments):
+        raise CcsyncError("the disk is gone")
+
+    monkeypatch.setattr(StoreWriter, "_upload", fail)
+    shared[0].say("new")
+    assert times_told(laptop.ccsync("push", "shelf", code=1)) == 1
+
+
+def test_a_number_that_was_raised_further_meanwhile_is_not_lowered(older, shared, laptop, monkeypatch):
+    def interrupted(*arguments):
+        write(older / "store.json", '{"format": 5}')
+        return real(*arguments)
+
+    real, before = StoreWriter.add, objects(older)
+    monkeypatch.setattr(StoreWriter, "add", interrupted)
+    shared[0].say("new")
+    assert "has format 5" in laptop.ccsync("push", "shelf", code=1).err
+    assert number_of(older) == 5 and objects(older) == before
+
+
+def test_a_lost_number_is_written_again(shared, laptop, folder_store):
+    (folder_store / "store.json").unlink()
+    assert "now has format" not in laptop.ccsync("remote", "add", "again", folder_store, "--no-encrypt").err
+    assert number_of(folder_store) == 4
