@@ -20,6 +20,7 @@ from ccsync.context import Context
 from ccsync.errors import CcsyncError, UsageError, to_user_error
 from ccsync.hooks.outbox import LastPush, Outbox
 from ccsync.kinds import KINDS
+from ccsync.kinds.code.words import waiting_code
 from ccsync.model.items import Item, Session
 from ccsync.model.place import style_of_path
 from ccsync.model.request import Request, Scope, SessionOptions, UserInterface
@@ -30,7 +31,7 @@ from ccsync.remotes import Remote
 from ccsync.transfer.after_pull import AfterPull
 from ccsync.transfer.plan import Transferred
 from ccsync.transfer.select import nothing_in_project
-from ccsync.transfer.status import Standing, standings, waiting_code
+from ccsync.transfer.status import Standing, standings
 
 log = logging.getLogger(__name__)
 

@@ -17,7 +17,8 @@ from ccsync.hooks.board import Board
 from ccsync.hooks.deliveries import empty_inbox
 from ccsync.hooks.session_start import leave_launch_notes
 from ccsync.hooks.settings_file import installed_hook, launch_settings
-from ccsync.kinds.base import NEEDS_CONSENT
+from ccsync.kinds.base import NeedsConsent
+from ccsync.kinds.code.item import Code
 from ccsync.kinds.sessions.hints import folder_to_resume_in, worktree_note
 from ccsync.kinds.sessions.move_notice import code_note
 from ccsync.machine.liveness import OpenElsewhere
@@ -36,6 +37,7 @@ from ccsync.model.rows import Row, halves, latest, row_of
 from ccsync.model.text import with_hint
 from ccsync.remotes import Remote, is_same_folder
 from ccsync.search.as_you_type import Candidate
+from ccsync.transfer.plan import Transferred
 from ccsync.transfer.select import id_named, lacks_project, nothing_in_project
 
 log = logging.getLogger(__name__)
@@ -102,7 +104,8 @@ def prepare(
     whole_project = name is None and not (pick or to or request.clone)
     if is_named:
         request = dataclasses.replace(request, scope=dataclasses.replace(request.scope, asked_for=[session_id]))
-    pulled = _pull(context, source, request, session_id, whole_project=whole_project) if source else None
+    done = _pull(context, source, request, session_id, whole_project=whole_project) if source else None
+    pulled = done.result if done else None
     context.reopen_here()
     ids = {session_id}
     if pulled:  # after a fork, the newest turns may be under another id
@@ -120,7 +123,7 @@ def prepare(
     session = max(found, key=lambda each: (each.active, each.outline.turns))
     context.mention_other_remotes(remote_name, remote)
     arrival = context.here.sync_state.arrival_of(session) if session in own else None
-    return session, _resumption(context, session, arrival, pulled, context.open_elsewhere(source))
+    return session, _resumption(context, session, arrival, done, context.open_elsewhere(source))
 
 
 def _remote(context: Context, name: str | None) -> Remote:
@@ -203,7 +206,9 @@ def _wanting(request: Request, session_id: str) -> Request:
     return dataclasses.replace(request, sessions=dataclasses.replace(request.sessions, wanted=[session_id]))
 
 
-def _pull(context: Context, source: Source, request: Request, session_id: str, *, whole_project: bool) -> Result | None:
+def _pull(
+    context: Context, source: Source, request: Request, session_id: str, *, whole_project: bool
+) -> Transferred | None:
     if not whole_project or session_id not in context.here.listing.transcripts:  # then it comes however old it is
         ids = {session.id for session in context.select(source, request).sessions} if whole_project else set()
         scope = dataclasses.replace(request.scope, ids=sorted(ids) if session_id in ids else [session_id])
@@ -211,25 +216,28 @@ def _pull(context: Context, source: Source, request: Request, session_id: str, *
     rerun = dataclasses.replace(request.rerun, sessions=[session_id], everything=False)
     request = dataclasses.replace(_wanting(request, session_id), rerun=rerun)
     try:
-        result = context.receive(source, request, context.journal("resume")).result
+        done = context.receive(source, request, context.journal("resume"))
     except (CcsyncError, OSError) as error:
         _warn_of_no_pull(to_user_error(error))
         return None
-    context.ui.pulled(result)
-    return result
+    context.ui.pulled(done.result)
+    return done
 
 
 def _resumption(
     context: Context,
     session: Session,
     arrival: ArrivalNote | None,
-    pulled: Result | None,
+    done: Transferred | None,
     open_on: Mapping[str, tuple[OpenOn, ...]],
 ) -> Resumption:
     row = row_of(session, open_on)
+    pulled = done.result if done else None
     # The line about code that did not come has the cause and the command, and this note would name another.
     of_code = [item for item in pulled.items if item.kind == "code"] if pulled else []
-    is_explained = any(item.action == "skipped" or item.reason == NEEDS_CONSENT for item in of_code)
+    obstacles = [step.obstacle for step in done.plan.steps if isinstance(step.item, Code)] if done else []
+    needs_consent = any(isinstance(obstacle, NeedsConsent) for obstacle in obstacles)
+    is_explained = needs_consent or any(item.action == "skipped" for item in of_code)
     note = code_note(context.here, session, arrival) if arrival and not is_explained else None
     has_gone_on_here = arrival and arrival.last_turn in session.outline.real_ids[:-TURN_ID_SIZE]
     machine = arrival.source.machine if arrival and not has_gone_on_here else row.machine

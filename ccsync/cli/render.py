@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from ccsync.cli.output import Output
 from ccsync.cli.tables import Cell, Located, from_home, lined_up, shortened
+from ccsync.kinds.code.cloning import REPOSITORY
 from ccsync.model.names import is_id
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Note, Outcome, Result
 from ccsync.model.rows import Row
 from ccsync.model.text import names_text, size_text
-from ccsync.transfer.cloning import REPOSITORY
 from ccsync.transfer.status import Standing
 
 _MAX_LINES = 20

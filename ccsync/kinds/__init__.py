@@ -6,7 +6,6 @@ from ccsync.kinds.base import Kind
 from ccsync.kinds.code import CodeKind
 from ccsync.kinds.file_sets import FileSetKind
 from ccsync.kinds.mcp import McpKind
-from ccsync.kinds.older_prompts import OlderPromptsKind
 from ccsync.kinds.prompts import PromptKind
 from ccsync.kinds.sessions import SessionKind
 
@@ -15,9 +14,8 @@ from ccsync.kinds.sessions import SessionKind
 KINDS: list[Kind[Any, Any]] = [
     CodeKind(),
     FileSetKind(),
-    OlderPromptsKind(),
-    SessionKind(),
     PromptKind(),
+    SessionKind(),
     McpKind(),
 ]
 

@@ -23,12 +23,43 @@ from ccsync.model.place import Place, join, style_of_path
 from ccsync.model.request import Command, Maps, Match, Request, Rerun, Selection
 from ccsync.model.results import UNFINISHED, Action, Note, Outcome, failure, outcome
 
-NEEDS_CONSENT = "needs your consent"
-CLONE_REASON = "clone, then pull again"
-CLONE_HINT = "Clone it, by hand or with --clone, and run the command again."
-
 Effect = Literal["none", "creates", "changes", "conflicts", "forgotten"]
 """What an item would do to the destination, even if it is held back. `status` goes by this."""
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """What holds an item back until the user has done something."""
+
+    reason: str
+    hint: str = ""
+
+    def outcome(self, item: Item, action: Action, project: str) -> Outcome:
+        return outcome(item, action, project, reason=self.reason, hint=self.hint)
+
+
+@dataclass(frozen=True)
+class NeedsConsent(Obstacle):
+    """Something of it would run by itself."""
+
+    reason: str = "needs your consent"
+
+
+@dataclass(frozen=True)
+class MissingProject(Obstacle):
+    """Its project is not there, and --clone would make it."""
+
+    reason: str = "clone, then pull again"
+    hint: str = "Clone it, by hand or with --clone, and run the command again."
+
+
+def missing_project(item: Item) -> Obstacle:
+    """Returns the obstacle for an item that needs its project's folder, which is not there."""
+    if item.place.origin:
+        return MissingProject()
+    if item.is_whole_repository:
+        return MissingProject(hint="Add --clone, which makes it from its snapshot.")
+    return Obstacle("the project is not there", "It has no origin to clone. Copy it there, then run the command again.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +74,8 @@ class Step:
     results: tuple[Item, ...] = ()  # what the destination then has in place of its own
     notes: tuple[Note, ...] = ()
     runs: tuple[Run, ...] = ()  # what would run by itself once it has arrived. That waits for the user's consent
+    obstacle: Obstacle | None = None
+    queued: tuple[Session, ...] = ()  # what goes into the machine's inbox instead, for a window that is open
 
     @property
     def is_unfinished(self) -> bool:
@@ -51,15 +84,10 @@ class Step:
     def failed(self, error: Exception) -> Self:
         """Returns the step as it turned out, if carrying it out went wrong."""
         project = self.outcomes[0].project if self.outcomes else ""
-        return replace(self, outcomes=(failure(self.item, error, project),), results=(), notes=())
+        return replace(self, outcomes=(failure(self.item, error, project),), results=(), notes=(), queued=())
 
-
-def missing_project(item: Item, action: Action, folder: str) -> Outcome:
-    """Returns the outcome of an item that needs its project's folder, which is not there."""
-    if item.place.origin:
-        return outcome(item, action, folder, reason=CLONE_REASON, hint=CLONE_HINT)
-    hint = "It has no origin to clone. Copy it there, then run the command again."
-    return outcome(item, action, folder, reason="the project is not there", hint=hint)
+    def held_back(self, obstacle: Obstacle, action: Action, project: str) -> Self:
+        return replace(self, outcomes=(obstacle.outcome(self.item, action, project),), obstacle=obstacle)
 
 
 def as_skip(error: Exception) -> Exception:
@@ -67,7 +95,31 @@ def as_skip(error: Exception) -> Exception:
     return Busy(error.message, error.hint) if isinstance(error, ItemError) else error
 
 
+def lines_of(runs: Sequence[Run]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(run.text for run in runs))
+
+
 StepT = TypeVar("StepT", bound=Step)
+
+
+@dataclass
+class Clues:
+    """What a transfer's items tell about where their projects go. A checkout is named by its root at the source."""
+
+    incoming: Sequence[Session] = ()  # the source's copies of the selected sessions
+    existing: Sequence[Session] = ()  # the machine's copies of those, and its forks
+    asked_for: Collection[str] = ()  # the sessions that are named or resumed, and have not gone on at the destination
+    last_used: dict[str, str] = field(default_factory=dict)  # the branch that each checkout was last worked on
+    can_make: dict[str, str] = field(default_factory=dict)  # the branch of each checkout that the transfer can make
+
+
+@dataclass(frozen=True)
+class Report:
+    """What the user should know about one kind's steps as a whole."""
+
+    notes: Sequence[Note] = ()
+    to_do: Sequence[str] = ()  # lines for the checklist. Worth finding only if the transfer `wants_checklist`
+    resume: str = ""  # the shell line that goes on with what has arrived
 
 
 @dataclass(frozen=True)
@@ -107,6 +159,25 @@ class Transfer:
         if question not in self.answers:
             self.answers[question] = self.request.ui.choose(question, options)
         return self.answers[question]
+
+    def ask_consent(self, runs: Sequence[Run]) -> bool:
+        """Asks about those that the user has not been asked about. Returns whether more is allowed now than before."""
+        request = self.request
+        if request.yes:
+            self.consent.answer(runs, True)
+            return False
+        new = self.consent.unanswered(runs)
+        if not new or request.dry_run or request.in_background or not request.ui.can_ask:
+            return False
+        question = f"From now on, Claude Code on {self.machine.label} would run or allow these by itself:"
+        is_given = request.ui.confirm(question, lines_of(new))
+        self.consent.answer(new, is_given)
+        return is_given
+
+    @property
+    def wants_checklist(self) -> bool:
+        """Whether it sets the machine up, and so ends with what is left for the user to do."""
+        return self.request.setup and not self.request.dry_run
 
     def awaits_clone(self, item: Item, folder: str) -> bool:
         """Whether the item's project is missing. A dry run goes on as if --clone had made it."""
@@ -175,6 +246,10 @@ class Kind(ABC, Generic[ItemT, StepT]):
 
     A subclass sets `item_type`, and writes `collect`, `plan` and `apply`. The rest has defaults that suit plain files.
     Planning may read, and never writes. Whatever goes wrong with one item becomes that item's outcome.
+
+    A transfer to a machine has these stages, and takes every kind through one before the next:
+    `collect` or `pick`, `add_clues`, `prepare`, `plan`, `apply`, `finish`, `report`.
+    All else that it knows of a kind is in the properties of `Item` and the fields of `Step`.
     """
 
     item_type: type[ItemT]
@@ -207,6 +282,13 @@ class Kind(ABC, Generic[ItemT, StepT]):
 
     # To a machine
 
+    def add_clues(self, items: list[ItemT], clues: Clues, machine: Machine, request: Request) -> None:
+        """Adds what the items tell about where their projects go."""
+
+    def prepare(self, offered: Sequence[Item], transfer: Transfer) -> list[Outcome]:
+        """Makes what must be there before anything is planned, given the items of all kinds. A dry run only tells."""
+        return []
+
     @abstractmethod
     def plan(self, items: list[ItemT], transfer: Transfer, earlier: Sequence[Step]) -> list[StepT]:
         """Decides what happens to each item. `earlier` are the steps of the kinds before this one."""
@@ -219,9 +301,11 @@ class Kind(ABC, Generic[ItemT, StepT]):
     def apply(self, steps: Sequence[StepT], transfer: Transfer, earlier: Sequence[Step]) -> list[StepT]:
         """Carries the steps out, and returns them as they turned out. Files change through `Machine.commit`."""
 
-    def notes_on_arrival(self, steps: Sequence[StepT], transfer: Transfer, earlier: Sequence[Step]) -> list[Note]:
-        """Returns what the user should know about the steps as a whole."""
-        return []
+    def finish(self, steps: Sequence[StepT], transfer: Transfer, applied: Sequence[Step]) -> None:
+        """Does what has to wait for the kinds after this one. `applied` are the steps of all, as they turned out."""
+
+    def report(self, steps: Sequence[StepT], transfer: Transfer, earlier: Sequence[Step]) -> Report:
+        return Report()
 
     def title_of_entry(self, entry: bytes) -> str:
         """Returns what `undo` calls the change in a journal entry that this kind wrote."""

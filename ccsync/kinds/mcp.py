@@ -17,7 +17,7 @@ from ccsync.claude.servers import MASK, Server, description, is_server_name, mas
 from ccsync.claude.settings import digest_of
 from ccsync.errors import ITEM_ERRORS, ItemError, to_user_error
 from ccsync.files.streams import from_bytes
-from ccsync.kinds.base import NEEDS_CONSENT, Kind, Renaming, Step, Transfer, Undoing, missing_project
+from ccsync.kinds.base import Kind, NeedsConsent, Renaming, Report, Step, Transfer, Undoing, missing_project
 from ccsync.machine.client import NoClient, run_client
 from ccsync.machine.consent import Run
 from ccsync.machine.machine import Machine
@@ -28,7 +28,7 @@ from ccsync.model.lineage import advanced
 from ccsync.model.place import Place, Style
 from ccsync.model.request import Match, Request, Selection
 from ccsync.model.results import Action, Note, Outcome, failure, outcome
-from ccsync.model.text import in_folder, shell_line
+from ccsync.model.text import in_folder, names_text, shell_line
 
 _FILE = "servers.json"
 
@@ -129,17 +129,9 @@ class McpKind(Kind[McpServers, McpStep]):
         transfer.source.remember([step.item for step in done])
         return done
 
-    def notes_on_arrival(self, steps: Sequence[McpStep], transfer: Transfer, earlier: Sequence[Step]) -> list[Note]:
-        machine = transfer.machine
-        commands = [
-            command_by_hand(machine.base.style, step.project, name, server)
-            for step in steps
-            for name, server in step.by_hand
-        ]
-        if not commands:
-            return []
-        text = f'Add these MCP servers on {machine.label}, with the real value in the place of each "{MASK}":'
-        return [Note(text, tuple(commands))]
+    def report(self, steps: Sequence[McpStep], transfer: Transfer, earlier: Sequence[Step]) -> Report:
+        to_do = _to_do(steps, transfer.machine) if transfer.wants_checklist else []
+        return Report(_notes_by_hand(steps, transfer.machine), to_do)
 
     def title_of_entry(self, entry: bytes) -> str:
         return f"MCP server {msgspec.json.decode(entry, type=_JournalEntry).name}"
@@ -181,8 +173,8 @@ def _plan_scope(item: McpServers, match: Match, present: dict[str, Servers], tra
     if machine.client_state.error:
         raise machine.client_state.error
     if project and transfer.awaits_clone(item, project):
-        done = missing_project(item, "left-out", project)
-        return McpStep(item=item, outcomes=(done,), match=dataclasses.replace(match, missing=True))
+        step = McpStep(item=item, outcomes=(), match=dataclasses.replace(match, missing=True))
+        return step.held_back(missing_project(item), "left-out", project)
     ours = present.setdefault(project, dict(machine.servers_of(project)))
     to_add, notes, where = [], [], f" (in {project})" if project else ""
     mapping = PathMapping(item.place, match.place, transfer.mapped_folders(item.place))
@@ -199,7 +191,7 @@ def _plan_scope(item: McpServers, match: Match, present: dict[str, Servers], tra
     if not to_add:
         return dataclasses.replace(step, outcomes=(_outcome(step, "unchanged"),))
     if not transfer.consent.allows(runs):
-        return dataclasses.replace(step, outcomes=(_outcome(step, "left-out", NEEDS_CONSENT),))
+        return step.held_back(NeedsConsent(), "left-out", project)
     return dataclasses.replace(
         step, outcomes=(_outcome(step, "created", ", ".join(dict(to_add))),), to_add=tuple(to_add)
     )
@@ -271,3 +263,29 @@ def command_by_hand(style: Style, project: str, name: str, server: Server) -> st
     else:
         line = shell_line(style, "claude", "mcp", "add-json", name, definition, *_scope(project))
     return in_folder(style, project, line) if project else line
+
+
+def _notes_by_hand(steps: Sequence[McpStep], machine: Machine) -> list[Note]:
+    commands = [
+        command_by_hand(machine.base.style, step.project, name, server)
+        for step in steps
+        for name, server in step.by_hand
+    ]
+    if not commands:
+        return []
+    text = f'Add these MCP servers on {machine.label}, with the real value in the place of each "{MASK}":'
+    return [Note(text, tuple(commands))]
+
+
+def _to_do(steps: Sequence[McpStep], machine: Machine) -> list[str]:
+    remote, withheld, lines = [], [], []
+    for step in steps:
+        remote += [name for name, server in step.to_add if "url" in server and not server.get("headers")]
+        withheld += [name for name in step.item.withheld if name not in machine.client_state.servers(step.project)]
+    if remote:
+        lines.append(f"Sign in with /mcp, where these servers ask for it: {names_text(remote)}")
+    if withheld:
+        lines.append(
+            f"Add these MCP servers, which may hold secrets and did not go unencrypted: {names_text(withheld)}"
+        )
+    return lines

@@ -1,36 +1,66 @@
-"""Prompts: the lines of `history.jsonl` behind the up-arrow.
+"""Prompts: the lines of `history.jsonl` behind the up-arrow, and the texts that were pasted into them.
 
-They are stored as one more file of their session, and arrive in the same download. So the sessions' writer hands them
-to `prompt_transactions`, before the turns: a run that is killed after those have landed would leave no sign that
-prompts are missing. What is left for this kind's own steps are the sessions that do not change, the texts that
-were pasted into prompts, and a project that moves.
+A session's prompts are stored as more files of that session, and arrive in the same download. The sessions' writer
+hands them to `prompt_transactions` before the turns: a run that is killed after those have landed would leave no sign
+that prompts are missing. The older prompts, whose transcripts are gone, are items of their own, and need --setup.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from ccsync.claude.history import PromptLines, missing_lines, projects_in, with_projects_moved
+from ccsync.bundle.format import BadBundle
+from ccsync.claude.history import (
+    KnownPrompts,
+    PromptLines,
+    described,
+    missing_lines,
+    projects_in,
+    unknown_lines,
+    with_projects_moved,
+    without_sessions,
+)
 from ccsync.claude.relocation import Relocation
-from ccsync.errors import ITEM_ERRORS, Changed
+from ccsync.errors import ITEM_ERRORS, Changed, ItemError
 from ccsync.files.interface import raise_first
-from ccsync.kinds.base import Kind, Renaming, Step, Transfer
+from ccsync.files.spool import Spool, Spooled
+from ccsync.kinds.base import Kind, Renaming, Step, StoreContents, Transfer
 from ccsync.machine.edits import Edit, Transaction
 from ccsync.machine.listing import Found
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Content, Want
-from ccsync.model.items import File, Item, Session
-from ccsync.model.names import HISTORY, PASTES, TRANSCRIPT, is_of_prompts
+from ccsync.model.items import File, Item, Session, item_id
+from ccsync.model.names import HISTORY, PASTES, TRANSCRIPT, is_of_prompts, is_session_file
 from ccsync.model.place import Place
-from ccsync.model.request import Selection
+from ccsync.model.request import Request, Selection
+from ccsync.model.results import failure, outcome
+from ccsync.model.text import count_text
+
+
+class _StoredDetails(Struct):
+    count: int
+    first: str
 
 
 class Prompts(Item, frozen=True, kw_only=True):
-    """Stands for a machine's prompt history in a plan. It is never stored by itself."""
+    """The older prompts of one project on one machine."""
 
-    kind = "prompts"
+    kind = "older-prompts"
+    stored_details = _StoredDetails
+
+    count: int
+    first: str  # a hash of the first one, which changes if the history is cleared
+
+    @property
+    def title(self) -> str:
+        return count_text(self.count, "older prompt")
+
+    @property
+    def is_worth_a_clone(self) -> bool:
+        return False
 
 
 class IncomingPrompts(NamedTuple):
@@ -44,8 +74,8 @@ class IncomingPrompts(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class PromptStep(Step):
-    sessions: tuple[tuple[Session, Place], ...] = ()  # those that are there without any of their prompts
-    pastes: tuple[Want, ...] = ()
+    lines: Spooled | None = None  # the older prompts that the machine lacks, if any
+    without_prompts: Collection[str] = ()  # the incoming sessions of which the machine has no prompt
     renaming: Renaming | None = None
 
 
@@ -53,39 +83,74 @@ class PromptKind(Kind[Prompts, PromptStep]):
     item_type = Prompts
 
     def collect(self, machine: Machine, selection: Selection) -> list[Prompts]:
-        return []
+        if not selection.request.setup or HISTORY not in machine.listing.areas[""]:
+            return []
+        by_project = machine.history.without_sessions(machine.listing.transcripts)
+        items = []
+        for project, place in sorted(machine.places_of(each for each in by_project if "\0" not in each).items()):
+            if selection.wants_project(place):
+                own_id = item_id(Prompts.kind, machine.label, place.config_dir, project)
+                pastes = _pastes_of(machine, by_project[project])
+                item = Prompts(id=own_id, place=place, files=pastes, count=0, first="")
+                items.append(_with_lines(item, by_project[project]))
+        return items
+
+    def pick(self, stored: list[Prompts], selection: Selection) -> list[Prompts]:
+        return super().pick(stored, selection) if selection.request.setup else []
 
     def plan(self, items: list[Prompts], transfer: Transfer, earlier: Sequence[Step]) -> list[PromptStep]:
-        lacking, arriving = [], []
-        for step in earlier:
-            session = step.item
-            if not isinstance(session, Session) or HISTORY not in session.files or not step.match:
-                continue
-            arriving.append(session)
-            has_prompts = transfer.machine.history.has_session(session.id)  # this also finds out if it is unreadable
-            if step.effect == "none" and step.dest_id == session.id and not has_prompts:
-                lacking.append((session, step.match.place))
-        pastes = missing_pastes(arriving, transfer.machine)
-        if not (lacking or pastes):
-            return []
-        return [PromptStep(item=_prompts_of(transfer.machine), outcomes=(), sessions=tuple(lacking), pastes=pastes)]
+        steps = _plan_older(items, transfer) if items else []
+        history = transfer.machine.history
+        ids = {session.id for session in transfer.incoming if HISTORY in session.files}
+        if lacking := {session_id for session_id in ids if not history.has_session(session_id)}:
+            steps.append(PromptStep(item=_whole_history(transfer.machine), outcomes=(), without_prompts=lacking))
+        return steps
 
     def plan_move(self, renaming: Renaming, transfer: Transfer) -> list[PromptStep]:
         if not _new_paths(renaming, transfer.machine.history.whole()):
             return []
-        return [PromptStep(item=_prompts_of(transfer.machine), outcomes=(), renaming=renaming)]
+        return [PromptStep(item=_whole_history(transfer.machine), outcomes=(), renaming=renaming)]
 
     def apply(self, steps: Sequence[PromptStep], transfer: Transfer, earlier: Sequence[Step]) -> list[PromptStep]:
-        for step in steps:
-            try:
+        """Adds the older prompts, which belong above those of the sessions."""
+        machine, lines = transfer.machine, [step.lines for step in steps if step.lines]
+        try:
+            _add_pastes([step.item for step in steps if not step.is_unfinished], transfer)
+            if lines:
+                _commit(_appending(lines, machine), transfer)
+                machine.history.refresh()  # a store may still have these sessions, which must not bring them again
+        except ITEM_ERRORS as error:
+            return [step.failed(error) if step.lines else step for step in steps]
+        return list(steps)
+
+    def finish(self, steps: Sequence[PromptStep], transfer: Transfer, applied: Sequence[Step]) -> None:
+        """Does what the sessions' writer has not: a move, the sessions that did not change, and the pasted texts."""
+        sessions = [step for step in applied if isinstance(step.item, Session) and step.match]
+        try:
+            for step in steps:
                 if step.renaming:
                     _rewrite_projects(step.renaming, transfer)
-                else:
-                    add_prompts(_fetched(step.sessions, transfer), transfer)
-                    add_pastes(step.pastes, transfer)
-            except ITEM_ERRORS as error:
-                transfer.machine.report(error)
-        return list(steps)
+                if unchanged := _unchanged_sessions(sessions, step.without_prompts):
+                    _commit(prompt_transactions(_fetched(unchanged, transfer), transfer.machine), transfer)
+            _add_pastes([step.item for step in sessions], transfer)
+        except ITEM_ERRORS as error:
+            transfer.machine.report(error)
+
+    def plan_storing(self, items: list[Prompts], contents: StoreContents, request: Request) -> list[Step]:
+        left_out = {*contents.forgotten, *contents.vanished} - contents.heads.keys()
+        allowed = [_without_sessions(item, left_out) if left_out else item for item in items]
+        return super().plan_storing([item for item in allowed if item.count], contents, request)
+
+    def check(self, item: Prompts) -> None:
+        if HISTORY not in item.files or not all(is_of_prompts(name) and is_session_file(name) for name in item.files):
+            raise BadBundle("has prompts in a form that is not known")
+
+    def superseded(self, heads: Sequence[Prompts]) -> set[str]:
+        """A history only grows, so a longer one with the same start has all that a shorter one has."""
+        longest: dict[tuple[str, str], int] = {}
+        for head in heads:
+            longest[head.id, head.first] = max(head.count, longest.get((head.id, head.first), 0))
+        return {head.version for head in heads if head.count < longest[head.id, head.first]}
 
 
 def with_prompts(machine: Machine, session: Session) -> Session:
@@ -97,10 +162,10 @@ def with_prompts(machine: Machine, session: Session) -> Session:
     if not lines.size:
         return session
     file = File(lines.size, session.mtime, lines.sha256, generated=lines.content)
-    return replace(session, files=session.files | {HISTORY: file} | pastes_of(machine, lines))
+    return replace(session, files=session.files | {HISTORY: file} | _pastes_of(machine, lines))
 
 
-def pastes_of(machine: Machine, lines: PromptLines) -> dict[str, File]:
+def _pastes_of(machine: Machine, lines: PromptLines) -> dict[str, File]:
     """Returns the pasted texts that these prompts stand for, as far as cleanup has left them."""
     found = {}
     for name in lines.pastes:
@@ -116,24 +181,19 @@ def pastes_of(machine: Machine, lines: PromptLines) -> dict[str, File]:
     return files
 
 
-def missing_pastes(items: Sequence[Item], machine: Machine) -> tuple[Want, ...]:
-    """Returns the pasted texts that the machine lacks. Each is named for its content, so none is ever replaced."""
-    wants = {name: Want(item, name) for item in items for name in item.files if name.startswith(PASTES)}
-    return tuple(want for name, want in wants.items() if name.removeprefix(PASTES) not in machine.listing.pastes)
-
-
-def add_pastes(wants: Sequence[Want], transfer: Transfer) -> None:
+def _add_pastes(items: Sequence[Item], transfer: Transfer) -> None:
+    """Adds the pasted texts that the machine lacks. Each is named for its content, so none is ever replaced."""
+    machine = transfer.machine
+    offered = {name: Want(item, name) for item in items for name in item.files if name.startswith(PASTES)}
+    wants = [want for name, want in offered.items() if name.removeprefix(PASTES) not in machine.listing.pastes]
     if not wants:
         return
-    machine = transfer.machine
     with transfer.source.fetch(wants) as contents:
         edits = [
             Edit(machine.listing.path(want.name), content, otherwise="skip", optional=True)
             for want, content in zip(wants, contents, strict=True)
         ]
-        transaction = Transaction(("",), "prompt history", edits)
-        machine.commit([transaction], transfer.journal)
-    raise_first([transaction.error])
+        _commit([Transaction(("",), "prompt history", edits)], transfer)
 
 
 def without_prompts(session: Session) -> Session:
@@ -152,10 +212,10 @@ def prompt_transactions(incoming: Sequence[IncomingPrompts], machine: Machine) -
         if missing.size:
             history.note_added(target_id, missing)
             added.append(missing)
-    return appending_prompts(added, machine)
+    return _appending(added, machine)
 
 
-def appending_prompts(contents: Sequence[Content], machine: Machine) -> list[Transaction]:
+def _appending(contents: Sequence[Content], machine: Machine) -> list[Transaction]:
     history = machine.history
     if not contents or history.is_unreadable:
         return []
@@ -171,14 +231,23 @@ def appending_prompts(contents: Sequence[Content], machine: Machine) -> list[Tra
     return [Transaction(("",), "prompt history", [edit])]
 
 
-def add_prompts(incoming: Sequence[IncomingPrompts], transfer: Transfer) -> None:
-    transactions = prompt_transactions(incoming, transfer.machine)
+def _commit(transactions: list[Transaction], transfer: Transfer) -> None:
     transfer.machine.commit(transactions, transfer.journal)
     raise_first([transaction.error for transaction in transactions])
 
 
-def _prompts_of(machine: Machine) -> Prompts:
-    return Prompts(id="prompts", place=machine.base, files={})
+def _whole_history(machine: Machine) -> Prompts:
+    """Returns what stands for a machine's history in a step that has no outcome. It is never stored."""
+    return Prompts(id="prompts", place=machine.base, files={}, count=0, first="")
+
+
+def _unchanged_sessions(steps: Sequence[Step], ids: Collection[str]) -> list[tuple[Session, Place]]:
+    found = []
+    for step in steps:
+        is_unchanged = step.effect == "none" and step.dest_id == step.item.id
+        if step.match and step.item.id in ids and HISTORY in step.item.files and is_unchanged:
+            found.append((cast(Session, step.item), step.match.place))
+    return found
 
 
 def _fetched(sessions: Sequence[tuple[Session, Place]], transfer: Transfer) -> list[IncomingPrompts]:
@@ -206,6 +275,38 @@ def _rewrite_projects(renaming: Renaming, transfer: Transfer) -> None:
         raise Changed(history.path)
     new_paths = _new_paths(renaming, whole)
     edit = Edit(history.path, lambda: with_projects_moved(whole(), new_paths), history.stamp)
-    transaction = Transaction(("",), "prompt history", [edit])
-    machine.commit([transaction], transfer.journal)
-    raise_first([transaction.error])
+    _commit([Transaction(("",), "prompt history", [edit])], transfer)
+
+
+def _plan_older(items: list[Prompts], transfer: Transfer) -> list[PromptStep]:
+    known, steps = KnownPrompts(transfer.machine.history.whole()()), []
+    matches = transfer.match_projects(items)
+    with transfer.source.fetch([Want(item, HISTORY) for item in items]) as contents:
+        for item, match, content in zip(items, matches, contents, strict=True):
+            try:
+                if isinstance(match, ItemError):
+                    raise match
+                lines = _lacking(content, known, match.place.project, transfer.machine)
+            except ITEM_ERRORS as error:
+                steps.append(PromptStep(item=item, outcomes=(failure(item, error),)))
+                continue
+            done = outcome(item, "appended" if lines.size else "unchanged", match.place.project, lines.size)
+            steps.append(PromptStep(item=item, outcomes=(done,), lines=lines if lines.size else None))
+    return steps
+
+
+def _lacking(content: Content, known: KnownPrompts, project: str, machine: Machine) -> Spooled:
+    with Spool() as spool:
+        incoming = spool.keep(content())  # none of it may count as known if its end turns out to be damaged
+        return machine.spool.keep(unknown_lines(incoming(), known, project))
+
+
+def _with_lines(item: Prompts, lines: PromptLines) -> Prompts:
+    file = File(lines.size, 0, lines.sha256, generated=lines.content)
+    return replace(item, files=item.files | {HISTORY: file}, count=lines.line_count, first=lines.first_sha256[:16])
+
+
+def _without_sessions(item: Prompts, session_ids: Collection[str]) -> Prompts:
+    lines = described(lambda: without_sessions(item.files[HISTORY].generated(), session_ids))
+    needed = {PASTES + name: item.files[PASTES + name] for name in lines.pastes if PASTES + name in item.files}
+    return _with_lines(replace(item, files=needed), lines)

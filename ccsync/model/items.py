@@ -1,7 +1,8 @@
 """What travels, as the rules see it at run time. `bundle/format.py` has the types in which it is stored."""
 
 import hashlib
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 from msgspec import Struct
@@ -64,6 +65,8 @@ class Item(Struct, frozen=True, kw_only=True):
 
     kind: ClassVar[str]  # its name in bundles and stores
     stored_details: ClassVar[type[Struct] | None] = None  # the stored form of the fields that the subclass adds
+    # Commands choose these, by name or by project, and the other items go along. Every copy of one has the same id.
+    is_primary: ClassVar[bool] = False
 
     id: str
     place: Place
@@ -103,6 +106,34 @@ class Item(Struct, frozen=True, kw_only=True):
         return False
 
     @property
+    def is_worth_a_clone(self) -> bool:
+        """Whether --clone makes its project for its sake."""
+        return True
+
+    @property
+    def is_whole_repository(self) -> bool:
+        """Whether --clone can make its project out of it, with no origin."""
+        return False
+
+    @property
+    def active(self) -> float:
+        """When it was last used. 0 if nothing tells."""
+        return 0
+
+    @property
+    def is_in_use(self) -> bool:
+        """Whether a client has it open."""
+        return False
+
+    def earlier_projects(self) -> Sequence[str]:
+        """Returns the projects that it was in before its present one."""
+        return ()
+
+    def paths_used(self) -> set[str]:
+        """Returns the folders and files whose content it may quote."""
+        return set()
+
+    @property
     def is_given_up(self) -> bool:
         """Whether the user has deleted what it stands for, so that `prune` may take its last version too."""
         return False
@@ -121,6 +152,7 @@ class Session(Item, frozen=True, kw_only=True):
 
     kind = "session"
     stored_details = _StoredSession
+    is_primary = True
 
     running: bool = False
     name_beside: str = ""  # in `custom-title.json`. It counts where the transcript has none
@@ -151,6 +183,20 @@ class Session(Item, frozen=True, kw_only=True):
         return self.outline.last_turn_time or max(self.mtime, 0)
 
     @property
+    def is_in_use(self) -> bool:
+        return self.running
+
+    def earlier_projects(self) -> Sequence[str]:
+        return self.outline.earlier_projects
+
+    def paths_used(self) -> set[str]:
+        paths = set()
+        for file in self.files.values():
+            if file.outline:
+                paths.update(file.outline.worked_in.split("\0"))
+        return paths - {""}
+
+    @property
     def has_prompt(self) -> bool:
         """Whether anybody has said anything in it. Starting the client and quitting leaves a session too."""
         return bool(self.outline.last_prompt or self.outline.last_answer)
@@ -164,7 +210,11 @@ class Session(Item, frozen=True, kw_only=True):
         return self.has_prompt, self.outline.was_typed_in or not self.outline.by_script, used, self.active
 
 
-def count_sessions(sessions: Iterable[Session]) -> int:
+def sessions_among(items: Iterable[Item]) -> list[Session]:
+    return [item for item in items if isinstance(item, Session)]
+
+
+def count_sessions(sessions: Iterable[Item]) -> int:
     """Returns how many conversations these copies are."""
     return len({session.id for session in sessions if TRANSCRIPT in session.files})
 
@@ -172,3 +222,9 @@ def count_sessions(sessions: Iterable[Session]) -> int:
 def item_id(label: str, *identity: str) -> str:
     """Returns an id for an item that has none of its own."""
     return f"{label}-{hashlib.sha256(' '.join(identity).encode('utf-8', 'replace')).hexdigest()[:16]}"
+
+
+def label_in(own_id: str) -> str:
+    """Returns what an item is, by its id alone. Those that `item_id` makes begin with it."""
+    made = re.fullmatch(r"(.+)-[0-9a-f]{16}", own_id)
+    return made[1] if made else Session.kind

@@ -6,7 +6,7 @@ from enum import Enum
 from typing import Literal
 
 from ccsync.errors import CcsyncError
-from ccsync.model.items import Session
+from ccsync.model.items import Item, Session
 from ccsync.model.place import Place, Style
 from ccsync.model.results import Result
 from ccsync.model.text import shell_line
@@ -54,7 +54,7 @@ class Scope:
     ids: Sequence[str] = ()  # chosen by ccsync rather than named by the user
     asked_for: Sequence[str] = ()  # those of them that the user has chosen all the same, as with `resume`
 
-    def is_named(self, session: Session) -> bool:
+    def is_named(self, session: Item) -> bool:
         """Whether the user has asked for this one of the selected sessions, so that `exclude` does not hold for it."""
         return bool(self.names) or session.id in self.asked_for
 

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 
 from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Advance, Collector, Content, ItemT, Location, Want
-from ccsync.model.items import GitState, Item, Session
+from ccsync.model.items import GitState, Item, Session, sessions_among
 from ccsync.model.presence import Presence
 from ccsync.model.request import Selection
 from ccsync.model.results import Problem
@@ -18,24 +18,25 @@ class AfterPull:
     def __init__(self, machine: Machine, pull: Plan) -> None:
         self._machine = machine
         self._expected = {item.id: item for step in pull.steps for item in step.results}
+        self._new_sessions = sessions_among(self._expected.values())
         self.label, self.url, self.notes = machine.label, machine.url, machine.notes
         self.problems: list[Problem] = machine.problems
         self.exclusions = machine.exclusions
 
     def locations(self) -> list[Location]:
         unchanged = [location for location in self._machine.locations() if location.id not in self._expected]
-        return unchanged + [Location(session.id, session.place) for session in self._expected_of(Session)]
+        return unchanged + [Location(session.id, session.place) for session in self._new_sessions]
 
     def sessions(self, ids: Collection[str] | None = None) -> list[Session]:
         unchanged = [session for session in self._machine.sessions(ids) if session.id not in self._expected]
-        return unchanged + [session for session in self._expected_of(Session) if ids is None or session.id in ids]
+        return unchanged + [session for session in self._new_sessions if ids is None or session.id in ids]
 
     def shared_sessions(self, ids: Collection[str] | None = None) -> list[Session]:
         return self.sessions(ids)
 
     def offer(self, kind: Collector[ItemT], selection: Selection) -> list[ItemT]:
         collected = self._machine.offer(kind, selection)
-        if kind.item_type is Session:  # those come from the selection, which was made from `sessions`
+        if kind.item_type.is_primary:  # those come from the selection, which was made from `sessions`
             return collected
         expected = kind.pick(self._expected_of(kind.item_type), selection)
         return [item for item in collected if item.id not in self._expected] + [

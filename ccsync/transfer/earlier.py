@@ -12,6 +12,7 @@ from ccsync.errors import NothingFound, UsageError
 from ccsync.model.compare import Relation, compare
 from ccsync.model.endpoint import Advance, Content, Want
 from ccsync.model.items import Item, Session
+from ccsync.model.names import TRANSCRIPT
 from ccsync.model.results import UNFINISHED, Note, Result, as_datetime
 from ccsync.model.text import time_text
 from ccsync.store.states import state_at, state_with_id
@@ -44,8 +45,8 @@ class EarlierState(StoredSource):
 
     def with_note(self, result: Result) -> Result:
         """Says which state has come, and what a later pull does to it."""
-        came = [item for item in result.items if item.kind == "session" and item.action not in UNFINISHED]
-        if not came:
+        came = [item for item in result.items if item.action not in UNFINISHED]
+        if not came or TRANSCRIPT not in self.session.files:
             return result
         state, text = self.session, f"That is its state of {self._pushed}, from {self.session.place.machine}."
         heads = self._store.sessions({state.id})

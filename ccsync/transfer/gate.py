@@ -9,9 +9,9 @@ from ccsync.errors import ItemError
 from ccsync.kinds import KINDS
 from ccsync.kinds.base import Kind
 from ccsync.machine.machine import Machine
-from ccsync.model.endpoint import Location, Source, excluded_among, is_this_machine
+from ccsync.model.endpoint import ItemT, Location, Source, excluded_among, is_this_machine
 from ccsync.model.exclude import is_excluded
-from ccsync.model.items import Item, Session, count_sessions
+from ccsync.model.items import Item, count_sessions
 from ccsync.model.place import Place, join
 from ccsync.model.request import Command, Match, Request, Selection
 from ccsync.model.results import Note
@@ -26,6 +26,10 @@ class Offer(NamedTuple):
     items: list[Item]
 
 
+def items_of(offers: Iterable[Offer]) -> list[Item]:
+    return [item for offer in offers for item in offer.items]
+
+
 def let_out(source: Source, selection: Selection) -> list[Offer]:
     """Returns the items of every kind that go with a selection, other than those of excluded projects."""
     request = selection.request
@@ -36,7 +40,7 @@ def let_out(source: Source, selection: Selection) -> list[Offer]:
         covered = excluded_among(places, source, request.scope)
         return [not covered.isdisjoint(_places_of(item)) or _has_worked_in_excluded(item, source) for item in items]
 
-    sessions = [each for each in gate.passing(selection.sessions, excluded) if isinstance(each, Session)]
+    sessions = gate.passing(selection.sessions, excluded)
     allowed = selection_of(request, sessions, selection.in_current_project)
     offers = []
     for kind in KINDS:
@@ -59,10 +63,10 @@ def let_in(
     exclusions = machine.exclusions
     if not exclusions.patterns():
         return list(offers), []
-    gate = _Gate(request, [item for offer in offers for item in offer.items if isinstance(item, Session)])
+    gate = _Gate(request, [item for item in items_of(offers) if item.is_primary])
 
     def places_there(items: Sequence[Item]) -> list[Place | None]:
-        matches = match([Location(item.id if isinstance(item, Session) else "", item.place) for item in items])
+        matches = match([Location(item.id if item.is_primary else "", item.place) for item in items])
         return [each.place if isinstance(each, Match) else None for each in matches]
 
     def excluded(items: Sequence[Item]) -> list[bool]:
@@ -85,43 +89,41 @@ def let_in(
 
 
 def _places_of(item: Item) -> list[Place]:
-    """Returns its place, and those of the projects that a session has been in before."""
-    left = item.outline.earlier_projects if isinstance(item, Session) else ()
+    """Returns its place, and those of the projects that it has been in before."""
+    left = item.earlier_projects()
     return [item.place, *(replace(item.place, project=path, root=path, main=path) for path in left)]
 
 
 def _has_worked_in_excluded(item: Item, source: Source) -> bool:
-    """Whether it is a session that began above an excluded folder, and has gone into it or used a file there."""
+    """Whether it began above an excluded folder, and has gone into it or used a file there."""
     place = item.place
-    if not (isinstance(item, Session) and place.project):
+    if not (item.is_primary and place.project):
         return False
     folders = [join(place.style, place.project, name) for name in source.exclusions.inside(place.project)]
     if not folders:
         return False
-    paths = {
-        path for file in item.files.values() if file.outline for path in file.outline.worked_in.split("\0") if path
-    }
+    paths = item.paths_used()
     return any(place.naming.parts_below(path, folder) is not None for path in paths for folder in folders)
 
 
 class _Gate:
     """Stops what is excluded, unless a session of its project is named. It keeps what it has stopped, to tell of it."""
 
-    def __init__(self, request: Request, sessions: Iterable[Session]) -> None:
+    def __init__(self, request: Request, sessions: Iterable[Item]) -> None:
         self._request, self._named = request, list(filter(request.scope.is_named, sessions))
         self._stopped: list[Item] = []
         self._trimmed: list[Note] = []
 
-    def passing(self, items: Sequence[Item], excluded: Callable[[Sequence[Item]], list[bool]]) -> list[Item]:
+    def passing(self, items: Sequence[ItemT], excluded: Callable[[Sequence[Item]], list[bool]]) -> list[ItemT]:
         verdicts = zip(items, excluded(items) if items else [], strict=True)
         stopped = [item for item, is_covered in verdicts if is_covered and not self._is_asked_for(item)]
         self._stopped += stopped
-        ids = {item.id for item in stopped if isinstance(item, Session)}  # its other copies have the same turns
+        ids = {item.id for item in stopped if item.is_primary}  # its other copies have the same turns
         others = set(map(id, stopped))
         return [item for item in items if item.id not in ids and id(item) not in others]
 
     def _is_asked_for(self, item: Item) -> bool:
-        if isinstance(item, Session):
+        if item.is_primary:
             return self._request.scope.is_named(item)
         place = item.place
         its_own = (each.place for each in self._named if each.place.names & place.names)
@@ -145,7 +147,7 @@ class _Gate:
 
     def notes(self, where: str, command: Command) -> list[Note]:
         """`command` is the half of a `sync` that this is."""
-        sessions = [item for item in self._stopped if isinstance(item, Session)]
+        sessions = [item for item in self._stopped if item.is_primary]
         if self._request.in_background:
             return self._trimmed
         if unknown := {item.place.folder for item in self._stopped if item.files and not item.place.project}:

@@ -11,12 +11,11 @@ from ccsync.errors import ITEM_ERRORS, CcsyncError
 from ccsync.files.private import machine_cache, name_for
 from ccsync.kinds import kinds_by_name
 from ccsync.kinds.base import Step, Transfer
-from ccsync.kinds.prompts import without_prompts
 from ccsync.machine.machine import Machine
 from ccsync.machine.sync_state import INBOX
 from ccsync.model.compare import has_new_turns
 from ccsync.model.heads import best_first
-from ccsync.model.items import Item, Session
+from ccsync.model.items import Session
 from ccsync.store.folder_backend import FolderBackend
 from ccsync.store.store import Access, IfMissing, Store
 from ccsync.transfer.gate import Offer
@@ -46,12 +45,9 @@ def ids_in_inbox(copies: Sequence[Session], transfer: Transfer) -> set[str]:
 
 def put_into_inbox(copies: Sequence[Session], transfer: Transfer) -> dict[str, Exception]:
     """Stores these copies in the inbox of the transfer's machine. Returns what went wrong, by session id."""
-    items: list[Item] = list(copies)
-    if transfer.source.url is None:  # a store hands out only the new part of the typed prompts
-        items = [without_prompts(copy) for copy in copies]
     try:
         inbox = StoreDestination(open_inbox(transfer.machine, "create"), encrypted=False)
-        offer = Offer(kinds_by_name()[Session.kind], items)
+        offer = Offer(kinds_by_name()[copies[0].kind], list(copies))
         steps: list[Step] = inbox.apply(inbox.plan(transfer.source, [offer], transfer.request)).steps
     except ITEM_ERRORS as error:
         return {copy.id: error for copy in copies}

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from ccsync.claude.folders import folder_name
 from ccsync.errors import MACOS_PRIVACY_HINT, Busy, ItemError, UsageError
 from ccsync.files.mounted import MountedFiles
+from ccsync.kinds.base import Clues
 from ccsync.machine.machine import Machine
 from ccsync.model.compare import is_fork_id
 from ccsync.model.endpoint import Location
@@ -21,12 +22,12 @@ from ccsync.model.items import Session
 from ccsync.model.naming import is_guarded_by_macos
 from ccsync.model.place import Place, expanded, join, pure
 from ccsync.model.request import Maps, Match, Request
-from ccsync.transfer.match_worktrees import Branches, WorktreeMatcher
+from ccsync.transfer.match_worktrees import WorktreeMatcher
 from ccsync.transfer.project_map import ProjectMap
 
 log = logging.getLogger(__name__)
 
-_NO_BRANCHES = Branches()
+_NO_CLUES = Clues()
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,7 @@ class Matcher:
         incoming: Iterable[Location],
         existing: Iterable[Location],
         anchors: Mapping[str, str] = {},
-        branches: Branches = _NO_BRANCHES,
+        clues: Clues = _NO_CLUES,
     ) -> None:
         """`existing` says where the machine has sessions of `incoming`, which also tells where their siblings go.
 
@@ -143,8 +144,8 @@ class Matcher:
         """
         self._machine, self._base, self._url = machine, machine.base, machine.url or ""
         self._request, self._project_map, self._anchors = request, project_map, anchors
-        self._with_code, self._worktrees = branches.with_code, WorktreeMatcher(machine, branches, self._real_folder)
-        self._to_rejoin = branches.asked_for
+        self._with_code, self._worktrees = clues.can_make, WorktreeMatcher(machine, clues, self._real_folder)
+        self._to_rejoin = clues.asked_for
         self._existing = {session_id: place for session_id, place in existing if place.project and not place.is_foreign}
         self._siblings: dict[_ProjectKey, str] = {}
         self._claims: dict[str, Place] = {}  # by a root here: the source's project that goes there

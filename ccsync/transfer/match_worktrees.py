@@ -1,22 +1,15 @@
 """Which of a destination's checkouts stands for a worktree of the source, once the repository has been found."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from itertools import count
 from typing import NamedTuple
 
 from ccsync.errors import ItemError
+from ccsync.kinds.base import Clues
 from ccsync.machine.machine import Machine
 from ccsync.model.names import is_relative_name
 from ccsync.model.place import Place, join, pure
-
-
-class Branches(NamedTuple):
-    """The branch of each of the source's checkouts, by its root."""
-
-    with_code: Mapping[str, str] = {}  # of those whose code comes along, and can make a worktree
-    of_sessions: Mapping[str, str] = {}
-    asked_for: Collection[str] = ()  # the sessions that are named or resumed, and have not gone on at the destination
 
 
 class Counterpart(NamedTuple):
@@ -26,11 +19,11 @@ class Counterpart(NamedTuple):
 
 
 class WorktreeMatcher:
-    def __init__(self, machine: Machine, branches: Branches, real_folder: Callable[[str], str | None]) -> None:
-        self._machine, self._style, self._branches, self._real_folder = (
+    def __init__(self, machine: Machine, clues: Clues, real_folder: Callable[[str], str | None]) -> None:
+        self._machine, self._style, self._clues, self._real_folder = (
             machine,
             machine.base.style,
-            branches,
+            clues,
             real_folder,
         )
         self._claims: dict[str, str] = {}  # by a new worktree's path: the source's root that it is for
@@ -45,7 +38,7 @@ class WorktreeMatcher:
         if place.client_root == place.root:
             top = self._machine.place_of(str(pure(self._style, main.root).parent))
             return Counterpart(top.root, "it is the top of that layout") if top.client_root == top.root else None
-        branch = self._branches.with_code.get(place.root) or self._branches.of_sessions.get(place.root, "")
+        branch = self._clues.can_make.get(place.root) or self._clues.last_used.get(place.root, "")
         path = self._path_for(place, main)
         if place.root != place.main or place.client_root:
             for real in filter(None, map(self._real_folder, (same_path, path))):
@@ -60,7 +53,7 @@ class WorktreeMatcher:
             return None
         if on_branch := self._checkout_on(main, branch):
             return Counterpart(on_branch, "its branch is checked out there")
-        if place.root not in self._branches.with_code:
+        if place.root not in self._clues.can_make:
             return None
         return self._new(place, main, path if place.root != place.main or place.client_root else "", branch)
 

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from ccsync.files.streams import in_background
 from ccsync.kinds.base import Kind, Step
 from ccsync.model.endpoint import Source, is_this_machine
-from ccsync.model.items import Session
 from ccsync.model.names import is_id
 from ccsync.model.request import Request, Selection
 from ccsync.model.results import Note, Outcome, Problem, Result, outcomes_of_problems
@@ -128,7 +127,7 @@ def result_of(
     resume: str = "",
 ) -> Result:
     """Returns the result of these steps, with the source's own problems and notes and the destination's."""
-    sessions_first = sorted(steps, key=lambda step: not isinstance(step.item, Session))
+    sessions_first = sorted(steps, key=lambda step: not step.item.is_primary)
     outcomes: list[Outcome] = [each for step in sessions_first for each in step.outcomes]
     outcomes += outcomes_of_problems([*_relevant_problems(plan), *problems])
     all_notes = [*(note for step in sessions_first for note in step.notes), *notes, *plan.source.notes]

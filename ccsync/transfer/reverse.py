@@ -1,6 +1,5 @@
 """Takes back what one run did to one machine, from its journal entries."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -23,6 +22,7 @@ from ccsync.machine.journal import (
 from ccsync.machine.machine import Machine
 from ccsync.machine.races import is_append_only
 from ccsync.model.endpoint import Content
+from ccsync.model.items import label_in
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.outline import Outline
 from ccsync.model.results import Action, Outcome
@@ -141,19 +141,13 @@ class Reverser:
     def _outcomes_of(self, unit: _Unit) -> list[Outcome]:
         titles = {entry.ids[0]: entry.title for entry in unit.entries}
         forks = dict.fromkeys(sorted(unit.ids - titles.keys()), f"fork of {unit.entries[0].title}")
-        return [self._outcome(_label_in(each), each, title, unit.error) for each, title in (titles | forks).items()]
+        return [self._outcome(label_in(each), each, title, unit.error) for each, title in (titles | forks).items()]
 
     def _outcome(self, label: str, item_id: str, title: str, error: Exception | None) -> Outcome:
         if error is None:
             return Outcome(label, item_id, title, self._action)
         cause = to_user_error(error)
         return Outcome(label, item_id, title, "skipped", reason=cause.message, hint=cause.hint)
-
-
-def _label_in(item_id: str) -> str:
-    """Returns the kind that an id tells. Those that `item_id` makes begin with it."""
-    made = re.fullmatch(r"(.+)-[0-9a-f]{16}", item_id)
-    return made[1] if made else "session"
 
 
 def _is_idle_from(outline: Outline, offset: int) -> bool:

@@ -7,10 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from ccsync.kinds.base import Step
-from ccsync.model.items import Session
 from ccsync.model.presence import OpenOn
-from ccsync.model.results import Note, Result
-from ccsync.model.text import with_hint
 from ccsync.transfer.plan import Plan
 
 State = Literal["same", "ahead", "behind", "diverged", "only-here", "only-there", "forgotten"]
@@ -36,11 +33,10 @@ def standings(
     """Returns the state of every item that a `sync` is about. The sessions come newest first."""
     pulls, pushes = defaultdict(list), defaultdict(list)
     for step in pull.steps:
-        is_session = isinstance(step.item, Session)
-        pulls[step.item.id if is_session else step.dest_id or step.item.id].append(step)
+        pulls[step.item.id if step.item.is_primary else step.dest_id or step.item.id].append(step)
     known_ids = session_ids_here | pulls.keys()
     for step in push.steps:
-        is_future_fork = isinstance(step.item, Session) and step.item.id not in known_ids
+        is_future_fork = step.item.is_primary and step.item.id not in known_ids
         if not is_future_fork:
             pushes[step.item.id].append(step)
     found, queued = [], pull.already_queued() | push.already_queued()
@@ -54,27 +50,15 @@ def standings(
             title=item.title,
             project=item.place.project,
             state=_state(pulls[item_id], pushes[item_id]),
-            running_here=any(map(_is_running, pushes[item_id])),
-            running_there=any(map(_is_running, pulls[item_id])),
+            running_here=any(step.item.is_in_use for step in pushes[item_id]),
+            running_there=any(step.item.is_in_use for step in pulls[item_id]),
             kind=item.label,
             open_on=open_on.get(item_id, ()),
             queued=item_id in queued,
         )
-        last_used = max((step.item.active for step in steps if isinstance(step.item, Session)), default=0)
+        last_used = max(step.item.active for step in steps)
         found.append((last_used, standing))
     return [standing for _, standing in sorted(found, key=lambda pair: -pair[0])]
-
-
-def waiting_code(pull: Result) -> list[Note]:
-    """Names the code on other branches that a `sync` would leave where it is."""
-    waiting = [each for each in pull.items if each.kind == "code" and each.action == "left-out"]
-    return [
-        Note(with_hint(f"In {each.project}, {each.title} is left out: {each.reason}", each.hint)) for each in waiting
-    ]
-
-
-def _is_running(step: Step) -> bool:
-    return isinstance(step.item, Session) and step.item.running
 
 
 def _state(pulls: list[Step], pushes: list[Step]) -> State:

@@ -17,7 +17,7 @@ from ccsync.kinds import kinds_by_name
 from ccsync.kinds.base import Step, StoreContents
 from ccsync.model.endpoint import Source
 from ccsync.model.heads import by_id, descent_test, relation_to_stored
-from ccsync.model.items import Item, Session
+from ccsync.model.items import Item, Session, sessions_among
 from ccsync.model.presence import Presence
 from ccsync.model.request import Request
 from ccsync.model.results import Note, Problem, Result
@@ -71,7 +71,7 @@ class StoreDestination:
             refuse_secrets(
                 source, _leaving(parts), request.ui, "Use an encrypted store (the default; for `pack`, --encrypt)"
             )
-        sessions = [step.item for step in steps_of(parts) if isinstance(step.item, Session)]
+        sessions = sessions_among(step.item for step in steps_of(parts))
         return StorePlan(source, request, parts, self._marked_heads(sessions))
 
     def apply(self, plan: StorePlan) -> StorePlan:
@@ -169,7 +169,7 @@ def _apply(
     `write` returns for each item how many bytes that took, or why it failed.
     """
     completed = [_for_manifest(part, plan.source, with_hashes) for part in plan.parts]
-    sessions_first = sorted(filter(_leaves, steps_of(completed)), key=lambda step: not isinstance(step.item, Session))
+    sessions_first = sorted(filter(_leaves, steps_of(completed)), key=lambda step: not step.item.is_primary)
     sizes = dict(zip(map(id, sessions_first), write([step.item for step in sessions_first]), strict=True))
 
     def turned_out(step: Step) -> Step:

@@ -1,7 +1,12 @@
 """A kind that is one module and one entry in `KINDS` goes wherever the others go."""
 
+import re
+from pathlib import Path
+
 import pytest
 
+from ccsync import transfer
+from ccsync.kinds import KINDS
 from tests.rigs.scratchpad import SCRATCHPAD, knowing_scratchpads
 from tests.rigs.sessions import write
 
@@ -90,3 +95,11 @@ def test_status_shows_it(laptop, desktop, folder_store, pad):
     write(pad, "first, and more")
     laptop.ccsync("push", "shelf")
     assert state(desktop) == "behind"
+
+
+def test_a_transfer_asks_no_item_which_kind_it_is():
+    names = "|".join(kind.item_type.__name__ for kind in KINDS)
+    stored = "|".join(kind.item_type.kind for kind in KINDS)
+    asks = re.compile(rf'isinstance\(.*\b({names})\)|\bis ({names})\b|\.kind [=!]= "({stored})"')
+    for path in Path(transfer.__file__).parent.glob("*.py"):
+        assert not asks.search(path.read_text(encoding="utf-8")), path

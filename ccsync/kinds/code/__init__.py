@@ -8,8 +8,9 @@ from functools import partial
 from ccsync.bundle.format import BadBundle
 from ccsync.errors import ITEM_ERRORS
 from ccsync.git.change import Unfinished
-from ccsync.kinds.base import Kind, Step, StoreContents, Transfer, Undoing, as_skip
+from ccsync.kinds.base import Clues, Kind, Report, Step, StoreContents, Transfer, Undoing, as_skip
 from ccsync.kinds.code.apply import apply_update
+from ccsync.kinds.code.cloning import clone_missing
 from ccsync.kinds.code.item import LFS_FOLDER, Code
 from ccsync.kinds.code.left_behind import left_behind_notes
 from ccsync.kinds.code.plan import CodeStep, plan_code
@@ -22,7 +23,7 @@ from ccsync.machine.machine import Machine
 from ccsync.model.endpoint import Content, Source
 from ccsync.model.items import Item
 from ccsync.model.request import Request, Selection
-from ccsync.model.results import Note, failure
+from ccsync.model.results import Note, Outcome, failure
 
 
 class CodeKind(Kind[Code, CodeStep]):
@@ -45,6 +46,19 @@ class CodeKind(Kind[Code, CodeStep]):
         """Commits cannot be cut. Code that arrives is looked at by the plan, once its objects are there."""
         return None if isinstance(item.sender, Sender) and item.sender.has_changes_in(item.work, folders) else item
 
+    def add_clues(self, items: list[Code], clues: Clues, machine: Machine, request: Request) -> None:
+        # A worktree that has been removed is made again only for a session that is asked for.
+        is_asked_for = bool(request.scope.names or request.sessions.wanted)
+        for code in sorted(items, key=lambda code: (not code.parked, code.snapshot.time)):
+            if not code.parked or (is_asked_for and not code.deleted):
+                clues.can_make[code.place.root] = code.work.key
+
+    def prepare(self, offered: Sequence[Item], transfer: Transfer) -> list[Outcome]:
+        """What happens to a project's code and local files can be told only in its checkout, so --clone goes first."""
+        if not transfer.request.clone:
+            return []
+        return clone_missing([item for item in offered if item.is_worth_a_clone], transfer)
+
     def plan(self, items: list[Code], transfer: Transfer, earlier: Sequence[Step]) -> list[CodeStep]:
         # Only a store keeps the code of a deleted branch.
         return plan_code([code for code in items if not (code.deleted and code.sender)], transfer)
@@ -62,13 +76,13 @@ class CodeKind(Kind[Code, CodeStep]):
                 done.append(dataclasses.replace(step.failed(as_skip(error)), has_arrived=False))
         return done
 
-    def notes_on_arrival(self, steps: Sequence[CodeStep], transfer: Transfer, earlier: Sequence[Step]) -> list[Note]:
+    def report(self, steps: Sequence[CodeStep], transfer: Transfer, earlier: Sequence[Step]) -> Report:
         notes = []
         for step in steps:
             # A machine tells how its checkout is now. A stored snapshot is worth a word only when it arrives.
             if step.update and (step.item.sender or (step.update.change and step.has_changed)):
                 notes += _left_behind(step.item, step.update.route.clone, transfer.request)
-        return notes
+        return Report(notes)
 
     def notes_on_leaving(self, items: list[Code], source: Source) -> list[Note]:
         taken = [code for code in items if code.sender]

@@ -18,7 +18,7 @@ from ccsync.git.objects import covering
 from ccsync.git.obstacles import paths_in_the_way, refuse_if_locked, refuse_unchangeable
 from ccsync.git.status import Status
 from ccsync.git.working_tree import WorkingTree
-from ccsync.kinds.base import NEEDS_CONSENT, Step, Transfer, as_skip
+from ccsync.kinds.base import NeedsConsent, Obstacle, Step, Transfer, as_skip
 from ccsync.kinds.code import words
 from ccsync.kinds.code.combine import Combination
 from ccsync.kinds.code.finished import is_finished
@@ -345,14 +345,16 @@ class _Planner:
         folders = [] if scope.names or scope.asked_for else transfer.machine.exclusions.inside(self._route.path)
         touched = {covering(folders, path) for path in words.changed_files(self._tree, change)} - {""}
         if touched:
-            reason, hint = f"it changes {names_text(touched)}, which is excluded", "Name a session to take it anyway."
+            obstacle = Obstacle(
+                f"it changes {names_text(touched)}, which is excluded", "Name a session to take it anyway."
+            )
         elif not transfer.consent.allows(runs):
-            reason, hint = NEEDS_CONSENT, f"The checkout stays as it is. To consent: `{transfer.rerun.adding('--yes')}`"
+            obstacle = NeedsConsent(hint=f"The checkout stays as it is. To consent: `{transfer.rerun.adding('--yes')}`")
         else:
             return False
         self._update.is_settled, self._update.codes = False, []
-        done = outcome(code, "left-out", self._route.path, reason=reason, hint=hint)
-        self._add(code, outcomes=(done,), effect="changes", runs=() if touched else runs)
+        done = obstacle.outcome(code, "left-out", self._route.path)
+        self._add(code, outcomes=(done,), effect="changes", runs=() if touched else runs, obstacle=obstacle)
         return True
 
     def _refuse_if_unsafe(self, change: Change, result: Combination) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from ccsync.errors import ITEM_ERRORS, ItemError
-from ccsync.kinds.base import CLONE_REASON, Step, Transfer, as_skip, missing_project
+from ccsync.kinds.base import Step, Transfer, as_skip, missing_project
 from ccsync.kinds.code.item import Code
 from ccsync.kinds.code.opening import open_clone
 from ccsync.kinds.code.session_branch import branch_of
@@ -62,10 +62,11 @@ def find_routes(items: Sequence[Code], transfer: Transfer) -> tuple[list[Route],
         if isinstance(match, ItemError):
             steps.append(_stopped(code, failure(code, match)))
         elif match.missing or _lacks_repository(code, match, transfer):
-            done = missing_project(code, "skipped", match.root)
-            if code.is_whole_repository:
-                done = replace(done, reason=CLONE_REASON, hint="Add --clone, which makes it from its snapshot.")
-            steps.append(_stopped(code, done, dataclasses.replace(match, missing=True)))
+            obstacle = missing_project(code)
+            step = _stopped(
+                code, obstacle.outcome(code, "skipped", match.root), dataclasses.replace(match, missing=True)
+            )
+            steps.append(dataclasses.replace(step, obstacle=obstacle))
         else:
             # Nothing on disk tells which clone a worktree belonged to, once it has been removed.
             is_gone = code.place.root != code.place.main and not transfer.machine.files.stat([match.place.main])[0]

@@ -11,8 +11,8 @@ from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.code.combine import Combination
 from ccsync.kinds.code.item import Code
 from ccsync.model.request import Answer, Rerun
-from ccsync.model.results import Note
-from ccsync.model.text import count_text, in_folder, names_text, plain, shell_line
+from ccsync.model.results import Note, Result
+from ccsync.model.text import count_text, in_folder, names_text, plain, shell_line, with_hint
 
 _MAX_PATHS = 3
 
@@ -130,3 +130,11 @@ def result_notes(
         text = f"Uncommitted changes in {checkout} were {cause}: {names_text(result.dropped)}."
         notes.append(Note(f"{text} To bring them back:", ("ccsync undo",)))
     return notes
+
+
+def waiting_code(pull: Result) -> list[Note]:
+    """Names the code on other branches that a `sync` would leave where it is."""
+    waiting = [each for each in pull.items if each.kind == Code.kind and each.action == "left-out"]
+    return [
+        Note(with_hint(f"In {each.project}, {each.title} is left out: {each.reason}", each.hint)) for each in waiting
+    ]

@@ -6,8 +6,9 @@ from msgspec.structs import replace
 
 from ccsync.claude.contents import is_the_clients
 from ccsync.claude.folders import folder_name
-from ccsync.kinds.base import Kind, Renaming, Step, Transfer, Undoing
+from ccsync.kinds.base import Kind, Renaming, Report, Step, Transfer, Undoing
 from ccsync.kinds.file_sets.apply import apply_steps
+from ccsync.kinds.file_sets.checklist import to_do
 from ccsync.kinds.file_sets.collect import collect_file_sets, left_behind_note
 from ccsync.kinds.file_sets.decisions import FileSetStep
 from ccsync.kinds.file_sets.item import FileSet, Survey
@@ -73,13 +74,13 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
     def undo(self, entry: bytes, undoing: Undoing) -> bool:
         return undo_link_move(entry, undoing)
 
-    def notes_on_arrival(self, steps: Sequence[FileSetStep], transfer: Transfer, earlier: Sequence[Step]) -> list[Note]:
+    def report(self, steps: Sequence[FileSetStep], transfer: Transfer, earlier: Sequence[Step]) -> Report:
         changed = [step for step in steps if step.item.topic == "memory" and step.effect != "none" and not step.is_move]
         notes = _shared_memory_notes(transfer.machine, [step.match.place for step in changed if step.match])
         for item in (step.item for step in steps):
             if missing := _left_at_source(item, transfer.machine):
                 notes.append(left_behind_note(item.place.machine, missing))
-        return notes
+        return Report(notes, to_do(steps, transfer) if transfer.wants_checklist else ())
 
     def notes_on_leaving(self, items: list[FileSet], source: Source) -> list[Note]:
         return _shared_memory_notes(source, [item.place for item in items if item.topic == "memory"])

@@ -1,11 +1,12 @@
 """What happens to the files of a set, as values."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from ccsync.kinds.base import NEEDS_CONSENT, Effect, Step
+from ccsync.kinds.base import Effect, NeedsConsent, Step
 from ccsync.kinds.file_sets.item import FileSet
 from ccsync.kinds.file_sets.links import LinkMove
 from ccsync.machine.consent import Run
@@ -51,6 +52,12 @@ class FileSetStep(Step):
     wants_hooks: bool = False  # the source has ccsync's hooks, and the destination has not
 
 
+def is_held_back(decisions: Sequence[FileDecision]) -> bool:
+    """Whether no file goes through, and one waits for consent."""
+    goes_through = any(each.writes and not each.error for each in decisions)
+    return not goes_through and any(each.action == "left-out" for each in decisions)
+
+
 def outcomes_of(item: FileSet, decisions: tuple[FileDecision, ...], project: str, is_move: bool) -> tuple[Outcome, ...]:
     """Returns an outcome for each distinct failure, and one for the files that went through."""
     errors = {str(each.error): each.error for each in decisions if each.error}
@@ -60,8 +67,8 @@ def outcomes_of(item: FileSet, decisions: tuple[FileDecision, ...], project: str
     action: Action = next((each for each in _ACTIONS if each in actions), "unchanged")
     if is_move and action == "created":
         action = "moved"
-    if not done and any(each.action == "left-out" for each in decisions):
-        outcomes.append(outcome(item, "left-out", project, reason=NEEDS_CONSENT))
+    if is_held_back(decisions):
+        outcomes.append(NeedsConsent().outcome(item, "left-out", project))
     elif done or not errors:
         arrived = outcome(item, action, project, sum(item.files[each.name].size for each in done))
         only_waits = action == "kept-both" and all(each.runs for each in done if each.action == "kept-both")

@@ -70,9 +70,8 @@ def _matched(items: Sequence[FileSet], transfer: Transfer) -> tuple[list[tuple[F
             steps.append(FileSetStep(item=item, outcomes=(done,), effect="creates", match=match))
         elif item.is_in_project and item.place.origin and transfer.awaits_clone(item, match.place.main):
             # Writing it now would make `git clone` refuse the folder.
-            done = missing_project(item, "left-out", match.root)
-            missing = dataclasses.replace(match, missing=True)
-            steps.append(FileSetStep(item=item, outcomes=(done,), effect="creates", match=missing))
+            step = FileSetStep(item=item, outcomes=(), effect="creates", match=dataclasses.replace(match, missing=True))
+            steps.append(step.held_back(missing_project(item), "left-out", match.root))
         elif match.missing:
             matched.append((item, dataclasses.replace(match, place=replace(match.place, main=match.root))))
         else:

@@ -12,9 +12,17 @@ from ccsync.claude.active_files import ActiveFiles
 from ccsync.claude.path_mapping import PathMapping
 from ccsync.errors import ITEM_ERRORS, Busy
 from ccsync.files.interface import read_whole
-from ccsync.kinds.base import Transfer
+from ccsync.kinds.base import NeedsConsent, Transfer
 from ccsync.kinds.file_sets.carried import refuse_if_tracked
-from ccsync.kinds.file_sets.decisions import FileDecision, FileSetStep, FileWrite, copy_mark, effect_of, outcomes_of
+from ccsync.kinds.file_sets.decisions import (
+    FileDecision,
+    FileSetStep,
+    FileWrite,
+    copy_mark,
+    effect_of,
+    is_held_back,
+    outcomes_of,
+)
 from ccsync.kinds.file_sets.item import FileSet, as_written
 from ccsync.kinds.file_sets.settings_plan import SettingsChange, is_same_as, settings_change
 from ccsync.kinds.project_runs import Arriving, ProjectRuns, runs_in_project
@@ -73,6 +81,7 @@ class FolderPlanner:
             results=(replace(self.dest, files=dict(self._files)),),
             notes=tuple(note for decision in decisions for note in decision.notes),
             runs=tuple(line for decision in decisions for line in decision.runs),
+            obstacle=NeedsConsent() if is_held_back(decisions) else None,
             decisions=tuple(decisions),
             project=project,
             is_move=is_move,

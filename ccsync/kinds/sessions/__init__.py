@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import cast
@@ -10,25 +11,28 @@ from msgspec.structs import replace
 
 from ccsync.bundle.format import BadBundle
 from ccsync.errors import Busy, Changed
-from ccsync.kinds.base import NEEDS_CONSENT, Kind, Renaming, Step, StoreContents, Transfer, Undoing
+from ccsync.kinds.base import Clues, Kind, NeedsConsent, Renaming, Report, Step, StoreContents, Transfer, Undoing
 from ccsync.kinds.code import checkouts_told_of, checkouts_with_code
+from ccsync.kinds.code.session_branch import branch_of
 from ccsync.kinds.prompts import with_prompts, without_prompts
 from ccsync.kinds.sessions.aliases import join_projects, title_of, undo_joining
 from ccsync.kinds.sessions.apply import Applier
-from ccsync.kinds.sessions.hints import Arrived, checkout_notes
+from ccsync.kinds.sessions.hints import Arrived, checkout_notes, folder_to_resume_in
 from ccsync.kinds.sessions.move_notice import compact_notices_if_large, note_late_code, notice_transactions
+from ccsync.kinds.sessions.plan import SessionPlan
 from ccsync.kinds.sessions.steps import SessionStep, plan_arrivals, plan_renaming, with_forks
 from ccsync.kinds.sessions.strays import stray_notes
 from ccsync.machine.consent import Run
 from ccsync.machine.machine import Machine
-from ccsync.model.compare import Relation
+from ccsync.model.compare import Relation, has_new_turns
 from ccsync.model.endpoint import Source
 from ccsync.model.heads import forgotten_test, relation_to_stored, superseded_sessions
 from ccsync.model.items import Item, Session
 from ccsync.model.names import AREAS, TRANSCRIPT, is_relative_name, is_session_file
 from ccsync.model.request import Command, Request, Selection
 from ccsync.model.results import Note, failure, outcome
-from ccsync.model.text import count_text
+from ccsync.model.text import count_text, resume_line
+from ccsync.model.times import DAY
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +56,15 @@ class SessionKind(Kind[Session, SessionStep]):
         if selection.request.personal:
             return list(selection.sessions)
         return [without_prompts(session) for session in selection.sessions]
+
+    def add_clues(self, items: list[Session], clues: Clues, machine: Machine, request: Request) -> None:
+        clues.incoming = items
+        clues.existing = with_forks(machine, {session.id for session in items})
+        for session in sorted(items, key=lambda session: session.active):
+            clues.last_used[session.place.root] = branch_of(session)
+        asked_for = [each for each in items if request.scope.names or each.id in request.sessions.wanted]
+        gone_on = {each.id for each in asked_for if _has_gone_on(each, clues.existing)}
+        clues.asked_for = {each.id for each in asked_for} - gone_on
 
     def plan(self, items: list[Session], transfer: Transfer, earlier: Sequence[Step]) -> list[SessionStep]:
         known = [_without_unknown_files(session) for session in items]
@@ -90,12 +103,13 @@ class SessionKind(Kind[Session, SessionStep]):
     def undo(self, entry: bytes, undoing: Undoing) -> bool:
         return undo_joining(entry, undoing)
 
-    def notes_on_arrival(self, steps: Sequence[SessionStep], transfer: Transfer, earlier: Sequence[Step]) -> list[Note]:
+    def report(self, steps: Sequence[SessionStep], transfer: Transfer, earlier: Sequence[Step]) -> Report:
         arrived = []
         for step in steps:
             if step.plan and step.goes_through and step.plan.brings_turns:
                 arrived.append(Arrived(step.item, step.plan.place, step.git))
-        return checkout_notes(transfer.machine, arrived, checkouts_told_of(earlier))
+        notes = checkout_notes(transfer.machine, arrived, checkouts_told_of(earlier))
+        return Report(notes, resume=_resume_line(steps, transfer.machine))
 
     def plan_storing(self, items: list[Session], contents: StoreContents, request: Request) -> list[Step]:
         heads = dict(cast(Mapping[str, Sequence[Session]], contents.heads))
@@ -141,6 +155,27 @@ class SessionKind(Kind[Session, SessionStep]):
         return continues(TRANSCRIPT)
 
 
+def _has_gone_on(session: Session, existing: Sequence[Session]) -> bool:
+    return any(copy.id == session.id and has_new_turns(copy.outline, session.outline) for copy in existing)
+
+
+def _resume_line(steps: Sequence[SessionStep], machine: Machine) -> str:
+    """Returns the line for the person's latest conversation. One that changed is first, then one with a folder."""
+    arrived = [step.plan for step in steps if step.plan and step.goes_through]
+    resumable, now = [plan for plan in arrived if TRANSCRIPT in plan.session.files], time.time()
+    homeless = {step.item.id for step in steps if step.match and step.match.missing}
+
+    def rank(plan: SessionPlan) -> tuple[object, ...]:
+        has_prompt, is_typed, *used = plan.session.rank_to_resume(now)
+        is_plausible = plan.session.active <= now + DAY
+        return has_prompt, is_typed, is_plausible, bool(plan.operations), plan.session.id not in homeless, used
+
+    chosen = max(resumable, key=rank, default=None)
+    if chosen is None:
+        return ""
+    return resume_line(replace(chosen.place, project=folder_to_resume_in(machine, chosen.place)), chosen.session.id)
+
+
 def _unless_it_schedules(step: SessionStep, transfer: Transfer) -> SessionStep:
     """Holds back a session from a bundle that would start tasks when it is resumed, until the user agrees."""
     session = step.item
@@ -149,8 +184,8 @@ def _unless_it_schedules(step: SessionStep, transfer: Transfer) -> SessionStep:
     runs = tuple(Run(f"a scheduled task of session {session.id[:8]}: {task}") for task in session.schedules)
     if transfer.consent.allows(runs):
         return dataclasses.replace(step, runs=runs)
-    done = outcome(session, "left-out", step.plan.place.project, reason=NEEDS_CONSENT)
-    return SessionStep(item=session, outcomes=(done,), effect=step.effect, runs=runs)
+    waiting = SessionStep(item=session, outcomes=(), effect=step.effect, runs=runs)
+    return waiting.held_back(NeedsConsent(), "left-out", step.plan.place.project)
 
 
 def _pushing(session: Session, request: Request) -> str:

@@ -10,13 +10,14 @@ from msgspec.structs import replace
 
 from ccsync.errors import Busy, CcsyncError, ItemError
 from ccsync.kinds.base import Effect, Renaming, Step, Transfer
+from ccsync.kinds.prompts import without_prompts
 from ccsync.kinds.sessions.plan import SessionPlan, brings_new_turns, plan_earlier_state, plan_sessions
 from ccsync.kinds.sessions.writer import changes_of
 from ccsync.machine.liveness import OpenElsewhere, running_error
 from ccsync.machine.machine import Machine
 from ccsync.model import results
 from ccsync.model.compare import has_new_turns, is_fork_id, shared_turns
-from ccsync.model.endpoint import Location
+from ccsync.model.endpoint import Location, Source
 from ccsync.model.heads import best_first
 from ccsync.model.items import GitState, Session
 from ccsync.model.place import Place, join
@@ -46,10 +47,6 @@ class SessionStep(Step):
     @property
     def goes_through(self) -> bool:
         return self.plan is not None and not self.plan.is_held_back and not self.is_unfinished
-
-    @property
-    def is_queued(self) -> bool:
-        return self.outcomes[0].action == "queued"
 
 
 def with_forks(machine: Machine, ids: set[str]) -> list[Session]:
@@ -97,9 +94,10 @@ def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], tran
     for plan in plans:
         session_id = plan.session.id
         step = _step_for(plan, matches[session_id], machine)
+        step = dataclasses.replace(step, copies=tuple(incoming[session_id]), git=git_states.get(session_id))
         if request.sessions.may_queue and _is_followed(plan, machine):
-            step = _for_open_window(step, plan)
-        steps.append(dataclasses.replace(step, copies=tuple(incoming[session_id]), git=git_states.get(session_id)))
+            step = _for_open_window(step, plan, transfer.source)
+        steps.append(step)
     return steps
 
 
@@ -135,11 +133,14 @@ def _is_followed(plan: SessionPlan, machine: Machine) -> bool:
     return all(operation.action is not Action.RETIRE for operation in plan.operations)
 
 
-def _for_open_window(step: SessionStep, plan: SessionPlan) -> SessionStep:
+def _for_open_window(step: SessionStep, plan: SessionPlan, source: Source) -> SessionStep:
     """Queues new turns for the window. Anything less can wait until it has been closed."""
     if any(map(brings_new_turns, plan.operations)):
         done = outcome(plan.session, "queued", plan.place.project, reason="for its open window")
-        return dataclasses.replace(step, outcomes=(done,))
+        queued = step.copies
+        if source.url is None:  # a store hands out only the new part of the typed prompts
+            queued = tuple(map(without_prompts, queued))
+        return dataclasses.replace(step, outcomes=(done,), queued=queued)
     return dataclasses.replace(step, outcomes=(outcome(plan.session, "unchanged", plan.place.project),), effect="none")
 
 

@@ -8,22 +8,26 @@ from msgspec.structs import replace
 
 from ccsync.errors import ITEM_ERRORS, Busy, to_user_error
 from ccsync.files.interface import remove_tree
-from ccsync.git.clone import clone, has_ordinary_transport
-from ccsync.kinds.base import NEEDS_CONSENT, Transfer
+from ccsync.git.bundles import copy_into_repository
+from ccsync.git.change import writing_to
+from ccsync.git.clone import clone, has_ordinary_transport, init
+from ccsync.kinds.base import Transfer
+from ccsync.kinds.code.apply import store_lfs_content
 from ccsync.kinds.code.item import Code
-from ccsync.kinds.code.new_repository import make_repository
 from ccsync.kinds.code.opening import open_clone
+from ccsync.kinds.code.receive import check_terms, receive
 from ccsync.kinds.code.runs import CodeRuns
+from ccsync.kinds.code.sender import Expired
 from ccsync.model.endpoint import Location
 from ccsync.model.items import Item, item_id
 from ccsync.model.request import Match
 from ccsync.model.results import Outcome
 from ccsync.model.text import names_text
-from ccsync.transfer.consent import ask_consent
 
 log = logging.getLogger(__name__)
 
 REPOSITORY = "repository"
+_SHA256_LENGTH = 64
 _LOCAL_SETUP = {".claude", "CLAUDE.local.md"}
 _BY_HAND = "If you trust it, clone it by hand, then run the command again."
 
@@ -67,7 +71,7 @@ def clone_missing(items: Sequence[Item], transfer: Transfer) -> list[Outcome]:
                 if request.is_from_bundle:
                     _remove_unless_allowed(wanted.match, transfer)
             elif not request.dry_run:
-                make_repository(wanted.match, wanted.snapshots, transfer)
+                _make_repository(wanted.match, wanted.snapshots, transfer)
             outcomes[path] = replace(_outcome(wanted.source, path), reason=wanted.extent)
         except ITEM_ERRORS as error:
             outcomes[path] = _outcome(wanted.source, path, error)
@@ -80,11 +84,11 @@ def _remove_unless_allowed(match: Match, transfer: Transfer) -> None:
     tree = open_clone(transfer.machine, match.root, dry_run=False).tree(match.root)
     nothing, files = tree.clean("", ""), tree.tree_of(tree.commit_of("HEAD"))
     runs = CodeRuns(tree, match.root, match.place, nothing, transfer).of([(nothing.tree, files)], (), "", ())
-    ask_consent(runs, transfer)
+    transfer.ask_consent(runs)
     if not transfer.consent.allows(runs):
         remove_tree(transfer.machine.files, match.root)
         lines = names_text({run.text for run in runs}, 3)
-        raise Busy(f"it {NEEDS_CONSENT} for {lines}", f"To consent: `{transfer.rerun.adding('--yes')}`")
+        raise Busy(f"it needs your consent for {lines}", f"To consent: `{transfer.rerun.adding('--yes')}`")
 
 
 def _missing(items: Sequence[Item], transfer: Transfer) -> dict[str, _Wanted]:
@@ -125,3 +129,28 @@ def _outcome(url: str, path: str, error: Exception | None = None) -> Outcome:
     return replace(
         done, action="skipped" if isinstance(error, Busy) else "failed", reason=cause.message, hint=cause.hint
     )
+
+
+def _make_repository(match: Match, codes: Sequence[Code], transfer: Transfer) -> None:
+    """Makes a repository that has no origin out of its snapshots, which then hold all of its history.
+
+    It gets an empty checkout on the newest branch, which the transfer then fills, and the other branches.
+    """
+    machine, oldest_first = transfer.machine, sorted(codes, key=lambda code: code.snapshot.time)
+    checkouts, path = {each.place.checkout for each in transfer.incoming}, match.root
+    # --to puts the only checkout that it is given into that folder, also if it is a worktree at the source.
+    wanted = checkouts if match.ordered and len(checkouts) == 1 else {code.place.main for code in codes}
+    main = max(oldest_first, key=lambda code: (code.place.checkout in wanted, not code.parked, code.worked))
+    check_terms(main)
+    init(machine.files, machine.label, path, main.work.branch, is_sha256=len(main.work.tree) == _SHA256_LENGTH)
+    tree = open_clone(machine, path, dry_run=False).tree(path)
+    for branch, code in {code.work.branch: code for code in oldest_first if code.work.head}.items():
+        if branch and branch != main.work.branch:
+            try:
+                received, _ = receive(code, tree, (), transfer)
+            except Expired:
+                continue
+            with writing_to(tree, [f"refs/heads/{branch}"]):
+                store_lfs_content(received, tree, transfer)
+                copy_into_repository(tree, [code.work.head])
+                tree.repository.git("update-ref", "-m", "ccsync", f"refs/heads/{branch}", code.work.head, "")
