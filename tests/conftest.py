@@ -11,7 +11,7 @@ from tests.rigs.real_client import Client
 from tests.rigs.sshd import sshd
 from tests.rigs.terminal import Terminal
 
-pytest_plugins = ["tests.rigs.stores"]
+pytest_plugins = ["tests.rigs.passphrases", "tests.rigs.scanner", "tests.rigs.stores"]
 # It needs Windows Python, which `.ci/windows` sets up.
 collect_ignore = (
     []

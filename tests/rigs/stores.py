@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 import pytest
 
-from ccsync.bundle import passphrase
 from tests.rigs.needs import OUTER_ENVIRONMENT
 from tests.rigs.ports import LOOPBACK
 from tests.rigs.seaweed import S3Server, seaweed
@@ -141,20 +140,6 @@ def folder_store(tmp_path, laptop, desktop):
     for each in (laptop, desktop):
         each.ccsync("remote", "add", "shelf", folder, "--no-encrypt")
     return folder
-
-
-@pytest.fixture(autouse=True)
-def remembered_passphrases(monkeypatch):
-    """Opening a key file takes a second by design. One that this test has just written need not be opened again."""
-    known, encrypt, decrypt = {}, passphrase.encrypt, passphrase.decrypt
-
-    def remembering(data, phrase):
-        sealed = encrypt(data, phrase)
-        known[sealed, phrase] = data
-        return sealed
-
-    monkeypatch.setattr(passphrase, "encrypt", remembering)
-    monkeypatch.setattr(passphrase, "decrypt", lambda *pair: known.get(pair) or decrypt(*pair))
 
 
 @pytest.fixture
