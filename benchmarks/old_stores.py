@@ -19,8 +19,9 @@ from benchmarks.measure import BenchmarkError
 from benchmarks.records import source_text
 from benchmarks.report import Row, against_peer
 from benchmarks.rounds import ONE_NEW_TURN, Round
-from ccsync.context import Context
+from ccsync.endpoints.finder import Endpoints
 from ccsync.kinds.code.item import Code
+from ccsync.profile import Profile
 from ccsync.store.store import Store
 from ccsync.store.versions import object_names
 from ccsync.store.writer import StoreWriter
@@ -114,14 +115,14 @@ def _generate(folder: Path, turns: int, with_code: bool) -> None:
 
 def _add_earlier_snapshots(count: int) -> None:
     """Stores the last snapshot again under earlier stamps. Taking each with git would last over an hour."""
-    with _kept_store() as (context, store):
-        (head,) = (item for item in store.items() if isinstance(item, Code))
+    with _kept_store() as (endpoints, store):
+        (head,) = (item for item in store.catalog.heads if isinstance(item, Code))
         *_, base, link = store.catalog.links_to_build_on(head)
         copies = []
         for age in range(1, count + 1):
             stamps = {clone: replace(stamp, time=stamp.time - age) for clone, stamp in head.stamps.items()}
             copies.append(replace(link, stamps=stamps, builds_on=base.version))
-        if any(isinstance(result, Exception) for result in StoreWriter(store).add(store, copies, context.ui)):
+        if any(isinstance(result, Exception) for result in StoreWriter(store).add(store.scan(), copies, endpoints.ui)):
             raise BenchmarkError("a snapshot could not be stored")
 
 
@@ -129,20 +130,20 @@ def _upload(folder: Path, url: str, env: dict[str, str]) -> None:
     """Copies the kept store to a bucket, without the bundles that no head needs: `resume` never asks for those."""
     with _as_user(folder / "home", env):
         Home(folder / "home").run("ccsync", "remote", "add", "kept", (folder / "store").as_uri())
-        with _kept_store() as (context, store):
-            needed = object_names(link for head in store.items() for link in store.catalog.chain_of(head))
+        with _kept_store() as (endpoints, store):
+            needed = object_names(link for head in store.catalog.heads for link in store.catalog.chain_of(head))
             names = ["store.json", *(f"bundles/{name}" for name in needed)]
             names += [f"{area}/{name}" for area in ("keys", "log") for name in store.backend.sizes(area)]
             objects = [(name, (folder / "store" / name).read_bytes()) for name in names]
-            bucket = context.open_backend(context.remotes.find(url))
+            bucket = endpoints.find_store(url).backend()
             bucket.get(["store.json"])  # it tries a failed request again only once the server has answered
             bucket.put(objects)
 
 
 @contextlib.contextmanager
-def _kept_store() -> Iterator[tuple[Context, Store]]:
-    with Context() as context:
-        yield context, context.open_store(context.remotes.find("kept"))
+def _kept_store() -> Iterator[tuple[Endpoints, Store]]:
+    with Endpoints(Profile()) as endpoints:
+        yield endpoints, endpoints.find_store("kept").open()
 
 
 @contextlib.contextmanager

@@ -8,32 +8,35 @@ import dataclasses
 import logging
 import os
 from collections.abc import Iterable, Iterator
-from functools import partial
-from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ccsync.arguments import MapArgument, Moment, StrPath, as_list, parse_maps, parse_moment
 from ccsync.claude.permissions import is_loose_mode
-from ccsync.context import Context
+from ccsync.endpoints.base import Endpoint
+from ccsync.endpoints.bundle import BundleFile
+from ccsync.endpoints.finder import Endpoints
+from ccsync.endpoints.this_machine import ThisMachine
 from ccsync.errors import CcsyncError, UsageError, to_user_error
 from ccsync.hooks.outbox import LastPush, Outbox
 from ccsync.kinds import KINDS
 from ccsync.kinds.code.words import waiting_code
+from ccsync.model.inventory import Inventory
 from ccsync.model.items import Item, Session
 from ccsync.model.place import style_of_path
-from ccsync.model.request import Request, Scope, SessionOptions, UserInterface
+from ccsync.model.request import Command, Request, Scope, SessionOptions, UserInterface
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Note, Outcome, Result, exit_code_of, outcomes_of_problems
 from ccsync.model.rows import Row, rows
-from ccsync.passphrase import get_passphrase, require_passphrase
-from ccsync.remotes import Remote
+from ccsync.profile import Profile
+from ccsync.requesting import ids_in_current_project, request_for, scope_of, transfer_scope, with_code
 from ccsync.transfer.after_pull import AfterPull
 from ccsync.transfer.plan import Transferred
 from ccsync.transfer.select import nothing_in_project
 from ccsync.transfer.status import Standing, standings
 
 log = logging.getLogger(__name__)
+logging.getLogger("ccsync").addHandler(logging.NullHandler())  # or Python would print a warning in a script
 
 _MORE_THAN_TEXT = (
     "A session is more than text: /rewind writes the files that its checkpoints name. Resume only what you trust."
@@ -101,16 +104,18 @@ def push(
     ui: UserInterface | None = None,
 ) -> Result:
     """Sends sessions to another machine or to a store."""
-    with _running(claude_dir, ui, dry_run) as context:
-        target = _find(context, remote)
-        if read_all:
-            context.here.read_all()
-        flags = {"setup": setup, "clone": clone, "yes": yes, "allow_secrets": allow_secrets}
-        request = context.request(context.transfer_scope(sessions, all), to, parse_maps(map), **flags)
-        request = context.with_code(request, "push", target, code, no_code, on_code_conflict)
-        context.lock_pushes(target)
-        result = context.send_to(target, request, context.journal(f"push {target.label}"))
-        return _unless_empty(context, result, request.scope, "name a session", "give --to DIR", "pass --all")
+    with _running(claude_dir, ui) as endpoints:
+        profile, target = endpoints.profile, endpoints.find(_as_text(remote))
+        if not dry_run:
+            target.lock_pushes()
+        here = endpoints.here.scan_to_send(dry_run=dry_run, read_all=read_all)
+        scope = transfer_scope(profile, here, sessions, all)
+        flags = {"setup": setup, "clone": clone, "yes": yes, "allow_secrets": allow_secrets, "dry_run": dry_run}
+        request = request_for(profile, scope, to, parse_maps(map), ui=endpoints.ui, **flags)
+        request = with_code(request, Command.PUSH, target, code, no_code, on_code_conflict)
+        with profile.journal(f"push {target.label}") as journal:
+            result = endpoints.here.send(here, target, request, journal).result
+        return _unless_empty(profile, result, scope, "name a session", "give --to DIR", "pass --all")
 
 
 def pull(
@@ -132,28 +137,28 @@ def pull(
     ui: UserInterface | None = None,
 ) -> Result:
     """Brings sessions from another machine or from a store."""
-    with _running(claude_dir, ui, dry_run) as context:
-        origin, scope = _find(context, remote), context.transfer_scope(sessions, all, since=parse_moment(since))
+    with _running(claude_dir, ui) as endpoints:
+        profile, origin = endpoints.profile, endpoints.find(_as_text(remote))
+        scope = transfer_scope(profile, endpoints.here.scan(), sessions, all, since=parse_moment(since))
+        flags = {"setup": setup, "clone": clone, "yes": yes, "dry_run": dry_run}
+        request = request_for(profile, scope, to, parse_maps(map), ui=endpoints.ui, **flags)
         if at is not None:
             if code or on_code_conflict or setup or clone or since is not None:
                 raise UsageError("--at restores only a session", "Leave out --code, --setup, --clone and --since.")
-            return _pull_earlier_state(context, origin, context.request(scope, to, parse_maps(map)), at)
-        hooks_remote = "" if origin.is_machine else origin.name
-        request = context.request(
-            scope, to, parse_maps(map), setup=setup, clone=clone, yes=yes, hooks_remote=hooks_remote
-        )
-        request = context.with_code(request, "pull", origin, code, no_code, on_code_conflict)
-        pulled = context.receive(context.open_source(origin), request, context.journal(f"pull {origin.label}"))
-        result = pulled.result
-        if setup and hooks_remote and not dry_run:
+            return _pull_earlier_state(endpoints.here, origin, request, at)
+        request = dataclasses.replace(request, hooks_remote=origin.name if origin.is_store else "")
+        request = with_code(request, Command.PULL, origin, code, no_code, on_code_conflict)
+        with profile.journal(f"pull {origin.label}") as journal:
+            plan, result = endpoints.here.receive(origin.scan(), request, journal)
+        if setup and request.hooks_remote and not dry_run:
             from ccsync.hooks.install import install_after_pull
 
-            result = replace(result, items=[*result.items, *install_after_pull(context, pulled.plan)])
+            result = replace(result, items=[*result.items, *install_after_pull(profile, plan)])
         other_ways = ["name a session", "give --to DIR", "pass --all"]
-        if names := context.remotes.names_besides_local(origin):
+        if names := endpoints.names_besides_local(origin):
             other_ways.insert(0, f"name a remote ({names})")
-        result = _unless_empty(context, result, scope, *other_ways, source=origin.label)
-        context.mention_other_remotes(remote, origin)
+        result = _unless_empty(profile, result, scope, *other_ways, source=origin.label)
+        endpoints.mention_others(remote, origin)
         return result
 
 
@@ -171,17 +176,16 @@ def sync(
     ui: UserInterface | None = None,
 ) -> SyncResult:
     """Pulls, then pushes. A session that Claude Code's cleanup would delete again is not brought back."""
-    with _running(claude_dir, ui, dry_run) as context:
-        other = _find(context, remote)
-        request = context.request(
-            context.transfer_scope((), all), sessions=SessionOptions(revive=False), yes=yes, allow_secrets=allow_secrets
-        )
-        request = context.with_code(request, "sync", other, code, no_code, on_code_conflict)
-        pulled, pushed = _pull_and_push(context, other, request, context.ui)
+    with _running(claude_dir, ui) as endpoints:
+        profile, other = endpoints.profile, endpoints.find(_as_text(remote))
+        scope = transfer_scope(profile, endpoints.here.scan(), (), all)
+        request = request_for(profile, scope, ui=endpoints.ui, yes=yes, allow_secrets=allow_secrets, dry_run=dry_run)
+        request = with_code(request, Command.SYNC, other, code, no_code, on_code_conflict)
+        pulled, pushed = _pull_and_push(endpoints.here, other, request)
         if not (pulled.result.items or pushed.result.items or all):
-            looked_in = f"{context.claude_dir} or {other.label}"
-            raise nothing_in_project(request.scope, looked_in, "pass --all", notes=pulled.result.notes)
-        context.mention_other_remotes(remote, other)
+            looked_in = f"{profile.claude_dir} or {other.label}"
+            raise nothing_in_project(scope, looked_in, "pass --all", notes=pulled.result.notes)
+        endpoints.mention_others(remote, other)
         return SyncResult(pulled.result, pushed.result)
 
 
@@ -195,18 +199,19 @@ def status(
     ui: UserInterface | None = None,
 ) -> Status:
     """Compares this machine with a remote, by planning a `sync`. It changes nothing, and does not scan for secrets."""
-    with _running(claude_dir, ui, dry_run=True) as context:
-        other, outbox = _find(context, remote), Outbox(context.state)
-        request = context.request(context.scope((), all), sessions=SessionOptions(revive=False), allow_secrets=True)
-        request = context.with_code(request, "sync", other, code, no_code, None)
-        request = dataclasses.replace(request, ui=_ProgressOnly(context.ui))
-        pulled, pushed = _pull_and_push(context, other, request, request.ui)
-        ids_here = {session_id for session_id, _ in context.here.listing.copies()}
-        found = standings(pulled.plan, pushed.plan, ids_here, context.open_elsewhere(pulled.plan.source))
+    with _running(claude_dir, ui) as endpoints:
+        profile, other = endpoints.profile, endpoints.find(_as_text(remote))
+        here, outbox = endpoints.here.scan(), Outbox(profile.state)
+        scope = scope_of(profile, here, (), all)
+        request = request_for(profile, scope, ui=_ProgressOnly(endpoints.ui), allow_secrets=True, dry_run=True)
+        request = with_code(request, Command.SYNC, other, code, no_code)
+        pulled, pushed = _pull_and_push(endpoints.here, other, request)
+        ids_here = {session_id for session_id, _ in here.listing.copies()}
+        found = standings(pulled.plan, pushed.plan, ids_here, endpoints.here.open_elsewhere(pulled.plan.source))
         problems = [item for item in (*pulled.result.items, *pushed.result.items) if item.action in UNFINISHED]
-        context.mention_other_remotes(remote, other)
+        endpoints.mention_others(remote, other)
         return Status(
-            here=context.here.label,
+            here=here.label,
             remote=pulled.result.source,
             sessions=[standing for standing in found if standing.kind == Session.kind],
             problems=list(dict.fromkeys(problems)),
@@ -231,13 +236,12 @@ def list_sessions(
     """Lists the current project's sessions, newest first: this machine's or a remote's. Of a bundle file, all."""
     if search is not None and not search.strip():
         raise UsageError("--search needs a word", 'For example: --search "auth bug".')
-    with _running(claude_dir, ui, dry_run=True) as context:
-        opened = context.open_to_read(_as_text(remote), as_list(identity))
-        source = opened.source
-        source.read_transcripts_only()
-        request = context.request(context.scope((), all))
-        sessions = source.shared_sessions() if all or opened.is_bundle else context.select(source, request).sessions
-        found = rows(sessions, search or "", context.open_elsewhere(source))
+    with _running(claude_dir, ui) as endpoints:
+        source = endpoints.find_source(_as_text(remote), as_list(identity)).scan(transcripts_only=True)
+        ids = None
+        if not (all or source.is_taken_whole):
+            ids = ids_in_current_project(endpoints.here, source)
+        found = rows(source.shared_sessions(ids), search or "", endpoints.here.open_elsewhere(source))
         return SessionList(source.label, found, outcomes_of_problems(source.problems))
 
 
@@ -256,26 +260,17 @@ def pack(
     ui: UserInterface | None = None,
 ) -> Result:
     """Writes sessions to a bundle file."""
-    from ccsync.bundle.bundle_file import check_target
-    from ccsync.bundle.encryption import parse_recipient
-    from ccsync.transfer.to_store import BundleDestination
-
-    with _running(claude_dir, ui, dry_run) as context:
-        flags = {"setup": setup, "personal": setup, "allow_secrets": allow_secrets}
-        request, path = (
-            context.request(context.transfer_scope(sessions, all), "", (), **flags),
-            Path(output).expanduser(),
+    with _running(claude_dir, ui) as endpoints:
+        profile, here = endpoints.profile, endpoints.here.scan_to_send(dry_run=dry_run)
+        target = BundleFile(os.fspath(output), profile, endpoints.ui, recipients=as_list(recipient), encrypt=encrypt)
+        scope = transfer_scope(profile, here, sessions, all)
+        flags = {"setup": setup, "personal": setup, "allow_secrets": allow_secrets, "dry_run": dry_run}
+        request = with_code(
+            request_for(profile, scope, None, (), ui=endpoints.ui, **flags), Command.PACK, target, code, no_code
         )
-        request = context.with_code(request, "pack", path, code, no_code, None)
-        check_target(path)
-        recipients = [parse_recipient(key) for key in as_list(recipient)]
-        passphrase = None
-        if encrypt and not recipients:
-            require_passphrase(context.ui, os.fspath(output), is_new=True)
-            passphrase = partial(get_passphrase, context.ui, os.fspath(output), is_new=True)
-        destination = BundleDestination(path, passphrase, recipients)
-        result = context.send(destination, request).result
-        return _unless_empty(context, result, request.scope, "name a session", "pass --all")
+        with target, profile.journal("pack") as journal:
+            result = endpoints.here.send(here, target, request, journal).result
+        return _unless_empty(profile, result, scope, "name a session", "pass --all")
 
 
 def unpack(
@@ -296,19 +291,24 @@ def unpack(
     ui: UserInterface | None = None,
 ) -> Result:
     """Restores the sessions in a bundle file. All of it is checked first."""
-    with _running(claude_dir, ui, dry_run) as context:
-        scope, path = context.scope((), all), Path(file).expanduser()
-        flags = {"setup": setup, "personal": setup, "clone": clone, "yes": yes, "is_from_bundle": True}
-        request = context.request(scope, to, parse_maps(map), sessions=SessionOptions(may_queue=False), **flags)
-        request = context.with_code(request, "unpack", path, code, no_code, on_code_conflict)
-        bundle = context.open_bundle(os.fspath(file), as_list(identity))
+    with _running(claude_dir, ui) as endpoints:
+        profile = endpoints.profile
+        origin = endpoints.enter_context(
+            BundleFile(os.fspath(file), profile, endpoints.ui, identities=as_list(identity))
+        )
+        scope = scope_of(profile, endpoints.here.scan(), (), all)
+        flags = {"setup": setup, "personal": setup, "clone": clone, "yes": yes, "dry_run": dry_run}
+        request = request_for(profile, scope, to, parse_maps(map), ui=endpoints.ui, is_from_bundle=True, **flags)
+        request = with_code(request, Command.UNPACK, origin, code, no_code, on_code_conflict)
+        bundle = origin.scan()
         ids = list({session.id for session in bundle.sessions()})
         # Unpacking a single session is asking for it by name.
         everything = Scope(scope.here, ids if len(ids) == 1 else (), everything=True)
-        request = dataclasses.replace(request, scope=everything)
-        result = context.receive(bundle, request, context.journal(f"unpack {path.name}")).result
+        request = dataclasses.replace(request, scope=everything, sessions=SessionOptions(may_queue=False))
+        with profile.journal(f"unpack {origin.path.name}") as journal:
+            result = endpoints.here.receive(bundle, request, journal).result
         result = replace(result, notes=[*result.notes, *_bundle_notes(bundle.items(), request, result)])
-        return _unless_empty(context, result, scope, "give --to DIR", "pass --all", source=os.fspath(file))
+        return _unless_empty(profile, result, scope, "give --to DIR", "pass --all", source=origin.label)
 
 
 def move(
@@ -325,21 +325,21 @@ def move(
     """
     from ccsync.moving import move_project
 
-    with _running(claude_dir, ui, dry_run) as context:
-        style, new = context.here.base.style, os.path.abspath(os.path.expanduser(new))
+    with _running(claude_dir, ui) as endpoints:
+        style, new = endpoints.profile.style, os.path.abspath(os.path.expanduser(new))
         is_foreign = style_of_path(os.fspath(old), style) != style  # as in a transcript that was copied here by hand
         old = os.fspath(old) if is_foreign else os.path.abspath(os.path.expanduser(old))
         if not os.path.isdir(new):
             raise CcsyncError(f"{new} does not exist", "Rename or clone the project first; then its sessions follow.")
-        return move_project(context, old, new, is_foreign=is_foreign)
+        return move_project(endpoints.here, old, new, is_foreign=is_foreign, dry_run=dry_run)
 
 
 @contextlib.contextmanager
-def _running(claude_dir: StrPath | None, ui: UserInterface | None, dry_run: bool) -> Iterator[Context]:
-    """Gives a context, and lets only ccsync's own errors out of its block."""
+def _running(claude_dir: StrPath | None, ui: UserInterface | None) -> Iterator[Endpoints]:
+    """Gives the endpoints, and lets only ccsync's own errors out of its block."""
     try:
-        with Context(claude_dir, ui, dry_run=dry_run) as context:
-            yield context
+        with Endpoints(Profile(claude_dir), ui) as endpoints:
+            yield endpoints
     except BrokenPipeError:  # of the caller's own output
         raise
     except OSError as error:
@@ -359,10 +359,6 @@ class _ProgressOnly(UserInterface):
         self._ui.advance(size)
 
 
-def _find(context: Context, remote: StrPath | None) -> Remote:
-    return context.remotes.find(_as_text(remote))
-
-
 def _as_text(remote: StrPath | None) -> str | None:
     """A path object is always a folder or a file, never a host."""
     if remote is None or isinstance(remote, str):
@@ -370,44 +366,40 @@ def _as_text(remote: StrPath | None) -> str | None:
     return os.path.abspath(os.path.expanduser(remote))
 
 
-def _pull_earlier_state(context: Context, origin: Remote, request: Request, at: Moment) -> Result:
-    from ccsync.transfer.earlier import EarlierState
-
+def _pull_earlier_state(here: ThisMachine, origin: Endpoint, request: Request, at: Moment) -> Result:
     if len(request.scope.names) != 1:
         raise UsageError("--at needs one session", "Write `ccsync pull REMOTE SESSION --at WHEN`.")
-    if origin.is_machine:
-        raise UsageError(f"{origin.label} is a machine, and has no earlier states", "Only a store keeps those.")
-    source = EarlierState(context.open_store(origin), request.scope.names[0], at)
+    source = origin.earlier_state(request.scope.names[0], at)
     scope = dataclasses.replace(request.scope, names=[source.session.id])
-    request = dataclasses.replace(
-        request, scope=scope, sessions=SessionOptions(may_queue=False, earlier_name=source.name)
-    )
-    return source.with_note(context.receive(source, request, context.journal(f"pull {origin.label}")).result)
+    options = SessionOptions(may_queue=False, earlier_name=source.name)
+    request = dataclasses.replace(request, scope=scope, sessions=options)
+    with here.profile.journal(f"pull {origin.label}") as journal:
+        return source.with_note(here.receive(source, request, journal).result)
 
 
-def _pull_and_push(
-    context: Context, remote: Remote, request: Request, ui: UserInterface
-) -> tuple[Transferred, Transferred]:
-    request = dataclasses.replace(request, code=dataclasses.replace(request.code, keeps_branches=True))
-    context.lock_pushes(remote)
-    opened, journal = context.open(remote), context.journal(f"sync {remote.label}")
-    pulled = context.receive(opened, request, journal)
-    ui.pulled(pulled.result)
-    destination = context.destination(remote, opened, journal)
-    if request.dry_run:
-        return pulled, context.send(destination, request, AfterPull(context.here, pulled.plan))
-    context.reopen_here()
-    return pulled, context.send(destination, request)
+def _pull_and_push(here: ThisMachine, other: Endpoint, request: Request) -> tuple[Transferred, Transferred]:
+    code = dataclasses.replace(request.code, keeps_branches=True)
+    request = dataclasses.replace(request, code=code, sessions=SessionOptions(revive=False))
+    if not request.dry_run:
+        other.lock_pushes()
+    other.prepare(request, may_create=False)
+    with here.profile.journal(f"sync {other.label}", pushes_to_store=other.is_store) as journal:
+        pulled = here.receive(other.scan(), request, journal)
+        request.ui.pulled(pulled.result)
+        source: Inventory = here.scan_to_send(dry_run=request.dry_run)
+        if request.dry_run:
+            source = AfterPull(source, pulled.plan)
+        return pulled, here.send(source, other, request, journal)
 
 
-def _unless_empty(context: Context, result: Result, scope: Scope, *other_ways: str, source: str = "") -> Result:
+def _unless_empty(profile: Profile, result: Result, scope: Scope, *other_ways: str, source: str = "") -> Result:
     """Raises if the current project has nothing. If every project was asked for, a note says that there is nothing."""
     if result.items:
         return result
-    looked_in = source or str(context.claude_dir)
+    looked_in = source or str(profile.claude_dir)
     if not (scope.everything or scope.since):
         raise nothing_in_project(scope, looked_in, *other_ways, notes=result.notes)
-    if not source and not context.claude_dir.exists():  # cron must not take this for a backup
+    if not source and not profile.claude_dir.exists():  # cron must not take this for a backup
         log.warning("%s does not exist, so nothing was sent", looked_in)
     which = ""
     if scope.since:

@@ -9,6 +9,7 @@ shared memory; a connection lasts for one call; and each value has a checksum, i
 
 import contextlib
 import logging
+import shutil
 import sqlite3
 import time
 import zlib
@@ -19,11 +20,12 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from ccsync.files.private import cache_folder, name_for, private_folder
+from ccsync.files.private import cache_folder, folder_key, private_folder
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
+HERE = "here"  # the key of the config directory itself
 VERSION = 8  # raise it when the meaning of anything that is cached changes
 _WAIT_SECONDS = 5  # for another run that is writing
 _PASSING = ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_TOOBIG")  # errors that are no sign of damage
@@ -46,9 +48,16 @@ class Cache:
     folder: Path
 
     @classmethod
-    def of(cls, *names: str) -> "Cache":
-        """Returns the cache of the endpoint that `names` stand for."""
-        return cls(cache_folder() / "endpoints" / name_for(*names))
+    def of(cls, claude_dir: Path, key: str) -> "Cache":
+        """Returns the cache that runs for one config directory keep of the endpoint with this key."""
+        return cls(cache_folder() / f"{folder_key(claude_dir)}-{key}")
+
+    @classmethod
+    def all_of(cls, claude_dir: Path) -> list["Cache"]:
+        return [cls(folder) for folder in cache_folder().glob(f"{folder_key(claude_dir)}-*")]
+
+    def delete(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def table(self, name: str, value_type: type[T]) -> "Table[T]":
         return Table(self.folder / "cache.sqlite", name, value_type)

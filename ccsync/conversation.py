@@ -11,17 +11,17 @@ from ccsync.arguments import parse_until
 from ccsync.claude.lines import batches_of_lines
 from ccsync.claude.live_branch import live_branch
 from ccsync.claude.messages import Line, Part, Role, parse_line, without_repeats
-from ccsync.context import Context, Opened
+from ccsync.endpoints.base import Endpoint, NoEarlierStates
+from ccsync.endpoints.this_machine import ThisMachine
 from ccsync.errors import NothingFound, UsageError
-from ccsync.model.endpoint import Content, Source, Want
+from ccsync.model.inventory import Content, Inventory, Want
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.results import Note
 from ccsync.model.rows import Row, halves, latest, row_of
 from ccsync.model.text import count_text
+from ccsync.requesting import ids_in_current_project
 from ccsync.store.states import SHORT_ID, NoStateThatEarly
-from ccsync.store.store import Store
-from ccsync.transfer.earlier import state_named
 from ccsync.transfer.select import named
 
 
@@ -39,21 +39,27 @@ class Message(Struct):
 class Conversation(NamedTuple):
     """A session as it is shown. Its messages are read as they are used, and so may be larger than memory."""
 
+    source: str
     row: Row
     notes: list[Note]
     messages: Callable[[], Iterator[Message]]
     transcript: Content
 
 
-def read(context: Context, opened: Opened, name: str | None, *, at: str | None, last: int, tools: bool) -> Conversation:
-    """With `last` other than 0, only that many prompts are kept, each with all that followed it."""
-    source = opened.source
-    source.read_transcripts_only()
-    session, *others = _copies(context, opened, name)
+def read(
+    here: ThisMachine, origin: Endpoint, name: str | None, *, at: str | None, last: int, tools: bool
+) -> Conversation:
+    """With `last` other than 0, only that many prompts are kept, each with all that followed it.
+
+    The messages can be read until `origin` is closed.
+    """
+    source = origin.scan(transcripts_only=True)
+    session, *others = _copies(here, source, name)
     notes, until = [_about_other_half(other) for other in others], 0.0
     if at is not None:
-        session, until, notes = *_as_it_was(source, session, at), []
-    (transcript,) = context.enter_context(source.fetch([Want(session, TRANSCRIPT)]))
+        session, until = _as_it_was(origin, session, at)
+        notes = []
+    (transcript,) = origin.enter_context(source.fetch([Want(session, TRANSCRIPT)]))
     unreadable: set[int] = set()
     branch = live_branch(_lines(transcript, until, unreadable))
     if until and not branch.numbers:
@@ -69,19 +75,18 @@ def read(context: Context, opened: Opened, name: str | None, *, at: str | None, 
         for exchange in deque(exchanges, maxlen=last) if last else exchanges:
             yield from exchange
 
-    return Conversation(row_of(session), notes, messages, transcript)
+    return Conversation(source.label, row_of(session), notes, messages, transcript)
 
 
-def _copies(context: Context, opened: Opened, name: str | None) -> list[Session]:
+def _copies(here: ThisMachine, source: Inventory, name: str | None) -> list[Session]:
     """Returns the halves of the named session, or else of the project's latest, the newer first."""
-    source = opened.source
     if name is not None:
         found = halves(named(source, [name]))
     else:
-        found = halves(source.sessions(None if opened.is_bundle else context.ids_in_project(source)))
+        found = halves(source.sessions(None if source.is_taken_whole else ids_in_current_project(here, source)))
     if not found:
         raise NothingFound(f"there is no such conversation in {source.label}", "Name one that `ccsync list` shows.")
-    if name is None and opened.is_bundle and len({session.id for session in found}) > 1:
+    if name is None and source.is_taken_whole and len({session.id for session in found}) > 1:
         raise UsageError(f"{source.label} has several sessions", "Write `ccsync show SESSION --from FILE`.")
     chosen = latest(found).id
     return [session for session in found if session.id == chosen]
@@ -94,13 +99,11 @@ def _about_other_half(other: Session) -> Note:
     return Note(f"{text}: add --at {other.version[:SHORT_ID]}.")
 
 
-def _as_it_was(source: Source, session: Session, at: str) -> tuple[Session, float]:
+def _as_it_was(origin: Endpoint, session: Session, at: str) -> tuple[Session, float]:
     """Returns the state that a pull would restore. Where there is none, it returns the time to stop reading at."""
-    if not isinstance(source, Store):
-        return session, parse_until(at)
     try:
-        return state_named(source, session.id, at), 0
-    except NoStateThatEarly:
+        return origin.earlier_state(session.id, at).session, 0
+    except (NoEarlierStates, NoStateThatEarly):
         return session, parse_until(at)
 
 

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LOGGER = logging.getLogger("ccsync")
-LOGGER.addHandler(logging.NullHandler())  # the API prints nothing
 
 _MAX_BYTES = 256 << 10
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s]*@|(?<=\w)\?\S*=\S*")

@@ -10,15 +10,16 @@ from msgspec import Struct
 
 from ccsync.claude.settings import SETTINGS, parse_settings
 from ccsync.config import config_path
-from ccsync.context import Context
 from ccsync.debug_log import background_log_path
+from ccsync.endpoints.finder import Endpoints
+from ccsync.endpoints.folder_store import LOCAL
 from ccsync.errors import CcsyncError, to_user_error
 from ccsync.files.interface import read_small
 from ccsync.hooks.status import troubles
 from ccsync.kinds.file_sets.decisions import copy_mark
 from ccsync.kinds.file_sets.left_behind import left_behind
 from ccsync.kinds.file_sets.setup_files import SetupFiles
-from ccsync.machine.machine import Machine
+from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.readiness import unmet_needs
 from ccsync.model import limits
 from ccsync.model.heads import best_first
@@ -28,7 +29,6 @@ from ccsync.model.place import Place
 from ccsync.model.reconcile import Reconciler
 from ccsync.model.text import count_text, one_then_another, shell_line
 from ccsync.model.times import DAY
-from ccsync.remotes import LOCAL, Remote
 
 
 class Finding(Struct, frozen=True):
@@ -51,23 +51,25 @@ class Diagnosis(Struct, frozen=True):
     left_behind: list[str]  # what not even --setup carries, other than machine state. It is no fault
 
 
-def diagnose(context: Context) -> Diagnosis:
+def diagnose(endpoints: Endpoints) -> Diagnosis:
     """Runs every check."""
-    here, remotes = context.here, context.remotes
+    profile, here = endpoints.profile, endpoints.here.scan()
     sessions = here.sessions()
     findings: list[Finding] = []
     stored: list[Session] = []
     reachable = {}
-    for remote in [remotes.local(), *remotes.own()]:
+    for remote in [endpoints.local, *endpoints.own]:
         try:
-            stored += _check_remote(context, remote, findings)
+            findings += [Finding("remote", *fault) for fault in remote.check()]
+            if remote.is_store:
+                stored += remote.scan().sessions()
             reachable[remote.name] = True
         except (CcsyncError, OSError) as error:
             cause = to_user_error(error)
             text = f"{remote.label}: {cause.message}. {cause.hint}"
             findings.append(Finding("remote", text, f"ccsync status {remote.name}"))
             reachable[remote.name] = False
-    stores = [remote.name for remote in [remotes.default(), *remotes.own()] if remote and not remote.is_machine]
+    stores = [remote.name for remote in [endpoints.default, *endpoints.own] if remote and remote.is_store]
     resumable = [session for session in sessions if TRANSCRIPT in session.files]
     findings += _unreadable(here)
     findings += _misfiled(here, resumable)
@@ -77,73 +79,57 @@ def diagnose(context: Context) -> Diagnosis:
     to_back_up = [session for session in resumable if session.place not in excluded]
     findings += _expiring(here, to_back_up, stored, stores[0] if stores else LOCAL)
     findings += _exposed(here, resumable)
-    findings += [Finding("hooks", trouble.text, trouble.fix) for trouble in troubles(context)]
+    findings += [Finding("hooks", trouble.text, trouble.fix) for trouble in troubles(profile)]
     projects = here.known_projects()
     findings += _settings(here, projects)
     for pattern in here.exclusions.unmatched({session.place for session in stored}):
         text = f'"{pattern}" in `exclude` matches no project, so it keeps nothing back.'
         findings.append(Finding("exclude", text, f"Correct it in {config_path()}, or take it out."))
     staying = left_behind(here, SetupFiles(here, projects), projects, sessions)
-    count, log_file = count_sessions(sessions), background_log_path(context.state)
-    return Diagnosis(str(context.claude_dir), str(config_path()), count, reachable, findings, str(log_file), staying)
+    count, log_file = count_sessions(sessions), background_log_path(profile.state)
+    return Diagnosis(str(profile.claude_dir), str(config_path()), count, reachable, findings, str(log_file), staying)
 
 
-def _check_remote(context: Context, remote: Remote, findings: list[Finding]) -> list[Session]:
-    """Connects, and adds what is wrong with a store to `findings`. Returns the sessions that it backs up."""
-    if remote.is_machine:
-        if doubt := context.connect(remote.url, remote.name).config_dir_doubt:
-            findings.append(Finding("remote", doubt.message, doubt.hint))
-        return []
-    store = context.open_store(remote)
-    for problem in store.problems:
-        findings.append(
-            Finding("remote", f"{remote.label}: {problem.error.message}", f"ccsync store verify {remote.name}")
-        )
-    if store.key_loss:
-        findings.append(Finding("remote", store.key_loss.message, f"ccsync store passwd {remote.name}"))
-    return store.sessions()
-
-
-def _unreadable(machine: Machine) -> Iterator[Finding]:
-    for problem in machine.problems:
+def _unreadable(inventory: MachineInventory) -> Iterator[Finding]:
+    for problem in inventory.problems:
         text = f"{problem.id}: {problem.error.message}" if problem.id else problem.error.message
         yield Finding("unreadable", text, problem.error.hint or "ccsync list --all")
 
 
-def _misfiled(machine: Machine, sessions: Sequence[Session]) -> Iterator[Finding]:
+def _misfiled(inventory: MachineInventory, sessions: Sequence[Session]) -> Iterator[Finding]:
     for session_id, copies in best_first(sessions).items():
         place, named = copies[0].place, f'{session_id[:8]} "{copies[0].title}"'
         if not place.project or place.is_foreign:
             continue
-        (real,) = machine.real_projects([place.project])
+        (real,) = inventory.projects.real_paths([place.project])
         fix = shell_line(place.style, "ccsync", "move", place.project, real)
         if len(copies) > 1:
             yield Finding("two-copies", f"{named} is in {' and '.join(copy.place.folder for copy in copies)}", fix)
-        elif place.naming.key(place.folder) != place.naming.key(expected := machine.place_of(real).folder):
+        elif place.naming.key(place.folder) != place.naming.key(expected := inventory.projects.place_of(real).folder):
             yield Finding("wrong-folder", f"{named} is in {place.folder}; the client looks in {expected}", fix)
 
 
-def _conflict_copies(machine: Machine, sessions: Sequence[Session]) -> Iterator[Finding]:
+def _conflict_copies(inventory: MachineInventory, sessions: Sequence[Session]) -> Iterator[Finding]:
     known = Reconciler.from_copies(sessions)
-    for copy in machine.conflict_copies(sessions):
+    for copy in inventory.conflict_copies(sessions):
         if known.consider(copy, copy.place).steps:
             text = f"{copy.files[TRANSCRIPT].path} is a sync service's copy, with turns that the client does not show"
             push, pull = (f"ccsync {command} {LOCAL} {copy.id[:8]}" for command in ("push", "pull"))
-            yield Finding("conflict-copy", text, one_then_another(machine.base.style, push, pull))
+            yield Finding("conflict-copy", text, one_then_another(inventory.base.style, push, pull))
 
 
-def _settings(machine: Machine, projects: Sequence[Place]) -> Iterator[Finding]:
-    for need in unmet_needs(machine, projects):
+def _settings(inventory: MachineInventory, projects: Sequence[Place]) -> Iterator[Finding]:
+    for need in unmet_needs(inventory, projects):
         yield Finding("settings", f"{need}.", "Install or mend it, or take that setting out.")
-    path = machine.settings.user_file
+    path = inventory.settings.user_file
     try:
-        parse_settings(read_small(machine.files, [path], limits.DOCUMENT)[0] or b"")
+        parse_settings(read_small(inventory.files, [path], limits.DOCUMENT)[0] or b"")
     except ValueError as error:
         yield Finding("settings", f"{path} is not valid JSON: {error}", "Mend it; until then none of it counts.")
-    own_copy = f"{SETTINGS}.{copy_mark(machine.label, '')}"  # what a pull has replaced
-    for name in machine.listing.areas[""]:
+    own_copy = f"{SETTINGS}.{copy_mark(inventory.label, '')}"  # what a pull has replaced
+    for name in inventory.listing.areas[""]:
         if name.startswith(f"{SETTINGS}.from-") and not name.startswith(own_copy):
-            text = f"{machine.listing.path(name)} has another machine's settings, which are not in force."
+            text = f"{inventory.listing.path(name)} has another machine's settings, which are not in force."
             yield Finding("settings", text, "Run the transfer again with --setup, and agree; or delete that file.")
 
 
@@ -165,22 +151,22 @@ def _without_project(sessions: Sequence[Session]) -> Iterator[Finding]:
 
 
 def _expiring(
-    machine: Machine, sessions: Sequence[Session], stored: Sequence[Session], remote: str
+    inventory: MachineInventory, sessions: Sequence[Session], stored: Sequence[Session], remote: str
 ) -> Iterator[Finding]:
-    backup, deadline = Reconciler.from_copies(stored), time.time() - (machine.cleanup_days - 7) * DAY
+    backup, deadline = Reconciler.from_copies(stored), time.time() - (inventory.settings.cleanup_days - 7) * DAY
     at_risk = [each for each in sessions if each.mtime < deadline and backup.consider(each, each.place).steps]
     if at_risk:
         shown = ", ".join(f'{session.id[:8]} "{session.title[:30]}"' for session in at_risk[:3])
         text = (
             f"cleanup will delete {count_text(len(at_risk), 'session')} within a week, with no copy in a store: {shown}"
         )
-        yield Finding("expiring", text, shell_line(machine.base.style, "ccsync", "push", remote, "--all"))
+        yield Finding("expiring", text, shell_line(inventory.base.style, "ccsync", "push", remote, "--all"))
 
 
-def _exposed(machine: Machine, sessions: Sequence[Session]) -> Iterator[Finding]:
-    if machine.base.style == "windows":
+def _exposed(inventory: MachineInventory, sessions: Sequence[Session]) -> Iterator[Finding]:
+    if inventory.base.style == "windows":
         return
-    top = Path(machine.base.config_dir)
+    top = Path(inventory.base.config_dir)
 
     def readable(path: Path) -> bool:
         folders = [folder for folder in path.parents if folder.is_relative_to(top)]

@@ -10,7 +10,9 @@ from urllib.parse import quote
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ccsync.context import Context, Opened
+from ccsync.endpoints.base import Endpoint
+from ccsync.endpoints.finder import Endpoints
+from ccsync.endpoints.this_machine import ThisMachine
 from ccsync.errors import CcsyncError, UsageError, to_user_error
 from ccsync.files.system import find_program
 from ccsync.hooks.board import Board
@@ -21,24 +23,27 @@ from ccsync.kinds.base import NeedsConsent
 from ccsync.kinds.code.item import Code
 from ccsync.kinds.sessions.hints import folder_to_resume_in, worktree_note
 from ccsync.kinds.sessions.move_notice import code_note
+from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.liveness import OpenElsewhere
 from ccsync.machine.sync_state import ArrivalNote
 from ccsync.model.compare import has_new_turns
-from ccsync.model.endpoint import Source
 from ccsync.model.exclude import is_excluded
 from ccsync.model.heads import best_first
+from ccsync.model.inventory import Inventory
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.outline import TURN_ID_SIZE
 from ccsync.model.presence import OpenOn
-from ccsync.model.request import Request, SessionOptions
+from ccsync.model.request import Command, Request, SessionOptions
 from ccsync.model.results import Note, Result
 from ccsync.model.rows import Row, halves, latest, row_of
 from ccsync.model.text import with_hint
-from ccsync.remotes import Remote, is_same_folder
+from ccsync.profile import Profile
+from ccsync.requesting import ids_in_current_project, request_for, scope_of, with_code
 from ccsync.search.as_you_type import Candidate
 from ccsync.transfer.plan import Transferred
-from ccsync.transfer.select import id_named, lacks_project, nothing_in_project
+from ccsync.transfer.project_map import ProjectMap
+from ccsync.transfer.select import id_named, lacks_project, nothing_in_project, select_from_here, select_to_here
 
 log = logging.getLogger(__name__)
 
@@ -67,12 +72,13 @@ class Launch(NamedTuple):
 
 
 def prepare(
-    context: Context,
+    endpoints: Endpoints,
     name: str | None,
     remote_name: str | None,
     *,
     pick: bool,
     choose: Choose,
+    dry_run: bool,
     code: bool,
     no_code: bool = False,
     on_code_conflict: str | None = None,
@@ -80,69 +86,69 @@ def prepare(
     clone: bool = False,
 ) -> tuple[Session, Resumption]:
     """Finds the session, and pulls. If the remote cannot be reached, it goes on with what is here."""
-    if name in context.config.remotes and not remote_name:
+    profile, here = endpoints.profile, endpoints.here
+    if name in profile.config.remotes and not remote_name:
         raise UsageError(f"{name} is a remote", f"Write `ccsync resume --from {name}`.")
-    remote = _remote(context, remote_name)
+    remote, scope = _remote(endpoints, remote_name), scope_of(profile, here.scan())
 
     def request_with(*, clone: bool) -> Request:
-        plain = context.request(context.scope(), to, sessions=SessionOptions(revive=False), clone=clone)
-        return context.with_code(plain, "pull", remote, code, no_code, on_code_conflict)
+        options = SessionOptions(revive=False)
+        plain = request_for(profile, scope, to, ui=endpoints.ui, sessions=options, clone=clone, dry_run=dry_run)
+        return with_code(plain, Command.PULL, remote, code, no_code, on_code_conflict)
 
     request = request_with(clone=clone)
-    if not context.dry_run:
-        _take_queued(context)
-    reached = _reached(context, remote)
-    source, opened = reached and reached.source, [context.open_to_read(None), *filter(None, [reached])]
+    if not dry_run:
+        _take_queued(here)
+    own, source = here.scan(), _scan_if_reachable(remote)
     is_named = name is not None or pick
-    if source and not is_named and context.here.exclusions.among([request.scope.here]):
+    if source and not is_named and own.exclusions.among([scope.here]):
         log.info("This project is excluded, so nothing is pulled. Name a session to have it come all the same.")
-        source, opened = None, opened[:1]
-    chosen = _chosen(context, opened, request, pick, choose) if name is None else None
-    session_id = chosen.id if chosen else id_named([each.source for each in opened], name or "")
-    if source and not clone and _wants_clone(context, source, request_with(clone=True), session_id):
-        request = request_with(clone=True)
-    whole_project = name is None and not (pick or to or request.clone)
-    if is_named:
-        request = dataclasses.replace(request, scope=dataclasses.replace(request.scope, asked_for=[session_id]))
-    done = _pull(context, source, request, session_id, whole_project=whole_project) if source else None
-    pulled = done.result if done else None
-    context.reopen_here()
-    ids = {session_id}
-    if pulled:  # after a fork, the newest turns may be under another id
-        ids.update(branch.id for item in pulled.items if item.id == session_id for branch in item.fork)
-    own = context.here.sessions(ids)
-    found = [copies[0] for copies in best_first(own).values()]
-    if context.dry_run and source:  # what the pull would have brought
-        offered = source.sessions({session_id})
-        found += [each for each in offered if all(has_new_turns(each.outline, copy.outline) for copy in own)]
-    if not found:
-        hint = next((item.hint for item in pulled.items if item.id == session_id and item.hint), "") if pulled else ""
-        raise CcsyncError(f"session {session_id[:8]} did not arrive", hint or "Say where it goes with --to DIR.")
-    if chosen and pick:  # it may be the older half of a fork
-        found = [each for each in found if not has_new_turns(chosen.outline, each.outline)] or found
-    session = max(found, key=lambda each: (each.active, each.outline.turns))
-    context.mention_other_remotes(remote_name, remote)
-    arrival = context.here.sync_state.arrival_of(session) if session in own else None
-    return session, _resumption(context, session, arrival, done, context.open_elsewhere(source))
+        source = None
+    chosen = None
+    if name is not None:
+        session_id = id_named([own, source] if source else [own], name)
+    elif not pick and (chosen := _latest(profile, own, source, request)):
+        session_id = chosen.id
+    else:
+        chosen = _picked(here, remote if source else None, request, choose, is_asked_for=pick)
+        session_id = chosen.id
+        source = source and remote.scan()  # the picker has used scans of its own
+    done = None
+    if source:
+        if not clone and _wants_clone(here, source, request_with(clone=True), session_id):
+            request = request_with(clone=True)
+        if is_named:
+            request = dataclasses.replace(request, scope=dataclasses.replace(scope, asked_for=[session_id]))
+        if is_named or to or request.clone:
+            request = _with_ids(request, [session_id])
+        elif session_id not in own.listing.transcripts:  # then it comes however old it is
+            ids = ids_in_current_project(here, source)
+            request = _with_ids(request, sorted(ids) if session_id in ids else [session_id])
+        done = _pull(here, source, request, session_id)
+    own = here.scan()
+    session, is_here = _to_resume(own, source if dry_run else None, done, session_id, chosen if pick else None)
+    endpoints.mention_others(remote_name, remote)
+    arrival = own.sync_state.arrival_of(session) if is_here else None
+    return session, _resumption(own, session, arrival, done, here.open_elsewhere(source))
 
 
-def _remote(context: Context, name: str | None) -> Remote:
+def _remote(endpoints: Endpoints, name: str | None) -> Endpoint:
     """Returns the named remote, or else the default one, or else the one that the hooks push to."""
-    if not name and not context.remotes.default() and (hook := installed_hook(context.claude_dir)):
+    if not name and not endpoints.default and (hook := installed_hook(endpoints.profile.claude_dir)):
         name = hook.remote
-    return context.remotes.find(name)
+    return endpoints.find(name)
 
 
-def _take_queued(context: Context) -> None:
+def _take_queued(here: ThisMachine) -> None:
     try:
-        empty_inbox(context, Board(str(context.claude_dir)))
+        empty_inbox(here, Board(str(here.profile.claude_dir)))
     except (CcsyncError, OSError) as error:
         log.warning("Turns that were queued here did not arrive: %s", to_user_error(error).message)
 
 
-def _reached(context: Context, remote: Remote) -> Opened | None:
+def _scan_if_reachable(remote: Endpoint) -> Inventory | None:
     try:
-        return context.open_remote_to_read(remote)
+        return remote.scan()
     except (CcsyncError, OSError) as error:
         _warn_of_no_pull(to_user_error(error))
         return None
@@ -152,35 +158,40 @@ def _warn_of_no_pull(error: CcsyncError) -> None:
     log.warning("Going on with what is here: %s", error.message, extra={"hint": error.hint})
 
 
-def _chosen(context: Context, opened: list[Opened], request: Request, pick: bool, choose: Choose) -> Session:
-    if pick and not context.ui.can_ask:
+def _latest(profile: Profile, own: MachineInventory, source: Inventory | None, request: Request) -> Session | None:
+    """Returns the user's latest conversation in the current project, on either side."""
+    sessions = list(select_from_here(own, request).sessions)
+    if source:
+        offered = select_to_here(own, ProjectMap(profile.state), source, request).sessions
+        sessions += [session for session in offered if not is_excluded(session.place, request.scope.exclude)]
+    found = halves(sessions)
+    return latest(found) if found else None
+
+
+def _picked(
+    here: ThisMachine, remote: Endpoint | None, request: Request, choose: Choose, *, is_asked_for: bool
+) -> Session:
+    if is_asked_for and not request.ui.can_ask:
         raise CcsyncError("--pick needs a terminal", "Name the session instead.")
-    if not pick:
-        own, *others = (context.select(each.source, request).sessions for each in opened)
-        pullable = (
-            each for sessions in others for each in sessions if not is_excluded(each.place, request.scope.exclude)
-        )
-        if found := halves([*own, *pullable]):
-            return latest(found)
-    candidates = _candidates(context, opened) if context.ui.can_ask else []
+    candidates = _candidates(here, remote) if request.ui.can_ask else []
     if not candidates:
-        raise nothing_in_project(request.scope, " or ".join(each.source.label for each in opened), "name a session")
-    chosen = choose(candidates)
-    for each in opened:  # what was read to show and search them is too little for a transfer
-        each.source.start_afresh()
-    return chosen
+        looked_in = f"{here.label} or {remote.label}" if remote else here.label
+        raise nothing_in_project(request.scope, looked_in, "name a session")
+    return choose(candidates)
 
 
-def _candidates(context: Context, opened: list[Opened]) -> list[Candidate]:
+def _candidates(here: ThisMachine, remote: Endpoint | None) -> list[Candidate]:
     """Returns every session once, newest first. Of equal copies it takes this machine's, which needs no download."""
-    in_project, copies = set[str](), []
-    for each in opened:
-        in_project |= context.ids_in_project(each.source)
-        each.source.read_transcripts_only()
-        copies += [(session, each) for session in each.source.shared_sessions()]
-        each.source.start_afresh()  # the index needs the other files too
-    own = {session.id: session for session, each in copies if each is opened[0]}
-    sources = {id(session): each for session, each in copies}
+    in_project: set[str] = set()
+    copies: list[tuple[Session, Inventory]] = []
+    for endpoint in [here, remote] if remote else [here]:
+        quick = endpoint.scan(transcripts_only=True)
+        in_project |= ids_in_current_project(here, quick)
+        sessions = quick.shared_sessions()
+        whole = endpoint.scan()  # the index needs the other files too
+        copies += [(session, whole) for session in sessions]
+    own = {session.id: session for session, source in copies if source.is_here}
+    sources = {id(session): source for session, source in copies}
     candidates = []
     for session in halves([session for session, _ in copies]):
         if session.id in own and not has_new_turns(session.outline, own[session.id].outline):
@@ -190,42 +201,63 @@ def _candidates(context: Context, opened: list[Opened]) -> list[Candidate]:
     return candidates
 
 
-def _wants_clone(context: Context, source: Source, request: Request, session_id: str) -> bool:
+def _wants_clone(here: ThisMachine, source: Inventory, request: Request, session_id: str) -> bool:
     """Offers to clone a session's project, or to make it from its snapshot, if this machine lacks it."""
-    copies = source.sessions({session_id}) if context.ui.can_ask and not context.dry_run else []
-    if not (copies and lacks_project(context.here, context.state, request, best_first(copies)[session_id][0])):
+    if request.dry_run or not request.ui.can_ask:
         return False
-    scope = dataclasses.replace(request.scope, ids=[session_id])
-    trial = dataclasses.replace(_wanting(request, session_id), scope=scope, dry_run=True)
-    items = context.receive(source, trial, context.journal("resume")).result.items
+    copies = best_first(source.sessions({session_id})).get(session_id)
+    if not (copies and lacks_project(here.scan(), ProjectMap(here.profile.state), request, copies[0])):
+        return False
+    trial = dataclasses.replace(_with_ids(_wanting(request, session_id), [session_id]), dry_run=True)
+    with here.profile.journal("resume") as journal:
+        items = here.receive(source, trial, journal).result.items
     offers = [f"{item.title} into {item.project}" for item in items if item.action == "cloned"]
-    return bool(offers) and context.ui.confirm(f"That session's project is not on {context.here.label}. Clone:", offers)
+    return bool(offers) and request.ui.confirm(f"That session's project is not on {here.label}. Clone:", offers)
+
+
+def _with_ids(request: Request, ids: Sequence[str]) -> Request:
+    return dataclasses.replace(request, scope=dataclasses.replace(request.scope, ids=ids))
 
 
 def _wanting(request: Request, session_id: str) -> Request:
     return dataclasses.replace(request, sessions=dataclasses.replace(request.sessions, wanted=[session_id]))
 
 
-def _pull(
-    context: Context, source: Source, request: Request, session_id: str, *, whole_project: bool
-) -> Transferred | None:
-    if not whole_project or session_id not in context.here.listing.transcripts:  # then it comes however old it is
-        ids = {session.id for session in context.select(source, request).sessions} if whole_project else set()
-        scope = dataclasses.replace(request.scope, ids=sorted(ids) if session_id in ids else [session_id])
-        request = dataclasses.replace(request, scope=scope)
+def _pull(here: ThisMachine, source: Inventory, request: Request, session_id: str) -> Transferred | None:
     rerun = dataclasses.replace(request.rerun, sessions=[session_id], everything=False)
     request = dataclasses.replace(_wanting(request, session_id), rerun=rerun)
     try:
-        done = context.receive(source, request, context.journal("resume"))
+        with here.profile.journal("resume") as journal:
+            done = here.receive(source, request, journal)
     except (CcsyncError, OSError) as error:
         _warn_of_no_pull(to_user_error(error))
         return None
-    context.ui.pulled(done.result)
+    request.ui.pulled(done.result)
     return done
 
 
+def _to_resume(
+    own: MachineInventory, unpulled: Inventory | None, done: Transferred | None, session_id: str, picked: Session | None
+) -> tuple[Session, bool]:
+    """Returns the copy to go on with, and whether it is here. `unpulled` is the source of a dry run."""
+    outcomes = [item for item in done.result.items if item.id == session_id] if done else []
+    # After a fork, the newest turns may be under another id.
+    copies = own.sessions({session_id, *(branch.id for item in outcomes for branch in item.fork)})
+    found = [ranked[0] for ranked in best_first(copies).values()]
+    for offered in unpulled.sessions({session_id}) if unpulled else ():
+        if all(has_new_turns(offered.outline, copy.outline) for copy in copies):
+            found.append(offered)
+    if not found:
+        hint = next((item.hint for item in outcomes if item.hint), "Say where it goes with --to DIR.")
+        raise CcsyncError(f"session {session_id[:8]} did not arrive", hint)
+    if picked:  # it may be the older half of a fork
+        found = [each for each in found if not has_new_turns(picked.outline, each.outline)] or found
+    session = max(found, key=lambda each: (each.active, each.outline.turns))
+    return session, session in copies
+
+
 def _resumption(
-    context: Context,
+    here: MachineInventory,
     session: Session,
     arrival: ArrivalNote | None,
     done: Transferred | None,
@@ -238,23 +270,28 @@ def _resumption(
     obstacles = [step.obstacle for step in done.plan.steps if isinstance(step.item, Code)] if done else []
     needs_consent = any(isinstance(obstacle, NeedsConsent) for obstacle in obstacles)
     is_explained = needs_consent or any(item.action == "skipped" for item in of_code)
-    note = code_note(context.here, session, arrival) if arrival and not is_explained else None
+    note = code_note(here, session, arrival) if arrival and not is_explained else None
     has_gone_on_here = arrival and arrival.last_turn in session.outline.real_ids[:-TURN_ID_SIZE]
     machine = arrival.source.machine if arrival and not has_gone_on_here else row.machine
     notes, place = [note] if note else [], session.place
-    would_be_made = context.dry_run and any(item.project == place.checkout for item in of_code)
-    if folder_to_resume_in(context.here, place) != place.project and not would_be_made:
-        gone = worktree_note(context.here, place, session.outline.branch)
+    would_be_made = pulled and pulled.dry_run and any(item.project == place.checkout for item in of_code)
+    if folder_to_resume_in(here, place) != place.project and not would_be_made:
+        gone = worktree_note(here, place, session.outline.branch)
         notes = [] if pulled and any(each.text == gone.text for each in pulled.notes) else [gone]
     return Resumption(row, machine, session.outline.last_answer, notes, pulled)
 
 
 def launch_for(
-    context: Context, session: Session, resumption: Resumption, front_end: FrontEnd, arguments: Sequence[str]
+    profile: Profile,
+    here: MachineInventory,
+    session: Session,
+    resumption: Resumption,
+    front_end: FrontEnd,
+    arguments: Sequence[str],
 ) -> Launch:
     """Returns how to start the client in a session, with more arguments for it. Raises if it cannot be started."""
-    session = replace(session, place=replace(session.place, project=folder_to_resume_in(context.here, session.place)))
-    _check_resumable(context, session)
+    session = replace(session, place=replace(session.place, project=folder_to_resume_in(here, session.place)))
+    _check_resumable(here, session)
     if front_end == "vscode":
         return _in_vscode(session)
     program = find_program("claude")
@@ -262,14 +299,14 @@ def launch_for(
         raise CcsyncError("`claude` is not on the PATH", "Install Claude Code, then run `ccsync resume` again.")
     environment = {"PWD": session.place.project}
     # Set to the usual directory, the variable would still make the client look for its login elsewhere.
-    if not is_same_folder(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude", context.claude_dir):
-        environment["CLAUDE_CONFIG_DIR"] = str(context.claude_dir)
+    if not profile.is_for(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude"):
+        environment["CLAUDE_CONFIG_DIR"] = str(profile.claude_dir)
     if front_end == "desktop":
         command = [os.path.abspath(program), "--desktop", "--resume", session.id, *arguments]
         return Launch(command, session.place.project, environment)
     if lines := _to_show_inside(resumption):
-        leave_launch_notes(context, session.id, lines)
-    settings = str(launch_settings(context.claude_dir))
+        leave_launch_notes(profile.state, session.id, lines)
+    settings = str(launch_settings(profile.claude_dir))
     command = [os.path.abspath(program), "--resume", session.id, "--settings", settings, *arguments]
     return Launch(command, session.place.project, environment)
 
@@ -292,12 +329,12 @@ def _to_show_inside(resumption: Resumption) -> list[str]:
     return lines + [" ".join([note.text, *note.details, *note.commands]) for note in notes]
 
 
-def _check_resumable(context: Context, session: Session) -> None:
-    place, reason = session.place, context.here.open_sessions.get(session.id)
+def _check_resumable(here: MachineInventory, session: Session) -> None:
+    place, reason = session.place, here.open_sessions.get(session.id)
     if isinstance(reason, OpenElsewhere):
         raise CcsyncError(f"that session cannot be resumed: {reason.message}", reason.hint)
     if session.running:
-        raise CcsyncError("that session is already running here", _hint_for_open_window(context, session))
+        raise CcsyncError("that session is already running here", _hint_for_open_window(here, session))
     if TRANSCRIPT not in session.files or not place.project:
         raise CcsyncError("that session has no conversation to resume", "Choose another with --pick.")
     if not os.path.isdir(place.project):
@@ -305,9 +342,9 @@ def _check_resumable(context: Context, session: Session) -> None:
         raise CcsyncError(f"{place.project} does not exist", hint)
 
 
-def _hint_for_open_window(context: Context, session: Session) -> str:
-    board = Board(str(context.claude_dir))
-    pids = [client.pid for client in context.here.clients() if client.session_id == session.id]
-    if context.here.follows and any(map(board.window, pids)):
+def _hint_for_open_window(here: MachineInventory, session: Session) -> str:
+    board = Board(here.base.config_dir)
+    pids = [client.pid for client in here.registry.clients() if client.session_id == session.id]
+    if here.follows and any(map(board.window, pids)):
         return "Switch to its window, which catches up by itself. Or choose another session with --pick."
     return "That window cannot load turns from elsewhere. Quit it and run this again, or choose another with --pick."

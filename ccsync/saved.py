@@ -5,7 +5,6 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from ccsync.context import Context
 from ccsync.errors import CcsyncError, NothingFound
 from ccsync.git.bundles import copy_into_repository
 from ccsync.git.repository import NoCheckout
@@ -13,6 +12,7 @@ from ccsync.git.saved import bring_back, bring_back_lfs_content, checkout_name, 
 from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.code.opening import open_clone
 from ccsync.machine.clones import Clone
+from ccsync.machine.inventory import MachineInventory
 from ccsync.model.results import as_datetime
 
 log = logging.getLogger(__name__)
@@ -30,14 +30,14 @@ class SavedRow(Struct, frozen=True):
     worktree: str  # git's name for the linked worktree that it was saved in
 
 
-def list_saved(context: Context) -> list[SavedRow]:
-    """Returns the saved states of the current directory's repository, the newest first."""
-    return _rows(_open(context)[1])
+def list_saved(here: MachineInventory, checkout: str) -> list[SavedRow]:
+    """Returns the saved states of a checkout's repository, the newest first."""
+    return _rows(_open(here, checkout)[1])
 
 
-def hand_to_git(context: Context, name: str) -> SavedRow:
+def hand_to_git(here: MachineInventory, checkout: str, name: str) -> SavedRow:
     """Puts a saved state's objects where git finds them, under no ref. `name` may also be the start of its commit."""
-    clone, tree = _open(context)
+    clone, tree = _open(here, checkout)
     rows = _rows(tree)
     found = [row for row in rows if row.name == name or (len(name) >= _SHORTEST_ID and row.commit.startswith(name))]
     if not found:
@@ -54,10 +54,9 @@ def hand_to_git(context: Context, name: str) -> SavedRow:
     return row
 
 
-def _open(context: Context) -> tuple[Clone, WorkingTree]:
-    checkout = context.scope().here.checkout
+def _open(here: MachineInventory, checkout: str) -> tuple[Clone, WorkingTree]:
     try:
-        clone = open_clone(context.here, checkout, dry_run=False)
+        clone = open_clone(here, checkout, dry_run=False)
     except NoCheckout as error:
         raise CcsyncError(error.message, "Run it in the checkout whose saved states you want.") from None
     return clone, clone.tree(checkout)

@@ -70,7 +70,7 @@ def connect(request, connect_with):
 
     yield connect
     # Falling back to SFTP is silent, and would let any test pass.
-    notes = [path.read_bytes() for each in clients for path in each.home.rglob("ccsync-on-*")]
+    notes = [path.read_bytes() for each in clients for path in each.home.rglob("cache.sqlite")]
     assert not clients or any(b"bin/ccsync" in note for note in notes) == with_ccsync
 
 

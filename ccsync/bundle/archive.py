@@ -13,7 +13,7 @@ from ccsync.bundle.manifest import Manifest, Member
 from ccsync.files.interface import CHUNK
 from ccsync.files.streams import checked
 from ccsync.model import limits
-from ccsync.model.endpoint import Content
+from ccsync.model.inventory import Content
 
 if sys.version_info >= (3, 14):
     from compression import zstd

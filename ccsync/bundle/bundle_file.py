@@ -15,7 +15,7 @@ from ccsync.bundle import encryption
 from ccsync.bundle.archive import ZSTD_MAGIC, BundleReader, compressed, tar_stream
 from ccsync.bundle.format import BadBundle, Kinds, entry_for
 from ccsync.bundle.manifest import Manifest, members_of
-from ccsync.bundle.stored_source import StoredSource
+from ccsync.bundle.stored_inventory import StoredInventory
 from ccsync.claude.records import scheduled_tasks
 from ccsync.claude.scanner import scan
 from ccsync.errors import CcsyncError, ItemError
@@ -25,14 +25,16 @@ from ccsync.files.private import cache_folder, open_private
 from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import counted
 from ccsync.files.system import patiently
-from ccsync.model.endpoint import Advance, Content, Progress, Source, Want
+from ccsync.model.inventory import Advance, Content, Inventory, Progress, Want
 from ccsync.model.items import Item, Session
 from ccsync.model.names import TRANSCRIPT, is_transcript
 from ccsync.model.results import Problem
 
 
-class BundleFile(StoredSource):
-    """A bundle file as a source. It may be a stranger's, so all of it is checked before any of it is offered."""
+class BundleInventory(StoredInventory):
+    """What a bundle file holds. It may be a stranger's, so all of it is checked before any of it is offered."""
+
+    is_taken_whole = True
 
     def __init__(
         self, path: Path, kinds: Kinds, passphrase: Callable[[], str], identities: Sequence[Any], progress: Progress
@@ -133,7 +135,7 @@ def as_packed(item: Item) -> Item:
 
 def write_bundle(
     path: Path,
-    source: Source,
+    source: Inventory,
     items: Sequence[Item],
     passphrase: str,
     recipients: Sequence[Any],

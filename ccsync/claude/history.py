@@ -15,7 +15,7 @@ from msgspec import Raw, Struct
 
 from ccsync.claude.lines import batches_of_lines, is_object, members, quoted, spliced, string_at
 from ccsync.claude.relocation import Relocation
-from ccsync.model.endpoint import Content
+from ccsync.model.inventory import Content
 
 _PASTE = re.compile(rb'"contentHash":[ \t]*"([0-9a-f]{1,64})"')
 

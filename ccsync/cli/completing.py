@@ -9,11 +9,12 @@ from typing import TypeVar
 import click
 from click.shell_completion import CompletionItem
 
-from ccsync.context import Context
+from ccsync.endpoints.finder import Endpoints
+from ccsync.endpoints.folder_store import LOCAL
 from ccsync.errors import CcsyncError
 from ccsync.model.items import Session
 from ccsync.model.text import plain
-from ccsync.remotes import LOCAL
+from ccsync.profile import Profile
 
 T = TypeVar("T")
 
@@ -23,14 +24,13 @@ _HARMLESS = re.compile(r"\w[\w .,+()-]*")
 
 
 def remote_names(context: click.Context, _parameter: click.Parameter, typed: str) -> list[str]:
-    names = _asked(context, lambda run: [LOCAL, *(remote.name for remote in run.remotes.own())])
+    names = _asked(context, lambda endpoints: [LOCAL, *(remote.name for remote in endpoints.own)])
     return sorted(name for name in names if name.startswith(typed))
 
 
 def session_names(context: click.Context, _parameter: click.Parameter, typed: str) -> list[CompletionItem]:
-    def sessions(run: Context) -> list[Session]:
-        run.here.read_transcripts_only()
-        return run.here.sessions()
+    def sessions(endpoints: Endpoints) -> list[Session]:
+        return endpoints.here.scan(transcripts_only=True).sessions()
 
     # zsh and fish quote an offer themselves; bash pastes it as it is.
     last_word = os.environ.get("COMP_WORDS", "").rpartition("\n")[2]
@@ -49,10 +49,10 @@ def folders(_context: click.Context, _parameter: click.Parameter, typed: str) ->
     return [CompletionItem(typed, type="dir")]
 
 
-def _asked(context: click.Context, question: Callable[[Context], list[T]]) -> list[T]:
+def _asked(context: click.Context, question: Callable[[Endpoints], list[T]]) -> list[T]:
     claude_dir = context.params.get("claude_dir") or context.find_root().params.get("claude_dir")
     try:
-        with Context(claude_dir) as run:
-            return question(run)
+        with Endpoints(Profile(claude_dir)) as endpoints:
+            return question(endpoints)
     except (CcsyncError, OSError):
         return []

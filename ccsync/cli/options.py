@@ -12,9 +12,10 @@ import click
 from ccsync.cli.completing import folders, remote_names, session_names
 from ccsync.cli.interrupt import ending_promptly
 from ccsync.cli.output import Output
-from ccsync.context import Context
+from ccsync.endpoints.finder import Endpoints
 from ccsync.errors import CcsyncError, UsageError, to_user_error
 from ccsync.model.request import Answer
+from ccsync.profile import Profile
 
 log = logging.getLogger(__name__)
 
@@ -47,9 +48,13 @@ class Call(contextlib.ExitStack):
         self.watching_ctrl_c.close()
 
     @cached_property
-    def context(self) -> Context:
+    def profile(self) -> Profile:
+        return Profile(self.api_options["claude_dir"])
+
+    @cached_property
+    def endpoints(self) -> Endpoints:
         """For what the API does not cover."""
-        return self.enter_context(Context(**self.api_options))
+        return self.enter_context(Endpoints(self.profile, self.output))
 
 
 def common(*, changes: bool = False) -> Callable[[Command], Command]:

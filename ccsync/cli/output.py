@@ -17,7 +17,7 @@ from ccsync.cli.wrapping import command_lines, room_in, wrapped
 from ccsync.debug_log import DebugFormatter, logging_to
 from ccsync.errors import CcsyncError
 from ccsync.files.system import is_terminal
-from ccsync.model.endpoint import Progress
+from ccsync.model.inventory import Progress
 from ccsync.model.request import UserInterface
 from ccsync.model.results import Result
 from ccsync.model.text import plain

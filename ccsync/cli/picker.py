@@ -156,7 +156,7 @@ class _Picker:
         cells = []
         for entry in self._entries[self._top : self._top + height]:
             row = row_of(entry.candidate.session)
-            where = "open" if row.running and not entry.candidate.opened.source.url else row.machine
+            where = "open" if row.running and not entry.candidate.source.url else row.machine
             cells.append((row.title or row.id, row.short_project * self._everything, where, age_text(row.last_used)))
         lines: StyleAndTextTuples = []
         for index, line in enumerate(lined_up(cells, cut=[0, 2], paths=1, room=self._width - 2), self._top):

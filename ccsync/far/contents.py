@@ -8,7 +8,7 @@ from ccsync.far.link import Link
 from ccsync.far.wire import Failure
 from ccsync.files.interface import CHUNK
 from ccsync.files.spool import Piece, Spool, Spooled
-from ccsync.model.endpoint import Content
+from ccsync.model.inventory import Content
 
 Part = list[tuple[int, bytes | Failure]]  # by the file's position
 

@@ -1,18 +1,17 @@
 """Turns what another ccsync offers into items. Each description is checked as a bundle's manifest is, and kept."""
 
 import contextlib
-import time
 from collections.abc import Sequence
-from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ccsync.bundle.format import BadBundle, check, check_place, entry_for
+from ccsync.cache import Table
 from ccsync.errors import ItemError
 from ccsync.far import methods, wire
 from ccsync.far.link import Link
 from ccsync.far.methods import Handle, Offered
-from ccsync.files.private import load_cached, name_for, save_cached
 from ccsync.kinds import kinds_by_name
 from ccsync.kinds.code.item import Code
 from ccsync.model.items import Item, Session
@@ -21,13 +20,18 @@ from ccsync.model.place import Place
 from ccsync.model.results import Problem
 from ccsync.model.times import DAY
 
-_KEPT_DAYS = 30
+_KEPT_DAYS = 30  # what is kept of a deleted session has the start of its prompts, and must go in time
+
+
+class CachedDescription(NamedTuple):
+    handle: Handle
+    description: bytes
 
 
 class Descriptions:
     """A year's outlines are many megabytes, so only those that have changed cross the link."""
 
-    def __init__(self, link: Link, cache: Path, problems: list[Problem]) -> None:
+    def __init__(self, link: Link, cache: Table[CachedDescription], problems: list[Problem]) -> None:
         """An item that does not pass the check is added to `problems`."""
         self._link, self._cache, self._problems = link, cache, problems
         self._kinds = kinds_by_name()
@@ -37,27 +41,29 @@ class Descriptions:
             raise self._link.refusal("an item of no known kind")
         found: dict[Handle, Item | None] = {}
         missing = {}
+        cached = self._cache.get_many(each.slot for each in offered if not each.description)
         for each in offered:
             if each.description:
                 found[each.handle] = self._checked(each, each.description)
-            elif item := self._cached(each):
+            elif item := self._from_cache(each, cached.pop(each.slot, None)):
                 found[each.handle] = item
             else:
                 missing[each.handle] = each
         if missing:
             described = dict(pair for part in self._link.stream(methods.DESCRIBE, list(missing)) for pair in part)
-            self._remove_old()
+            new = {}
             for handle, each in missing.items():
                 found[handle] = item = self._checked(each, described.pop(handle, b""))
                 if item:
-                    save_cached(self._cache / name_for(each.slot), (handle, wire.encode(item)))
+                    new[each.slot] = CachedDescription(handle, wire.encode(item))
+            self._cache.remove_older(_KEPT_DAYS * DAY)
+            self._cache.put_many(new)
         return list(filter(None, (found[each.handle] for each in offered)))
 
-    def _cached(self, offered: Offered) -> Item | None:
-        handle, description = load_cached(self._cache / name_for(offered.slot), tuple[bytes, bytes]) or (b"", b"")
-        if handle == offered.handle:
+    def _from_cache(self, offered: Offered, cached: CachedDescription | None) -> Item | None:
+        if cached and cached.handle == offered.handle:
             with contextlib.suppress(ValueError):
-                return self._decoded(offered, description)
+                return self._decoded(offered, cached.description)
         return None
 
     def _decoded(self, offered: Offered, description: bytes) -> Item:
@@ -99,10 +105,3 @@ class Descriptions:
                 check_place(place)
         except (BadBundle, ValueError):
             raise self._link.refusal("a path that leads elsewhere") from None
-
-    def _remove_old(self) -> None:
-        """Lets what is kept of a deleted session go, since that has the start of its prompts."""
-        for path in self._cache.glob("[0-9a-f]*"):
-            with contextlib.suppress(OSError):
-                if path.stat().st_mtime < time.time() - _KEPT_DAYS * DAY:
-                    path.unlink()

@@ -1,8 +1,8 @@
 """A machine as the destination of a push, where its own ccsync plans and applies."""
 
 import contextlib
-import dataclasses
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,94 +11,79 @@ from msgspec.structs import replace
 
 from ccsync.far import methods
 from ccsync.far.contents import received
+from ccsync.far.machine import FarMachine
 from ccsync.far.methods import Push, Pushed
 from ccsync.far.offering import Offering
-from ccsync.far.source import LinkedSource
 from ccsync.files.spool import Spool
 from ccsync.kinds import KINDS
 from ccsync.kinds.base import Step
 from ccsync.machine.edits import Stamp
 from ccsync.machine.journal import FileEntry, Header, Journal, KindEntry, decode_entry
 from ccsync.model import limits
-from ccsync.model.endpoint import Content, Source
+from ccsync.model.inventory import Content, Inventory
 from ccsync.model.items import Item
 from ccsync.model.presence import Presence
 from ccsync.model.request import Request
 from ccsync.model.results import Result
-from ccsync.transfer.gate import Offer
+from ccsync.transfer.gate import Offer, items_of
 from ccsync.transfer.plan import KindSteps, Plan
 from ccsync.transfer.project_map import ProjectMap
 
 
 @dataclass(frozen=True)
 class FarPlan(Plan):
-    """The far side plans and applies in one go, which saves a round trip. Only a dry run's steps come back."""
+    """The far side's plan. It keeps what it takes to carry that out, and tells what happens to each item."""
 
-    offers: Sequence[Offer]
-    pushed: Pushed | None = None
+    pushed: Pushed
 
     def already_queued(self) -> set[str]:
-        return self.pushed.already_queued if self.pushed else set()
+        return self.pushed.already_queued
 
 
-class FarDestination:
+class FarDestination(contextlib.ExitStack):
     """Keeps here what belongs to the user's command: the journal, the project map and the questions."""
 
-    def __init__(self, far: LinkedSource, state: Path, journal: Journal, presence: Presence | None) -> None:
-        self._link, self._url, self._journal, self._presence = far.link, far.url or "", journal, presence
+    _offering: Offering
+
+    def __init__(self, far: FarMachine, state: Path, journal: Journal, presence: Presence | None) -> None:
+        super().__init__()
+        self.label = far.label
+        self._link = far.link
+        self._url = far.url
+        self._journal = journal
+        self._presence = presence
         self._project_map = ProjectMap(state)
-        self.label, self.is_private = far.label, True
+        self.callback(self._link.forget, methods.CHOOSE, methods.CONFIRM, methods.RECORD)
 
-    def opened(self, request: Request) -> contextlib.AbstractContextManager[None]:
-        return contextlib.nullcontext()
-
-    def plan(self, source: Source, offers: Sequence[Offer], request: Request) -> FarPlan:
-        plan = FarPlan(source, request, (), offers)
-        return self._pushed(plan) if request.dry_run else plan
+    def plan(self, source: Inventory, offers: Sequence[Offer], request: Request) -> FarPlan:
+        self._link.handle(methods.CHOOSE, lambda asked: request.ui.choose(*asked))
+        self._link.handle(methods.CONFIRM, lambda asked: request.ui.confirm(*asked))
+        self._offering = self.enter_context(contextlib.closing(Offering(self._link, source)))
+        offered = self._offering.offer(items_of(offers), "push")
+        push = Push(request, request.ui.can_ask, offered, self._presence, self._project_map.saved)
+        return self._as_plan(source, request, self._link.call(methods.PLAN, push))
 
     def apply(self, plan: FarPlan) -> FarPlan:
         self._journal.begin(self.label, self._url)
         self._link.handle(methods.RECORD, self._record)
-        return self._pushed(plan)
+        applied = self._as_plan(plan.source, plan.request, self._link.call(methods.APPLY, None))
+        self._note_matches(applied.pushed, [step.item for step in applied.steps])
+        return applied
 
     def report(self, plan: FarPlan) -> Result:
-        assert plan.pushed
+        if plan.pushed.result is None:
+            raise self._link.refusal("a push without its result")
         return replace(
             plan.pushed.result, source=plan.source.label, destination=self.label, dry_run=plan.request.dry_run
         )
 
-    def _pushed(self, plan: FarPlan) -> FarPlan:
-        items, ui = [item for offer in plan.offers for item in offer.items], plan.request.ui
-        with self._offering(plan) as offering:
-            offered = offering.offer(items, "push")
-            push = Push(plan.request, ui.can_ask, offered, self._presence, self._project_map.saved)
-            pushed = self._link.call(methods.PUSH, push)
-            steps = [
-                Step(
-                    item=offering.item(each.handle, Item),
-                    outcomes=each.outcomes,
-                    effect=each.effect,
-                    dest_id=each.dest_id,
-                )
-                for each in pushed.steps
-            ]
-        if not plan.request.dry_run:
-            self._note_matches(pushed, items)
-        parts = [
-            KindSteps(kind, tuple(each for each in steps if isinstance(each.item, kind.item_type))) for kind in KINDS
-        ]
-        return dataclasses.replace(plan, parts=tuple(parts), pushed=pushed)
-
-    @contextlib.contextmanager
-    def _offering(self, plan: FarPlan) -> Iterator[Offering]:
-        link, ui = self._link, plan.request.ui
-        link.handle(methods.CHOOSE, lambda asked: ui.choose(*asked))
-        link.handle(methods.CONFIRM, lambda asked: ui.confirm(*asked))
-        try:
-            with contextlib.closing(Offering(link, plan.source)) as offering:
-                yield offering
-        finally:
-            link.forget(methods.CHOOSE, methods.CONFIRM, methods.RECORD)
+    def _as_plan(self, source: Inventory, request: Request, pushed: Pushed) -> FarPlan:
+        steps: dict[str, list[Step]] = defaultdict(list)
+        for each in pushed.steps:
+            item = self._offering.item(each.handle, Item)
+            steps[item.kind].append(Step(item=item, outcomes=each.outcomes, effect=each.effect, dest_id=each.dest_id))
+        parts = tuple(KindSteps(kind, tuple(steps[kind.item_type.kind])) for kind in KINDS)
+        return FarPlan(source, request, parts, pushed)
 
     def _note_matches(self, pushed: Pushed, items: Sequence[Item]) -> None:
         roots = {item.place.root for item in items}

@@ -8,7 +8,7 @@ from ccsync.far.wire import Failure
 from ccsync.files.interface import Completed
 from ccsync.kinds.base import Effect
 from ccsync.kinds.code.sender import Shared
-from ccsync.model.endpoint import Location
+from ccsync.model.inventory import Location
 from ccsync.model.items import GitState
 from ccsync.model.place import Place
 from ccsync.model.presence import Presence
@@ -57,7 +57,7 @@ class Push(Struct):
 
 
 class PushedStep(Struct, array_like=True):
-    """What `status` needs of a step."""
+    """What the near side needs of a step."""
 
     handle: Handle
     outcomes: tuple[Outcome, ...]
@@ -66,23 +66,25 @@ class PushedStep(Struct, array_like=True):
 
 
 class Pushed(Struct):
-    result: Result
-    steps: list[PushedStep]  # only of a dry run, as is the next
-    already_queued: set[str]
-    matches: list[tuple[Place, str, str, str]]  # for the project map
+    """A push as it is planned, or as it turned out."""
+
+    steps: list[PushedStep]
+    result: Result | None = None  # once there is nothing more to do: after APPLY, or after a dry run's PLAN
+    already_queued: set[str] = set()  # only of a dry run
+    matches: list[tuple[Place, str, str, str]] = []  # for the project map
 
 
 # From near to far.
 INTRODUCE = Method[None, Introduction]()
 OPEN = Method[Opening, None]("notice")
-PUSH = Method[Push, Pushed]("conversation")
+PLAN = Method[Push, Pushed]("conversation")  # unless it is a dry run, the far side holds its lease from here to APPLY
+APPLY = Method[None, Pushed]("conversation")
+SCAN = Method[bool, None]("post")  # whether transcripts are enough. What follows is about this inventory
 LOCATIONS = Method[None, list[Location]]()
 SESSIONS = Method[list[str] | None, list[Offered]]()
 SHARED_SESSIONS = Method[list[str] | None, list[Offered]]()
 OFFER = Method[tuple[Request, list[Handle]], list[Offered]]("conversation")
 PRESENCES = Method[None, list[Presence]]()
-TRANSCRIPTS_ONLY = Method[None, None]("post")
-START_AFRESH = Method[None, None]("post")
 REPORT_UNREADABLE = Method[None, None]("post")
 SETTLE = Method[None, None]()  # is answered once all that was posted has been done
 

@@ -15,7 +15,7 @@ from ccsync.far.contents import parts_of
 from ccsync.far.link import Link
 from ccsync.files.interface import CHUNK
 from ccsync.machine.journal import Journal, NotMade
-from ccsync.model.endpoint import Content
+from ccsync.model.inventory import Content
 from ccsync.model.request import UserInterface
 
 

@@ -15,7 +15,7 @@ from ccsync.files.interface import CHUNK
 from ccsync.files.streams import batched
 from ccsync.kinds.code.item import Code
 from ccsync.kinds.code.sender import Shared
-from ccsync.model.endpoint import Source, Want
+from ccsync.model.inventory import Inventory, Want
 from ccsync.model.items import GitState, Item, Session
 from ccsync.model.snapshots import Work
 
@@ -28,7 +28,7 @@ _OBJECT_ID = re.compile(r"[0-9a-f]{40,64}")
 class Offering:
     """Offers a source's items, and answers for them until it is closed."""
 
-    def __init__(self, link: Link, source: Source) -> None:
+    def __init__(self, link: Link, source: Inventory) -> None:
         self._link, self._source = link, source
         self._items: dict[Handle, Item] = {}
         self._problems_told = self._notes_told = 0
@@ -71,9 +71,6 @@ class Offering:
         if problems or notes:
             failures = [(each.id, wire.Failure.of(each.error), each.part_of) for each in problems]
             self._link.post(methods.FINDINGS, (failures, notes))
-
-    def forget_problems(self) -> None:
-        self._problems_told = 0
 
     def _describe(self, handles: list[Handle]) -> Iterator[list[tuple[Handle, bytes]]]:
         described = [(handle, _description(self.item(handle, Item))) for handle in handles]

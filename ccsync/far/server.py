@@ -6,27 +6,28 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+from ccsync.cache import HERE, Cache
 from ccsync.debug_log import logging_to
 from ccsync.far import methods
+from ccsync.far.descriptions import CachedDescription
+from ccsync.far.inventory import LinkedInventory
 from ccsync.far.link import Link, Method
 from ccsync.far.methods import Handle, Introduction, Offered, Opening, Push, Pushed, PushedStep
 from ccsync.far.near_side import NearInterface, NearJournal, NearLog
 from ccsync.far.offering import Offering
-from ccsync.far.source import LinkedSource
 from ccsync.files.interface import Completed
 from ccsync.files.local import LocalFiles
-from ccsync.files.private import cache_folder, name_for
+from ccsync.files.private import state_folder
 from ccsync.kinds import KINDS
+from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.machine import Machine
 from ccsync.model.items import Session
 from ccsync.model.place import Place
 from ccsync.model.request import Request
-from ccsync.remotes import state_folder
-from ccsync.transfer.gate import Offer, let_out
-from ccsync.transfer.plan import conclude
+from ccsync.transfer.gate import Offer, items_of, let_out
 from ccsync.transfer.project_map import ProjectMap
 from ccsync.transfer.select import selection_of
-from ccsync.transfer.to_machine import MachineDestination
+from ccsync.transfer.to_machine import MachineDestination, MachinePlan, receiving
 
 A = TypeVar("A")
 R = TypeVar("R")
@@ -39,7 +40,7 @@ def serve(link: Link, home: str, ask_shell: Callable[[], Completed]) -> None:
         def open_directory(opening: Opening) -> None:
             link.peer = opening.near
             stack.enter_context(logging_to(NearLog(link, opening.log_level)))
-            stack.callback(_Directory(link, opening).close)
+            stack.enter_context(_Directory(link, opening))
 
         link.handle(methods.INTRODUCE, lambda _: Introduction(home, LocalFiles.macos, ask_shell()))
         link.handle(methods.OPEN, open_directory)
@@ -48,29 +49,38 @@ def serve(link: Link, home: str, ask_shell: Callable[[], Completed]) -> None:
         link.serve()
 
 
-class _Directory:
+class _Directory(contextlib.ExitStack):
     """One config directory, as a source and as a destination."""
 
-    def __init__(self, link: Link, opening: Opening) -> None:
-        self._link, self._ui = link, NearInterface(link)
-        machine = self._machine = Machine(LocalFiles(), opening.base, "", self._ui, opening.fixed_folder)
-        machine.url = opening.url  # so that paths, hints and decisions are those of a run over SFTP
-        offering = self._offering = Offering(link, machine)
-        self._near = LinkedSource(link, "", cache_folder() / f"items-{name_for(opening.cache_key)}")
-        self._handle(methods.LOCATIONS, lambda _: machine.locations())
-        self._handle(methods.PRESENCES, lambda _: machine.presences())
-        self._handle(methods.TRANSCRIPTS_ONLY, lambda _: machine.read_transcripts_only())
-        self._handle(methods.REPORT_UNREADABLE, lambda _: machine.report_unreadable_projects(""))
-        link.handle(methods.SESSIONS, lambda ids: offering.offer(machine.sessions(_as_set(ids)), "sessions"))
-        link.handle(
-            methods.SHARED_SESSIONS, lambda ids: offering.offer(machine.shared_sessions(_as_set(ids)), "sessions")
-        )
-        link.handle(methods.START_AFRESH, self._start_afresh)
-        link.handle(methods.OFFER, self._offer)
-        link.handle(methods.PUSH, self._take_push)
+    # From SCAN on:
+    _inventory: MachineInventory
+    _offering: Offering
 
-    def close(self) -> None:
-        self._machine.close()
+    def __init__(self, link: Link, opening: Opening) -> None:
+        super().__init__()
+        self._link = link
+        self._ui = NearInterface(link)
+        cache = Cache.of(Path(opening.base.config_dir), HERE)
+        # It has the near side's URL for it, so that paths, hints and decisions are those of a run over SFTP.
+        self._machine = Machine(LocalFiles(), opening.base, opening.url, cache, self._ui, opening.fixed_folder)
+        self.callback(self._machine.close)
+        self._pushing = self.enter_context(contextlib.ExitStack())  # holds the lease
+        descriptions = cache.table(f"descriptions from {opening.cache_key}", CachedDescription)
+        self._near = LinkedInventory(link, "", descriptions, None)
+        link.handle(methods.SCAN, self._scan)
+        link.handle(methods.PLAN, self._plan)
+
+    def _scan(self, transcripts_only: bool) -> None:
+        inventory = self._inventory = MachineInventory(self._machine, transcripts_only=transcripts_only)
+        offering = self._offering = Offering(self._link, inventory)
+        self._handle(methods.LOCATIONS, lambda _: inventory.locations())
+        self._handle(methods.PRESENCES, lambda _: inventory.presences())
+        self._handle(methods.REPORT_UNREADABLE, lambda _: inventory.report_unreadable_projects(""))
+        self._handle(methods.SESSIONS, lambda ids: offering.offer(inventory.sessions(_as_set(ids)), "sessions"))
+        self._handle(
+            methods.SHARED_SESSIONS, lambda ids: offering.offer(inventory.shared_sessions(_as_set(ids)), "sessions")
+        )
+        self._handle(methods.OFFER, self._offer)
 
     def _handle(self, method: Method[A, R], look: Callable[[A], R]) -> None:
         def handler(argument: A) -> R:
@@ -80,10 +90,6 @@ class _Directory:
 
         self._link.handle(method, handler)
 
-    def _start_afresh(self, _: None) -> None:
-        self._machine.start_afresh()
-        self._offering.forget_problems()
-
     def _offer(self, asked: tuple[Request, list[Handle]]) -> list[Offered]:
         request, handles = asked
         sessions = [self._offering.item(handle, Session) for handle in handles]
@@ -92,33 +98,48 @@ class _Directory:
         def in_current_project(places: Sequence[Place]) -> list[bool]:
             if unknown := set(places) - known.keys():
                 if not known:  # the kinds ask about one project at a time, and each question is a round trip
-                    mains = {place.main for place in self._machine.known_projects() if place.main}
-                    unknown.update(self._machine.places_of(mains).values())
+                    mains = {place.main for place in self._inventory.known_projects() if place.main}
+                    unknown.update(self._inventory.projects.places_of(mains).values())
                 batch = list(unknown)
                 known.update(zip(batch, self._link.call(methods.IN_CURRENT_PROJECT, batch), strict=True))
             return [known[place] for place in places]
 
         selection = selection_of(dataclasses.replace(request, ui=self._ui), sessions, in_current_project)
-        offers = let_out(self._machine, selection)
-        return self._offering.offer([item for offer in offers for item in offer.items], "pull")
+        offers = let_out(self._inventory, selection)
+        return self._offering.offer(items_of(offers), "pull")
 
-    def _take_push(self, push: Push) -> Pushed:
+    def _plan(self, push: Push) -> Pushed:
         self._ui.can_ask = push.can_ask
-        request, project_map = dataclasses.replace(push.request, ui=self._ui), ProjectMap(None, push.project_map)
-        state = state_folder(Path(self._machine.base.config_dir))
-        destination = MachineDestination(self._machine, state, NearJournal(self._link), push.presence, project_map)
+        request = dataclasses.replace(push.request, ui=self._ui)
         items = self._near.items(push.offers)
         offers = [Offer(kind, [item for item in items if isinstance(item, kind.item_type)]) for kind in KINDS]
-        with destination.opened(request):
+        state = state_folder(Path(self._machine.base.config_dir))
+        journal, project_map = NearJournal(self._link), ProjectMap(None, push.project_map)
+        with contextlib.ExitStack() as stack:
+            destination = stack.enter_context(
+                receiving(self._machine, state, request, journal, project_map, push.presence)
+            )
             self._link.raise_if_lost()  # the user may have given up while this waited for the lease
-            plan, result = conclude(destination, destination.plan(self._near, offers, request))
-        steps = [step for step in plan.steps if step.item.handle] if request.dry_run else []
-        return Pushed(
-            result,
-            [PushedStep(step.item.handle, step.outcomes, step.effect, step.dest_id) for step in steps],
-            plan.already_queued() if request.dry_run else set(),
-            [(*key, *value) for key, value in project_map.noted.items()],
-        )
+            plan = destination.plan(self._near, offers, request)
+            if request.dry_run:
+                return Pushed(_steps_of(plan), destination.report(plan), plan.already_queued())
+            self._pushing.enter_context(stack.pop_all())
+        self._link.handle(methods.APPLY, lambda _: self._apply(destination, plan))
+        return Pushed(_steps_of(plan))
+
+    def _apply(self, destination: MachineDestination, plan: MachinePlan) -> Pushed:
+        self._link.forget(methods.APPLY)
+        with self._pushing:
+            applied = destination.apply(plan)
+            result = destination.report(applied)
+        matches = [(*key, *value) for key, value in destination.project_map.noted.items()]
+        return Pushed(_steps_of(applied), result, matches=matches)
+
+
+def _steps_of(plan: MachinePlan) -> list[PushedStep]:
+    """Returns the steps of the items that the near side has offered."""
+    steps = [step for step in plan.steps if step.item.handle]
+    return [PushedStep(step.item.handle, step.outcomes, step.effect, step.dest_id) for step in steps]
 
 
 def _as_set(ids: list[str] | None) -> set[str] | None:

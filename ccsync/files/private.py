@@ -6,8 +6,6 @@ import logging
 import os
 import secrets
 import shutil
-import struct
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -20,8 +18,6 @@ from ccsync.files.system import flush_drive_cache, patiently, private_folder_mod
 T = TypeVar("T")
 log = logging.getLogger(__name__)
 
-CACHE_VERSION = 7  # raise it when the meaning of anything that is cached changes
-_CACHE_HEADER = struct.Struct(">HI")  # the version, and a checksum of the rest
 _scratch_roots: list[Path] = []
 
 
@@ -42,11 +38,6 @@ def cache_folder() -> Path:
     return private_folder(platformdirs.user_cache_path("ccsync", appauthor=False))
 
 
-def machine_cache(url: str) -> Path:
-    """Returns the folder for all that is cached of the machine with this URL. That of this one is empty."""
-    return cache_folder() / f"machine-{name_for(url)}"
-
-
 def data_folder() -> Path:
     """Returns the folder for what cannot be made again, and makes it if need be."""
     if _scratch_roots:
@@ -63,6 +54,16 @@ def private_folder(path: Path) -> Path:
 def name_for(*keys: str) -> str:
     """Returns a file name that stands for a path or a URL."""
     return hashlib.sha256("\0".join(keys).encode("utf-8", "surrogatepass")).hexdigest()[:20]
+
+
+def folder_key(path: Path) -> str:
+    """Returns a name for a folder that is the same for every spelling of it."""
+    return name_for(os.path.normcase(path.resolve()))
+
+
+def state_folder(claude_dir: Path) -> Path:
+    """Returns ccsync's own folder for a config directory: keys, journals and locks."""
+    return private_folder(private_folder(data_folder() / "state") / folder_key(claude_dir))
 
 
 def open_private(path: str, flags: int) -> int:
@@ -88,32 +89,6 @@ def write_atomically(path: Path, data: bytes | bytearray, *, durable: bool = Tru
         temporary.unlink(missing_ok=True)
 
 
-def load_cached(path: Path, kind: type[T]) -> T | None:
-    """Reads a cache file. Returns None if it is missing, damaged or of another version."""
-    try:
-        data = memoryview(path.read_bytes())
-        header, body = data[: _CACHE_HEADER.size], data[_CACHE_HEADER.size :]
-        if header != _cache_header(body):
-            return None
-        return msgspec.msgpack.decode(body, type=kind)
-    except (OSError, ValueError):
-        return None
-
-
-def save_cached(path: Path, value: object) -> None:
-    """Writes a cache file. One that cannot be written costs time and nothing else."""
-    with contextlib.suppress(OSError, UnicodeEncodeError):
-        data = bytearray(_CACHE_HEADER.size)  # filled in place, since a long session's outline is many megabytes
-        msgspec.msgpack.Encoder().encode_into(value, data, _CACHE_HEADER.size)
-        data[: _CACHE_HEADER.size] = _cache_header(memoryview(data)[_CACHE_HEADER.size :])
-        private_folder(path.parent)
-        write_atomically(path, data, durable=False)
-
-
-def _cache_header(body: memoryview) -> bytes:
-    return _CACHE_HEADER.pack(CACHE_VERSION, zlib.crc32(body))
-
-
 def load_state(path: Path, kind: type[T], consequence: str) -> T | None:
     """Reads a file that cannot simply be made again. If it is damaged, warns of the `consequence` and returns None."""
     try:
@@ -127,6 +102,6 @@ def load_state(path: Path, kind: type[T], consequence: str) -> T | None:
 
 
 def save_state(path: Path, value: object, *, durable: bool = False) -> None:
-    """Writes a file for `load_state`. Unlike `save_cached`, it raises if it cannot."""
+    """Writes a file for `load_state`. It raises if it cannot."""
     private_folder(path.parent)
     write_atomically(path, msgspec.msgpack.encode(value), durable=durable)

@@ -10,7 +10,7 @@ from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import from_bytes
 from ccsync.git.objects import Objects
 from ccsync.git.repository import Repository, encoded
-from ccsync.model.endpoint import Content
+from ccsync.model.inventory import Content
 from ccsync.model.snapshots import Work
 
 PARTIAL_COPY = "objects/ccsync-incoming"  # in `.git`, while a file is being copied there

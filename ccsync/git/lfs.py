@@ -8,7 +8,7 @@ from ccsync.files.streams import checked
 from ccsync.git.bundles import PARTIAL_COPY
 from ccsync.git.objects import LFS_POINTER, Objects
 from ccsync.git.working_tree import WorkingTree
-from ccsync.model.endpoint import Content
+from ccsync.model.inventory import Content
 from ccsync.model.place import pure
 from ccsync.model.snapshots import Work
 

@@ -6,7 +6,7 @@ from ccsync.files.private import name_for
 from ccsync.hooks.board import Behind
 from ccsync.kinds.sessions.plan import brings_new_turns
 from ccsync.kinds.sessions.steps import with_forks
-from ccsync.machine.machine import Machine
+from ccsync.machine.inventory import MachineInventory
 from ccsync.model.compare import has_new_turns, is_fork_id
 from ccsync.model.heads import descent_test
 from ccsync.model.items import Session
@@ -14,21 +14,23 @@ from ccsync.model.reconcile import Action, Reconciler
 from ccsync.model.text import plain
 
 
-def related_ids(machine: Machine, session_id: str) -> set[str]:
+def related_ids(inventory: MachineInventory, session_id: str) -> set[str]:
     """Returns the ids under which a session's turns may come. A machine that has not seen a fork keeps the old id."""
     ids = {session_id}
     if is_fork_id(session_id):
-        sessions = machine.sessions()
+        sessions = inventory.sessions()
         for fork in (session for session in sessions if session.id == session_id):
             ids.update(each.id for each in sessions if descent_test(each.id, each.outline)(fork))
     return ids
 
 
-def behind_for(machine: Machine, session_id: str, ids: Collection[str], copies: Sequence[Session]) -> Behind | None:
+def behind_for(
+    inventory: MachineInventory, session_id: str, ids: Collection[str], copies: Sequence[Session]
+) -> Behind | None:
     """Returns what a session lacks of these copies: turns that go on from its own, or a branch that is new here."""
     if not any(copy.id in ids or is_fork_id(copy.id) for copy in copies):
         return None
-    reconciler, newer = Reconciler.from_copies(with_forks(machine, set(ids))), []
+    reconciler, newer = Reconciler.from_copies(with_forks(inventory, set(ids))), []
     own = reconciler.sessions.get(session_id)
     if own is None:
         return None

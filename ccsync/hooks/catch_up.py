@@ -12,19 +12,23 @@ from pathlib import Path
 from typing import Any
 
 from ccsync.claude.lines import quoted
-from ccsync.context import Context
 from ccsync.debug_log import background_log
+from ccsync.endpoints.finder import Endpoints
+from ccsync.endpoints.this_machine import ThisMachine
 from ccsync.errors import Busy, CcsyncError, to_user_error
 from ccsync.hooks.behind import related_ids
 from ccsync.hooks.board import Behind, Board, detach
 from ccsync.hooks.deliveries import pull_in_background
+from ccsync.machine.journal import AUTOMATIC
 from ccsync.machine.liveness import Reload
+from ccsync.machine.writer import writing
 from ccsync.model.compare import has_new_turns
 from ccsync.model.heads import best_first
 from ccsync.model.items import Session
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Result
 from ccsync.model.text import plain, with_hint
+from ccsync.profile import Profile
 
 log = logging.getLogger("ccsync.hooks.catch_up")  # its own name is __main__
 
@@ -35,28 +39,28 @@ Ask = Callable[[dict[str, Any]], dict[str, Any]]
 """Gives the plugin an order, and returns its answer."""
 
 
-def catch_up(context: Context, board: Board, pid: int, session_id: str, ask: Ask) -> None:
+def catch_up(endpoints: Endpoints, board: Board, pid: int, session_id: str, ask: Ask) -> None:
     """Raises unless the window ends with all that has come for it."""
-    here, installed = context.here, board.installed()
+    here, installed = endpoints.here, board.installed()
     if installed is None:
         raise CcsyncError("the hooks have been removed")
-    if sum(client.session_id == session_id for client in here.clients()) > 1:
+    if sum(client.session_id == session_id for client in here.machine().registry.clients()) > 1:
         raise Busy("it is open in two windows here", "Close one of them.")
-    here.reload = Reload(pid, session_id, is_done=False)
-    before, was_begun = _copy(context, session_id), board.is_reloading(session_id)
+    here.machine().reload = Reload(pid, session_id, is_done=False)
+    before, was_begun = _copy(here, session_id), board.is_reloading(session_id)
     behind = board.news().behind_for(session_id)
     board.mark_reloading(session_id)
-    ids = related_ids(here, session_id).union(behind.ids if behind else ())
-    results, error = pull_in_background(context, installed.remote, ids, session_id)
+    ids = related_ids(here.scan(), session_id).union(behind.ids if behind else ())
+    results, error = pull_in_background(endpoints, installed.remote, ids, session_id)
 
     branches = _branches(session_id, results)
-    target, other = _choose_branch(before, [_copy(context, each) for each in branches])
-    lines = _report(before, target, other, _machine_of(context, other or target, behind), results)
+    target, other = _choose_branch(before, [_copy(here, each) for each in branches])
+    lines = _report(before, target, other, _machine_of(here, other or target, behind), results)
     try:
-        if was_begun or here.has_unchecked_changes or target.id != session_id:
+        if was_begun or session_id in here.machine().unchecked_ids or target.id != session_id:
             if ask({})["is_rewound"]:
                 lines.append("That has undone your /rewind of the conversation.")
-            _reload(context, board, target, lines or ["Reloaded the session."], ask)
+            _reload(here, board, target, lines or ["Reloaded the session."], ask)
         else:
             board.unmark_reloading(session_id)
             for line in lines:
@@ -78,16 +82,15 @@ def _branches(session_id: str, results: list[Result]) -> list[str]:
     return list(dict.fromkeys(ids))
 
 
-def _machine_of(context: Context, session: Session, behind: Behind | None) -> str:
+def _machine_of(here: ThisMachine, session: Session, behind: Behind | None) -> str:
     if behind:
         return behind.machine
-    arrival = context.here.sync_state.arrival_of(session)
+    arrival = here.scan().sync_state.arrival_of(session)
     return arrival.source.machine if arrival else "another machine"
 
 
-def _copy(context: Context, session_id: str) -> Session:
-    context.here.refresh_sessions()
-    copies = best_first(context.here.sessions({session_id})).get(session_id)
+def _copy(here: ThisMachine, session_id: str) -> Session:
+    copies = best_first(here.scan().sessions({session_id})).get(session_id)
     if not copies or TRANSCRIPT not in copies[0].files:
         raise CcsyncError("its transcript cannot be read", "`ccsync doctor` says why.")
     return copies[0]
@@ -134,28 +137,29 @@ def _report(before: Session, target: Session, other: Session | None, machine: st
     return [plain(line) for line in dict.fromkeys(lines)]
 
 
-def _reload(context: Context, board: Board, target: Session, lines: list[str], ask: Ask) -> None:
+def _reload(here: ThisMachine, board: Board, target: Session, lines: list[str], ask: Ask) -> None:
     """Has the window load the session, and then takes the new lines back unless the client builds on them.
 
     The client records what it is told to log, and that record's parent shows which version it has.
     """
-    here, path = context.here, Path(target.files[TRANSCRIPT].path)
-    assert here.reload
-    reload, refusal = here.reload, ask({"load": target.id})["error"]
+    machine, path = here.machine(), Path(target.files[TRANSCRIPT].path)
+    assert machine.reload
+    reload, refusal = machine.reload, ask({"load": target.id})["error"]
     if refusal:
         log.debug("the window of %s did not reload", reload.session_id)
-        path, lines = Path(_copy(context, reload.session_id).files[TRANSCRIPT].path), ["Could not reload just now."]
+        path, lines = Path(_copy(here, reload.session_id).files[TRANSCRIPT].path), ["Could not reload just now."]
     start = path.stat().st_size
     for line in lines:
         ask({"log": line})
     _wait_for_record(path, start, lines[0])
-    here.reload = reload._replace(is_done=not refusal)
-    with here.leased(context.state):  # taking it checks the changes that are on record
-        if not here.has_unchecked_changes:
+    machine.reload = reload._replace(is_done=not refusal)
+    # Taking the lease checks the changes that are on record.
+    with here.profile.journal("pull", AUTOMATIC) as journal, writing(machine, here.profile.state, journal):
+        if reload.session_id not in machine.unchecked_ids:
             board.unmark_reloading(reload.session_id)
     if refusal:
         raise Busy(f"Claude Code did not reload it ({refusal})", f"Quit, and run `ccsync resume {target.id[:8]}`.")
-    if has_new_turns(target.outline, _copy(context, target.id).outline):
+    if has_new_turns(target.outline, _copy(here, target.id).outline):
         raise Busy("the window was used while it reloaded")
 
 
@@ -177,9 +181,9 @@ def _ask_window(order: dict[str, Any]) -> dict[str, Any]:
 
 def main(claude_dir: str, pid: int, session_id: str) -> None:
     ended = ""
-    with Context(claude_dir) as context, background_log(context.state):
+    with Endpoints(Profile(claude_dir)) as endpoints, background_log(endpoints.profile.state):
         try:
-            catch_up(context, Board(claude_dir), pid, session_id, _ask_window)
+            catch_up(endpoints, Board(claude_dir), pid, session_id, _ask_window)
         except (CcsyncError, OSError) as error:
             log.exception("%s could not catch up", session_id)
             cause = to_user_error(error)

@@ -5,29 +5,33 @@ import os
 import subprocess
 import sys
 
-from ccsync.context import Context
 from ccsync.debug_log import background_log
+from ccsync.endpoints.finder import Endpoints
 from ccsync.errors import to_background_error
 from ccsync.hooks.board import Board, detach
 from ccsync.hooks.outbox import Outbox
 from ccsync.model.text import plain, with_hint
+from ccsync.profile import Profile
 
 _PUSH_SECONDS, _CHECK_SECONDS = 6, 2
 
 
-def push_and_describe(context: Context, board: Board, session_id: str) -> list[str]:
-    installed, outbox = board.installed(), Outbox(context.state)
+def push_and_describe(endpoints: Endpoints, board: Board, session_id: str) -> list[str]:
+    installed, outbox = board.installed(), Outbox(endpoints.profile.state)
     if installed is None:
         return ["The hooks are not installed. Run `ccsync hooks install`."]
-    label = context.remotes.find(installed.remote).label
-    places = [place for _, place in context.here.locations({session_id})]
-    if context.here.exclusions.among(places):
+    label = endpoints.find(installed.remote).label
+    here = endpoints.here.scan()
+    places = [place for _, place in here.locations({session_id})]
+    if here.exclusions.among(places):
         return ["The config's `exclude` covers this project, so the hooks neither push nor follow it."]
     if not places:
         return [f"This session has no turn yet. Each will be pushed to {label}."]
     lines = [_push(board, outbox, installed.remote, label, session_id)]
-    lines.append(_standing(board, session_id) if context.config.follow else "Following is turned off in the config.")
-    return lines + [f"It is {window.text}." for window in context.open_elsewhere(None).get(session_id, ())]
+    lines.append(
+        _standing(board, session_id) if endpoints.profile.config.follow else "Following is turned off in the config."
+    )
+    return lines + [f"It is {window.text}." for window in endpoints.here.open_elsewhere(None).get(session_id, ())]
 
 
 def _push(board: Board, outbox: Outbox, remote: str, label: str, session_id: str) -> str:
@@ -56,9 +60,9 @@ def _standing(board: Board, session_id: str) -> str:
 
 
 def main(claude_dir: str, session_id: str) -> None:
-    with Context(claude_dir) as context, background_log(context.state):
+    with Endpoints(Profile(claude_dir)) as endpoints, background_log(endpoints.profile.state):
         try:
-            lines = push_and_describe(context, Board(claude_dir), session_id)
+            lines = push_and_describe(endpoints, Board(claude_dir), session_id)
         except Exception as error:
             cause = to_background_error(error)
             lines = [with_hint(cause.message, cause.hint)]

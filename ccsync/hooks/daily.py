@@ -7,15 +7,17 @@ from collections.abc import Sequence
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
 
-from ccsync.context import Context
+from ccsync.endpoints.finder import Endpoints
 from ccsync.errors import to_background_error
 from ccsync.files.streams import batched
 from ccsync.hooks.board import Board, Notice
 from ccsync.hooks.outbox import FullPush, Outbox
 from ccsync.machine.journal import AUTOMATIC
-from ccsync.model.request import SessionOptions
+from ccsync.model.request import Command, SessionOptions
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Outcome, Result
 from ccsync.model.text import plain, with_hint
+from ccsync.profile import Profile
+from ccsync.requesting import request_for, scope_of, with_code
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +28,7 @@ _LASTING_FAILURES = 3
 
 def push_everything_if_due(claude_dir: str, remote_name: str, outbox: Outbox) -> None:
     try:
-        with FileLock(Context(claude_dir).state / "full-push.lock", mode=0o600, timeout=0):
+        with FileLock(Profile(claude_dir).state / "full-push.lock", mode=0o600, timeout=0):
             if (last := outbox.full_push()).is_due:
                 _push_and_note(claude_dir, remote_name, outbox, last)
     except Timeout:
@@ -66,15 +68,22 @@ def _push_everything(claude_dir: str, remote_name: str) -> list[Outcome]:
 
 
 def _push(claude_dir: str, remote_name: str, ids: Sequence[str] = (), *, dry_run: bool = False) -> Result:
-    with Context(claude_dir, dry_run=dry_run) as context:
-        remote = context.remotes.find(remote_name)
-        context.here.read_all()
+    profile = Profile(claude_dir)
+    with Endpoints(profile) as endpoints, profile.journal("push", AUTOMATIC) as journal:
+        remote = endpoints.find(remote_name)
+        if not dry_run:
+            remote.lock_pushes()
+        here = endpoints.here.scan_to_send(dry_run=dry_run, read_all=True)
         # Another machine is in use, so its set-up and its checkouts are not changed unasked.
-        is_backup = not (remote.is_machine or ids or dry_run)
-        scope = context.scope(everything=True, ids=ids)
-        request = context.request(
-            scope, in_background=True, setup=is_backup, sessions=SessionOptions(revive=False), allow_secrets=dry_run
+        is_backup = remote.is_store and not (ids or dry_run)
+        request = request_for(
+            profile,
+            scope_of(profile, here, everything=True, ids=ids),
+            in_background=True,
+            setup=is_backup,
+            sessions=SessionOptions(revive=False),
+            allow_secrets=dry_run,
+            dry_run=dry_run,
         )
-        request = context.with_code(request, "push", remote, code=False, no_code=not is_backup, on_conflict=None)
-        context.lock_pushes(remote)
-        return context.send_to(remote, request, context.journal("push", AUTOMATIC))
+        request = with_code(request, Command.PUSH, remote, no_code=not is_backup)
+        return endpoints.here.send(here, remote, request, journal).result

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from ccsync.context import Context
+from ccsync.endpoints.finder import Endpoints
 from ccsync.errors import CcsyncError, to_background_error, to_user_error
 from ccsync.hooks.behind import behind_for, related_ids
 from ccsync.hooks.board import Behind, Board, News
@@ -16,6 +16,7 @@ from ccsync.hooks.remote_view import RemoteView
 from ccsync.machine.sync_state import FOLLOWING, INBOX
 from ccsync.model.items import Session
 from ccsync.model.text import plain
+from ccsync.profile import Profile
 from ccsync.transfer.inbox import open_inbox
 
 log = logging.getLogger(__name__)
@@ -107,19 +108,19 @@ class Follower(threading.Thread):
 
     def _choose_sessions(self, windows: Mapping[str, int]) -> None:
         """Leaves out what the config does. It is read each time, so that a change counts at once."""
-        with Context(self._board.claude_dir) as context:
+        with Endpoints(Profile(self._board.claude_dir)) as endpoints:
             marker = Path(self._board.claude_dir, "ccsync", FOLLOWING)
-            if not context.config.follow:
+            if not endpoints.profile.config.follow:
                 marker.unlink(missing_ok=True)
                 self._related = {}
                 return
             marker.touch(0o600)
             related = {each: self._related[each] for each in windows if each in self._related}
             for session_id in windows.keys() - related.keys():
-                context.here.read_transcripts_only()
-                places = [place for _, place in context.here.locations({session_id})]
-                related[session_id] = related_ids(context.here, session_id)
-                if context.here.exclusions.among(places):
+                here = endpoints.here.scan(transcripts_only=True)
+                places = [place for _, place in here.locations({session_id})]
+                related[session_id] = related_ids(here, session_id)
+                if here.exclusions.among(places):
                     self._excluded |= related[session_id]
             self._related = related
 
@@ -132,11 +133,11 @@ class Follower(threading.Thread):
             return self._behind
         self._behind = {}
         if queued or theirs:
-            with Context(self._board.claude_dir) as context:
-                context.here.read_transcripts_only()
-                copies = [*self._remote_copies, *(open_inbox(context.here).sessions() if queued else ())]
+            with Endpoints(Profile(self._board.claude_dir)) as endpoints:
+                here = endpoints.here.scan(transcripts_only=True)
+                copies = [*self._remote_copies, *(open_inbox(here).scan().sessions() if queued else ())]
                 for session_id, ids in self._related.items():
-                    if behind := behind_for(context.here, session_id, ids, copies):
+                    if behind := behind_for(here, session_id, ids, copies):
                         self._behind[session_id] = behind
         self._basis = basis
         return self._behind

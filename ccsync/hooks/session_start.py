@@ -3,16 +3,19 @@
 import logging
 import os
 import threading
+from pathlib import Path
 from typing import Any
 
-from ccsync.context import Context
 from ccsync.debug_log import background_log
+from ccsync.endpoints.finder import Endpoints
+from ccsync.endpoints.this_machine import ThisMachine
 from ccsync.files.locks import locked
 from ccsync.files.private import load_state, save_state
 from ccsync.hooks.behind import behind_for
 from ccsync.hooks.board import Board
 from ccsync.kinds.sessions.move_notice import notice_text
 from ccsync.model.text import plain
+from ccsync.profile import Profile
 
 log = logging.getLogger(__name__)
 
@@ -24,11 +27,12 @@ def answer_resume(board: Board, session_id: str, remote: str | None) -> dict[str
     """Returns the hook's output for a session that is being resumed."""
     answer: dict[str, Any] = {}
     claude_dir, pid = board.claude_dir, os.environ.get("CLAUDE_PID", "")
-    with Context(claude_dir) as context, background_log(context.state):
+    profile = Profile(claude_dir)
+    with Endpoints(profile) as endpoints, background_log(profile.state):
         warnings: list[str] = []
 
         def catches_up() -> bool:
-            return board.window(pid) is not None and context.config.follow
+            return board.window(pid) is not None and profile.config.follow
 
         if remote and not catches_up():
             asking = threading.Thread(
@@ -37,24 +41,24 @@ def answer_resume(board: Board, session_id: str, remote: str | None) -> dict[str
             asking.start()
             asking.join(_REMOTE_SECONDS)
         # The plugin may have started meanwhile.
-        lines = [*_take_launch_notes(context, session_id), *(() if catches_up() else warnings)]
+        lines = [*_take_launch_notes(profile.state, session_id), *(() if catches_up() else warnings)]
         if lines:
             answer["systemMessage"] = "\n".join(map(plain, lines))
         try:
-            if text := _take_notice(context, session_id):
+            if text := _take_notice(endpoints.here, session_id):
                 answer["hookSpecificOutput"] = {"hookEventName": "SessionStart", "additionalContext": text}
         except Exception:
             log.exception("the notice of a move could not be given for %s", session_id)
     return answer
 
 
-def leave_launch_notes(context: Context, session_id: str, lines: list[str]) -> None:
+def leave_launch_notes(state: Path, session_id: str, lines: list[str]) -> None:
     """Leaves what `ccsync resume` has to say for the client to show, since that covers the terminal."""
-    save_state(context.state / f"launch-notes-{session_id}", lines)
+    save_state(state / f"launch-notes-{session_id}", lines)
 
 
-def _take_launch_notes(context: Context, session_id: str) -> list[str]:
-    path = context.state / f"launch-notes-{session_id}"
+def _take_launch_notes(state: Path, session_id: str) -> list[str]:
+    path = state / f"launch-notes-{session_id}"
     lines = load_state(path, list[str], "What `ccsync resume` had to say is not shown.") or []
     try:
         path.unlink()
@@ -63,16 +67,17 @@ def _take_launch_notes(context: Context, session_id: str) -> list[str]:
     return [f"ccsync: {line}" for line in lines]
 
 
-def _take_notice(context: Context, session_id: str) -> str:
+def _take_notice(here: ThisMachine, session_id: str) -> str:
     """Returns the notice of a move, if there is one, and marks it as given."""
-    state = context.here.sync_state
+    inventory = here.scan()
+    state = inventory.sync_state
     # `ccsync resume` and the installed hooks may both ask at once, and the model is told only once.
-    with locked(context.state / "briefing.lock", _LOCK_SECONDS):
+    with locked(here.profile.state / "briefing.lock", _LOCK_SECONDS):
         if not state.arrivals().get(session_id):
             return ""
-        for session in context.here.sessions({session_id}):
+        for session in inventory.sessions({session_id}):
             if arrival := state.arrival_of(session):
-                text = notice_text(context.here, session, arrival)
+                text = notice_text(inventory, session, arrival)
                 state.mark_told(session_id)
                 return text
     return ""
@@ -80,9 +85,9 @@ def _take_notice(context: Context, session_id: str) -> str:
 
 def _check_remote(claude_dir: str, session_id: str, remote: str, warnings: list[str]) -> None:
     try:
-        with Context(claude_dir) as context:
-            other = context.open(context.remotes.find(remote))
-            if behind_for(context.here, session_id, {session_id}, other.sessions({session_id})):
+        with Endpoints(Profile(claude_dir)) as endpoints:
+            other = endpoints.find(remote).scan()
+            if behind_for(endpoints.here.scan(), session_id, {session_id}, other.sessions({session_id})):
                 warnings.append(
                     f"ccsync: {other.label} has newer turns of this session. To get them, quit and run "
                     f"`ccsync resume {session_id[:8]} --from {remote}`. If you go on here, both ways are kept."

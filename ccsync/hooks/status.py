@@ -5,8 +5,8 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from ccsync.context import Context
 from ccsync.debug_log import background_log_path
+from ccsync.endpoints.this_machine import ThisMachine
 from ccsync.git.identity import without_credentials
 from ccsync.hooks.board import Board
 from ccsync.hooks.outbox import LastPush, Outbox
@@ -14,6 +14,7 @@ from ccsync.hooks.plugin_folder import has_current_plugin
 from ccsync.hooks.settings_file import Hook, installed_hook
 from ccsync.model.results import as_datetime
 from ccsync.model.text import ago_text, shell_line, with_hint
+from ccsync.profile import Profile
 
 
 class OpenSession(Struct, frozen=True):
@@ -46,11 +47,12 @@ class HooksStatus(Struct, frozen=True):
     log_file: str
 
 
-def hooks_status(context: Context) -> HooksStatus:
-    hook, board, outbox = installed_hook(context.claude_dir), Board(str(context.claude_dir)), Outbox(context.state)
+def hooks_status(here: ThisMachine) -> HooksStatus:
+    profile = here.profile
+    hook, board, outbox = installed_hook(profile.claude_dir), Board(str(profile.claude_dir)), Outbox(profile.state)
     news, completed, sessions = board.news(), outbox.full_push().completed, []
-    following = bool(hook and board.installed() and context.config.follow)
-    for client in context.here.clients() if following else ():
+    following = bool(hook and board.installed() and profile.config.follow)
+    for client in here.machine().registry.clients() if following else ():
         window, behind = board.window(client.pid), news.behind_for(client.session_id)
         obstacle = window.obstacle if window and behind else ""
         if client.is_attended:
@@ -65,18 +67,18 @@ def hooks_status(context: Context) -> HooksStatus:
         last_check=as_datetime(news.time) if following and news.time else None,
         check_error=news.error if following else "",
         sessions=sessions,
-        problems=troubles(context),
-        log_file=str(background_log_path(context.state)),
+        problems=troubles(profile),
+        log_file=str(background_log_path(profile.state)),
     )
 
 
-def troubles(context: Context) -> list[Trouble]:
+def troubles(profile: Profile) -> list[Trouble]:
     """Returns what is wrong with the hooks, each with the command that mends or shows it."""
-    hook, outbox, found = installed_hook(context.claude_dir), Outbox(context.state), []
+    hook, outbox, found = installed_hook(profile.claude_dir), Outbox(profile.state), []
     if hook is None:
         return []
-    style, remote = context.here.base.style, without_credentials(hook.remote)
-    if cause := _why_to_install_again(context, hook):
+    style, remote = profile.style, without_credentials(hook.remote)
+    if cause := _why_to_install_again(profile, hook):
         found.append(Trouble(cause, shell_line(style, "ccsync", "hooks", "install", remote)))
     last, full = outbox.last_push(), outbox.full_push()
     push_all = shell_line(style, "ccsync", "push", remote, "--all")
@@ -92,13 +94,13 @@ def troubles(context: Context) -> list[Trouble]:
     return found
 
 
-def _why_to_install_again(context: Context, hook: Hook) -> str:
-    installed = Board(str(context.claude_dir)).installed()
+def _why_to_install_again(profile: Profile, hook: Hook) -> str:
+    installed = Board(str(profile.claude_dir)).installed()
     if hook.outdated_line:
         return f"the hooks run `{hook.outdated_line}`, which this release no longer has, so nothing is pushed"
     for program in (hook.program, *([installed.python] if installed else [])):
         if not shutil.which(program):
             return f"the hooks run {program}, which does not exist"
-    if not (hook.is_complete and installed and has_current_plugin(context.claude_dir)):
+    if not (hook.is_complete and installed and has_current_plugin(profile.claude_dir)):
         return "the hooks are those of another release, or a part of them is missing"
     return ""

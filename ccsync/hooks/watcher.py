@@ -11,7 +11,6 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ccsync.context import Context
 from ccsync.debug_log import background_log
 from ccsync.files.local import LocalFiles
 from ccsync.hooks.board import WATCHER_LOCK, Board, Installed, detach
@@ -24,6 +23,7 @@ from ccsync.machine.sync_state import FOLLOWING
 from ccsync.model.names import is_id
 from ccsync.model.place import Place, style_of
 from ccsync.model.times import DAY
+from ccsync.profile import Profile
 
 log = logging.getLogger("ccsync.hooks.watcher")  # its own name is __main__
 
@@ -140,16 +140,16 @@ class Watcher:
 
 
 def main(claude_dir: str, session_id: str) -> None:
-    board, context = Board(claude_dir), Context(claude_dir)
+    board, profile = Board(claude_dir), Profile(claude_dir)
     installed = board.installed()
     if installed is None:
         return
-    with background_log(context.state):
+    with background_log(profile.state):
         try:
-            with FileLock(context.state / WATCHER_LOCK, mode=0o600, timeout=0):
+            with FileLock(profile.state / WATCHER_LOCK, mode=0o600, timeout=0):
                 files = LocalFiles()
-                registry = Registry(files, Place(style_of(files.windows), "", claude_dir, ""), dict)
-                Watcher(board, installed, context.state, registry).run(session_id)
+                registry = Registry(files, Place(style_of(files.windows), "", claude_dir, ""))
+                Watcher(board, installed, profile.state, registry).run(session_id)
         except Timeout:
             _hand_over(board, session_id)
         except Exception:

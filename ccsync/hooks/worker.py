@@ -8,18 +8,21 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ccsync.context import Context
 from ccsync.debug_log import background_log, logging_to
+from ccsync.endpoints.finder import Endpoints
 from ccsync.errors import CcsyncError, Unreachable, to_background_error
-from ccsync.files.private import load_cached, save_cached
+from ccsync.files.private import load_state, save_state
 from ccsync.hooks.board import Board, Notice
 from ccsync.hooks.daily import push_everything_if_due
 from ccsync.hooks.deliveries import finish_deliveries
 from ccsync.hooks.outbox import Outbox
 from ccsync.machine.journal import AUTOMATIC
 from ccsync.model.names import is_id
+from ccsync.model.request import Command
 from ccsync.model.results import UNFINISHED
 from ccsync.model.text import plain, with_hint
+from ccsync.profile import Profile
+from ccsync.requesting import request_for, scope_of, with_code
 
 log = logging.getLogger("ccsync.hooks.worker")  # its own name is __main__
 
@@ -45,7 +48,7 @@ def work(
     claude_dir: str, remote: str, session_ids: Collection[str], *, after_turn: bool = False, at_once: bool = False
 ) -> None:
     """Adds these sessions to the outbox, pushes all that is in it, and does what else is due."""
-    state = Context(claude_dir).state
+    state = Profile(claude_dir).state
     outbox, next_in_line = Outbox(state), FileLock(state / "next-push.lock", mode=0o600)
     with background_log(state), logging_to(_NoticePoster(claude_dir)):
         for session_id in filter(is_id, session_ids):
@@ -54,8 +57,8 @@ def work(
             _push_waiting(claude_dir, remote, outbox)
             return
         try:
-            with Context(claude_dir) as context:
-                finish_deliveries(context, Board(claude_dir), remote)
+            with Endpoints(Profile(claude_dir)) as endpoints:
+                finish_deliveries(endpoints, Board(claude_dir), remote)
         except Exception:  # the next worker tries again, and the guard knows of both
             log.exception("what came for a closed window could not be delivered")
         try:
@@ -98,18 +101,20 @@ def _push_waiting(
     """
     label, marks = remote_name, outbox.waiting()
     try:
-        with Context(claude_dir) as context:
-            remote = context.remotes.find(remote_name)
+        profile = Profile(claude_dir)
+        with Endpoints(profile) as endpoints, profile.journal("push", AUTOMATIC) as journal:
+            remote = endpoints.find(remote_name)
             label = remote.label
-            context.lock_pushes(remote)
+            remote.lock_pushes()
             on_turn()
             if not (marks := outbox.waiting()):
                 return False
-            request = context.request(context.scope(ids=list(marks)), in_background=True)
-            request = context.with_code(request, "push", remote, code=False, no_code=False, on_conflict=None)
-            result = context.send_to(remote, request, context.journal("push", AUTOMATIC))
+            here = endpoints.here.scan_to_send(dry_run=False)
+            request = request_for(profile, scope_of(profile, here, ids=list(marks)), in_background=True)
+            result = endpoints.here.send(here, remote, with_code(request, Command.PUSH, remote), journal).result
             waiting = [item for item in result.items if item.kind == "code" and item.action == "left-out" and item.hint]
-            _tell_once(context, [*context.doubts, *(CcsyncError(item.reason, item.hint) for item in waiting)])
+            doubts = [remote.doubt] if remote.doubt else []
+            _tell_once(profile, doubts + [CcsyncError(item.reason, item.hint) for item in waiting])
     except Exception as error:  # nobody sees a traceback here, so `status` must be able to tell of any failure
         cause = to_background_error(error)
         log.exception("the push to %s failed: %s", label, cause.message)
@@ -125,14 +130,14 @@ def _push_waiting(
     return True
 
 
-def _tell_once(context: Context, doubts: list[CcsyncError]) -> None:
+def _tell_once(profile: Profile, doubts: list[CcsyncError]) -> None:
     """Tells of what is no failure, and that the user should know all the same."""
-    path = context.state / "told-doubts"
-    told = (load_cached(path, list[str]) or []) if doubts else []
+    path = profile.state / "told"
+    told = (load_state(path, list[str], "A notice may be shown again.") or []) if doubts else []
     if new := [doubt for doubt in doubts if doubt.message not in told]:
-        save_cached(path, [*told, *(doubt.message for doubt in new)][-_MAX_TOLD:])
+        save_state(path, [*told, *(doubt.message for doubt in new)][-_MAX_TOLD:])
         text = " ".join(with_hint(doubt.message, doubt.hint) for doubt in new)
-        Board(str(context.claude_dir)).post_notice("doubt", Notice(plain(text), ""))
+        Board(str(profile.claude_dir)).post_notice("doubt", Notice(plain(text), ""))
 
 
 def _note(claude_dir: str, outbox: Outbox, label: str, error: CcsyncError | None, marks: dict[str, list[Path]]) -> None:

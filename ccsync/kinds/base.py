@@ -11,10 +11,10 @@ from msgspec import structs
 from ccsync.bundle.format import BadBundle
 from ccsync.errors import ITEM_ERRORS, Busy, ItemError
 from ccsync.machine.consent import Consent, Run
-from ccsync.machine.journal import Journal
-from ccsync.machine.machine import Machine
-from ccsync.model.endpoint import Content, ItemT, Location, Source, Want
+from ccsync.machine.inventory import MachineInventory
+from ccsync.machine.writer import Writer
 from ccsync.model.heads import split_superseded
+from ccsync.model.inventory import Content, Inventory, ItemT, Location, Want
 from ccsync.model.items import File, Item, Session
 from ccsync.model.lineage import Descent, descent
 from ccsync.model.names import is_relative_name
@@ -74,6 +74,7 @@ class Step:
     results: tuple[Item, ...] = ()  # what the destination then has in place of its own
     notes: tuple[Note, ...] = ()
     runs: tuple[Run, ...] = ()  # what would run by itself once it has arrived. That waits for the user's consent
+    settings: tuple[tuple[str, bytes], ...] = ()  # the settings files that it writes, by path. Later steps go by them
     obstacle: Obstacle | None = None
     queued: tuple[Session, ...] = ()  # what goes into the machine's inbox instead, for a window that is open
 
@@ -124,12 +125,11 @@ class Report:
 
 @dataclass(frozen=True)
 class Transfer:
-    """One transfer into a machine."""
+    """What a kind plans with: the two inventories, and what the user has asked for."""
 
-    source: Source
-    machine: Machine
+    source: Inventory
+    dest: MachineInventory
     request: Request
-    journal: Journal
     consent: Consent
     match: Callable[[Sequence[Location]], list[Match | ItemError]]
     existing: Sequence[Session] = ()  # the machine's copies of the selected sessions, and its forks
@@ -137,6 +137,13 @@ class Transfer:
     mapped_folders: Callable[[Place], Maps] = lambda source: ()  # by --map and [map], in each side's full paths
     answers: dict[str, int] = field(default_factory=dict)  # by question, for a plan that is made a second time
     _contents: dict[str, bytes] = field(default_factory=dict)  # by hash
+
+    def after(self, steps: Sequence[Step]) -> "Transfer":
+        """Returns the transfer with the settings that these steps bring in force at the destination."""
+        return self.with_settings(dict(pair for step in steps for pair in step.settings))
+
+    def with_settings(self, contents: Mapping[str, bytes]) -> "Transfer":
+        return replace(self, dest=self.dest.with_settings(contents)) if contents else self
 
     def prefetch(self, wants: Sequence[Want]) -> None:
         """Fetches small files of the source in one batch, for `read`."""
@@ -169,7 +176,7 @@ class Transfer:
         new = self.consent.unanswered(runs)
         if not new or request.dry_run or request.in_background or not request.ui.can_ask:
             return False
-        question = f"From now on, Claude Code on {self.machine.label} would run or allow these by itself:"
+        question = f"From now on, Claude Code on {self.dest.label} would run or allow these by itself:"
         is_given = request.ui.confirm(question, lines_of(new))
         self.consent.answer(new, is_given)
         return is_given
@@ -183,12 +190,12 @@ class Transfer:
         """Whether the item's project is missing. A dry run goes on as if --clone had made it."""
         if self.request.dry_run and self.request.clone and item.place.origin:
             return False
-        return self.machine.can_see(folder) and not self.machine.files.stat([folder], follow=True)[0]
+        return self.dest.projects.can_see(folder) and not self.dest.files.stat([folder], follow=True)[0]
 
     @property
     def rerun(self) -> Rerun:
         """The command that repeats this transfer, without the other half of a `sync`."""
-        return self.request.rerun.one_way(Command.PUSH if self.machine.url else Command.PULL)
+        return self.request.rerun.one_way(Command.PUSH if self.dest.url else Command.PULL)
 
     def match_projects(self, items: Sequence[Item]) -> list[Match | ItemError]:
         """Returns where each item's project is on the machine."""
@@ -236,8 +243,8 @@ class Renaming:
 class Undoing(NamedTuple):
     """What a kind needs to take back a change of its own."""
 
-    machine: Machine
-    journal: Journal | None  # for the reverse change; None in a dry run
+    inventory: MachineInventory
+    writer: Writer | None  # for the reverse change; None in a dry run
     changed_since: ItemError  # what to raise if it is too late
 
 
@@ -258,7 +265,7 @@ class Kind(ABC, Generic[ItemT, StepT]):
     # Finding its items
 
     @abstractmethod
-    def collect(self, machine: Machine, selection: Selection) -> list[ItemT]:
+    def collect(self, inventory: MachineInventory, selection: Selection) -> list[ItemT]:
         """Returns a machine's items that go with the selected sessions."""
 
     def pick(self, stored: list[ItemT], selection: Selection) -> list[ItemT]:
@@ -282,7 +289,7 @@ class Kind(ABC, Generic[ItemT, StepT]):
 
     # To a machine
 
-    def add_clues(self, items: list[ItemT], clues: Clues, machine: Machine, request: Request) -> None:
+    def add_clues(self, items: list[ItemT], clues: Clues, inventory: MachineInventory, request: Request) -> None:
         """Adds what the items tell about where their projects go."""
 
     def prepare(self, offered: Sequence[Item], transfer: Transfer) -> list[Outcome]:
@@ -298,10 +305,10 @@ class Kind(ABC, Generic[ItemT, StepT]):
         return []
 
     @abstractmethod
-    def apply(self, steps: Sequence[StepT], transfer: Transfer, earlier: Sequence[Step]) -> list[StepT]:
-        """Carries the steps out, and returns them as they turned out. Files change through `Machine.commit`."""
+    def apply(self, steps: Sequence[StepT], transfer: Transfer, writer: Writer, earlier: Sequence[Step]) -> list[StepT]:
+        """Carries the steps out, and returns them as they turned out. Files change through `writer.commit`."""
 
-    def finish(self, steps: Sequence[StepT], transfer: Transfer, applied: Sequence[Step]) -> None:
+    def finish(self, steps: Sequence[StepT], transfer: Transfer, writer: Writer, applied: Sequence[Step]) -> None:
         """Does what has to wait for the kinds after this one. `applied` are the steps of all, as they turned out."""
 
     def report(self, steps: Sequence[StepT], transfer: Transfer, earlier: Sequence[Step]) -> Report:
@@ -340,11 +347,11 @@ class Kind(ABC, Generic[ItemT, StepT]):
         """Returns the step that writes an item into a bundle file."""
         return Step(item=item, outcomes=(outcome(item, "packed", size=item.size),), effect="creates")
 
-    def for_manifest(self, items: list[ItemT], source: Source) -> list[ItemT]:
+    def for_manifest(self, items: list[ItemT], source: Inventory) -> list[ItemT]:
         """Returns the items with what is worth finding out only for those that are stored."""
         return items
 
-    def notes_on_leaving(self, items: list[ItemT], source: Source) -> list[Note]:
+    def notes_on_leaving(self, items: list[ItemT], source: Inventory) -> list[Note]:
         """Returns what the user should know about items that were stored."""
         return []
 

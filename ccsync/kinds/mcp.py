@@ -20,9 +20,10 @@ from ccsync.files.streams import from_bytes
 from ccsync.kinds.base import Kind, NeedsConsent, Renaming, Report, Step, Transfer, Undoing, missing_project
 from ccsync.machine.client import NoClient, run_client
 from ccsync.machine.consent import Run
-from ccsync.machine.machine import Machine
+from ccsync.machine.inventory import MachineInventory
+from ccsync.machine.writer import Writer
 from ccsync.model import limits
-from ccsync.model.endpoint import Want
+from ccsync.model.inventory import Want
 from ccsync.model.items import File, Item, item_id
 from ccsync.model.lineage import advanced
 from ccsync.model.place import Place, Style
@@ -68,22 +69,24 @@ class _JournalEntry(Struct, tag="mcp"):
 class McpKind(Kind[McpServers, McpStep]):
     item_type = McpServers
 
-    def collect(self, machine: Machine, selection: Selection) -> list[McpServers]:
+    def collect(self, inventory: MachineInventory, selection: Selection) -> list[McpServers]:
         if not selection.request.setup:
             return []
-        state = machine.client_state
+        state = inventory.settings.client_state
         if state.error:
-            machine.notes.append(Note(f"The MCP servers stay on {machine.label}: {to_user_error(state.error).message}"))
-        projects = machine.places_of(project for project in state.projects if state.servers(project))
+            inventory.notes.append(
+                Note(f"The MCP servers stay on {inventory.label}: {to_user_error(state.error).message}")
+            )
+        projects = inventory.projects.places_of(project for project in state.projects if state.servers(project))
         # The client keeps those of a bare repository by its git folder.
-        by_root = {each.client_root: each.main for each in machine.known_projects() if each.client_root != each.root}
-        projects |= {path: machine.place_of(by_root[path]) for path in projects.keys() & by_root.keys()}
+        by_root = {each.client_root: each.main for each in inventory.known_projects() if each.client_root != each.root}
+        projects |= {path: inventory.projects.place_of(by_root[path]) for path in projects.keys() & by_root.keys()}
         scopes = [
-            ("", machine.base),
+            ("", inventory.base),
             *((path, place) for path, place in projects.items() if selection.wants_project(place)),
         ]
         return [
-            _item_for(machine, place, state.servers(path), selection.request)
+            _item_for(inventory, place, state.servers(path), selection.request)
             for path, place in scopes
             if state.servers(path)
         ]
@@ -103,7 +106,7 @@ class McpKind(Kind[McpServers, McpStep]):
                 if isinstance(match, ItemError):
                     raise match
                 steps.append(
-                    _plan_scope(item, match if item.place.project else Match(transfer.machine.base), present, transfer)
+                    _plan_scope(item, match if item.place.project else Match(transfer.dest.base), present, transfer)
                 )
             except ITEM_ERRORS as error:
                 steps.append(McpStep(item=item, outcomes=(failure(item, error),)))
@@ -111,43 +114,46 @@ class McpKind(Kind[McpServers, McpStep]):
 
     def plan_move(self, renaming: Renaming, transfer: Transfer) -> list[McpStep]:
         """The servers stay under the old path too, since the client can remove them only in that folder."""
-        machine, steps, present = transfer.machine, [], dict[str, Servers]()
-        places = machine.places_of(renaming.moved(place.project) for _, place in machine.locations() if place.project)
+        inventory, steps, present = transfer.dest, [], dict[str, Servers]()
+        places = inventory.projects.places_of(
+            renaming.moved(place.project) for _, place in inventory.locations() if place.project
+        )
         by_root = {place.client_root: place for place in places.values()}
-        for old in filter(renaming.covers, machine.client_state.projects):
-            new, servers = renaming.moved(old), machine.client_state.servers(old)
-            if servers and machine.files.stat([new])[0]:
+        for old in filter(renaming.covers, inventory.settings.client_state.projects):
+            new, servers = renaming.moved(old), inventory.settings.client_state.servers(old)
+            if servers and inventory.files.stat([new])[0]:
                 item = _item_for(
-                    machine, replace(machine.base, project=old, main=renaming.old), servers, transfer.request
+                    inventory, replace(inventory.base, project=old, main=renaming.old), servers, transfer.request
                 )
-                there = replace(by_root.get(new) or machine.place_of(new), main=renaming.new)
+                there = replace(by_root.get(new) or inventory.projects.place_of(new), main=renaming.new)
                 steps.append(dataclasses.replace(_plan_scope(item, Match(there), present, transfer), runs=()))
         return steps
 
-    def apply(self, steps: Sequence[McpStep], transfer: Transfer, earlier: Sequence[Step]) -> list[McpStep]:
-        done = [_add_servers(step, transfer) if step.to_add else step for step in steps]
+    def apply(
+        self, steps: Sequence[McpStep], transfer: Transfer, writer: Writer, earlier: Sequence[Step]
+    ) -> list[McpStep]:
+        done = [_add_servers(step, writer) if step.to_add else step for step in steps]
         transfer.source.remember([step.item for step in done])
         return done
 
     def report(self, steps: Sequence[McpStep], transfer: Transfer, earlier: Sequence[Step]) -> Report:
-        to_do = _to_do(steps, transfer.machine) if transfer.wants_checklist else []
-        return Report(_notes_by_hand(steps, transfer.machine), to_do)
+        to_do = _to_do(steps, transfer.dest) if transfer.wants_checklist else []
+        return Report(_notes_by_hand(steps, transfer.dest), to_do)
 
     def title_of_entry(self, entry: bytes) -> str:
         return f"MCP server {msgspec.json.decode(entry, type=_JournalEntry).name}"
 
     def undo(self, entry: bytes, undoing: Undoing) -> bool:
-        change, machine = msgspec.json.decode(entry, type=_JournalEntry), undoing.machine
-        machine.refresh()
-        now = machine.servers_of(change.project).get(change.name)
+        change, inventory = msgspec.json.decode(entry, type=_JournalEntry), undoing.inventory.rescan()
+        now = inventory.servers_of(change.project).get(change.name)
         if (now is None) != change.is_removal:
             return False
         if now is not None and not _is_same(now, json.loads(change.server)):
             raise undoing.changed_since
-        if undoing.journal:
+        if undoing.writer:
             reverse = _JournalEntry(change.name, change.project, not change.is_removal, change.server)
-            undoing.journal.record([(reverse, None)])
-            _carry_out(reverse, machine)
+            undoing.writer.journal.record([(reverse, None)])
+            _carry_out(reverse, inventory)
         return True
 
     def check(self, item: McpServers) -> None:
@@ -155,27 +161,28 @@ class McpKind(Kind[McpServers, McpStep]):
             raise BadBundle("has MCP servers in a form that is not known")
 
 
-def _item_for(machine: Machine, place: Place, servers: Servers, request: Request) -> McpServers:
+def _item_for(inventory: MachineInventory, place: Place, servers: Servers, request: Request) -> McpServers:
     withheld = () if request.is_private else tuple(name for name, server in servers.items() if may_hold_secrets(server))
     if withheld:
         text = "MCP servers that may hold secrets go only to a machine, or encrypted. These stay"
-        machine.notes.append(Note(f"{text}: {', '.join(withheld)}"))
+        inventory.notes.append(Note(f"{text}: {', '.join(withheld)}"))
     data = json.dumps({name: server for name, server in servers.items() if name not in withheld}, indent=1).encode()
-    path = f"{machine.client_state.path} ({place.project or 'user'})"  # only a key for the lineage, and a name to show
-    lineage = advanced(machine.sync_state.lineage(path), hashlib.sha256(data + repr(withheld).encode()).hexdigest())
+    # It is only a key for the lineage, and a name to show.
+    path = f"{inventory.settings.client_state.path} ({place.project or 'user'})"
+    lineage = advanced(inventory.sync_state.lineage(path), hashlib.sha256(data + repr(withheld).encode()).hexdigest())
     file = File(len(data), 0, hashlib.sha256(data).hexdigest(), lineage=lineage, path=path, generated=from_bytes(data))
-    own_id = item_id(McpServers.kind, machine.label, place.config_dir, place.project)
+    own_id = item_id(McpServers.kind, inventory.label, place.config_dir, place.project)
     return McpServers(id=own_id, place=place, files={_FILE: file}, withheld=withheld)
 
 
 def _plan_scope(item: McpServers, match: Match, present: dict[str, Servers], transfer: Transfer) -> McpStep:
-    machine, project = transfer.machine, match.place.project
-    if machine.client_state.error:
-        raise machine.client_state.error
+    inventory, project = transfer.dest, match.place.project
+    if inventory.settings.client_state.error:
+        raise inventory.settings.client_state.error
     if project and transfer.awaits_clone(item, project):
         step = McpStep(item=item, outcomes=(), match=dataclasses.replace(match, missing=True))
         return step.held_back(missing_project(item), "left-out", project)
-    ours = present.setdefault(project, dict(machine.servers_of(project)))
+    ours = present.setdefault(project, dict(inventory.servers_of(project)))
     to_add, notes, where = [], [], f" (in {project})" if project else ""
     mapping = PathMapping(item.place, match.place, transfer.mapped_folders(item.place))
     for name, server in _servers_in(item, transfer).items():
@@ -203,7 +210,7 @@ def _servers_in(item: McpServers, transfer: Transfer) -> Servers:
     except (ValueError, RecursionError):
         raise ItemError("their definitions are not valid JSON") from None
     for name in [name for name in servers if not is_server_name(name)]:
-        transfer.machine.report(ItemError(f"{name[:80]} is not a name that an MCP server can be added under"))
+        transfer.dest.report(ItemError(f"{name[:80]} is not a name that an MCP server can be added under"))
         del servers[name]
     return servers
 
@@ -221,13 +228,13 @@ def _outcome(step: McpStep, action: Action, reason: str = "") -> Outcome:
     return outcome(step.item, action, step.project, reason=reason)
 
 
-def _add_servers(step: McpStep, transfer: Transfer) -> McpStep:
+def _add_servers(step: McpStep, writer: Writer) -> McpStep:
     added, by_hand, failures = [], [], []
     for name, server in step.to_add:
         change = _JournalEntry(name, step.project, False, json.dumps(server).encode())
         try:
-            transfer.journal.record([(change, None)])
-            _carry_out(change, transfer.machine)
+            writer.journal.record([(change, None)])
+            _carry_out(change, writer.inventory)
             added.append(name)
         except ITEM_ERRORS as error:
             by_hand.append((name, server))
@@ -245,12 +252,12 @@ def _scope(project: str) -> list[str]:
     return ["-s", "local" if project else "user"]
 
 
-def _carry_out(change: _JournalEntry, machine: Machine) -> None:
+def _carry_out(change: _JournalEntry, inventory: MachineInventory) -> None:
     if change.is_removal:
-        run_client(machine, ["mcp", "remove", *_scope(change.project), change.name], change.project)
+        run_client(inventory, ["mcp", "remove", *_scope(change.project), change.name], change.project)
     else:  # on standard input, since any user can read a command line
         run_client(
-            machine, ["mcp", "add-json", *_scope(change.project), change.name, "-"], change.project, change.server
+            inventory, ["mcp", "add-json", *_scope(change.project), change.name, "-"], change.project, change.server
         )
 
 
@@ -265,23 +272,25 @@ def command_by_hand(style: Style, project: str, name: str, server: Server) -> st
     return in_folder(style, project, line) if project else line
 
 
-def _notes_by_hand(steps: Sequence[McpStep], machine: Machine) -> list[Note]:
+def _notes_by_hand(steps: Sequence[McpStep], inventory: MachineInventory) -> list[Note]:
     commands = [
-        command_by_hand(machine.base.style, step.project, name, server)
+        command_by_hand(inventory.base.style, step.project, name, server)
         for step in steps
         for name, server in step.by_hand
     ]
     if not commands:
         return []
-    text = f'Add these MCP servers on {machine.label}, with the real value in the place of each "{MASK}":'
+    text = f'Add these MCP servers on {inventory.label}, with the real value in the place of each "{MASK}":'
     return [Note(text, tuple(commands))]
 
 
-def _to_do(steps: Sequence[McpStep], machine: Machine) -> list[str]:
+def _to_do(steps: Sequence[McpStep], inventory: MachineInventory) -> list[str]:
     remote, withheld, lines = [], [], []
     for step in steps:
         remote += [name for name, server in step.to_add if "url" in server and not server.get("headers")]
-        withheld += [name for name in step.item.withheld if name not in machine.client_state.servers(step.project)]
+        withheld += [
+            name for name in step.item.withheld if name not in inventory.settings.client_state.servers(step.project)
+        ]
     if remote:
         lines.append(f"Sign in with /mcp, where these servers ask for it: {names_text(remote)}")
     if withheld:

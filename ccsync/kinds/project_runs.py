@@ -12,7 +12,7 @@ from ccsync.claude.references import started_by_instructions
 from ccsync.claude.settings import Settings, guards_in, parse_settings
 from ccsync.files.interface import Stat, read_small
 from ccsync.machine.consent import Run
-from ccsync.machine.machine import Machine
+from ccsync.machine.inventory import MachineInventory
 from ccsync.model import limits
 from ccsync.model.place import Place, join
 
@@ -32,10 +32,12 @@ class Arriving(NamedTuple):
 class ProjectRuns:
     """Judges the files that come to one checkout together."""
 
-    def __init__(self, machine: Machine, place: Place, checkout: str, is_run_by_user: Callable[[str], bool]) -> None:
+    def __init__(
+        self, inventory: MachineInventory, place: Place, checkout: str, is_run_by_user: Callable[[str], bool]
+    ) -> None:
         """`is_run_by_user` tells whether the user's settings run a file in the config directory."""
-        self._machine, self._place, self._checkout, self._is_run_by_user = machine, place, checkout, is_run_by_user
-        self._tops = [machine.base.config_dir, join(place.style, checkout, ".claude")]
+        self._inventory, self._place, self._checkout, self._is_run_by_user = inventory, place, checkout, is_run_by_user
+        self._tops = [inventory.base.config_dir, join(place.style, checkout, ".claude")]
         self._entries, self._links = cache(self._list), cache(self._find_links)
 
     def of(self, files: Sequence[Arriving], git_hooks: str = "") -> list[Run]:
@@ -73,7 +75,7 @@ class ProjectRuns:
         style, found = self._place.style, {}
         folders = {join(style, top, *name.split()): name for top in self._tops for name in ("", *SETUP_FOLDERS)}
         folders[join(style, self._place.main, _GIT_HOOK)] = _GIT_HOOK
-        listings = self._machine.files.list_folders(list(folders))
+        listings = self._inventory.files.list_folders(list(folders))
         for (folder, name), entries in zip(folders.items(), listings, strict=True):
             for entry, stat in () if isinstance(entries, OSError) else entries.items():
                 found[join(style, folder, entry)] = name if name == _GIT_HOOK else f"{name}/{entry}".lstrip("/"), stat
@@ -81,11 +83,11 @@ class ProjectRuns:
 
     def _find_links(self) -> dict[str, str]:
         """Returns the paths in the checkout that those lead to, as into a repository of dotfiles."""
-        machine, found = self._machine, {}
+        inventory, found = self._inventory, {}
         links = dict.fromkeys(self._tops, "")
         links.update((path, name) for path, (name, stat) in self._entries().items() if stat.kind == "link")
-        for name, real in zip(links.values(), machine.files.resolve(list(links)), strict=True):
-            if (parts := machine.base.naming.parts_below(real, self._checkout)) is not None:
+        for name, real in zip(links.values(), inventory.files.resolve(list(links)), strict=True):
+            if (parts := inventory.base.naming.parts_below(real, self._checkout)) is not None:
                 found["/".join(parts)] = name
         return dict(sorted(found.items(), reverse=True))  # the innermost first
 
@@ -100,7 +102,7 @@ class ProjectRuns:
         """Returns the names that tell which of the changed skills are plugins already."""
         skills = {self._skill_folder(path, name): "/".join(name.split("/")[:2]) for path, name in names.items()}
         skills.pop("", None)
-        stats = self._machine.files.stat([join(self._place.style, each, ".claude-plugin") for each in skills])
+        stats = self._inventory.files.stat([join(self._place.style, each, ".claude-plugin") for each in skills])
         return [f"{name}/.claude-plugin/" for name, stat in zip(skills.values(), stats, strict=True) if stat]
 
     def _is_run_by_name(self, file: Arriving, name: str, is_run: Callable[[str, bool], bool]) -> bool:
@@ -109,7 +111,7 @@ class ProjectRuns:
         if is_run(f".claude/{name}", file.is_executable):  # through a link
             return True
         if folder := self._skill_folder(file.path, name):
-            (data,) = read_small(self._machine.files, [join(self._place.style, folder, "SKILL.md")], limits.DOCUMENT)
+            (data,) = read_small(self._inventory.files, [join(self._place.style, folder, "SKILL.md")], limits.DOCUMENT)
             if started_by_instructions((data or b"").decode("utf-8", "replace")):
                 return True
         return not file.path.startswith(".claude/") and self._is_run_by_user(name)
@@ -118,12 +120,12 @@ class ProjectRuns:
         self, files: Sequence[Arriving], names: Mapping[str, str]
     ) -> tuple[list[Settings], list[bytes], list[bytes]]:
         """Returns the settings, the `.mcp.json` and the project's instructions: as they are, and as they arrive."""
-        machine, at_top = self._machine, partial(join, self._place.style, self._checkout)
+        inventory, at_top = self._inventory, partial(join, self._place.style, self._checkout)
         paths = [at_top(PROJECT_SERVERS), at_top(".claude/settings.json"), at_top(".claude/settings.local.json")]
         for path, (name, _) in self._entries().items():
             if path.startswith(self._tops[1]) and name.startswith(("agents/", "commands/", "skills/")):
                 paths.append(join(self._place.style, path, "SKILL.md") if name.startswith("skills/") else path)
-        found = [data or b"" for data in read_small(machine.files, paths, limits.DOCUMENT)]
+        found = [data or b"" for data in read_small(inventory.files, paths, limits.DOCUMENT)]
         servers, own, instructions = found[:1], found[1:3], found[3:]
         for file in files:
             name = names.get(file.path, "").lower()
@@ -131,7 +133,7 @@ class ProjectRuns:
                 servers.append(file.read())
             elif name.startswith("settings."):
                 own.append(file.read())
-        settings = list(machine.settings.by_file([self._place]).values())
+        settings = list(inventory.settings.by_file([self._place]).values())
         for data in own:
             with contextlib.suppress(ValueError):
                 settings.append(parse_settings(data))

@@ -1,6 +1,6 @@
 """Prompts: the lines of `history.jsonl` behind the up-arrow, and the texts that were pasted into them.
 
-A session's prompts are stored as more files of that session, and arrive in the same download. The sessions' writer
+A session's prompts are stored as more files of that session, and arrive in the same download. The sessions' kind
 hands them to `prompt_transactions` before the turns: a run that is killed after those have landed would leave no sign
 that prompts are missing. The older prompts, whose transcripts are gone, are items of their own, and need --setup.
 """
@@ -29,9 +29,10 @@ from ccsync.files.interface import raise_first
 from ccsync.files.spool import Spool, Spooled
 from ccsync.kinds.base import Kind, Renaming, Step, StoreContents, Transfer
 from ccsync.machine.edits import Edit, Transaction
+from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.listing import Found
-from ccsync.machine.machine import Machine
-from ccsync.model.endpoint import Content, Want
+from ccsync.machine.writer import Writer
+from ccsync.model.inventory import Content, Want
 from ccsync.model.items import File, Item, Session, item_id
 from ccsync.model.names import HISTORY, PASTES, TRANSCRIPT, is_of_prompts, is_session_file
 from ccsync.model.place import Place
@@ -82,15 +83,17 @@ class PromptStep(Step):
 class PromptKind(Kind[Prompts, PromptStep]):
     item_type = Prompts
 
-    def collect(self, machine: Machine, selection: Selection) -> list[Prompts]:
-        if not selection.request.setup or HISTORY not in machine.listing.areas[""]:
+    def collect(self, inventory: MachineInventory, selection: Selection) -> list[Prompts]:
+        if not selection.request.setup or HISTORY not in inventory.listing.areas[""]:
             return []
-        by_project = machine.history.without_sessions(machine.listing.transcripts)
+        by_project = inventory.history.without_sessions(inventory.listing.transcripts)
         items = []
-        for project, place in sorted(machine.places_of(each for each in by_project if "\0" not in each).items()):
+        for project, place in sorted(
+            inventory.projects.places_of(each for each in by_project if "\0" not in each).items()
+        ):
             if selection.wants_project(place):
-                own_id = item_id(Prompts.kind, machine.label, place.config_dir, project)
-                pastes = _pastes_of(machine, by_project[project])
+                own_id = item_id(Prompts.kind, inventory.label, place.config_dir, project)
+                pastes = _pastes_of(inventory, by_project[project])
                 item = Prompts(id=own_id, place=place, files=pastes, count=0, first="")
                 items.append(_with_lines(item, by_project[project]))
         return items
@@ -100,41 +103,43 @@ class PromptKind(Kind[Prompts, PromptStep]):
 
     def plan(self, items: list[Prompts], transfer: Transfer, earlier: Sequence[Step]) -> list[PromptStep]:
         steps = _plan_older(items, transfer) if items else []
-        history = transfer.machine.history
+        history = transfer.dest.history
         ids = {session.id for session in transfer.incoming if HISTORY in session.files}
         if lacking := {session_id for session_id in ids if not history.has_session(session_id)}:
-            steps.append(PromptStep(item=_whole_history(transfer.machine), outcomes=(), without_prompts=lacking))
+            steps.append(PromptStep(item=_whole_history(transfer.dest), outcomes=(), without_prompts=lacking))
         return steps
 
     def plan_move(self, renaming: Renaming, transfer: Transfer) -> list[PromptStep]:
-        if not _new_paths(renaming, transfer.machine.history.whole()):
+        if not _new_paths(renaming, transfer.dest.history.whole()):
             return []
-        return [PromptStep(item=_whole_history(transfer.machine), outcomes=(), renaming=renaming)]
+        return [PromptStep(item=_whole_history(transfer.dest), outcomes=(), renaming=renaming)]
 
-    def apply(self, steps: Sequence[PromptStep], transfer: Transfer, earlier: Sequence[Step]) -> list[PromptStep]:
+    def apply(
+        self, steps: Sequence[PromptStep], transfer: Transfer, writer: Writer, earlier: Sequence[Step]
+    ) -> list[PromptStep]:
         """Adds the older prompts, which belong above those of the sessions."""
-        machine, lines = transfer.machine, [step.lines for step in steps if step.lines]
+        lines = [step.lines for step in steps if step.lines]
         try:
-            _add_pastes([step.item for step in steps if not step.is_unfinished], transfer)
+            _add_pastes([step.item for step in steps if not step.is_unfinished], transfer, writer)
             if lines:
-                _commit(_appending(lines, machine), transfer)
-                machine.history.refresh()  # a store may still have these sessions, which must not bring them again
+                _commit(_appending(lines, writer.inventory), writer)
+                writer.rescan()  # a store may still have these sessions, which must not bring them again
         except ITEM_ERRORS as error:
             return [step.failed(error) if step.lines else step for step in steps]
         return list(steps)
 
-    def finish(self, steps: Sequence[PromptStep], transfer: Transfer, applied: Sequence[Step]) -> None:
-        """Does what the sessions' writer has not: a move, the sessions that did not change, and the pasted texts."""
+    def finish(self, steps: Sequence[PromptStep], transfer: Transfer, writer: Writer, applied: Sequence[Step]) -> None:
+        """Does what the sessions' kind has not: a move, the sessions that did not change, and the pasted texts."""
         sessions = [step for step in applied if isinstance(step.item, Session) and step.match]
         try:
             for step in steps:
                 if step.renaming:
-                    _rewrite_projects(step.renaming, transfer)
+                    _rewrite_projects(step.renaming, writer)
                 if unchanged := _unchanged_sessions(sessions, step.without_prompts):
-                    _commit(prompt_transactions(_fetched(unchanged, transfer), transfer.machine), transfer)
-            _add_pastes([step.item for step in sessions], transfer)
+                    _commit(prompt_transactions(_fetched(unchanged, transfer), writer.rescan()), writer)
+            _add_pastes([step.item for step in sessions], transfer, writer)
         except ITEM_ERRORS as error:
-            transfer.machine.report(error)
+            transfer.dest.report(error)
 
     def plan_storing(self, items: list[Prompts], contents: StoreContents, request: Request) -> list[Step]:
         left_out = {*contents.forgotten, *contents.vanished} - contents.heads.keys()
@@ -153,70 +158,69 @@ class PromptKind(Kind[Prompts, PromptStep]):
         return {head.version for head in heads if head.count < longest[head.id, head.first]}
 
 
-def with_prompts(machine: Machine, session: Session) -> Session:
+def with_prompts(inventory: MachineInventory, session: Session) -> Session:
     """Returns a machine's session with its lines of the history as one more file."""
-    has_history = HISTORY in machine.listing.areas[""] and TRANSCRIPT in session.files
-    if not (has_history and machine.history.has_session(session.id)):
+    has_history = HISTORY in inventory.listing.areas[""] and TRANSCRIPT in session.files
+    if not (has_history and inventory.history.has_session(session.id)):
         return session
-    lines = machine.history.of_session(session.id)
+    lines = inventory.history.of_session(session.id)
     if not lines.size:
         return session
     file = File(lines.size, session.mtime, lines.sha256, generated=lines.content)
-    return replace(session, files=session.files | {HISTORY: file} | _pastes_of(machine, lines))
+    return replace(session, files=session.files | {HISTORY: file} | _pastes_of(inventory, lines))
 
 
-def _pastes_of(machine: Machine, lines: PromptLines) -> dict[str, File]:
+def _pastes_of(inventory: MachineInventory, lines: PromptLines) -> dict[str, File]:
     """Returns the pasted texts that these prompts stand for, as far as cleanup has left them."""
     found = {}
     for name in lines.pastes:
-        stat = machine.listing.pastes.get(name)
+        stat = inventory.listing.pastes.get(name)
         if stat and stat.kind == "file":
-            found[PASTES + name] = Found(machine.listing.path("paste-cache", name), stat)
+            found[PASTES + name] = Found(inventory.listing.path("paste-cache", name), stat)
     files = {}
-    for name, file in zip(found, machine.describe(list(found.values()), hashed=False), strict=True):
+    for name, file in zip(found, inventory.describe(list(found.values()), hashed=False), strict=True):
         if isinstance(file, File):
             files[name] = file
         else:
-            machine.report(file)
+            inventory.report(file)
     return files
 
 
-def _add_pastes(items: Sequence[Item], transfer: Transfer) -> None:
+def _add_pastes(items: Sequence[Item], transfer: Transfer, writer: Writer) -> None:
     """Adds the pasted texts that the machine lacks. Each is named for its content, so none is ever replaced."""
-    machine = transfer.machine
+    inventory = transfer.dest
     offered = {name: Want(item, name) for item in items for name in item.files if name.startswith(PASTES)}
-    wants = [want for name, want in offered.items() if name.removeprefix(PASTES) not in machine.listing.pastes]
+    wants = [want for name, want in offered.items() if name.removeprefix(PASTES) not in inventory.listing.pastes]
     if not wants:
         return
     with transfer.source.fetch(wants) as contents:
         edits = [
-            Edit(machine.listing.path(want.name), content, otherwise="skip", optional=True)
+            Edit(inventory.listing.path(want.name), content, otherwise="skip", optional=True)
             for want, content in zip(wants, contents, strict=True)
         ]
-        _commit([Transaction(("",), "prompt history", edits)], transfer)
+        _commit([Transaction(("",), "prompt history", edits)], writer)
 
 
 def without_prompts(session: Session) -> Session:
     return replace(session, files={name: file for name, file in session.files.items() if not is_of_prompts(name)})
 
 
-def prompt_transactions(incoming: Sequence[IncomingPrompts], machine: Machine) -> list[Transaction]:
-    """Returns what appends the lines that the machine lacks. From then on they count as being there."""
-    history, added = machine.history, []
+def prompt_transactions(incoming: Sequence[IncomingPrompts], inventory: MachineInventory) -> list[Transaction]:
+    """Returns what appends the lines that the machine lacks."""
+    history, added = inventory.history, []
     for source, target_id, place, lines in incoming:
         if lines is None:
             continue
         present = history.of_session(target_id).content
         relocation = Relocation(source.place, source.id, place, target_id)
-        missing = machine.spool.keep(missing_lines(lines(), present(), target_id, relocation))
+        missing = inventory.spool.keep(missing_lines(lines(), present(), target_id, relocation))
         if missing.size:
-            history.note_added(target_id, missing)
             added.append(missing)
-    return _appending(added, machine)
+    return _appending(added, inventory)
 
 
-def _appending(contents: Sequence[Content], machine: Machine) -> list[Transaction]:
-    history = machine.history
+def _appending(contents: Sequence[Content], inventory: MachineInventory) -> list[Transaction]:
+    history = inventory.history
     if not contents or history.is_unreadable:
         return []
 
@@ -231,14 +235,14 @@ def _appending(contents: Sequence[Content], machine: Machine) -> list[Transactio
     return [Transaction(("",), "prompt history", [edit])]
 
 
-def _commit(transactions: list[Transaction], transfer: Transfer) -> None:
-    transfer.machine.commit(transactions, transfer.journal)
+def _commit(transactions: list[Transaction], writer: Writer) -> None:
+    writer.commit(transactions)
     raise_first([transaction.error for transaction in transactions])
 
 
-def _whole_history(machine: Machine) -> Prompts:
+def _whole_history(inventory: MachineInventory) -> Prompts:
     """Returns what stands for a machine's history in a step that has no outcome. It is never stored."""
-    return Prompts(id="prompts", place=machine.base, files={}, count=0, first="")
+    return Prompts(id="prompts", place=inventory.base, files={}, count=0, first="")
 
 
 def _unchanged_sessions(steps: Sequence[Step], ids: Collection[str]) -> list[tuple[Session, Place]]:
@@ -255,7 +259,7 @@ def _fetched(sessions: Sequence[tuple[Session, Place]], transfer: Transfer) -> l
     with transfer.source.fetch([Want(session, HISTORY) for session, _ in sessions]) as contents:
         for (session, place), content in zip(sessions, contents, strict=True):
             try:
-                found.append(IncomingPrompts(session, session.id, place, transfer.machine.spool.keep(content())))
+                found.append(IncomingPrompts(session, session.id, place, transfer.dest.spool.keep(content())))
             except ITEM_ERRORS:  # the next run tries again
                 continue
     return found
@@ -266,27 +270,25 @@ def _new_paths(renaming: Renaming, history: Content) -> dict[str, str]:
     return {old: new for old in projects_in(history()) if (new := renaming.moved(old)) != old}
 
 
-def _rewrite_projects(renaming: Renaming, transfer: Transfer) -> None:
-    machine = transfer.machine
-    machine.refresh()  # a fork that the move has made may have added lines
-    history = machine.history
+def _rewrite_projects(renaming: Renaming, writer: Writer) -> None:
+    history = writer.rescan().history  # a fork that the move has made may have added lines
     whole = history.whole()
     if history.is_unreadable:
         raise Changed(history.path)
     new_paths = _new_paths(renaming, whole)
     edit = Edit(history.path, lambda: with_projects_moved(whole(), new_paths), history.stamp)
-    _commit([Transaction(("",), "prompt history", [edit])], transfer)
+    _commit([Transaction(("",), "prompt history", [edit])], writer)
 
 
 def _plan_older(items: list[Prompts], transfer: Transfer) -> list[PromptStep]:
-    known, steps = KnownPrompts(transfer.machine.history.whole()()), []
+    known, steps = KnownPrompts(transfer.dest.history.whole()()), []
     matches = transfer.match_projects(items)
     with transfer.source.fetch([Want(item, HISTORY) for item in items]) as contents:
         for item, match, content in zip(items, matches, contents, strict=True):
             try:
                 if isinstance(match, ItemError):
                     raise match
-                lines = _lacking(content, known, match.place.project, transfer.machine)
+                lines = _lacking(content, known, match.place.project, transfer.dest)
             except ITEM_ERRORS as error:
                 steps.append(PromptStep(item=item, outcomes=(failure(item, error),)))
                 continue
@@ -295,10 +297,10 @@ def _plan_older(items: list[Prompts], transfer: Transfer) -> list[PromptStep]:
     return steps
 
 
-def _lacking(content: Content, known: KnownPrompts, project: str, machine: Machine) -> Spooled:
+def _lacking(content: Content, known: KnownPrompts, project: str, inventory: MachineInventory) -> Spooled:
     with Spool() as spool:
         incoming = spool.keep(content())  # none of it may count as known if its end turns out to be damaged
-        return machine.spool.keep(unknown_lines(incoming(), known, project))
+        return inventory.spool.keep(unknown_lines(incoming(), known, project))
 
 
 def _with_lines(item: Prompts, lines: PromptLines) -> Prompts:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ccsync.errors import ItemError
-from ccsync.machine.machine import Machine
+from ccsync.machine.inventory import MachineInventory
 from ccsync.model.place import join
 
 _SECONDS = 60
@@ -13,17 +13,19 @@ class NoClient(ItemError):
     """The machine has no `claude`, or no program can be run there."""
 
 
-def run_client(machine: Machine, arguments: Sequence[str], project: str = "", feed: bytes = b"") -> None:
+def run_client(inventory: MachineInventory, arguments: Sequence[str], project: str = "", feed: bytes = b"") -> None:
     """Runs it in a project's folder, or else in the home. Raises if it fails."""
-    base = machine.base
-    environment = {"CLAUDE_CONFIG_DIR": None if machine.has_usual_folder else base.config_dir}
+    base = inventory.base
+    environment = {"CLAUDE_CONFIG_DIR": None if inventory.settings.has_usual_folder else base.config_dir}
     # The PATH of a command over SSH seldom has the folder that the installer uses.
     for program in ("claude", join(base.style, base.home, ".local/bin/claude")):
-        done = machine.files.run([program, *arguments], environment, feed, _SECONDS, project or base.home)
+        done = inventory.files.run([program, *arguments], environment, feed, _SECONDS, project or base.home)
         if done is None:
             continue
         if done.code:
             # What it printed may quote the definition, with its secrets.
-            raise ItemError(f"`claude {' '.join(arguments[:2])}` failed on {machine.label}, with exit code {done.code}")
+            raise ItemError(
+                f"`claude {' '.join(arguments[:2])}` failed on {inventory.label}, with exit code {done.code}"
+            )
         return
-    raise NoClient(f"`claude` cannot be run on {machine.label}")
+    raise NoClient(f"`claude` cannot be run on {inventory.label}")

@@ -26,6 +26,7 @@ from ccsync.git.packs import compact
 from ccsync.git.repository import GitFolders, NoCheckout, Repository
 from ccsync.git.working_tree import WorkingTree
 from ccsync.machine.listing import temporary_name
+from ccsync.machine.sync_state import CHANGING
 from ccsync.model.limits import GIB
 from ccsync.model.place import Place, join
 from ccsync.model.snapshots import Snapshot, Stamps, is_foreign
@@ -33,7 +34,6 @@ from ccsync.model.times import DAY
 
 log = logging.getLogger(__name__)
 
-CHANGING = "changing-"  # begins the name of a file in `ccsync/` that tells of a change to a checkout
 _STATE = "state.json"
 _KEPT_DAYS = 30
 _KEPT_BYTES = 2 * GIB

@@ -18,12 +18,12 @@ from ccsync.machine.edits import Edit, Transaction, stamp_of
 from ccsync.machine.journal import FileEntry, FoldersEntry, Journal, JournalEntry, NotMade
 from ccsync.machine.listing import backup_name, temporary_name
 from ccsync.machine.races import Change, RaceCheck, is_append_only, went_undisturbed
-from ccsync.model.endpoint import Content
+from ccsync.machine.sync_state import PENDING
+from ccsync.model.inventory import Content
 from ccsync.model.place import join, style_of
 
 log = logging.getLogger(__name__)
 
-PENDING = "pending-"  # begins the name of a record of changes that have not been checked yet
 _MAX_REPAIRS = 4
 _NO_ACCESS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENAMETOOLONG)
 

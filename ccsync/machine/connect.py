@@ -1,4 +1,4 @@
-"""Opens this machine, or one over SSH, and learns its home, path style and config directory."""
+"""Learns the home, the path style and the config directory of this machine, or of one over SSH."""
 
 import logging
 from collections.abc import Mapping
@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
+from ccsync.cache import Cache
 from ccsync.errors import CcsyncError
 from ccsync.files.local import LocalFiles
-from ccsync.files.private import cache_folder, load_cached, name_for, save_cached
-from ccsync.machine.exclusions import OwnConfig
 from ccsync.machine.machine import Machine
 from ccsync.machine.probe import CONFIG_DIR, PROJECT_DIR_NAME, Answer, probe
-from ccsync.model.endpoint import Progress
+from ccsync.model.inventory import Progress
 from ccsync.model.naming import naming_of
 from ccsync.model.place import Place, join, style_of
 
@@ -30,23 +29,11 @@ class _Remembered(Struct):
     was_silent: bool = False  # the last time that it was asked
 
 
-def this_machine(
-    home: Path,
-    config_dir: Path,
-    name: str,
-    progress: Progress,
-    variables: Mapping[str, str],
-    config: OwnConfig | None = None,
-) -> Machine:
+def this_base(home: Path, config_dir: Path, name: str) -> Place:
+    """Returns this machine's place with no project."""
     files = LocalFiles()
     real_home = naming_of(windows=files.windows, macos=files.macos).composed(files.resolve([str(home)])[0])
-    base = Place(style_of(files.windows), real_home, str(config_dir), name, macos=files.macos)
-    return Machine(files, base, "", progress, fixed_folder(variables), config)
-
-
-def ssh_machine(url: str, name: str, stall_seconds: float, progress: Progress) -> Machine:
-    """Opens another machine over SFTP."""
-    return log_in(url, name, stall_seconds, progress).machine
+    return Place(style_of(files.windows), real_home, str(config_dir), name, macos=files.macos)
 
 
 class Login(NamedTuple):
@@ -57,30 +44,31 @@ class Login(NamedTuple):
     answer: Answer
 
 
-def log_in(url: str, name: str, stall_seconds: float, progress: Progress) -> Login:
+def log_in(url: str, name: str, cache: Cache, stall_seconds: float, progress: Progress) -> Login:
+    """Opens another machine over SFTP. The caller closes its files."""
     from ccsync.files.connect import connect_sftp
     from ccsync.files.ssh import Address
 
     address = Address.parse(url)
-    files, shell = connect_sftp(address, stall_seconds), ShellMemory(address)
+    files, shell = connect_sftp(address, stall_seconds), ShellMemory(address, cache)
     answer = shell.completed(probe(files, interactive=shell.is_worth_starting))
     files.system, files.why_no_programs, files.may_compress = answer.system, answer.why_no_programs, True
     style, label = style_of(files.windows), name or address.host
     config_dir = files.native(address.path or answer.variables.get(CONFIG_DIR) or join(style, files.home, ".claude"))
     log.debug("%s: system %s, config directory %s", address.host, files.system or "unknown", config_dir)
     base = Place(style, files.home, config_dir, label, macos=files.macos)
-    machine = Machine(files, base, url, progress, fixed_folder(answer.variables))
+    machine = Machine(files, base, url, cache, progress, fixed_folder(answer.variables))
     if answer.silence and not address.path:
-        machine.config_dir_doubt = doubt_about(url, name, base, answer.silence)
+        machine.doubt = doubt_about(url, name, base, answer.silence)
     return Login(machine, files.connection, answer)
 
 
 class ShellMemory:
     """What another machine's shell has said before."""
 
-    def __init__(self, address: "Address") -> None:
-        self._path = cache_folder() / f"shell-{name_for(address.host, address.user, str(address.port))}"
-        self._saved = load_cached(self._path, _Remembered)
+    def __init__(self, address: "Address", cache: Cache) -> None:
+        self._table = cache.table("shell", _Remembered)
+        self._saved = self._table.get()
         self._before = self._saved or _Remembered()
         self.has_answered = self._saved is not None
         # An interactive shell that hangs is not waited for again once the URL names the config directory.
@@ -90,15 +78,8 @@ class ShellMemory:
         """Remembers an answer. If the shell is silent this time, what it said before still counts."""
         variables = self._before.variables | answer.variables if answer.silence else answer.variables
         if (now := _Remembered(variables, bool(answer.silence))) != self._saved:
-            save_cached(self._path, now)
+            self._table.put(now)
         return answer._replace(variables=variables)
-
-
-def has_logged_in(url: str) -> bool:
-    """Whether ccsync has been on that machine before."""
-    from ccsync.files.ssh import Address
-
-    return ShellMemory(Address.parse(url)).has_answered
 
 
 def doubt_about(url: str, name: str, base: Place, silence: str) -> CcsyncError:

@@ -10,8 +10,8 @@ import msgspec
 
 from ccsync.files.streams import from_bytes
 from ccsync.machine.edits import Edit, Transaction, stamp_of
-from ccsync.machine.journal import Journal
-from ccsync.machine.machine import Machine
+from ccsync.machine.sync_state import SyncState
+from ccsync.machine.writer import Writer
 
 _FILE = "consent.json"
 _MAX_ANSWERS = 20_000
@@ -31,8 +31,8 @@ class Run(NamedTuple):
 class Consent:
     """Every kind asks `allows` before it plans to write something that runs."""
 
-    def __init__(self, machine: Machine, *, to_all: bool) -> None:
-        self._machine, self._to_all = machine, to_all
+    def __init__(self, state: SyncState, *, to_all: bool) -> None:
+        self._state, self._to_all = state, to_all
         self._earlier = cache(self._load)
         self._new: dict[str, bool] = {}
 
@@ -48,24 +48,24 @@ class Consent:
     def answer(self, runs: Iterable[Run], is_given: bool) -> None:
         self._new.update((run.key, is_given) for run in runs if not self.was_given_before(run))
 
-    def save(self, journal: Journal) -> None:
+    def save(self, writer: Writer) -> None:
         """A yes is journaled, so that `undo` takes it back with what it let in."""
         if not self._new:
             return
-        machine, path = self._machine, self._machine.sync_state.path(_FILE)
+        path = self._state.path(_FILE)
         data = msgspec.json.encode(dict(list((self._earlier() | self._new).items())[-_MAX_ANSWERS:]))
-        if any(self._new.values()) and not journal.is_empty:
-            edit = Edit(path, from_bytes(data), stamp_of(machine.files.stat([path])[0]))
-            machine.commit([Transaction(("",), "consent", [edit])], journal)
+        if any(self._new.values()) and not writer.journal.is_empty:
+            edit = Edit(path, from_bytes(data), stamp_of(writer.inventory.files.stat([path])[0]))
+            writer.commit([Transaction(("",), "consent", [edit])])
         else:
             with contextlib.suppress(OSError):  # the cost is the same question again
-                machine.sync_state.replace(_FILE, data)
+                self._state.replace(_FILE, data)
 
     def _answer(self, run: Run) -> bool | None:
         return self._new.get(run.key, self._earlier().get(run.key))
 
     def _load(self) -> dict[str, bool]:
         try:
-            return msgspec.json.decode(self._machine.sync_state.read(_FILE) or b"{}", type=dict[str, bool])
+            return msgspec.json.decode(self._state.read(_FILE) or b"{}", type=dict[str, bool])
         except ValueError:
             return {}

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlencode
 
+from ccsync.cache import Cache
 from ccsync.claude.lines import unquoted
 from ccsync.claude.scanner import scan
 from ccsync.errors import CcsyncError, UsageError
 from ccsync.files.mounted import DIR_SCHEME, MountedFiles
 from ccsync.machine.machine import Machine
-from ccsync.model.endpoint import Progress
+from ccsync.model.inventory import Progress
 from ccsync.model.place import Place, Style, home_above, join, pure, style_of_path
 
 log = logging.getLogger(__name__)
@@ -24,7 +25,9 @@ _WSL_DRIVE = re.compile(r"/mnt/([a-z])(/Users/[^/]+)/[^/]+")
 _HOME_ON_A_DISK = re.compile(r".*(/(?:home|Users)/[^/]+|/root)/[^/]+")
 
 
-def directory_machine(url: str, name: str, here: Place, typed_project: str, progress: Progress) -> Machine:
+def directory_machine(
+    url: str, name: str, here: Place, typed_project: str, cache: Cache, progress: Progress
+) -> Machine:
     """`typed_project` is a path on that system which the user has given, if any."""
     location, _, query = url.partition("?")
     folder, given = Path(unquote(location.removeprefix(DIR_SCHEME))), dict(parse_qsl(query))
@@ -41,7 +44,7 @@ def directory_machine(url: str, name: str, here: Place, typed_project: str, prog
     base = Place(style, home, config_dir, name or location, macos=is_mac)
     files = MountedFiles(_mounts(folder, base, here), windows=style == "windows", macos=is_mac)
     # `undo` opens it by this address, and must come to the same paths.
-    return Machine(files, base, f"{location}?{urlencode({'home': home, 'claude_dir': config_dir})}", progress)
+    return Machine(files, base, f"{location}?{urlencode({'home': home, 'claude_dir': config_dir})}", cache, progress)
 
 
 def _check(folder: Path, given: dict[str, str], here: Place) -> None:

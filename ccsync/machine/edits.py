@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ccsync.files.interface import Stat
-from ccsync.model.endpoint import Content
+from ccsync.model.inventory import Content
 
 Stamp = tuple[int, float]  # size and mtime
 

@@ -4,7 +4,7 @@ import contextlib
 import glob
 import re
 import tomllib
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from ccsync.errors import CcsyncError
 from ccsync.files.interface import Files, read_small
 from ccsync.git.identity import recorded_worktrees
 from ccsync.machine.repositories import Repositories
+from ccsync.machine.sessions import SessionFinder
 from ccsync.machine.sync_state import SyncState
 from ccsync.model.exclude import is_anchored, is_excluded, parse_pattern
 from ccsync.model.place import Place, expanded, join, pure, style_of_path
@@ -50,12 +51,12 @@ class Exclusions:
         base: Place,
         state: SyncState,
         repositories: Repositories,
-        known_projects: Callable[[], list[Place]],
+        sessions: SessionFinder,
         own: OwnConfig | None,
     ) -> None:
         """With no `own`, the config is read from the machine's disk."""
         self._files, self._base, self._state, self._own = files, base, state, own
-        self._repositories, self._known_projects = repositories, known_projects
+        self._repositories, self._sessions = repositories, sessions
         # Python 3.11's `cached_property` would hold one lock for all machines while these read.
         self._remembered, self.patterns = cache(self._load), cache(self._read_patterns)
         self._named, self._globs, self._projects = cache(self._find_named), cache(self._find_globs), cache(self._find)
@@ -111,7 +112,7 @@ class Exclusions:
 
     def unmatched(self, elsewhere: Collection[Place]) -> list[str]:
         """Returns the patterns that cover no folder and no project here, and none of these other places."""
-        places = {*self._known_projects(), *elsewhere} if self.patterns() else set()
+        places = {*self._sessions.known_projects(), *elsewhere} if self.patterns() else set()
         in_use = (each for each in self.patterns() if any(is_excluded(place, [each]) for place in places))
         return [each for each in sorted(set(self.patterns()) - set(in_use)) if not self._on_disk(each)]
 
@@ -212,7 +213,9 @@ class Exclusions:
         """Returns the excluded projects: those that the client knows, and the folders that patterns name."""
         if not self.patterns():
             return []
-        known = [place for place in self._known_projects() if place.project and is_excluded(place, self._globs())]
+        known = [
+            place for place in self._sessions.known_projects() if place.project and is_excluded(place, self._globs())
+        ]
         for path, checkout in self._repositories.checkouts(self._named()).items():
             if checkout.root == path:
                 known.append(replace(self._at(path), main=checkout.main, origin=checkout.origin))

@@ -1,306 +1,286 @@
-"""Turns a listing into sessions."""
+"""What is in a machine's config directory."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from functools import cached_property
+import contextlib
+import copy
+import threading
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Self
 
 from msgspec.structs import replace
 
-from ccsync.claude.folders import folder_name
-from ccsync.claude.records import parse
-from ccsync.claude.scanner import MATCHES_FOLDER
-from ccsync.errors import ItemError, to_user_error
-from ccsync.files.interface import Files, read_small
-from ccsync.git.identity import Checkout
-from ccsync.machine.listing import SESSION_AREAS, Found, Listing, Tree
-from ccsync.machine.reader import Reader, ReadRequest
+from ccsync.claude.client_state import Servers
+from ccsync.errors import Busy, ItemError, to_user_error
+from ccsync.files.interface import Stat
+from ccsync.files.spool import Spool
+from ccsync.files.streams import raising, sliced
+from ccsync.machine.exclusions import Exclusions
+from ccsync.machine.listing import Found, Listing
+from ccsync.machine.machine import Machine
+from ccsync.machine.projects import Projects
+from ccsync.machine.prompt_history import PromptHistory
+from ccsync.machine.reader import ReadRequest
 from ccsync.machine.repositories import Repositories
+from ccsync.machine.sessions import SessionFinder
 from ccsync.machine.settings import MachineSettings
-from ccsync.model.compare import has_new_turns
-from ccsync.model.endpoint import Location
-from ccsync.model.items import File, Session
-from ccsync.model.names import PARENT, TITLE_FILE, TRANSCRIPT, is_session_file, is_transcript
-from ccsync.model.outline import NO_TRANSCRIPT, Outline
-from ccsync.model.place import Place
-from ccsync.model.results import Problem
+from ccsync.machine.sync_state import FOLLOWING, SyncState
+from ccsync.model.inventory import Advance, ChangeMark, Collector, Content, Inventory, ItemT, Location, Want
+from ccsync.model.items import File, GitState, Item, Lineage, Session
+from ccsync.model.names import HISTORY, TRANSCRIPT
+from ccsync.model.place import Place, join
+from ccsync.model.presence import Presence
+from ccsync.model.request import Selection
+from ccsync.model.results import Note, Problem
+from ccsync.model.text import count_text, names_text
 
-_Copy = tuple[str, str]  # a session's id, and the project folder that it is in
+if TYPE_CHECKING:
+    from ccsync.machine.clones import Clones
 
 
-class Inventory:
-    """Tells which sessions a config directory has, and where their projects are."""
+class MachineInventory(Inventory):
+    """A config directory at one moment. The kinds collect their items from its parts, and plan against them."""
 
-    def __init__(
-        self, files: Files, base: Place, reader: Reader, settings: MachineSettings, repositories: Repositories
-    ) -> None:
-        self._repositories = repositories
-        self._files, self._base, self._reader, self._settings = files, base, reader, settings
-        self._checkouts: dict[str, Checkout] = {}
-        self._earlier_temp_files: set[str] = set()
-        self.unfollowed_links: dict[str, str] = {}  # in the sessions so far, each with the reason
-        self.transcripts_only = False  # enough for showing sessions, in a fraction of the time
+    sessions_at_once = 1000  # their outlines are in memory together
+    exclusions: Exclusions
 
-    @cached_property
+    def __init__(self, machine: Machine, *, transcripts_only: bool = False, read_all: bool = False) -> None:
+        """`transcripts_only` is enough for showing sessions. `read_all` trusts the start of no transcript."""
+        super().__init__(machine.label, machine.url, machine.cache.folder)
+        self.files, self.base = machine.files, machine.base
+        self.cache = machine.cache
+        self.registry = machine.registry
+        self.reader = machine.new_reader(read_all=read_all)
+        self.spool = self.reader.spool  # for bytes that are needed until the machine is closed
+        self._machine = machine
+        self._transcripts_only = transcripts_only
+        self._clones = cache(self._open_clones)
+        self._clones_lock = threading.Lock()
+        listing = self._look_at_state()
+        self.repositories = Repositories(self.files, self.base, self.sync_state, machine.ssh_aliases)
+        self.projects = Projects(self.files, self.base, self.repositories, machine.fixed_folder)
+        self._look_at_sessions(listing)
+        self.exclusions = Exclusions(
+            self.files, self.base, self.sync_state, self.repositories, self._sessions, machine.config
+        )
+
+    def _look_at_state(self) -> Listing | None:
+        """Returns another machine's listing. That is made at once, since it tells which files are worth asking for."""
+        listing = Listing(self.files, self.base) if self.files.remote else None
+        self.sync_state = SyncState(self.files, self.base, self.problems, listing.areas["ccsync"] if listing else None)
+        return listing
+
+    def _look_at_sessions(self, listing: Listing | None) -> None:
+        self.settings = MachineSettings(self.files, self.base)
+        self._sessions = SessionFinder(
+            self.files,
+            self.base,
+            self.reader,
+            self.projects,
+            self.settings,
+            listing,
+            transcripts_only=self._transcripts_only,
+        )
+        self._history = cache(self._open_history)
+        self._open_sessions = cache(self._find_open_sessions)
+
+    def rescan(self, *, with_projects: bool = False) -> Self:
+        """Returns a new inventory for the rest of the same transfer. The two share their problems and notes.
+
+        The projects' folders are looked at again only `with_projects`, as after a clone.
+        """
+        later = copy.copy(self)
+        if with_projects:
+            later.projects = Projects(self.files, self.base, self.repositories, self._machine.fixed_folder)
+        later._look_at_sessions(later._look_at_state())
+        return later
+
+    def with_settings(self, contents: Mapping[str, bytes]) -> Self:
+        """Returns the inventory as it will be once these settings files have been written."""
+        later = copy.copy(self)
+        later.settings = self.settings.with_files(contents)
+        return later
+
+    def report(self, error: Exception) -> None:
+        """Names a file that cannot be read or written, in the run's result."""
+        self.problems.append(Problem("", to_user_error(error)))
+
+    # Its parts
+
+    @property
     def listing(self) -> Listing:
-        return Listing(self._files, self._base)
+        return self._sessions.listing
 
-    def refresh(self) -> None:
-        """Drops the listing, so that the next use makes a new one."""
-        listing = vars(self).pop("listing", None)  # where `cached_property` keeps it
-        if listing:
-            self._earlier_temp_files |= listing.stale_temp_files
+    @property
+    def history(self) -> PromptHistory:
+        return self._history()
 
-    def stale_temp_files(self) -> set[str]:
-        """Returns the temporary files of interrupted runs, in the folders that have been listed."""
-        return self._earlier_temp_files | self.listing.stale_temp_files
+    def _open_history(self) -> PromptHistory:
+        path = join(self.base.style, self.base.config_dir, HISTORY)
+        may_copy = not (self.files.remote and self.exclusions.patterns())
+        return PromptHistory(self.files, path, self.cache, self.problems, may_copy=may_copy)
 
-    def look_for_leftovers(self, ids: Iterable[str]) -> None:
-        """Lists the folders of sessions that have no transcript here. A run that stopped may have left files there."""
-        self.listing.sidecars([(session_id, "") for session_id in ids if session_id not in self.listing.transcripts])
+    @property
+    def clones(self) -> "Clones":
+        with self._clones_lock:
+            return self._clones()
 
-    def places_of(self, projects: Iterable[str]) -> dict[str, Place]:
-        """Returns the place on this machine of each project path. That of "" has no project."""
-        projects = set(projects)
-        unknown = projects - self._checkouts.keys() - {""}
-        if unknown:
-            self._checkouts |= self._repositories.checkouts(unknown)
-        return {project: self._place_of(project) for project in projects}
+    def _open_clones(self) -> "Clones":
+        from ccsync.machine.clones import Clones  # only code needs it, and other runs start sooner without
 
-    def _place_of(self, project: str) -> Place:
-        if not project:
-            return self._base
-        root, main, origin, client_root, _ = self._checkouts[project]
-        place = replace(self._base, project=project, folder=folder_name(project), root=root, main=main, origin=origin)
-        aliases, moved_from = self._repositories.aliases(place), self._repositories.earlier_paths(place.main)
-        return replace(place, client_root=client_root, aliases=aliases, moved_from=moved_from)
+        return Clones(self.files, self.base, self._machine.reached_by)
+
+    def known_projects(self) -> list[Place]:
+        """Returns the projects that have sessions, and those that the client has opened."""
+        return self._sessions.known_projects()
+
+    def servers_of(self, project: str) -> Servers:
+        """Returns a project's own MCP servers, or with no project the user's."""
+        return self.settings.client_state.servers(project and (self.projects.place_of(project).client_root or project))
+
+    def describe(self, files: Sequence[Found], *, hashed: bool = True) -> list[File | Exception]:
+        """Describes each file, or returns why it cannot be read. Another machine's are read only for a hash."""
+        return self.reader.describe([ReadRequest(found, hashed=hashed) for found in files])
+
+    def could_not_read(self, path: str) -> bool:
+        """Whether there is a file whose content nothing has seen, and which therefore must not be replaced."""
+        return path in self.reader.failed
+
+    # What is open
+
+    @property
+    def open_sessions(self) -> Mapping[str, Busy]:
+        """The sessions that a client had open, each with the reason that it must wait."""
+        return self._open_sessions()
+
+    def _find_open_sessions(self) -> dict[str, Busy]:
+        has_registry = self.listing.areas["sessions"] or self.listing.path("sessions") in self.listing.unreadable
+        return self.open_now() if has_registry else {}
+
+    def open_now(self) -> dict[str, Busy]:
+        """Asks the registry again, for the check that comes right before a write."""
+        return self.registry.open_sessions(self.listing, self.sync_state, self._machine.reload)
+
+    @property
+    def follows(self) -> bool:
+        """Whether ccsync's hooks are watching the open sessions here, and so take what comes into the inbox."""
+        return FOLLOWING in self.listing.areas["ccsync"]
+
+    def presences(self) -> list[Presence]:
+        """Returns what is open on another machine, or on those that have pushed to this one."""
+        return [self.registry.presence()] if self.url else self.sync_state.presences()
+
+    # Sessions
 
     def locations(self, ids: Collection[str] | None = None) -> list[Location]:
-        """Returns where each copy of these sessions is, or of all. It reads only what it takes to tell the project."""
-        copies = self.listing.copies(ids)
-        places = self._places(copies, {})
-        return [Location(session_id, place) for (session_id, _), place in zip(copies, places, strict=True)]
+        return self._sessions.locations(ids)
 
-    def sessions(self, ids: Collection[str] | None, running: Collection[str]) -> tuple[list[Session], list[Problem]]:
-        """Returns each copy of these sessions, or of all if `ids` is None, and what could not be read.
+    def sessions(self, ids: Collection[str] | None = None) -> list[Session]:
+        sessions, problems = self._sessions.sessions(ids, self.open_sessions)
+        self.problems.extend(problems)
+        while self._sessions.unfollowed_links:
+            link, why = self._sessions.unfollowed_links.popitem()
+            self.notes.append(Note(f"{link} stays on {self.label}, since it is a link {why}."))
+        return sessions
 
-        `running` has the ids of the sessions that a client has open.
-        """
-        copies = self.listing.copies(ids)
-        if ids is None:
-            self._reader.forget_transcripts_except(set(self.listing.transcripts))
-        trees = [Tree() for _ in copies] if self.transcripts_only else self.listing.sidecars(copies)
-        requests = {copy: self._requests(copy, tree, running) for copy, tree in zip(copies, trees, strict=True)}
-        described = self._describe(requests)
-        outlines = _transcript_outlines(described)
-        places = dict(zip(copies, self._places(copies, outlines), strict=True))
-        if not self.transcripts_only:
-            shared = self._flat_agents(outlines, running)
-            for copy, found in (*self._plans(outlines, places), *self._borrowed(outlines, described)):
-                shared[copy].update((name, ReadRequest(each)) for name, each in found.items())
-            for copy, files in self._describe(shared).items():
-                described[copy].update(files)
+    def shared_sessions(self, ids: Collection[str] | None = None) -> list[Session]:
+        withheld = self._withheld(ids)
+        if not withheld:
+            return self.sessions(ids)
+        count = count_text(len(withheld), "session")
+        projects = names_text({place.main for place in withheld.values()})
+        note = Note(f"`exclude` on {self.label} leaves out {count} of {projects}. One travels if you give its id.")
+        if note not in self.notes:
+            self.notes.append(note)
+        return self.sessions({session_id for session_id, _ in self.locations(ids)} - withheld.keys())
 
-        problems = []
-        if ids is None:
-            problems += self.unreadable_projects("")
-        if copies and not self.transcripts_only:
-            problems += self._unreadable([self.listing.path(area) for area in SESSION_AREAS])
-        sessions, names = [], self._names_beside(outlines, described)
-        for (copy, place), tree in zip(places.items(), trees, strict=True):
-            session_id, _ = copy
-            transcript = described[copy].get(TRANSCRIPT)
-            if isinstance(transcript, Exception):
-                problems.append(Problem(session_id, to_user_error(transcript)))
-                continue
-            self.unfollowed_links |= tree.passed_over
-            readable, errors = _readable(described[copy])
-            for error in [*tree.errors, *errors]:
-                problems.append(Problem("", to_user_error(error), part_of=session_id))
-            if readable:
-                name, is_running = names.get(copy, ""), session_id in running
-                sessions.append(
-                    Session(id=session_id, place=place, files=readable, running=is_running, name_beside=name)
-                )
-        return sessions, problems
-
-    def _names_beside(
-        self, outlines: dict[_Copy, Outline], described: dict[_Copy, dict[str, File | Exception]]
-    ) -> dict[_Copy, str]:
-        """Returns the names that sessions have only in a file of their folder."""
-        paths = {}
-        for (session_id, folder), outline in outlines.items():
-            may_have = TITLE_FILE in described[session_id, folder] or self.transcripts_only
-            if not outline.name and may_have and folder in self.listing.trees.get(session_id, ()):
-                paths[session_id, folder] = self.listing.path("projects", folder, session_id, "custom-title.json")
-        found = read_small(self._files, list(paths.values())) if paths else []
-        return {
-            copy: record.customTitle for copy, data in zip(paths, found, strict=True) if (record := parse(data or b""))
-        }
-
-    def conflict_copies(self, sessions: Iterable[Session]) -> tuple[list[Session], list[Problem]]:
-        """Returns these sessions as a sync service's conflict copies have them, where those hold other turns."""
-        wanted = []
-        for session in sessions:
-            for found in self.listing.conflict_copies.get((session.id, session.place.folder), {}).values():
-                wanted.append((session, ReadRequest(found, True, session.place.folder)))
-        copies, problems = [], []
-        for (session, _), file in zip(wanted, self._reader.describe([each for _, each in wanted]), strict=True):
-            if isinstance(file, Exception):
-                problems.append(Problem("", to_user_error(file), part_of=session.id))
-            elif file.outline and has_new_turns(file.outline, session.outline):
-                copies.append(replace(session, files=session.files | {TRANSCRIPT: file}))
-        return copies, problems
-
-    def forget_checkouts(self) -> None:
-        self._checkouts.clear()
-
-    def unreadable_projects(self, directory: str) -> list[Problem]:
-        """Names the project folders that cannot be listed, of those that may stand for `directory` or lie below it."""
-        key = self._base.naming.key
-        names = [name for name in self.listing.folders if key(name).startswith(key(folder_name(directory)))]
-        return self._unreadable([self.listing.path("projects", name) for name in names])
-
-    def _unreadable(self, paths: list[str]) -> list[Problem]:
-        unreadable = self.listing.unreadable
-        return [Problem("", to_user_error(unreadable[path])) for path in paths if path in unreadable]
-
-    def _requests(self, copy: _Copy, sidecars: Tree, running: Collection[str]) -> dict[str, ReadRequest]:
-        """Returns what to ask the reader for a copy's sidecars and its transcript, by their names in the session."""
-        session_id, folder = copy
-        is_running = session_id in running
-        requests = {}
-        for name, found in sidecars.files.items():
-            requests[name] = ReadRequest(found, is_transcript(name), running=is_running)
-        transcript = self.listing.transcript(*copy)
-        if transcript:
-            requests[TRANSCRIPT] = ReadRequest(transcript, True, folder, is_running)
-        return requests
-
-    def _describe(self, requests: dict[_Copy, dict[str, ReadRequest]]) -> dict[_Copy, dict[str, File | Exception]]:
-        """Has the reader describe the files of all copies in one batch, and returns its answers under the same keys."""
-        batch: list[ReadRequest] = []
-        for by_name in requests.values():
-            batch += by_name.values()
-        results = iter(self._reader.describe(batch))
-        described = {}
-        for copy, by_name in requests.items():
-            described[copy] = {name: next(results) for name in by_name}
-        return described
-
-    def _plans(
-        self, outlines: dict[_Copy, Outline], places: dict[_Copy, Place]
-    ) -> Iterator[tuple[_Copy, dict[str, Found]]]:
-        """Yields the plans of each copy. One in the folder that the settings name wins over one in the usual folder."""
-        planned = {copy: outline.slugs for copy, outline in outlines.items() if outline.slugs}
-        if not planned:
-            return
-        self._settings.prefetch(places[copy] for copy in planned)
-        chosen = {place: self._settings.plans_folder(place) for place in {places[copy] for copy in planned}}
-        usual, others = self.listing.path("plans"), list(set(chosen.values()) - {""})
-        self.listing.entries(others)
-        plans = {folder: self.listing.plans_by_slug(folder) for folder in ("", usual, *others)}
-        for copy, slugs in planned.items():
-            for slug in slugs:
-                yield copy, plans[usual].get(slug, {}) | plans[chosen[places[copy]]].get(slug, {})
-
-    def _borrowed(
-        self, outlines: dict[_Copy, Outline], described: dict[_Copy, dict[str, File | Exception]]
-    ) -> Iterator[tuple[_Copy, dict[str, Found]]]:
-        """Yields the saved output that a branched session has in its parent's folder, and not in its own."""
-        wanted = []
-        for copy, outline in outlines.items():
-            for name in outline.borrowed:
-                if f"session/{name.partition('/')[2]}" not in described[copy]:
-                    wanted.append((copy, name))
-        found = self.listing.saved_output({(folder, name) for (_, folder), name in wanted})
-        for (session_id, folder), name in wanted:
-            if (folder, name) in found:
-                yield (session_id, folder), {PARENT + name: found[folder, name]}
-
-    def _flat_agents(
-        self, outlines: dict[_Copy, Outline], running: Collection[str]
-    ) -> dict[_Copy, dict[str, ReadRequest]]:
-        """Returns the requests for subagents with no session id in their paths. Records tell whose they are."""
-        requests: dict[_Copy, dict[str, ReadRequest]] = defaultdict(dict)
-        agents = self.listing.flat_agents({folder for _, folder in outlines})
-        described = self._reader.describe([ReadRequest(found, True) for found in agents.values()])
-        for (relative, found), file in zip(agents.items(), described, strict=True):
-            folder, name = relative.split("/")
-            agent = _outline(file)
-            if agent and (agent.owner, folder) in outlines:
-                requests[agent.owner, folder][f"agents/{name}"] = ReadRequest(
-                    found, True, running=agent.owner in running
-                )
-        return requests
-
-    def _places(self, copies: list[_Copy], outlines: dict[_Copy, Outline]) -> list[Place]:
-        """Returns the place of each copy. `outlines` has those that have been read already."""
-        unread = [copy for copy in copies if copy not in outlines]
-        outlines = outlines | self._outlines_for_projects(unread)
-        own_projects = {copy: outline.project for copy, outline in outlines.items() if outline.project}
-        # An empty transcript names no project, but its neighbours may.
-        unnamed_folders = {folder for session_id, folder in copies if (session_id, folder) not in own_projects}
-        folder_projects = self._projects_of_folders(unnamed_folders)
-        projects = []
-        for session_id, folder in copies:
-            projects.append(own_projects.get((session_id, folder)) or folder_projects.get(folder, ""))
-
-        by_project = self.places_of(projects)
-        places = []
-        for (session_id, folder), project in zip(copies, projects, strict=True):
-            outline = outlines.get((session_id, folder), NO_TRANSCRIPT)
-            places.append(replace(by_project[project], folder=folder, relocations=outline.relocations))
-        return places
-
-    def _projects_of_folders(self, folders: set[str]) -> dict[str, str]:
-        """Returns the project that each folder is named after, where a transcript in it tells."""
-        if not folders:
+    def _withheld(self, ids: Collection[str] | None = None) -> dict[str, Place]:
+        """Returns the sessions that it excludes, if it is another machine."""
+        if not (self.url and self.exclusions.patterns()):
             return {}
-        copies = [(session_id, folder) for session_id, folder in self.listing.copies() if folder in folders]
-        projects, key = {}, self._base.naming.key
-        for (_, folder), outline in self._outlines_for_projects(copies).items():
-            if key(folder_name(outline.project)) == key(folder):
-                projects[folder] = outline.project
-        return projects
+        locations = self.locations(ids)
+        excluded = self.exclusions.among(place for _, place in locations)
+        return {session_id: place for session_id, place in locations if place in excluded}
 
-    def _outlines_for_projects(self, copies: list[_Copy]) -> dict[_Copy, Outline]:
-        """Returns outlines that are good for telling the project. A whole file is read only if a peek leaves doubt."""
-        requests = {}
-        for session_id, folder in copies:
-            transcript = self.listing.transcript(session_id, folder)
-            if transcript:
-                requests[session_id, folder] = ReadRequest(transcript, True, folder)
-        outlines = dict(zip(requests, self._reader.peek(list(requests.values())), strict=True))
-        unsure = [copy for copy, outline in outlines.items() if outline.project_rank < MATCHES_FOLDER]
-        for copy, file in zip(unsure, self._reader.describe([requests[copy] for copy in unsure]), strict=True):
-            outlines[copy] = _outline(file) or outlines[copy]
-        return outlines
+    def conflict_copies(self, sessions: Iterable[Session]) -> list[Session]:
+        """Returns more copies of these sessions, which the client does not read, and which are never written to."""
+        copies, problems = self._sessions.conflict_copies(sessions)
+        self.problems.extend(problems)
+        return copies
+
+    def excluded_folders(self) -> set[str]:
+        """Returns the names of the excluded projects' folders in the config directory."""
+        if not self.exclusions.patterns():
+            return set()
+        places = {place for _, place in self.locations()}
+        unused = self.listing.folders.keys() - {place.folder for place in places}
+        places.update(replace(self.base, folder=folder) for folder in unused)
+        return {place.folder for place in self.exclusions.among(places)}
+
+    def report_unreadable_projects(self, directory: str) -> None:
+        # Nothing tells which of another machine's folders stands for a directory of this one.
+        self.problems.extend(self._sessions.unreadable_projects("" if self.url else directory))
+
+    def change_marks(self) -> dict[str, list[ChangeMark]]:
+        marks = {}
+        for session_id, files in self.listing.own_files(self.listing.transcripts.keys() - self._withheld()).items():
+            marks[session_id] = [(path.encode("utf-8", "replace"), stat.size, stat.mtime) for path, stat in files]
+        return marks
+
+    def describing_size(self, ids: Collection[str]) -> int:
+        if not self.files.remote:
+            return 0
+        return sum(found.stat.size for each in ids for found in self.listing.transcripts[each].values())
+
+    # Sending
+
+    def offer(self, kind: Collector[ItemT], selection: Selection) -> list[ItemT]:
+        return kind.collect(self, selection)
+
+    def git_states(self, sessions: Sequence[Session]) -> list[GitState | None]:
+        return self.projects.git_states([session.place for session in sessions])
+
+    def with_hashes(self, item: ItemT) -> ItemT:
+        """Reads the files that are known without a hash, as a transcript is that ccsync itself wrote."""
+        unhashed = {name: file for name, file in item.files.items() if not file.sha256}
+        requests = []
+        for name, file in unhashed.items():
+            found = Found(file.path, Stat("file", file.size, file.mtime))
+            folder = item.place.folder if name == TRANSCRIPT else ""
+            requests.append(ReadRequest(found, transcript=file.outline is not None, folder=folder, hashed=True))
+        files = dict(item.files)
+        for name, described in zip(unhashed, self.reader.describe(requests), strict=True):
+            if isinstance(described, Exception):
+                raise described
+            files[name] = described
+        return replace(item, files=files)
+
+    @contextlib.contextmanager
+    def fetch(self, wants: Sequence[Want], advance: Advance = None) -> Iterator[list[Content]]:
+        files = [(item.files[name], start) for item, name, start in wants]
+        with Spool(advance=advance) as spool:
+            on_disk = iter(self.reader.fetch([(file, start) for file, start in files if _is_on_disk(file)], spool))
+            yield [next(on_disk) if _is_on_disk(file) else _generated(file, start) for file, start in files]
+
+    def remember(self, exchanged: Sequence[Item]) -> None:
+        lineages: dict[str, Lineage] = {}
+        origins: dict[str, tuple[str, str]] = {}
+        for item in exchanged:
+            commit = item.git.commit if item.git else ""
+            lineages.update(item.lineages())
+            self.repositories.note_travelled(item.place, commit)
+            if item.place.origin:
+                origins.update(dict.fromkeys(item.lineages() or [item.id], (item.place.origin, commit)))
+        with contextlib.suppress(OSError):  # a source may be read-only; the cost is one file kept twice
+            self.sync_state.save_origins(origins)
+            self.sync_state.save_lineages(lineages)
+            self.repositories.save()
 
 
-def _outline(file: File | Exception | None) -> Outline | None:
-    return file.outline if isinstance(file, File) else None
+def _is_on_disk(file: File) -> bool:
+    return bool(file.path) and file.generated is None
 
 
-def _transcript_outlines(described: dict[_Copy, dict[str, File | Exception]]) -> dict[_Copy, Outline]:
-    """Returns the outline of each copy whose transcript could be read."""
-    outlines = {}
-    for copy, files in described.items():
-        outline = _outline(files.get(TRANSCRIPT))
-        if outline:
-            outlines[copy] = outline
-    return outlines
-
-
-def _readable(described: dict[str, File | Exception]) -> tuple[dict[str, File], list[Exception]]:
-    """Returns the files that can travel, and why the others cannot."""
-    files, errors = {}, []
-    for name, file in described.items():
-        if isinstance(file, FileNotFoundError):
-            continue  # cleanup, or the client's own temporary file
-        if isinstance(file, Exception):
-            errors.append(file)
-        elif not is_session_file(name):
-            errors.append(ItemError(f"{file.path} has a name that is not safe on every system", "Rename that file."))
-        else:
-            files[name] = file
-    return files, errors
+def _generated(file: File, start: int) -> Content:
+    if file.generated is None:
+        return raising(ItemError("it has not arrived yet"))  # in the second half of a dry run of `sync`
+    return lambda: sliced(file.generated(), start, file.size)

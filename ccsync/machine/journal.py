@@ -23,7 +23,7 @@ from ccsync.files.locks import locked
 from ccsync.files.private import private_folder, write_atomically
 from ccsync.files.streams import from_bytes
 from ccsync.machine.edits import Stamp
-from ccsync.model.endpoint import Content
+from ccsync.model.inventory import Content
 from ccsync.model.times import DAY
 
 log = logging.getLogger(__name__)
@@ -41,6 +41,7 @@ class Header(Struct, tag="run"):
     url: str  # empty for this machine
     time: float
     command: str = ""
+    pushes_to_store: bool = False  # which cannot be taken back
 
 
 class FileEntry(Struct, tag="file", omit_defaults=True):
@@ -92,10 +93,13 @@ class Section:
 class Journal(contextlib.ExitStack):
     """One run's record. Its folder appears with the first change, and is locked until the journal is closed."""
 
-    def __init__(self, stack: Path, command: str, started: float | None = None) -> None:
+    def __init__(
+        self, stack: Path, command: str, started: float | None = None, *, pushes_to_store: bool = False
+    ) -> None:
         """`started` is given for an earlier run that is being undone or redone, perhaps in several goes."""
         super().__init__()
         self._stack, self._command, self._time = stack, command, started or time.time()
+        self._pushes_to_store = pushes_to_store
         self._may_continue = started is not None
         self._folder: Path | None = None
         self._unwritten_header: Header | None = None
@@ -107,7 +111,7 @@ class Journal(contextlib.ExitStack):
 
     def begin(self, machine: str, url: str) -> None:
         """Says which machine the following entries are about."""
-        self._unwritten_header = Header(machine, url, self._time, self._command)
+        self._unwritten_header = Header(machine, url, self._time, self._command, self._pushes_to_store)
 
     def record(self, entries: Sequence[tuple[Struct | msgspec.Raw, Content | None]]) -> None:
         """Writes entries to disk, each with the bytes that its change is about to replace."""

@@ -37,13 +37,13 @@ class Lease:
         self._name = f"lease-{owner}-{secrets.token_hex(4)}"
         self._path = self._path_of(self._name)
         self._made_folders: list[str] = []
-        self._folder_has_more = False
+        self.other_files: list[str] = []  # the names in its folder, once it is held
         self._renewals = 0
         self._released = threading.Event()
         self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
 
-    def acquire(self, seconds: float) -> list[str]:
-        """Waits at most `seconds` for the lease. Returns the names of the other files in its folder."""
+    def acquire(self, seconds: float) -> None:
+        """Waits at most `seconds` for the lease."""
         deadline, has_said_so = time.monotonic() + seconds, False
         while True:
             try:
@@ -53,9 +53,9 @@ class Lease:
                 message = f"cannot write to {self._folder} on {self._machine}: {error.strerror or told.message}"
                 raise CcsyncError(message, told.hint) from None
             if names is not None:
-                self._folder_has_more = bool(names)
+                self.other_files = names
                 self._renewer.start()
-                return names
+                return
             if time.monotonic() >= deadline:
                 raise StillBusy(f" that writes to {self._machine}")
             if not has_said_so:
@@ -80,7 +80,7 @@ class Lease:
             self._renewer.join()
         with contextlib.suppress(CcsyncError):
             self._files.remove([self._path])
-            if not (self._files.remote and self._folder_has_more):  # then it would cost a round trip for nothing
+            if not (self._files.remote and self.other_files):  # then it would cost a round trip for nothing
                 self._files.remove_empty_folders([self._folder, *self._made_folders])
 
     def _try_once(self) -> list[str] | None:

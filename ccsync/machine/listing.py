@@ -199,6 +199,18 @@ class Listing:
             trees.append(tree)
         return trees
 
+    def own_files(self, ids: Collection[str]) -> dict[str, list[Found]]:
+        """Returns the transcripts of each of these sessions, and the files in its own folder."""
+        found = {each: list(self.transcripts[each].values()) for each in ids}
+        roots = {self.path("projects", folder, each): each for each in ids for folder in self.trees.get(each, ())}
+        for root, tree in self.walk(roots).items():
+            found[roots[root]] += tree.files.values()
+        return found
+
+    def look_for_leftovers(self, ids: Iterable[str]) -> None:
+        """Lists the folders of sessions that have no transcript here, for `seen`. A stopped run may have left files."""
+        self.sidecars([(session_id, "") for session_id in ids if session_id not in self.transcripts])
+
     def _sidecar_roots(self, session_id: str, own_folder: str) -> list[tuple[str, str]]:
         """Returns the area and path of each folder that holds files of this session."""
         # A session's folder may be spread over several project folders. Its own one comes last, so its files win.

@@ -1,8 +1,9 @@
 """Which sessions a client has open. Its registry outlives a crash, so each entry is checked against its process."""
 
+import contextlib
 import re
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,7 +15,9 @@ from ccsync.errors import Busy, to_user_error
 from ccsync.files.interface import Files, Range, Stat, read_small
 from ccsync.files.spool import Spool
 from ccsync.machine.listing import Listing
+from ccsync.machine.sync_state import SyncState
 from ccsync.model.place import Place, join
+from ccsync.model.presence import Presence
 from ccsync.model.times import DAY
 
 _START_SLACK = 60  # the clock may be stepped between a process's start and its registration
@@ -58,15 +61,14 @@ class _Entry(Struct):
 
 
 class Registry:
-    """The `sessions` folder of a config directory."""
+    """The `sessions` folder of a config directory. It is read anew for each question."""
 
-    def __init__(self, files: Files, base: Place, arrived: Callable[[], Collection[str]]) -> None:
-        """`arrived` gives the ids of the sessions that came from elsewhere."""
-        self._files, self._base, self._arrived = files, base, arrived
+    def __init__(self, files: Files, base: Place) -> None:
+        self._files, self._base = files, base
         self._folder = join(base.style, base.config_dir, "sessions")
         self._cleared_at: dict[str, float] = {}
 
-    def open_sessions(self, listing: Listing, reload: Reload | None = None) -> dict[str, Busy]:
+    def open_sessions(self, listing: Listing, state: SyncState, reload: Reload | None) -> dict[str, Busy]:
         """Returns the id of each session that is open now, with the reason that it must wait."""
         machine = self._base.machine
         found: dict[str, Busy] = {}
@@ -83,7 +85,8 @@ class Registry:
             if reason:
                 hint = "Quit Claude Code in that project there, then run the command again."
                 cleared = Busy(f"it may be running on {machine}: it began with /clear in a window that is open", hint)
-                unclaimed = set(self._begun_by_clear(entry, listing)) - {other.sessionId for _, _, other in entries}
+                unclaimed = set(self._begun_by_clear(entry, listing, state))
+                unclaimed -= {other.sessionId for _, _, other in entries}
                 found = dict.fromkeys(unclaimed, cleared) | found
                 found[entry.sessionId] = reason
         return found
@@ -99,7 +102,24 @@ class Registry:
                 found.append(Client(entry.pid, entry.sessionId, status, is_attended))
         return found
 
-    def folders_in_mid_turn(self) -> list[str]:
+    def presence(self, machine_id: str = "") -> Presence:
+        """Returns what is open now. A registry that cannot be read is named wherever it holds something up."""
+        clients = []
+        with contextlib.suppress(OSError):
+            clients = self.clients()
+        return Presence(machine_id, self._base.machine, time.time(), {each.session_id: each.status for each in clients})
+
+    def is_in_mid_turn(self, checkout: str, others: Collection[str]) -> bool:
+        """Whether a client is working in a checkout. `others` are the repository's other ones, which may lie in it."""
+        naming = self._base.naming
+        inner = [other for other in others if naming.parts_below(other, checkout)]
+        for folder in self._files.resolve(self._folders_in_mid_turn()):
+            if naming.parts_below(folder, checkout) is not None:
+                if all(naming.parts_below(folder, other) is None for other in inner):
+                    return True
+        return False
+
+    def _folders_in_mid_turn(self) -> list[str]:
         """Returns the folder of each client that is working on a turn, or waiting for an answer in one."""
         working = [found for found in self._entries() if found[2].status in ("busy", "waiting")]
         return [str(entry.cwd) for path, stat, entry in working if entry.cwd and self._reason(path, stat, entry)]
@@ -141,7 +161,7 @@ class Registry:
             return running_error(machine)
         return None
 
-    def _begun_by_clear(self, entry: _Entry, listing: Listing) -> list[str]:
+    def _begun_by_clear(self, entry: _Entry, listing: Listing, state: SyncState) -> list[str]:
         """Returns the sessions that this client may have gone on to with /clear, which its entry can fail to show."""
         registered = listing.transcripts.get(entry.sessionId, {})
         key = self._base.naming.key
@@ -158,7 +178,7 @@ class Registry:
         unread = [path for path in candidates if path not in self._cleared_at]
         for path, start in zip(unread, read_small(self._files, unread), strict=True):
             when = time_of_clear(start or b"")
-            self._cleared_at[path] = 0 if not when or candidates[path] in self._arrived() else when
+            self._cleared_at[path] = 0 if not when or candidates[path] in state.arrivals() else when
         times = {session_id: self._cleared_at[path] for path, session_id in candidates.items()}
         return [session_id for session_id, when in times.items() if when and earliest <= when <= latest]
 

@@ -4,45 +4,47 @@ import contextlib
 import logging
 import os
 import zlib
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
+from ccsync.cache import Cache
 from ccsync.claude.history import PromptLines, described, project_if_older
 from ccsync.claude.lines import Span, batches_of_lines
-from ccsync.errors import ITEM_ERRORS, Changed
+from ccsync.errors import ITEM_ERRORS, Changed, to_user_error
 from ccsync.files.interface import CHUNK, Files, Range
-from ccsync.files.private import load_cached, open_private, private_folder, save_cached
+from ccsync.files.private import open_private, private_folder
 from ccsync.files.spool import Spool
 from ccsync.files.streams import from_bytes, sliced
 from ccsync.machine.edits import Stamp
 from ccsync.machine.history_index import Extent, HistoryIndex, add_to_groups
-from ccsync.model.endpoint import Content
+from ccsync.model.inventory import Content
+from ccsync.model.results import Problem
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
 class PromptHistory:
-    """The file as it was when first asked for, read in pieces. If it cannot be, that is reported, and it is empty.
+    """The file as it was when first asked for, read in pieces. If it cannot be, that is a problem, and it is empty.
 
     The client only adds to it, so a cached index is extended by the file's end. Of another machine's file, a copy is
     kept here too. Whatever is read is checked against the index, which is made anew if they differ.
     """
 
     def __init__(
-        self, files: Files, path: str, cache: Path, report: Callable[[Exception], None], *, may_copy: bool = True
+        self, files: Files, path: str, cache: Cache, problems: list[Problem], *, may_copy: bool = True
     ) -> None:
-        self._files, self._link, self._cache, self._report = files, path, cache, report
-        self._on_disk: Path | None = cache.with_suffix(".copy") if files.remote else Path(path)
+        self._files, self._link, self._problems = files, path, problems
+        self._cached = cache.table("history index", HistoryIndex)
+        copy = cache.folder / "history.copy"
+        self._on_disk: Path | None = copy if files.remote else Path(path)
         if not may_copy:  # it has the prompts of excluded projects
-            cache.with_suffix(".copy").unlink(missing_ok=True)
+            copy.unlink(missing_ok=True)
             self._on_disk = None
         self._loaded: HistoryIndex | None = None
-        self._added: dict[str, list[Content]] = defaultdict(list)
         self._is_unreadable = False
 
     @cached_property
@@ -64,17 +66,10 @@ class PromptHistory:
         return self._index().end > self.stamp[0]
 
     def has_session(self, session_id: str) -> bool:
-        return session_id in self._index().sessions or session_id in self._added
+        return session_id in self._index().sessions
 
     def of_session(self, session_id: str) -> PromptLines:
-        """Returns a session's lines, with those that `note_added` was told of."""
-
-        def read(index: HistoryIndex) -> PromptLines:
-            contents = [self._content(index, index.sessions.get(session_id, Extent()))]
-            contents += self._added.get(session_id, ())
-            return described(lambda: chain.from_iterable(content() for content in contents))
-
-        return self._reading(read)
+        return self._reading(lambda index: described(self._content(index, index.sessions.get(session_id, Extent()))))
 
     def without_sessions(self, session_ids: Collection[str]) -> dict[str, PromptLines]:
         """Returns the prompts that belong to none of these sessions, by their project."""
@@ -96,20 +91,10 @@ class PromptHistory:
 
         return self._reading(read)
 
-    def note_added(self, session_id: str, lines: Content) -> None:
-        """Has lines that are being appended count as being there."""
-        self._added[session_id].append(lines)
-
-    def refresh(self) -> None:
-        """Takes in what has been appended."""
-        self._loaded = None
-        self._added.clear()
-
     def _reading(self, read: Callable[[HistoryIndex], T]) -> T:
         with contextlib.suppress(Changed, OSError):
             return read(self._index())
         log.debug("%s is not as it was indexed", self._link)
-        self.refresh()
         try:
             self._loaded = self._updated(HistoryIndex())
             return read(self._loaded)
@@ -119,13 +104,13 @@ class PromptHistory:
     def _index(self) -> HistoryIndex:
         if self._loaded is None:
             try:
-                self._loaded = self._updated(load_cached(self._cache, HistoryIndex) or HistoryIndex())
+                self._loaded = self._updated(self._cached.get(self._link) or HistoryIndex())
             except ITEM_ERRORS as error:
                 return self._give_up(error)
         return self._loaded
 
     def _give_up(self, error: Exception) -> HistoryIndex:
-        self._report(error)
+        self._problems.append(Problem("", to_user_error(error)))
         self._is_unreadable, self._loaded = True, HistoryIndex()
         return self._loaded
 
@@ -162,7 +147,7 @@ class PromptHistory:
                 (open_line,) = lines
         index.stamp = (index.end + len(open_line), mtime)
         index.samples = _checksum(self._read(index.sample_spans()))
-        save_cached(self._cache, index)
+        self._cached.put(index, self._link)
         if open_line:  # it counts as ended, but only in this run: the client may be writing it
             index.add([open_line + b"\n"])
 

@@ -22,7 +22,7 @@ from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import sha256_of
 from ccsync.machine.edits import Edit, Stamp, stamp_of
 from ccsync.model.compare import fork_id
-from ccsync.model.endpoint import Content
+from ccsync.model.inventory import Content
 from ccsync.model.place import pure, style_of
 
 

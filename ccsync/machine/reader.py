@@ -7,7 +7,6 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -21,7 +20,7 @@ from ccsync.files.streams import batched, checked, counted, in_threads, sha256_o
 from ccsync.machine.file_cache import FileCache
 from ccsync.machine.listing import Found
 from ccsync.model import limits
-from ccsync.model.endpoint import Content, Progress
+from ccsync.model.inventory import Content, Progress
 from ccsync.model.items import File
 from ccsync.model.outline import Outline
 from ccsync.model.times import DAY
@@ -44,9 +43,10 @@ class ReadRequest(NamedTuple):
 class Reader:
     """Describes and fetches a machine's files, through a cache on the machine that runs the command."""
 
-    def __init__(self, files: Files, cache: Path, progress: Progress) -> None:
-        self._files, self._known, self._progress = files, FileCache(cache), progress
-        self.reads_all = False  # it trusts the start of no transcript here
+    def __init__(self, files: Files, known: FileCache, progress: Progress, *, read_all: bool = False) -> None:
+        """With `read_all`, it trusts the start of no transcript on this machine, and so finds an edit in the middle."""
+        self._files, self._known, self._progress = files, known, progress
+        self._reads_all = read_all
         self.failed: set[str] = set()  # files whose content nothing has seen, and which must not be replaced
         self.spool = Spool()
         self._downloaded_bytes = Spool(advance=progress.advance)
@@ -56,6 +56,7 @@ class Reader:
         """Returns each file's size, hash and outline, or why it cannot be read."""
         results: dict[str, File | Exception] = {}
         unread = {}
+        self._known.load(request.found.path for request in requests)
         for request in requests:
             path, stat = request.found
             known = self._known.get(path)
@@ -81,7 +82,7 @@ class Reader:
     def _read_on(self, known: File, request: ReadRequest) -> File | None:
         """Describes a large transcript here by reading only its end. Returns None if that will not do."""
         path, stat = request.found
-        if self._files.remote or self.reads_all or request.hashed or not self._is_trusted(known):
+        if self._files.remote or self._reads_all or request.hashed or not self._is_trusted(known):
             return None
         if not (known.outline and known.outline.turns) or _crc32_to_carry_on(known) is None:
             return None
@@ -97,7 +98,7 @@ class Reader:
     def _is_trusted(self, known: File) -> bool:
         if self._files.remote or not known.trusted_since:
             return True
-        return not self.reads_all and abs(time.time() - known.trusted_since) < DAY
+        return not self._reads_all and abs(time.time() - known.trusted_since) < DAY
 
     def _is_current(self, known: File, request: ReadRequest) -> bool:
         path, stat = request.found
@@ -109,8 +110,8 @@ class Reader:
     def peek(self, requests: Sequence[ReadRequest]) -> list[Outline]:
         """Returns enough of each transcript's outline to tell its project, in most cases."""
         paths = [request.found.path for request in requests]
-        outlines = {path: self._known.project_outline(path) for path in paths}
-        unknown = [request for request in requests if not outlines.get(request.found.path)]
+        outlines = self._known.project_outlines(paths)
+        unknown = [request for request in requests if request.found.path not in outlines]
         with Spool() as spool:
             heads = self._files.fetch([Range(r.found.path, 0, min(r.found.stat.size, _PEEK)) for r in unknown], spool)
             for request, head in zip(unknown, heads, strict=True):
@@ -165,18 +166,17 @@ class Reader:
 
     def forget_transcripts_except(self, ids: set[str]) -> None:
         """Drops the sessions that cleanup has taken from the cache, once there are many."""
-        transcripts = (file.path for file in self._known.all() if file.outline)
+        transcripts = self._known.transcripts()
         stems = {path: path.replace("\\", "/").rpartition("/")[2].removesuffix(".jsonl") for path in transcripts}
         gone = {stem for stem in stems.values() if stem not in ids and not stem.startswith("agent-")}
         if len(gone) > 100:
-            for path in [file.path for file in self._known.all()]:
+            for path in self._known.paths():
                 if stems.get(path) in gone or gone.intersection(path.replace("\\", "/").split("/")):
                     self.forget(path)
 
     def close(self) -> None:
         self.spool.close()
         self._downloaded_bytes.close()
-        self._known.save()
 
     def _start(self, request: ReadRequest) -> int:
         """Returns where to read from. Of a remote transcript that is known, only the end is fetched."""

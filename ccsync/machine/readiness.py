@@ -10,7 +10,7 @@ from ccsync.claude.references import normalised, paths_in, programs_in, project_
 from ccsync.claude.settings import Settings, commands_in, section, split_own_hooks
 from ccsync.files.interface import read_small
 from ccsync.files.system import find_program
-from ccsync.machine.machine import Machine
+from ccsync.machine.inventory import MachineInventory
 from ccsync.model.place import Place, pure
 
 _NOT_FOUND = 'for name do command -v "$name" >/dev/null 2>&1 || echo "$name"; done'
@@ -28,45 +28,47 @@ class _Need(NamedTuple):
     is_started: bool = False  # by its own name, not as an interpreter's argument
 
 
-def unmet_needs(machine: Machine, projects: Sequence[Place]) -> list[str]:
+def unmet_needs(inventory: MachineInventory, projects: Sequence[Place]) -> list[str]:
     """Returns a line for each script or program that is missing or cannot start. It runs none of them."""
     needs = [
-        need for need in dict.fromkeys(_needs(machine, projects)) if not need.is_path or machine.can_see(need.name)
+        need
+        for need in dict.fromkeys(_needs(inventory, projects))
+        if not need.is_path or inventory.projects.can_see(need.name)
     ]
-    lines, interpreters = _unmet_files(machine, [need for need in needs if need.is_path])
+    lines, interpreters = _unmet_files(inventory, [need for need in needs if need.is_path])
     needs = [need for need in needs if not need.is_path] + interpreters
     programs = sorted({need.name for need in needs})
-    missing = _not_on_the_path(machine, programs) if programs else []
+    missing = _not_on_the_path(inventory, programs) if programs else []
     lines += [f"{need.user} needs {need.name}, which is not on the PATH" for need in needs if need.name in missing]
     return list(dict.fromkeys(lines))
 
 
-def _not_on_the_path(machine: Machine, programs: Sequence[str]) -> list[str]:
-    done = machine.files.run([_hooks_shell(machine), "-c", _NOT_FOUND, "sh", *programs])
+def _not_on_the_path(inventory: MachineInventory, programs: Sequence[str]) -> list[str]:
+    done = inventory.files.run([_hooks_shell(inventory), "-c", _NOT_FOUND, "sh", *programs])
     if done and done.code == 0:
         return done.output.decode("utf-8", "replace").splitlines()
-    if machine.files.remote:
+    if inventory.files.remote:
         return []
     return [name for name in programs if not (find_program(name) or _IN_POWERSHELL.fullmatch(name))]
 
 
-def _hooks_shell(machine: Machine) -> str:
+def _hooks_shell(inventory: MachineInventory) -> str:
     """On Windows that is Git Bash, if git is installed. It has programs of its own, and is seldom on the PATH."""
-    git = find_program("git") if machine.files.windows and not machine.files.remote else None
+    git = find_program("git") if inventory.files.windows and not inventory.files.remote else None
     return str(Path(git).parent.parent / "bin" / "sh.exe") if git else "sh"
 
 
-def _unmet_files(machine: Machine, needs: Sequence[_Need]) -> tuple[list[str], list[_Need]]:
+def _unmet_files(inventory: MachineInventory, needs: Sequence[_Need]) -> tuple[list[str], list[_Need]]:
     """Returns the lines for these files, and the interpreters that they need in turn."""
     paths = [need.name for need in needs]
     lines, interpreters = [], []
-    found = zip(needs, machine.files.stat(paths, follow=True), read_small(machine.files, paths, 256), strict=True)
+    found = zip(needs, inventory.files.stat(paths, follow=True), read_small(inventory.files, paths, 256), strict=True)
     for need, stat, start in found:
         first_line = (start or b"").decode("utf-8", "replace").partition("\n")[0]
         shebang = _SHEBANG.match(first_line) if need.is_started else None
         if stat is None:
             lines.append(f"{need.user} needs {need.name}, which does not exist")
-        elif machine.files.windows:
+        elif inventory.files.windows:
             continue
         elif need.is_started and not stat.executable:
             lines.append(f"{need.user} runs {need.name}, which is not executable")
@@ -77,25 +79,25 @@ def _unmet_files(machine: Machine, needs: Sequence[_Need]) -> tuple[list[str], l
     return lines, interpreters
 
 
-def plugins_without_marketplace(machine: Machine) -> list[str]:
+def plugins_without_marketplace(inventory: MachineInventory) -> list[str]:
     """Returns the enabled plugins that the client cannot install, since nothing tells it where from."""
-    settings = machine.settings.user
+    settings = inventory.settings.user
     plugins = [name for name, is_enabled in section(settings, "enabledPlugins").items() if is_enabled]
     if not plugins:
         return []
     known = {*_BUILT_IN_MARKETPLACES, *section(settings, "extraKnownMarketplaces")}
-    (added,) = read_small(machine.files, [machine.listing.path("plugins/known_marketplaces.json")], 1 << 20)
+    (added,) = read_small(inventory.files, [inventory.listing.path("plugins/known_marketplaces.json")], 1 << 20)
     known.update(re.findall(r'"([^"]+)"\s*:\s*\{', (added or b"").decode("utf-8", "replace")))
     return [name for name in plugins if name.rpartition("@")[2] not in known]
 
 
-def _needs(machine: Machine, projects: Sequence[Place]) -> Iterator[_Need]:
-    base, user_file = machine.base, machine.settings.user_file
-    for path, settings in machine.settings.by_file(projects).items():
+def _needs(inventory: MachineInventory, projects: Sequence[Place]) -> Iterator[_Need]:
+    base, user_file = inventory.base, inventory.settings.user_file
+    for path, settings in inventory.settings.by_file(projects).items():
         project = "" if path == user_file else str(pure(base.style, path).parents[1])
         yield from _needs_of_settings(settings, project, base)
     for project in dict.fromkeys(["", *(place.main for place in projects)]):
-        for name, server in machine.servers_of(project).items():
+        for name, server in inventory.servers_of(project).items():
             if isinstance(server.get("command"), str):
                 user, arguments = (
                     f"the MCP server {name}",

@@ -40,23 +40,58 @@ class Known(Struct, omit_defaults=True):
         return Known(*fields)
 
 
+class SshAliases:
+    """Tells which host a name in the user's SSH config stands for."""
+
+    def __init__(self, files: Files, base: Place) -> None:
+        self._files, self._base = files, base
+        self._ssh = cache(self._find_ssh)
+        self.real_host = cache(self._ask_ssh)
+
+    def _find_ssh(self) -> list[str]:
+        """Returns the `ssh` that knows the user's hosts. Empty if they have configured none."""
+        from ccsync.files.connect import configured_ssh
+
+        config, command = join(self._base.style, self._base.home, ".ssh/config"), []
+        with contextlib.suppress(CcsyncError):  # whatever connects with it says what is wrong
+            command = [] if self._files.remote else configured_ssh()
+        return ["ssh", "-F", config] if self._files.stat([config], follow=True)[0] else command
+
+    def _ask_ssh(self, host: str) -> str:
+        done = self._files.run([*self._ssh(), "-G", "--", host], seconds=_SSH_SECONDS) if self._ssh() else None
+        found = re.search(r"(?m)^hostname (\S+)", done.output.decode("utf-8", "replace")) if done else None
+        return found[1] if found else ""
+
+
 class Repositories:
     """Finds the checkout of each project, and the aliases of its repository."""
 
-    def __init__(
-        self,
-        files: Files,
-        base: Place,
-        state: SyncState,
-        repository: Callable[[str], "Repository"],
-    ) -> None:
-        """`repository` runs git in a checkout."""
+    def __init__(self, files: Files, base: Place, state: SyncState, ssh_aliases: SshAliases) -> None:
         self._files, self._base, self._state = files, base, state
-        self._repository, self.has_commit = repository, cache(self._look_for_commit)
+        self._ssh_aliases = ssh_aliases
         self._new = Known()
-        self._real_host, self._real_origin = cache(self._ask_ssh), cache(self._ask_git)
         # Python 3.11's `cached_property` would hold one lock for all machines while these read.
-        self._loaded, self._ssh = cache(self._load), cache(self._find_ssh)
+        self._loaded = cache(self._load)
+        self._real_origin = cache(self._ask_git)
+        self.has_commit = cache(self._look_for_commit)
+
+    def open(self, checkout: str) -> "Repository":
+        from ccsync.git.repository import Repository  # most commands run no git, and start sooner without it
+
+        return Repository(self._files, checkout, self._base.machine)
+
+    def earlier_origin(self, key: str, place: Place) -> str:
+        """Returns the origin that a session or file has travelled with, if its folder now holds another repository.
+
+        Containers that share a config directory mount one repository after another at the same path.
+        """
+        if not place.origin:
+            return ""
+        origin, commit = self._state.recorded_origin(key)
+        if not origin or replace(place, origin=origin).repository == place.repository:
+            return ""
+        was_renamed = self.has_commit(place.root, commit)
+        return "" if was_renamed else origin
 
     @property
     def _known(self) -> Known:
@@ -109,32 +144,18 @@ class Repositories:
         if host and "." not in host:  # it may be short for another address, by `url.*.insteadOf`
             origin = self._real_origin(place.main, origin)
             found.add(repository_at(origin))
-        if (host := ssh_host(origin)) and (real := self._real_host(host)):
+        if (host := ssh_host(origin)) and (real := self._ssh_aliases.real_host(host)):
             found.add(repository_at(origin).replace(host.lower(), real.lower(), 1))
         return tuple(sorted(found - {place.identity}))
 
-    def _find_ssh(self) -> list[str]:
-        """Returns the `ssh` that knows the user's hosts. Empty if they have configured none."""
-        from ccsync.files.connect import configured_ssh
-
-        config, command = join(self._base.style, self._base.home, ".ssh/config"), []
-        with contextlib.suppress(CcsyncError):  # whatever connects with it says what is wrong
-            command = [] if self._files.remote else configured_ssh()
-        return ["ssh", "-F", config] if self._files.stat([config], follow=True)[0] else command
-
-    def _ask_ssh(self, host: str) -> str:
-        done = self._files.run([*self._ssh(), "-G", "--", host], seconds=_SSH_SECONDS) if self._ssh() else None
-        found = re.search(r"(?m)^hostname (\S+)", done.output.decode("utf-8", "replace")) if done else None
-        return found[1] if found else ""
-
     def _ask_git(self, checkout: str, origin: str) -> str:
         with contextlib.suppress(ItemError):
-            return without_credentials(self._repository(checkout).git("ls-remote", "--get-url", "--", origin)) or origin
+            return without_credentials(self.open(checkout).git("ls-remote", "--get-url", "--", origin)) or origin
         return origin
 
     def _look_for_commit(self, checkout: str, commit: str) -> bool:
         try:
-            return bool(commit and self._repository(checkout).commit_of(commit))
+            return bool(commit and self.open(checkout).commit_of(commit))
         except ItemError:
             return False
 

@@ -1,13 +1,15 @@
-"""The settings that are in effect on a machine, as far as they say where Claude Code keeps something."""
+"""The settings that are in effect on a machine, and what its `.claude.json` says."""
 
-import contextlib
+import copy
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any
 
+from ccsync.claude.client_state import CLIENT_STATE, ClientState
 from ccsync.claude.contents import SETUP_FOLDERS, is_key_file, is_reserved
-from ccsync.claude.settings import LOCAL_SETTINGS, PROJECT_SETTINGS, SETTINGS, parse_settings
-from ccsync.files.interface import Files, read_small
+from ccsync.claude.settings import LOCAL_SETTINGS, PROJECT_SETTINGS, SETTINGS, cleanup_days, parse_settings
+from ccsync.files.interface import Files, read_small, read_whole
 from ccsync.model.names import is_relative_name
 from ccsync.model.place import Place, expanded, join, pure
 
@@ -23,6 +25,36 @@ class MachineSettings:
         self._files, self._base = files, base
         self._by_path: dict[str, dict[str, Any]] = {}
         self.user_file = join(base.style, base.config_dir, SETTINGS)
+        # Python 3.11's `cached_property` would hold one lock for all machines while these read.
+        self._client_state = cache(self._read_client_state)
+        self._has_usual_folder = cache(self._compare_with_usual_folder)
+
+    @property
+    def client_state(self) -> ClientState:
+        """What `.claude.json` says. ccsync never writes that file."""
+        return self._client_state()
+
+    def _read_client_state(self) -> ClientState:
+        folder = self._base.home if self.has_usual_folder else self._base.config_dir
+        path = join(self._base.style, folder, CLIENT_STATE)
+        try:
+            return ClientState(path, read_whole(self._files, path) or b"")
+        except OSError as error:
+            return ClientState(path, b"", error)
+
+    @property
+    def has_usual_folder(self) -> bool:
+        """Whether the config directory is the one that the client uses without CLAUDE_CONFIG_DIR."""
+        return self._has_usual_folder()
+
+    def _compare_with_usual_folder(self) -> bool:
+        actual, usual = self._files.resolve([self._base.config_dir, join(self._base.style, self._base.home, ".claude")])
+        return actual == usual
+
+    @property
+    def cleanup_days(self) -> float:
+        """After how many days Claude Code deletes a session here."""
+        return cleanup_days(self.user)
 
     def project_files(self, place: Place) -> list[str]:
         """Returns the paths of a project's settings files, the one that wins first."""
@@ -37,16 +69,13 @@ class MachineSettings:
         paths = {self.user_file, *(path for place in places for path in self.project_files(place))}
         if unread := list(paths - self._by_path.keys()):
             for path, data in zip(unread, read_small(self._files, unread, _MAX_SIZE), strict=True):
-                self.expect(path, data or b"")
+                self._by_path[path] = _parsed(data or b"")
 
-    def refresh(self) -> None:
-        self._by_path.clear()
-
-    def expect(self, path: str, data: bytes) -> None:
-        """Goes by this content from now on. Settings that arrive decide where the rest of their run goes."""
-        self._by_path[path] = {}
-        with contextlib.suppress(ValueError):
-            self._by_path[path] = parse_settings(data)
+    def with_files(self, contents: Mapping[str, bytes]) -> "MachineSettings":
+        """Returns the settings as they will be once these files have been written."""
+        later = copy.copy(self)
+        later._by_path = self._by_path | {path: _parsed(data) for path, data in contents.items()}
+        return later
 
     def by_file(self, places: Iterable[Place]) -> dict[str, dict[str, Any]]:
         """Returns the user's settings and those of these projects, by path."""
@@ -99,6 +128,13 @@ class MachineSettings:
     def task_list(self, place: Place) -> str:
         """Returns the folder in `tasks` that a project's own settings name."""
         return re.sub(r"[^A-Za-z0-9_-]", "-", self.of_project(place, "env", "CLAUDE_CODE_TASK_LIST_ID"))
+
+
+def _parsed(data: bytes) -> dict[str, Any]:
+    try:
+        return parse_settings(data)
+    except ValueError:
+        return {}
 
 
 def _text_at(value: Any, keys: Iterable[str]) -> str:

@@ -3,18 +3,20 @@
 import contextlib
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cache
 
 import msgspec
 from msgspec import Struct
 
+from ccsync.errors import to_user_error
 from ccsync.files.interface import Files, Move, Write, raise_first, read_whole
 from ccsync.files.streams import from_bytes
 from ccsync.machine.listing import temporary_name
 from ccsync.model.items import GitState, Lineage, Session
 from ccsync.model.place import Place, join
 from ccsync.model.presence import Presence
+from ccsync.model.results import Problem
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +25,8 @@ LINEAGE = "lineage.json"
 ORIGINS = "origins.json"
 INBOX = "inbox"
 FOLLOWING = "following"  # there while the hooks follow the open sessions
+PENDING = "pending-"  # begins the name of a record of changes that have not been checked yet
+CHANGING = "changing-"  # the same for a change to a checkout
 _PRESENCE = "open-on-"
 MAX_ARRIVAL_BYTES = 4 << 20
 
@@ -54,17 +58,26 @@ class _Origins(Struct):
     commits: dict[str, str] = {}  # by origin: a commit that it is known to have
 
 
+def state_folder_in(base: Place) -> str:
+    return join(base.style, base.config_dir, "ccsync")
+
+
 class SyncState:
     """Reads and writes that folder."""
 
     def __init__(
-        self, files: Files, base: Place, report: Callable[[Exception], None], may_have: Callable[[str], bool]
+        self, files: Files, base: Place, problems: list[Problem], names: Collection[str] | None = None
     ) -> None:
-        """`report` is given the error of a file that cannot be read or written. `may_have` spares looking for one."""
-        self._files, self._style, self._report, self.may_have = files, base.style, report, may_have
-        self.folder = join(base.style, base.config_dir, "ccsync")
-        self._changes: dict[str, Lineage | None] = {}
-        self._origins_changed = False
+        """A file that cannot be read is added to `problems`. The folder's `names`, if known, spare round trips."""
+        self._files, self._style = files, base.style
+        self._problems, self._names = problems, names
+        self.folder = state_folder_in(base)
+        # Python 3.11's `cached_property` would hold one lock for all machines while these read.
+        self._lineages = cache(self._read_lineages)
+        self._origins: Callable[[], _Origins] = cache(self._read_origins)
+
+    def may_have(self, name: str) -> bool:
+        return self._names is None or name in self._names
 
     def path(self, name: str) -> str:
         return join(self._style, self.folder, name)
@@ -73,19 +86,17 @@ class SyncState:
         try:
             return read_whole(self._files, self.path(name)) or b""
         except OSError as error:
-            self._report(error)
+            self._problems.append(Problem("", to_user_error(error)))
             return b""
 
-    @cached_property
-    def _lineages(self) -> dict[str, Lineage]:
+    def _read_lineages(self) -> dict[str, Lineage]:
         try:
             return msgspec.json.decode(self.read(LINEAGE) or b"{}", type=dict[str, Lineage])
         except ValueError:
             log.warning("%s is damaged. A memory file that differs is kept twice, this once.", self.path(LINEAGE))
             return {}
 
-    @cached_property
-    def _origins(self) -> _Origins:
+    def _read_origins(self) -> _Origins:
         try:
             return msgspec.json.decode(self.read(ORIGINS) or b"{}", type=_Origins)
         except ValueError:
@@ -94,38 +105,33 @@ class SyncState:
 
     def recorded_origin(self, key: str) -> tuple[str, str]:
         """Returns the origin that a session or file has travelled with, and a commit of it. Either may be empty."""
-        origin = self._origins.of.get(key, "")
-        return origin, self._origins.commits.get(origin, "")
+        origin = self._origins().of.get(key, "")
+        return origin, self._origins().commits.get(origin, "")
 
-    def record_origin(self, key: str, origin: str, commit: str) -> None:
-        if self._origins.of.get(key) != origin or (commit and origin not in self._origins.commits):
-            self._origins.of[key] = origin
+    def save_origins(self, travelled: Mapping[str, tuple[str, str]]) -> None:
+        """Notes the origin that each session or file has travelled with, and a commit of it if one is known."""
+        if not travelled:
+            return
+        before = self._origins()
+        now = _Origins(dict(before.of), dict(before.commits))
+        for key, (origin, commit) in travelled.items():
+            now.of[key] = origin
             if commit:
-                self._origins.commits.setdefault(origin, commit)
-            self._origins_changed = True
-
-    def refresh(self) -> None:
-        vars(self).pop("_lineages", None)
+                now.commits.setdefault(origin, commit)
+        if now != before:
+            self.replace(ORIGINS, msgspec.json.encode(now))
+            self._origins = lambda: now
 
     def lineage(self, path: str) -> Lineage | None:
         """Returns the versions that a file or checkout had when it was exchanged."""
-        return self._changes[path] if path in self._changes else self._lineages.get(path)
+        return self._lineages().get(path) if self.may_have(LINEAGE) else None
 
-    def set_lineage(self, path: str, lineage: Lineage | None) -> None:
-        if self.lineage(path) != lineage:
-            self._changes[path] = lineage
-
-    def save(self) -> None:
-        """Writes what has changed. Lineages are merged into what is there now: a run that only reads has no lease."""
-        if self._origins_changed:
-            self.replace(ORIGINS, msgspec.json.encode(self._origins))
-            self._origins_changed = False
-        if not self._changes:
-            return
-        self.refresh()
-        merged = {path: lineage for path, lineage in (self._lineages | self._changes).items() if lineage}
-        self.replace(LINEAGE, msgspec.json.encode(merged) if merged else b"")
-        self._lineages, self._changes = merged, {}
+    def save_lineages(self, lineages: Mapping[str, Lineage | None]) -> None:
+        """Merges those that differ into what is there now, since a run that only reads has no lease."""
+        changes = {path: lineage for path, lineage in lineages.items() if lineage != self.lineage(path)}
+        if changes:
+            merged = {path: lineage for path, lineage in (self._read_lineages() | changes).items() if lineage}
+            self.replace(LINEAGE, msgspec.json.encode(merged) if merged else b"")
 
     def arrivals(self) -> dict[str, list[ArrivalNote]]:
         """Returns, for each session that has come here, the notes that the model has yet to be given."""
@@ -158,10 +164,11 @@ class SyncState:
         notes = [note for key, found in self.arrivals().items() if key in session_ids for note in found[-2:]]
         self.replace(ARRIVALS, arrival_lines(notes))
 
-    def presences(self, names: Collection[str]) -> list[Presence]:
-        """Returns what other machines said was open when they last pushed here. `names` are those in the folder."""
+    def presences(self) -> list[Presence]:
+        """Returns what other machines said was open when they last pushed here."""
+        (listing,) = self._files.list_folders([self.folder])
         found = []
-        for name in names:
+        for name in () if isinstance(listing, OSError) else listing:
             if name.startswith(_PRESENCE):
                 with contextlib.suppress(ValueError):
                     found.append(msgspec.json.decode(self.read(name), type=Presence))

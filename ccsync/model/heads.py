@@ -15,7 +15,7 @@ from ccsync.model.compare import (
     keeps_id,
     shared_turns,
 )
-from ccsync.model.endpoint import ItemT
+from ccsync.model.inventory import ItemT
 from ccsync.model.items import File, Session
 from ccsync.model.names import is_of_prompts
 from ccsync.model.outline import Outline

@@ -28,7 +28,7 @@ class Stretch(Struct, frozen=True):
     place: Place
 
 
-class File(Struct, frozen=True):
+class File(Struct, frozen=True, omit_defaults=True):
     """Describes one file of an item."""
 
     size: int

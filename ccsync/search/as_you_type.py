@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from ccsync.claude.messages import Part
-from ccsync.context import Opened
 from ccsync.errors import CcsyncError, to_user_error
+from ccsync.model.inventory import Inventory
 from ccsync.model.items import Session
 from ccsync.model.text import size_text
 from ccsync.search.index import DamagedIndex, Index
@@ -28,7 +28,7 @@ class Candidate(NamedTuple):
     """A session that can be picked, and the source that has this copy of it."""
 
     session: Session
-    opened: Opened
+    source: Inventory
     is_in_project: bool
 
 
@@ -54,7 +54,7 @@ class LiveSearch:
 
     def __init__(self, candidates: Sequence[Candidate], on_change: Callable[[], None]) -> None:
         self._candidates, self._on_change = candidates, on_change
-        self._names = [folded(composed(_name_of(each.session))) for each in candidates]
+        self._names = [folded(composed(each.session.title)) for each in candidates]
         self._asked = self._answered = _Question()
         self._hits: list[Entry] = []
         self._changed, self._is_stopped = threading.Event(), False
@@ -127,37 +127,37 @@ class LiveSearch:
             self._on_change()
 
     def _serve(self, stack: contextlib.ExitStack) -> None:
-        indexes: dict[Opened, Index] = {}
-        refreshed: set[tuple[Opened, bool]] = set()
+        indexes: dict[Inventory, Index] = {}
+        refreshed: set[tuple[Inventory, bool]] = set()
         while self._changed.wait() and not self._is_stopped:
             self._changed.clear()
             line, everything = self._asked
-            for opened in dict.fromkeys(each.opened for each in self._in_scope(everything)):
-                if terms_of_line(line) and (opened, everything) not in refreshed:
-                    refreshed.add((opened, everything))
-                    self._refresh(stack, indexes, opened, everything)
+            for source in dict.fromkeys(each.source for each in self._in_scope(everything)):
+                if terms_of_line(line) and (source, everything) not in refreshed:
+                    refreshed.add((source, everything))
+                    self._refresh(stack, indexes, source, everything)
             self._answer(indexes)
             self._stage = ""
             self._on_change()
 
     def _refresh(
-        self, stack: contextlib.ExitStack, indexes: dict[Opened, Index], opened: Opened, everything: bool
+        self, stack: contextlib.ExitStack, indexes: dict[Inventory, Index], source: Inventory, everything: bool
     ) -> None:
-        self._stage, self._total = f"Indexing {opened.source.label}", 0
-        if opened not in indexes:
-            indexes[opened] = _opened_or_made_anew(stack, opened)
-        ids = {each.session.id for each in self._in_scope(everything) if each.opened is opened}
-        for _ in refresh(indexes[opened], opened, ids, self):
+        self._stage, self._total = f"Indexing {source.label}", 0
+        if source not in indexes:
+            indexes[source] = _opened_or_made_anew(stack, source)
+        ids = {each.session.id for each in self._in_scope(everything) if each.source is source}
+        for _ in refresh(indexes[source], source, ids, self):
             self._answer(indexes)
         self._answer(indexes)
 
     def _in_scope(self, everything: bool) -> list[Candidate]:
         return [each for each in self._candidates if everything or each.is_in_project]
 
-    def _answer(self, indexes: dict[Opened, Index]) -> None:
+    def _answer(self, indexes: dict[Inventory, Index]) -> None:
         asked, found = self._asked, list[tuple[Hit, Candidate]]()
-        for opened, index in indexes.items() if (terms := terms_of_line(asked.line)) else ():
-            own = [each for each in self._in_scope(asked.everything) if each.opened is opened]
+        for source, index in indexes.items() if (terms := terms_of_line(asked.line)) else ():
+            own = [each for each in self._in_scope(asked.everything) if each.source is source]
             for hit in find(index, terms, {each.session.id for each in own}, 0, _MAX_HITS, _LINES):
                 found += [(hit, each) for each in own if _is_of(hit, each.session)]
         found.sort(key=lambda pair: -pair[0].score)
@@ -165,16 +165,12 @@ class LiveSearch:
         self._on_change()
 
 
-def _opened_or_made_anew(stack: contextlib.ExitStack, opened: Opened) -> Index:
+def _opened_or_made_anew(stack: contextlib.ExitStack, source: Inventory) -> Index:
     try:
-        return stack.enter_context(open_index(opened))
+        return stack.enter_context(open_index(source))
     except DamagedIndex:
-        discard_index(opened)
-        return stack.enter_context(open_index(opened))
-
-
-def _name_of(session: Session) -> str:
-    return session.title
+        discard_index(source)
+        return stack.enter_context(open_index(source))
 
 
 def _is_start_of_id(text: str, session: Session) -> bool:

@@ -11,10 +11,9 @@ from msgspec.structs import replace
 from ccsync.errors import ITEM_ERRORS, to_user_error
 from ccsync.files.processes import in_processes
 from ccsync.files.streams import batched, counted, sliced
-from ccsync.machine.machine import Machine
 from ccsync.model import limits
-from ccsync.model.endpoint import Content, Progress, Source, Want
 from ccsync.model.heads import by_id
+from ccsync.model.inventory import Content, Inventory, Progress, Want
 from ccsync.model.items import File, Session
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.outline import TURN_ID_SIZE
@@ -31,7 +30,6 @@ _TASK_BYTES = 4 << 20
 _FETCH_BYTES = 32 << 20
 _COMMIT_BYTES = 32 << 20
 _WORTH_PROCESSES = 48 << 20
-_SESSIONS_AT_ONCE = 1000  # their outlines are in memory together
 _WORTH_SAYING = 1 << 20
 
 
@@ -58,15 +56,13 @@ class _Piece(NamedTuple):
     error: Exception | None = None
 
 
-def update(index: Index, source: Source, stamps: Mapping[str, bytes], progress: Progress) -> Iterator[None]:
+def update(index: Index, source: Inventory, stamps: Mapping[str, bytes], progress: Progress) -> Iterator[None]:
     """Indexes the sessions in `stamps`. It yields whenever the index can be searched, and may be stopped there."""
     known = index.stamps()  # another run may have done the work while this one waited
     stale = [session_id for session_id, stamp in stamps.items() if known.get(session_id) != stamp]
-    if isinstance(source, Machine) and source.files.remote:
-        transcripts = [source.listing.transcripts[session_id] for session_id in stale if session_id not in known]
-        _announce(source, known, sum(found.stat.size for each in transcripts for found in each.values()))
+    _announce(source, known, source.describing_size([each for each in stale if each not in known]))
     try:
-        for group in batched(stale, len, limits.GIB, _SESSIONS_AT_ONCE if isinstance(source, Machine) else len(stale)):
+        for group in batched(stale, len, limits.GIB, source.sessions_at_once):
             sessions = by_id(halves(source.sessions(set(group))))
             jobs = [job for session_id in group for job in _plan(index, session_id, sessions.get(session_id, []))]
             _announce(source, known, source.download_size([job.want for job in jobs]))
@@ -79,7 +75,7 @@ def update(index: Index, source: Source, stamps: Mapping[str, bytes], progress: 
         index.roll_back()
 
 
-def _announce(source: Source, known: Mapping[str, bytes], size: int) -> None:
+def _announce(source: Inventory, known: Mapping[str, bytes], size: int) -> None:
     if size and not known:
         log.info("The first search of %s must download %s.", source.label, size_text(size))
     elif size > _WORTH_SAYING:
@@ -158,7 +154,7 @@ def _goes_on(file: File, indexed: IndexedFile) -> bool:
     return indexed.length <= _length(file) and indexed.mark == _mark(file, indexed.length)
 
 
-def _add(index: Index, source: Source, jobs: Sequence[_Job], progress: Progress) -> Iterator[None]:
+def _add(index: Index, source: Inventory, jobs: Sequence[_Job], progress: Progress) -> Iterator[None]:
     total = sum(job.size for job in jobs)
     progress.start("Indexing", total)
     under_way: deque[list[_Piece]] = deque()
@@ -201,7 +197,7 @@ def _gathered(pieces: Iterable[_Piece]) -> Iterator[list[_Piece]]:
         yield task
 
 
-def _pieces(source: Source, jobs: Sequence[_Job], progress: Progress) -> Iterator[_Piece]:
+def _pieces(source: Inventory, jobs: Sequence[_Job], progress: Progress) -> Iterator[_Piece]:
     by_session: dict[int, list[_Job]] = {}
     for job in jobs:  # a store has all the files of a session in one bundle
         by_session.setdefault(job.copy, []).append(job)

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import unquote
 
-from ccsync.remotes import Remote
+from ccsync.endpoints.base import Endpoint
 
 _HIDDEN = "..."
 _MAY_BE_PRIVATE = re.compile(
@@ -27,7 +27,7 @@ _PUBLIC = re.compile(
 )
 
 
-def private_words(remote: Remote) -> set[str]:
+def private_words(remote: Endpoint) -> set[str]:
     """Returns the names of the user, of this machine, and of what the remote's settings name."""
     settings = remote.settings
     texts = [remote.name, unquote(remote.url.partition("://")[2]), settings.profile, settings.endpoint]

@@ -12,13 +12,15 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ccsync.endpoints.base import Endpoint
+from ccsync.endpoints.folder_store import LOCAL, url_of_folder
 from ccsync.errors import CcsyncError, to_user_error
 from ccsync.files.interface import remove_tree
 from ccsync.files.local import LocalFiles
 from ccsync.files.private import own_folders_in, private_folder
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Result
 from ccsync.model.text import with_hint
-from ccsync.remotes import LOCAL, Remote, url_of
+from ccsync.requesting import request_for, scope_of
 from ccsync.self_test.privacy import private_words, without_private
 from ccsync.self_test.sample import Differs, Sample
 from ccsync.self_test.scratch import ScratchHome, ScratchMachine, ScratchStore
@@ -49,7 +51,7 @@ class Report(Struct, frozen=True):
     steps: list[Step]
 
 
-def self_test(remote: Remote, timeout: float, on_step: Callable[[Step], None]) -> Report:
+def self_test(remote: Endpoint, timeout: float, on_step: Callable[[Step], None]) -> Report:
     """Runs the steps until one fails, and cleans up however it ends."""
     name = f"ccsync-self-test-{secrets.token_hex(4)}"
     root = Path(tempfile.gettempdir(), name).resolve()
@@ -60,15 +62,15 @@ def self_test(remote: Remote, timeout: float, on_step: Callable[[Step], None]) -
 
 
 class _SelfTest:
-    def __init__(self, remote: Remote, root: Path, timeout: float, on_step: Callable[[Step], None]) -> None:
+    def __init__(self, remote: Endpoint, root: Path, timeout: float, on_step: Callable[[Step], None]) -> None:
         self._private = private_words(remote)
-        if remote.name == LOCAL:
-            remote = Remote("", url_of(str(root)), remote.settings)
-        self._remote, self._root, self._timeout, self._on_step = remote, root, timeout, on_step
+        self._remote = remote
+        self._url = url_of_folder(root) if remote.name == LOCAL else remote.url
+        self._root, self._timeout, self._on_step = root, timeout, on_step
         self._sample, self._connection = Sample(), contextlib.ExitStack()
         self._far: ScratchMachine | ScratchStore | None = None
         self.steps: list[Step] = []
-        self.description = f"{'a machine' if remote.is_machine else 'a store'} ({remote.url.partition('://')[0]})"
+        self.description = f"{'a store' if remote.is_store else 'a machine'} ({remote.url.partition('://')[0]})"
 
     def run(self) -> dict[str, str]:
         """Returns the versions."""
@@ -125,12 +127,13 @@ class _SelfTest:
         return ScratchHome(self._root / name, _PROJECTS[name], self._timeout)
 
     def _connect(self) -> CcsyncError | None:
-        context = self._connection.enter_context(self._home("first"))
-        self._far = (ScratchMachine if self._remote.is_machine else ScratchStore)(
-            context, self._remote, self._root.name
-        )
+        home = self._connection.enter_context(self._home("first"))
+        if self._remote.is_store:
+            self._far = ScratchStore(home, self._url, self._remote.settings, self._root.name)
+        else:
+            self._far = ScratchMachine(home, self._url, self._remote.name, self._root.name)
         self.description = self._far.description
-        return self._far.doubt if isinstance(self._far, ScratchMachine) else None
+        return self._far.doubt
 
     def _push_new(self) -> None:
         with self._home("first") as home:
@@ -149,14 +152,18 @@ class _SelfTest:
 
     def _push(self, home: ScratchHome) -> Result:
         assert self._far
-        destination = home.destination(self._far.remote, self._far.open(home), home.journal("push"))
-        return _finished(home.send(destination, home.request(home.scope(), self._far.project)).result)
+        profile, here = home.profile, home.here.scan()
+        request = request_for(profile, scope_of(profile, here), self._far.project)
+        with profile.journal("push") as journal:
+            return _finished(home.here.send(here, self._far.endpoint(home), request, journal).result)
 
     def _pull(self, name: str) -> None:
         assert self._far
         with self._home(name) as home:
-            request = home.request(home.scope([self._sample.id]), home.place.project)
-            _finished(home.receive(self._far.open(home), request, home.journal("pull")).result)
+            scope = scope_of(home.profile, home.here.scan(), [self._sample.id])
+            request = request_for(home.profile, scope, home.place.project)
+            with home.profile.journal("pull") as journal:
+                _finished(home.here.receive(self._far.endpoint(home).scan(), request, journal).result)
             self._sample.check(home.place)
 
     def _clean_up(self) -> None:

@@ -3,11 +3,8 @@
 import re
 import secrets
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Protocol
-from urllib.parse import unquote
 
-from ccsync.cache import Cache
 from ccsync.errors import CcsyncError, ItemError
 from ccsync.model import limits
 
@@ -75,35 +72,3 @@ def get_or_raise(backend: Backend, names: Sequence[str]) -> list[bytes | None]:
 def new_name() -> str:
     """Returns a name for a new object."""
     return secrets.token_hex(16)
-
-
-def folder_of(url: str) -> Path:
-    """Returns the folder that a file:// URL names, whether it was typed or escaped."""
-    typed = re.sub(r"^(localhost)?/(?=~|[A-Za-z]:)|^localhost(?=/)", "", url.removeprefix("file://"))
-    return Path(unquote(typed)).expanduser()
-
-
-def open_backend(url: str, cache: Cache, stall_seconds: float, options: dict[str, str]) -> Backend:
-    """Returns the backend for a URL. Each is imported only when it is used: s3fs alone takes half a second."""
-    if url.startswith("file://"):
-        from ccsync.files.local import LocalFiles
-        from ccsync.store.folder_backend import FolderBackend
-
-        return FolderBackend(LocalFiles(), str(folder_of(url)), cache)
-    if url.startswith("sftp://"):
-        from ccsync.files.connect import connect_sftp
-        from ccsync.files.ssh import Address
-        from ccsync.store.folder_backend import FolderBackend
-
-        address = Address.parse(url)
-        if not address.path:
-            raise CcsyncError(f"{url} names no folder", "Write sftp://host/absolute/path or sftp://host/~/path.")
-        files = connect_sftp(address, stall_seconds)
-        return FolderBackend(files, files.native(address.path), cache)
-    if url.startswith("s3://"):
-        from ccsync.store.s3_backend import S3Backend
-
-        return S3Backend(url, stall_seconds, options)
-    from ccsync.store.fsspec_backend import FsspecBackend
-
-    return FsspecBackend(url)

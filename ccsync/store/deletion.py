@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from ccsync.model.endpoint import Progress
 from ccsync.model.heads import descent_test, first_own_index
+from ccsync.model.inventory import Progress
 from ccsync.model.items import Item, Session
 from ccsync.model.times import DAY
 from ccsync.store.catalog import Catalog, superseded_versions

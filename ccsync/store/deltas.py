@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from ccsync.bundle.format import Entry, Kinds, readable_entry
 from ccsync.files.streams import sha256_of, sliced
 from ccsync.model import limits
-from ccsync.model.endpoint import Source, Want
+from ccsync.model.inventory import Inventory, Want
 from ccsync.model.items import File, Item, Stretch
 from ccsync.model.names import HISTORY, TRANSCRIPT
 from ccsync.model.outline import Outline
@@ -49,19 +49,19 @@ class Addition(NamedTuple):
         return wants
 
 
-def with_hashes_for_store(source: Source, item: Item) -> Item:
+def with_hashes_for_store(source: Inventory, item: Item) -> Item:
     """Returns the item with the hashes that any delta needs. That of a large transcript waits until it goes whole."""
     return _with_hashes(source, item, [name for name, file in item.files.items() if file.settled_crc32 is None])
 
 
-def _with_hashes(source: Source, item: Item, names: Collection[str]) -> Item:
+def _with_hashes(source: Inventory, item: Item, names: Collection[str]) -> Item:
     unhashed = {name: item.files[name] for name in names if not item.files[name].sha256}
     if not unhashed:
         return item
     return replace(item, files=item.files | source.with_hashes(replace(item, files=unhashed)).files)
 
 
-def addition_for(source: Source, item: Item, catalog: Catalog, kinds: Kinds) -> Addition:
+def addition_for(source: Inventory, item: Item, catalog: Catalog, kinds: Kinds) -> Addition:
     """Returns the item as a delta, if a version in the store can be its base. Otherwise it goes whole."""
     if item.builds_on or kinds[item.kind].names_its_base:
         return Addition(item, readable_entry(item, kinds), item.builds_on)
@@ -75,13 +75,13 @@ def addition_for(source: Source, item: Item, catalog: Catalog, kinds: Kinds) -> 
     return whole_addition(source, item, kinds)
 
 
-def whole_addition(source: Source, item: Item, kinds: Kinds) -> Addition:
+def whole_addition(source: Inventory, item: Item, kinds: Kinds) -> Addition:
     log.debug("%s is stored whole", item.id)
     item = _with_hashes(source, item, item.files)
     return Addition(item, readable_entry(item, kinds))
 
 
-def _newest_base(source: Source, item: Item, catalog: Catalog, kinds: Kinds) -> "_Delta | None":
+def _newest_base(source: Inventory, item: Item, catalog: Catalog, kinds: Kinds) -> "_Delta | None":
     def chains() -> Iterator[Sequence[Version]]:
         for version in reversed(catalog.by_item.get(item.id, [])):
             place = version.entry.item.place
@@ -94,7 +94,7 @@ def _newest_base(source: Source, item: Item, catalog: Catalog, kinds: Kinds) -> 
 
 
 def _first_that_fits(
-    source: Source, item: Item, chains: Iterator[Sequence[Version]], catalog: Catalog, kinds: Kinds
+    source: Inventory, item: Item, chains: Iterator[Sequence[Version]], catalog: Catalog, kinds: Kinds
 ) -> "_Delta | None":
     for chain in chains:
         delta = _Delta(source, item, catalog.item(chain[0]), chain)
@@ -141,7 +141,7 @@ def _is_moved_copy(place: Place, earlier: Place) -> bool:
 class _Delta:
     """Compares an item with one stored version of it. `chain` runs from that version back through its bases."""
 
-    def __init__(self, source: Source, item: Item, base: Item, chain: Sequence[Version]) -> None:
+    def __init__(self, source: Inventory, item: Item, base: Item, chain: Sequence[Version]) -> None:
         self._source, self._item, self.base, self.chain = source, item, base, chain
         self._is_same_place = item.place.has_same_paths(base.place)
         self._continuing: dict[str, bool] = {}

@@ -14,7 +14,7 @@ from ccsync.errors import ITEM_ERRORS, ItemError
 from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import batched, checked, in_threads, raising
 from ccsync.model import limits
-from ccsync.model.endpoint import Advance, Content, Progress, Want
+from ccsync.model.inventory import Advance, Content, Progress, Want
 from ccsync.model.names import HISTORY, TRANSCRIPT
 from ccsync.store.backend import OBJECT_NAME, Backend, Inaccessible, get_or_raise
 from ccsync.store.catalog import Catalog

@@ -8,8 +8,8 @@ from ccsync.bundle.format import BadBundle
 from ccsync.claude.scanner import scan
 from ccsync.errors import ItemError
 from ccsync.files.streams import sha256_of
-from ccsync.model.endpoint import Content, Progress, Want
 from ccsync.model.heads import by_id
+from ccsync.model.inventory import Content, Progress, Want
 from ccsync.model.items import File, count_sessions
 from ccsync.model.results import Problem
 from ccsync.store.catalog import Catalog, superseded_versions
@@ -44,7 +44,9 @@ def summary(store: Store) -> MaintenanceResult:
     """Returns a result that has only the store's size."""
     versions = store.catalog.total.all_versions
     size = sum(version.size for version in versions)
-    return MaintenanceResult(store.label, sessions=count_sessions(store.sessions()), versions=len(versions), size=size)
+    return MaintenanceResult(
+        store.label, sessions=count_sessions(store.scan().sessions()), versions=len(versions), size=size
+    )
 
 
 def verify(store: Store, read_all: bool, progress: Progress) -> MaintenanceResult:
@@ -101,13 +103,13 @@ def _damaged_bundles(store: Store, versions: list[Version | RefusedVersion], pro
 def _deltas_that_do_not_fit(store: Store, known_bad: Collection[str]) -> list[Problem]:
     """Puts together each file that lies in several bundles. Each may be sound, and still not fit the one before."""
     problems = []
-    for head in store.items():
+    for head in store.catalog.heads:
         if head.id in known_bad:
             continue
         chain = store.catalog.chain_of(head)
         joined = {name: file for name, file in head.files.items() if len(pieces(chain, name, 0, file.size)) > 1}
         try:
-            with store.fetch([Want(head, name) for name in joined]) as contents:
+            with store.scan().fetch([Want(head, name) for name in joined]) as contents:
                 for file, content in zip(joined.values(), contents, strict=True):
                     if not _fits(file, content):
                         raise store.damage.wrong(head.version, "does not fit its base")
@@ -127,7 +129,7 @@ def _fits(file: File, content: Content) -> bool:
 def _lost_from_the_log(store: Store, listed: dict[str, int], progress: Progress) -> list[Problem]:
     """Names the items of which a bundle outside the log has more than a pull would bring."""
     unlogged = find_unlogged(store, listed, progress).whole
-    unlogged_ids, heads = {version.id for version in unlogged}, by_id(store.items())
+    unlogged_ids, heads = {version.id for version in unlogged}, by_id(store.catalog.heads)
     problems = {}
     for item in store.catalog.with_versions(unlogged).heads:
         if item.version not in unlogged_ids or (item.id in store.catalog.total.forgotten and item.id not in heads):

@@ -60,7 +60,7 @@ def stats_of(store: Store, now: float) -> Stats:
     everything = catalog.total.all_versions
     return Stats(
         store=store.label,
-        sessions=count_sessions(store.sessions()),
+        sessions=count_sessions(store.scan().sessions()),
         versions=len(everything),
         bytes=sum(version.size for version in everything),
         log_bytes=sum(store.backend.sizes("log").values()),

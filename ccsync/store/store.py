@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Literal
 
 from ccsync.bundle.format import FORMAT, Kinds
-from ccsync.bundle.stored_source import StoredSource
+from ccsync.bundle.stored_inventory import StoredInventory
 from ccsync.cache import Cache
 from ccsync.errors import CcsyncError
-from ccsync.model.endpoint import Advance, Content, Want
+from ccsync.model.inventory import Advance, Content, Want
 from ccsync.model.items import Item
 from ccsync.model.presence import PRESENCE_CACHE, Presence
 from ccsync.model.results import Note, Problem
@@ -48,8 +48,30 @@ class Access:
     machine: str = ""  # this machine's name
 
 
-class Store(StoredSource):
-    """An open store. As a source, it offers its heads."""
+class StoreInventory(StoredInventory):
+    """The heads of a store's log at one moment."""
+
+    def __init__(self, store: "Store") -> None:
+        super().__init__(store.label, cache_folder=store.cache.folder)
+        self.problems += store.problems
+        self._catalog = store.catalog
+        self._downloader = store.downloader
+
+    def items(self) -> list[Item]:
+        return self._catalog.heads
+
+    def presences(self) -> list[Presence]:
+        return list(self._catalog.total.presence.values())
+
+    def download_size(self, wants: Sequence[Want]) -> int:
+        return download_size(self._catalog, wants)
+
+    def fetch(self, wants: Sequence[Want], advance: Advance = None) -> AbstractContextManager[list[Content]]:
+        return fetched(self._catalog, self._downloader, wants, advance)
+
+
+class Store:
+    """An open store."""
 
     def __init__(
         self,
@@ -60,7 +82,7 @@ class Store(StoredSource):
         if_missing: IfMissing = "fail",
         trust_cache: bool = True,
     ) -> None:
-        super().__init__(access.label)
+        self.label = access.label
         self.backend = backend
         self.kinds = kinds
         self.cache = access.cache
@@ -92,7 +114,7 @@ class Store(StoredSource):
             self._write_missing_marker()
         self.downloader = Downloader(backend, self.cipher, kinds, self.marker, self.damage)
         self.gap = self._find_gap()
-        self.problems += self.problems_in(self.catalog)
+        self.problems = self.problems_in(self.catalog)
         if self.gap.objects:
             self.problems.append(Problem("", self.damage.gap(self.label, len(self.gap.objects))))
 
@@ -114,22 +136,15 @@ class Store(StoredSource):
         self.catalog = Catalog(self.log.total(), self._item_cache)
         self.catalog.cache_heads()
         last_heard = self.cache.table(PRESENCE_CACHE, list[Presence])
-        if self.presences() != (last_heard.get() or []):
-            last_heard.put(self.presences())
+        presences = list(self.catalog.total.presence.values())
+        if presences != (last_heard.get() or []):
+            last_heard.put(presences)
 
     # Reading
 
-    def items(self) -> list[Item]:
-        return self.catalog.heads
-
-    def presences(self) -> list[Presence]:
-        return list(self.catalog.total.presence.values())
-
-    def download_size(self, wants: Sequence[Want]) -> int:
-        return download_size(self.catalog, wants)
-
-    def fetch(self, wants: Sequence[Want], advance: Advance = None) -> AbstractContextManager[list[Content]]:
-        return fetched(self.catalog, self.downloader, wants, advance)
+    def scan(self) -> StoreInventory:
+        """Returns what the log held when it was last read or written."""
+        return StoreInventory(self)
 
     def refresh(self) -> bool:
         """Reads the log again if it has changed. Returns whether it had."""

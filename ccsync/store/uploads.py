@@ -17,7 +17,7 @@ from ccsync.cache import Cache
 from ccsync.errors import ItemError
 from ccsync.files.streams import counted
 from ccsync.model import limits
-from ccsync.model.endpoint import Content, Progress
+from ccsync.model.inventory import Content, Progress
 from ccsync.model.times import DAY
 from ccsync.store.backend import Backend, Denied, new_name
 from ccsync.store.catalog import Catalog

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ccsync.errors import ITEM_ERRORS, CcsyncError, ItemError
 from ccsync.files.streams import batched, in_threads
-from ccsync.model.endpoint import Content, Progress, Source
+from ccsync.model.inventory import Content, Inventory, Progress
 from ccsync.model.items import Item
 from ccsync.model.presence import Presence
 from ccsync.model.times import DAY
@@ -76,7 +76,7 @@ class StoreWriter:
         return self._store.catalog.links_to_build_on(head)
 
     def add(
-        self, source: Source, items: Sequence[Item], progress: Progress, presence: Presence | None = None
+        self, source: Inventory, items: Sequence[Item], progress: Progress, presence: Presence | None = None
     ) -> list[int | Exception]:
         """Uploads a version of each item, then writes the log. Returns for each how many bytes were stored."""
         store = self._store
@@ -116,7 +116,9 @@ class StoreWriter:
             unmarked = {head.version: max(marked_at[head.version], time.time()) for head in heads}
             self._store.record(LogEntry(unmarked=unmarked))
 
-    def _choose_forms(self, source: Source, items: Sequence[Item]) -> tuple[dict[int, Addition], dict[int, Exception]]:
+    def _choose_forms(
+        self, source: Inventory, items: Sequence[Item]
+    ) -> tuple[dict[int, Addition], dict[int, Exception]]:
         """Returns the form in which each item is to be stored, or why it cannot be, by its position."""
         additions: dict[int, Addition] = {}
         errors: dict[int, Exception] = {}
@@ -152,7 +154,7 @@ class StoreWriter:
         unusable = {name.removeprefix("bundles/") for name in backend.unusable(sizes)}
         return {base for base, chain in chains.items() if object_names(chain) & unusable}
 
-    def _upload(self, source: Source, batch: list[Addition], progress: Progress) -> list[Version | ItemError]:
+    def _upload(self, source: Inventory, batch: list[Addition], progress: Progress) -> list[Version | ItemError]:
         uploader = Uploader(self._store.backend, self._store.cipher, self._uploads, progress)
         results: list[Version | ItemError] = []
         for addition in batch:

@@ -8,7 +8,7 @@ from ccsync.model.results import Note
 
 def consent_notes(steps: Sequence[Step], transfer: Transfer) -> list[Note]:
     """Lists what has been made active without a question, or what waits for consent."""
-    request, label, consent = transfer.request, transfer.machine.label, transfer.consent
+    request, label, consent = transfer.request, transfer.dest.label, transfer.consent
     runs = [run for step in steps for run in step.runs]
     if request.yes:
         new = lines_of([run for run in runs if not consent.was_given_before(run)])

@@ -7,10 +7,10 @@ from contextlib import AbstractContextManager
 from msgspec.structs import replace
 
 from ccsync.arguments import Moment, parse_until
-from ccsync.bundle.stored_source import StoredSource
+from ccsync.bundle.stored_inventory import StoredInventory
 from ccsync.errors import NothingFound, UsageError
 from ccsync.model.compare import Relation, compare
-from ccsync.model.endpoint import Advance, Content, Want
+from ccsync.model.inventory import Advance, Content, Want
 from ccsync.model.items import Item, Session
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.results import UNFINISHED, Note, Result, as_datetime
@@ -20,7 +20,7 @@ from ccsync.store.store import Store
 from ccsync.transfer.select import id_named
 
 
-def state_named(store: Store, session_id: str, at: Moment) -> Session:
+def _state_named(store: Store, session_id: str, at: Moment) -> Session:
     """Returns the state that `--at` names, by a time or by the id of its version."""
     if found := state_with_id(store.catalog, session_id, str(at).strip().lower()):
         return found
@@ -33,13 +33,14 @@ def state_named(store: Store, session_id: str, at: Moment) -> Session:
         raise
 
 
-class EarlierState(StoredSource):
+class EarlierState(StoredInventory):
     """It offers nothing else, since memory and code would come as they are today."""
 
     def __init__(self, store: Store, name: str, at: Moment) -> None:
         super().__init__(store.label)
-        self._store, self.problems = store, store.problems
-        self.session = session = state_named(store, id_named([store], name), at)
+        self._heads = store.scan()
+        self.problems = self._heads.problems
+        self.session = session = _state_named(store, id_named([self._heads], name), at)
         self._pushed = time_text(as_datetime(store.catalog.versions[session.version].time), seconds=True)
         self.name = f"{session.title or session.id[:8]} (at {self._pushed})"
 
@@ -49,7 +50,7 @@ class EarlierState(StoredSource):
         if not came or TRANSCRIPT not in self.session.files:
             return result
         state, text = self.session, f"That is its state of {self._pushed}, from {self.session.place.machine}."
-        heads = self._store.sessions({state.id})
+        heads = self._heads.sessions({state.id})
         if came[0].id == state.id and any(
             compare(head.outline, state.outline) is Relation.MORE_TURNS for head in heads
         ):
@@ -60,4 +61,4 @@ class EarlierState(StoredSource):
         return [self.session]
 
     def fetch(self, wants: Sequence[Want], advance: Advance = None) -> AbstractContextManager[list[Content]]:
-        return self._store.fetch(wants, advance)
+        return self._heads.fetch(wants, advance)

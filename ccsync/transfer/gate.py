@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from ccsync.errors import ItemError
 from ccsync.kinds import KINDS
 from ccsync.kinds.base import Kind
-from ccsync.machine.machine import Machine
-from ccsync.model.endpoint import ItemT, Location, Source, excluded_among, is_this_machine
+from ccsync.machine.inventory import MachineInventory
 from ccsync.model.exclude import is_excluded
+from ccsync.model.inventory import Inventory, ItemT, Location, excluded_among
 from ccsync.model.items import Item, count_sessions
 from ccsync.model.place import Place, join
 from ccsync.model.request import Command, Match, Request, Selection
@@ -30,7 +30,7 @@ def items_of(offers: Iterable[Offer]) -> list[Item]:
     return [item for offer in offers for item in offer.items]
 
 
-def let_out(source: Source, selection: Selection) -> list[Offer]:
+def let_out(source: Inventory, selection: Selection) -> list[Offer]:
     """Returns the items of every kind that go with a selection, other than those of excluded projects."""
     request = selection.request
     gate = _Gate(request, selection.sessions)
@@ -48,19 +48,19 @@ def let_out(source: Source, selection: Selection) -> list[Offer]:
         offers.append(Offer(kind, gate.trimmed(kind, items, lambda item: source.exclusions.inside(item.place.root))))
     source.notes += gate.notes(
         f" on {source.label}" if source.url and not request.scope.exclude else "",
-        Command.PUSH if is_this_machine(source) else Command.PULL,
+        Command.PUSH if source.is_here else Command.PULL,
     )
     return offers
 
 
 def let_in(
     offers: Sequence[Offer],
-    machine: Machine,
+    inventory: MachineInventory,
     request: Request,
     match: Callable[[Sequence[Location]], list[Match | ItemError]],
 ) -> tuple[list[Offer], list[Note]]:
     """Returns the offers without what would go to a project that the machine excludes, and the notes that say so."""
-    exclusions = machine.exclusions
+    exclusions = inventory.exclusions
     if not exclusions.patterns():
         return list(offers), []
     gate = _Gate(request, [item for item in items_of(offers) if item.is_primary])
@@ -84,7 +84,7 @@ def let_in(
 
     passed = [Offer(kind, gate.trimmed(kind, gate.passing(items, excluded), inside)) for kind, items in offers]
     return passed, gate.notes(
-        f" on {machine.label}" if machine.url else "", Command.PUSH if machine.url else Command.PULL
+        f" on {inventory.label}" if inventory.url else "", Command.PUSH if inventory.url else Command.PULL
     )
 
 
@@ -94,7 +94,7 @@ def _places_of(item: Item) -> list[Place]:
     return [item.place, *(replace(item.place, project=path, root=path, main=path) for path in left)]
 
 
-def _has_worked_in_excluded(item: Item, source: Source) -> bool:
+def _has_worked_in_excluded(item: Item, source: Inventory) -> bool:
     """Whether it began above an excluded folder, and has gone into it or used a file there."""
     place = item.place
     if not (item.is_primary and place.project):

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 
 from ccsync.cache import Cache
 from ccsync.errors import ITEM_ERRORS, CcsyncError
-from ccsync.files.private import machine_cache, name_for
 from ccsync.kinds import kinds_by_name
 from ccsync.kinds.base import Step, Transfer
-from ccsync.machine.machine import Machine
+from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.sync_state import INBOX
 from ccsync.model.compare import has_new_turns
 from ccsync.model.heads import best_first
@@ -22,18 +21,18 @@ from ccsync.transfer.gate import Offer
 from ccsync.transfer.to_store import StoreDestination
 
 
-def open_inbox(machine: Machine, if_missing: IfMissing = "empty") -> Store:
+def open_inbox(inventory: MachineInventory, if_missing: IfMissing = "empty") -> Store:
     """Opens it on the machine's own connection, so it needs no closing."""
-    cache = Cache(machine_cache(machine.url or "") / f"inbox-{name_for(machine.base.config_dir)}")
-    backend = FolderBackend(machine.files, machine.sync_state.path(INBOX), cache)
-    access = Access(f"the inbox of {machine.label}", False, cache, cache.folder / "no-key", lambda is_new: "")
+    cache = Cache(inventory.cache.folder / INBOX)
+    backend = FolderBackend(inventory.files, inventory.sync_state.path(INBOX), cache)
+    access = Access(f"the inbox of {inventory.label}", False, cache, cache.folder / "no-key", lambda is_new: "")
     return Store(backend, access, kinds_by_name(), if_missing=if_missing)
 
 
 def ids_in_inbox(copies: Sequence[Session], transfer: Transfer) -> set[str]:
     """Returns the ids of which the machine's inbox has all the turns in these copies."""
     try:
-        heads = best_first(open_inbox(transfer.machine).sessions())
+        heads = best_first(open_inbox(transfer.dest).scan().sessions())
     except (CcsyncError, OSError):  # the next transfer tells what is wrong with it
         return set()
     lacking = set()
@@ -46,7 +45,7 @@ def ids_in_inbox(copies: Sequence[Session], transfer: Transfer) -> set[str]:
 def put_into_inbox(copies: Sequence[Session], transfer: Transfer) -> dict[str, Exception]:
     """Stores these copies in the inbox of the transfer's machine. Returns what went wrong, by session id."""
     try:
-        inbox = StoreDestination(open_inbox(transfer.machine, "create"), encrypted=False)
+        inbox = StoreDestination(open_inbox(transfer.dest, "create"), encrypted=False)
         offer = Offer(kinds_by_name()[copies[0].kind], list(copies))
         steps: list[Step] = inbox.apply(inbox.plan(transfer.source, [offer], transfer.request)).steps
     except ITEM_ERRORS as error:

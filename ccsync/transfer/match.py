@@ -15,9 +15,9 @@ from ccsync.claude.folders import folder_name
 from ccsync.errors import MACOS_PRIVACY_HINT, Busy, ItemError, UsageError
 from ccsync.files.mounted import MountedFiles
 from ccsync.kinds.base import Clues
-from ccsync.machine.machine import Machine
+from ccsync.machine.inventory import MachineInventory
 from ccsync.model.compare import is_fork_id
-from ccsync.model.endpoint import Location
+from ccsync.model.inventory import Location
 from ccsync.model.items import Session
 from ccsync.model.naming import is_guarded_by_macos
 from ccsync.model.place import Place, expanded, join, pure
@@ -60,40 +60,42 @@ def _key(place: Place) -> _ProjectKey:
     return _ProjectKey(place.home, place.root, place.repository)
 
 
-def typed_path(machine: Machine, request: Request, path: str) -> PurePath:
+def typed_path(inventory: MachineInventory, request: Request, path: str) -> PurePath:
     """Returns a path that the user typed for the destination. On another machine, a relative one starts at its home."""
-    base = machine.base
-    start = base.home if machine.url else request.scope.here.project
-    if isinstance(machine.files, MountedFiles):  # it may be given as it is seen from here
-        path = machine.files.path_there(path) or path
+    base = inventory.base
+    start = base.home if inventory.url else request.scope.here.project
+    if isinstance(inventory.files, MountedFiles):  # it may be given as it is seen from here
+        path = inventory.files.path_there(path) or path
     if base.style == "windows" and path[:1] == "/" and path[2:3] == ":":  # as SFTP spells it
         path = path[1:]
     return pure(base.style, start) / expanded(path, base.home)
 
 
-def mapped_folders(machine: Machine, request: Request, source: Place) -> list[tuple[str, str]]:
+def mapped_folders(inventory: MachineInventory, request: Request, source: Place) -> list[tuple[str, str]]:
     """Returns the source's folders that --map and the config's [map] name, each with its path on the machine."""
     routing = request.routing
     configured = [*routing.configured_maps, *((new, old) for old, new in routing.configured_maps)]
     pairs = [
-        (expanded(old, source.as_recorded().home), str(typed_path(machine, request, new)))
+        (expanded(old, source.as_recorded().home), str(typed_path(inventory, request, new)))
         for old, new in (*routing.maps, *configured)
     ]
     # The config's map is read in both directions, so only a folder that is there tells which one is meant.
-    stats = machine.files.stat([new for _, new in pairs[len(routing.maps) :]], follow=True)
+    stats = inventory.files.stat([new for _, new in pairs[len(routing.maps) :]], follow=True)
     return pairs[: len(routing.maps)] + [
         pair for pair, stat in zip(pairs[len(routing.maps) :], stats, strict=True) if stat
     ]
 
 
-def anchors_for_to(machine: Machine, request: Request, places: Sequence[Place], standing_in: str) -> dict[str, str]:
+def anchors_for_to(
+    inventory: MachineInventory, request: Request, places: Sequence[Place], standing_in: str
+) -> dict[str, str]:
     """Returns the source's folder that --to stands for, by the source's home.
 
     `standing_in` is the current project, if that is the source's.
     """
     if not request.routing.to:
         return {}
-    target = typed_path(machine, request, request.routing.to)
+    target = typed_path(inventory, request, request.routing.to)
     by_home: dict[str, list[Place]] = defaultdict(list)
     for place in places:
         if place.project:
@@ -130,7 +132,7 @@ class Matcher:
 
     def __init__(
         self,
-        machine: Machine,
+        inventory: MachineInventory,
         request: Request,
         project_map: ProjectMap,
         incoming: Iterable[Location],
@@ -142,9 +144,9 @@ class Matcher:
 
         `anchors` come from `anchors_for_to`. Without them, --to is no more than one more checkout to consider.
         """
-        self._machine, self._base, self._url = machine, machine.base, machine.url or ""
+        self._inventory, self._base, self._url = inventory, inventory.base, inventory.url
         self._request, self._project_map, self._anchors = request, project_map, anchors
-        self._with_code, self._worktrees = clues.can_make, WorktreeMatcher(machine, clues, self._real_folder)
+        self._with_code, self._worktrees = clues.can_make, WorktreeMatcher(inventory, clues, self._real_folder)
         self._to_rejoin = clues.asked_for
         self._existing = {session_id: place for session_id, place in existing if place.project and not place.is_foreign}
         self._siblings: dict[_ProjectKey, str] = {}
@@ -191,14 +193,14 @@ class Matcher:
         for root, (_, place) in zip(roots, locations, strict=True):
             if isinstance(root, _Root) and root.path:
                 projects[root.path, place.inside] = join(self._base.style, root.path, *place.inside)
-        real = dict(zip(projects, self._machine.real_projects(list(projects.values())), strict=True))
-        places = self._machine.places_of(real.values())
+        real = dict(zip(projects, self._inventory.projects.real_paths(list(projects.values())), strict=True))
+        places = self._inventory.projects.places_of(real.values())
         matches: list[Match | ItemError] = []
         for root, (session_id, place) in zip(roots, locations, strict=True):
             if isinstance(root, ItemError):
                 matches.append(root)
             elif root.worktree_of:
-                main, there = self._machine.place_of(root.worktree_of), places[real[root.path, place.inside]]
+                main, there = self._inventory.projects.place_of(root.worktree_of), places[real[root.path, place.inside]]
                 there = replace(main, project=there.project, folder=there.folder, root=root.path)
                 matches.append(Match(there, root.path, root.ordered))
             elif root.path:
@@ -252,7 +254,7 @@ class Matcher:
         if home != self._base.home and self._base.naming.parts_below(path, home) is not None:
             hint = "Your shell took ~ for this machine's home. Quote it: --to '~/DIR'."
         root = self._must_exist(path, hint, is_chosen=True)
-        there = self._machine.place_of(root.path)
+        there = self._inventory.projects.place_of(root.path)
         if there.client_root == root.path and place.client_root != place.root:  # the top of a bare layout has no files
             root = _Root(there.main, root.why)
         return _Root(root.path, "--to or --map says so", ordered=True, missing=root.missing)
@@ -263,7 +265,7 @@ class Matcher:
         if place.root != place.main:
             return self._in_repository(place, ask) or self._by_path_or_origin(place, ask)
         root = self._by_path_or_origin(place, ask)
-        there = self._machine.place_of(root.path)
+        there = self._inventory.projects.place_of(root.path)
         if there.client_root and there.main == root.path:  # in a bare repository, another worktree may suit it better
             return self._worktree(place, root.path) or root
         return root
@@ -294,7 +296,7 @@ class Matcher:
             root = self._one_clone(place) or root
         if other := self._other_repository(root.path, place):
             raise Busy(
-                f"it belongs to {place.origin}, and {root.path} on {self._machine.label} to {other}",
+                f"it belongs to {place.origin}, and {root.path} on {self._inventory.label} to {other}",
                 "Clone its repository there and run the command in that clone, or say where it goes with --to DIR.",
             )
         self._claim(root.path, place)
@@ -310,7 +312,7 @@ class Matcher:
             return None
         paths = sorted({self._guesses(replace(each, project=each.main, root=each.main)).same_path for each in sources})
         for real in filter(None, map(self._real_folder, paths)):
-            if self._machine.place_of(real).is_clone_of(place):
+            if self._inventory.projects.place_of(real).is_clone_of(place):
                 return _Root(real, "that checkout has the same origin")
         for path in paths:
             if not self._real_folder(path) and not self._other_repository(path, place):
@@ -327,7 +329,7 @@ class Matcher:
 
     def _worktree(self, place: Place, checkout: str) -> _Root | None:
         """`checkout` is any of the repository's at the destination."""
-        main = self._machine.place_of(self._machine.place_of(checkout).main)
+        main = self._inventory.projects.place_of(self._inventory.projects.place_of(checkout).main)
         found = self._worktrees.counterpart(place, main, self._guesses(place).same_path)
         return found and _Root(found.path, found.why, worktree_of=main.root if found.is_new else "")
 
@@ -339,7 +341,7 @@ class Matcher:
         """Returns the origin of another repository that has this folder, or whose sessions go there."""
         if not place.origin:
             return ""
-        there = self._machine.place_of(root)
+        there = self._inventory.projects.place_of(root)
         was_chosen = root == self._real_folder(self._project_map.root_for(place, self._url))
         if there.origin and was_chosen and there.repository == self._project_map.repository_for(place, self._url):
             return ""
@@ -367,7 +369,7 @@ class Matcher:
                 below = place.naming.parts_below(path, old)
                 if below is None:
                     continue
-                new_folder = str(typed_path(self._machine, self._request, new))
+                new_folder = str(typed_path(self._inventory, self._request, new))
                 root = _root_above(pure(self._base.style, join(self._base.style, new_folder, *below)), place.inside)
                 if not root:
                     raise UsageError(f"{old} is inside the repository {place.root}", "Map the repository's root.")
@@ -382,37 +384,37 @@ class Matcher:
         here, ui = self._request.scope.here, self._request.ui
         is_restore = place.home == self._base.home or place.root != place.main
         real = self._real_folder(same_path) if is_restore else None
-        if real and self._machine.place_of(real).repository == place.repository:
-            return self._machine.place_of(real).main if place.root == place.main else real
+        if real and self._inventory.projects.place_of(real).repository == place.repository:
+            return self._inventory.projects.place_of(real).main if place.root == place.main else real
         if not self._url and here.main in candidates:
             return here.main
         if len(candidates) <= 1:
             return "".join(candidates)
         if not (ask and ui.can_ask):
             raise Busy(f"it could go to {' or '.join(candidates)}", "Choose one with --to DIR.")
-        chosen = candidates[ui.choose(f"Where on {self._machine.label} does {place.root} go?", candidates)]
+        chosen = candidates[ui.choose(f"Where on {self._inventory.label} does {place.root} go?", candidates)]
         self._siblings[_key(place)] = chosen
         return chosen
 
     @cached_property
     def _known(self) -> list[Place]:
         """The projects that the machine is known to have."""
-        places, to = self._machine.known_projects(), self._request.routing.to
+        places, to = self._inventory.known_projects(), self._request.routing.to
         if not self._url:
             places.append(self._request.scope.here)
         if to:
-            places.append(self._machine.place_of(str(typed_path(self._machine, self._request, to))))
+            places.append(self._inventory.projects.place_of(str(typed_path(self._inventory, self._request, to))))
         return [place for place in places if place.main]
 
     def _must_exist(self, path: str, hint: str, *, is_chosen: bool) -> _Root:
         if real := self._real_folder(path):
             return _Root(real, "the folder has the same path")
-        if is_chosen and not self._machine.can_see(path):
+        if is_chosen and not self._inventory.projects.can_see(path):
             return _Root(path, "the user says so, and nothing here can tell")
         if not self._request.routing.anywhere:
             if self._base.macos and is_guarded_by_macos(path, self._base.home):
                 hint += f" {MACOS_PRIVACY_HINT}"
-            raise ItemError(f"{path} does not exist on {self._machine.label}", hint)
+            raise ItemError(f"{path} does not exist on {self._inventory.label}", hint)
         return _Root(path, "nothing better exists, and --all restores anyway", missing=True)
 
     def _real_folder(self, path: str) -> str | None:
@@ -422,14 +424,14 @@ class Matcher:
 
     def _look_up(self, paths: Iterable[str]) -> None:
         new = list(set(paths) - self._real_folders.keys() - {""})
-        stats = self._machine.files.stat(new, follow=True)
+        stats = self._inventory.files.stat(new, follow=True)
         folders = [path for path, stat in zip(new, stats, strict=True) if stat and stat.kind == "dir"]
         self._real_folders |= dict.fromkeys(new)
         # Out of sight, a folder counts as being there if the client has worked in it.
-        unseen = [path for path in new if not self._machine.can_see(path)]
-        known = self._machine.known_projects() if unseen else []
+        unseen = [path for path in new if not self._inventory.projects.can_see(path)]
+        known = self._inventory.known_projects() if unseen else []
         folders += [path for path in unseen if any(place.within(path) for place in known)]
-        self._real_folders.update(zip(folders, self._machine.real_projects(folders), strict=True))
+        self._real_folders.update(zip(folders, self._inventory.projects.real_paths(folders), strict=True))
 
     def _by_folder_alone(self, place: Place) -> Place:
         """Returns a place for what names no project. A folder's name cannot be decoded, but its home can be swapped."""

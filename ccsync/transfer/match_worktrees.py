@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ccsync.errors import ItemError
 from ccsync.kinds.base import Clues
-from ccsync.machine.machine import Machine
+from ccsync.machine.inventory import MachineInventory
 from ccsync.model.names import is_relative_name
 from ccsync.model.place import Place, join, pure
 
@@ -19,10 +19,10 @@ class Counterpart(NamedTuple):
 
 
 class WorktreeMatcher:
-    def __init__(self, machine: Machine, clues: Clues, real_folder: Callable[[str], str | None]) -> None:
-        self._machine, self._style, self._clues, self._real_folder = (
-            machine,
-            machine.base.style,
+    def __init__(self, inventory: MachineInventory, clues: Clues, real_folder: Callable[[str], str | None]) -> None:
+        self._inventory, self._style, self._clues, self._real_folder = (
+            inventory,
+            inventory.base.style,
             clues,
             real_folder,
         )
@@ -36,13 +36,13 @@ class WorktreeMatcher:
         if place.root == place.main and not main.client_root:
             return None
         if place.client_root == place.root:
-            top = self._machine.place_of(str(pure(self._style, main.root).parent))
+            top = self._inventory.projects.place_of(str(pure(self._style, main.root).parent))
             return Counterpart(top.root, "it is the top of that layout") if top.client_root == top.root else None
         branch = self._clues.can_make.get(place.root) or self._clues.last_used.get(place.root, "")
         path = self._path_for(place, main)
         if place.root != place.main or place.client_root:
             for real in filter(None, map(self._real_folder, (same_path, path))):
-                there = self._machine.place_of(real)
+                there = self._inventory.projects.place_of(real)
                 if (
                     there.main == main.root
                     and (real != main.root or main.client_root)
@@ -80,7 +80,7 @@ class WorktreeMatcher:
         others = (join(self._style, beside, f"{name}-{number}" if number > 1 else name) for number in count(1))
         if not self._is_plain(path, main):
             path = next(others)
-        while self._claims.get(path, place.root) != place.root or self._machine.files.stat([path])[0]:
+        while self._claims.get(path, place.root) != place.root or self._inventory.files.stat([path])[0]:
             path = next(others)
         self._claims[path] = place.root
         return Counterpart(path, "its code makes a worktree there", is_new=True)
@@ -98,13 +98,13 @@ class WorktreeMatcher:
     def _checkout_on(self, main: Place, key: str) -> str:
         """Returns the checkout of a repository that is on a branch. Empty if none is, or git cannot tell."""
         try:
-            checkouts = self._machine.repository(main.root).worktrees() if key else {}
+            checkouts = self._inventory.projects.repository(main.root).worktrees() if key else {}
         except ItemError:
             return ""
         return next((path for path, each in checkouts.items() if each == key), "")
 
     def _default_branch(self, main: Place) -> str | None:
         try:
-            return self._machine.repository(main.client_root).branch()
+            return self._inventory.projects.repository(main.client_root).branch()
         except ItemError:
             return None

@@ -1,21 +1,15 @@
-"""One transfer: collect what the source has, plan it against the destination, and apply the plan."""
+"""A plan, and what makes and applies one."""
 
-import contextlib
-import dataclasses
-import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from ccsync.files.streams import in_background
 from ccsync.kinds.base import Kind, Step
-from ccsync.model.endpoint import Source, is_this_machine
+from ccsync.model.inventory import Inventory
 from ccsync.model.names import is_id
-from ccsync.model.request import Request, Selection
+from ccsync.model.request import Request
 from ccsync.model.results import Note, Outcome, Problem, Result, outcomes_of_problems
-from ccsync.transfer.gate import Offer, let_out
-
-log = logging.getLogger(__name__)
+from ccsync.transfer.gate import Offer
 
 
 class KindSteps(NamedTuple):
@@ -29,7 +23,7 @@ class KindSteps(NamedTuple):
 class Plan:
     """All that a transfer does. Applying one gives the plan as it turned out, so one function reports both."""
 
-    source: Source
+    source: Inventory
     request: Request
     parts: tuple[KindSteps, ...]
 
@@ -46,15 +40,11 @@ PlanT = TypeVar("PlanT", bound=Plan)
 
 
 class Destination(Protocol[PlanT]):
-    """Where items go: a machine, a store, a bundle file."""
+    """An endpoint while it takes a transfer. `Endpoint.receiving` gives one."""
 
     label: str
-    is_private: bool  # it is reached over SSH, or encrypted
 
-    def opened(self, request: Request) -> contextlib.AbstractContextManager[None]:
-        """Gets its inventory ready. Unless it is a dry run, only this run changes it during the block."""
-
-    def plan(self, source: Source, offers: Sequence[Offer], request: Request) -> PlanT:
+    def plan(self, source: Inventory, offers: Sequence[Offer], request: Request) -> PlanT:
         """Decides what happens to each item. It changes nothing, except that --clone clones first."""
 
     def apply(self, plan: PlanT) -> PlanT:
@@ -67,51 +57,6 @@ class Destination(Protocol[PlanT]):
 class Transferred(NamedTuple):
     plan: Plan
     result: Result
-
-
-def transfer(
-    source: Source, destination: Destination[PlanT], request: Request, select: Callable[[Source, Request], Selection]
-) -> Transferred:
-    """Plans a transfer, and applies it unless it is a dry run."""
-    request = dataclasses.replace(request, is_private=destination.is_private)
-    with _opened_and_collected(source, destination, request, select) as offers:
-        return conclude(destination, destination.plan(source, offers, request))
-
-
-def conclude(destination: Destination[PlanT], plan: PlanT) -> Transferred:
-    """Applies a plan unless it is a dry run's, and reports it."""
-    _log_steps("plan", plan, destination.label)
-    if not plan.request.dry_run:
-        plan = destination.apply(plan)
-        _log_steps("done", plan, destination.label)
-    return Transferred(plan, destination.report(plan))
-
-
-@contextlib.contextmanager
-def _opened_and_collected(
-    source: Source, destination: Destination[Any], request: Request, select: Callable[[Source, Request], Selection]
-) -> Iterator[list[Offer]]:
-    offers: list[Offer] = []
-
-    def collect() -> None:
-        offers.extend(let_out(source, select(source, request)))
-
-    with contextlib.ExitStack() as stack:
-        if is_this_machine(source):  # it is read while the destination is being asked
-            with in_background(collect):
-                stack.enter_context(destination.opened(request))
-        else:  # which sessions are meant depends on what this machine has
-            stack.enter_context(destination.opened(request))
-            collect()
-        yield offers
-
-
-def _log_steps(stage: str, plan: Plan, destination: str) -> None:
-    outcomes = [each for step in plan.steps for each in step.outcomes]
-    notable = [each for each in outcomes if each.action != "unchanged"]
-    log.debug("%s, %s -> %s: %d unchanged", stage, plan.source.label, destination, len(outcomes) - len(notable))
-    for each in notable:
-        log.debug("%s: %s %s %s%s", stage, each.kind, each.id, each.action, f" ({each.reason})" if each.reason else "")
 
 
 def steps_of(parts: Sequence[KindSteps]) -> list[Step]:

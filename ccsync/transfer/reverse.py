@@ -12,16 +12,16 @@ from ccsync.files.streams import checked, from_bytes
 from ccsync.kinds import kinds_by_name
 from ccsync.kinds.base import Undoing
 from ccsync.machine.edits import Edit, Stamp, Transaction, stamp_of
+from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.journal import (
     FileEntry,
     FoldersEntry,
-    Journal,
     JournalEntry,
     KindEntry,
 )
-from ccsync.machine.machine import Machine
 from ccsync.machine.races import is_append_only
-from ccsync.model.endpoint import Content
+from ccsync.machine.writer import Writer
+from ccsync.model.inventory import Content
 from ccsync.model.items import label_in
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.outline import Outline
@@ -44,9 +44,11 @@ def skip_command(redo: bool) -> str:
 class Reverser:
     """Reverses entries, and gathers the outcomes."""
 
-    def __init__(self, machine: Machine, run: Path, journal: Journal | None, redo: bool) -> None:
-        """With no journal it is a dry run."""
-        self._machine, self._run, self._journal = machine, run, journal
+    def __init__(self, inventory: MachineInventory, writer: Writer | None, run: Path, redo: bool) -> None:
+        """With no writer it is a dry run."""
+        self._inventory = inventory
+        self._writer = writer
+        self._run = run
         self._action: Action = "redone" if redo else "undone"
         self._skip_hint = f"To leave it, and go further back: `{skip_command(redo)}`."
         kept = f"The bytes that `undo` took are in {run}. " if redo else ""
@@ -70,16 +72,16 @@ class Reverser:
         else:
             self._reverse_files(loose)
         folders = [entry for entry in entries if isinstance(entry, FoldersEntry)]
-        if self._journal:
-            self._machine.files.remove_empty_folders(folder for entry in folders for folder in entry.created)
-            self._machine.finish_writing()
+        if self._writer:
+            self._inventory.files.remove_empty_folders(folder for entry in folders for folder in entry.created)
+            self._writer.finish()
         return [*folders, *refused] if refused else []
 
     def _units_to_reverse(self, entries: list[FileEntry]) -> list[_Unit]:
         units, paths = _units(entries), list({entry.path for entry in entries})
-        now = dict(zip(paths, map(stamp_of, self._machine.files.stat(paths)), strict=True))
+        now = dict(zip(paths, map(stamp_of, self._inventory.files.stat(paths)), strict=True))
         self._pass_over_idle_lines(entries, now)
-        running = self._machine.running()
+        running = self._inventory.open_now()
         for unit in units:
             made = _made(unit.entries, now)
             if made is None:
@@ -96,24 +98,24 @@ class Reverser:
             if entry.ids[0] and entry.after and stamp and stamp != entry.after and stamp[0] >= entry.after[0]:
                 grown[entry.path] = entry
         ids = {session_id for entry in grown.values() for session_id in entry.ids}
-        for session in self._machine.sessions(ids):
+        for session in self._inventory.sessions(ids):
             file = session.files.get(TRANSCRIPT)
             entry_for_it = grown.get(file.path) if file else None
             if file and entry_for_it and entry_for_it.after and _is_idle_from(session.outline, entry_for_it.after[0]):
                 entry_for_it.after = file.size, file.mtime
 
     def _reverse_files(self, units: list[_Unit]) -> None:
-        if not self._journal:
+        if not self._writer:
             return
         steps = [(unit, _steps([self._restoring(entry) for entry in _in_safe_order(unit.entries)])) for unit in units]
         for depth in range(max((len(found) for _, found in steps), default=0)):
             due = [(unit, found[depth]) for unit, found in steps if depth < len(found) and not unit.error]
             transactions = [Transaction(_ids_of(unit), unit.entries[0].title, edits) for unit, edits in due]
-            self._machine.commit(transactions, self._journal)
+            self._writer.commit(transactions)
             for (unit, _), transaction in zip(due, transactions, strict=True):
                 unit.error = transaction.error
         for path in (entry.path for unit in units if not unit.error for entry in unit.entries):
-            self._machine.forget(path)
+            self._writer.forget(path)
 
     def _restoring(self, entry: FileEntry) -> Edit:
         if entry.before is None:
@@ -131,7 +133,7 @@ class Reverser:
             if kind is None:
                 raise ItemError("only a newer ccsync can take that back", self._skip_hint)
             title = kind.title_of_entry(entry.json)
-            if kind.undo(entry.json, Undoing(self._machine, self._journal, self._changed_since)):
+            if kind.undo(entry.json, Undoing(self._inventory, self._writer, self._changed_since)):
                 self.outcomes.append(self._outcome(entry.type, f"{entry.type}-", title, None))
         except (*ITEM_ERRORS, ValueError) as error:
             self.outcomes.append(self._outcome(entry.type, f"{entry.type}-", title, error))

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from ccsync.errors import CcsyncError, ItemError
 from ccsync.files.streams import batched, counted, in_threads
-from ccsync.model.endpoint import Progress, Source, Want
+from ccsync.model.inventory import Inventory, Progress, Want
 from ccsync.transfer.credentials import Credential, Detector
 from ccsync.transfer.gate import Offer
 
@@ -35,7 +35,7 @@ class Finding(Struct, frozen=True, order=True):
     kind: str
 
 
-def find_secrets(source: Source, offers: Sequence[Offer], progress: Progress) -> list[Finding]:
+def find_secrets(source: Inventory, offers: Sequence[Offer], progress: Progress) -> list[Finding]:
     """Scans every file of the items that a machine offers."""
     kinds = {item.kind: kind for kind, items in offers for item in items}
     items = [item for offer in offers for item in offer.items]
@@ -126,7 +126,7 @@ def _unescaped(data: bytes) -> bytes:
     return _COLOUR.sub(b"", data) if b"\x1b" in data else data
 
 
-def refuse_secrets(source: Source, offers: Sequence[Offer], progress: Progress, remedy: str) -> None:
+def refuse_secrets(source: Inventory, offers: Sequence[Offer], progress: Progress, remedy: str) -> None:
     """Raises if any of the items holds a secret."""
     try:
         found = find_secrets(source, offers, progress)

@@ -4,13 +4,12 @@ import dataclasses
 import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from pathlib import Path
 
 from ccsync.errors import CcsyncError, ItemError, NothingFound
-from ccsync.machine.machine import Machine
+from ccsync.machine.inventory import MachineInventory
 from ccsync.model.compare import is_fork_id
-from ccsync.model.endpoint import Location, Source, is_this_machine
 from ccsync.model.exclude import is_excluded
+from ccsync.model.inventory import Inventory, Location
 from ccsync.model.items import Session
 from ccsync.model.place import Place, pure
 from ccsync.model.request import Command, Match, Request, Scope, Selection
@@ -22,9 +21,18 @@ from ccsync.transfer.project_map import ProjectMap
 _MAX_SHOWN = 5
 
 
-def select(here: Machine, state: Path, source: Source, request: Request) -> Selection:
-    """Returns what the request is about. `here` is this machine, and `state` ccsync's folder on it."""
-    scope, current = request.scope, _CurrentProject(here, state, source, request)
+def select_from_here(source: Inventory, request: Request) -> Selection:
+    """Returns what the request is about, of this machine's own."""
+    return _select(source, request, _OwnProject(source, request))
+
+
+def select_to_here(here: MachineInventory, project_map: ProjectMap, source: Inventory, request: Request) -> Selection:
+    """Returns what the request is about, of any source. `here` is this machine."""
+    return _select(source, request, _current_project(here, project_map, source, request))
+
+
+def _select(source: Inventory, request: Request, current: "_OwnProject") -> Selection:
+    scope = request.scope
     if scope.names:
         sessions = named(source, scope.names)
     elif scope.is_current_project:
@@ -49,18 +57,18 @@ def selection_of(
     return Selection(request, sessions, wants_project, in_current_project)
 
 
-def lacks_project(here: Machine, state: Path, request: Request, session: Session) -> bool:
+def lacks_project(here: MachineInventory, project_map: ProjectMap, request: Request, session: Session) -> bool:
     """Whether this machine has no folder for a session's project, nor for the checkout that it is a worktree of."""
     location, anywhere = Location(session.id, session.place), dataclasses.replace(request.routing, anywhere=True)
     anchors = anchors_for_to(here, request, [session.place], "")
     request, existing = dataclasses.replace(request, routing=anywhere), here.locations({session.id})
-    (match,) = Matcher(here, request, ProjectMap(state), [location], existing, anchors).match_all([location], ask=False)
+    (match,) = Matcher(here, request, project_map, [location], existing, anchors).match_all([location], ask=False)
     return isinstance(match, Match) and bool(match.place.main) and not here.files.stat([match.place.main])[0]
 
 
-def ids_in_project(here: Machine, state: Path, source: Source, request: Request) -> set[str]:
+def ids_in_project(here: MachineInventory, project_map: ProjectMap, source: Inventory, request: Request) -> set[str]:
     """Returns the ids of the current project's sessions, without reading those through."""
-    return _CurrentProject(here, state, source, request).ids()
+    return _current_project(here, project_map, source, request).ids()
 
 
 def _used_since(sessions: list[Session], scope: Scope) -> list[Session]:
@@ -71,22 +79,40 @@ def _used_since(sessions: list[Session], scope: Scope) -> list[Session]:
     return [session for session in sessions if session.id in recent]
 
 
-class _CurrentProject:
-    """Tells which of a source's things belong to the project where the user stands."""
+class _OwnProject:
+    """Tells which of this machine's things belong to the project where the user stands."""
 
-    def __init__(self, here: Machine, state: Path, source: Source, request: Request) -> None:
-        self._here, self._state, self._source, self._request = here, state, source, request
+    def __init__(self, source: Inventory, request: Request) -> None:
+        self._source = source
+        self._request = request
 
     @cached_property
     def _all(self) -> list[Location]:
         return self._source.locations()
 
+    def contains(self, locations: Sequence[Location]) -> list[bool]:
+        return [place.within(self._request.scope.here.main) for _, place in locations]
+
+    def ids(self) -> set[str]:
+        self._source.report_unreadable_projects(self._request.scope.here.main)
+        return {session_id for session_id, _ in self._locations()}
+
+    def _locations(self) -> list[Location]:
+        return [location for location, is_ours in zip(self._all, self.contains(self._all), strict=True) if is_ours]
+
+
+class _MatchedProject(_OwnProject):
+    """Tells the same of another endpoint's things, by where they would go on this machine."""
+
+    def __init__(self, here: MachineInventory, project_map: ProjectMap, source: Inventory, request: Request) -> None:
+        super().__init__(source, request)
+        self._here = here
+        self._project_map = project_map
+
     @cached_property
     def _matcher(self) -> Matcher:
         existing = self._here.locations({location.id for location in self._all})
-        return Matcher(
-            self._here, self._request, ProjectMap(self._state), [*self._parents(existing), *self._all], existing
-        )
+        return Matcher(self._here, self._request, self._project_map, [*self._parents(existing), *self._all], existing)
 
     def _parents(self, existing: Sequence[Location]) -> list[Location]:
         """Returns `parents_of_forks` for the new forks that no origin places. Only then is anything read."""
@@ -99,25 +125,18 @@ class _CurrentProject:
 
     def contains(self, locations: Sequence[Location]) -> list[bool]:
         main, to = self._request.scope.here.main, self._request.routing.to
-        if is_this_machine(self._source):
-            return [place.within(main) for _, place in locations]
         folders = [main]
         if to:  # then the home is only where the user happens to stand
-            target = self._here.real_projects([str(typed_path(self._here, self._request, to))])
+            target = self._here.projects.real_paths([str(typed_path(self._here, self._request, to))])
             folders = target if main == self._here.base.home else [*target, main]
         matches = self._matcher.match_all(locations, ask=False)
         return [isinstance(match, Match) and any(map(match.place.within, folders)) for match in matches]
 
-    def ids(self) -> set[str]:
-        scope = self._request.scope
-        self._source.report_unreadable_projects(scope.here.main)
-        return {session_id for session_id, _ in self._locations()}
-
     def _locations(self) -> list[Location]:
-        ours = [location for location, is_ours in zip(self._all, self.contains(self._all), strict=True) if is_ours]
-        if not (is_this_machine(self._source) or self._request.routing.to):
+        ours = super()._locations()
+        if not self._request.routing.to:
             self._mention_lookalikes({location.id for location in ours})
-        if ours or not self._request.routing.to or is_this_machine(self._source):
+        if ours or not self._request.routing.to:
             return ours
         # --to alone is enough where there is little doubt about what it is for.
         name = typed_path(self._here, self._request, self._request.routing.to).name
@@ -146,19 +165,27 @@ class _CurrentProject:
                 self._source.notes.append(note)
 
 
-def named(source: Source, names: Sequence[str]) -> list[Session]:
+def _current_project(
+    here: MachineInventory, project_map: ProjectMap, source: Inventory, request: Request
+) -> _OwnProject:
+    if source.is_here:
+        return _OwnProject(source, request)
+    return _MatchedProject(here, project_map, source, request)
+
+
+def named(source: Inventory, names: Sequence[str]) -> list[Session]:
     """Returns every copy of each named session."""
     sessions = _candidates([source], names)
     ids = {_only_match([source], sessions, name) for name in names}
     return [session for session in sessions if session.id in ids]
 
 
-def id_named(sources: Sequence[Source], name: str) -> str:
+def id_named(sources: Sequence[Inventory], name: str) -> str:
     """Returns the id of the one session that a name stands for, in any of the sources."""
     return _only_match(sources, _candidates(sources, [name]), name)
 
 
-def _candidates(sources: Sequence[Source], names: Sequence[str]) -> list[Session]:
+def _candidates(sources: Sequence[Inventory], names: Sequence[str]) -> list[Session]:
     if all(re.fullmatch(r"[0-9a-f]{8}[0-9a-f-]*", name) for name in names):  # ids need no transcript to be read
         found = {each.id for source in sources for each in source.locations() if each.id.startswith(tuple(names))}
         if all(any(session_id.startswith(name) for session_id in found) for name in names):
@@ -166,7 +193,7 @@ def _candidates(sources: Sequence[Source], names: Sequence[str]) -> list[Session
     return [session for source in sources for session in source.shared_sessions()]
 
 
-def _only_match(sources: Sequence[Source], sessions: list[Session], name: str) -> str:
+def _only_match(sources: Sequence[Inventory], sessions: list[Session], name: str) -> str:
     wanted = name.strip().casefold()
     not_found = NothingFound(
         f'no session matches "{name}" in {" or ".join(source.label for source in sources)}',

@@ -12,10 +12,12 @@ from msgspec.structs import replace
 from ccsync.kinds import KINDS
 from ccsync.kinds.base import Clues, MissingProject, Renaming, Step, Transfer
 from ccsync.machine.consent import Consent
+from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
-from ccsync.model.endpoint import Location, Source, is_this_machine
+from ccsync.machine.writer import Writer, writing
 from ccsync.model.heads import best_first
+from ccsync.model.inventory import Inventory, Location
 from ccsync.model.items import Session
 from ccsync.model.presence import Presence
 from ccsync.model.request import Request
@@ -45,31 +47,30 @@ class MachinePlan(Plan):
 
 
 class MachineDestination:
-    """Lets each kind merge its items into a config directory, under one lease and one journal."""
+    """Lets each kind merge its items into a config directory."""
 
     def __init__(
         self,
-        machine: Machine,
-        state: Path,
-        journal: Journal,
+        inventory: MachineInventory,
+        writer: Writer | None,
+        project_map: ProjectMap,
         presence: Presence | None = None,
-        project_map: ProjectMap | None = None,
     ) -> None:
-        """`state` is this process's own folder. `presence` is what is open where the command was given."""
-        self._machine, self._state, self._journal, self._presence = machine, state, journal, presence
-        self._project_map = project_map or ProjectMap(state)
-        self.label, self.is_private = machine.label, True
+        """A dry run has no `writer`. `presence` is what is open where the command was given."""
+        self.label = inventory.label
+        self.inventory = inventory
+        self.project_map = project_map
+        self._writer = writer
+        self._presence = presence
 
-    @contextlib.contextmanager
-    def opened(self, request: Request) -> Iterator[None]:
-        with contextlib.nullcontext() if request.dry_run else self._machine.leased(self._state):
-            self._machine.prefetch()
-            yield
+    def rescan(self) -> None:
+        """Goes on with a new inventory, after checkouts have been made or mended."""
+        self.inventory = (self._writer or self.inventory).rescan(with_projects=True)
 
-    def plan(self, source: Source, offers: Sequence[Offer], request: Request) -> MachinePlan:
-        consent = Consent(self._machine, to_all=request.yes)
+    def plan(self, source: Inventory, offers: Sequence[Offer], request: Request) -> MachinePlan:
+        consent = Consent(self.inventory.sync_state, to_all=request.yes)
         transfer, matcher = self._transfer(source, offers, request, consent)
-        allowed, notes = let_in(offers, self._machine, request, partial(matcher.match_all, ask=False))
+        allowed, notes = let_in(offers, self.inventory, request, partial(matcher.match_all, ask=False))
         if notes or len(items_of(allowed)) != len(items_of(offers)):
             transfer, _ = self._transfer(source, allowed, request, consent)
             offers = allowed
@@ -77,59 +78,62 @@ class MachineDestination:
         for kind, _items in offers:
             prepared += kind.prepare(offered, transfer)
         if prepared:
+            self.rescan()
             transfer, _ = self._transfer(source, offers, request, consent)
         parts = _plan_each(offers, transfer)
         if transfer.ask_consent([run for step in steps_of(parts) for run in step.runs]):
             parts = _plan_each(offers, transfer)
-        return MachinePlan(source, request, parts, transfer, tuple(prepared), tuple(notes))
+        return MachinePlan(source, request, parts, transfer.after(steps_of(parts)), tuple(prepared), tuple(notes))
 
     def _transfer(
-        self, source: Source, offers: Sequence[Offer], request: Request, consent: Consent
+        self, source: Inventory, offers: Sequence[Offer], request: Request, consent: Consent
     ) -> tuple[Transfer, Matcher]:
-        machine, clues = self._machine, Clues()
+        inventory, clues = self.inventory, Clues()
         for kind, items in offers:
-            kind.add_clues(items, clues, machine, request)
+            kind.add_clues(items, clues, inventory, request)
         incoming = _best_locations(clues.incoming)
-        pushes_own_project = is_this_machine(source) and not (request.scope.names or request.scope.everything)
+        pushes_own_project = source.is_here and not (request.scope.names or request.scope.everything)
         standing_in = request.scope.here.main if pushes_own_project else ""
-        anchors = anchors_for_to(machine, request, [place for _, place in incoming], standing_in)
+        anchors = anchors_for_to(inventory, request, [place for _, place in incoming], standing_in)
         incoming = [*parents_of_forks(clues.incoming, clues.existing), *incoming]
         existing = _best_locations(clues.existing)
-        matcher = Matcher(machine, request, self._project_map, incoming, existing, anchors, clues)
-        maps = cache(partial(mapped_folders, machine, request))
+        matcher = Matcher(inventory, request, self.project_map, incoming, existing, anchors, clues)
+        maps = cache(partial(mapped_folders, inventory, request))
         transfer = Transfer(
-            source, machine, request, self._journal, consent, matcher.match_all, clues.existing, clues.incoming, maps
+            source, inventory, request, consent, matcher.match_all, clues.existing, clues.incoming, maps
         )
         return transfer, matcher
 
     def plan_move(self, renaming: Renaming, request: Request) -> MachinePlan:
         """Decides what follows a project that was renamed. The machine is its own source."""
-        machine = self._machine
-        matcher = Matcher(machine, request, self._project_map, [], [])
-        consent = Consent(machine, to_all=True)  # all that moves is this machine's own
-        transfer = Transfer(machine, machine, request, self._journal, consent, matcher.match_all)
+        inventory = self.inventory
+        matcher = Matcher(inventory, request, self.project_map, [], [])
+        consent = Consent(inventory.sync_state, to_all=True)  # all that moves is this machine's own
+        transfer = Transfer(inventory, inventory, request, consent, matcher.match_all)
         parts = tuple(KindSteps(kind, tuple(kind.plan_move(renaming, transfer))) for kind in KINDS)
-        return MachinePlan(machine, request, parts, transfer)
+        return MachinePlan(inventory, request, parts, transfer)
 
     def apply(self, plan: MachinePlan) -> MachinePlan:
-        self._journal.begin(self._machine.label, self._machine.url or "")
-        self._machine.files.expect(sum(each.bytes for step in plan.steps for each in step.outcomes))
+        writer = self._writer
+        assert writer, "a dry run is not applied"
+        self.inventory.files.expect(sum(each.bytes for step in plan.steps for each in step.outcomes))
         parts: list[KindSteps] = []
         for kind, steps in plan.parts:
-            applied = kind.apply(steps, plan.transfer, steps_of(parts))
+            applied = kind.apply(steps, plan.transfer, writer, steps_of(parts))
             parts.append(KindSteps(kind, tuple(_with_queued_sent(applied, plan.transfer))))
         for kind, steps in parts:
-            kind.finish(steps, plan.transfer, steps_of(parts))
-        plan.transfer.consent.save(self._journal)
+            kind.finish(steps, plan.transfer, writer, steps_of(parts))
+        plan.transfer.consent.save(writer)
         self._leave_presence(plan)
         self._remember_matches(plan)
-        self._machine.finish_writing()
-        return dataclasses.replace(plan, parts=tuple(parts))
+        writer.finish()
+        transfer = plan.transfer
+        if transfer.wants_checklist:  # that goes by the machine as it is now
+            transfer = dataclasses.replace(transfer, dest=writer.rescan())
+        return dataclasses.replace(plan, parts=tuple(parts), transfer=transfer)
 
     def report(self, plan: MachinePlan) -> Result:
         transfer, parts = plan.transfer, plan.parts
-        if transfer.wants_checklist:  # that goes by the machine as it is now
-            self._machine.refresh()
         if plan.request.dry_run:
             parts = tuple(KindSteps(kind, _as_if_cloned(steps, plan.prepared)) for kind, steps in parts)
         notes, to_do, resume = list(plan.notes), list[str](), ""
@@ -142,19 +146,21 @@ class MachineDestination:
         # The last words are about what the user has to do.
         last = [*self._missing_project_notes(steps, plan.request), *consent_notes(steps, transfer)]
         if transfer.wants_checklist:
-            last += checklist(steps, self._machine, to_do)
-        result = result_of(plan, self.label, _without_repeated_mismatches(steps), notes, self._machine.problems, resume)
+            last += checklist(steps, transfer.dest, to_do)
+        result = result_of(
+            plan, self.label, _without_repeated_mismatches(steps), notes, self.inventory.problems, resume
+        )
         return replace(result, items=[*plan.prepared, *result.items], notes=[*result.notes, *last])
 
     def _leave_presence(self, plan: MachinePlan) -> None:
         if self._presence is None:
             return
-        listing = self._machine.listing
+        listing = self.inventory.listing
         known = {*listing.transcripts, *(step.item.id for step in plan.steps)}
         try:
-            self._machine.sync_state.note_presence(self._presence.among(known), listing.areas["ccsync"])
+            self.inventory.sync_state.note_presence(self._presence.among(known), listing.areas["ccsync"])
         except OSError as error:
-            self._machine.report(error)
+            self.inventory.report(error)
 
     def _remember_matches(self, plan: MachinePlan) -> None:
         """Notes where each project went, in both directions, so that --to is needed only once."""
@@ -163,13 +169,13 @@ class MachineDestination:
             if step.item.is_primary and match and match.root and not match.missing:
                 there = match.place
                 if there.root not in (there.main, there.client_root):
-                    self._machine.repositories.note_worktree(there.root, there.main)
+                    self.inventory.repositories.note_worktree(there.root, there.main)
                 if place.origin and there.origin and place.repository != there.repository:
                     continue  # that is for an alias to say, which `undo` takes back
-                self._project_map.note(place, self._machine.url or "", match.root, there.repository)
-                if plan.source.url is not None and there.root == match.root:
-                    self._project_map.note(there, plan.source.url, place.root, place.repository)
-        self._project_map.save()
+                self.project_map.note(place, self.inventory.url, match.root, there.repository)
+                if not plan.source.is_stored and there.root == match.root:
+                    self.project_map.note(there, plan.source.url, place.root, place.repository)
+        self.project_map.save()
 
     def _missing_project_notes(self, steps: Sequence[Step], request: Request) -> list[Note]:
         origins = {step.match.root: step.item.place.origin for step in steps if step.match and step.match.missing}
@@ -178,7 +184,7 @@ class MachineDestination:
         for path, origin in sorted(origins.items()):
             if origin:
                 arguments = ["--", origin] if origin.startswith("-") else [origin]
-                clones.append(shell_line(self._machine.base.style, "git", "clone", *arguments, path))
+                clones.append(shell_line(self.inventory.base.style, "git", "clone", *arguments, path))
             elif path not in in_snapshots:
                 others.append(path)
         notes = []
@@ -195,10 +201,30 @@ class MachineDestination:
         return notes
 
 
+@contextlib.contextmanager
+def receiving(
+    machine: Machine,
+    state: Path,
+    request: Request,
+    journal: Journal,
+    project_map: ProjectMap,
+    presence: Presence | None = None,
+) -> Iterator[MachineDestination]:
+    """Gives a machine as a destination, under its lease unless it is a dry run. `state` is this process's folder."""
+    if request.dry_run:
+        yield MachineDestination(MachineInventory(machine), None, project_map)
+        return
+    with writing(machine, state, journal) as writer:
+        writer.inventory.sync_state.lineage("")  # reads the lineages now, while the source is still being read
+        yield MachineDestination(writer.inventory, writer, project_map, presence)
+
+
 def _plan_each(offers: Sequence[Offer], transfer: Transfer) -> tuple[KindSteps, ...]:
     parts: list[KindSteps] = []
     for kind, items in offers:
-        parts.append(KindSteps(kind, tuple(kind.plan(items, transfer, steps_of(parts)))))
+        steps = kind.plan(items, transfer, steps_of(parts))
+        parts.append(KindSteps(kind, tuple(steps)))
+        transfer = transfer.after(steps)
     return tuple(parts)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from msgspec.structs import replace
 
@@ -15,8 +15,8 @@ from ccsync.bundle.format import readable_entry
 from ccsync.errors import ITEM_ERRORS, UsageError
 from ccsync.kinds import kinds_by_name
 from ccsync.kinds.base import Step, StoreContents
-from ccsync.model.endpoint import Source
 from ccsync.model.heads import by_id, descent_test, relation_to_stored
+from ccsync.model.inventory import Inventory
 from ccsync.model.items import Item, Session, sessions_among
 from ccsync.model.presence import Presence
 from ccsync.model.request import Request
@@ -46,10 +46,11 @@ class StoreDestination:
         self._presence = presence
         self._writer = StoreWriter(store)
         self._store, self._scan_first, self._notes = store, store.backend.exposed and not encrypted, notes
-        self.label, self.is_private = store.label, encrypted
+        self.label = store.label
 
     @contextlib.contextmanager
-    def opened(self, request: Request) -> Iterator[None]:
+    def opened(self, request: Request) -> Iterator[Self]:
+        """Gets the store ready for a push."""
         if request.routing.to or request.routing.maps:
             hint = "Give --to or --map when you pull."
             raise UsageError(f"{self.label} is a store, and keeps each path as it is", hint)
@@ -59,9 +60,9 @@ class StoreDestination:
         with contextlib.nullcontext() if request.in_background else self._store.marker.reported():
             self._writer.adopt_stopped_push(dry_run=request.dry_run)
             self._writer.make_up_for_lost_log(request.ui, dry_run=request.dry_run)
-            yield
+            yield self
 
-    def plan(self, source: Source, offers: Sequence[Offer], request: Request) -> StorePlan:
+    def plan(self, source: Inventory, offers: Sequence[Offer], request: Request) -> StorePlan:
         catalog, vanished = self._store.catalog, self._store.gap.vanished
         contents = StoreContents(
             by_id(catalog.heads), catalog.total.forgotten, vanished, self._writer.links_to_build_on
@@ -80,7 +81,7 @@ class StoreDestination:
 
         parts = _apply(plan, partial(with_hashes_for_store, plan.source), add)
         # A session that got a new version no longer depends on the heads that this supersedes.
-        current = {head.version for head in self._store.items()} if plan.marked else set()
+        current = {head.version for head in self._store.catalog.heads} if plan.marked else set()
         self._writer.lift_marks([head for head in plan.marked if head.version in current])
         return dataclasses.replace(plan, parts=parts)
 
@@ -99,7 +100,7 @@ class StoreDestination:
 
     def _marked_heads(self, sessions: Sequence[Session]) -> tuple[Session, ...]:
         """Returns the heads that hold these sessions, under their ids or as forks, and that `prune` has marked."""
-        total, stored = self._store.catalog.total, self._store.sessions()
+        total, stored = self._store.catalog.total, self._store.scan().sessions()
         marked = [head for head in stored if total.is_marked(head.version)]
         if not marked:
             return ()
@@ -117,14 +118,11 @@ class BundleDestination:
     def __init__(self, path: Path, passphrase: Callable[[], str] | None, recipients: Sequence[Any]) -> None:
         """With neither a passphrase nor recipients, the file is not encrypted."""
         self._path, self._passphrase, self._recipients = path, passphrase, recipients
-        self.label, self.is_private = str(path), bool(passphrase or recipients)
+        self.label = str(path)
 
-    def opened(self, request: Request) -> contextlib.AbstractContextManager[None]:
-        return contextlib.nullcontext()
-
-    def plan(self, source: Source, offers: Sequence[Offer], request: Request) -> Plan:
+    def plan(self, source: Inventory, offers: Sequence[Offer], request: Request) -> Plan:
         parts = tuple(KindSteps(kind, tuple(map(kind.packing, items))) for kind, items in offers)
-        if not (self.is_private or request.allow_secrets):
+        if not (self._passphrase or self._recipients or request.allow_secrets):
             refuse_secrets(source, _leaving(parts), request.ui, "Add --encrypt")
         return Plan(source, request, parts)
 
@@ -185,7 +183,7 @@ def _apply(
     return parts
 
 
-def _for_manifest(part: KindSteps, source: Source, with_hashes: Callable[[Item], Item]) -> KindSteps:
+def _for_manifest(part: KindSteps, source: Inventory, with_hashes: Callable[[Item], Item]) -> KindSteps:
     """Returns the part with all that a manifest tells of the items that leave. One that cannot be read fails."""
     leaving = iter(part.kind.for_manifest([step.item for step in part.steps if _leaves(step)], source))
     steps = []

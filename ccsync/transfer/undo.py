@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from ccsync.errors import CcsyncError
 from ccsync.files.locks import locked
+from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.journal import (
     REDO,
     UNDO,
@@ -28,6 +29,7 @@ from ccsync.machine.journal import (
     rewrite_run,
 )
 from ccsync.machine.machine import Machine
+from ccsync.machine.writer import writing
 from ccsync.model.results import Note, Outcome, Result, as_datetime
 from ccsync.transfer.reverse import Reverser, skip_command
 
@@ -101,11 +103,12 @@ class Undo:
         # Every machine is reached first, so that a `sync` is not left half undone because one is off.
         machines = [self.open_machine(section.header) for section in sections]
         header, outcomes = sections[0].header, []
-        with Journal(self.state / (UNDO if self.redo else REDO), header.command, header.time) as journal:
+        stack = self.state / (UNDO if self.redo else REDO)
+        with Journal(stack, header.command, header.time, pushes_to_store=header.pushes_to_store) as journal:
             for section, machine in reversed(list(zip(sections, machines, strict=True))):
-                journal.begin(machine.label, machine.url or "")
-                reverser = Reverser(machine, run, None if self.dry_run else journal, self.redo)
-                with contextlib.nullcontext() if self.dry_run else machine.leased(self.state):
+                with contextlib.nullcontext() if self.dry_run else writing(machine, self.state, journal) as writer:
+                    inventory = writer.inventory if writer else MachineInventory(machine)
+                    reverser = Reverser(inventory, writer, run, self.redo)
                     section.entries = reverser.reverse(section.entries)
                 if not self.dry_run:
                     rewrite_run(run, sections)
@@ -126,7 +129,7 @@ class Undo:
             return notes
         if not self.dry_run and any(outcome.action == "undone" for outcome in outcomes):
             notes.append(Note("What this removed is kept. To put it back:", ("ccsync undo --redo",)))
-        if sections[0].header.command.startswith("sync") and not any(each.header.url for each in sections):
+        if sections[0].header.pushes_to_store:
             notes.append(Note("Whatever that run pushed to a store stays there."))
         return notes
 

@@ -69,7 +69,7 @@ def test_help_imports_no_command_and_fits_80_columns(laptop):
     loaded = subprocess.check_output(
         [sys.executable, "-c", "import ccsync.cli.main, sys; print(*sys.modules)"], text=True
     )
-    assert not {"msgspec", "paramiko", "fsspec", "ccsync.context"} & set(loaded.split())
+    assert not {"msgspec", "paramiko", "fsspec", "ccsync.profile"} & set(loaded.split())
     for name in ccsync.list_commands(None):
         command = ccsync.get_command(None, name)
         for words in [[name], *([name, sub] for sub in (command.commands if isinstance(command, click.Group) else ()))]:

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from ccsync.far import methods, offering, server, source, wire
+from ccsync.far import inventory, methods, offering, server, wire
 from ccsync.far.compression import inflated
 from ccsync.machine.journal import Header
 from ccsync.model.items import File
@@ -67,10 +67,10 @@ def test_bytes_are_checked_against_their_description(change, said, laptop, sessi
 def test_a_push_gives_the_far_side_no_more(misdeed, said, laptop, session, monkeypatch):
     laptop.session("mine")
 
-    def take_push(directory, push):
-        misdeed(directory._link, push.offers[0].handle)
+    def apply(directory, destination, plan):
+        misdeed(directory._link, plan.steps[-1].item.handle)
 
-    monkeypatch.setattr(server._Directory, "_take_push", take_push)
+    monkeypatch.setattr(server._Directory, "_apply", apply)
     assert said in laptop.refused("push", "desktop")
 
 
@@ -79,13 +79,15 @@ def test_a_commit_is_never_an_option(laptop, desktop, session, monkeypatch):
         each.git("init")
     (laptop.cwd / "new.txt").write_text("new")
     laptop.session("mine")
-    real = source.LinkedSource.packed
-    monkeypatch.setattr(source.LinkedSource, "packed", lambda self, code, base, _: real(self, code, base, ["--all"]))
+    real = inventory.LinkedInventory.packed
+    monkeypatch.setattr(
+        inventory.LinkedInventory, "packed", lambda self, code, base, _: real(self, code, base, ["--all"])
+    )
     assert "git's terms" in laptop.refused("push", "desktop", "--code")
 
 
 def test_a_fault_there_is_told_without_its_text(laptop, session, monkeypatch):
-    monkeypatch.setattr("ccsync.machine.machine.Machine.locations", lambda _: {}["PRIVATE"])
+    monkeypatch.setattr("ccsync.machine.inventory.MachineInventory.locations", lambda _: {}["PRIVATE"])
     with pytest.raises(AssertionError, match="unexpected KeyError at the other end") as told:
         laptop.ccsync("pull", "desktop")
     assert "PRIVATE" not in str(told.value)

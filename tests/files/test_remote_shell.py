@@ -1,20 +1,19 @@
 """Programs over SSH, in a shell that stays open."""
 
-import contextlib
 import os
 
 import pytest
 
-from ccsync.machine.connect import ssh_machine
-from ccsync.model.request import UserInterface
+from ccsync.endpoints.finder import Endpoints
+from ccsync.profile import Profile
 
 
 @pytest.fixture
 def files(laptop, desktop, connect_with):
     connect_with(laptop, desktop)
     os.environ.update(laptop.env)
-    with contextlib.closing(ssh_machine("ssh://desktop", "", 30, UserInterface())) as machine:
-        yield machine.files
+    with Endpoints(Profile()) as endpoints:
+        yield endpoints.find("desktop").machine().files
 
 
 def test_one_shell_runs_one_program_after_another(files, desktop):

@@ -72,7 +72,7 @@ def test_the_config_and_the_state(desktop, store):
 
     shutil.copytree(SAMPLES / "state", desktop.claude / "ccsync")
     base = Place("windows" if os.name == "nt" else "posix", "", str(desktop.claude), "")
-    notes = SyncState(LocalFiles(), base, print, may_have=lambda name: True)
+    notes = SyncState(LocalFiles(), base, problems=[])
     assert notes.arrivals()[SESSION][0].source.machine == "laptop"
     assert notes.lineage("/Users/me/.claude/projects/-Users-me-code-app/memory/MEMORY.md").generation == 1
 

@@ -7,6 +7,7 @@ from codecs import BOM_UTF8
 
 import pytest
 
+from ccsync.cache import Cache
 from ccsync.files.local import LocalFiles
 from ccsync.machine import history_index
 from ccsync.machine.prompt_history import PromptHistory
@@ -26,7 +27,7 @@ class History:
 
     def __init__(self, folder, remote):
         self.path, self.cache, self.files = folder / "history.jsonl", folder / "cache", CountingFiles()
-        self.files.remote = remote
+        self.files.remote, self.problems = remote, []
         self.write(b"".join(prompt("abc"[number % 3], number) for number in range(600)))
 
     def write(self, data):
@@ -38,7 +39,7 @@ class History:
         self.write(self.path.read_bytes() + data)
 
     def open(self):
-        return PromptHistory(self.files, str(self.path), self.cache / "history", pytest.fail)
+        return PromptHistory(self.files, str(self.path), Cache(self.cache), self.problems)
 
     def check(self):
         history, data = self.open(), self.path.read_bytes()
@@ -50,6 +51,7 @@ class History:
         assert b"".join(history.whole()()) == data
         older = b"".join(chunk for each in history.without_sessions("ab").values() for chunk in each.content())
         assert older == b"".join(history.of_session("c").content())
+        assert not self.problems
 
 
 def prompt(session_id, number):

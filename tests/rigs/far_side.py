@@ -6,7 +6,7 @@ import socket
 import threading
 from types import SimpleNamespace
 
-from ccsync.far import connect, server
+from ccsync.far import server, starter
 from ccsync.far.greeting import GREETING
 from ccsync.far.link import Link
 from ccsync.files.interface import Completed
@@ -54,6 +54,6 @@ def serve_in_this_process(monkeypatch, computer):
         thread.start()
         return _SocketStream(near, thread)
 
-    monkeypatch.setattr(connect, "connect", lambda *_: SimpleNamespace(open_stream=open_stream, close=lambda: None))
-    monkeypatch.setattr(connect, "load_cached", lambda _, kind: kind("ccsync"))
+    monkeypatch.setattr(starter, "connect", lambda *_: SimpleNamespace(open_stream=open_stream, close=lambda: None))
+    monkeypatch.setattr(starter.Starter, "_last_time", lambda _: starter._LastTime("ccsync"))
     monkeypatch.setattr(server, "NearLog", lambda link, level: logging.NullHandler(level or logging.INFO))

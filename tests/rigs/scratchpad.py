@@ -7,7 +7,7 @@ from ccsync.kinds import KINDS
 from ccsync.kinds.base import Kind, Step
 from ccsync.machine.edits import Edit, Stamp, Transaction
 from ccsync.machine.listing import Found
-from ccsync.model.endpoint import Want
+from ccsync.model.inventory import Want
 from ccsync.model.items import Item
 from ccsync.model.place import join
 from ccsync.model.results import outcome
@@ -27,15 +27,15 @@ class ScratchpadStep(Step):
 class ScratchpadKind(Kind[Scratchpad, ScratchpadStep]):
     item_type = Scratchpad
 
-    def collect(self, machine, selection):
-        file = _file_on(machine)
-        return [Scratchpad(id="scratchpad", place=machine.base, files={SCRATCHPAD: file})] if file else []
+    def collect(self, inventory, selection):
+        file = _file_on(inventory)
+        return [Scratchpad(id="scratchpad", place=inventory.base, files={SCRATCHPAD: file})] if file else []
 
     def pick(self, stored, selection):
         return stored
 
     def plan(self, items, transfer, earlier):
-        steps, present = [], _file_on(transfer.machine)
+        steps, present = [], _file_on(transfer.dest)
         for item in sorted(items, key=lambda item: item.mtime)[-1:]:
             if not present:
                 action, effect = "created", "creates"
@@ -47,24 +47,24 @@ class ScratchpadKind(Kind[Scratchpad, ScratchpadStep]):
             steps.append(ScratchpadStep(item=item, outcomes=(outcome(item, action),), effect=effect, expected=expected))
         return steps
 
-    def apply(self, steps, transfer, earlier):
-        return [step if step.effect == "none" else _write(step, transfer) for step in steps]
+    def apply(self, steps, transfer, writer, earlier):
+        return [step if step.effect == "none" else _write(step, transfer, writer) for step in steps]
 
 
-def _path_on(machine):
-    return join(machine.base.style, machine.base.config_dir, SCRATCHPAD)
+def _path_on(inventory):
+    return join(inventory.base.style, inventory.base.config_dir, SCRATCHPAD)
 
 
-def _file_on(machine):
-    (stat,) = machine.files.stat([_path_on(machine)])
-    return machine.describe([Found(_path_on(machine), stat)])[0] if stat else None
+def _file_on(inventory):
+    (stat,) = inventory.files.stat([_path_on(inventory)])
+    return inventory.describe([Found(_path_on(inventory), stat)])[0] if stat else None
 
 
-def _write(step, transfer):
+def _write(step, transfer, writer):
     with transfer.source.fetch([Want(step.item, SCRATCHPAD)]) as (content,):
-        edit = Edit(_path_on(transfer.machine), content, step.expected)
+        edit = Edit(_path_on(transfer.dest), content, step.expected)
         transaction = Transaction((step.item.id,), step.item.title, [edit])
-        transfer.machine.commit([transaction], transfer.journal)
+        writer.commit([transaction])
     return step.failed(transaction.error) if transaction.error else step
 
 

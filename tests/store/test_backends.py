@@ -1,13 +1,13 @@
 """The conformance suite: what a store asks of every kind of storage."""
 
-import contextlib
 import os
 import shutil
 
 import pytest
 
-from ccsync.cache import Cache
-from ccsync.store.backend import new_name, open_backend
+from ccsync.endpoints.finder import Endpoints
+from ccsync.profile import Profile
+from ccsync.store.backend import new_name
 
 
 @pytest.fixture(params=["file", "sftp", "s3", "memory"])
@@ -25,8 +25,8 @@ def url(request, tmp_path, laptop, desktop):
 @pytest.fixture
 def opened(url, laptop, tmp_path):
     os.environ.update(laptop.env)
-    with contextlib.ExitStack() as stack:
-        yield lambda: stack.enter_context(contextlib.closing(open_backend(url, Cache(tmp_path / "cache"), 20, {})))
+    with Endpoints(Profile()) as endpoints:
+        yield lambda: endpoints.at(url).backend()
 
 
 def test_put_get_list_and_delete(opened):

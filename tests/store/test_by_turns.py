@@ -7,13 +7,14 @@ import time
 
 import pytest
 
-from ccsync.context import Context
+from ccsync.endpoints.finder import Endpoints
 from ccsync.files import local
 from ccsync.hooks.board import Board
 from ccsync.hooks.daily import push_everything_if_due
 from ccsync.hooks.deliveries import empty_inbox
 from ccsync.hooks.outbox import Outbox
 from ccsync.machine.sync_state import FOLLOWING
+from ccsync.profile import Profile
 from tests.rigs.real_client import history_is_intact
 from tests.rigs.sessions import MadeUpSession, line, records, write
 
@@ -222,13 +223,13 @@ def test_a_turn_rewrites_little_of_the_cache(laptop, folder_store):
     session, *_ = [laptop.session(f"session {number}") for number in range(60)]
     laptop.ccsync("push", "shelf")
 
-    def cache():
-        return {path: path.read_bytes() for path in laptop.home.rglob("files/*")}
+    def pages_of_cache():
+        (data,) = (path.read_bytes() for path in laptop.home.rglob("*-here/cache.sqlite"))
+        return [data[start : start + 512] for start in range(0, len(data), 512)]
 
-    before = cache()
+    before = pages_of_cache()
     laptop.ccsync("push", "shelf", session.say("more").id)
-    rewritten = [data for path, data in cache().items() if data != before[path]]
-    assert 0 < sum(map(len, rewritten)) < sum(map(len, before.values())) / 5
+    assert 0 < len(set(pages_of_cache()) - set(before)) < len(set(before)) / 5
 
 
 def test_a_session_from_two_places_resumes_and_rewinds_on_a_third(laptop, desktop, third, client, pushed, monkeypatch):
@@ -263,8 +264,8 @@ def test_stretches_keep_their_places_on_the_way_through_an_inbox(laptop, desktop
     window.unlink()
 
     def deliver():
-        with Context(third.claude) as context:
-            empty_inbox(context, Board(str(third.claude)))
+        with Endpoints(Profile(third.claude)) as endpoints:
+            empty_inbox(endpoints.here, Board(str(third.claude)))
 
     third.call(deliver)
     assert following.prompts == copy.prompts and folders_in(following) == {str(third.cwd)}

@@ -9,7 +9,8 @@ import pytest
 
 from ccsync.bundle.archive import decompressed
 from ccsync.cache import Cache
-from ccsync.context import Context
+from ccsync.endpoints.finder import Endpoints
+from ccsync.profile import Profile
 from ccsync.store import log, log_cache, log_format, version_list
 from ccsync.store.catalog import Catalog
 
@@ -26,13 +27,13 @@ def facts(catalog):
 
 
 def cached_facts():
-    with Context() as context:
-        return facts(context.open_store(context.remotes.find("shelf")).catalog)
+    with Endpoints(Profile()) as endpoints:
+        return facts(endpoints.find_store("shelf").open().catalog)
 
 
 def facts_from_nothing(store):
-    with Context() as context:
-        kinds = context.open_store(context.remotes.find("shelf")).kinds
+    with Endpoints(Profile()) as endpoints:
+        kinds = endpoints.find_store("shelf").open().kinds
     stored = [log_format.parse(decompressed(path.read_bytes(), 1 << 24)) for path in store.glob("log/*")]
     entries = [log_format.decode(each, kinds) for each in stored]
     return facts(Catalog(log_format.union(entries)))

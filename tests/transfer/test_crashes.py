@@ -10,9 +10,10 @@ import time
 
 import pytest
 
-from ccsync.context import Context
+from ccsync.endpoints.finder import Endpoints
 from ccsync.files.local import LocalFiles
 from ccsync.machine.commit import Commit
+from ccsync.profile import Profile
 from tests.rigs.computer import environment, hearing_ctrl_c
 from tests.rigs.far_side import serve_in_this_process
 from tests.rigs.faults import failing_at
@@ -36,8 +37,9 @@ def litter(*folders):
 
 def to_be_told(computer):
     """The sessions of which the model would hear that they have moved."""
-    with environment(computer.env), Context(computer.claude) as context:
-        return {session.id for session in context.here.sessions() if context.here.sync_state.arrival_of(session)}
+    with environment(computer.env), Endpoints(Profile(computer.claude)) as endpoints:
+        here = endpoints.here.scan()
+        return {session.id for session in here.sessions() if here.sync_state.arrival_of(session)}
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 CCSYNC_TEST_HISTORIES sets how many; the seed is fixed.
 """
 
+import contextlib
 import shutil
 import tempfile
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -17,6 +18,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 from ccsync.cache import Cache
 from ccsync.files.local import LocalFiles
 from ccsync.kinds import kinds_by_name
+from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
 from ccsync.model.place import Place
@@ -24,9 +26,9 @@ from ccsync.model.request import Request, Routing, Scope, UserInterface
 from ccsync.store.deletion import plan_prune
 from ccsync.store.folder_backend import FolderBackend
 from ccsync.store.store import Access, Store
-from ccsync.transfer.plan import transfer
-from ccsync.transfer.select import select
-from ccsync.transfer.to_machine import MachineDestination
+from ccsync.transfer.project_map import ProjectMap
+from ccsync.transfer.run import receive, send
+from ccsync.transfer.to_machine import receiving
 from ccsync.transfer.to_store import StoreDestination
 from tests.rigs.computer import Computer
 from tests.rigs.faults import before_each_step
@@ -127,13 +129,11 @@ class Histories(RuleBasedStateMachine):
 
             def start_second(step):
                 if step >= at and not second:
-                    second.append(
-                        pool.submit(self.transfer, self.machine(sources[1]), destination, self.root / "other")
-                    )
+                    second.append(pool.submit(self.transfer, sources[1], destination, self.root / "other"))
                     wait(second, timeout=0.03)
 
             with before_each_step(start_second):
-                self.transfer(self.machine(sources[0]), destination, sources[0].home / "state")
+                self.transfer(sources[0], destination, sources[0].home / "state")
             start_second(at)
             second[0].result()
         assert covers(branches(destination), wanted)
@@ -176,8 +176,10 @@ class Histories(RuleBasedStateMachine):
         assert not plan.result.problems
 
     def machine(self, computer):
-        style = "windows" if LocalFiles.windows else "posix"
-        return Machine(LocalFiles(), Place(style, str(computer.home), str(computer.claude), computer.name), "", SILENT)
+        base = Place(
+            "windows" if LocalFiles.windows else "posix", str(computer.home), str(computer.claude), computer.name
+        )
+        return contextlib.closing(Machine(LocalFiles(), base, "", Cache(computer.home / "own cache"), SILENT))
 
     def store(self, computer):
         cache = computer.home / "cache"
@@ -186,19 +188,23 @@ class Histories(RuleBasedStateMachine):
             backend, Access("store", False, Cache(cache), cache / "key", None), kinds_by_name(), if_missing="create"
         )
 
-    def run(self, here, source, destination, state, dry_run=False):
-        """Returns what changed."""
-        request = Request(Scope(here.base, everything=True), SILENT, Routing(anywhere=True), dry_run=dry_run)
-        result = transfer(source, destination, request, partial(select, here, state)).result
-        here.close()
+    def run(self, source, opening, computer, dry_run=False):
+        """`source` is a computer or a store. Returns what changed."""
+        with self.machine(computer if isinstance(source, Store) else source) as machine:
+            request = Request(Scope(machine.base, everything=True), SILENT, Routing(anywhere=True), dry_run=dry_run)
+            if isinstance(source, Store):
+                with opening(request) as destination:
+                    result = receive(source.scan(), destination, request).result
+            else:
+                result = send(MachineInventory(machine), partial(opening, request), request).result
         assert result.exit_code == 0, result
         return sorted((item.id, item.action) for item in result.items if item.action not in ("unchanged", "ahead"))
 
     def transfer(self, source, computer, state, dry_run=False):
         """`state` is that of the machine where the command is typed."""
-        here = self.machine(computer)
-        with Journal(state / "undo", "push") as journal:
-            return self.run(here, source, MachineDestination(here, state, journal), state, dry_run)
+        with self.machine(computer) as machine, Journal(state / "undo", "push") as journal:
+            opening = partial(receiving, machine, state, journal=journal, project_map=ProjectMap(state))
+            return self.run(source, opening, computer, dry_run)
 
     def receive(self, source, offered, computer):
         before = branches(computer)
@@ -208,8 +214,8 @@ class Histories(RuleBasedStateMachine):
         return changed
 
     def direct(self, source, destination):
-        planned = self.transfer(self.machine(source), destination, destination.home / "state", dry_run=True)
-        done = self.receive(self.machine(source), branches(source), destination)
+        planned = self.transfer(source, destination, destination.home / "state", dry_run=True)
+        done = self.receive(source, branches(source), destination)
         assert planned == done
         return done
 
@@ -218,8 +224,7 @@ class Histories(RuleBasedStateMachine):
 
     def push(self, computer):
         self.stored = list({*self.stored, *branches(computer)})
-        here = self.machine(computer)
-        return self.run(here, here, StoreDestination(self.store(computer), encrypted=False), computer.home / "state")
+        return self.run(computer, StoreDestination(self.store(computer), encrypted=False).opened, computer)
 
     def sync_all(self):
         return sum(bool(step(computer)) for computer in self.computers for step in (self.pull, self.push))

@@ -93,9 +93,10 @@ def test_markdown_replaces_only_its_own_unchanged_file(laptop):
         assert "exists" in laptop.refused("show", "-o", "out.md") and (laptop.cwd / "out.md").read_text() == text
 
 
-def test_removing_a_machine_leaves_nothing_of_it(laptop, desktop, connect):
+@pytest.mark.parametrize("with_ccsync", [False, True])
+def test_removing_a_machine_leaves_nothing_of_it(with_ccsync, laptop, desktop, connect_with):
     del laptop.env["XDG_CACHE_HOME"]
-    connect(laptop, desktop)
+    connect_with(laptop, desktop, ccsync=with_ccsync)
     laptop.ccsync("remote", "add", "far", "desktop")
     desktop.session().typed("WORDS-FROM-THERE")
     for command in (["list", "far"], ["pull", "far", "-n"], ["search", "words", "--from", "far"]):
@@ -104,6 +105,7 @@ def test_removing_a_machine_leaves_nothing_of_it(laptop, desktop, connect):
     def files_with_them():
         return [path for path in laptop.home.rglob("*") if path.is_file() and b"FROM-THERE" in path.read_bytes()]
 
+    assert any(b"bin/ccsync" in path.read_bytes() for path in laptop.home.rglob("cache.sqlite")) == with_ccsync
     assert files_with_them()
     laptop.ccsync("remote", "remove", "far")
     assert not files_with_them()

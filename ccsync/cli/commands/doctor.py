@@ -34,7 +34,7 @@ def command(call: options.Call, self_test: bool, remote: str | None) -> int:
     if remote is not None:
         raise UsageError("only the self-test takes a remote", "Add --self-test, or leave it out to check them all.")
     call.output.can_ask = False  # a backup that needs someone to type is not working
-    diagnosis = diagnose(call.context)
+    diagnosis = diagnose(call.endpoints)
     call.output.result(diagnosis, lambda: _print(call.output, diagnosis))
     return 1 if diagnosis.findings else 0
 
@@ -42,10 +42,10 @@ def command(call: options.Call, self_test: bool, remote: str | None) -> int:
 def _self_test(call: options.Call, remote: str | None) -> int:
     from ccsync.self_test.run import self_test
 
-    context, output = call.context, call.output
+    output = call.output
     call.leave_ctrl_c_alone()  # cleaning up may take a new login
     call.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
-    report = self_test(context.remotes.find(remote), context.config.timeout, partial(_print_step, output))
+    report = self_test(call.endpoints.find(remote), call.profile.config.timeout, partial(_print_step, output))
     output.result(report, lambda: _print_report(output, report))
     return 0 if report.passed else 1
 

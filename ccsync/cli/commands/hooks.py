@@ -25,15 +25,13 @@ def install(call: options.Call, remote: str | None) -> None:
 
     Once a day everything is pushed. Run it again after an upgrade of ccsync.
     """
-    context, output = call.context, call.output
-    target = context.remotes.find(remote)
-    # A passphrase can be typed now, and never later. And a mistyped name would pass for an SSH host.
-    if not (target.is_machine and target.name):
-        context.open(target, create=not target.name)
-    context.lock_settings()
-    path = setup.install(context, target.name or target.url)
+    profile, output = call.profile, call.output
+    target = call.endpoints.find(remote)
+    target.try_out()
+    with profile.settings_locked():
+        path = setup.install(profile, target.name or target.url)
     text = f"From its next start, Claude Code pushes each turn to {target.label}, and everything once a day."
-    if context.config.follow:
+    if profile.config.follow:
         text += " A session that is left open catches up with your other machines."
     text += f" The hooks are in {path}"
     output.result({"remote": target.label, "settings": str(path)}, lambda: output.paragraph(text))
@@ -43,9 +41,9 @@ def install(call: options.Call, remote: str | None) -> None:
 @options.common()
 def uninstall(call: options.Call) -> None:
     """Remove the hooks and the plugin, and leave settings.json as it was."""
-    context, output = call.context, call.output
-    context.lock_settings()
-    removed = setup.uninstall(context)
+    output = call.output
+    with call.profile.settings_locked():
+        removed = setup.uninstall(call.profile)
     text = "Removed ccsync's hooks." if removed else "ccsync's hooks were not installed."
     output.result({"removed": removed}, lambda: output.line(text))
 
@@ -57,7 +55,7 @@ def status(call: options.Call) -> int:
 
     It exits with 3 if something needs mending.
     """
-    found = hooks_status(call.context)
+    found = hooks_status(call.endpoints.here)
     call.output.result(found, lambda: _print_status(call.output, found))
     return 3 if found.problems else 0
 

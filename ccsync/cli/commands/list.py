@@ -11,6 +11,7 @@ from ccsync.cli.render import print_problems, print_where_open
 from ccsync.cli.tables import table
 from ccsync.model.rows import Row
 from ccsync.model.text import age_text, count_text, size_text
+from ccsync.requesting import current_place
 
 
 @click.command(
@@ -37,10 +38,10 @@ def command(call: options.Call, remote: str | None, all: bool, search: str | Non
                 output.paragraph(f"Not shown: {count_text(unshown, 'session')} with no prompt. -v lists all.")
             print_where_open(output, shown)
         else:
-            place = call.context.claude_dir if remote is None else found.source
+            place = call.profile.claude_dir if remote is None else found.source
             text = f'No session in {place} matches "{search}".' if search else f"No session in {place} was found."
             if not (all or found.problems):
-                text += f" That is for {call.context.scope().here.main} alone; try --all."
+                text += f" That is for {current_place(call.profile, call.endpoints.here.scan()).main} alone; try --all."
             output.paragraph(text)
         print_problems(output, found.problems)
 

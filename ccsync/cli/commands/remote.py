@@ -1,6 +1,7 @@
 """`ccsync remote`."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,25 +13,21 @@ from ccsync.cli import options
 from ccsync.cli.completing import remote_names
 from ccsync.cli.render import print_problems
 from ccsync.cli.tables import table
-from ccsync.context import Context
+from ccsync.endpoints.base import Endpoint
+from ccsync.endpoints.folder_store import LOCAL
+from ccsync.endpoints.schemes import SCHEMES, endpoint_class, url_of
+from ccsync.endpoints.store import StoreEndpoint
 from ccsync.errors import CcsyncError, UsageError
 from ccsync.git.identity import without_credentials
 from ccsync.hooks.settings_file import installed_hook
 from ccsync.model.items import count_sessions
 from ccsync.model.results import outcomes_of_problems
 from ccsync.model.text import count_text
-from ccsync.remotes import LOCAL, Remote, url_of
 
 if TYPE_CHECKING:
     from tomlkit import TOMLDocument
 
-_URLS = """\b
-URL is one of:
-  [user@]host or ssh://[user@]host[:port][/config-dir]   a machine
-  dir:///a/disk/.claude                                  a config directory
-  s3://bucket/prefix                                     a store in S3
-  /a/folder or file:///a/folder                          a store in a folder
-  sftp://[user@]host/path                                a store over SFTP"""
+_URLS = "\b\nURL is one of:\n" + "\n".join(f"  {each.usage.url:54} {each.usage.meaning}" for each in SCHEMES.values())
 
 
 @click.group("remote")
@@ -52,20 +49,17 @@ def add(call: options.Call, name: str, url: str, no_encrypt: bool, default: bool
     """Name a machine, or create or join a store."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name) or name == LOCAL:
         raise UsageError(f'"{name}" cannot name a remote', f'Use letters, digits, "-" and "_"; "{LOCAL}" is taken.')
-    context, url, home = call.context, url_of(url), Path.home()
-    if (more["profile"] or more["endpoint"] or more["region"]) and not url.startswith("s3://"):
-        raise UsageError("--profile, --endpoint and --region are for s3:// stores")
-    below_home = context.claude_dir.is_relative_to(home)
-    owner = f"~/{context.claude_dir.relative_to(home).as_posix()}" if below_home else str(context.claude_dir)
-    known = next((each for each in context.remotes.all() if each.name == name), None)
-    if known and (known.url != url or known not in context.remotes.own()):
+    profile, endpoints, url = call.profile, call.endpoints, url_of(url)
+    given = {key: value for key, value in more.items() if value}
+    _refuse_settings_of_others(url, given)
+    known = next((each for each in endpoints.configured if each.name == name), None)
+    if known and (known.url != url or known not in endpoints.own):
         raise CcsyncError(
             f"the remote {name} exists already", f"Choose another name, or `ccsync remote remove {name}`."
         )
-    given = {key: value for key, value in more.items() if value}
-    before = known.settings if known else config.RemoteConfig(url, owner)
-    remote = Remote(name, url, msgspec.structs.replace(before, encrypt=not no_encrypt, **given))
-    store = None if remote.is_machine else context.open_store(remote, create=True)
+    before = known.settings if known else config.RemoteConfig(url, _from_home(profile.claude_dir))
+    remote = endpoints.at(url, name, msgspec.structs.replace(before, encrypt=not no_encrypt, **given))
+    store = remote.open("create") if isinstance(remote, StoreEndpoint) else None
 
     def change(document: "TOMLDocument") -> None:
         import tomlkit
@@ -78,8 +72,8 @@ def add(call: options.Call, name: str, url: str, no_encrypt: bool, default: bool
         if default:
             document["default_remote"] = name
 
-    context.lock_settings()
-    config.edit(config.config_path(), change)
+    with profile.settings_locked():
+        config.edit(config.config_path(), change)
 
     if store and store.key_loss:
         call.output.warn(store.key_loss.message, store.key_loss.hint)
@@ -94,7 +88,7 @@ def add(call: options.Call, name: str, url: str, no_encrypt: bool, default: bool
             call.output.paragraph(f"Created {kind}")
             call.output.line(f"Next: ccsync push {name} --all")
         else:
-            count = count_sessions(store.sessions())
+            count = count_sessions(store.scan().sessions())
             next_step = f"ccsync {'pull' if count else 'push'} {name} --all"
             call.output.paragraph(f"Joined {kind}")
             if store.gap.objects:
@@ -105,13 +99,25 @@ def add(call: options.Call, name: str, url: str, no_encrypt: bool, default: bool
     call.output.result(_described(remote, default) | {"created": bool(store and store.created)}, as_text)
 
 
+def _refuse_settings_of_others(url: str, given: Collection[str]) -> None:
+    for scheme, sort in SCHEMES.items():
+        if set(given).intersection(sort.own_settings).difference(endpoint_class(url).own_settings):
+            *others, last = (f"--{key}" for key in sort.own_settings)
+            raise UsageError(f"{', '.join(others)} and {last} are for {scheme}:// stores")
+
+
+def _from_home(folder: Path) -> str:
+    home = Path.home()
+    return f"~/{folder.relative_to(home).as_posix()}" if folder.is_relative_to(home) else str(folder)
+
+
 @command.command("list")
 @options.common()
 def list_(call: options.Call) -> None:
     """Show the remotes of this Claude config directory."""
-    context = call.context
-    default = context.remotes.find(None)
-    found = [_described(remote, remote == default) for remote in [*context.remotes.own(), context.remotes.local()]]
+    endpoints = call.endpoints
+    default = endpoints.find(None)
+    found = [_described(remote, remote is default) for remote in [*endpoints.own, endpoints.local]]
 
     def as_text() -> None:
         lines = [
@@ -133,48 +139,36 @@ def list_(call: options.Call) -> None:
 @options.common()
 def remove(call: options.Call, name: str) -> None:
     """Forget a remote and its key on this machine. Its data stays."""
-    context = call.context
+    profile, endpoints = call.profile, call.endpoints
     if name == LOCAL:
         raise CcsyncError(f"{LOCAL} is built in", "`ccsync remote list` shows its folder, which you may delete.")
-    if name not in context.config.remotes:
+    if name not in profile.config.remotes:
         raise CcsyncError(f"no remote in the config file is named {name}", "`ccsync remote list` shows them.")
-    remote, hook = context.remotes.find(name), installed_hook(context.claude_dir)
+    remote, hook = endpoints.find(name), installed_hook(profile.claude_dir)
     if hook and hook.remote == name:  # the name would be taken for an SSH host from then on
         raise CcsyncError(f"the hooks push to {name}", "Run `ccsync hooks uninstall` first.")
-    is_last_name = [each.key for each in context.remotes.own()].count(remote.key) == 1
-    if is_last_name and _holds_the_only_key(context, remote):
-        raise CcsyncError(
-            f"the key file of {name} is lost or damaged, and this machine may have the only key that is left",
-            f"Run `ccsync store passwd {name}` first, which writes the file again.",
-        )
+    is_last_name = [each.key for each in endpoints.own].count(remote.key) == 1
+    if is_last_name:
+        remote.check_forgettable()
 
     def change(document: "TOMLDocument") -> None:
         document.get("remotes", {}).pop(name)
         if document.get("default_remote") == name:
             del document["default_remote"]
 
-    context.lock_settings()
-    config.edit(config.config_path(), change)
+    with profile.settings_locked():
+        config.edit(config.config_path(), change)
     if is_last_name:
-        context.forget_remote(remote)
+        remote.forget()
     call.output.result({"removed": name}, lambda: call.output.line(f"Removed {name}. What it holds is untouched."))
 
 
-def _holds_the_only_key(context: Context, remote: Remote) -> bool:
-    if remote.is_machine or not context.key_file(remote).exists():
-        return False
-    try:
-        return bool(context.open_store(remote).check_keys(thoroughly=False).problems)
-    except (CcsyncError, OSError):  # a store that is gone must not keep its name in the config file
-        return False
-
-
-def _described(remote: Remote, default: bool) -> dict[str, Any]:
+def _described(remote: Endpoint, default: bool) -> dict[str, Any]:
     return {
         "name": remote.name,
         "url": without_credentials(remote.url),
-        "kind": "machine" if remote.is_machine else "store",
-        "encrypted": not remote.is_machine and remote.settings.encrypt,
+        "kind": "store" if remote.is_store else "machine",
+        "encrypted": remote.is_store and remote.settings.encrypt,
         "default": default,
         "code": remote.settings.code,
     }

@@ -17,11 +17,12 @@ from ccsync.cli.completing import remote_names, session_names
 from ccsync.cli.output import Output
 from ccsync.cli.render import is_about_a_checkout, print_notes, print_result
 from ccsync.cli.tables import shortened
+from ccsync.endpoints.base import without_password
+from ccsync.endpoints.schemes import could_be_remote
 from ccsync.errors import CcsyncError, NothingFound, UsageError
 from ccsync.model.items import Session
 from ccsync.model.results import Result
 from ccsync.model.text import ago_text, shell_line
-from ccsync.remotes import could_be_remote, without_password
 from ccsync.resume import FrontEnd, Launch, Resumption, launch_for, prepare
 from ccsync.search.as_you_type import Candidate
 
@@ -67,11 +68,13 @@ def command(
     front_end = _front_end(desktop, vscode, arguments)
     output.on_pulled = partial(_print_pull, output)
     typed = ""
-    if pick and name and output.can_ask and name not in call.context.config.remotes:
+    if pick and name and output.can_ask and name not in call.profile.config.remotes:
         typed, name = name, None
     choose = partial(_choose, output, typed)
     try:
-        session, resumption = prepare(call.context, name, remote, pick=pick, choose=choose, **pull_options)
+        session, resumption = prepare(
+            call.endpoints, name, remote, pick=pick, choose=choose, dry_run=call.dry_run, **pull_options
+        )
     except NothingFound as error:
         if remote:
             raise
@@ -79,7 +82,7 @@ def command(
     output.result(resumption, lambda: _print(output, resumption))
     if call.dry_run or output.as_json:
         return 0
-    launch = launch_for(call.context, session, resumption, front_end, arguments)
+    launch = launch_for(call.profile, call.endpoints.here.scan(), session, resumption, front_end, arguments)
     call.close()
     has_forked = resumption.pull and any(item.fork for item in resumption.pull.items)
     is_full_screen = front_end == "terminal" and not {"-p", "--print"} & set(arguments)
@@ -92,7 +95,7 @@ def command(
 def _hint_of_from(call: options.Call, name: str | None) -> str:
     """Returns how to look elsewhere. `push` and `pull` take the remote first, so the name may be meant as one."""
     if name and could_be_remote(name):
-        command = shell_line(call.context.here.base.style, "ccsync", "resume", "--from", without_password(name))
+        command = shell_line(call.profile.style, "ccsync", "resume", "--from", without_password(name))
         return f"If you meant a machine or a store, write `{command}`."
     return "To look on another machine or in a store, add `--from REMOTE`."
 

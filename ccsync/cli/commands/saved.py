@@ -6,6 +6,7 @@ from ccsync.cli import options
 from ccsync.cli.output import Output
 from ccsync.cli.tables import lined_up
 from ccsync.model.text import time_text
+from ccsync.requesting import current_place
 from ccsync.saved import SavedRow, hand_to_git, list_saved
 
 _MAX_LINES = 20
@@ -23,11 +24,13 @@ def command(call: options.Call, name: str | None) -> None:
     \b
       git restore --source=$(ccsync saved before) -- FILE
     """
+    here = call.endpoints.here.scan()
+    checkout = current_place(call.profile, here).checkout
     if name is None:
-        rows = list_saved(call.context)
+        rows = list_saved(here, checkout)
         call.output.result({"saved": rows}, lambda: _print(call.output, rows))
     else:
-        row = hand_to_git(call.context, name)
+        row = hand_to_git(here, checkout, name)
         call.output.result(row, lambda: click.echo(row.commit))
 
 

@@ -1,7 +1,6 @@
 """`ccsync scan`."""
 
 import dataclasses
-from pathlib import Path
 
 import click
 
@@ -11,11 +10,13 @@ from ccsync.cli.render import print_problems
 from ccsync.cli.tables import shortened
 from ccsync.model.items import Session, count_sessions
 from ccsync.model.names import is_uuid
+from ccsync.model.request import Command
 from ccsync.model.results import outcomes_of_problems
 from ccsync.model.text import count_text, size_text
+from ccsync.requesting import request_for, transfer_scope, with_code
 from ccsync.transfer.gate import Offer, let_out
 from ccsync.transfer.secrets import Finding, find_secrets
-from ccsync.transfer.select import nothing_in_project
+from ccsync.transfer.select import nothing_in_project, select_from_here
 
 
 @click.command("scan", epilog=options.SESSION_HELP)
@@ -30,21 +31,22 @@ def command(call: options.Call, sessions: tuple[str, ...], all: bool, code: bool
 
     With a SESSION it scans only that, and what --code and --setup add.
     """
-    context, output = call.context, call.output
-    request = context.request(context.transfer_scope(sessions, all), setup=setup or not sessions, is_private=False)
-    request = context.with_code(request, "scan", Path(), code, no_code, None)
+    profile, output, here = call.profile, call.output, call.endpoints.here.scan()
+    scope = transfer_scope(profile, here, sessions, all)
+    request = request_for(profile, scope, ui=output, setup=setup or not sessions, is_private=False)
+    request = with_code(request, Command.SCAN, call.endpoints.here, code, no_code)
     for_code = dataclasses.replace(request.code, if_any=not (sessions or no_code))
     request = dataclasses.replace(request, code=for_code, dry_run=True)
-    selection = context.select(context.here, request)
+    selection = select_from_here(here, request)
     if not (selection.sessions or all or setup):
-        raise nothing_in_project(request.scope, str(context.claude_dir), "name a session", "pass --all")
+        raise nothing_in_project(request.scope, str(profile.claude_dir), "name a session", "pass --all")
     offers, problems = [], []
-    for kind, offered in let_out(context.here, selection):
+    for kind, offered in let_out(here, selection):
         steps = list(map(kind.packing, offered))
         offers.append(Offer(kind, [step.item for step in steps if step.outcomes and not step.is_unfinished]))
         problems += [step.outcomes[0] for step in steps if step.is_unfinished]
-    findings = find_secrets(context.here, offers, output)
-    problems += outcomes_of_problems(context.here.problems)
+    findings = find_secrets(here, offers, output)
+    problems += outcomes_of_problems(here.problems)
     items = [item for offer in offers for item in offer.items]
     count, size = count_sessions(item for item in items if isinstance(item, Session)), sum(item.size for item in items)
     others = sum(item.label != Session.kind for item in items)

@@ -8,6 +8,7 @@ from ccsync.cli.matches import match_line
 from ccsync.cli.output import Output
 from ccsync.cli.tables import line_width, lined_up
 from ccsync.model.text import age_text, shell_line
+from ccsync.requesting import current_place
 from ccsync.search.run import SearchResult, search, terms_of
 
 _LINES, _VERBOSE_LINES = 3, 50
@@ -39,19 +40,20 @@ def command(
     A session must have every TEXT. One in quotes is a phrase. Case and accents do not count, and no character has a
     special meaning. Put -- before a TEXT that begins with a hyphen.
     """
-    context, output = call.context, call.output
-    terms, moment = terms_of(context, texts, files), parse_moment(since)
-    opened, lines = context.open_to_read(source, identity), _VERBOSE_LINES if output.verbose else _LINES
-    found = search(context, opened, terms, everything=all, since=moment, limit=limit, lines=lines)
+    here, output = call.endpoints.here, call.output
+    terms, moment = terms_of(here, texts, files), parse_moment(since)
+    origin = call.endpoints.find_source(source, identity)
+    inventory, lines = origin.scan(), _VERBOSE_LINES if output.verbose else _LINES
+    found = search(here, inventory, terms, everything=all, since=moment, limit=limit, lines=lines)
 
     def as_text() -> None:
         if found.sessions:
             _print_hits(output, found)
-            _print_next_step(call, found, source)
+            _print_next_step(call, found, origin.as_argument)
         else:
             output.paragraph(f"No session in {found.source} matches.")
-            if not (all or opened.is_bundle):
-                output.paragraph(f"That is for {context.scope().here.main} alone; try --all.")
+            if not (all or inventory.is_taken_whole):
+                output.paragraph(f"That is for {current_place(call.profile, here.scan()).main} alone; try --all.")
             if any(len(text.split()) > 1 for text in texts):
                 output.paragraph("Without the quotes, the words may stand apart.")
         for problem in found.problems:
@@ -79,16 +81,13 @@ def _print_hits(output: Output, found: SearchResult) -> None:
         output.line()
 
 
-def _print_next_step(call: options.Call, found: SearchResult, source: str | None) -> None:
-    best, context = found.sessions[0], call.context
+def _print_next_step(call: options.Call, found: SearchResult, source: str) -> None:
+    best = found.sessions[0]
     words = ["ccsync", "show", best.id[:8]]
-    if source is not None:
-        words += [
-            "--from",
-            source if context.remotes.is_bundle_file(source) else context.remotes.find(source).as_argument,
-        ]
+    if source:
+        words += ["--from", source]
     if len(best.version) >= 8:
         words += ["--at", best.version[:8]]
     if found.has_more:
         call.output.line(f"These are the best {len(found.sessions)}. --limit shows more.")
-    call.output.paragraph(f"To read the first: {shell_line(context.here.base.style, *words)}")
+    call.output.paragraph(f"To read the first: {shell_line(call.profile.style, *words)}")

@@ -47,16 +47,16 @@ def command(
     SESSION is an id or its start, a name or a part of one, or a bundle file with one session. With none, it is your
     latest conversation in the current project.
     """
-    context, output = call.context, call.output
+    output = call.output
     target = _checked_target(file) if file is not None else None
     if name and source is None and _is_a_bundle(call, name):
         name, source = None, name
-    opened = context.open_to_read(source, identity)
-    conversation = read(context, opened, name, at=at, last=last or 0, tools=tools)
+    origin = call.endpoints.find_source(source, identity)
+    conversation = read(call.endpoints.here, origin, name, at=at, last=last or 0, tools=tools)
     if target:
         _write_markdown(output, conversation, target, tools)
     elif output.as_json:
-        fields = {"source": opened.source.label, "session": conversation.row, "notes": conversation.notes}
+        fields = {"source": conversation.source, "session": conversation.row, "notes": conversation.notes}
         output.result(fields | {"messages": list(conversation.messages())}, lambda: None)
     elif not output.quiet:
         width = shutil.get_terminal_size().columns - 1 if sys.stdout.isatty() else 0
@@ -67,7 +67,7 @@ def _is_a_bundle(call: options.Call, name: str) -> bool:
     """A session may well be named after a file of its project."""
     from ccsync.bundle.bundle_file import looks_like_a_bundle
 
-    if not call.context.remotes.is_bundle_file(name):
+    if not call.endpoints.is_bundle_file(name):
         return False
     return name.endswith(".ccsync") or looks_like_a_bundle(Path(name).expanduser())
 

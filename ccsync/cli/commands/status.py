@@ -33,7 +33,7 @@ def command(call: options.Call, remote: str | None, all: bool, code: bool, no_co
         status = api.status(remote, all=all, code=code, no_code=no_code, **call.api_options)
     except CcsyncError:
         if not output.as_json:  # being offline is when this matters most
-            outbox = Outbox(call.context.state)
+            outbox = Outbox(call.profile.state)
             _print_automatic(output, outbox.last_push(), len(outbox.waiting()))
         raise
 
@@ -48,7 +48,7 @@ def command(call: options.Call, remote: str | None, all: bool, code: bool, no_co
             words = ["ccsync", name, remote] if remote else ["ccsync", name]
             flags = {"--all": all, "--code": code, "--no-code": no_code}
             words += [flag for flag, is_given in flags.items() if is_given]
-            output.paragraph(f"To even them out: {shell_line(call.context.here.base.style, *words)}")
+            output.paragraph(f"To even them out: {shell_line(call.profile.style, *words)}")
         print_notes(output, status.notes, spaced=False)
         _print_automatic(output, status.last_automatic_push, status.waiting)
         print_failures(output, status.problems, "sync would skip")

@@ -48,10 +48,9 @@ def command() -> None:
 @options.common()
 def versions(call: options.Call, remote: str, name: str) -> int:
     """List the states of a session, which `pull --at` restores."""
-    context, output = call.context, call.output
-    target = context.remotes.find(remote)
-    store = context.open_store(target)
-    session = max(named(store, [name]), key=lambda each: each.active)
+    output, target = call.output, call.endpoints.find_store(remote)
+    store = target.open()
+    session = max(named(store.scan(), [name]), key=lambda each: each.active)
     states, problems = states_of(store.catalog, session.id), outcomes_of_problems(store.problems)
 
     def as_text() -> None:
@@ -59,7 +58,7 @@ def versions(call: options.Call, remote: str, name: str) -> int:
             f'{session.id[:8]} "{session.title}": {count_text(len(states), "state")} in {store.label}', bold=True
         )
         _print_states(output, states)
-        pull = shell_line(context.here.base.style, "ccsync", "pull", target.as_argument, session.id[:8])
+        pull = shell_line(call.profile.style, "ccsync", "pull", target.as_argument, session.id[:8])
         output.paragraph(f"To restore one: {pull} --at VERSION")
         print_problems(output, problems)
 
@@ -83,7 +82,7 @@ def _print_states(output: Output, states: Sequence[State]) -> None:
 @options.common()
 def stats(call: options.Call, remote: str | None) -> int:
     """Show where the bytes are, and what a prune would free."""
-    store = call.context.open_store(call.context.remotes.find(remote))
+    store = call.endpoints.find_store(remote).open()
     found = stats_of(store, time.time())
     call.output.result(found, lambda: _print_stats(call.output, found, store.argument))
     return 3 if found.problems else 0
@@ -133,7 +132,7 @@ def _prune_text(found: Stats, argument: str) -> str:
 @options.common()
 def verify(call: options.Call, remote: str | None, read_data: bool, rebuild: bool) -> int:
     """Check that a new machine could restore everything from the store."""
-    store = call.context.open_store(call.context.remotes.find(remote), trust_cache=False)
+    store = call.endpoints.find_store(remote).open(trust_cache=False)
     if rebuild:
         done, how = maintenance.rebuild(store, call.output), "Rebuilt the log"
     else:
@@ -160,8 +159,8 @@ def prune(call: options.Call, remote: str | None, older_than: str | None) -> int
     A session's last version goes only if both runs are given --older-than, and it was not pushed in between.
     """
     last_used_before = parse_moment(older_than)
-    store = call.context.open_store(call.context.remotes.find(remote))
-    plan, sessions = deletion.plan_prune(store, last_used_before, time.time(), call.output), store.sessions()
+    store = call.endpoints.find_store(remote).open()
+    plan, sessions = deletion.plan_prune(store, last_used_before, time.time(), call.output), store.scan().sessions()
     if not call.dry_run:
         plan.apply(store)
     done = plan.result
@@ -194,17 +193,17 @@ def forget(call: options.Call, remote: str, names: tuple[str, ...], yes: bool) -
 
     Later pushes leave it out, until one names it.
     """
-    store = call.context.open_store(call.context.remotes.find(remote))
+    store = call.endpoints.find_store(remote).open()
     store.offer_hidden()
-    plan = deletion.plan_forget(store, {session.id for session in named(store, names)}, call.output)
-    known = {session.id: _name(session) for session in store.sessions()}
+    plan = deletion.plan_forget(store, {session.id for session in named(store.scan(), names)}, call.output)
+    known = {session.id: _name(session) for session in store.scan().sessions()}
     forgotten = [known.get(session_id, session_id[:8]) for session_id in plan.result.forgotten]
     if not call.dry_run:
         must_ask = call.output.can_ask and not yes
         if must_ask and not call.output.confirm(f"This deletes from {store.label}, for good:", forgotten):
             raise CcsyncError("nothing was deleted")
         plan.apply(store)
-        purge(call.context, plan.result.forgotten)
+        purge(call.profile.claude_dir, plan.result.forgotten)
     forgot, deleted = ("Would forget", "Would delete") if call.dry_run else ("Forgot", "Deleted")
     total = f"{deleted} {count_text(plan.result.deleted, 'version')}, {size_text(plan.result.freed)}."
     lines = [*(f"{forgot} {name}." for name in forgotten), total, _OUT_OF_REACH]
@@ -219,7 +218,7 @@ def passwd(call: options.Call, remote: str | None) -> None:
 
     Without a terminal, the new one comes from CCSYNC_NEW_PASSPHRASE.
     """
-    store = call.context.open_store(call.context.remotes.find(remote))
+    store = call.endpoints.find_store(remote).open()
     if not isinstance(store.cipher, Keyring):
         raise CcsyncError(f"{store.label} is not encrypted", "Add a new store without --no-encrypt, and push to it.")
     old = store.cipher.replaceable_key_files(reads_everything=store.log.is_complete)

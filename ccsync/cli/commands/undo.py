@@ -4,6 +4,8 @@ import click
 
 from ccsync.cli import options
 from ccsync.cli.render import print_result
+from ccsync.endpoints.machine import MachineEndpoint
+from ccsync.errors import CcsyncError
 from ccsync.machine.journal import Header
 from ccsync.machine.machine import Machine
 from ccsync.model.text import ago_text
@@ -21,12 +23,13 @@ def command(call: options.Call, redo: bool, skip: bool) -> int:
     Pushes to a store and the hooks' pushes are never taken back.
     """
 
-    context = call.context
-
     def open_machine(header: Header) -> Machine:
-        return context.open_machine(header.url, header.machine) if header.url else context.here
+        endpoint = call.endpoints.at(header.url, header.machine) if header.url else call.endpoints.here
+        if not isinstance(endpoint, MachineEndpoint):
+            raise CcsyncError(f"this ccsync cannot reach {header.machine}", "Upgrade it.")
+        return endpoint.machine()
 
-    undo = Undo(context.state, open_machine, redo, call.dry_run)
+    undo = Undo(call.profile.state, open_machine, redo, call.dry_run)
     result = undo.skip() if skip else undo.take_back()
 
     def as_text() -> None:

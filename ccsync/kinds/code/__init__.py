@@ -19,8 +19,9 @@ from ccsync.kinds.code.storing import is_news, plan_storing, yields_to
 from ccsync.kinds.code.take import take_snapshots
 from ccsync.kinds.code.undo import checkout_in, undo_entry
 from ccsync.machine.clones import Clone
-from ccsync.machine.machine import Machine
-from ccsync.model.endpoint import Content, Source
+from ccsync.machine.inventory import MachineInventory
+from ccsync.machine.writer import Writer
+from ccsync.model.inventory import Content, Inventory
 from ccsync.model.items import Item
 from ccsync.model.request import Request, Selection
 from ccsync.model.results import Note, Outcome, failure
@@ -30,8 +31,8 @@ class CodeKind(Kind[Code, CodeStep]):
     item_type = Code
     names_its_base = True  # a git bundle is made for one base
 
-    def collect(self, machine: Machine, selection: Selection) -> list[Code]:
-        return take_snapshots(machine, selection) if selection.request.code.travels else []
+    def collect(self, inventory: MachineInventory, selection: Selection) -> list[Code]:
+        return take_snapshots(inventory, selection) if selection.request.code.travels else []
 
     def pick(self, stored: list[Code], selection: Selection) -> list[Code]:
         if not selection.request.code.travels:
@@ -46,7 +47,7 @@ class CodeKind(Kind[Code, CodeStep]):
         """Commits cannot be cut. Code that arrives is looked at by the plan, once its objects are there."""
         return None if isinstance(item.sender, Sender) and item.sender.has_changes_in(item.work, folders) else item
 
-    def add_clues(self, items: list[Code], clues: Clues, machine: Machine, request: Request) -> None:
+    def add_clues(self, items: list[Code], clues: Clues, inventory: MachineInventory, request: Request) -> None:
         # A worktree that has been removed is made again only for a session that is asked for.
         is_asked_for = bool(request.scope.names or request.sessions.wanted)
         for code in sorted(items, key=lambda code: (not code.parked, code.snapshot.time)):
@@ -63,12 +64,14 @@ class CodeKind(Kind[Code, CodeStep]):
         # Only a store keeps the code of a deleted branch.
         return plan_code([code for code in items if not (code.deleted and code.sender)], transfer)
 
-    def apply(self, steps: Sequence[CodeStep], transfer: Transfer, earlier: Sequence[Step]) -> list[CodeStep]:
+    def apply(
+        self, steps: Sequence[CodeStep], transfer: Transfer, writer: Writer, earlier: Sequence[Step]
+    ) -> list[CodeStep]:
         done = []
         for step in steps:
             try:
                 if step.update:
-                    apply_update(step.update, transfer)
+                    apply_update(step.update, transfer, writer.journal)
                 done.append(step)
             except Unfinished as error:
                 done.append(dataclasses.replace(step.failed(error), has_arrived=False))
@@ -84,7 +87,7 @@ class CodeKind(Kind[Code, CodeStep]):
                 notes += _left_behind(step.item, step.update.route.clone, transfer.request)
         return Report(notes)
 
-    def notes_on_leaving(self, items: list[Code], source: Source) -> list[Note]:
+    def notes_on_leaving(self, items: list[Code], source: Inventory) -> list[Note]:
         taken = [code for code in items if code.sender]
         return [note for code in taken for note in _left_behind(code, code.sender.clone, code.sender.request)]
 

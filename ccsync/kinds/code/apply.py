@@ -19,11 +19,12 @@ from ccsync.kinds.code.plan import Update
 from ccsync.kinds.code.sender import NOT_PUSHED
 from ccsync.kinds.code.undo import JournalEntry, Remembered
 from ccsync.machine.clones import CloneState
-from ccsync.model.endpoint import Want
+from ccsync.machine.journal import Journal
+from ccsync.model.inventory import Want
 from ccsync.model.snapshots import stamped, union
 
 
-def apply_update(update: Update, transfer: Transfer) -> None:
+def apply_update(update: Update, transfer: Transfer, journal: Journal) -> None:
     route, change = update.route, update.change
     tree = route.clone.tree(route.main if route.key is None else route.path)
     with route.clone.editing() as state:
@@ -35,9 +36,9 @@ def apply_update(update: Update, transfer: Transfer) -> None:
         for name, code in update.saved.items():
             save(tree, name, code.work)
         if change and route.key is None:
-            _make_worktree(update, change, transfer)
+            _make_worktree(update, change, journal)
         elif change:
-            _change(update, change, transfer)
+            _change(update, change, journal)
         if update.is_settled:
             _remember(update, state)
     if update.codes or update.saved:
@@ -55,20 +56,20 @@ def store_lfs_content(code: Code, tree: WorkingTree, transfer: Transfer) -> None
             lfs.store_content(tree, sha256, code.files[LFS_FOLDER + sha256].size, content)
 
 
-def _make_worktree(update: Update, change: Change, transfer: Transfer) -> None:
+def _make_worktree(update: Update, change: Change, journal: Journal) -> None:
     route = update.route
     main = route.clone.tree(route.main)
     with writing_to(main, ()):
         copy_into_repository(main, [change.before.head])
     main.repository.add_worktree(route.path, change.before.head)
     try:
-        _change(update, change, transfer)
+        _change(update, change, journal)
     except ITEM_ERRORS:
         main.repository.attempt("worktree", "remove", "--", route.path)
         raise
 
 
-def _change(update: Update, change: Change, transfer: Transfer) -> None:
+def _change(update: Update, change: Change, journal: Journal) -> None:
     route, clone = update.route, update.route.clone
     tree, checkout = clone.tree(route.path), clone.checkout_state(route.path)
     with writing_to(tree, refs_of(change)):
@@ -81,7 +82,7 @@ def _change(update: Update, change: Change, transfer: Transfer) -> None:
         change = replace(change, old_files=look.on_disk, new_files=look.files_for(tree, change.after))
         remembered = Remembered({key: clone.state.snapshots.get(key) for key in update.snapshots}, checkout)
         entry = JournalEntry.of(route.path, change, remembered, route.main if route.key is None else "")
-        transfer.journal.record([(entry, None)])
+        journal.record([(entry, None)])
         # git must not get the chance to fail after the change.
         unstaged = tree.unstaged_if_sparse(change.after.staged, change.after.tree)
         carry_out(tree, change, index, update.snapshots)

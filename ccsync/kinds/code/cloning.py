@@ -18,7 +18,7 @@ from ccsync.kinds.code.opening import open_clone
 from ccsync.kinds.code.receive import check_terms, receive
 from ccsync.kinds.code.runs import CodeRuns
 from ccsync.kinds.code.sender import Expired
-from ccsync.model.endpoint import Location
+from ccsync.model.inventory import Location
 from ccsync.model.items import Item, item_id
 from ccsync.model.request import Match
 from ccsync.model.results import Outcome
@@ -52,7 +52,7 @@ class _Wanted(NamedTuple):
 
 def clone_missing(items: Sequence[Item], transfer: Transfer) -> list[Outcome]:
     """Clones the repositories of these items that the machine lacks. A dry run only tells which."""
-    machine, request = transfer.machine, transfer.request
+    inventory, request = transfer.dest, transfer.request
     outcomes, accepted = {}, {}
     for path, wanted in _missing(items, transfer).items():
         try:
@@ -66,8 +66,8 @@ def clone_missing(items: Sequence[Item], transfer: Transfer) -> list[Outcome]:
     for path, wanted in accepted.items():
         try:
             if wanted.origin and not request.dry_run:
-                may_prompt = request.ui.can_ask and not machine.url
-                clone(machine.files, machine.label, wanted.origin, path, request.timeout, may_prompt=may_prompt)
+                may_prompt = request.ui.can_ask and not inventory.url
+                clone(inventory.files, inventory.label, wanted.origin, path, request.timeout, may_prompt=may_prompt)
                 if request.is_from_bundle:
                     _remove_unless_allowed(wanted.match, transfer)
             elif not request.dry_run:
@@ -75,18 +75,17 @@ def clone_missing(items: Sequence[Item], transfer: Transfer) -> list[Outcome]:
             outcomes[path] = replace(_outcome(wanted.source, path), reason=wanted.extent)
         except ITEM_ERRORS as error:
             outcomes[path] = _outcome(wanted.source, path, error)
-    machine.refresh_checkouts()
     return list(outcomes.values())
 
 
 def _remove_unless_allowed(match: Match, transfer: Transfer) -> None:
     """Asks about what a new clone would run. Its address comes from a bundle, so it is not the user's own origin."""
-    tree = open_clone(transfer.machine, match.root, dry_run=False).tree(match.root)
+    tree = open_clone(transfer.dest, match.root, dry_run=False).tree(match.root)
     nothing, files = tree.clean("", ""), tree.tree_of(tree.commit_of("HEAD"))
     runs = CodeRuns(tree, match.root, match.place, nothing, transfer).of([(nothing.tree, files)], (), "", ())
     transfer.ask_consent(runs)
     if not transfer.consent.allows(runs):
-        remove_tree(transfer.machine.files, match.root)
+        remove_tree(transfer.dest.files, match.root)
         lines = names_text({run.text for run in runs}, 3)
         raise Busy(f"it needs your consent for {lines}", f"To consent: `{transfer.rerun.adding('--yes')}`")
 
@@ -103,7 +102,7 @@ def _missing(items: Sequence[Item], transfer: Transfer) -> dict[str, _Wanted]:
             snapshots = [code for code in whole if code.place.names & place.names]
             wanted[match.root] = _Wanted(match, place.origin, snapshots)
     paths, missing = sorted(wanted), {}
-    for path, entries in zip(paths, transfer.machine.files.list_folders(paths), strict=True):
+    for path, entries in zip(paths, transfer.dest.files.list_folders(paths), strict=True):
         # With no origin to wait for, an earlier pull has put the project's local set-up there.
         if not isinstance(entries, OSError) and entries.keys() <= (set() if wanted[path].origin else _LOCAL_SETUP):
             missing[path] = wanted[path]
@@ -111,7 +110,7 @@ def _missing(items: Sequence[Item], transfer: Transfer) -> dict[str, _Wanted]:
 
 
 def _check(url: str, match: Match, transfer: Transfer) -> None:
-    base = transfer.machine.base
+    base = transfer.dest.base
     if url and not has_ordinary_transport(url):
         raise Busy(f"{url} is not an ordinary address: HTTP, SSH, git or a folder", _BY_HAND)
     # The path comes from elsewhere too, and programs run what they find in such folders.
@@ -136,14 +135,14 @@ def _make_repository(match: Match, codes: Sequence[Code], transfer: Transfer) ->
 
     It gets an empty checkout on the newest branch, which the transfer then fills, and the other branches.
     """
-    machine, oldest_first = transfer.machine, sorted(codes, key=lambda code: code.snapshot.time)
+    inventory, oldest_first = transfer.dest, sorted(codes, key=lambda code: code.snapshot.time)
     checkouts, path = {each.place.checkout for each in transfer.incoming}, match.root
     # --to puts the only checkout that it is given into that folder, also if it is a worktree at the source.
     wanted = checkouts if match.ordered and len(checkouts) == 1 else {code.place.main for code in codes}
     main = max(oldest_first, key=lambda code: (code.place.checkout in wanted, not code.parked, code.worked))
     check_terms(main)
-    init(machine.files, machine.label, path, main.work.branch, is_sha256=len(main.work.tree) == _SHA256_LENGTH)
-    tree = open_clone(machine, path, dry_run=False).tree(path)
+    init(inventory.files, inventory.label, path, main.work.branch, is_sha256=len(main.work.tree) == _SHA256_LENGTH)
+    tree = open_clone(inventory, path, dry_run=False).tree(path)
     for branch, code in {code.work.branch: code for code in oldest_first if code.work.head}.items():
         if branch and branch != main.work.branch:
             try:

@@ -13,15 +13,15 @@ from ccsync.git.saved import move_old_refs
 from ccsync.git.survival import surviving_shares
 from ccsync.git.working_tree import WorkingTree
 from ccsync.machine.clones import Clone
-from ccsync.machine.machine import Machine
+from ccsync.machine.inventory import MachineInventory
 from ccsync.model.snapshots import Snapshot, Work
 
 _MAX_TIMES = 50
 _TOP, _REFLOG = ".", ".git/logs/HEAD"
 
 
-def open_clone(machine: Machine, checkout: str, *, dry_run: bool) -> Clone:
-    clone = machine.clones.open(checkout, dry_run=dry_run)
+def open_clone(inventory: MachineInventory, checkout: str, *, dry_run: bool) -> Clone:
+    clone = inventory.clones.open(checkout, dry_run=dry_run)
     if clone.written and clone.written != clone.state.written:
         with clone.editing() as state:
             if state.written not in (0, clone.written):

@@ -236,7 +236,7 @@ class _Planner:
         return True
 
     def _combine(self, look: Look, own: list[Code], target: list[Code], tips: dict[str, str], side: Side) -> _Combined:
-        tree, lineage = self._tree, self._transfer.machine.sync_state.lineage(self._route.path)
+        tree, lineage = self._tree, self._transfer.dest.sync_state.lineage(self._route.path)
         result = Combination(self._clone, tree, look, side, lineage.marks if lineage else ())
         for code in own:
             result.merge(code)
@@ -342,7 +342,7 @@ class _Planner:
     def _holds_back(self, code: Code, change: Change, runs: tuple[Run, ...]) -> bool:
         """Says so, and returns True, if the change must wait. A checkout takes all of one, or nothing."""
         transfer, scope = self._transfer, self._request.scope
-        folders = [] if scope.names or scope.asked_for else transfer.machine.exclusions.inside(self._route.path)
+        folders = [] if scope.names or scope.asked_for else transfer.dest.exclusions.inside(self._route.path)
         touched = {covering(folders, path) for path in words.changed_files(self._tree, change)} - {""}
         if touched:
             obstacle = Obstacle(
@@ -363,7 +363,7 @@ class _Planner:
         if self._is_new:
             return
         checkouts = [other for other in tree.worktrees() if other != path]
-        if self._transfer.machine.is_in_mid_turn(path, checkouts):
+        if self._transfer.dest.registry.is_in_mid_turn(path, checkouts):
             raise Busy(
                 f"Claude Code is in mid-turn in {path} on {tree.machine}", "Let it finish, then run the command again."
             )
@@ -379,7 +379,7 @@ class _Planner:
     def _results(self, result: Combination) -> tuple[Item, ...]:
         """Returns what the destination would offer afterwards."""
         place = replace(self._route.match.place, project=self._route.path)
-        sender = Sender(self._clone, self._tree, self._transfer.machine.spool, self._request)
+        sender = Sender(self._clone, self._tree, self._transfer.dest.spool, self._request)
         codes = {
             key: code_of(snapshot, place, parked=key != result.work.key, sender=sender)
             for key, snapshot in result.snapshots.items()

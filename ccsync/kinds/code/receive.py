@@ -10,7 +10,7 @@ from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.base import Transfer
 from ccsync.kinds.code.item import Code, commit_in
 from ccsync.kinds.code.sender import MAX_COMMITS, Packer
-from ccsync.model.endpoint import Content, Want
+from ccsync.model.inventory import Content, Want
 from ccsync.model.snapshots import Work
 
 
@@ -40,7 +40,7 @@ def receive(code: Code, tree: WorkingTree, known: Sequence[Work], transfer: Tran
         ui.start("Copying code", size)
     with transfer.source.fetch([Want(code, name) for name in wanted], None if is_upload else ui.advance) as contents:
         for content in contents:
-            bundle = transfer.machine.spool.keep(content())
+            bundle = transfer.dest.spool.keep(content())
             if cause := fetch_commits(tree, prerequisites(bundle), transfer.request.timeout):
                 fetch = tree.command_line("fetch", "--all")
                 raise Busy(

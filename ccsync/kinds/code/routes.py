@@ -14,7 +14,7 @@ from ccsync.kinds.code.item import Code
 from ccsync.kinds.code.opening import open_clone
 from ccsync.kinds.code.session_branch import branch_of
 from ccsync.machine.clones import CheckoutState, Clone
-from ccsync.model.endpoint import Location
+from ccsync.model.inventory import Location
 from ccsync.model.items import Session
 from ccsync.model.lineage import Descent, descent
 from ccsync.model.place import Place
@@ -69,7 +69,7 @@ def find_routes(items: Sequence[Code], transfer: Transfer) -> tuple[list[Route],
             steps.append(dataclasses.replace(step, obstacle=obstacle))
         else:
             # Nothing on disk tells which clone a worktree belonged to, once it has been removed.
-            is_gone = code.place.root != code.place.main and not transfer.machine.files.stat([match.place.main])[0]
+            is_gone = code.place.root != code.place.main and not transfer.dest.files.stat([match.place.main])[0]
             by_main[main.place.main if is_gone and isinstance(main, Match) else match.place.main].append((code, match))
     routes = []
     for path, pairs in by_main.items():
@@ -84,10 +84,10 @@ def find_routes(items: Sequence[Code], transfer: Transfer) -> tuple[list[Route],
 
 def _lacks_repository(code: Code, match: Match, transfer: Transfer) -> bool:
     """Whether an earlier transfer has brought the sessions of a project whose folder is still not there."""
-    machine = transfer.machine
-    if code.place.root != code.place.main or not machine.can_see(match.root):
+    inventory = transfer.dest
+    if code.place.root != code.place.main or not inventory.projects.can_see(match.root):
         return False
-    return not any(machine.files.stat([match.root, match.place.main]))
+    return not any(inventory.files.stat([match.root, match.place.main]))
 
 
 def _stopped(code: Code, done: Outcome, match: Match | None = None) -> Step:
@@ -100,7 +100,7 @@ class _Router:
     def __init__(self, main: str, pairs: Sequence[tuple[Code, Match]], transfer: Transfer) -> None:
         self._main, self._transfer, self._request = main, transfer, transfer.request
         self._pairs = sorted(pairs, key=lambda pair: pair[0].snapshot.time)
-        self._clone = open_clone(transfer.machine, main, dry_run=transfer.request.dry_run)
+        self._clone = open_clone(transfer.dest, main, dry_run=transfer.request.dry_run)
         for code, _ in pairs:
             self._clone.meet(code.work.key, [code.stamps])
         self._checked_out = self._clone.tree(main).worktrees()
@@ -139,7 +139,7 @@ class _Router:
     def _route(self, path: str, match: Match) -> Route:
         if path not in self._routes:
             if match.place.checkout != path:
-                match = Match(self._transfer.machine.place_of(path))
+                match = Match(self._transfer.dest.projects.place_of(path))
             self._routes[path] = Route(
                 self._clone, match, self._main, self._checked_out.get(path), seen=self._seen, anyway=self._anyway
             )
@@ -159,7 +159,7 @@ class _Router:
         last = state.snapshots.get(code.work.key)
         if has_seen(last.stamps if last else {}, stamps) or has_seen(state.passed.get(code.work.key, {}), stamps):
             return True
-        lineage = self._transfer.machine.sync_state.lineage(place.checkout) if code.lineage else None
+        lineage = self._transfer.dest.sync_state.lineage(place.checkout) if code.lineage else None
         return lineage is not None and descent(code.lineage, lineage) in (Descent.SAME, Descent.OLDER)
 
     def _sessions_asked_for(self) -> dict[str, tuple[Session, Match]]:
@@ -253,7 +253,7 @@ class _Router:
     def _brings_turns(self, session: Session) -> bool:
         copies = [copy for copy in self._transfer.existing if copy.id == session.id]
         if not copies and not self._request.sessions.revive:
-            return session.active > time.time() - self._transfer.machine.cleanup_days * DAY
+            return session.active > time.time() - self._transfer.dest.settings.cleanup_days * DAY
         last_turn = session.outline.turn_id(session.outline.turns - 1)
         return not any(last_turn in copy.outline.ids for copy in self._transfer.existing)
 

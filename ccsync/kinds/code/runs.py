@@ -20,9 +20,9 @@ class CodeRuns:
 
     def __init__(self, tree: WorkingTree, checkout: str, place: Place, before: Work, transfer: Transfer) -> None:
         self._before = before
-        self._tree, self._checkout, self._seconds, machine = tree, checkout, transfer.request.timeout, transfer.machine
-        setup = cache(lambda: SetupFiles(machine, machine.known_projects()))
-        self._project = ProjectRuns(machine, place, checkout, lambda name: setup().is_run(name))
+        self._tree, self._checkout, self._seconds, inventory = tree, checkout, transfer.request.timeout, transfer.dest
+        setup = cache(lambda: SetupFiles(inventory, inventory.known_projects()))
+        self._project = ProjectRuns(inventory, place, checkout, lambda name: setup().is_run(name))
         self._read = cache(self._read_blob)
 
     def of(

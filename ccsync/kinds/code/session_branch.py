@@ -7,7 +7,7 @@ still names the branch that it left.
 from collections.abc import Iterable, Mapping
 
 from ccsync.git.working_tree import WorkingTree
-from ccsync.machine.machine import Machine
+from ccsync.machine.inventory import MachineInventory
 from ccsync.model.items import Session
 from ccsync.model.snapshots import Snapshot
 
@@ -23,20 +23,22 @@ def branch_of(session: Session, snapshots: Iterable[Snapshot] = ()) -> str:
     return "" if session.outline.branch == "HEAD" else session.outline.branch
 
 
-def late_sessions(machine: Machine, tree: WorkingTree, branch: str, sessions: Iterable[Session]) -> Mapping[str, str]:
+def late_sessions(
+    inventory: MachineInventory, tree: WorkingTree, branch: str, sessions: Iterable[Session]
+) -> Mapping[str, str]:
     """Returns the last turn of each session that had it here on `branch`, and names another."""
     elsewhere = [session for session in sessions if branch_of(session) not in ("", branch)]
     switched = _time_of_switch(tree) if elsewhere and branch else 0
     found = {}
     for session in elsewhere[-_MAX_LATE:]:
         is_soon_after = switched and 0 <= session.active - switched < _LONGEST_LAG
-        if is_soon_after and not has_last_turn_from_elsewhere(machine, session):
+        if is_soon_after and not has_last_turn_from_elsewhere(inventory, session):
             found[session.id] = _last_turn(session)
     return found
 
 
-def has_last_turn_from_elsewhere(machine: Machine, session: Session) -> bool:
-    arrival = machine.sync_state.arrival_of(session)
+def has_last_turn_from_elsewhere(inventory: MachineInventory, session: Session) -> bool:
+    arrival = inventory.sync_state.arrival_of(session)
     return bool(arrival and arrival.last_turn.hex() == _last_turn(session))
 
 

@@ -18,7 +18,7 @@ from ccsync.kinds.code.sender import Sender
 from ccsync.kinds.code.session_branch import branch_of, has_last_turn_from_elsewhere, late_sessions
 from ccsync.kinds.code.set_aside import find_set_aside, holders_beside
 from ccsync.machine.clones import Clone
-from ccsync.machine.machine import Machine
+from ccsync.machine.inventory import MachineInventory
 from ccsync.model.items import Session
 from ccsync.model.place import Place
 from ccsync.model.request import Request, Selection
@@ -29,54 +29,54 @@ _MAX_MARKS = 20
 _USUAL_DEFAULTS = ("main", "master")
 
 
-def take_snapshots(machine: Machine, selection: Selection) -> list[Code]:
+def take_snapshots(inventory: MachineInventory, selection: Selection) -> list[Code]:
     """Returns the work of the sessions' checkouts, and that of their branches which are not checked out."""
     request, by_main = selection.request, defaultdict(list)
     for session in sorted(selection.sessions, key=lambda each: each.active):  # of two, the last used is the newer
         if session.place.project:
             by_main[session.place.main].append(session)
-    return [code for sessions in by_main.values() for code in _take_clone(machine, sessions, request)]
+    return [code for sessions in by_main.values() for code in _take_clone(inventory, sessions, request)]
 
 
-def _take_clone(machine: Machine, sessions: Sequence[Session], request: Request) -> list[Code]:
+def _take_clone(inventory: MachineInventory, sessions: Sequence[Session], request: Request) -> list[Code]:
     places = [replace(session.place, project=session.place.checkout) for session in sessions]
     last_used_last = reversed(dict.fromkeys(place.project for place in reversed(places)))
     by_path, found = {place.project: place for place in places}, []
     takes_parked = bool(request.personal or request.scope.names)  # a bundle for others gets no more than was asked for
     for checkout in last_used_last:
         try:
-            if machine.files.stat([checkout], follow=True)[0]:
+            if inventory.files.stat([checkout], follow=True)[0]:
                 its_own = [session for session in sessions if session.place.checkout == checkout]
-                found.append(_take_checkout(machine, by_path[checkout], its_own, request))
+                found.append(_take_checkout(inventory, by_path[checkout], its_own, request))
         except ITEM_ERRORS as error:
-            _report(machine, request, checkout, error)
+            _report(inventory, request, checkout, error)
             takes_parked = False  # changes that went from such a branch to this checkout would pass for dropped
     try:
         if takes_parked:
-            found += _take_parked(machine, dict(zip(map(branch_of, sessions), places, strict=True)), request)
+            found += _take_parked(inventory, dict(zip(map(branch_of, sessions), places, strict=True)), request)
     except ITEM_ERRORS as error:
-        _report(machine, request, places[-1].main, error)
+        _report(inventory, request, places[-1].main, error)
     return found
 
 
-def _report(machine: Machine, request: Request, checkout: str, error: Exception) -> None:
+def _report(inventory: MachineInventory, request: Request, checkout: str, error: Exception) -> None:
     # A remote's setting passes over plain folders. Only --code expects a project to have code.
     if request.code.asked_for and request.scope.everything and isinstance(error, NoCheckout):
-        machine.notes.append(Note(f"{checkout} is not a git checkout, so its files stay on {machine.label}."))
+        inventory.notes.append(Note(f"{checkout} is not a git checkout, so its files stay on {inventory.label}."))
     elif request.code.asked_for or not isinstance(error, NoCheckout):
-        machine.problems.append(Problem(f"code of {checkout}", to_user_error(error)))
+        inventory.problems.append(Problem(f"code of {checkout}", to_user_error(error)))
 
 
-def _take_checkout(machine: Machine, place: Place, sessions: Sequence[Session], request: Request) -> Code:
+def _take_checkout(inventory: MachineInventory, place: Place, sessions: Sequence[Session], request: Request) -> Code:
     """`sessions` are those of the checkout, the last used last."""
-    clone = open_clone(machine, place.project, dry_run=request.dry_run)
-    tree, lineage = clone.tree(place.project), machine.sync_state.lineage(place.project)
+    clone = open_clone(inventory, place.project, dry_run=request.dry_run)
+    tree, lineage = clone.tree(place.project), inventory.sync_state.lineage(place.project)
     with clone.editing() as state:
         look = look_at(tree, state.snapshots, clone.checkout_state(tree.path).hidden)
         if not look.work.branch:
             _refuse_second_checkout(tree, look.work)
-        late, last = late_sessions(machine, tree, look.work.branch, sessions), state.snapshots.get(look.work.key)
-        used_here = (each for each in reversed(sessions) if not has_last_turn_from_elsewhere(machine, each))
+        late, last = late_sessions(inventory, tree, look.work.branch, sessions), state.snapshots.get(look.work.key)
+        used_here = (each for each in reversed(sessions) if not has_last_turn_from_elsewhere(inventory, each))
         by_script = next((each.outline.by_script for each in used_here), False)
         snapshot = state.snapshots[look.work.key] = _snapshot_of(clone, tree, look, late, by_script=by_script)
         code = code_of(
@@ -84,7 +84,7 @@ def _take_checkout(machine: Machine, place: Place, sessions: Sequence[Session], 
             place,
             marks=lineage.marks[-_MAX_MARKS:] if lineage else (),
             author=tree.settings.get("user.email", ""),
-            sender=Sender(clone, tree, machine.spool, request),
+            sender=Sender(clone, tree, inventory.spool, request),
         )
         code = with_left_behind(code, clone, tree, look, request.code.carry)
         if snapshot != last:
@@ -170,7 +170,7 @@ def _has_taken_along(tree: WorkingTree, left: Work, work: Work) -> bool:
     return all(share >= 0.5 for share in shares.values())
 
 
-def _take_parked(machine: Machine, of_sessions: Mapping[str, Place], request: Request) -> list[Code]:
+def _take_parked(inventory: MachineInventory, of_sessions: Mapping[str, Place], request: Request) -> list[Code]:
     """Returns the branches that are not checked out: those of the sessions, and those that have travelled before.
 
     One that has been deleted is returned as such, for a store to mark.
@@ -178,7 +178,7 @@ def _take_parked(machine: Machine, of_sessions: Mapping[str, Place], request: Re
     main = next(iter(of_sessions.values()))
     main = replace(main, project=main.main, root=main.main)
     try:
-        clone = open_clone(machine, main.project, dry_run=request.dry_run)
+        clone = open_clone(inventory, main.project, dry_run=request.dry_run)
     except NoCheckout:
         return []
     tree = clone.tree(main.project)
@@ -188,7 +188,7 @@ def _take_parked(machine: Machine, of_sessions: Mapping[str, Place], request: Re
     if not places.keys() - {"", clone.checkout_state(tree.path).key}:
         return []
     tips, worktrees, found = tree.branches(), tree.worktrees(), []
-    sender = Sender(clone, tree, machine.spool, request)
+    sender = Sender(clone, tree, inventory.spool, request)
     with clone.editing() as state:
         in_removed_worktrees = {each.key for each in clone.forget_removed_checkouts()}
         for branch in sorted(places.keys() - set(worktrees.values())):

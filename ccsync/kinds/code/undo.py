@@ -58,15 +58,15 @@ def checkout_in(entry: bytes) -> str:
 
 def undo_entry(data: bytes, undoing: Undoing) -> bool:
     """Takes back one change. Returns False if the checkout was never changed."""
-    entry, machine = msgspec.json.decode(data, type=JournalEntry), undoing.machine
-    if machine.files.stat([entry.checkout]) == [None]:
+    entry, inventory = msgspec.json.decode(data, type=JournalEntry), undoing.inventory
+    if inventory.files.stat([entry.checkout]) == [None]:
         if entry.worktree_of:
             return False
-        if entry.removed_worktree_of and not undoing.journal:
+        if entry.removed_worktree_of and not undoing.writer:
             return True
         if entry.removed_worktree_of:
-            machine.repository(entry.removed_worktree_of).add_worktree(entry.checkout, entry.after.head)
-    clone = machine.clones.open(entry.checkout, dry_run=undoing.journal is None)
+            inventory.projects.repository(entry.removed_worktree_of).add_worktree(entry.checkout, entry.after.head)
+    clone = inventory.clones.open(entry.checkout, dry_run=undoing.writer is None)
     with clone.editing():
         return _change_back(entry, clone, undoing)
 
@@ -101,9 +101,9 @@ def _change_back(entry: JournalEntry, clone: Clone, undoing: Undoing) -> bool:
     branches = _branches_back(tree, entry, undoing)
     change = Change(look.work, entry.before, look.on_disk, files, branches, exact, Exact(contents, permissions))
     refuse_if_locked(tree, [branch for branch, (_, new) in change.branches.items() if new])
-    if undoing.machine.is_in_mid_turn(tree.path, tree.worktrees().keys() - {tree.path}):
+    if undoing.inventory.registry.is_in_mid_turn(tree.path, tree.worktrees().keys() - {tree.path}):
         raise Busy(f"Claude Code is in mid-turn in {tree.path}", "Let it finish, then run the command again.")
-    if not undoing.journal:
+    if not undoing.writer:
         return True
 
     restored = tuple(sorted(tree.uncommitted(entry.before).keys() - tree.uncommitted(look.work).keys()))
@@ -119,14 +119,14 @@ def _change_back(entry: JournalEntry, clone: Clone, undoing: Undoing) -> bool:
         change = replace(change, old_files=again.on_disk, new_files=tree.with_edits(again.on_disk, look.on_disk, files))
         redo = JournalEntry.of(tree.path, change, now, entry.removed_worktree_of, entry.worktree_of)
         bring_back_lfs_content(tree, tree.commit(entry.before))
-        undoing.journal.record([(replace(redo, takes_back=not entry.takes_back), None)])
+        undoing.writer.journal.record([(replace(redo, takes_back=not entry.takes_back), None)])
         carry_out(tree, change, index)
     if entry.worktree_of:
-        undoing.machine.repository(entry.worktree_of).git("worktree", "remove", "--", entry.checkout)
+        undoing.inventory.projects.repository(entry.worktree_of).git("worktree", "remove", "--", entry.checkout)
     if entry.remembered:
         _restore(clone, entry.remembered)
         clone.set_checkout_state(entry.checkout, replace(entry.remembered.checkout, restored=restored, times={}))
-    undoing.machine.forget(entry.checkout)
+    undoing.writer.forget(entry.checkout)
     return True
 
 

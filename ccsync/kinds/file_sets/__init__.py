@@ -17,8 +17,9 @@ from ccsync.kinds.file_sets.links import undo_link_move
 from ccsync.kinds.file_sets.moving import plan_memory_move
 from ccsync.kinds.file_sets.placing import plan_file_sets
 from ccsync.kinds.file_sets.setup_files import SetupFiles
-from ccsync.machine.machine import Machine
-from ccsync.model.endpoint import Source
+from ccsync.machine.inventory import MachineInventory
+from ccsync.machine.writer import Writer
+from ccsync.model.inventory import Inventory
 from ccsync.model.items import Item
 from ccsync.model.names import is_carried
 from ccsync.model.place import Place
@@ -29,8 +30,8 @@ from ccsync.model.results import Note
 class FileSetKind(Kind[FileSet, FileSetStep]):
     item_type = FileSet
 
-    def collect(self, machine: Machine, selection: Selection) -> list[FileSet]:
-        return [file_set for file_set in collect_file_sets(machine, selection) if file_set.files]
+    def collect(self, inventory: MachineInventory, selection: Selection) -> list[FileSet]:
+        return [file_set for file_set in collect_file_sets(inventory, selection) if file_set.files]
 
     def pick(self, stored: list[FileSet], selection: Selection) -> list[FileSet]:
         request, picked = selection.request, []
@@ -65,8 +66,10 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
     def plan_move(self, renaming: Renaming, transfer: Transfer) -> list[FileSetStep]:
         return plan_memory_move(renaming, transfer)
 
-    def apply(self, steps: Sequence[FileSetStep], transfer: Transfer, earlier: Sequence[Step]) -> list[FileSetStep]:
-        return apply_steps(steps, transfer)
+    def apply(
+        self, steps: Sequence[FileSetStep], transfer: Transfer, writer: Writer, earlier: Sequence[Step]
+    ) -> list[FileSetStep]:
+        return apply_steps(steps, transfer.source, writer)
 
     def title_of_entry(self, entry: bytes) -> str:
         return "a link in memory"
@@ -76,13 +79,13 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
 
     def report(self, steps: Sequence[FileSetStep], transfer: Transfer, earlier: Sequence[Step]) -> Report:
         changed = [step for step in steps if step.item.topic == "memory" and step.effect != "none" and not step.is_move]
-        notes = _shared_memory_notes(transfer.machine, [step.match.place for step in changed if step.match])
+        notes = _shared_memory_notes(transfer.dest, [step.match.place for step in changed if step.match])
         for item in (step.item for step in steps):
-            if missing := _left_at_source(item, transfer.machine):
+            if missing := _left_at_source(item, transfer.dest):
                 notes.append(left_behind_note(item.place.machine, missing))
         return Report(notes, to_do(steps, transfer) if transfer.wants_checklist else ())
 
-    def notes_on_leaving(self, items: list[FileSet], source: Source) -> list[Note]:
+    def notes_on_leaving(self, items: list[FileSet], source: Inventory) -> list[Note]:
         return _shared_memory_notes(source, [item.place for item in items if item.topic == "memory"])
 
     def adds_to(self, item: FileSet, heads: Mapping[str, Sequence[Item]]) -> bool:
@@ -101,14 +104,14 @@ def _without_the_clients(item: FileSet) -> FileSet:
     return replace(item, files={name: file for name, file in item.files.items() if not is_the_clients(name)})
 
 
-def _left_at_source(item: FileSet, machine: Machine) -> list[str]:
+def _left_at_source(item: FileSet, inventory: MachineInventory) -> list[str]:
     """Returns what stayed on the machine that an item comes from, unless that is this one and still has it."""
     names = list(item.survey.left_behind) if item.survey else []
-    if not names or (item.place.machine, item.place.config_dir) != (machine.base.machine, machine.base.config_dir):
+    if not names or (item.place.machine, item.place.config_dir) != (inventory.base.machine, inventory.base.config_dir):
         return names
     # The name alone proves nothing: a new machine often gets that of the old one.
-    projects = machine.known_projects()
-    here = left_behind(machine, SetupFiles(machine, projects), projects, machine.shared_sessions())
+    projects = inventory.known_projects()
+    here = left_behind(inventory, SetupFiles(inventory, projects), projects, inventory.shared_sessions())
     return [name for name in names if name not in here]
 
 
@@ -121,7 +124,7 @@ def _as_allowed(carried: FileSet, request: Request) -> FileSet:
     )
 
 
-def _shared_memory_notes(machine: Source, places: Sequence[Place]) -> list[Note]:
+def _shared_memory_notes(machine: Inventory, places: Sequence[Place]) -> list[Note]:
     """Warns where one of these projects has the same memory folder as another. The folder's name is lossy."""
     if not places:
         return []

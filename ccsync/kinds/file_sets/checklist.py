@@ -8,26 +8,26 @@ from ccsync.claude.references import spellings
 from ccsync.kinds.base import Transfer
 from ccsync.kinds.file_sets.decisions import FileSetStep
 from ccsync.kinds.file_sets.setup_files import SetupFiles
-from ccsync.machine.machine import Machine
+from ccsync.machine.inventory import MachineInventory
 from ccsync.model.text import names_text
 
 
 def to_do(steps: Sequence[FileSetStep], transfer: Transfer) -> list[str]:
-    lines = [*_with_old_paths(transfer.machine, steps), *_to_merge(steps)]
+    lines = [*_with_old_paths(transfer.dest, steps), *_to_merge(steps)]
     if any(step.wants_hooks for step in steps) and not transfer.request.hooks_remote:
         lines.append("The other machine pushes each turn by itself. For the same there: ccsync hooks install REMOTE")
     return lines
 
 
-def _with_old_paths(machine: Machine, steps: Sequence[FileSetStep]) -> Iterator[str]:
+def _with_old_paths(inventory: MachineInventory, steps: Sequence[FileSetStep]) -> Iterator[str]:
     """Yields the lines that name scripts and instructions with the source's paths. Only settings are mapped."""
-    base, old_paths = machine.base, {}
+    base, old_paths = inventory.base, {}
     for place in {step.item.place for step in steps if step.item.topic == "setup"}:
         if place.home != base.home and len(place.home) > 3:
             old_paths[f"the old home, {place.home},"] = spellings(place, place.home)
-        if not machine.has_usual_folder and is_in_usual_folder(place):
+        if not inventory.settings.has_usual_folder and is_in_usual_folder(place):
             old_paths[f"~/.claude to {base.config_dir}"] = [*USUAL_FOLDER, place.config_dir]
-    texts = SetupFiles(machine, ()).texts if old_paths else {}
+    texts = SetupFiles(inventory, ()).texts if old_paths else {}
     for what, spelt in old_paths.items():
         pattern = re.compile(rf"(?<![\w.-])({'|'.join(map(re.escape, spelt))})[/\\]")
         names = [name for name, text in texts.items() if pattern.search(text) and not name.startswith("agent-memory/")]

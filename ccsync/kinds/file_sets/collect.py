@@ -23,9 +23,9 @@ from ccsync.kinds.file_sets.item import (
 )
 from ccsync.kinds.file_sets.left_behind import left_behind
 from ccsync.kinds.file_sets.setup_files import SetupFiles
+from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.listing import Tree
-from ccsync.machine.machine import Machine
-from ccsync.model.endpoint import excluded_among
+from ccsync.model.inventory import excluded_among
 from ccsync.model.items import Session
 from ccsync.model.names import is_relative_name, is_uuid
 from ccsync.model.place import Place, join
@@ -34,71 +34,71 @@ from ccsync.model.results import Note
 from ccsync.model.text import count_text
 
 
-def collect_file_sets(machine: Machine, selection: Selection) -> list[FileSet]:
+def collect_file_sets(inventory: MachineInventory, selection: Selection) -> list[FileSet]:
     """Returns the sets that go with the selected sessions. Some may have no files."""
     request = selection.request
     projects = list(dict.fromkeys(session.place for session in selection.sessions if session.place.project))
     found = []
     if request.setup:
-        mains = list(filter(selection.wants_project, _mains(machine, machine.known_projects())))
-        excluded = machine.exclusions.among(mains)  # their settings must not bring their scripts along
+        mains = list(filter(selection.wants_project, _mains(inventory, inventory.known_projects())))
+        excluded = inventory.exclusions.among(mains)  # their settings must not bring their scripts along
         mains = [place for place in mains if place not in excluded]
-        machine.settings.prefetch(mains)
+        inventory.settings.prefetch(mains)
         projects = list(dict.fromkeys([*projects, *mains]))
-        found.append(_setup(machine, selection, projects))
-        local = [(place, [*PROJECT_SETUP_FILES, *_local_scripts(machine, place)]) for place in mains]
+        found.append(_setup(inventory, selection, projects))
+        local = [(place, [*PROJECT_SETUP_FILES, *_local_scripts(inventory, place)]) for place in mains]
         found += read_file_sets(
-            machine, [(empty_set(machine, "project-setup", place), names) for place, names in local]
+            inventory, [(empty_set(inventory, "project-setup", place), names) for place, names in local]
         )
     if request.personal or request.setup:
-        found += find_memory(machine, selection.wants_project)
+        found += find_memory(inventory, selection.wants_project)
         if selection.is_about_something:
-            found += _memory_directories(machine, projects) + _task_lists(machine, selection)
-    return [_without_other_repositories(machine, each) for each in (*found, *_carried(machine, selection))]
+            found += _memory_directories(inventory, projects) + _task_lists(inventory, selection)
+    return [_without_other_repositories(inventory, each) for each in (*found, *_carried(inventory, selection))]
 
 
-def find_memory(machine: Machine, wants_project: Callable[[Place], bool]) -> list[FileSet]:
+def find_memory(inventory: MachineInventory, wants_project: Callable[[Place], bool]) -> list[FileSet]:
     """Returns the memory in the usual folders of the wanted projects."""
-    key = machine.base.naming.key
-    folders = machine.listing.memory_folders()
+    key = inventory.base.naming.key
+    folders = inventory.listing.memory_folders()
     # Memory outlives the sessions that could tell which project its folder stands for.
-    places = {key(folder): replace(machine.base, folder=folder) for folder in folders}
+    places = {key(folder): replace(inventory.base, folder=folder) for folder in folders}
     # Of two projects with one folder, the wanted one counts.
-    places |= {key(memory_owner(each)): each for each in sorted(_main_checkouts(machine, folders), key=wants_project)}
+    places |= {key(memory_owner(each)): each for each in sorted(_main_checkouts(inventory, folders), key=wants_project)}
     wanted = [places[key(folder)] for folder in folders if wants_project(places[key(folder)])]
-    return read_file_sets(machine, [(empty_set(machine, "memory", place), ()) for place in wanted])
+    return read_file_sets(inventory, [(empty_set(inventory, "memory", place), ()) for place in wanted])
 
 
 def left_behind_note(machine: str, names: Sequence[str]) -> Note:
     return Note(f"These stay on {machine}. Copy by hand what you need of them:", details=tuple(names))
 
 
-def _setup(machine: Machine, selection: Selection, projects: Sequence[Place]) -> FileSet:
-    setup = SetupFiles(machine, projects)
+def _setup(inventory: MachineInventory, selection: Selection, projects: Sequence[Place]) -> FileSet:
+    setup = SetupFiles(inventory, projects)
     names = {found.path: name for name, found in setup.tree.files.items()}
-    for path in machine.exclusions.linked_into(list(names)):
+    for path in inventory.exclusions.linked_into(list(names)):
         del setup.tree.files[names[path]]
         setup.refused[names[path]] = "lies in an excluded folder"
-    sessions = machine.shared_sessions() if selection.request.scope.everything else None
-    staying = left_behind(machine, setup, projects, sessions)
-    plans = _plans_without_session(machine, sessions).files if sessions is not None else {}
-    if plans and (machine.exclusions.patterns() or selection.request.scope.exclude):
+    sessions = inventory.shared_sessions() if selection.request.scope.everything else None
+    staying = left_behind(inventory, setup, projects, sessions)
+    plans = _plans_without_session(inventory, sessions).files if sessions is not None else {}
+    if plans and (inventory.exclusions.patterns() or selection.request.scope.exclude):
         staying.append(
             f"{count_text(len(plans), 'plan')} in plans/ (their sessions are gone, and may have been excluded)"
         )
     else:
         setup.tree.files.update(plans)
     if staying:
-        machine.notes.append(left_behind_note(machine.label, staying))
-    (file_set,) = with_files(machine, [empty_set(machine, "setup", machine.base)], [setup.tree])
-    has_hooks = bool(split_own_hooks(machine.settings.user)[1])
+        inventory.notes.append(left_behind_note(inventory.label, staying))
+    (file_set,) = with_files(inventory, [empty_set(inventory, "setup", inventory.base)], [setup.tree])
+    has_hooks = bool(split_own_hooks(inventory.settings.user)[1])
     return replace(file_set, survey=Survey(time.time(), tuple(staying), has_hooks) if staying or has_hooks else None)
 
 
-def _local_scripts(machine: Machine, place: Place) -> list[str]:
+def _local_scripts(inventory: MachineInventory, place: Place) -> list[str]:
     """Returns the files in a project's `.claude` that its local settings run, and that no clone or code would bring."""
-    settings = machine.settings.by_file([place]).get(join(place.style, place.main, LOCAL_SETTINGS), {})
-    in_full = [path for command in commands_in(settings) for path in paths_in(command.line, machine.base)]
+    settings = inventory.settings.by_file([place]).get(join(place.style, place.main, LOCAL_SETTINGS), {})
+    in_full = [path for command in commands_in(settings) for path in paths_in(command.line, inventory.base)]
     named = [name for command in commands_in(settings) for name in project_paths_in(command.line)]
     named += ["/".join(place.naming.parts_below(path, place.main) or ()) for path in in_full]
     entries = {
@@ -107,47 +107,49 @@ def _local_scripts(machine: Machine, place: Place) -> list[str]:
     if not entries:
         return []
     paths = {entry: join(place.style, place.main, entry) for entry in entries}
-    walked = machine.listing.walk(paths.values(), skip=is_passed_over)
+    walked = inventory.listing.walk(paths.values(), skip=is_passed_over)
     names = {*entries, *(f"{entry}/{name}" for entry, path in paths.items() for name in walked[path].files)}
-    if machine.files.stat([join(place.style, place.main, ".git")])[0]:
+    if inventory.files.stat([join(place.style, place.main, ".git")])[0]:
         try:
             names &= set(
-                find_carried(machine.repository(place.main), [re.sub(r"[*?\[]", r"\\\g<0>", each) for each in entries])
+                find_carried(
+                    inventory.projects.repository(place.main), [re.sub(r"[*?\[]", r"\\\g<0>", each) for each in entries]
+                )
             )
         except ITEM_ERRORS:  # the checklist then names what is missing
             return []
     return sorted(name for name in names if not (may_be_private(name) or is_key_file(name)))
 
 
-def _plans_without_session(machine: Machine, sessions: Sequence[Session]) -> Tree:
+def _plans_without_session(inventory: MachineInventory, sessions: Sequence[Session]) -> Tree:
     slugs = {slug for session in sessions for slug in session.outline.slugs}
     tree = Tree()
-    for slug, plans in machine.listing.plans_by_slug(machine.listing.path("plans")).items():
+    for slug, plans in inventory.listing.plans_by_slug(inventory.listing.path("plans")).items():
         if slug not in slugs:
             tree.files.update(plans)
     return tree
 
 
-def _memory_directories(machine: Machine, projects: Sequence[Place]) -> list[FileSet]:
+def _memory_directories(inventory: MachineInventory, projects: Sequence[Place]) -> list[FileSet]:
     """Returns the memory in the folders that `autoMemoryDirectory` names: the user's, and those of projects."""
-    machine.settings.prefetch(projects)
-    sets = [empty_set(machine, "memory-directory", place) for place in (machine.base, *projects)]
+    inventory.settings.prefetch(projects)
+    sets = [empty_set(inventory, "memory-directory", place) for place in (inventory.base, *projects)]
     by_folder = {file_set.folder: file_set for file_set in reversed(sets) if file_set.folder}
-    return read_file_sets(machine, [(file_set, ()) for file_set in by_folder.values()])
+    return read_file_sets(inventory, [(file_set, ()) for file_set in by_folder.values()])
 
 
-def _task_lists(machine: Machine, selection: Selection) -> list[FileSet]:
+def _task_lists(inventory: MachineInventory, selection: Selection) -> list[FileSet]:
     """Returns the lists that CLAUDE_CODE_TASK_LIST_ID has named. A shell may set it, so all of them go."""
-    listing = machine.listing
+    listing = inventory.listing
     names = {name for name, stat in listing.areas["tasks"].items() if stat.kind == "dir" and not is_uuid(name)}
     names -= listing.transcripts.keys()
-    if names and (machine.exclusions.patterns() or selection.request.scope.exclude):
-        excluded = excluded_among(machine.known_projects(), machine, selection.request.scope)
-        machine.settings.prefetch(excluded)
-        names -= set(map(machine.settings.task_list, excluded))
+    if names and (inventory.exclusions.patterns() or selection.request.scope.exclude):
+        excluded = excluded_among(inventory.known_projects(), inventory, selection.request.scope)
+        inventory.settings.prefetch(excluded)
+        names -= set(map(inventory.settings.task_list, excluded))
     if not names:
         return []
-    file_set, tree = empty_set(machine, "task-lists", machine.base), Tree()
+    file_set, tree = empty_set(inventory, "task-lists", inventory.base), Tree()
     walked = listing.walk([listing.path("tasks", name) for name in names])
     for name in sorted(names):
         below = walked[listing.path("tasks", name)]
@@ -155,55 +157,57 @@ def _task_lists(machine: Machine, selection: Selection) -> list[FileSet]:
         tree.files.update(
             (f"{name}/{each}", found) for each, found in below.files.items() if file_set.can_have(f"{name}/{each}")
         )
-    return with_files(machine, [file_set], [tree])
+    return with_files(inventory, [file_set], [tree])
 
 
-def _carried(machine: Machine, selection: Selection) -> list[FileSet]:
+def _carried(inventory: MachineInventory, selection: Selection) -> list[FileSet]:
     """Returns the ignored files that go with the code of the selected sessions' projects."""
     request, names = selection.request, {}
     if not (request.code.travels and request.code.carry):
         return []
     for main in sorted({session.place.main for session in selection.sessions if session.place.project}):
         try:
-            if found := find_carried(machine.repository(main), request.code.carry):
+            if found := find_carried(inventory.projects.repository(main), request.code.carry):
                 names[main] = found
         except ITEM_ERRORS as error:
-            machine.report(error)
+            inventory.report(error)
     if not request.is_private:
         for main, found in names.items():
-            machine.notes.append(
+            inventory.notes.append(
                 Note(f"Carried files go only to a machine, or encrypted. These stay in {main}: {', '.join(found[:10])}")
             )
         return []
-    places = machine.places_of(names)
-    return read_file_sets(machine, [(empty_set(machine, "carried", places[main]), names[main]) for main in names])
+    places = inventory.projects.places_of(names)
+    return read_file_sets(inventory, [(empty_set(inventory, "carried", places[main]), names[main]) for main in names])
 
 
-def _mains(machine: Machine, places: Iterable[Place]) -> list[Place]:
-    found = machine.places_of({place.main for place in places if place.main})
+def _mains(inventory: MachineInventory, places: Iterable[Place]) -> list[Place]:
+    found = inventory.projects.places_of({place.main for place in places if place.main})
     return [found[path] for path in sorted(found)]
 
 
-def _main_checkouts(machine: Machine, folders: Collection[str]) -> list[Place]:
+def _main_checkouts(inventory: MachineInventory, folders: Collection[str]) -> list[Place]:
     """Returns at least the checkouts that these project folders stand for, as far as anything tells."""
-    places = [place for _, place in machine.locations()] if folders else []
+    places = [place for _, place in inventory.locations()] if folders else []
     # Where git has no main checkout, some worktrees have a memory of their own.
-    tops = list(machine.places_of({each.root for each in places if each.client_root}).values())
-    found = [*tops, *_mains(machine, places)]
+    tops = list(inventory.projects.places_of({each.root for each in places if each.client_root}).values())
+    found = [*tops, *_mains(inventory, places)]
     if set(folders) <= set(map(memory_owner, found)):
         return found
-    return [*tops, *_mains(machine, machine.known_projects())]
+    return [*tops, *_mains(inventory, inventory.known_projects())]
 
 
-def _without_other_repositories(machine: Machine, file_set: FileSet) -> FileSet:
+def _without_other_repositories(inventory: MachineInventory, file_set: FileSet) -> FileSet:
     """Leaves out the files that were last changed while another repository was in the project's folder."""
     files, origins = {}, set()
     for name, file in file_set.files.items():
-        origin = machine.earlier_origin(file.path, file_set.place)
-        if not origin or file.lineage != machine.sync_state.lineage(file.path):
+        origin = inventory.repositories.earlier_origin(file.path, file_set.place)
+        if not origin or file.lineage != inventory.sync_state.lineage(file.path):
             files[name] = file
         origins.add(origin)
     for origin in sorted(origins - {""}):
-        text = f"{file_set.place.main} on {machine.label} held {origin} before, and Claude Code gives both one memory."
-        machine.notes.append(Note(f"{text} The files that have not changed since stay with that repository."))
+        text = (
+            f"{file_set.place.main} on {inventory.label} held {origin} before, and Claude Code gives both one memory."
+        )
+        inventory.notes.append(Note(f"{text} The files that have not changed since stay with that repository."))
     return replace(file_set, files=files)

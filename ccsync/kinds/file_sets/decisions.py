@@ -11,7 +11,7 @@ from ccsync.kinds.file_sets.item import FileSet
 from ccsync.kinds.file_sets.links import LinkMove
 from ccsync.machine.consent import Run
 from ccsync.machine.edits import Stamp
-from ccsync.model.endpoint import Want
+from ccsync.model.inventory import Want
 from ccsync.model.items import Lineage
 from ccsync.model.results import Action, Note, Outcome, failure, outcome
 

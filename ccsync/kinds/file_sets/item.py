@@ -14,8 +14,8 @@ from ccsync.claude.settings import LOCAL_SETTINGS, SETTINGS, digest_of, encode_s
 from ccsync.errors import ITEM_ERRORS, ItemError
 from ccsync.files.interface import read_whole
 from ccsync.files.streams import from_bytes
+from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.listing import Found, Tree
-from ccsync.machine.machine import Machine
 from ccsync.model import limits
 from ccsync.model.items import File, Item, Lineage, item_id
 from ccsync.model.lineage import advanced, mark
@@ -133,15 +133,15 @@ class FileSet(Item, frozen=True, kw_only=True):
         return join(self.place.style, self.folder, name)
 
 
-def empty_set(machine: Machine, topic: Topic, place: Place) -> FileSet:
+def empty_set(inventory: MachineInventory, topic: Topic, place: Place) -> FileSet:
     """Returns the set that a machine keeps for a place, before its files have been looked for."""
     match topic:
         case "memory":
             folder = memory_folder(place)
         case "memory-directory":
-            folder = machine.settings.memory_folder(place)
+            folder = inventory.settings.memory_folder(place)
         case "task-lists":
-            folder = machine.listing.path("tasks")
+            folder = inventory.listing.path("tasks")
         case "setup":
             folder = place.config_dir
         case _:
@@ -154,25 +154,25 @@ def is_passed_over(name: str) -> bool:
     return is_generated(name) or is_installed(name) or is_key_file(name)
 
 
-def list_files(machine: Machine, wanted: Sequence[tuple[FileSet, Collection[str]]]) -> list[Tree]:
+def list_files(inventory: MachineInventory, wanted: Sequence[tuple[FileSet, Collection[str]]]) -> list[Tree]:
     """Lists each set's files: all that are memory, and those of the given names that exist.
 
     Links are followed: people keep these files in a repository of dotfiles.
     """
-    usual = set(machine.listing.memory_folders().values())
+    usual = set(inventory.listing.memory_folders().values())
     roots = {each.folder for each, _ in wanted if each.topic == "memory-directory" or each.folder in usual}
     local = {
         each.folder: join(each.place.style, each.folder, _LOCAL_AGENT_MEMORY)
         for each, _ in wanted
         if each.topic == "project-setup"
     }
-    walked = machine.listing.walk({*roots, *local.values()}, skip=is_passed_over)
+    walked = inventory.listing.walk({*roots, *local.values()}, skip=is_passed_over)
     named = [
         {name: each.path_of(name) for name in names if each.can_have(name) and each.topic not in _WHOLE_FOLDERS}
         for each, names in wanted
     ]
     paths = [path for by_name in named for path in by_name.values()]
-    stats = dict(zip(paths, machine.files.stat(paths, follow=True), strict=True))
+    stats = dict(zip(paths, inventory.files.stat(paths, follow=True), strict=True))
     trees = []
     for (file_set, _), by_name in zip(wanted, named, strict=True):
         tree = walked.get(file_set.folder, Tree()) if file_set.topic in _WHOLE_FOLDERS else Tree()
@@ -180,8 +180,8 @@ def list_files(machine: Machine, wanted: Sequence[tuple[FileSet, Collection[str]
             tree = Tree({name: found for name, found in tree.files.items() if file_set.can_have(name)}, tree.errors)
         elif file_set.topic == "memory":
             staying = [path for path in tree.passed_over if not is_generated(pure(file_set.place.style, path).name)]
-            machine.notes += [
-                Note(f"{path} stays on {machine.label}.") for path in staying if not path.endswith(".git")
+            inventory.notes += [
+                Note(f"{path} stays on {inventory.label}.") for path in staying if not path.endswith(".git")
             ]
         elif file_set.topic == "project-setup":
             below = walked[local[file_set.folder]]
@@ -194,38 +194,40 @@ def list_files(machine: Machine, wanted: Sequence[tuple[FileSet, Collection[str]
     return trees
 
 
-def read_file_sets(machine: Machine, wanted: Sequence[tuple[FileSet, Collection[str]]]) -> list[FileSet]:
+def read_file_sets(inventory: MachineInventory, wanted: Sequence[tuple[FileSet, Collection[str]]]) -> list[FileSet]:
     """Returns the sets with the files that `list_files` finds."""
-    return with_files(machine, [file_set for file_set, _ in wanted], list_files(machine, wanted))
+    return with_files(inventory, [file_set for file_set, _ in wanted], list_files(inventory, wanted))
 
 
-def with_files(machine: Machine, file_sets: Sequence[FileSet], trees: Sequence[Tree]) -> list[FileSet]:
+def with_files(inventory: MachineInventory, file_sets: Sequence[FileSet], trees: Sequence[Tree]) -> list[FileSet]:
     """Returns each set with the files of its tree. What cannot travel is reported."""
     to_read = {}
     for tree in trees:
         for error in tree.errors:
-            machine.report(error)
+            inventory.report(error)
         for name, found in tree.files.items():
             if found.stat.size > limits.DOCUMENT:
-                machine.report(ItemError(f"{found.path} is larger than {limits.DOCUMENT // limits.MIB} MiB"))
+                inventory.report(ItemError(f"{found.path} is larger than {limits.DOCUMENT // limits.MIB} MiB"))
             elif not is_relative_name(name):
-                machine.report(ItemError(f"{found.path} has a name that is not safe on every system", "Rename it."))
+                inventory.report(ItemError(f"{found.path} has a name that is not safe on every system", "Rename it."))
             else:
                 to_read[found.path] = found
-    described = dict(zip(to_read, machine.describe(list(to_read.values())), strict=True))
+    described = dict(zip(to_read, inventory.describe(list(to_read.values())), strict=True))
     filled = []
     for file_set, tree in zip(file_sets, trees, strict=True):
         files: dict[str, File] = {}
         for name, (path, stat) in tree.files.items():
             file = described.get(path)
             if isinstance(file, Exception):
-                machine.report(file)
+                inventory.report(file)
             elif file:
-                lineage = advanced(machine.sync_state.lineage(path), file.sha256)
+                lineage = advanced(inventory.sync_state.lineage(path), file.sha256)
                 # Windows has no such mark, and a script without it cannot be a hook elsewhere.
-                is_program = is_script(name) and not name.endswith(".md") if machine.files.windows else stat.executable
+                is_program = (
+                    is_script(name) and not name.endswith(".md") if inventory.files.windows else stat.executable
+                )
                 file = replace(file, lineage=lineage, executable=is_program)
-                files[name] = _as_settings(machine, file) if file_set.is_settings(name) else file
+                files[name] = _as_settings(inventory, file) if file_set.is_settings(name) else file
         filled.append(replace(file_set, files=files))
     return filled
 
@@ -235,15 +237,15 @@ def as_written(path: str, digest: str, lineage: Lineage) -> tuple[str, Lineage]:
     return f"{path} as written", Lineage(marks=(mark(digest), *lineage.marks[-1:]))
 
 
-def _as_settings(machine: Machine, file: File) -> File:
+def _as_settings(inventory: MachineInventory, file: File) -> File:
     """Returns a settings file without ccsync's hooks. Neither those, nor mapped paths, make it a new version."""
     try:
-        settings, own_hooks = split_own_hooks(parse_settings(read_whole(machine.files, file.path) or b""))
+        settings, own_hooks = split_own_hooks(parse_settings(read_whole(inventory.files, file.path) or b""))
     except (*ITEM_ERRORS, ValueError):
         return file
-    digest, lineage = digest_of(settings), machine.sync_state.lineage(file.path) or Lineage()
+    digest, lineage = digest_of(settings), inventory.sync_state.lineage(file.path) or Lineage()
     key, note = as_written(file.path, digest, lineage)
-    file = replace(file, lineage=lineage if machine.sync_state.lineage(key) == note else advanced(lineage, digest))
+    file = replace(file, lineage=lineage if inventory.sync_state.lineage(key) == note else advanced(lineage, digest))
     if not own_hooks:
         return file
     data = encode_settings(settings)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from ccsync.claude.contents import OF_SESSIONS, is_generated, is_state
 from ccsync.kinds.file_sets.setup_files import SetupFiles
+from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.listing import AREAS_BY_ID
-from ccsync.machine.machine import Machine
 from ccsync.model.items import Session
 from ccsync.model.names import is_uuid
 from ccsync.model.place import Place
@@ -16,25 +16,25 @@ _MAX_NAMED_IN_A_FOLDER = 5
 
 
 def left_behind(
-    machine: Machine, setup: SetupFiles, projects: Sequence[Place], sessions: Sequence[Session] | None
+    inventory: MachineInventory, setup: SetupFiles, projects: Sequence[Place], sessions: Sequence[Session] | None
 ) -> list[str]:
     """Returns a line for each. With all the machine's `sessions`, the folders that hold those are gone through too."""
-    base = machine.base
-    memory = [machine.settings.memory_folder(place) for place in (base, *projects)]
+    base = inventory.base
+    memory = [inventory.settings.memory_folder(place) for place in (base, *projects)]
     insides = ["/".join(base.naming.parts_below(folder, base.config_dir) or ()) for folder in memory if folder]
-    names = [*_unknown_entries(machine, setup, insides), *_plugin_data(machine)]
+    names = [*_unknown_entries(inventory, setup, insides), *_plugin_data(inventory)]
     if sessions is not None:
-        names += _among_sessions(machine, sessions)
+        names += _among_sessions(inventory, sessions)
     names = [name for name in names if name not in setup.refused]
     reasons = [f"{name} ({why})" if why else name for name, why in setup.refused.items()]
     return sorted(reasons) + _summarised(names)
 
 
-def _unknown_entries(machine: Machine, setup: SetupFiles, memory_folders: Sequence[str]) -> Iterator[str]:
+def _unknown_entries(inventory: MachineInventory, setup: SetupFiles, memory_folders: Sequence[str]) -> Iterator[str]:
     def is_memory(name: str) -> bool:
         return name.endswith(".md") and any(name.startswith(f"{folder}/") for folder in memory_folders if folder)
 
-    listing = machine.listing
+    listing = inventory.listing
     for name, stat in listing.areas[""].items():
         if name in OF_SESSIONS or is_state(name) or is_generated(name) or name in setup.looked_into:
             continue
@@ -48,9 +48,9 @@ def _unknown_entries(machine: Machine, setup: SetupFiles, memory_folders: Sequen
     yield from (name for name in setup.seen if name not in setup.tree.files and not is_memory(name))
 
 
-def _plugin_data(machine: Machine) -> Iterator[str]:
+def _plugin_data(inventory: MachineInventory) -> Iterator[str]:
     """The client installs the plugins again, but not what they have saved."""
-    listing = machine.listing
+    listing = inventory.listing
     if "plugins" in listing.areas[""]:
         names = list(listing.entries([listing.path("plugins/data")])[0])
         for name, entries in zip(names, listing.entries([listing.path("plugins/data", n) for n in names]), strict=True):
@@ -58,8 +58,8 @@ def _plugin_data(machine: Machine) -> Iterator[str]:
                 yield f"plugins/data/{name}/"
 
 
-def _among_sessions(machine: Machine, sessions: Sequence[Session]) -> Iterator[str]:
-    listing, ids = machine.listing, {session.id for session in sessions} | machine.listing.transcripts.keys()
+def _among_sessions(inventory: MachineInventory, sessions: Sequence[Session]) -> Iterator[str]:
+    listing, ids = inventory.listing, {session.id for session in sessions} | inventory.listing.transcripts.keys()
     taken = {file.path for session in sessions for file in session.files.values()}
     taken.update(found.path for copies in listing.conflict_copies.values() for found in copies.values())
     yield from (
@@ -67,7 +67,7 @@ def _among_sessions(machine: Machine, sessions: Sequence[Session]) -> Iterator[s
         for name, stat in listing.areas["projects"].items()
         if stat.kind == "file" and not is_state(name)
     )
-    excluded = machine.excluded_folders()  # these names travel, to tell a new machine what it lacks
+    excluded = inventory.excluded_folders()  # these names travel, to tell a new machine what it lacks
     for folder, entries in listing.folders.items():
         for name, stat in () if folder in excluded else entries.items():
             is_of_a_session = name.removesuffix(".jsonl") in ids and stat.kind != "link"

@@ -12,8 +12,8 @@ from msgspec import Struct
 
 from ccsync.files.interface import Move, raise_first
 from ccsync.kinds.base import Undoing
+from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.journal import Journal
-from ccsync.machine.machine import Machine
 from ccsync.model.place import join, pure
 
 
@@ -29,9 +29,9 @@ class LinkMove(Struct, frozen=True, tag="documents"):
         return LinkMove(self.new, self.old, self.new_target, self.old_target)
 
 
-def link_moves(machine: Machine, moved: Callable[[str], str], old: str, new: str) -> Iterator[LinkMove]:
+def link_moves(inventory: MachineInventory, moved: Callable[[str], str], old: str, new: str) -> Iterator[LinkMove]:
     """Yields how each link at or below the path `old` would come to `new`. `moved` gives any path's new one."""
-    files, style = machine.files, machine.base.style
+    files, style = inventory.files, inventory.base.style
     (found,) = files.stat([old])
     if found and found.kind == "link":
         target = os.readlink(old)
@@ -41,11 +41,11 @@ def link_moves(machine: Machine, moved: Callable[[str], str], old: str, new: str
         (listing,) = files.list_folders([old])
         for name, stat in sorted({} if isinstance(listing, OSError) else listing.items()):
             if stat.kind != "file":
-                yield from link_moves(machine, moved, join(style, old, name), join(style, new, name))
+                yield from link_moves(inventory, moved, join(style, old, name), join(style, new, name))
 
 
-def move_link(machine: Machine, move: LinkMove, journal: Journal) -> None:
-    files, style = machine.files, machine.base.style
+def move_link(inventory: MachineInventory, move: LinkMove, journal: Journal) -> None:
+    files, style = inventory.files, inventory.base.style
     journal.record([(move, None)])
     files.make_folders([str(pure(style, move.new).parent)])
     if move.new_target == move.old_target:  # to make one takes a privilege on Windows
@@ -55,18 +55,18 @@ def move_link(machine: Machine, move: LinkMove, journal: Journal) -> None:
         os.symlink(move.new_target, temporary, target_is_directory=not os.path.isfile(move.new_target))
         raise_first(files.rename([Move(temporary, move.new)]))
         raise_first(files.remove([move.old] if move.old != move.new else []))
-    projects = machine.listing.path("projects")
+    projects = inventory.listing.path("projects")
     above = (str(folder) for folder in pure(style, move.old).parents if folder.parent.is_relative_to(projects))
     files.remove_empty_folders(above)
 
 
 def undo_link_move(entry: bytes, undoing: Undoing) -> bool:
-    move, machine = msgspec.json.decode(entry, type=LinkMove), undoing.machine
-    old, new = machine.files.stat([move.old, move.new])
+    move, inventory = msgspec.json.decode(entry, type=LinkMove), undoing.inventory
+    old, new = inventory.files.stat([move.old, move.new])
     if old and old.kind == "link" and os.readlink(move.old) == move.old_target:
         return False
     if (old and move.old != move.new) or not (new and new.kind == "link" and os.readlink(move.new) == move.new_target):
         raise undoing.changed_since
-    if undoing.journal:
-        move_link(machine, move.reversed(), undoing.journal)
+    if undoing.writer:
+        move_link(inventory, move.reversed(), undoing.writer.journal)
     return True

@@ -15,7 +15,7 @@ from ccsync.kinds.file_sets.item import FileSet, Topic, empty_set, list_files, w
 from ccsync.kinds.file_sets.plan import FolderPlanner
 from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.machine.consent import Run
-from ccsync.model.endpoint import Want
+from ccsync.model.inventory import Want
 from ccsync.model.request import Match
 from ccsync.model.results import Note, failure, outcome
 
@@ -33,39 +33,45 @@ class Placed(NamedTuple):
 def plan_file_sets(items: Sequence[FileSet], transfer: Transfer) -> list[FileSetStep]:
     """Returns a step for each set. Memory comes last, since the settings that arrive say where it is kept."""
     matched, steps = _matched(items, transfer)
-    machine = transfer.machine
-    others = [Placed(item, at, empty_set(machine, item.topic, at.place)) for item, at in matched if not item.is_memory]
+    inventory = transfer.dest
+    others = [
+        Placed(item, at, empty_set(inventory, item.topic, at.place)) for item, at in matched if not item.is_memory
+    ]
     steps += [_with_hooks_wanted(step, transfer) for step in plan_into_folders(others, transfer)]
-    return steps + _plan_memory([(item, match) for item, match in matched if item.is_memory], transfer)
+    return steps + _plan_memory([(item, match) for item, match in matched if item.is_memory], transfer.after(steps))
 
 
 def plan_into_folders(placed: Sequence[Placed], transfer: Transfer, *, is_move: bool = False) -> list[FileSetStep]:
-    machine = transfer.machine
+    inventory = transfer.dest
     dests = {(each.dest.topic, each.dest.folder): each.dest for each in reversed(placed)}
     names: dict[tuple[Topic, str], set[str]] = defaultdict(set)
     for item, _, dest in placed:
         names[dest.topic, dest.folder].update(item.files)
-    trees = dict(zip(dests, list_files(machine, [(dest, names[key]) for key, dest in dests.items()]), strict=True))
-    setup_key: tuple[Topic, str] = ("setup", machine.base.config_dir)
-    setup = SetupFiles(machine, machine.known_projects()) if setup_key in trees else None
+    trees = dict(zip(dests, list_files(inventory, [(dest, names[key]) for key, dest in dests.items()]), strict=True))
+    setup_key: tuple[Topic, str] = ("setup", inventory.base.config_dir)
+    setup = SetupFiles(inventory, inventory.known_projects()) if setup_key in trees else None
     if setup:
         trees[setup_key].files.update(setup.tree.files)
-    existing = dict(zip(dests, with_files(machine, list(dests.values()), list(trees.values())), strict=True))
-    planners = {key: FolderPlanner(dest, transfer) for key, dest in existing.items()}
+    existing = dict(zip(dests, with_files(inventory, list(dests.values()), list(trees.values())), strict=True))
+    planners = {key: FolderPlanner(dest) for key, dest in existing.items()}
     if setup:
         planners[setup_key].is_run = setup.is_run
-    return [planners[dest.topic, dest.folder].plan(item, match, is_move=is_move) for item, match, dest in placed]
+    steps = []
+    for item, match, dest in placed:
+        steps.append(planners[dest.topic, dest.folder].plan(item, match, transfer, is_move=is_move))
+        transfer = transfer.after(steps[-1:])
+    return steps
 
 
 def _matched(items: Sequence[FileSet], transfer: Transfer) -> tuple[list[tuple[FileSet, Match]], list[FileSetStep]]:
     """Returns the sets with the places of their projects, and a step for each that has none yet."""
-    machine, steps = transfer.machine, []
-    matched = [(item, Match(machine.base)) for item in items if item.is_of_no_project]
+    inventory, steps = transfer.dest, []
+    matched = [(item, Match(inventory.base)) for item in items if item.is_of_no_project]
     of_projects = [item for item in items if not item.is_of_no_project]
     for item, match in zip(of_projects, transfer.match_projects(of_projects), strict=True):
         if isinstance(match, ItemError):
             steps.append(FileSetStep(item=item, outcomes=(failure(item, match),), effect="creates"))
-        elif item.is_in_project and not machine.can_see(match.place.main):
+        elif item.is_in_project and not inventory.projects.can_see(match.place.main):
             done = outcome(item, "left-out", match.root, reason="the project cannot be seen from here")
             steps.append(FileSetStep(item=item, outcomes=(done,), effect="creates", match=match))
         elif item.is_in_project and item.place.origin and transfer.awaits_clone(item, match.place.main):
@@ -88,7 +94,7 @@ def _with_hooks_wanted(step: FileSetStep, transfer: Transfer) -> FileSetStep:
     has_hooks = bool(item.survey and item.survey.has_hooks)
     if item.topic == "setup" and any(each.name == SETTINGS and each.writes for each in step.decisions):
         has_hooks |= HOOK_MODULE.encode() in transfer.read(Want(item, SETTINGS))  # as earlier releases stored them
-    if not has_hooks or split_own_hooks(transfer.machine.settings.user)[1]:
+    if not has_hooks or split_own_hooks(transfer.dest.settings.user)[1]:
         return step
     remote = transfer.request.hooks_remote
     runs = (own_hooks_run(remote),) if remote else ()
@@ -100,18 +106,18 @@ def _plan_memory(matched: Sequence[tuple[FileSet, Match]], transfer: Transfer) -
 
     A folder for all projects and the folders of single ones are never mixed, since that could not be undone later.
     """
-    machine, placed = transfer.machine, []
+    inventory, placed = transfer.dest, []
     steps: list[FileSetStep] = []
     if not matched:
         return []
-    machine.settings.prefetch(match.place for _, match in matched)
+    inventory.settings.prefetch(match.place for _, match in matched)
     kept_elsewhere = {item.place.identity for item, _ in matched if item.topic == "memory-directory"}
     for item, match in matched:
-        chosen = empty_set(machine, "memory-directory", match.place)
+        chosen = empty_set(inventory, "memory-directory", match.place)
         is_in_use = item.topic == "memory-directory" or (
             match.place.project and item.place.identity not in kept_elsewhere
         )
-        if chosen.folder and is_in_use and not machine.can_see(chosen.folder):
+        if chosen.folder and is_in_use and not inventory.projects.can_see(chosen.folder):
             done = outcome(item, "left-out", chosen.folder, reason="that folder cannot be seen from here")
             steps.append(FileSetStep(item=item, outcomes=(done,), effect="creates"))
         elif chosen.folder and is_in_use and all(map(chosen.can_have, item.files)):
@@ -123,12 +129,12 @@ def _plan_memory(matched: Sequence[tuple[FileSet, Match]], transfer: Transfer) -
             notes = () if transfer.request.in_background else (note,)  # an open window would show it at each turn
             steps.append(FileSetStep(item=item, outcomes=(done,), effect="creates", notes=notes))
         else:
-            placed.append(Placed(item, match, empty_set(machine, "memory", match.place)))
+            placed.append(Placed(item, match, empty_set(inventory, "memory", match.place)))
     # If the source has one folder for all projects too, the memory in its usual folders is out of use on both.
-    shared = "" if machine.base.identity in kept_elsewhere else machine.settings.memory_folder(machine.base)
+    shared = "" if inventory.base.identity in kept_elsewhere else inventory.settings.memory_folder(inventory.base)
     for each, step in zip(placed, plan_into_folders(placed, transfer), strict=True):
         if shared and each.dest.topic == "memory" and step.effect != "none":
-            note = Note(f"Memory has gone to {each.dest.folder}, but Claude Code on {machine.label} reads {shared}.")
+            note = Note(f"Memory has gone to {each.dest.folder}, but Claude Code on {inventory.label} reads {shared}.")
             step = dataclasses.replace(step, notes=(*step.notes, note))
         steps.append(step)
     return steps

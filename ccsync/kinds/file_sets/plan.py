@@ -3,7 +3,6 @@
 import hashlib
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import cache, partial
 
 from msgspec.structs import replace
@@ -28,7 +27,7 @@ from ccsync.kinds.file_sets.settings_plan import SettingsChange, is_same_as, set
 from ccsync.kinds.project_runs import Arriving, ProjectRuns, runs_in_project
 from ccsync.machine.consent import Run
 from ccsync.machine.edits import stamp_of
-from ccsync.model.endpoint import Want
+from ccsync.model.inventory import Want
 from ccsync.model.items import File, Lineage
 from ccsync.model.lineage import Descent, advanced, descent, joined, lines_of_both
 from ccsync.model.request import Match
@@ -37,23 +36,24 @@ from ccsync.model.results import Action, Note
 log = logging.getLogger(__name__)
 
 
-@dataclass
 class FolderPlanner:
     """Plans the sets that go into one folder, each against the result of the one before."""
 
-    dest: FileSet
-    transfer: Transfer
-    is_run: Callable[[str], bool] = lambda name: False  # by the settings that the machine has now
-    _files: dict[str, File] = field(init=False)
-    _writes: dict[str, FileWrite] = field(default_factory=dict)  # by name
-    _spellings: dict[str, str] = field(default_factory=dict)  # where several names are one file: the one that has it
+    transfer: Transfer  # of the set that is being planned
 
-    def __post_init__(self) -> None:
-        self._files = dict(self.dest.files)
-        place = self.dest.place
-        self._project_runs = cache(partial(ProjectRuns, self.transfer.machine, place, place.main, self.is_run))
+    def __init__(self, dest: FileSet) -> None:
+        self.dest = dest
+        self.is_run: Callable[[str], bool] = lambda name: False  # by the settings that the machine has now
+        self._files = dict(dest.files)
+        self._writes: dict[str, FileWrite] = {}  # by name
+        self._spellings: dict[str, str] = {}  # where several names are one file: the one that has it
+        self._settings: dict[str, bytes] = {}  # what is planned for the settings files, by path
+        self._project_runs = cache(
+            partial(ProjectRuns, place=dest.place, checkout=dest.place.main, is_run_by_user=self.is_run)
+        )
 
-    def plan(self, incoming: FileSet, match: Match | None, *, is_move: bool = False) -> FileSetStep:
+    def plan(self, incoming: FileSet, match: Match | None, transfer: Transfer, *, is_move: bool = False) -> FileSetStep:
+        self.transfer = transfer
         was_empty, decisions = not self._files, []
         active = ActiveFiles([*incoming.files, *self._files] if incoming.topic == "setup" else ())
         is_read = active.must_be_read if incoming.topic == "setup" else lambda name: False
@@ -81,6 +81,7 @@ class FolderPlanner:
             results=(replace(self.dest, files=dict(self._files)),),
             notes=tuple(note for decision in decisions for note in decision.notes),
             runs=tuple(line for decision in decisions for line in decision.runs),
+            settings=tuple(self._settings.items()),
             obstacle=NeedsConsent() if is_held_back(decisions) else None,
             decisions=tuple(decisions),
             project=project,
@@ -96,7 +97,7 @@ class FolderPlanner:
         return descent(file.lineage, dest.lineage) if dest else Descent.NEWER
 
     def _decide(self, incoming: FileSet, name: str, action: Action, active: ActiveFiles) -> FileDecision:
-        machine, file, dest = self.transfer.machine, incoming.files[name], self._files.get(name)
+        inventory, file, dest = self.transfer.dest, incoming.files[name], self._files.get(name)
         relation, is_settings = self._relation(file, dest), incoming.is_settings(name)
         # Settings that were copied as they are still have the other machine's paths.
         if dest and dest.sha256 == file.sha256 and not (is_settings and relation is not Descent.OLDER):
@@ -104,15 +105,15 @@ class FolderPlanner:
         log.debug("%s, %s: the incoming version is %s", incoming.id, name, relation.name.lower() if dest else "new")
         if relation is Descent.OLDER:
             return FileDecision(name)
-        naming = machine.base.naming
+        naming = inventory.base.naming
         spelling = self._spellings[naming.key(name)]
         if spelling != name and spelling in self._files and self._files[spelling].sha256 == file.sha256:
             return FileDecision(name)
         naming.check_storable([name], [spelling])
         path = self.dest.path_of(name)
         if incoming.topic == "carried" or incoming.is_local_script(name):
-            refuse_if_tracked(machine.repository(self.dest.place.main), name)
-        if machine.could_not_read(path):
+            refuse_if_tracked(inventory.projects.repository(self.dest.place.main), name)
+        if inventory.could_not_read(path):
             raise Busy(f"{path} stays as it is, since it could not be read")
         lineage = (
             file.lineage if is_settings and file.lineage and file.lineage.marks else advanced(file.lineage, file.sha256)
@@ -145,7 +146,7 @@ class FolderPlanner:
         if incoming.is_local_script(name):
             return tuple(runs_in_project([f"{name}, which settings or a skill there may run"], self.dest.place, read()))
         if incoming.topic == "carried":
-            return tuple(self._project_runs().of([Arriving(name, read, earlier, file.executable)]))
+            return tuple(self._project_runs(self.transfer.dest).of([Arriving(name, read, earlier, file.executable)]))
         if incoming.topic != "setup":
             return ()
         lines = []
@@ -190,11 +191,12 @@ class FolderPlanner:
             return FileDecision(name, "kept-both" if writes else "left-out", writes, notes=(note,), runs=runs)
         writes, notes = self._settle_waiting(name, waiting, change)
         if change.loses_something and dest and present is not None:
-            kept = f"{name}.{copy_mark(self.transfer.machine.label, dest.sha256)}"
+            kept = f"{name}.{copy_mark(self.transfer.dest.label, dest.sha256)}"
             writes += self._write_beside(name, kept, present, dest)
             notes += (Note(f"The settings that were in {path} are kept as {self._path_beside(name, kept)}"),)
         writes += (self._write(name, change.data, file, lineage),)
-        self.transfer.machine.settings.expect(path, change.data)
+        self._settings[path] = change.data
+        self.transfer = self.transfer.with_settings({path: change.data})
         lineages = ((path, lineage), as_written(path, change.digest, lineage))
         return FileDecision(name, action, writes, lineages, notes, runs)
 
@@ -221,7 +223,7 @@ class FolderPlanner:
         return ((self.dest.path_of(name), lineage),)
 
     def _write(self, name: str, content: bytes | Want, file: File, lineage: Lineage) -> FileWrite:
-        files, path, on_disk = self.transfer.machine.files, self.dest.path_of(name), self.dest.files.get(name)
+        files, path, on_disk = self.transfer.dest.files, self.dest.path_of(name), self.dest.files.get(name)
         expected = None
         if on_disk:  # it may be a link into a repository of dotfiles, which must stay one
             (path,) = files.resolve([path])
@@ -238,7 +240,7 @@ class FolderPlanner:
     def _write_beside(self, name: str, beside: str, content: bytes | Want, file: File) -> tuple[FileWrite, ...]:
         """Returns nothing if an earlier run or step has already put it there."""
         path = self._path_beside(name, beside)
-        if beside in self._writes or self.transfer.machine.files.stat([path])[0]:
+        if beside in self._writes or self.transfer.dest.files.stat([path])[0]:
             return ()
         self._writes[beside] = FileWrite(path, content, None, file.executable)
         if self._copies_travel:
@@ -249,7 +251,7 @@ class FolderPlanner:
         self, name: str, waiting: str, change: SettingsChange
     ) -> tuple[tuple[FileWrite, ...], tuple[Note, ...]]:
         """Removes the copy that waited for consent, unless the user has edited it."""
-        files, path = self.transfer.machine.files, self._path_beside(name, waiting)
+        files, path = self.transfer.dest.files, self._path_beside(name, waiting)
         (found,) = files.stat([path])
         if found is None:
             return (), ()
@@ -259,6 +261,6 @@ class FolderPlanner:
 
     def _read_dest(self, name: str) -> bytes | None:
         if name not in self._writes:
-            return read_whole(self.transfer.machine.files, self.dest.path_of(name))
+            return read_whole(self.transfer.dest.files, self.dest.path_of(name))
         content = self._writes[name].content
         return self.transfer.read(content) if isinstance(content, Want) else content

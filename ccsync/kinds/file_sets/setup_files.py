@@ -29,8 +29,8 @@ from ccsync.claude.references import (
 from ccsync.claude.settings import commands_in, split_own_hooks
 from ccsync.files.interface import read_small
 from ccsync.kinds.file_sets.item import is_passed_over
+from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.listing import Found, Tree
-from ccsync.machine.machine import Machine
 from ccsync.model import limits
 from ccsync.model.place import Place, join, pure
 
@@ -46,9 +46,9 @@ _NOT_NEEDED = ("permissions", "sandbox", "autoMode", "autoMemoryDirectory", "cla
 class SetupFiles:
     """A machine's set-up files. A reference never leads out of the config directory, or to a login or a key."""
 
-    def __init__(self, machine: Machine, projects: Sequence[Place]) -> None:
+    def __init__(self, inventory: MachineInventory, projects: Sequence[Place]) -> None:
         """The settings and instructions of `projects` may refer to such files too."""
-        self._machine, self._base, self._listing = machine, machine.base, machine.listing
+        self._inventory, self._base, self._listing = inventory, inventory.base, inventory.listing
         self.tree = Tree()
         self.refused: dict[str, str] = {}  # why, by name in the config directory, or by full path outside it
         self.seen: dict[str, Found] = {}  # every file in the entries that have been looked into
@@ -74,7 +74,7 @@ class SetupFiles:
 
     def _references_in_settings(self, projects: Sequence[Place]) -> list[tuple[str, Use]]:
         found: list[tuple[str, Use]] = []
-        for settings in self._machine.settings.by_file(projects).values():
+        for settings in self._inventory.settings.by_file(projects).values():
             settings, _ = split_own_hooks(settings)
             for command in commands_in(settings):
                 paths = paths_in(command.line, self._base)
@@ -86,7 +86,7 @@ class SetupFiles:
             for text in strings_in({key: value for key, value in settings.items() if key not in _NOT_NEEDED}):
                 found += [(path, "mentioned") for path in paths_in(text, self._base)]
         for project in {"", *(place.main for place in projects)}:
-            for text in strings_in(self._machine.servers_of(project)):
+            for text in strings_in(self._inventory.servers_of(project)):
                 found += [(path, "run") for path in paths_in(f'"{text}"', self._base)]
         return found
 
@@ -94,7 +94,9 @@ class SetupFiles:
         style, mains = self._base.style, {place.main for place in projects if place.main}
         files = [(main, join(style, main, name)) for main in mains for name in _PROJECT_INSTRUCTIONS]
         found: list[tuple[str, Use]] = []
-        for (main, file), data in zip(files, read_small(self._machine.files, [path for _, path in files]), strict=True):
+        for (main, file), data in zip(
+            files, read_small(self._inventory.files, [path for _, path in files]), strict=True
+        ):
             for path in imports_in(_decoded(data), file, self._base):
                 if self._name_of(path) or self._base.naming.parts_below(path, main) is None:
                     found.append((path, "imported"))
@@ -114,7 +116,7 @@ class SetupFiles:
 
     def _name_refused(self, references: Sequence[tuple[str, Use]]) -> None:
         """Names the keys, and the files outside the config directory, that are needed. Not those that a hook writes."""
-        stats = self._machine.files.stat([path for path, _ in references], follow=True)
+        stats = self._inventory.files.stat([path for path, _ in references], follow=True)
         for (path, use), stat in zip(references, stats, strict=True):
             if stat is None or stat.kind != "file":
                 continue
@@ -154,7 +156,7 @@ class SetupFiles:
         """Reads the files that have been taken since the last time, in one batch, and follows what they refer to."""
         batch, self._unread = self._unread, []
         names = list({name for name, _ in batch} - self.texts.keys())
-        contents = read_small(self._machine.files, [self.seen[name].path for name in names], _MAX_TEXT)
+        contents = read_small(self._inventory.files, [self.seen[name].path for name in names], _MAX_TEXT)
         self.texts.update(zip(names, map(_decoded, contents), strict=True))
         imported: list[tuple[str, Use]] = []
         others: list[tuple[str, Use]] = []
@@ -212,7 +214,7 @@ class SetupFiles:
             name for name in dict.fromkeys(entries) if name in self._listing.areas[""] and name not in self.looked_into
         ]
         self.looked_into.update(new)
-        files, paths = self._machine.files, [self._listing.path(name) for name in new]
+        files, paths = self._inventory.files, [self._listing.path(name) for name in new]
         folders = {}
         for name, path, stat, real in zip(
             new, paths, files.stat(paths, follow=True), files.resolve(paths), strict=True

@@ -23,10 +23,11 @@ from ccsync.kinds.sessions.plan import SessionPlan
 from ccsync.kinds.sessions.steps import SessionStep, plan_arrivals, plan_renaming, with_forks
 from ccsync.kinds.sessions.strays import stray_notes
 from ccsync.machine.consent import Run
-from ccsync.machine.machine import Machine
+from ccsync.machine.inventory import MachineInventory
+from ccsync.machine.writer import Writer
 from ccsync.model.compare import Relation, has_new_turns
-from ccsync.model.endpoint import Source
 from ccsync.model.heads import forgotten_test, relation_to_stored, superseded_sessions
+from ccsync.model.inventory import Inventory
 from ccsync.model.items import Item, Session
 from ccsync.model.names import AREAS, TRANSCRIPT, is_relative_name, is_session_file
 from ccsync.model.request import Command, Request, Selection
@@ -42,14 +43,14 @@ _MAX_PLANS = 3  # for a session that keeps changing while it is written
 class SessionKind(Kind[Session, SessionStep]):
     item_type = Session
 
-    def collect(self, machine: Machine, selection: Selection) -> list[Session]:
+    def collect(self, inventory: MachineInventory, selection: Selection) -> list[Session]:
         sessions, scope = [], selection.request.scope
         if not (scope.names or scope.ids or scope.since):
-            machine.notes += stray_notes(machine, selection.sessions, everywhere=scope.everything)
-        for session in (*selection.sessions, *machine.conflict_copies(selection.sessions)):
-            if origin := machine.earlier_origin(session.id, session.place):
+            inventory.notes += stray_notes(inventory, selection.sessions, everywhere=scope.everything)
+        for session in (*selection.sessions, *inventory.conflict_copies(selection.sessions)):
+            if origin := inventory.repositories.earlier_origin(session.id, session.place):
                 session = replace(session, place=replace(session.place, origin=origin))
-            sessions.append(with_prompts(machine, session) if selection.request.personal else session)
+            sessions.append(with_prompts(inventory, session) if selection.request.personal else session)
         return sessions
 
     def pick(self, stored: list[Session], selection: Selection) -> list[Session]:
@@ -57,9 +58,9 @@ class SessionKind(Kind[Session, SessionStep]):
             return list(selection.sessions)
         return [without_prompts(session) for session in selection.sessions]
 
-    def add_clues(self, items: list[Session], clues: Clues, machine: Machine, request: Request) -> None:
+    def add_clues(self, items: list[Session], clues: Clues, inventory: MachineInventory, request: Request) -> None:
         clues.incoming = items
-        clues.existing = with_forks(machine, {session.id for session in items})
+        clues.existing = with_forks(inventory, {session.id for session in items})
         for session in sorted(items, key=lambda session: session.active):
             clues.last_used[session.place.root] = branch_of(session)
         asked_for = [each for each in items if request.scope.names or each.id in request.sessions.wanted]
@@ -76,26 +77,28 @@ class SessionKind(Kind[Session, SessionStep]):
         return steps
 
     def plan_move(self, renaming: Renaming, transfer: Transfer) -> list[SessionStep]:
-        return plan_renaming(renaming, transfer.machine)
+        return plan_renaming(renaming, transfer.dest)
 
-    def apply(self, steps: Sequence[SessionStep], transfer: Transfer, earlier: Sequence[Step]) -> list[SessionStep]:
+    def apply(
+        self, steps: Sequence[SessionStep], transfer: Transfer, writer: Writer, earlier: Sequence[Step]
+    ) -> list[SessionStep]:
         """Applies the plans. A session that got a turn in the meantime is planned again, now as the fork that it is."""
-        machine, finished = transfer.machine, list[SessionStep]()
-        compact_notices_if_large(machine)
+        inventory, finished = transfer.dest, list[SessionStep]()
+        compact_notices_if_large(inventory)
         changed = checkouts_with_code([step for step in earlier if step.effect != "none"])
-        note_late_code(machine, [session for session in transfer.existing if session.place.checkout in changed])
+        note_late_code(inventory, [session for session in transfer.existing if session.place.checkout in changed])
         for attempts_left in reversed(range(_MAX_PLANS)):
-            steps, disturbed = _apply_once(steps, transfer, earlier)
+            steps, disturbed = _apply_once(steps, transfer, writer, earlier)
             if not disturbed or not attempts_left:
                 break
             log.debug("planning again, since they changed meanwhile: %s", " ".join(sorted(disturbed)))
             finished += [step for step in steps if step.item.id not in disturbed]
             copies = [copy for step in steps if step.item.id in disturbed for copy in step.copies]
-            machine.refresh_sessions()
-            steps = plan_arrivals(copies, with_forks(machine, disturbed), transfer)
+            transfer = dataclasses.replace(transfer, dest=writer.rescan())
+            steps = plan_arrivals(copies, with_forks(transfer.dest, disturbed), transfer)
         finished += steps
         transfer.source.remember([replace(s.item, git=s.git) for s in finished if s.copies and s.goes_through])
-        return join_projects(finished, transfer)
+        return join_projects(finished, writer)
 
     def title_of_entry(self, entry: bytes) -> str:
         return title_of(entry)
@@ -108,8 +111,8 @@ class SessionKind(Kind[Session, SessionStep]):
         for step in steps:
             if step.plan and step.goes_through and step.plan.brings_turns:
                 arrived.append(Arrived(step.item, step.plan.place, step.git))
-        notes = checkout_notes(transfer.machine, arrived, checkouts_told_of(earlier))
-        return Report(notes, resume=_resume_line(steps, transfer.machine))
+        notes = checkout_notes(transfer.dest, arrived, checkouts_told_of(earlier))
+        return Report(notes, resume=_resume_line(steps, transfer.dest))
 
     def plan_storing(self, items: list[Session], contents: StoreContents, request: Request) -> list[Step]:
         heads = dict(cast(Mapping[str, Sequence[Session]], contents.heads))
@@ -137,7 +140,7 @@ class SessionKind(Kind[Session, SessionStep]):
         size = max(item.size - max((head.size for head in heads), default=0), 0)
         return Step(item=item, outcomes=(outcome(item, "stored", size=size),), effect="changes" if heads else "creates")
 
-    def for_manifest(self, items: list[Session], source: Source) -> list[Session]:
+    def for_manifest(self, items: list[Session], source: Inventory) -> list[Session]:
         return [replace(session, git=git) for session, git in zip(items, source.git_states(items), strict=True)]
 
     def check(self, item: Session) -> None:
@@ -159,7 +162,7 @@ def _has_gone_on(session: Session, existing: Sequence[Session]) -> bool:
     return any(copy.id == session.id and has_new_turns(copy.outline, session.outline) for copy in existing)
 
 
-def _resume_line(steps: Sequence[SessionStep], machine: Machine) -> str:
+def _resume_line(steps: Sequence[SessionStep], inventory: MachineInventory) -> str:
     """Returns the line for the person's latest conversation. One that changed is first, then one with a folder."""
     arrived = [step.plan for step in steps if step.plan and step.goes_through]
     resumable, now = [plan for plan in arrived if TRANSCRIPT in plan.session.files], time.time()
@@ -173,7 +176,7 @@ def _resume_line(steps: Sequence[SessionStep], machine: Machine) -> str:
     chosen = max(resumable, key=rank, default=None)
     if chosen is None:
         return ""
-    return resume_line(replace(chosen.place, project=folder_to_resume_in(machine, chosen.place)), chosen.session.id)
+    return resume_line(replace(chosen.place, project=folder_to_resume_in(inventory, chosen.place)), chosen.session.id)
 
 
 def _unless_it_schedules(step: SessionStep, transfer: Transfer) -> SessionStep:
@@ -200,12 +203,12 @@ def _may_be_forgotten(session: Session, request: Request) -> Busy:
 
 
 def _apply_once(
-    steps: Sequence[SessionStep], transfer: Transfer, earlier: Sequence[Step]
+    steps: Sequence[SessionStep], transfer: Transfer, writer: Writer, earlier: Sequence[Step]
 ) -> tuple[list[SessionStep], set[str]]:
     """Returns the steps as they turned out, and the ids that another writer disturbed, if they can be planned again."""
     git_states = {step.item.id: step.git for step in steps}
-    notices = partial(notice_transactions, transfer.machine, git_states, checkouts_with_code(earlier))
-    errors = Applier(transfer, notices).apply([step.plan for step in steps if step.plan])
+    notices = partial(notice_transactions, transfer.dest, git_states, checkouts_with_code(earlier))
+    errors = Applier(transfer, writer, notices).apply([step.plan for step in steps if step.plan])
     changed = {each for plan, error in errors.items() if isinstance(error, Changed) for each in plan.involved}
     done, disturbed = [], set()
     for step in steps:

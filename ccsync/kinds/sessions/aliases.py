@@ -9,10 +9,9 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Struct
 
-from ccsync.kinds.base import Transfer, Undoing
+from ccsync.kinds.base import Undoing
 from ccsync.kinds.sessions.steps import SessionStep
-from ccsync.machine.journal import Journal
-from ccsync.machine.machine import Machine
+from ccsync.machine.writer import Writer
 from ccsync.model.results import Note
 
 
@@ -22,9 +21,9 @@ class _JournalEntry(Struct, tag="session"):
     is_removal: bool = False
 
 
-def join_projects(steps: Sequence[SessionStep], transfer: Transfer) -> list[SessionStep]:
+def join_projects(steps: Sequence[SessionStep], writer: Writer) -> list[SessionStep]:
     """Returns the steps, with a note on each that has joined two projects."""
-    machine, joined, done = transfer.machine, set[tuple[str, str]](), []
+    inventory, joined, done = writer.inventory, set[tuple[str, str]](), []
     for step in steps:
         place, there = step.item.place, step.match.place if step.match and not step.match.missing else None
         if there and there.project and place.project and step.goes_through and not place.is_foreign:
@@ -32,10 +31,10 @@ def join_projects(steps: Sequence[SessionStep], transfer: Transfer) -> list[Sess
             # A session may also have been put into quite another project.
             if not (place.names & there.names or pair in joined):
                 if place.short_name == there.short_name or (
-                    git and machine.repositories.has_commit(there.main, git.commit)
+                    git and inventory.repositories.has_commit(there.main, git.commit)
                 ):
                     joined.add(pair)
-                    _carry_out(_JournalEntry(there.identity, sorted(place.names)), machine, transfer.journal)
+                    _carry_out(_JournalEntry(there.identity, sorted(place.names)), writer)
                     if place.origin or there.origin:
                         text = f"From now on, {place.identity} and {there.identity} count as one project."
                         step = dataclasses.replace(step, notes=(*step.notes, Note(f"{text} `ccsync undo` parts them.")))
@@ -50,13 +49,11 @@ def title_of(entry: bytes) -> str:
 
 def undo_joining(entry: bytes, undoing: Undoing) -> bool:
     change = msgspec.json.decode(entry, type=_JournalEntry)
-    if undoing.journal:
-        _carry_out(
-            _JournalEntry(change.identity, change.aliases, not change.is_removal), undoing.machine, undoing.journal
-        )
+    if undoing.writer:
+        _carry_out(_JournalEntry(change.identity, change.aliases, not change.is_removal), undoing.writer)
     return True
 
 
-def _carry_out(change: _JournalEntry, machine: Machine, journal: Journal) -> None:
-    journal.record([(change, None)])
-    machine.repositories.note_aliases(change.identity, change.aliases, remove=change.is_removal)
+def _carry_out(change: _JournalEntry, writer: Writer) -> None:
+    writer.journal.record([(change, None)])
+    writer.inventory.repositories.note_aliases(change.identity, change.aliases, remove=change.is_removal)

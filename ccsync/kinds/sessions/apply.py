@@ -18,10 +18,11 @@ from ccsync.files.processes import Workers
 from ccsync.files.streams import batched, counted, from_bytes, in_threads
 from ccsync.kinds.base import Transfer
 from ccsync.kinds.prompts import IncomingPrompts, prompt_transactions
+from ccsync.kinds.sessions.edits import SessionEditor
 from ccsync.kinds.sessions.plan import SessionPlan
-from ccsync.kinds.sessions.writer import SessionWriter
-from ccsync.machine.edits import Edit, Transaction
-from ccsync.model.endpoint import Content, Want
+from ccsync.machine.edits import Edit, Stamp, Transaction, stamp_of
+from ccsync.machine.writer import Writer
+from ccsync.model.inventory import Content, Want
 from ccsync.model.items import Session
 from ccsync.model.names import HISTORY, TRANSCRIPT
 from ccsync.model.place import pure
@@ -41,7 +42,7 @@ class _Job(NamedTuple):
 
 class _Prepared(NamedTuple):
     plan: SessionPlan
-    writer: SessionWriter
+    editor: SessionEditor
     transaction: Transaction
     prompts: IncomingPrompts
 
@@ -68,9 +69,14 @@ class _Meter:
 class Applier:
     """Applies one list of plans."""
 
-    def __init__(self, transfer: Transfer, notices: Callable[[Sequence[Operation]], list[Transaction]]) -> None:
+    def __init__(
+        self, transfer: Transfer, writer: Writer, notices: Callable[[Sequence[Operation]], list[Transaction]]
+    ) -> None:
         """`notices` returns what must be written before these operations, so that the model is told of the move."""
-        self._transfer, self._machine, self._notices = transfer, transfer.machine, notices
+        self._transfer = transfer
+        self._writer = writer
+        self._notices = notices
+        self._inventory = transfer.dest  # which the operations of the present wave describe
         self._errors: dict[SessionPlan, Exception] = {}
         self._times: dict[str, int] = {}
         self._shared_files = threading.Lock()
@@ -86,14 +92,14 @@ class Applier:
             ready = self._without_blocked(wave)
             if number:
                 ready = self._with_real_copies(ready)
-            self._machine.look_for_leftovers({job.operation.target_id for job in ready})
-            limit = _REMOTE_BATCH_BYTES if self._machine.files.remote else _BATCH_BYTES
+            self._inventory.listing.look_for_leftovers({job.operation.target_id for job in ready})
+            limit = _REMOTE_BATCH_BYTES if self._inventory.files.remote else _BATCH_BYTES
             batches = batched(ready, lambda job: job.operation.size, limit, _BATCH_SESSIONS)
             is_bulk = sum(job.operation.size for job in ready) > _WORTH_PROCESSES and len(batches) > 1
             # With two cores, copying the bytes there and back costs what it gains.
             has_cores = (os.cpu_count() or 1) > 2
             with contextlib.closing(Workers()) if is_bulk and has_cores else contextlib.nullcontext() as workers:
-                in_threads(partial(self._write, workers), batches, self._machine.files.concurrency)
+                in_threads(partial(self._write, workers), batches, self._inventory.files.concurrency)
         if named:
             self._stamp_unwritten(plans)
         return self._errors
@@ -109,7 +115,7 @@ class Applier:
 
         oldest_first = sorted((job.operation for job in jobs), key=lambda each: used(each.source))
         sources = [(operation.target_id, used(operation.source)[0]) for operation in oldest_first]
-        return restored_times(sources, named, self._machine.cleanup_days if jobs else 0, now)
+        return restored_times(sources, named, self._inventory.settings.cleanup_days if jobs else 0, now)
 
     def _stamp_unwritten(self, plans: Sequence[SessionPlan]) -> None:
         """Sets the mtime of the transcripts that nothing was written to. As an edit, so that `undo` can follow it."""
@@ -122,7 +128,7 @@ class Applier:
                         file.path, from_bytes(b""), (file.size, file.mtime), self._times[copy.id], keep=file.size
                     )
                     transactions.append(Transaction((copy.id,), copy.title, [edit]))
-        self._machine.commit(transactions, self._transfer.journal)
+        self._writer.commit(transactions)
 
     def _without_blocked(self, wave: list[_Job]) -> list[_Job]:
         failed = {session_id for plan in self._errors for session_id in plan.involved}
@@ -135,9 +141,9 @@ class Applier:
 
     def _with_real_copies(self, jobs: list[_Job]) -> list[_Job]:
         """Reads the results of earlier operations, which the plan only imagined. Appending needs the real offsets."""
-        self._machine.refresh_sessions()
+        self._inventory = self._writer.rescan()
         ids = {session_id for _, operation in jobs for session_id in (operation.target_id, operation.source.id)}
-        real = {(session.id, session.place.folder): session for session in self._machine.sessions(ids)}
+        real = {(session.id, session.place.folder): session for session in self._inventory.sessions(ids)}
 
         def as_it_is(imagined: Session) -> Session:
             found = real.get((imagined.id, imagined.place.folder))
@@ -156,53 +162,60 @@ class Applier:
         return ready
 
     def _write(self, workers: Workers | None, jobs: list[_Job]) -> None:
-        writers, earliest = [], earliest_safe(self._machine.cleanup_days, time.time())
+        editors, earliest = [], earliest_safe(self._inventory.settings.cleanup_days, time.time())
         keeps_mode = self._transfer.request.yes or not self._transfer.request.is_from_bundle
         for plan, operation in jobs:
             try:
                 mtime, maps = self._times[operation.target_id], self._transfer.mapped_folders
-                writer = SessionWriter(
-                    operation, mtime, earliest, self._machine.leftover_at, maps, workers, keeps_mode=keeps_mode
+                editor = SessionEditor(
+                    operation, mtime, earliest, self._leftover_at, maps, workers, keeps_mode=keeps_mode
                 )
-                writers.append((plan, writer))
+                editors.append((plan, editor))
             except ITEM_ERRORS as error:
                 self._errors[plan] = error
         with contextlib.ExitStack() as stack:
-            prepared = self._prepare(writers, stack)
+            prepared = self._prepare(editors, stack)
             try:
                 self._write_shared_files(prepared)
-                self._machine.commit([each.transaction for each in prepared], self._transfer.journal)
+                self._writer.commit([each.transaction for each in prepared])
             except ITEM_ERRORS as error:
                 for each in prepared:
                     each.transaction.error = error
-        for plan, writer, transaction, _ in prepared:
+        for plan, editor, transaction, _ in prepared:
             if transaction.error:
                 self._errors.setdefault(plan, transaction.error)
             else:
-                self._tidy_up(writer, transaction)
+                self._tidy_up(editor, transaction)
+
+    def _leftover_at(self, path: str) -> Stamp | None:
+        """Returns a file that was seen though it is no part of a session, such as one from a run that was stopped."""
+        found = self._inventory.listing.seen(path)
+        if found and found.kind == "file" and not self._inventory.could_not_read(path):
+            return stamp_of(found)
+        return None
 
     def _prepare(
-        self, writers: list[tuple[SessionPlan, SessionWriter]], stack: contextlib.ExitStack
+        self, editors: list[tuple[SessionPlan, SessionEditor]], stack: contextlib.ExitStack
     ) -> list[_Prepared]:
-        """Fetches what the writers need, and has them make their edits."""
-        incoming = [want for _, writer in writers if not writer.operation.own for want in _wants(writer)]
-        own = [want for _, writer in writers if writer.operation.own for want in _wants(writer)]
+        """Fetches what the editors need, and has them make their edits."""
+        incoming = [want for _, editor in editors if not editor.operation.own for want in _wants(editor)]
+        own = [want for _, editor in editors if editor.operation.own for want in _wants(editor)]
         meter = _Meter(self._transfer.request.ui.advance)
         from_source = iter(stack.enter_context(self._transfer.source.fetch(incoming, meter.downloaded)))
-        from_machine = iter(stack.enter_context(self._machine.fetch(own)))
+        from_machine = iter(stack.enter_context(self._inventory.fetch(own)))
         prepared = []
-        for plan, writer in writers:
-            operation = writer.operation
-            contents = [next(from_machine if operation.own else from_source) for _ in _wants(writer)]
+        for plan, editor in editors:
+            operation = editor.operation
+            contents = [next(from_machine if operation.own else from_source) for _ in _wants(editor)]
             try:
                 prompted = contents.pop() if _brings_prompts(operation) else self._own_prompts(operation)
-                lines = self._machine.spool.keep(prompted()) if prompted else None
-                edits = writer.edits([partial(meter.counted, content) for content in contents])
+                lines = self._inventory.spool.keep(prompted()) if prompted else None
+                edits = editor.edits([partial(meter.counted, content) for content in contents])
             except ITEM_ERRORS as error:
                 self._errors[plan] = error
                 continue
             prompts = IncomingPrompts(operation.source, operation.target_id, operation.place, lines)
-            prepared.append(_Prepared(plan, writer, Transaction(plan.involved, plan.session.title, edits), prompts))
+            prepared.append(_Prepared(plan, editor, Transaction(plan.involved, plan.session.title, edits), prompts))
         return prepared
 
     def _own_prompts(self, operation: Operation) -> Content | None:
@@ -210,34 +223,34 @@ class Applier:
         if not operation.own or operation.target_id == operation.source.id:
             return None
         with self._shared_files:
-            return self._machine.history.of_session(operation.source.id).content
+            return self._writer.inventory.history.of_session(operation.source.id).content
 
     def _write_shared_files(self, prepared: list[_Prepared]) -> None:
         """Writes the prompts and the notices. They go first, since a kill after the turns would lose them for good."""
         with self._shared_files:
-            transactions = prompt_transactions([each.prompts for each in prepared], self._machine)
-            transactions += self._notices([each.writer.operation for each in prepared])
-            self._machine.commit(transactions, self._transfer.journal)
+            transactions = prompt_transactions([each.prompts for each in prepared], self._writer.inventory)
+            transactions += self._notices([each.editor.operation for each in prepared])
+            self._writer.commit(transactions)
         raise_first([transaction.error for transaction in transactions])
 
-    def _tidy_up(self, writer: SessionWriter, transaction: Transaction) -> None:
-        for file in writer.results():
-            self._machine.learn(file)
-        if writer.operation.action is Action.RETIRE:
-            place = writer.operation.source.place
+    def _tidy_up(self, editor: SessionEditor, transaction: Transaction) -> None:
+        for file in editor.results():
+            self._writer.learn(file)
+        if editor.operation.action is Action.RETIRE:
+            place = editor.operation.source.place
             projects = pure(place.style, place.config_dir) / "projects"
             above = {folder for edit in transaction.edits for folder in pure(place.style, edit.path).parents}
-            self._machine.files.remove_empty_folders(str(folder) for folder in above if projects in folder.parents)
+            self._inventory.files.remove_empty_folders(str(folder) for folder in above if projects in folder.parents)
 
 
 def _brings_prompts(operation: Operation) -> bool:
     return HISTORY in operation.source.files and not operation.own
 
 
-def _wants(writer: SessionWriter) -> list[Want]:
-    wants = writer.wants()
-    if _brings_prompts(writer.operation):
-        wants.append(Want(writer.operation.source, HISTORY))
+def _wants(editor: SessionEditor) -> list[Want]:
+    wants = editor.wants()
+    if _brings_prompts(editor.operation):
+        wants.append(Want(editor.operation.source, HISTORY))
     return wants
 
 

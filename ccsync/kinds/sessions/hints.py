@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ccsync.errors import ItemError
 from ccsync.files.streams import in_threads
 from ccsync.git.identity import recorded_worktrees
-from ccsync.machine.machine import Machine
+from ccsync.machine.inventory import MachineInventory
 from ccsync.model.items import GitState, Session
 from ccsync.model.place import Place
 from ccsync.model.results import Note
@@ -19,9 +19,9 @@ class Arrived(NamedTuple):
     git: GitState | None
 
 
-def checkout_note(machine: Machine, place: Place, then: GitState, source_machine: str) -> Note | None:
+def checkout_note(inventory: MachineInventory, place: Place, then: GitState, source_machine: str) -> Note | None:
     """Returns how a checkout differs from the state that a session left, with the commands that mend that."""
-    found = machine.repository(place.checkout).differences(then, source_machine)
+    found = inventory.projects.repository(place.checkout).differences(then, source_machine)
     if not found:
         return None
     commands = tuple(shell_line(place.style, "git", "-C", place.checkout, *each.fix) for each in found if each.fix)
@@ -30,7 +30,7 @@ def checkout_note(machine: Machine, place: Place, then: GitState, source_machine
     return Note(f"The code in {place.checkout} {verb}: {differences}.", commands, about_checkout=True)
 
 
-def checkout_notes(machine: Machine, arrived: Sequence[Arrived], with_code: Collection[str]) -> list[Note]:
+def checkout_notes(inventory: MachineInventory, arrived: Sequence[Arrived], with_code: Collection[str]) -> list[Note]:
     """Returns a note for each checkout that is not as its newest session left it, unless it is in `with_code`."""
     newest = {each.place.checkout: each for each in sorted(arrived, key=lambda each: each.session.active)}
     doubtful = []
@@ -38,51 +38,51 @@ def checkout_notes(machine: Machine, arrived: Sequence[Arrived], with_code: Coll
         is_worktree = checkout != each.place.main
         if checkout not in with_code and each.place.project and (each.git or is_worktree):
             doubtful.append(each)
-    exists = machine.files.stat([each.place.checkout for each in doubtful], follow=True)
+    exists = inventory.files.stat([each.place.checkout for each in doubtful], follow=True)
 
     def note(index: int) -> Note | None:
         session, place, git = doubtful[index]
         if exists[index]:
-            return checkout_note(machine, place, git, session.place.machine) if git else None
+            return checkout_note(inventory, place, git, session.place.machine) if git else None
         if place.checkout == place.main:
             return None
-        return worktree_note(machine, place, git.branch if git else session.outline.branch)
+        return worktree_note(inventory, place, git.branch if git else session.outline.branch)
 
     return [found for found in in_threads(note, range(len(doubtful)), 4) if found]
 
 
-def folder_to_resume_in(machine: Machine, place: Place) -> str:
+def folder_to_resume_in(inventory: MachineInventory, place: Place) -> str:
     """Returns a session's own folder, or the main checkout if it ran in a worktree that has gone."""
-    if not place.project or place.checkout == place.main or not machine.can_see(place.checkout):
+    if not place.project or place.checkout == place.main or not inventory.projects.can_see(place.checkout):
         return place.project
-    own, main = machine.files.stat([place.checkout, place.main], follow=True)
+    own, main = inventory.files.stat([place.checkout, place.main], follow=True)
     return place.main if main and not own else place.project
 
 
-def worktree_note(machine: Machine, place: Place, branch: str) -> Note:
+def worktree_note(inventory: MachineInventory, place: Place, branch: str) -> Note:
     """Returns the command that makes a session's worktree again."""
-    if branch in ("", "HEAD") or branch.startswith("-") or _is_checked_out(machine, place, branch):
+    if branch in ("", "HEAD") or branch.startswith("-") or _is_checked_out(inventory, place, branch):
         arguments = [place.checkout]
-    elif _may_know_branch(machine, place, branch):
+    elif _may_know_branch(inventory, place, branch):
         arguments = [place.checkout, branch]
     else:
         arguments = ["-b", branch, place.checkout]
-    if place.checkout in recorded_worktrees(machine.files, place.style, [place.main]):  # only its folder was deleted
+    if place.checkout in recorded_worktrees(inventory.files, place.style, [place.main]):  # only its folder was deleted
         arguments.insert(0, "--force")
     command = shell_line(place.style, "git", "-C", place.main, "worktree", "add", *arguments)
     text = f"The session ran in a worktree that is not there, so it goes on in {place.main}."
     return Note(f"{text} To have the worktree, bring it with --code, or run:", (command,))
 
 
-def _may_know_branch(machine: Machine, place: Place, branch: str) -> bool:
+def _may_know_branch(inventory: MachineInventory, place: Place, branch: str) -> bool:
     try:
-        return machine.repository(place.main).knows_branch(branch)
+        return inventory.projects.repository(place.main).knows_branch(branch)
     except ItemError:
         return True
 
 
-def _is_checked_out(machine: Machine, place: Place, branch: str) -> bool:
+def _is_checked_out(inventory: MachineInventory, place: Place, branch: str) -> bool:
     try:
-        return branch in machine.repository(place.main).worktrees().values()
+        return branch in inventory.projects.repository(place.main).worktrees().values()
     except ItemError:
         return False

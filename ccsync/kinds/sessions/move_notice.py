@@ -9,7 +9,7 @@ from ccsync.files.streams import from_bytes
 from ccsync.kinds.sessions.hints import checkout_note
 from ccsync.kinds.sessions.plan import brings_turns
 from ccsync.machine.edits import Edit, Transaction
-from ccsync.machine.machine import Machine
+from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.sync_state import ARRIVALS, MAX_ARRIVAL_BYTES, ArrivalNote, arrival_lines
 from ccsync.model.items import GitState, Session
 from ccsync.model.names import PARENT, TRANSCRIPT
@@ -19,7 +19,7 @@ from ccsync.model.results import Note
 
 
 def notice_transactions(
-    machine: Machine,
+    inventory: MachineInventory,
     git_states: Mapping[str, GitState | None],
     with_code: Collection[str],
     operations: Sequence[Operation],
@@ -33,53 +33,55 @@ def notice_transactions(
         notes.append(ArrivalNote(operation.target_id, source.id, source.place, git, code_came, last_turn))
     if not notes:
         return []
-    path = machine.sync_state.path(ARRIVALS)
+    path = inventory.sync_state.path(ARRIVALS)
     edit = Edit(path, from_bytes(arrival_lines(notes)), keep=0, otherwise="append anyway", optional=True)
     return [Transaction(("",), "notes", [edit])]
 
 
-def note_late_code(machine: Machine, sessions: Collection[Session]) -> None:
+def note_late_code(inventory: MachineInventory, sessions: Collection[Session]) -> None:
     """Corrects the notices of sessions that had arrived without their code, now that it has come."""
     if not sessions:
         return
-    arrivals, corrected = machine.sync_state.arrivals(), []
+    arrivals, corrected = inventory.sync_state.arrivals(), []
     for session in sessions:
         notes = [note for note in arrivals.get(session.id, ()) if note.last_turn in session.outline.ids]
         if notes and not notes[-1].code_came:
             corrected.append(replace(notes[-1], code_came=True))
     try:
-        machine.sync_state.add_arrivals(corrected)
+        inventory.sync_state.add_arrivals(corrected)
     except OSError as error:
-        machine.report(error)
+        inventory.report(error)
 
 
-def compact_notices_if_large(machine: Machine) -> None:
-    found = machine.listing.areas["ccsync"].get(ARRIVALS)
+def compact_notices_if_large(inventory: MachineInventory) -> None:
+    found = inventory.listing.areas["ccsync"].get(ARRIVALS)
     if found and found.size > MAX_ARRIVAL_BYTES:
         try:
-            machine.sync_state.compact_arrivals(machine.listing.transcripts)
+            inventory.sync_state.compact_arrivals(inventory.listing.transcripts)
         except OSError as error:
-            machine.report(error)
+            inventory.report(error)
 
 
-def code_note(machine: Machine, session: Session, arrival: ArrivalNote) -> Note | None:
+def code_note(inventory: MachineInventory, session: Session, arrival: ArrivalNote) -> Note | None:
     """Returns how the checkout differs from the one that the session left, unless the code came along."""
     if arrival.git is None or arrival.code_came:
         return None
-    return checkout_note(machine, session.place, arrival.git, arrival.source.machine)
+    return checkout_note(inventory, session.place, arrival.git, arrival.source.machine)
 
 
-def notice_text(machine: Machine, session: Session, arrival: ArrivalNote) -> str:
+def notice_text(inventory: MachineInventory, session: Session, arrival: ArrivalNote) -> str:
     """Returns what the model is told. Empty if nothing that it knows has become wrong."""
     old = _paths_known_to_the_model(arrival.source.as_recorded(), arrival.source_id, session)
     new = _paths_known_to_the_model(session.place, session.id, session)
     # Settings may keep these two elsewhere.
     new["memory"] = (
-        machine.settings.memory_folder(session.place) or machine.settings.memory_folder(machine.base) or new["memory"]
+        inventory.settings.memory_folder(session.place)
+        or inventory.settings.memory_folder(inventory.base)
+        or new["memory"]
     )
     new.update(("plan", file.path) for name, file in session.files.items() if _is_main_plan(name))
     moved = [f"- {what}: {path} (was {old[what]})" for what, path in new.items() if path != old[what]]
-    code = code_note(machine, session, arrival)
+    code = code_note(inventory, session, arrival)
     if not moved and not code:
         return ""
     lines = [f"This session was moved here from {arrival.source.machine} by ccsync."]

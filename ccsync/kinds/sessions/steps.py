@@ -11,14 +11,14 @@ from msgspec.structs import replace
 from ccsync.errors import Busy, CcsyncError, ItemError
 from ccsync.kinds.base import Effect, Renaming, Step, Transfer
 from ccsync.kinds.prompts import without_prompts
+from ccsync.kinds.sessions.edits import changes_of
 from ccsync.kinds.sessions.plan import SessionPlan, brings_new_turns, plan_earlier_state, plan_sessions
-from ccsync.kinds.sessions.writer import changes_of
+from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.liveness import OpenElsewhere, running_error
-from ccsync.machine.machine import Machine
 from ccsync.model import results
 from ccsync.model.compare import has_new_turns, is_fork_id, shared_turns
-from ccsync.model.endpoint import Location, Source
 from ccsync.model.heads import best_first
+from ccsync.model.inventory import Inventory, Location
 from ccsync.model.items import GitState, Session
 from ccsync.model.place import Place, join
 from ccsync.model.reconcile import Action, Operation
@@ -49,34 +49,34 @@ class SessionStep(Step):
         return self.plan is not None and not self.plan.is_held_back and not self.is_unfinished
 
 
-def with_forks(machine: Machine, ids: set[str]) -> list[Session]:
+def with_forks(inventory: MachineInventory, ids: set[str]) -> list[Session]:
     """Returns a machine's copies of these sessions, and all its forks: a copy that loses may land in any of them."""
-    return machine.sessions(ids | set(filter(is_fork_id, machine.listing.transcripts)))
+    return inventory.sessions(ids | set(filter(is_fork_id, inventory.listing.transcripts)))
 
 
 def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], transfer: Transfer) -> list[SessionStep]:
     """Returns a step for each incoming id. `existing` is what `with_forks` gives for them."""
-    machine, request = transfer.machine, transfer.request
+    inventory, request = transfer.dest, transfer.request
     if request.in_background:  # a window may stay open for weeks, so a fork cannot wait for the source's to close
         sessions = [replace(session, running=False) for session in sessions]
     incoming, own = best_first(sessions), best_first(existing)
     best = [copies[0] for copies in incoming.values()]
-    unreadable = {problem.id for problem in machine.problems}
+    unreadable = {problem.id for problem in inventory.problems}
     steps, matches = [], {}
     for session, match in zip(best, transfer.match([Location(each.id, each.place) for each in best]), strict=True):
         if isinstance(match, ItemError):
             steps.append(SessionStep(item=session, outcomes=(failure(session, match),), effect="creates"))
         elif session.id not in unreadable:
             dest = own[session.id][0] if session.id in own else None
-            place = _place_for(session, match, dest, machine)
+            place = _place_for(session, match, dest, inventory)
             matches[session.id] = dataclasses.replace(match, place=place)
             if dest and _has_left(session, dest):
                 # Its files follow, as the client moved them. Its earlier lines still belong to the old project.
                 own[session.id] = [replace(c, place=replace(place, folder=c.place.folder)) for c in own[session.id]]
-    oldest = 0 if request.sessions.revive else time.time() - machine.cleanup_days * DAY
+    oldest = 0 if request.sessions.revive else time.time() - inventory.settings.cleanup_days * DAY
     places = {session_id: match.place for session_id, match in matches.items()}
     copies = [copy for found in own.values() for copy in found]
-    places, copies = _with_plans_folders(machine, sessions, places, copies)
+    places, copies = _with_plans_folders(inventory, sessions, places, copies)
     for session in best:
         if (
             request.sessions.earlier_name
@@ -84,7 +84,7 @@ def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], tran
             and _has_later_turns(own.get(session.id, ()), session)
         ):
             plan = plan_earlier_state(session, places.pop(session.id), copies, request.sessions.earlier_name)
-            steps.append(dataclasses.replace(_step_for(plan, matches[session.id], machine), git=session.git))
+            steps.append(dataclasses.replace(_step_for(plan, matches[session.id], inventory), git=session.git))
     plans = plan_sessions(
         sessions, places, copies, lambda session_id: 0 if session_id in request.sessions.wanted else oldest
     )
@@ -93,9 +93,9 @@ def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], tran
     git_states = dict(zip([each.id for each in arriving], transfer.source.git_states(arriving), strict=True))
     for plan in plans:
         session_id = plan.session.id
-        step = _step_for(plan, matches[session_id], machine)
+        step = _step_for(plan, matches[session_id], inventory)
         step = dataclasses.replace(step, copies=tuple(incoming[session_id]), git=git_states.get(session_id))
-        if request.sessions.may_queue and _is_followed(plan, machine):
+        if request.sessions.may_queue and _is_followed(plan, inventory):
             step = _for_open_window(step, plan, transfer.source)
         steps.append(step)
     return steps
@@ -106,17 +106,17 @@ def _has_later_turns(copies: Sequence[Session], state: Session) -> bool:
 
 
 def _with_plans_folders(
-    machine: Machine, incoming: Sequence[Session], places: dict[str, Place], existing: list[Session]
+    inventory: MachineInventory, incoming: Sequence[Session], places: dict[str, Place], existing: list[Session]
 ) -> tuple[dict[str, Place], list[Session]]:
     """Has the places of the sessions that bring a plan say where the client there looks for it."""
     ids = {each.id for each in incoming if each.id in places and any(name.startswith("plans/") for name in each.files)}
     if not ids:
         return places, existing
-    machine.settings.prefetch(places[session_id] for session_id in ids)
-    folders = {session_id: machine.settings.plans_folder(places[session_id]) for session_id in ids}
+    inventory.settings.prefetch(places[session_id] for session_id in ids)
+    folders = {session_id: inventory.settings.plans_folder(places[session_id]) for session_id in ids}
     ids = {session_id for session_id in ids if folders[session_id]}
     # A file in a project that is not there yet would make `git clone` refuse the folder.
-    stats = machine.files.stat([places[session_id].project for session_id in ids], follow=True)
+    stats = inventory.files.stat([places[session_id].project for session_id in ids], follow=True)
     ids = {session_id for session_id, stat in zip(ids, stats, strict=True) if stat}
     places = places | {session_id: replace(places[session_id], plans=folders[session_id]) for session_id in ids}
     return places, [
@@ -125,30 +125,30 @@ def _with_plans_folders(
     ]
 
 
-def _is_followed(plan: SessionPlan, machine: Machine) -> bool:
+def _is_followed(plan: SessionPlan, inventory: MachineInventory) -> bool:
     """Whether all that holds a plan back is a window on that machine, which its hooks look after."""
-    reason = machine.open_sessions.get(plan.running.id) if plan.running else None
-    if reason is None or isinstance(reason, OpenElsewhere) or not machine.follows:
+    reason = inventory.open_sessions.get(plan.running.id) if plan.running else None
+    if reason is None or isinstance(reason, OpenElsewhere) or not inventory.follows:
         return False
     return all(operation.action is not Action.RETIRE for operation in plan.operations)
 
 
-def _for_open_window(step: SessionStep, plan: SessionPlan, source: Source) -> SessionStep:
+def _for_open_window(step: SessionStep, plan: SessionPlan, source: Inventory) -> SessionStep:
     """Queues new turns for the window. Anything less can wait until it has been closed."""
     if any(map(brings_new_turns, plan.operations)):
         done = outcome(plan.session, "queued", plan.place.project, reason="for its open window")
         queued = step.copies
-        if source.url is None:  # a store hands out only the new part of the typed prompts
+        if source.is_stored:  # a store hands out only the new part of the typed prompts
             queued = tuple(map(without_prompts, queued))
         return dataclasses.replace(step, outcomes=(done,), queued=queued)
     return dataclasses.replace(step, outcomes=(outcome(plan.session, "unchanged", plan.place.project),), effect="none")
 
 
-def plan_renaming(renaming: Renaming, machine: Machine) -> list[SessionStep]:
+def plan_renaming(renaming: Renaming, inventory: MachineInventory) -> list[SessionStep]:
     """Returns a step for each session below the old path."""
-    ids = {session_id for session_id, place in machine.locations() if renaming.covers(place.project)}
+    ids = {session_id for session_id, place in inventory.locations() if renaming.covers(place.project)}
     existing = []
-    for session in with_forks(machine, ids):
+    for session in with_forks(inventory, ids):
         # The old folder may be gone, and with it what told that a subfolder was part of it.
         if renaming.covers(session.place.root):
             session = replace(session, place=replace(session.place, root=renaming.old))
@@ -157,20 +157,20 @@ def plan_renaming(renaming: Renaming, machine: Machine) -> list[SessionStep]:
     for session_id, copies in best_first(existing).items():
         if session_id in ids:
             project = next(copy.place.project for copy in copies if renaming.covers(copy.place.project))
-            places[session_id] = machine.place_of(renaming.moved(project))
-    _refuse_linked_folders(machine, places)
-    return [_step_for(plan, Match(plan.place), machine) for plan in plan_sessions([], places, existing)]
+            places[session_id] = inventory.projects.place_of(renaming.moved(project))
+    _refuse_linked_folders(inventory, places)
+    return [_step_for(plan, Match(plan.place), inventory) for plan in plan_sessions([], places, existing)]
 
 
-def _refuse_linked_folders(machine: Machine, places: Mapping[str, Place]) -> None:
-    listing = machine.listing
+def _refuse_linked_folders(inventory: MachineInventory, places: Mapping[str, Place]) -> None:
+    listing = inventory.listing
     for folder in {place.folder for place in places.values()}:
         if folder in listing.areas["projects"] and folder not in listing.folders:
             hint = "Remove the link; the sessions then move."
             raise CcsyncError(f"{listing.path('projects', folder)} is a link", hint)
 
 
-def _place_for(session: Session, match: Match, dest: Session | None, machine: Machine) -> Place:
+def _place_for(session: Session, match: Match, dest: Session | None, inventory: MachineInventory) -> Place:
     """Returns where the session goes. It stays where the machine has it, unless it was told to move or has moved."""
     if dest is None or match.ordered or _has_left(session, dest):
         return match.place
@@ -180,7 +180,7 @@ def _place_for(session: Session, match: Match, dest: Session | None, machine: Ma
     is_same_repository = source.is_clone_of(dest.place)
     # It went on in another folder of the same repository, such as a worktree, and the client moved its files.
     if is_same_repository and source.inside != dest.place.inside and session.outline.turns > dest.outline.turns:
-        return machine.place_of(join(dest.place.style, dest.place.root, *source.inside))
+        return inventory.projects.place_of(join(dest.place.style, dest.place.root, *source.inside))
     return dest.place
 
 
@@ -196,7 +196,7 @@ def _turns_there(operation: Operation) -> str:
     return f"{dest.turns}, of which they share the first {shared_turns(operation.source.outline, dest)}"
 
 
-def _step_for(plan: SessionPlan, match: Match, machine: Machine) -> SessionStep:
+def _step_for(plan: SessionPlan, match: Match, inventory: MachineInventory) -> SessionStep:
     for operation in plan.operations:
         log.debug(
             "%s: %s %s in %s. The source has %d turns, and the destination %s",
@@ -205,7 +205,7 @@ def _step_for(plan: SessionPlan, match: Match, machine: Machine) -> SessionStep:
         )
     step = SessionStep(
         item=plan.session,
-        outcomes=(_outcome_of(plan, machine),),
+        outcomes=(_outcome_of(plan, inventory),),
         effect=_effect_of(plan),
         match=match,
         dest_id=plan.involved[-1],
@@ -216,17 +216,17 @@ def _step_for(plan: SessionPlan, match: Match, machine: Machine) -> SessionStep:
         if not plan.is_held_back:
             for operation in plan.operations:
                 changes_of(operation)  # only to learn now whether each name can be stored
-                _refuse_to_retire_links(operation, machine)
+                _refuse_to_retire_links(operation, inventory)
     except ItemError as error:
         return dataclasses.replace(step.failed(error), plan=None)
     return step
 
 
-def _refuse_to_retire_links(operation: Operation, machine: Machine) -> None:
+def _refuse_to_retire_links(operation: Operation, inventory: MachineInventory) -> None:
     """Raises for a copy that would be removed through a link. What that leads to is the user's."""
     if operation.action is Action.RETIRE:
-        folder = machine.listing.path("projects", operation.source.place.folder, operation.source.id)
-        if link := machine.listing.link_among([f"{folder}.jsonl", folder]):
+        folder = inventory.listing.path("projects", operation.source.place.folder, operation.source.id)
+        if link := inventory.listing.link_among([f"{folder}.jsonl", folder]):
             raise Busy(f"it would move, and {link} is a link", "Put what it leads to in the link's place.")
 
 
@@ -238,10 +238,10 @@ def _effect_of(plan: SessionPlan) -> Effect:
     return "changes" if plan.operations else "none"
 
 
-def _outcome_of(plan: SessionPlan, machine: Machine) -> Outcome:
+def _outcome_of(plan: SessionPlan, inventory: MachineInventory) -> Outcome:
     session, project = plan.session, plan.place.project
     if plan.running:
-        reason = machine.open_sessions.get(plan.running.id) or running_error(plan.running.place.machine)
+        reason = inventory.open_sessions.get(plan.running.id) or running_error(plan.running.place.machine)
         return failure(session, reason, project)
     if plan.too_old:
         return outcome(session, "left-out", project, reason="cleanup would delete it again", hint="`pull` brings it.")

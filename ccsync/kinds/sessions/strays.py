@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ccsync.claude.contents import is_state
-from ccsync.machine.machine import Machine
+from ccsync.machine.inventory import MachineInventory
 from ccsync.model.items import Session
 from ccsync.model.names import is_uuid
 from ccsync.model.results import Note
@@ -11,16 +11,16 @@ from ccsync.model.results import Note
 _MAX_NAMED = 10
 
 
-def stray_notes(machine: Machine, sessions: Sequence[Session], *, everywhere: bool) -> list[Note]:
+def stray_notes(inventory: MachineInventory, sessions: Sequence[Session], *, everywhere: bool) -> list[Note]:
     """Looks in the project folders of these sessions, or `everywhere`. They must be all that those folders have."""
-    listing = machine.listing
+    listing = inventory.listing
     folders = set(listing.folders) if everywhere else {session.place.folder for session in sessions}
     taken = {file.path for session in sessions for file in session.files.values()}
     taken.update(found.path for copies in listing.conflict_copies.values() for found in copies.values())
     top = listing.areas["projects"] if everywhere else {}
     files = [listing.path("projects", name) for name, stat in top.items() if stat.kind == "file"]
     unknown_folders = []
-    for folder in folders - machine.excluded_folders():
+    for folder in folders - inventory.excluded_folders():
         for name, stat in listing.folders.get(folder, {}).items():
             stem = name.removesuffix(".jsonl")
             if folder in listing.transcripts.get(stem, ()) and stat.kind == "file":
@@ -34,6 +34,8 @@ def stray_notes(machine: Machine, sessions: Sequence[Session], *, everywhere: bo
     if not strays:
         return []
     place = listing.path("projects", "FOLDER", "ID.jsonl")
-    text = f"These transcripts are part of no session, and stay on {machine.label}. One travels if it lies at {place}:"
+    text = (
+        f"These transcripts are part of no session, and stay on {inventory.label}. One travels if it lies at {place}:"
+    )
     more = [f"and {len(strays) - _MAX_NAMED:,} more"] if len(strays) > _MAX_NAMED else []
     return [Note(text, details=(*strays[:_MAX_NAMED], *more))]

@@ -6,7 +6,9 @@ import json
 import shutil
 from pathlib import Path
 
-from ccsync import api, context
+from ccsync import api
+from ccsync.endpoints.machine import MachineEndpoint
+from ccsync.endpoints.schemes import SCHEMES
 from ccsync.errors import CcsyncError
 from ccsync.files.interface import Completed
 from ccsync.files.local import LocalFiles
@@ -114,8 +116,9 @@ class World:
             computer.clone((root / "origin.git").as_uri())
             computer.session("begin")
             computer.ccsync("remote", "add", "store", self.store, "--no-encrypt", "--code")
-        monkeypatch.setattr(context, "ssh_machine", self._reach)
-        monkeypatch.setattr(context.Context, "_reach", lambda self, remote, to="": self.open_machine(remote.url, ""))
+        monkeypatch.setitem(
+            SCHEMES, "ssh", type("Nearby", (MachineEndpoint,), {"open_machine": lambda endpoint: self._reach(endpoint)})
+        )
 
     def _make_repositories(self, computer, with_lfs):
         seed, library = self.root / "seed", self.root / "library"
@@ -131,10 +134,11 @@ class World:
         computer.git("push", (self.root / "origin.git").as_uri(), "main", at=seed)
         computer.git("clone", (self.root / "origin.git").as_uri(), self.root / "teammate", at=seed)
 
-    def _reach(self, url, name, seconds, progress):
+    def _reach(self, endpoint):
         """Stands in for SSH, which has its own tests and would take most of the time."""
-        (other,) = [each for each in self.computers if url.endswith(each.name)]
-        return Machine(LocalFiles(), Place("posix", str(other.home), str(other.claude), other.name), url, progress)
+        (other,) = [each for each in self.computers if endpoint.url.endswith(each.name)]
+        base = Place("posix", str(other.home), str(other.claude), other.name)
+        return Machine(LocalFiles(), base, endpoint.url, endpoint.cache, endpoint.ui)
 
     def by_hand(self, computer, deed):
         self.counts["steps"] += 1

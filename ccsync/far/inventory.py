@@ -1,4 +1,4 @@
-"""The machine at the other end of a link, as a source."""
+"""What the machine at the other end of a link holds."""
 
 import contextlib
 from collections.abc import Collection, Iterator, Sequence
@@ -7,10 +7,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ccsync.errors import CcsyncError, ItemError, to_user_error
+from ccsync.cache import Table
+from ccsync.errors import ItemError, to_user_error
 from ccsync.far import methods
 from ccsync.far.contents import received
-from ccsync.far.descriptions import Descriptions
+from ccsync.far.descriptions import CachedDescription, Descriptions
 from ccsync.far.link import Link, Method
 from ccsync.far.methods import Offered
 from ccsync.far.offering import check_object_ids
@@ -19,7 +20,7 @@ from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import checked, raising
 from ccsync.kinds.code.item import Code
 from ccsync.kinds.code.sender import Shared
-from ccsync.model.endpoint import Advance, Collector, Content, ItemT, Location, NoExclusions, Want
+from ccsync.model.inventory import Advance, Collector, Content, Inventory, ItemT, Location, Want
 from ccsync.model.items import GitState, Item, Session
 from ccsync.model.place import Place
 from ccsync.model.presence import Presence
@@ -30,27 +31,17 @@ from ccsync.model.snapshots import Work
 _IN_MEMORY = 40 << 20
 
 
-class LinkedSource:
-    """Implements `Source` by asking the other side. The near side answers only about the items that it has pushed."""
+class LinkedInventory(Inventory):
+    """Asks the other side. The near side answers only about the items that it has pushed."""
 
-    def __init__(self, link: Link, url: str, cache: Path) -> None:
-        self.link, self.label = link, link.peer
-        self.url: str | None = url
-        self.problems: list[Problem] = []
-        self.notes: list[Note] = []
-        self.exclusions = NoExclusions()
-        self.config_dir_doubt: CcsyncError | None = None  # if its client may be using another directory
-        self._descriptions = Descriptions(link, cache, self.problems)
+    def __init__(self, link: Link, url: str, descriptions: Table[CachedDescription], cache_folder: Path | None) -> None:
+        super().__init__(link.peer, url, cache_folder)
+        self.link = link
+        self.has_posted = False  # something that the other side may still be writing
+        self._descriptions = Descriptions(link, descriptions, self.problems)
         self._offers: tuple[Selection, list[Item]] | None = None
         self._locations: list[Location] | None = None
-        self._has_posted = False
         link.handle(methods.FINDINGS, self._note_findings)
-
-    def close(self) -> None:
-        with contextlib.suppress(CcsyncError):
-            if self._has_posted:
-                self.link.call(methods.SETTLE, None)
-        self.link.close()
 
     def items(self, offered: Sequence[Offered]) -> list[Item]:
         items = self._descriptions.items(offered)
@@ -82,14 +73,6 @@ class LinkedSource:
         found = [item for item in self.items(offered) if isinstance(item, Session)]
         return found if ids is None else [session for session in found if session.id in ids]
 
-    def read_transcripts_only(self) -> None:
-        self.link.post(methods.TRANSCRIPTS_ONLY, None)
-
-    def start_afresh(self) -> None:
-        self.problems.clear()
-        self._locations = None
-        self.link.post(methods.START_AFRESH, None)
-
     def report_unreadable_projects(self, directory: str) -> None:
         self.link.post(methods.REPORT_UNREADABLE, None)
 
@@ -103,7 +86,7 @@ class LinkedSource:
             self._offers = selection, self.items(offered)
         # As from a bundle, only what was asked for is taken.
         items = [item for item in self._offers[1] if isinstance(item, kind.item_type)]
-        if kind.item_type is not Session:
+        if not kind.item_type.is_primary:
             return kind.pick(items, selection)
         ids = {session.id for session in selection.sessions}
         return [item for item in items if item.id in ids]
@@ -149,7 +132,7 @@ class LinkedSource:
         # The names tell which files of a set went through. A session goes whole.
         told = [(each.handle, None if isinstance(each, Session) else list(each.files), each.git) for each in exchanged]
         if told:
-            self._has_posted = True
+            self.has_posted = True
             self.link.post(methods.REMEMBER, told)
 
     # As the Packer of its code

@@ -16,7 +16,7 @@ from ccsync.claude.scanner import MATCHES_FOLDER
 from ccsync.files.processes import Workers
 from ccsync.machine.edits import Edit, Stamp
 from ccsync.model.compare import FileChange, file_changes
-from ccsync.model.endpoint import Content, Want
+from ccsync.model.inventory import Content, Want
 from ccsync.model.items import File
 from ccsync.model.names import PARENT, TRANSCRIPT, is_of_prompts, is_shared
 from ccsync.model.place import Place
@@ -43,7 +43,7 @@ def changes_of(operation: Operation) -> list[tuple[FileChange, str]]:
     return found
 
 
-class SessionWriter:
+class SessionEditor:
     """Its operation must describe both copies as they really are, offsets included."""
 
     def __init__(

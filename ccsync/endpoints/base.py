@@ -1,0 +1,151 @@
+"""What an endpoint is."""
+
+import contextlib
+import re
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+from ccsync.arguments import Moment
+from ccsync.cache import Cache
+from ccsync.config import RemoteConfig
+from ccsync.errors import CcsyncError, UsageError
+from ccsync.files.locks import locked
+from ccsync.files.private import name_for
+from ccsync.git.identity import without_credentials
+from ccsync.machine.journal import Journal
+from ccsync.model.inventory import Inventory
+from ccsync.model.presence import Presence
+from ccsync.model.request import Request, UserInterface
+from ccsync.profile import Profile
+
+if TYPE_CHECKING:
+    from ccsync.transfer.earlier import EarlierState
+    from ccsync.transfer.plan import Destination
+
+_BROKEN_PASSWORD = re.compile(r"[^/?#@:\[]+:(?!\d*/|:)[^/?#@]*[/?#].*@")
+
+
+class NoEarlierStates(UsageError):
+    """The endpoint has only the present state of each session."""
+
+
+class Usage(NamedTuple):
+    """An endpoint's line in the help of `remote add`."""
+
+    url: str
+    meaning: str
+
+
+class Fault(NamedTuple):
+    """Something that `doctor` reports, and the command that mends or shows it."""
+
+    text: str
+    fix: str
+
+
+class Endpoint(contextlib.ExitStack, ABC):
+    """A place that holds items. It connects when it is first used, and disconnects when it is closed.
+
+    A new one is a subclass of `StoreEndpoint` or `MachineEndpoint`, and a line in `SCHEMES`. Every command imports
+    these classes, so each imports what is slow to load only in the method that needs it.
+    """
+
+    usage: ClassVar[Usage]
+    own_settings: ClassVar[tuple[str, ...]] = ()  # the keys of a remote's config that only this sort takes
+    is_store: ClassVar[bool] = False  # it is a backup, and not a place where Claude Code runs
+    can_carry_code: ClassVar[bool] = True
+
+    def __init__(self, name: str, url: str, settings: RemoteConfig, profile: Profile, ui: UserInterface) -> None:
+        """`name` is empty unless the config file has it."""
+        super().__init__()
+        self.name = name
+        self.url = url
+        self.settings = settings
+        self.profile = profile
+        self.ui = ui
+        self.doubt: CcsyncError | None = None  # what connecting has warned of
+
+    # Its names
+
+    @classmethod
+    def normal_url(cls, url: str) -> str:
+        """Returns the one spelling of a URL of this sort. Raises UsageError for one that cannot be right."""
+        scheme, _, rest = url.partition("://")
+        if _BROKEN_PASSWORD.match(rest):  # a library's error would quote it as a port
+            raise UsageError("that URL has a password with /, ? or # in it", "Write those as %2F, %3F and %23.")
+        return f"{scheme}://{rest.rstrip('/')}"
+
+    @classmethod
+    def is_relative(cls, url: str) -> bool:
+        """Whether the URL means something else in another directory, and so cannot stand in the config file."""
+        return False
+
+    @property
+    def label(self) -> str:
+        """What messages call it."""
+        return self.name or without_credentials(self.url)
+
+    @property
+    def as_argument(self) -> str:
+        """What a command that is shown to the user calls it. A password is left for them to fill in."""
+        return self.name or without_password(self.url)
+
+    @property
+    def key(self) -> str:
+        """Names the files that this machine keeps for it."""
+        return name_for(self.url, self.settings.endpoint)
+
+    @property
+    def cache(self) -> Cache:
+        return Cache.of(self.profile.claude_dir, self.key)
+
+    # Transfers
+
+    @property
+    def is_private(self) -> bool:
+        """Whether nobody else can read what is sent to it."""
+        return True
+
+    @abstractmethod
+    def scan(self, *, transcripts_only: bool = False) -> Inventory:
+        """Returns what it holds now. With `transcripts_only`, sessions may lack their other files, to save time."""
+
+    def prepare(self, request: Request, *, may_create: bool) -> None:
+        """Asks what has to be asked before a push begins, since a progress bar would hide the question."""
+
+    @abstractmethod
+    def receiving(
+        self, request: Request, journal: Journal, presence: Presence | None
+    ) -> contextlib.AbstractContextManager["Destination[Any]"]:
+        """Gives what plans and applies a transfer to it. `presence` is what is open on this machine."""
+
+    def lock_pushes(self) -> None:
+        """Keeps other runs here from pushing to it until it is closed. Other endpoints are not held up."""
+        self.enter_context(locked(self.profile.state / f"push-{self.key}.lock"))
+
+    def earlier_state(self, session_name: str, at: Moment) -> "EarlierState":
+        """Returns a session as it was at a time, or in a version."""
+        raise NoEarlierStates(f"{self.label} is a machine, and has no earlier states", "Only a store keeps those.")
+
+    # Looking after it
+
+    @abstractmethod
+    def check(self) -> list[Fault]:
+        """Connects, and returns what is wrong with it. Raises if it cannot be reached."""
+
+    def try_out(self) -> None:
+        """Raises now if pushes in the background could not work. A mistyped name would pass for an SSH host."""
+        if not self.name:
+            self.scan()
+
+    def check_forgettable(self) -> None:
+        """Raises if `forget` would cost something that cannot be had again."""
+
+    def forget(self) -> None:
+        """Deletes all that this machine keeps of it. The cache has titles and prompts."""
+        self.close()  # which may write to the cache
+        self.cache.delete()
+
+
+def without_password(url: str) -> str:
+    return re.sub(r"(://[^/:@]*):[^/]*@", r"\1:PASSWORD@", url)

@@ -1,0 +1,70 @@
+"""The endpoints that are a config directory, whose files are reached through a `Machine`."""
+
+import contextlib
+import logging
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any
+
+from ccsync.endpoints.base import Endpoint, Fault
+from ccsync.errors import CcsyncError
+from ccsync.machine.inventory import MachineInventory
+from ccsync.machine.journal import Journal
+from ccsync.machine.machine import Machine
+from ccsync.model.inventory import Inventory
+from ccsync.model.presence import Presence
+from ccsync.model.request import Request
+
+if TYPE_CHECKING:
+    from ccsync.transfer.plan import Destination
+
+log = logging.getLogger(__name__)
+
+
+class MachineEndpoint(Endpoint):
+    """A subclass writes `open_machine`."""
+
+    _machine: Machine | None = None
+    _last_scan: MachineInventory | None = None
+
+    @abstractmethod
+    def open_machine(self) -> Machine:
+        """Connects. It is called once, and the machine and its files are closed with the endpoint."""
+
+    def connect(self) -> Machine:
+        """Returns the machine, and leaves it to the caller to tell of its `doubt`."""
+        if self._machine is None:
+            self._machine = self.open_machine()
+            self.callback(self._machine.files.close)
+            self.callback(self._machine.close)
+        return self._machine
+
+    def machine(self) -> Machine:
+        """Returns the machine, and warns if its config directory is only a guess."""
+        machine = self.connect()
+        self._warn_of(machine.doubt)
+        return machine
+
+    def scan(self, *, transcripts_only: bool = False) -> Inventory:
+        inventory = MachineInventory(self.machine(), transcripts_only=transcripts_only)
+        self._last_scan = None if transcripts_only else inventory
+        return inventory
+
+    def receiving(
+        self, request: Request, journal: Journal, presence: Presence | None
+    ) -> contextlib.AbstractContextManager["Destination[Any]"]:
+        from ccsync.transfer.project_map import ProjectMap
+        from ccsync.transfer.to_machine import MachineDestination, receiving
+
+        project_map = ProjectMap(self.profile.state)
+        if request.dry_run and self._last_scan:  # the first half of `status` has changed nothing
+            return contextlib.nullcontext(MachineDestination(self._last_scan, None, project_map))
+        return receiving(self.machine(), self.profile.state, request, journal, project_map, presence)
+
+    def check(self) -> list[Fault]:
+        doubt = self.connect().doubt
+        return [Fault(doubt.message, doubt.hint)] if doubt else []
+
+    def _warn_of(self, doubt: CcsyncError | None) -> None:
+        if doubt and not self.doubt:
+            self.doubt = doubt
+            log.warning("%s", doubt.message, extra={"hint": doubt.hint})

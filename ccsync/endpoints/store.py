@@ -1,0 +1,171 @@
+"""What all stores have in common as endpoints: opening, creating, and their keys on this machine."""
+
+import contextlib
+import logging
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ccsync.arguments import Moment
+from ccsync.endpoints.base import Endpoint, Fault
+from ccsync.errors import CcsyncError, NothingFound
+from ccsync.git.identity import without_credentials
+from ccsync.machine.journal import Journal
+from ccsync.model.inventory import Inventory
+from ccsync.model.presence import Presence
+from ccsync.model.request import Request
+from ccsync.model.results import Note
+from ccsync.model.text import shell_line
+from ccsync.passphrase import get_passphrase, require_passphrase
+from ccsync.store.backend import Backend
+
+if TYPE_CHECKING:
+    from ccsync.store.store import IfMissing, Store
+    from ccsync.transfer.earlier import EarlierState
+    from ccsync.transfer.plan import Destination
+
+log = logging.getLogger(__name__)
+
+
+class StoreEndpoint(Endpoint):
+    """A subclass sets `usage` and writes `open_backend`. Encryption, the log and every `store` command come with it."""
+
+    is_store = True
+    notes_on_push: Sequence[Note] = ()
+
+    _backend: Backend | None = None
+    _store: "Store | None" = None
+
+    @abstractmethod
+    def open_backend(self) -> Backend:
+        """Connects to the storage at `self.url`. It is called once, and the backend is closed with the endpoint."""
+
+    @property
+    def is_private(self) -> bool:
+        return self.settings.encrypt
+
+    @property
+    def key_file(self) -> Path:
+        """Where this machine keeps the store's unwrapped identities."""
+        return self.profile.state / "keys" / self.key
+
+    @property
+    def hint_if_missing(self) -> str:
+        """What to do if there is no store at its address."""
+        if self.name:
+            return f"It was at {without_credentials(self.url)}. Check that it has not been moved or emptied."
+        return "Check the address."
+
+    # Opening
+
+    def backend(self) -> Backend:
+        if self._backend is None:
+            self._backend = self.enter_context(contextlib.closing(self.open_backend()))
+        return self._backend
+
+    def open(self, if_missing: "IfMissing" = "fail", *, trust_cache: bool = True) -> "Store":
+        """Returns the open store. Only the first call opens it."""
+        if self._store is None:
+            self._store = self._open(if_missing, trust_cache)
+        return self._store
+
+    def _open(self, if_missing: "IfMissing", trust_cache: bool) -> "Store":
+        from ccsync.kinds import kinds_by_name
+        from ccsync.store.store import Access, Store
+
+        access = Access(
+            label=self.label,
+            encrypted=self.settings.encrypt,
+            cache=self.cache,
+            key_file=self.key_file,
+            ask=self.passphrase,
+            hint_if_missing=self.hint_if_missing,
+            argument=shell_line(self.profile.style, self.as_argument),
+            machine=self.profile.machine_name,
+        )
+        store = Store(self.backend(), access, kinds_by_name(), if_missing=if_missing, trust_cache=trust_cache)
+        self.enter_context(_blaming_the_log(store))
+        if store.is_stand_in and self.settings.encrypt:
+            require_passphrase(self.ui, self.label, self._passphrase_command, is_new=True)
+        return store
+
+    def passphrase(self, is_new: bool) -> str:
+        return get_passphrase(self.ui, self.label, self._passphrase_command, is_new=is_new)
+
+    @property
+    def _passphrase_command(self) -> str:
+        return self.settings.passphrase_command or self.profile.config.passphrase_command
+
+    # Transfers
+
+    def scan(self, *, transcripts_only: bool = False) -> Inventory:
+        is_only_read = self._store is None  # a push and `doctor` tell of a lost key file in their results
+        store = self.open()
+        if is_only_read and store.key_loss:
+            log.warning("%s", store.key_loss.message, extra={"hint": store.key_loss.hint})
+        return store.scan()
+
+    def prepare(self, request: Request, *, may_create: bool) -> None:
+        # A configured store that has gone is a disk that is not attached, and must not be made anew.
+        if self._store or self.name or request.in_background or not may_create:
+            self.open()
+        elif self.open("empty" if request.dry_run else "create").created:
+            log.info("Created a store at %s.", self.label)
+
+    def receiving(
+        self, request: Request, journal: Journal, presence: Presence | None
+    ) -> contextlib.AbstractContextManager["Destination[Any]"]:
+        from ccsync.transfer.to_store import StoreDestination
+
+        destination = StoreDestination(
+            self.open(), encrypted=self.settings.encrypt, notes=self.notes_on_push, presence=presence
+        )
+        return destination.opened(request)
+
+    def earlier_state(self, session_name: str, at: Moment) -> "EarlierState":
+        from ccsync.transfer.earlier import EarlierState
+
+        return EarlierState(self.open(), session_name, at)
+
+    # Looking after it
+
+    def check(self) -> list[Fault]:
+        store, faults = self.open(), []
+        for problem in store.problems:
+            faults.append(Fault(f"{self.label}: {problem.error.message}", f"ccsync store verify {self.name}"))
+        if store.key_loss:
+            faults.append(Fault(store.key_loss.message, f"ccsync store passwd {self.name}"))
+        return faults
+
+    def try_out(self) -> None:
+        self.open("fail" if self.name else "create")  # a passphrase can be typed now, and never later
+
+    def check_forgettable(self) -> None:
+        if not self.key_file.exists():
+            return
+        try:
+            problems = self.open().check_keys(thoroughly=False).problems
+        except (CcsyncError, OSError):  # a store that is gone must not keep its name in the config file
+            return
+        if problems:
+            raise CcsyncError(
+                f"the key file of {self.name} is lost or damaged, and this machine may have the only key that is left",
+                f"Run `ccsync store passwd {self.name}` first, which writes the file again.",
+            )
+
+    def forget(self) -> None:
+        self.key_file.unlink(missing_ok=True)
+        super().forget()
+
+
+@contextlib.contextmanager
+def _blaming_the_log(store: "Store") -> Iterator[None]:
+    """Keeps a store from seeming empty while part of its log is missing."""
+    try:
+        yield
+    except NothingFound as error:
+        if not store.gap.objects:
+            raise
+        cause = store.damage.gap(store.label, len(store.gap.objects))
+        raise NothingFound(f"{error.message}, but {cause.message}", cause.hint) from error

@@ -1,0 +1,115 @@
+"""The machine where the command was given. Every transfer begins or ends here."""
+
+import contextlib
+import dataclasses
+import logging
+import os
+from typing import TYPE_CHECKING
+
+from ccsync.cache import HERE, Cache
+from ccsync.config import RemoteConfig
+from ccsync.endpoints.base import Endpoint
+from ccsync.endpoints.machine import MachineEndpoint
+from ccsync.errors import CcsyncError
+from ccsync.files.local import LocalFiles
+from ccsync.legacy import remove_old_caches
+from ccsync.machine.connect import fixed_folder, this_base
+from ccsync.machine.inventory import MachineInventory
+from ccsync.machine.journal import Journal
+from ccsync.machine.machine import Machine
+from ccsync.machine.sync_state import CHANGING, PENDING, state_folder_in
+from ccsync.model.inventory import Inventory
+from ccsync.model.presence import PRESENCE_CACHE, OpenOn, Presence, by_session
+from ccsync.model.request import Request, UserInterface
+from ccsync.profile import Profile
+
+# A search of this machine needs no transfer, and must start quickly.
+if TYPE_CHECKING:
+    from ccsync.transfer.plan import Transferred
+    from ccsync.transfer.to_machine import MachineDestination
+
+log = logging.getLogger(__name__)
+
+
+class ThisMachine(MachineEndpoint):
+    def __init__(self, profile: Profile, ui: UserInterface) -> None:
+        super().__init__("", "", RemoteConfig(""), profile, ui)
+
+    @property
+    def label(self) -> str:
+        return self.profile.machine_name
+
+    @property
+    def key(self) -> str:
+        return HERE
+
+    def open_machine(self) -> Machine:
+        profile = self.profile
+        if profile.claude_dir.is_file():
+            raise CcsyncError(f"{profile.claude_dir} is a file", "Claude Code's config directory is a folder.")
+        log.debug("this machine is %s, with the config directory %s", self.label, profile.claude_dir)
+        remove_old_caches()
+        base = this_base(profile.home, profile.claude_dir, self.label)
+        return Machine(LocalFiles(), base, "", self.cache, self.ui, fixed_folder(profile.variables), profile.own_config)
+
+    def scan(self, *, transcripts_only: bool = False) -> MachineInventory:
+        return MachineInventory(self.machine(), transcripts_only=transcripts_only)
+
+    def scan_to_send(self, *, dry_run: bool, read_all: bool = False) -> MachineInventory:
+        """Scans once no half-changed transcript or checkout can travel on. `read_all` is the option of `push`."""
+        errors = [] if dry_run else self.recover()
+        inventory = MachineInventory(self.machine(), read_all=read_all)
+        for error in errors:
+            inventory.report(error)
+        if not dry_run:
+            inventory.exclusions.save()
+        return inventory
+
+    def recover(self) -> list[Exception]:
+        """Checks what a stopped run left, unless another run is writing. Returns what went wrong."""
+        names = []
+        with contextlib.suppress(OSError):
+            names = os.listdir(state_folder_in(self.machine().base))
+        if not any(name.startswith((PENDING, CHANGING)) for name in names):
+            return []
+        from ccsync.machine.writer import recover_if_free
+
+        return recover_if_free(self.machine(), self.profile.state)
+
+    def send(self, source: Inventory, target: Endpoint, request: Request, journal: Journal) -> "Transferred":
+        """Runs a transfer from `source`, a scan of this machine. The caller has locked the target's pushes."""
+        from ccsync.transfer.run import send
+
+        request = dataclasses.replace(request, is_private=target.is_private)
+        target.prepare(request, may_create=True)
+        presence = None if request.dry_run else self.machine().registry.presence(self.profile.machine_id())
+        return send(source, lambda: target.receiving(request, journal, presence), request)
+
+    def receive(self, source: Inventory, request: Request, journal: Journal) -> "Transferred":
+        """Runs a transfer to this machine."""
+        from ccsync.transfer.run import receive
+
+        with self.receiving(request, journal, None) as destination:
+            if not request.dry_run:
+                destination.inventory.exclusions.save()
+            return receive(source, destination, request)
+
+    def receiving(
+        self, request: Request, journal: Journal, presence: Presence | None
+    ) -> contextlib.AbstractContextManager["MachineDestination"]:
+        from ccsync.transfer.project_map import ProjectMap
+        from ccsync.transfer.to_machine import receiving
+
+        return receiving(self.machine(), self.profile.state, request, journal, ProjectMap(self.profile.state))
+
+    def open_elsewhere(self, source: Inventory | None) -> dict[str, tuple[OpenOn, ...]]:
+        """Returns where else each session is open. Unless another machine is asked, it goes by what was last heard."""
+        if source and source.url:
+            return by_session(source.presences())
+        heard = self.scan().presences()
+        if source:
+            heard += source.presences()
+        for cache in Cache.all_of(self.profile.claude_dir):
+            heard += cache.table(PRESENCE_CACHE, list[Presence]).get() or []
+        own_id = self.profile.saved_machine_id()
+        return by_session(presence for presence in heard if presence.id != own_id)
