@@ -2,9 +2,9 @@
 
 import re
 
-OF_SESSIONS = frozenset(
-    ["projects", "file-history", "tasks", "todos", "plans", "image-cache", "uploads", "paste-cache", "history.jsonl"]
-)
+from ccsync.model.names import SESSION_FOLDERS
+
+OF_SESSIONS = frozenset([*SESSION_FOLDERS, "projects", "todos", "plans", "paste-cache", "history.jsonl"])
 SETUP_FILES = ("CLAUDE.md", "keybindings.json", "loop.md", "settings.json", "settings.local.json")
 SETUP_FOLDERS = (
     *("agent-memory", "agents", "commands", "hooks", "output-styles"),

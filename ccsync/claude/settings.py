@@ -8,6 +8,7 @@ from itertools import pairwise
 from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
+from ccsync import legacy
 from ccsync.claude.permissions import what_loosens
 from ccsync.claude.servers import without_secrets
 
@@ -16,7 +17,6 @@ PROJECT_SETTINGS = ".claude/settings.json"
 LOCAL_SETTINGS = ".claude/settings.local.json"
 DEFAULT_CLEANUP_DAYS = 30.0
 RUN_HOOK = "run-hook"  # the subcommand in ccsync's own hooks. It stands in users' settings, so it cannot change
-HOOK_MODULE = "ccsync.cli.automatic.hook"
 
 Settings = dict[str, Any]
 
@@ -138,7 +138,7 @@ def _effects(settings: Settings) -> Iterator[tuple[str, str]]:
 def is_own_hook(hook: Any) -> bool:
     """Whether `ccsync hooks install` wrote it."""
     words = words_of_hook(hook)
-    return HOOK_MODULE in words or any(
+    return legacy.HOOK_MODULE in words or any(
         PureWindowsPath(program).stem == "ccsync" and command == RUN_HOOK for program, command in pairwise(words)
     )
 

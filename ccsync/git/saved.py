@@ -17,7 +17,6 @@ from ccsync.files.streams import from_bytes
 from ccsync.git import lfs
 from ccsync.git.objects import PLAIN, Entry, Objects
 from ccsync.git.packs import add_pack, compact, remove_unfinished_packs
-from ccsync.git.repository import encoded
 from ccsync.git.working_tree import WorkingTree
 from ccsync.model.snapshots import Work
 from ccsync.model.times import DAY
@@ -25,7 +24,6 @@ from ccsync.model.times import DAY
 BEFORE = "before"
 KEPT_DAYS = 90
 _FOLDER, _LIST = "ccsync", "saved.jsonl"
-_OLD_REFS = "refs/ccsync/"
 
 
 class SavedState(Struct, frozen=True):
@@ -42,7 +40,7 @@ def save(tree: WorkingTree, name: str, work: Work, contents: Mapping[str, str] =
     if contents:
         files = tree.with_entries(work.tree, {path: Entry(PLAIN, blob) for path, blob in contents.items()})
         commit = tree.commit_tree(files, [tree.staged_commit(work), commit], "The files as they were on disk")
-    _add(tree, [SavedState(name, commit, time.time(), work.name, checkout_name(tree))])
+    add_states(tree, [SavedState(name, commit, time.time(), work.name, checkout_name(tree))])
     lfs.keep_content(tree, work, _folder(tree, _month(time.time())))
 
 
@@ -50,7 +48,7 @@ def checkout_name(tree: Objects) -> str:
     return (tree.naming.parts_below(tree.folders.own, tree.folders.common) or ("",))[-1]
 
 
-def _add(tree: Objects, states: list[SavedState]) -> None:
+def add_states(tree: Objects, states: list[SavedState]) -> None:
     folder = _folder(tree, _month(time.time()))
     made = tree.files.make_folders([tree.below(folder, "objects/pack")])
     raise_first([each for each in made.values() if isinstance(each, OSError)])
@@ -101,26 +99,6 @@ def bring_back_lfs_content(tree: WorkingTree, commit: str) -> None:
     if lfs.uses_lfs(tree):
         hashes = lfs.pointers_in(tree, commit, ["--remotes"])
         lfs.restore_content(tree, hashes, [_folder(tree, month) for month in _months(tree)])
-
-
-def move_old_refs(tree: Objects) -> None:
-    """Saves what releases before format 4 kept under refs, with the earlier values of each, and deletes the refs."""
-    repository, states = tree.repository, []
-    lines = repository.git("for-each-ref", "--format=%(refname) %(objectname)", _OLD_REFS).splitlines()
-    refs = dict(line.split() for line in lines)
-    for ref, tip in refs.items():
-        options = ("--walk-reflogs", "--no-show-signature", "--date=unix", "--format=%H %gd")
-        logged = [line.split() for line in repository.git("log", *options, ref, "--").splitlines()]
-        times = {commit: float(place.rpartition("{")[2].rstrip("}")) for commit, place in reversed(logged)}
-        times.setdefault(tip, time.time())
-        # A reflog counts whole seconds, and the value that the ref has must stay the newest.
-        times[tip] += 0.5
-        states += [SavedState(ref.removeprefix(_OLD_REFS), commit, when) for commit, when in times.items()]
-    if refs:
-        _add(tree, states)
-        repository.git(
-            "update-ref", "--stdin", feed=encoded([f"delete {ref} {tip}" for ref, tip in refs.items()], "\n")
-        )
 
 
 def _month(seconds: float) -> str:

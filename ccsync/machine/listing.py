@@ -12,15 +12,14 @@ from typing import NamedTuple
 from ccsync.claude.contents import is_key_file, is_state
 from ccsync.claude.layout import is_machine_state, todo_name
 from ccsync.files.interface import Files, Stat
-from ccsync.model.names import UUID, is_id, is_uuid
+from ccsync.model.names import SESSION_FOLDERS, UUID, is_id, is_uuid
 from ccsync.model.place import Place, join, separator
 
 _OWN_FILE = re.compile(r"\.ccsync-[0-9a-f]{16}\.(tmp|old)")
 # Syncthing, Dropbox, iCloud and OneDrive each add something of their own to the name.
 _CONFLICT_COPY = re.compile(rf"({UUID})[ ._(-].*\.jsonl")
 _PLAN = re.compile(r"(.+?)(-agent-\w+)?\.md")
-AREAS_BY_ID = ("file-history", "tasks", "image-cache", "uploads")
-SESSION_AREAS = (*AREAS_BY_ID, "todos", "plans")
+SESSION_AREAS = (*SESSION_FOLDERS, "todos", "plans")
 _UUID_LENGTH = 36
 _MAX_DEPTH = 24
 
@@ -216,7 +215,7 @@ class Listing:
         # A session's folder may be spread over several project folders. Its own one comes last, so its files win.
         folders = sorted(self.trees.get(session_id, ()), key=lambda folder: folder == own_folder)
         roots = [("session", self.path("projects", folder, session_id)) for folder in folders]
-        for area in AREAS_BY_ID:
+        for area in SESSION_FOLDERS:
             stat = self.areas[area].get(session_id)
             if stat and stat.kind == "dir":
                 roots.append((area, self.path(area, session_id)))

@@ -10,26 +10,22 @@ TITLE_FILE = "session/custom-title.json"
 WORK_BUNDLE = "work.bundle"
 PASTES = "paste-cache/"
 PARENT = "parent/"  # saved output of the session that this one was branched from
-AREAS = (
-    "session/",
-    "file-history/",
-    "tasks/",
-    "todos/",
-    "plans/",
-    "agents/",
-    "image-cache/",
-    "uploads/",
-    PASTES,
-    PARENT,
-)
+# The folders in the config directory that have a folder for each session, named by its id. All that is in it travels.
+SESSION_FOLDERS = ("file-history", "tasks", "image-cache", "uploads")
 UUID = "[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,127}")
-_SESSION_FILE = re.compile(
-    r"transcript\.jsonl|history\.jsonl|(session|file-history|tasks|image-cache|uploads)/.+|todos/[^/]+"
-    rf"|plans/[^/]+\.md|agents/agent-[^/]+\.jsonl|paste-cache/[0-9a-f]+\.txt|parent/{UUID}/tool-results/[^/]+",
-    re.DOTALL,
-)
+# The names that a session's files can have below each of its areas. `claude/layout.py` says where each area lies.
+_AREAS = {
+    "session": ".+",
+    "todos": "[^/]+",
+    "plans": r"[^/]+\.md",
+    "agents": r"agent-[^/]+\.jsonl",
+    "paste-cache": r"[0-9a-f]+\.txt",
+    "parent": f"{UUID}/tool-results/[^/]+",
+    **dict.fromkeys(SESSION_FOLDERS, ".+"),
+}
+_SESSION_FILE = re.compile("|".join(f"{re.escape(area)}/{names}" for area, names in _AREAS.items()), re.DOTALL)
 _TRANSCRIPT = re.compile(r"transcript\.jsonl|(agents|session/subagents(/.+)?)/agent-[^/]+\.jsonl")
 _ESCAPES = re.compile(r"(^|/)(\.{0,2}(/|\Z)|[A-Za-z]:)|[\\\0\ud800-\udfff]")
 
@@ -53,7 +49,13 @@ def is_relative_name(name: str) -> bool:
 
 def is_session_file(name: str) -> bool:
     """Returns whether a session can have a file of this name."""
-    return is_relative_name(name) and bool(_SESSION_FILE.fullmatch(name))
+    return name in (TRANSCRIPT, HISTORY) or (is_relative_name(name) and bool(_SESSION_FILE.fullmatch(name)))
+
+
+def is_in_unknown_area(name: str) -> bool:
+    """Returns whether the file lies in a folder that a later release has added to sessions."""
+    area, is_in_folder, _ = name.partition("/")
+    return bool(is_in_folder) and area not in _AREAS and is_relative_name(name)
 
 
 def is_transcript(name: str) -> bool:

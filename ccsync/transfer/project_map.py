@@ -3,6 +3,7 @@
 import contextlib
 from pathlib import Path
 
+from ccsync import legacy
 from ccsync.files.private import load_state, name_for, save_state
 from ccsync.model.place import Place
 
@@ -22,8 +23,7 @@ class ProjectMap:
 
     def root_for(self, source: Place, url: str) -> str:
         """Returns where the project went. Empty if it never has."""
-        by_path_alone = name_for(source.home, source.root, url)  # as the first release wrote it
-        return self.saved.get(_key(source, url)) or self.saved.get(by_path_alone, "")
+        return self.saved.get(_key(source, url)) or self.saved.get(legacy.project_map_key(source, url), "")
 
     def repository_for(self, source: Place, url: str) -> str:
         """Returns the repository that was at that root then. It differs from the source's if the user chose a fork."""

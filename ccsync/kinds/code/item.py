@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, field
 
+from ccsync import legacy
 from ccsync.bundle.format import StoredLineage
 from ccsync.model.items import Item, Lineage, item_id
-from ccsync.model.lineage import mark
 from ccsync.model.names import WORK_BUNDLE
 from ccsync.model.place import Place
 from ccsync.model.snapshots import Snapshot, Stamp, Work
@@ -110,9 +110,7 @@ class Code(Item, frozen=True, kw_only=True):
 
     @property
     def snapshot(self) -> Snapshot:
-        stamps = self.stamps
-        if self.lineage:
-            stamps = {f"format-1-{mark(self.work.digest)}": Stamp(max(self.lineage.generation, 1), self.work)}
+        stamps = legacy.stamps_of_code(self.work, self.lineage) if self.lineage else self.stamps
         return Snapshot(
             self.work,
             stamps,

@@ -5,11 +5,11 @@ from collections.abc import Collection
 
 from msgspec.structs import replace
 
+from ccsync import legacy
 from ccsync.errors import ITEM_ERRORS, Busy
 from ccsync.files.interface import Stat
 from ccsync.git.look import look_at
 from ccsync.git.objects import folders_above
-from ccsync.git.saved import move_old_refs
 from ccsync.git.survival import surviving_shares
 from ccsync.git.working_tree import WorkingTree
 from ccsync.machine.clones import Clone
@@ -32,7 +32,7 @@ def open_clone(inventory: MachineInventory, checkout: str, *, dry_run: bool) -> 
             _start_as_a_copy(clone, clone.tree(checkout))
     if not (dry_run or clone.state.has_moved_refs):
         with contextlib.suppress(*ITEM_ERRORS), clone.editing() as state:  # it may be read-only; the next run tries
-            move_old_refs(clone.tree(checkout))
+            legacy.move_saved_refs(clone.tree(checkout))
             state.has_moved_refs = True
     return clone
 

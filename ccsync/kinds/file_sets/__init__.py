@@ -11,7 +11,7 @@ from ccsync.kinds.file_sets.apply import apply_steps
 from ccsync.kinds.file_sets.checklist import to_do
 from ccsync.kinds.file_sets.collect import collect_file_sets, left_behind_note
 from ccsync.kinds.file_sets.decisions import FileSetStep
-from ccsync.kinds.file_sets.item import FileSet, Survey
+from ccsync.kinds.file_sets.item import FileSet, SourceMachine
 from ccsync.kinds.file_sets.left_behind import left_behind
 from ccsync.kinds.file_sets.links import undo_link_move
 from ccsync.kinds.file_sets.moving import plan_memory_move
@@ -36,23 +36,20 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
     def pick(self, stored: list[FileSet], selection: Selection) -> list[FileSet]:
         request, picked = selection.request, []
         for file_set in stored:
-            if file_set.topic == "carried":
+            if file_set.is_of_checkout:
                 is_asked_for, file_set = request.code.travels, _as_allowed(file_set, request)
             else:
-                is_asked_for = request.setup or (request.personal and file_set.topic not in ("setup", "project-setup"))
-            if is_asked_for and file_set.files:
-                if (
-                    selection.is_about_something
-                    if file_set.is_of_no_project
-                    else selection.wants_project(file_set.place)
-                ):
-                    picked.append(file_set)
+                is_asked_for = request.setup or (request.personal and not file_set.is_setup)
+            if not (is_asked_for and file_set.files):
+                continue
+            if selection.is_about_something if file_set.is_of_no_project else selection.wants_project(file_set.place):
+                picked.append(file_set)
         return picked
 
     def unpicked_note(self, stored: list[FileSet], request: Request) -> Note | None:
         if request.setup:
             return None
-        if any(each.topic != "carried" for each in stored):
+        if any(not each.is_of_checkout for each in stored):
             return Note("The bundle also holds memory or set-up files. Add --setup to take them.")
         if any(_as_allowed(each, request) != each for each in stored):
             return Note(
@@ -91,10 +88,10 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
     def adds_to(self, item: FileSet, heads: Mapping[str, Sequence[Item]]) -> bool:
         if super().adds_to(item, heads):
             return True
-        # A survey changes without any file, as when the hooks are installed. The newest one counts.
-        surveys = [head.survey or Survey() for head in heads.get(item.id, ()) if isinstance(head, FileSet)]
-        own = item.survey
-        return own is not None and all(each.time < own.time and replace(each, time=own.time) != own for each in surveys)
+        # This can change without any file, as when the hooks are installed. The newest one counts.
+        stored = [head.source or SourceMachine() for head in heads.get(item.id, ()) if isinstance(head, FileSet)]
+        own = item.source
+        return own is not None and all(each.time < own.time and replace(each, time=own.time) != own for each in stored)
 
 
 def _without_the_clients(item: FileSet) -> FileSet:
@@ -106,7 +103,7 @@ def _without_the_clients(item: FileSet) -> FileSet:
 
 def _left_at_source(item: FileSet, inventory: MachineInventory) -> list[str]:
     """Returns what stayed on the machine that an item comes from, unless that is this one and still has it."""
-    names = list(item.survey.left_behind) if item.survey else []
+    names = list(item.source.left_behind) if item.source else []
     if not names or (item.place.machine, item.place.config_dir) != (inventory.base.machine, inventory.base.config_dir):
         return names
     # The name alone proves nothing: a new machine often gets that of the old one.

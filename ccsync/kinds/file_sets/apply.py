@@ -60,7 +60,7 @@ def _write(steps: Sequence[FileSetStep], source: Inventory, writer: Writer) -> d
     for step in steps:
         own = {write.path: (step, write) for write in _writes_of(step)}
         try:
-            if own and step.item.topic == "carried":
+            if own and step.item.is_of_checkout:
                 keep_ignored(inventory.projects.repository(step.project), own)
             writes.update(own)
         except ITEM_ERRORS as error:

@@ -39,7 +39,7 @@ def _to_merge(steps: Sequence[FileSetStep]) -> Iterator[str]:
     """Yields the line that names set-up files which were put beside the machine's own, and so are not in force."""
     beside = []
     for step in steps:
-        if step.item.topic in ("setup", "project-setup"):
+        if step.item.is_setup:
             kept = [each for each in step.decisions if each.action == "kept-both" and not (each.runs or each.error)]
             beside += [write.path for each in kept for write in each.writes]
     if beside:

@@ -13,9 +13,8 @@ from ccsync.claude.settings import LOCAL_SETTINGS, commands_in, split_own_hooks
 from ccsync.errors import ITEM_ERRORS
 from ccsync.kinds.file_sets.carried import find_carried
 from ccsync.kinds.file_sets.item import (
-    PROJECT_SETUP_FILES,
     FileSet,
-    Survey,
+    SourceMachine,
     empty_set,
     is_passed_over,
     read_file_sets,
@@ -23,6 +22,7 @@ from ccsync.kinds.file_sets.item import (
 )
 from ccsync.kinds.file_sets.left_behind import left_behind
 from ccsync.kinds.file_sets.setup_files import SetupFiles
+from ccsync.kinds.file_sets.topics import PROJECT_SETUP_FILES
 from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.listing import Tree
 from ccsync.model.inventory import excluded_among
@@ -92,7 +92,9 @@ def _setup(inventory: MachineInventory, selection: Selection, projects: Sequence
         inventory.notes.append(left_behind_note(inventory.label, staying))
     (file_set,) = with_files(inventory, [empty_set(inventory, "setup", inventory.base)], [setup.tree])
     has_hooks = bool(split_own_hooks(inventory.settings.user)[1])
-    return replace(file_set, survey=Survey(time.time(), tuple(staying), has_hooks) if staying or has_hooks else None)
+    return replace(
+        file_set, source=SourceMachine(time.time(), tuple(staying), has_hooks) if staying or has_hooks else None
+    )
 
 
 def _local_scripts(inventory: MachineInventory, place: Place) -> list[str]:

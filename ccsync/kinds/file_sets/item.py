@@ -3,45 +3,29 @@
 import hashlib
 import re
 from collections.abc import Collection, Sequence
-from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
-from ccsync.claude.contents import SETUP_FOLDERS, is_generated, is_installed, is_key_file, is_reserved, is_script
-from ccsync.claude.layout import memory_folder
+from ccsync.claude.contents import is_generated, is_installed, is_key_file, is_script
 from ccsync.claude.settings import LOCAL_SETTINGS, SETTINGS, digest_of, encode_settings, parse_settings, split_own_hooks
 from ccsync.errors import ITEM_ERRORS, ItemError
 from ccsync.files.interface import read_whole
 from ccsync.files.streams import from_bytes
+from ccsync.kinds.file_sets.topics import PROJECT_SETUP_FILES, TOPICS, TopicName
 from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.listing import Found, Tree
 from ccsync.model import limits
 from ccsync.model.items import File, Item, Lineage, item_id
 from ccsync.model.lineage import advanced, mark
-from ccsync.model.names import UUID, is_relative_name
+from ccsync.model.names import is_relative_name
 from ccsync.model.place import Place, join, pure
 from ccsync.model.results import Note
 
-Topic = Literal["memory", "memory-directory", "task-lists", "setup", "project-setup", "carried"]
-
-PROJECT_SETUP_FILES = ("CLAUDE.local.md", LOCAL_SETTINGS)
 _LOCAL_AGENT_MEMORY = ".claude/agent-memory-local"
-_TITLES = {
-    "memory": "memory",
-    "memory-directory": "memory folder",
-    "task-lists": "named task lists",
-    "setup": "set-up files",
-    "project-setup": "local set-up",
-    "carried": "carried files",
-}
-_WHOLE_FOLDERS = ("memory", "memory-directory")
-_IN_PROJECT_CONFIG = re.compile(r"\.claude/(?!worktrees/|(.*/)?(\.git|git~1)[. ]*(/|$)).+", re.IGNORECASE)
-_TASK_FILE = re.compile(rf"(?!{UUID}/)[\w-]+/(?!\.lock$)[^/]+")
-_MEMORY_FILE = re.compile(r"([^./][^/]*/)*[^./][^/]*\.md")
 
 
-class Survey(Struct, frozen=True, omit_defaults=True):
+class SourceMachine(Struct, frozen=True, omit_defaults=True):
     """What a new machine must be told of the one that the set-up files come from."""
 
     time: float = 0
@@ -50,8 +34,8 @@ class Survey(Struct, frozen=True, omit_defaults=True):
 
 
 class _StoredDetails(Struct, omit_defaults=True):
-    topic: Topic
-    survey: Survey | None = None
+    topic: TopicName
+    source: SourceMachine | None = field(default=None, name="survey")
 
 
 class FileSet(Item, frozen=True, kw_only=True):
@@ -60,8 +44,8 @@ class FileSet(Item, frozen=True, kw_only=True):
     kind = "documents"
     stored_details = _StoredDetails
 
-    topic: Topic
-    survey: Survey | None = None
+    topic: TopicName
+    source: SourceMachine | None = None
     folder: str = ""  # that its names start from, on a machine
 
     @property
@@ -70,20 +54,23 @@ class FileSet(Item, frozen=True, kw_only=True):
 
     @property
     def title(self) -> str:
-        return _TITLES[self.topic]
+        return TOPICS[self.topic].title
 
     @property
     def is_memory(self) -> bool:
-        return self.topic in ("memory", "memory-directory")
+        return TOPICS[self.topic].is_memory
+
+    @property
+    def is_setup(self) -> bool:
+        return TOPICS[self.topic].is_setup
 
     @property
     def is_in_project(self) -> bool:
-        """Whether its files lie in the project's own folder."""
-        return self.topic in ("project-setup", "carried")
+        return TOPICS[self.topic].is_in_project
 
     @property
     def is_of_checkout(self) -> bool:
-        return self.topic == "carried"
+        return TOPICS[self.topic].goes_with_code
 
     @property
     def is_of_no_project(self) -> bool:
@@ -91,7 +78,7 @@ class FileSet(Item, frozen=True, kw_only=True):
 
     def is_memory_index(self, name: str) -> bool:
         """Whether the file lists memories, a line each, so that two versions of it can be merged."""
-        if self.topic in ("setup", "project-setup"):
+        if self.is_setup:
             return bool(re.fullmatch(rf"(agent-memory|{_LOCAL_AGENT_MEMORY})/[^/]+/MEMORY\.md", name))
         return self.is_memory and name == "MEMORY.md"
 
@@ -107,24 +94,7 @@ class FileSet(Item, frozen=True, kw_only=True):
         return self.topic == "setup" and bool(re.fullmatch(r"[^/]*settings[^/]*\.json[. ]*", name.lower()))
 
     def can_have(self, name: str) -> bool:
-        """Whether a file of this name belongs in the set. A name from elsewhere may be anything."""
-        if not is_relative_name(name):
-            return False
-        match self.topic:
-            case "memory":
-                return True
-            case "memory-directory":  # the folder may be anywhere, and may hold other things
-                return bool(_MEMORY_FILE.fullmatch(name))
-            case "task-lists":
-                return bool(_TASK_FILE.fullmatch(name))
-            case "setup":
-                if name.partition("/")[0] in SETUP_FOLDERS or re.fullmatch(r"plans/[^/]+\.md", name):
-                    return True
-                return not (is_reserved(name) or is_key_file(name) or name.lower().startswith("scheduled_tasks"))
-            case "project-setup":
-                return name in PROJECT_SETUP_FILES or bool(_IN_PROJECT_CONFIG.fullmatch(name))
-            case "carried":
-                return not re.search(r"(?i)(^|/)(\.git|git~1)[. ]*(/|$)|\n", name)
+        return is_relative_name(name) and bool(TOPICS[self.topic].can_have(name))
 
     def path_of(self, name: str) -> str:
         """Returns where one file lies on the set's machine. Raises for a name that it cannot have."""
@@ -133,19 +103,9 @@ class FileSet(Item, frozen=True, kw_only=True):
         return join(self.place.style, self.folder, name)
 
 
-def empty_set(inventory: MachineInventory, topic: Topic, place: Place) -> FileSet:
+def empty_set(inventory: MachineInventory, topic: TopicName, place: Place) -> FileSet:
     """Returns the set that a machine keeps for a place, before its files have been looked for."""
-    match topic:
-        case "memory":
-            folder = memory_folder(place)
-        case "memory-directory":
-            folder = inventory.settings.memory_folder(place)
-        case "task-lists":
-            folder = inventory.listing.path("tasks")
-        case "setup":
-            folder = place.config_dir
-        case _:
-            folder = place.main
+    folder = TOPICS[topic].folder(inventory, place)
     return FileSet(id=item_id(topic, place.identity), place=place, files={}, topic=topic, folder=folder)
 
 
@@ -168,14 +128,14 @@ def list_files(inventory: MachineInventory, wanted: Sequence[tuple[FileSet, Coll
     }
     walked = inventory.listing.walk({*roots, *local.values()}, skip=is_passed_over)
     named = [
-        {name: each.path_of(name) for name in names if each.can_have(name) and each.topic not in _WHOLE_FOLDERS}
+        {name: each.path_of(name) for name in names if each.can_have(name) and not each.is_memory}
         for each, names in wanted
     ]
     paths = [path for by_name in named for path in by_name.values()]
     stats = dict(zip(paths, inventory.files.stat(paths, follow=True), strict=True))
     trees = []
     for (file_set, _), by_name in zip(wanted, named, strict=True):
-        tree = walked.get(file_set.folder, Tree()) if file_set.topic in _WHOLE_FOLDERS else Tree()
+        tree = walked.get(file_set.folder, Tree()) if file_set.is_memory else Tree()
         if file_set.topic == "memory-directory":
             tree = Tree({name: found for name, found in tree.files.items() if file_set.can_have(name)}, tree.errors)
         elif file_set.topic == "memory":

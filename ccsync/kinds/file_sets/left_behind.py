@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 from ccsync.claude.contents import OF_SESSIONS, is_generated, is_state
 from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.machine.inventory import MachineInventory
-from ccsync.machine.listing import AREAS_BY_ID
 from ccsync.model.items import Session
-from ccsync.model.names import is_uuid
+from ccsync.model.names import SESSION_FOLDERS, is_uuid
 from ccsync.model.place import Place
 from ccsync.model.text import count_text
 
@@ -74,7 +73,7 @@ def _among_sessions(inventory: MachineInventory, sessions: Sequence[Session]) ->
             is_known = is_of_a_session or name == "memory" or is_state(name) or (stat.kind == "dir" and is_uuid(name))
             if not is_known and listing.path("projects", folder, name) not in taken:
                 yield f"projects/{folder}/{name}"
-    for area in AREAS_BY_ID:
+    for area in SESSION_FOLDERS:
         for name, stat in listing.areas[area].items():
             is_task_list = area == "tasks" and stat.kind == "dir" and not is_uuid(name)
             if name not in ids and not is_task_list and not is_state(name):

@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ccsync.claude.settings import HOOK_MODULE, SETTINGS, split_own_hooks
+from ccsync import legacy
+from ccsync.claude.settings import SETTINGS, split_own_hooks
 from ccsync.errors import ItemError
 from ccsync.kinds.base import Transfer, missing_project
 from ccsync.kinds.file_sets.decisions import FileSetStep
-from ccsync.kinds.file_sets.item import FileSet, Topic, empty_set, list_files, with_files
+from ccsync.kinds.file_sets.item import FileSet, empty_set, list_files, with_files
 from ccsync.kinds.file_sets.plan import FolderPlanner
 from ccsync.kinds.file_sets.setup_files import SetupFiles
+from ccsync.kinds.file_sets.topics import TopicName
 from ccsync.machine.consent import Run
 from ccsync.model.inventory import Want
 from ccsync.model.request import Match
@@ -44,11 +46,11 @@ def plan_file_sets(items: Sequence[FileSet], transfer: Transfer) -> list[FileSet
 def plan_into_folders(placed: Sequence[Placed], transfer: Transfer, *, is_move: bool = False) -> list[FileSetStep]:
     inventory = transfer.dest
     dests = {(each.dest.topic, each.dest.folder): each.dest for each in reversed(placed)}
-    names: dict[tuple[Topic, str], set[str]] = defaultdict(set)
+    names: dict[tuple[TopicName, str], set[str]] = defaultdict(set)
     for item, _, dest in placed:
         names[dest.topic, dest.folder].update(item.files)
     trees = dict(zip(dests, list_files(inventory, [(dest, names[key]) for key, dest in dests.items()]), strict=True))
-    setup_key: tuple[Topic, str] = ("setup", inventory.base.config_dir)
+    setup_key: tuple[TopicName, str] = ("setup", inventory.base.config_dir)
     setup = SetupFiles(inventory, inventory.known_projects()) if setup_key in trees else None
     if setup:
         trees[setup_key].files.update(setup.tree.files)
@@ -91,9 +93,9 @@ def own_hooks_run(remote: str) -> Run:
 
 def _with_hooks_wanted(step: FileSetStep, transfer: Transfer) -> FileSetStep:
     item = step.item
-    has_hooks = bool(item.survey and item.survey.has_hooks)
+    has_hooks = bool(item.source and item.source.has_hooks)
     if item.topic == "setup" and any(each.name == SETTINGS and each.writes for each in step.decisions):
-        has_hooks |= HOOK_MODULE.encode() in transfer.read(Want(item, SETTINGS))  # as earlier releases stored them
+        has_hooks |= legacy.HOOK_MODULE.encode() in transfer.read(Want(item, SETTINGS))
     if not has_hooks or split_own_hooks(transfer.dest.settings.user)[1]:
         return step
     remote = transfer.request.hooks_remote

@@ -111,7 +111,7 @@ class FolderPlanner:
             return FileDecision(name)
         naming.check_storable([name], [spelling])
         path = self.dest.path_of(name)
-        if incoming.topic == "carried" or incoming.is_local_script(name):
+        if incoming.is_of_checkout or incoming.is_local_script(name):
             refuse_if_tracked(inventory.projects.repository(self.dest.place.main), name)
         if inventory.could_not_read(path):
             raise Busy(f"{path} stays as it is, since it could not be read")
@@ -145,7 +145,7 @@ class FolderPlanner:
 
         if incoming.is_local_script(name):
             return tuple(runs_in_project([f"{name}, which settings or a skill there may run"], self.dest.place, read()))
-        if incoming.topic == "carried":
+        if incoming.is_of_checkout:
             return tuple(self._project_runs(self.transfer.dest).of([Arriving(name, read, earlier, file.executable)]))
         if incoming.topic != "setup":
             return ()
@@ -164,7 +164,7 @@ class FolderPlanner:
         path = self.dest.path_of(name)
         notes = tuple(Note(f"{path} changed on both sides. The other version is {write.path}") for write in writes)
         # Both copies travel on from here, so every machine ends up with the same two.
-        lineages = self._absorb(name, dest, file) if self._copies_travel else ()
+        lineages = () if self.dest.is_setup else self._absorb(name, dest, file)
         return FileDecision(name, "kept-both" if writes else "unchanged", writes, lineages, notes)
 
     def _decide_settings(self, incoming: FileSet, name: str, action: Action, lineage: Lineage) -> FileDecision:
@@ -212,10 +212,6 @@ class FolderPlanner:
             runs.append(Run(text, f"{content} {hashlib.sha256(present or b'').hexdigest()}"))
         return tuple(runs)
 
-    @property
-    def _copies_travel(self) -> bool:
-        return self.dest.is_memory or self.dest.topic in ("carried", "task-lists")
-
     def _absorb(self, name: str, dest: File, file: File) -> tuple[tuple[str, Lineage], ...]:
         """Notes that the destination's version stays, and from now on succeeds the incoming one."""
         lineage = joined(dest.lineage or advanced(None, dest.sha256), file.lineage)
@@ -243,7 +239,7 @@ class FolderPlanner:
         if beside in self._writes or self.transfer.dest.files.stat([path])[0]:
             return ()
         self._writes[beside] = FileWrite(path, content, None, file.executable)
-        if self._copies_travel:
+        if not self.dest.is_setup:
             self._files[beside] = replace(file, lineage=advanced(None, file.sha256), path="", generated=None)
         return (self._writes[beside],)
 

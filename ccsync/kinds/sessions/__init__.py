@@ -29,7 +29,7 @@ from ccsync.model.compare import Relation, has_new_turns
 from ccsync.model.heads import forgotten_test, relation_to_stored, superseded_sessions
 from ccsync.model.inventory import Inventory
 from ccsync.model.items import Item, Session
-from ccsync.model.names import AREAS, TRANSCRIPT, is_relative_name, is_session_file
+from ccsync.model.names import TRANSCRIPT, is_in_unknown_area, is_session_file
 from ccsync.model.request import Command, Request, Selection
 from ccsync.model.results import Note, failure, outcome
 from ccsync.model.text import count_text, resume_line
@@ -145,7 +145,7 @@ class SessionKind(Kind[Session, SessionStep]):
 
     def check(self, item: Session) -> None:
         for name in item.files:
-            if not is_session_file(name) and not _is_in_unknown_area(name):
+            if not is_session_file(name) and not is_in_unknown_area(name):
                 raise BadBundle(f"has a file that does not belong to a session: {name[:200]}")
 
     def adds_to(self, item: Session, heads: Mapping[str, Sequence[Item]]) -> bool:
@@ -221,11 +221,6 @@ def _apply_once(
     return done, disturbed
 
 
-def _is_in_unknown_area(name: str) -> bool:
-    """Whether a file lies in a folder that a later release has added to sessions."""
-    return "/" in name and not name.startswith(AREAS) and is_relative_name(name)
-
-
 def _without_unknown_files(session: Session) -> Session:
-    known = {name: file for name, file in session.files.items() if "/" not in name or name.startswith(AREAS)}
+    known = {name: file for name, file in session.files.items() if not is_in_unknown_area(name)}
     return session if len(known) == len(session.files) else replace(session, files=known)
