@@ -1,4 +1,4 @@
-"""Works out, without I/O, what happens when a copy of a session arrives. docs/architecture.md has the table."""
+"""Works out, without I/O, what happens when a copy of a session arrives. docs/internals.md has the table."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field

@@ -9,6 +9,7 @@ import time
 import pytest
 
 from ccsync.claude.folders import folder_name
+from ccsync.model.names import SESSION_FOLDERS
 from tests.rigs.homes import write_settings
 from tests.rigs.needs import posix_only
 from tests.rigs.real_client import shown, tool
@@ -237,3 +238,13 @@ def test_a_windows_transcript_that_was_copied_by_hand(how, laptop, desktop, carr
     assert arrived.path.parent.name == folder_name(str(target.cwd)) and last["cwd"] == str(target.cwd / "src")
     assert list(checkpoint["snapshot"]["trackedFileBackups"]) == ["src/main.py"]
     assert last["toolUseResult"]["persistedOutputPath"] == str(arrived.folder / "tool-results/a.txt")
+
+
+@pytest.mark.parametrize("folder", SESSION_FOLDERS)
+def test_a_folder_needs_only_its_place_in_the_table(folder, laptop, desktop, carry):
+    session = laptop.session("begin")
+    write(laptop.claude / folder / session.id / "below/a.txt", "kept")
+    desktop.project()
+    carry(laptop, desktop)
+    assert desktop.files()[f"{folder}/{session.id}/below/a.txt"] == b"kept"
+    assert not laptop.ccsync("doctor", "--json", code=None).json["left_behind"]
