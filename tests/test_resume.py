@@ -45,6 +45,7 @@ def test_a_session_that_is_running_is_not_opened_twice(desktop, shared):
     assert "already running" in desktop.ccsync("resume", code=1).err
 
 
+@pytest.mark.slow
 def test_it_starts_in_the_sessions_folder_and_tells_the_model_once(laptop, desktop, client, folder_store):
     laptop.project()
     project = desktop.project()
@@ -62,6 +63,7 @@ def test_it_starts_in_the_sessions_folder_and_tells_the_model_once(laptop, deskt
     assert desktop.find(session_id).project == str(project)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flag", "started"),
     [

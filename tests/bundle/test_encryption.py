@@ -18,6 +18,7 @@ def session(laptop, desktop):
     return laptop.session("a private prompt")
 
 
+@pytest.mark.slow
 @pytest.mark.real_scrypt
 def test_to_a_passphrase(session, laptop, desktop):
     laptop.ccsync("pack", "-o", desktop.home / "b", "--encrypt")

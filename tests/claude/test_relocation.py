@@ -65,6 +65,7 @@ def copied(data, old, new):
     return b"".join(copy([data[:50], data[50:]])), copy.outline_of_copy()
 
 
+@pytest.mark.slow
 @settings(max_examples=500)
 @given(st.lists(records() | mangled() | st.binary(), max_size=5).map(b"".join), st.sampled_from([MAC, WINDOWS, SHARE]))
 def test_any_bytes_keep_their_turns_and_all_but_their_bookkeeping(data, other):
@@ -79,6 +80,7 @@ def test_any_bytes_keep_their_turns_and_all_but_their_bookkeeping(data, other):
     assert (again.ids, again.ends, again.tail) == (outline.ids, outline.ends, outline.tail)
 
 
+@pytest.mark.slow
 @settings(max_examples=500)
 @given(records(), st.sampled_from([MAC, WINDOWS, SHARE]))
 def test_a_record_changes_as_a_plain_reading_of_the_rules_says_and_comes_back_the_same(data, other):

@@ -20,6 +20,7 @@ def chosen(terminal):
     return next((line for line in terminal.lines if line.startswith(">")), "")
 
 
+@pytest.mark.slow
 def test_a_word_of_an_answer_leads_to_the_resumed_session(laptop, desktop, folder_store, client, picker):
     laptop.project()
     session_id, _ = client.record_busy_session(laptop)
@@ -40,6 +41,7 @@ def test_a_word_of_an_answer_leads_to_the_resumed_session(laptop, desktop, folde
     assert terminal.session_id == session_id and len(desktop.sessions()) == 31
 
 
+@pytest.mark.slow
 def test_keys_scope_and_preview(laptop, desktop, folder_store, picker):
     laptop.session("far away", project=laptop.home / "other")
     laptop.ccsync("push", "shelf", "--all")
@@ -59,6 +61,7 @@ def test_keys_scope_and_preview(laptop, desktop, folder_store, picker):
     assert desktop.files() == before
 
 
+@pytest.mark.slow
 def test_the_older_half_of_a_fork_can_be_picked(laptop, desktop, shared, picker):
     shared[0].say("more", "about apples")
     laptop.ccsync("push", "shelf")

@@ -43,6 +43,7 @@ def test_the_branch_is_the_one_that_the_client_resumes(tree, laptop, client):
     assert ours == re.findall(r"P_\w_", shown(client.say(laptop, "go on", "--resume", session.id)))
 
 
+@pytest.mark.slow
 def test_a_real_session_with_parallel_calls_a_queued_prompt_and_a_compaction(laptop, window):
     notes = str(write(laptop.project() / "notes.txt", "the file's text"))
     write(laptop.claude / "commands/check.md", "BOILERPLATE $ARGUMENTS")

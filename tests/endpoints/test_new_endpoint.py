@@ -23,7 +23,7 @@ def test_its_class_and_its_line_are_enough(laptop, desktop, tmp_path):
     desktop.project()
     for computer in (laptop, desktop):
         computer.env["USB_ROOT"] = str(tmp_path)
-        computer.ccsync("remote", "add", "stick", "usb://blue")
+        computer.ccsync("remote", "add", "stick", "usb://blue/ccsync")
     laptop.ccsync("push", "stick")
     assert desktop.actions("pull", "stick") == {session.id: "created"}
     assert (tmp_path / "blue/ccsync/store.json").exists()

@@ -21,6 +21,7 @@ def way_of_a_push(laptop, desktop, session, **options):
     return "ccsync" if "is reached through its own ccsync" in said else "sftp"
 
 
+@pytest.mark.slow
 def test_it_is_used_from_when_it_is_installed_until_it_is_removed(laptop, desktop, session, connect_with):
     connect_with(laptop, desktop)
     assert way_of_a_push(laptop, desktop, session) == "sftp"
@@ -62,6 +63,7 @@ def test_a_later_run_is_one_login_and_names_a_refusal(laptop, desktop, session, 
     assert "refused the login" in laptop.refused("push", "desktop")
 
 
+@pytest.mark.slow
 def test_without_the_systems_ssh(laptop, desktop, session, connect_with, monkeypatch):
     server = connect_with(laptop, desktop, ccsync=True)
     config = f"Host desktop\nHostName 127.0.0.1\nPort {server.port}\nIdentityFile {server.client_key}\n"

@@ -42,6 +42,7 @@ def leftovers(computer):
     return list(itertools.chain(computer.claude.rglob(".ccsync-*"), computer.claude.glob("ccsync/lease-*")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["SIGSTOP", "SIGKILL", "SIGINT"])
 def test_the_far_side_leaves_when_the_near_side_has(how, halted, laptop, desktop):
     session, near, far = halted
@@ -57,6 +58,7 @@ def test_the_far_side_leaves_when_the_near_side_has(how, halted, laptop, desktop
     assert laptop.actions("push", "desktop") == {session.id: "created"}
 
 
+@pytest.mark.slow
 def test_a_far_side_that_is_killed_is_named_and_holds_nothing_up(halted, laptop, desktop):
     session, near, far = halted
     far.kill()

@@ -24,6 +24,7 @@ def relay(laptop, desktop, connect):
         yield between
 
 
+@pytest.mark.slow
 def test_only_new_lines_cross_the_wire(laptop, desktop, session, relay):
     session.say(os.urandom(2_000_000).hex()).say("small").with_sidecars()
     write(session.folder / "tool-results/big.txt", os.urandom(1_000_000))
@@ -35,6 +36,7 @@ def test_only_new_lines_cross_the_wire(laptop, desktop, session, relay):
         assert relay.carried < 60_000
 
 
+@pytest.mark.slow
 def test_outlines_cross_the_wire_once(laptop, desktop, session, relay):
     for _ in range(3000):
         session.say(os.urandom(20).hex())
@@ -45,6 +47,7 @@ def test_outlines_cross_the_wire_once(laptop, desktop, session, relay):
         assert relay.carried < 30_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["push", "pull"])
 def test_a_slow_link_gets_compressed_bytes(command, laptop, desktop, relay):
     source, destination = (laptop, desktop) if command == "push" else (desktop, laptop)
@@ -56,6 +59,7 @@ def test_a_slow_link_gets_compressed_bytes(command, laptop, desktop, relay):
     assert relay.carried < 2_500_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stalls", [False, True])
 def test_a_connection_that_drops_or_stalls(stalls, laptop, desktop, session, relay):
     laptop.configure("timeout = 1")

@@ -40,6 +40,7 @@ def script(path, text):
     return str(path)
 
 
+@pytest.mark.slow
 def test_a_server_with_256_handles_that_states_no_limit(laptop, desktop, connect_with, tmp_path):
     line = f"ulimit -n 256; {openssh_sftp_server()} | {sys.executable} -c {shlex.quote(_SAYING_NO_LIMIT)}"
     connect_with(laptop, desktop, sftp_server=script(tmp_path / "server", line))
@@ -132,6 +133,7 @@ def test_a_start_up_file_that_ends_in_another_shell(laptop, desktop, session, co
     assert session.id in desktop.sessions()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "cause"), [("exec false", "did not let a command run"), ("sleep 4", "took more than")]
 )

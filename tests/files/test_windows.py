@@ -51,6 +51,7 @@ def test_the_hook_runs_in_powershell(laptop, folder_store, as_windows, powershel
     assert laptop.actions("push", "shelf") == {session.id: "unchanged"}
 
 
+@pytest.mark.slow
 def test_a_hook_that_would_need_quotes_needs_no_shell(laptop, folder_store, as_windows, client):
     (laptop.home / "Ana Mar\u00eda").symlink_to(sys.prefix)
     program = laptop.home / "Ana Mar\u00eda" / Path(shutil.which(INSTALLED[0])).relative_to(sys.prefix)

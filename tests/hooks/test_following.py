@@ -37,6 +37,7 @@ def test_only_turns_count_as_news(laptop, desktop, followed, made_up_window):
     assert not board_of(laptop).check_now(ours.id, 30).behind and window.submit() == {} and not window.loads
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", ["waiting", "shell"])
 def test_a_window_that_is_not_idle_says_so_and_catches_up_later(laptop, followed, made_up_window, fall_behind, status):
     window = made_up_window(laptop, followed[0])
@@ -53,6 +54,7 @@ def test_a_window_that_is_not_idle_says_so_and_catches_up_later(laptop, followed
     assert window.submit() == {} and followed[0].is_one_conversation
 
 
+@pytest.mark.slow
 def test_without_the_plugin_each_piece_of_news_stops_one_prompt(laptop, followed, made_up_window, fall_behind):
     window = made_up_window(laptop, followed[0], plugin=False)
     for prompt in ("first", "second"):
@@ -63,6 +65,7 @@ def test_without_the_plugin_each_piece_of_news_stops_one_prompt(laptop, followed
     assert followed[0].prompts == ["begin"]
 
 
+@pytest.mark.slow
 def test_a_reload_that_is_refused_takes_the_turns_back(laptop, followed, made_up_window, fall_behind):
     window = made_up_window(laptop, followed[0])
     window.refusal = "no such call"
@@ -74,6 +77,7 @@ def test_a_reload_that_is_refused_takes_the_turns_back(laptop, followed, made_up
     assert "send the prompt again" in window.submit()["reason"] and window.submit() == {}
 
 
+@pytest.mark.slow
 def test_two_windows_here_on_one_session(laptop, followed, made_up_window, fall_behind):
     first, second = made_up_window(laptop, followed[0]), made_up_window(laptop, followed[0])
     fall_behind()
@@ -83,6 +87,7 @@ def test_two_windows_here_on_one_session(laptop, followed, made_up_window, fall_
     wait_for(first, "on the desktop")
 
 
+@pytest.mark.slow
 def test_code_that_collides_stays_and_is_named(laptop, desktop, followed, made_up_window, fall_behind):
     window = made_up_window(laptop, followed[0])
     until(lambda: "still open" in desktop.ccsync("list", "hub").out)
@@ -94,6 +99,7 @@ def test_code_that_collides_stays_and_is_named(laptop, desktop, followed, made_u
     assert (laptop.cwd / "main.py").read_text() == "mine\n"
 
 
+@pytest.mark.slow
 def test_a_checkout_never_switches_in_the_background(laptop, desktop, followed, made_up_window):
     window = made_up_window(laptop, followed[0])
     desktop.git("switch", "-c", "feature")
@@ -106,6 +112,7 @@ def test_a_checkout_never_switches_in_the_background(laptop, desktop, followed, 
     assert laptop.git("branch", "--show-current") == "main\n"
 
 
+@pytest.mark.slow
 def test_a_fork_is_followed_while_the_other_machine_keeps_the_old_id(laptop, desktop, followed, made_up_window):
     ours, theirs = followed
     ours.say("on the laptop")
@@ -129,6 +136,7 @@ def test_offline_it_says_so_once_and_lets_the_prompt_through(laptop, hub, follow
     assert window.submit() == {}
 
 
+@pytest.mark.slow
 def test_the_first_prompt_after_a_spell_offline_gets_a_real_check(laptop, desktop, hub, followed, made_up_window):
     window = made_up_window(laptop, followed[0], plugin=False)
     until(lambda: not laptop.background("worker"))
@@ -141,6 +149,7 @@ def test_the_first_prompt_after_a_spell_offline_gets_a_real_check(laptop, deskto
     assert "decision" in window.submit()
 
 
+@pytest.mark.slow
 def test_a_user_who_has_gone_on_is_not_stopped_again(laptop, followed, made_up_window, fall_behind):
     window = made_up_window(laptop, followed[0])
     window.set_status("shell")
@@ -153,6 +162,7 @@ def test_a_user_who_has_gone_on_is_not_stopped_again(laptop, followed, made_up_w
     assert window.submit() == {}
 
 
+@pytest.mark.slow
 def test_a_fork_that_the_other_machine_has_settled_is_named(laptop, desktop, followed, made_up_window):
     ours, theirs = followed
     ours.say("on the laptop")
@@ -175,6 +185,7 @@ def test_its_own_failure_never_stops_a_prompt(laptop, followed, damage):
     assert "decision" not in fire(laptop, "UserPromptSubmit", followed[0], prompt="hello")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", ["follow = false", 'exclude = ["~/code/*"]'])
 def test_following_can_be_turned_off(laptop, followed, made_up_window, fall_behind, setting):
     laptop.configure(setting)
@@ -188,6 +199,7 @@ def test_following_can_be_turned_off(laptop, followed, made_up_window, fall_behi
         wait_for(window, "on the desktop")
 
 
+@pytest.mark.slow
 def test_what_is_queued_arrives_when_the_window_is_closed(laptop, desktop, followed, made_up_window, connect):
     ours, theirs = followed
     connect(desktop, laptop)
@@ -212,6 +224,7 @@ def test_what_is_queued_arrives_when_the_window_is_closed(laptop, desktop, follo
     assert b"second" in laptop.files()["history.jsonl"] and not (laptop.claude / "ccsync/inbox").exists()
 
 
+@pytest.mark.slow
 def test_resume_sends_the_user_to_the_window_only_if_that_catches_up(laptop, desktop, followed, made_up_window):
     ours, theirs = followed
     entry = ours.running()
@@ -224,6 +237,7 @@ def test_resume_sends_the_user_to_the_window_only_if_that_catches_up(laptop, des
     wait_for(window, "on the desktop")
 
 
+@pytest.mark.slow
 def test_the_watcher_connects_afresh_after_sleep_and_ends_with_the_last_client(
     laptop, desktop, followed, made_up_window
 ):
@@ -243,6 +257,7 @@ def test_the_watcher_connects_afresh_after_sleep_and_ends_with_the_last_client(
     assert "still open" not in desktop.ccsync("list", "hub").out
 
 
+@pytest.mark.slow
 def test_a_look_at_a_bucket_is_one_request_for_any_number_of_sessions(laptop, bucket):
     ids = {laptop.session("hello").id for _ in range(5)}
     bucket.add_to(laptop)
@@ -255,6 +270,7 @@ def test_a_look_at_a_bucket_is_one_request_for_any_number_of_sessions(laptop, bu
         view.close()
 
 
+@pytest.mark.slow
 def test_a_look_at_a_machine_sees_a_session_arrive_and_grow(laptop, desktop, shared, connect_with):
     ours, theirs = shared
     connect_with(laptop, desktop)

@@ -62,6 +62,7 @@ def test_broken_settings_are_left_alone(laptop):
     assert "not valid JSON" in laptop.refused("hooks", "install")
 
 
+@pytest.mark.slow
 def test_the_last_of_many_turns_is_pushed_with_what_follows_its_hook(laptop, desktop, folder_store):
     session, other = laptop.session(), laptop.session("not this one")
     for number in range(4):
@@ -199,6 +200,7 @@ def test_a_spell_offline_is_shown_only_when_it_lasts(laptop, work, monkeypatch):
     assert "keeps failing" in fire(laptop, "UserPromptSubmit", session)["systemMessage"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "pushes"), [("permission_prompt", True), (None, True), ("idle_prompt", False)])
 def test_a_question_is_pushed(laptop, desktop, folder_store, kind, pushes):
     fire(laptop, "Notification", laptop.session("may I?"), notification_type=kind)

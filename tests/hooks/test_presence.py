@@ -25,6 +25,7 @@ def test_through_a_store_until_it_is_closed(laptop, desktop, shared, monkeypatch
     assert open_on(desktop, "status", "shelf") == open_on(desktop, "list") == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("entry", "state"),
     [

@@ -49,11 +49,13 @@ def test_the_store_with_its_delta_and_its_fork(rebuilt, desktop, store):
     assert (fork.id, fork.prompts) == ("eabc43ad-59ea-50ee-b6b7-6d7f167c928a", [*PROMPTS, "on the desktop"])
 
 
+@pytest.mark.slow
 def test_the_turns_in_its_log_are_still_known_as_the_same(desktop, store):
     desktop.ccsync("unpack", SAMPLES / "bundle.ccsync")
     assert desktop.actions("push", "vault") == {SESSION: "unchanged"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["unpack", SAMPLES / "bundle.ccsync"], ["pull", "vault"]])
 def test_the_code(command, desktop, store):
     desktop.git("init")
@@ -61,6 +63,7 @@ def test_the_code(command, desktop, store):
     assert desktop.git("status", "--porcelain") == "?? new.py\n" and (desktop.cwd / "main.py").read_text() == "one\n"
 
 
+@pytest.mark.slow
 def test_the_config_and_the_state(desktop, store):
     assert config.load(SAMPLES / "config.toml").remotes["vault"].encrypt
     shutil.copy(SAMPLES / "state/key", next(desktop.home.rglob("state/*/keys/*")))
@@ -77,6 +80,7 @@ def test_the_config_and_the_state(desktop, store):
     assert notes.lineage("/Users/me/.claude/projects/-Users-me-code-app/memory/MEMORY.md").generation == 1
 
 
+@pytest.mark.slow
 def test_a_key_file_without_a_checksum_is_checked_with_the_passphrase(desktop, store, tmp_path):
     verify, (key,) = ("store", "verify", "vault", "--read-data"), tmp_path.glob("store/keys/*")
     assert desktop.ccsync(*verify, "--json", env={"CCSYNC_PASSPHRASE": None}).json["unchecked_keys"] == [key.name]
@@ -84,6 +88,7 @@ def test_a_key_file_without_a_checksum_is_checked_with_the_passphrase(desktop, s
     assert "is damaged" in desktop.ccsync(*verify, code=1).err
 
 
+@pytest.mark.slow
 def test_a_change_of_passphrase_raises_its_number(desktop, store, tmp_path):
     assert (tmp_path / "store/store.json").read_bytes() == (SAMPLES / "store/store.json").read_bytes()
     said = desktop.ccsync("store", "passwd", "vault", env={"CCSYNC_NEW_PASSPHRASE": "another long passphrase"}).err

@@ -30,6 +30,7 @@ def test_the_bundle(desktop, checkout):
     check_code(desktop)
 
 
+@pytest.mark.slow
 def test_the_store_with_its_chain_and_its_carried_file(desktop, checkout, tmp_path):
     desktop.ccsync("remote", "add", "vault", shutil.copytree(SAMPLES / "store", tmp_path / "store"))
     desktop.ccsync("store", "verify", "vault", "--rebuild")

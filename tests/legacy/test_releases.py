@@ -72,10 +72,12 @@ def test_its_store_opens_whole_and_goes_on_after_the_upgrade(old, laptop, deskto
     for number in range(FOLD_AT + 1):  # so that it has folded its log
         write(memory(session.say(f"turn {number}")), f"- {number}\n")
         old("push", "vault")
-    old("store", "prune", "vault")
+    laptop.session("long ago", age_days=400)
+    old("push", "vault")
+    old("store", "prune", "vault", "--older-than", "1y")
 
     desktop.ccsync("store", "verify", "vault", "--read-data")
-    desktop.ccsync("pull", "vault")
+    desktop.ccsync("pull", "vault", session.id)
     copy = desktop.find(session.id)
     assert copy.prompts == session.prompts and (copy.folder / "tool-results/out.txt").exists()
     assert memory(copy).read_text() == memory(session).read_text()
@@ -83,12 +85,12 @@ def test_its_store_opens_whole_and_goes_on_after_the_upgrade(old, laptop, deskto
 
     write(memory(copy.say("on the desktop")), "- corrected\n")
     assert "Upgrade it on laptop" in desktop.ccsync("push", "vault").out
-    assert laptop.actions("pull", "vault") == {session.id: "appended"}
+    assert laptop.actions("pull", "vault")[session.id] == "appended"
     assert memory(session).read_text() == "- corrected\n"
 
     now = time.time
     monkeypatch.setattr(time, "time", lambda: now() + 15 * 86_400)
-    assert desktop.ccsync("store", "prune", "vault", "--json").json["deleted"]
+    assert desktop.ccsync("store", "prune", "vault", "--older-than", "1y", "--json").json["deleted"]
     assert not desktop.ccsync("store", "verify", "vault", "--rebuild", "--json").json["problems"]
     shutil.rmtree(laptop.claude)
     laptop.lose_ccsync_state()

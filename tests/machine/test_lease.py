@@ -29,6 +29,7 @@ def test_runs_on_one_machine_do_not_collide(laptop, desktop, shared):
     assert sum(b"appended" in each for each in said) == 1 and shared[1].prompts == ["begin", "more"]
 
 
+@pytest.mark.slow
 def test_pushes_from_several_machines_append_a_turn_once(laptop, desktop, shared, computer, connect_with, folder_store):
     connect_with(laptop, desktop, sftp_only=True)
     third = computer("third", "cy")
@@ -100,6 +101,7 @@ def test_the_lease_is_renewed_while_the_only_channel_is_busy(laptop, desktop, co
         held.release()
 
 
+@pytest.mark.slow
 def test_a_lock_dies_with_its_process(desktop, shared):
     (lock,) = (folder / "lock" for folder in desktop.home.rglob("ccsync/state/*"))
     hold = "import filelock, sys; lock = filelock.FileLock(sys.argv[1]); lock.acquire(); print(flush=True); input()"

@@ -90,6 +90,7 @@ def test_long_paths_work(laptop, desktop, carry):
     assert Path(f"{long_form}{desktop.find(session.id).folder / deep}").read_text() == "deep"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", ["c1", "c2"])
 def test_sessions_of_clients_1_and_2_move(release, laptop, desktop, carry, client):
     installed = OUTER_ENVIRONMENT.get("CCSYNC_TEST_OLD_CLIENTS")

@@ -124,6 +124,7 @@ def test_a_turn_before_every_step_of_a_write(way, situation, delay, laptop, desk
     assert step > forked > 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("situation", ["append", "cut"], indirect=True)
 @pytest.mark.parametrize("goes_on", [False, True])
 def test_a_turn_and_then_a_kill_at_every_step(situation, goes_on, laptop, desktop, tmp_path, monkeypatch):
@@ -227,6 +228,7 @@ def test_an_edit_of_memory_before_every_step(in_place, laptop, desktop, shared, 
     assert step > 8
 
 
+@pytest.mark.slow
 def test_the_real_client_resumes_both_branches(laptop, desktop, client, carry, monkeypatch):
     laptop.project()
     desktop.project()

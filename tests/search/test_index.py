@@ -52,6 +52,7 @@ def test_what_is_rewritten_or_deleted_is_no_longer_found(laptop):
     assert found(laptop, "plums") == [kept.id] and not found(laptop, "apples") and not found(laptop, "pears", "--all")
 
 
+@pytest.mark.slow
 def test_a_store_says_what_it_downloads_and_then_fetches_only_the_new(laptop, desktop, bucket):
     for computer in (laptop, desktop):
         bucket.add_to(computer)
@@ -140,6 +141,7 @@ def test_a_build_that_is_stopped_goes_on_and_counts_nothing_twice(countdown, lap
     assert resumed == laptop.ccsync("search", "begin", "end", "--json").json and len(resumed["sessions"]) == 2
 
 
+@pytest.mark.slow
 def test_searches_at_the_same_moment_and_in_processes(laptop):
     for _ in range(5):
         laptop.session("begin").use("Bash", "filler\n" * 700_000, command="cat").say("more", "the end")

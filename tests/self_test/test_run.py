@@ -42,6 +42,7 @@ def test_it_needs_no_remote_and_leaves_the_home_as_it_was(laptop):
     }
 
 
+@pytest.mark.slow
 def test_a_folder_store_on_a_mac(laptop, folder_store, monkeypatch):
     make_a_mac(laptop, monkeypatch).session("begin")
     laptop.ccsync("push", "shelf")
@@ -50,6 +51,7 @@ def test_a_folder_store_on_a_mac(laptop, folder_store, monkeypatch):
     assert everything_in(folder_store) == before
 
 
+@pytest.mark.slow
 def test_a_bucket_is_used_only_below_a_scratch_name(laptop, bucket):
     bucket.add_to(laptop)
     del laptop.env["CCSYNC_PASSPHRASE"]
@@ -96,6 +98,7 @@ def test_a_wrong_copy_fails_and_is_cleaned_up(laptop, folder_store, monkeypatch)
     assert everything_in(folder_store) == before
 
 
+@pytest.mark.slow
 def test_what_cannot_be_removed_is_named(laptop, bucket):
     bucket.add_to(laptop)
     bucket.refuse = lambda request: request.method == "DELETE" and "AccessDenied"

@@ -35,6 +35,7 @@ def test_an_oversized_log_entry(how, desktop, shared, folder_store):
     desktop.ccsync("store", "verify", "shelf")
 
 
+@pytest.mark.slow
 def test_five_million_blank_lines(laptop, desktop, folder_store):
     session = laptop.session("begin").append(b"\n" * 2_500_000).say("the middle").append(b"\n" * 2_500_000)
     capped(laptop, "push", "shelf")

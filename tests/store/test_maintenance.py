@@ -131,6 +131,7 @@ def test_a_lost_log_comes_back_from_the_bundles(command, laptop, desktop, shared
     assert restored(desktop) == [shared[0].prompts]
 
 
+@pytest.mark.slow
 def test_credentials_that_cannot_delete_can_still_push(laptop, desktop, bucket):
     for each in (laptop, desktop):
         bucket.add_to(each)

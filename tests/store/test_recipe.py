@@ -13,6 +13,7 @@ from tests.rigs.needs import need_program
 DOCS = Path(__file__).parents[2] / "docs/formats.md"
 
 
+@pytest.mark.slow
 @pytest.mark.real_scrypt
 def test_the_recipe(laptop, monkeypatch):
     pty = pytest.importorskip("pty")

@@ -24,6 +24,7 @@ def test_a_first_push_costs_a_request_a_session_and_the_next_three(laptop, bucke
     assert len(bucket.requests) <= 3 and not writes(bucket)
 
 
+@pytest.mark.slow
 def test_one_more_turn_on_a_large_session_is_two_small_writes(laptop, desktop, bucket):
     chance, session = random.Random(1), laptop.session()
     for number in range(2000):

@@ -52,6 +52,7 @@ def test_a_file_system_that_cuts_an_object_short(laptop, monkeypatch):
     assert "arrived with 0 of" in laptop.ccsync("push", "odd", "--allow-secrets", code=1).err
 
 
+@pytest.mark.slow
 def test_an_archived_object_is_called_that_and_is_not_built_on(laptop, desktop, bucket, on_s3, days_pass):
     laptop.ccsync("push", "s3", "--allow-secrets")
     ((name, data),) = [each for each in bucket.objects().items() if each[0].startswith("bundles/")]

@@ -74,6 +74,7 @@ def test_a_profile_that_needs_a_login(profile, hint, laptop):
     assert hint in laptop.installed("remote", "add", "s3", "s3://bucket/x", "--profile", "work", code=1).err
 
 
+@pytest.mark.slow
 def test_trying_again_is_suggested_only_where_it_may_help(laptop, bucket):
     laptop.session("begin")
     bucket.add_to(laptop, "--no-encrypt")

@@ -48,12 +48,14 @@ def stalled_push(laptop, link):
     return push
 
 
+@pytest.mark.slow
 def test_an_upload_that_stalls_gives_up(laptop, link):
     laptop.configure("timeout = 2")
     push = stalled_push(laptop, link)
     assert b"lost the connection" in push.communicate(timeout=60)[1] and push.returncode == 1
 
 
+@pytest.mark.slow
 def test_a_stalled_push_holds_up_no_other_and_ends_at_one_ctrl_c(laptop, link, folder_store):
     posix_only()
     laptop.configure("timeout = 3600")

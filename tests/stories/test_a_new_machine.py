@@ -3,11 +3,14 @@
 import json
 import subprocess
 
+import pytest
+
 from tests.rigs.homes import hook, with_origin, write_settings
 from tests.rigs.real_client import history_is_intact, shown, tool
 from tests.rigs.sessions import line, new_id, write
 
 
+@pytest.mark.slow
 def test_one_pull_makes_it_ready_to_work(laptop, desktop, client, tmp_path):
     with_origin(laptop, tmp_path / "origin.git")
     files = {

@@ -56,6 +56,7 @@ def test_a_moved_session_resumes_and_rewinds(move, laptop, desktop, client, requ
     assert (target / "src/main.py").read_text() == "print('v1')\n"
 
 
+@pytest.mark.slow
 def test_there_and_back_only_appends(laptop, desktop, client, connect):
     connect(laptop, desktop)
     laptop.project("code/app", origin="git@example.com:team/app.git")
@@ -73,6 +74,7 @@ def test_there_and_back_only_appends(laptop, desktop, client, connect):
     assert (laptop.cwd / "src/main.py").read_text() == "print('v1')\n"
 
 
+@pytest.mark.slow
 def test_both_halves_of_a_fork_resume(laptop, desktop, client, connect):
     connect(laptop, desktop)
     laptop.project()
@@ -93,6 +95,7 @@ def test_both_halves_of_a_fork_resume(laptop, desktop, client, connect):
     assert (laptop.cwd / "src/main.py").read_text() == "print('v1')\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["/rename other", "/model sonnet", "/context"])
 def test_a_local_command_is_no_conflict_and_hides_nothing(command, laptop, desktop, client, folder_store):
     laptop.project()
@@ -108,6 +111,7 @@ def test_a_local_command_is_no_conflict_and_hides_nothing(command, laptop, deskt
     assert "a new answer" in shown(client.say(desktop, "go on", "--continue"))
 
 
+@pytest.mark.slow
 def test_a_session_that_the_client_has_open_is_skipped(laptop, desktop, client, connect):
     connect(laptop, desktop)
     laptop.project()

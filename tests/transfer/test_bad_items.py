@@ -38,6 +38,7 @@ def session(laptop, desktop, carry):
     return session
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("side", ["source", "destination"])
 @pytest.mark.parametrize("part", PARTS)
 def test_one_bad_item_stops_nothing_else(part, side, session, laptop, desktop):
@@ -57,6 +58,7 @@ def test_one_bad_item_stops_nothing_else(part, side, session, laptop, desktop):
     assert (there.folder / "tool-results/new.txt").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["push", "shelf"], ["pack", "-o", "~/b", "--allow-secrets"], ["scan"]])
 def test_a_file_that_was_readable_last_time_is_named(command, session, laptop):
     laptop.installed("scan")
@@ -99,6 +101,7 @@ DAMAGE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", DAMAGE)
 def test_damaged_state_never_gives_a_traceback(how, laptop, desktop, tmp_path):
     session = laptop.session("begin")

@@ -150,6 +150,7 @@ def servers(laptop, desktop):
     write_state(laptop, state | {"oauthAccount": {"emailAddress": "LOGIN"}})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["pull", "push"])
 def test_the_client_adds_the_servers_and_undo_removes_them(way, laptop, desktop, servers, client, connect):
     (desktop.home / ".local/bin").mkdir(parents=True, exist_ok=True)

@@ -212,6 +212,7 @@ def test_the_other_machines_own_exclusions_hold(way, laptop, desktop, connect):
     assert has(destination, "FREE-TO-GO") and not has(destination)
 
 
+@pytest.mark.slow
 def test_looking_at_another_machine_leaves_nothing_here_of_what_it_excludes(laptop, desktop, connect):
     connect(laptop, desktop)
     session = work_in(desktop, "clients/acme")

@@ -43,6 +43,7 @@ def test_a_pull_over_ssh(laptop, desktop, large, connect):
     assert all(shown <= ui.totals[label] for label, shown in ui.shown.items())
 
 
+@pytest.mark.slow
 def test_a_push_to_ccsync_there(laptop, desktop, large, connect_with):
     connect_with(laptop, desktop, ccsync=True)
     laptop.ccsync("status", "desktop")
@@ -58,6 +59,7 @@ def test_a_pull_from_a_store(laptop, desktop, large, folder_store):
     assert sum(ui.early["Copying"]) == ui.shown["Copying"] == ui.totals["Copying"]
 
 
+@pytest.mark.slow
 def test_a_push_of_code(laptop, desktop, connect, tmp_path):
     connect(laptop, desktop)
     with_origin(laptop, tmp_path / "origin.git")

@@ -1,3 +1,5 @@
+import pytest
+
 from ccsync.hooks import worker
 from ccsync.machine import journal
 from tests.rigs.computer import environment
@@ -112,6 +114,7 @@ def test_what_undo_removed_outlives_the_journals_bounds(laptop, desktop, carry, 
     assert set(desktop.sessions()) == {shared[0].id, other.id}
 
 
+@pytest.mark.slow
 def test_undo_takes_back_both_halves_of_a_sync_and_no_push_of_a_hook(laptop, desktop, connect, monkeypatch):
     connect(laptop, desktop)
     for each in (laptop, desktop):

@@ -109,6 +109,7 @@ def test_what_leaves_a_branch_that_gets_a_commit_and_is_left_is_no_discard(comma
         assert state(laptop) == state(desktop)
 
 
+@pytest.mark.slow
 def test_other_work_goes_on_beside_a_stash(laptop, desktop, shared_work):
     git(desktop, "stash -u")
     for text in ("one", "two"):
@@ -127,6 +128,7 @@ def test_a_quick_fix_in_the_stashed_file_joins_the_work(laptop, desktop, shared_
     assert edits(laptop) == ["precious", "quicker"]
 
 
+@pytest.mark.slow
 def test_another_change_of_the_stashed_line_does_not_pass_for_its_return(laptop, desktop, shared_work):
     git(desktop, "stash")
     send(desktop, laptop)
@@ -135,6 +137,7 @@ def test_another_change_of_the_stashed_line_does_not_pass_for_its_return(laptop,
     assert edits(laptop) == ["precious"]
 
 
+@pytest.mark.slow
 def test_a_dropped_stash_takes_no_later_edit_along(laptop, desktop, shared_work):
     edit(laptop, BOTTOM, "later")
     for command in ("stash -u", "stash drop"):
@@ -151,6 +154,7 @@ def test_a_stash_of_a_later_state_is_no_discard(laptop, desktop, shared_work):
     assert state(laptop) == shared_work
 
 
+@pytest.mark.slow
 def test_a_stash_of_a_file_that_a_commit_has_renamed_is_no_discard(laptop, desktop, shared_work):
     git(desktop, "stash -u", "mv base.txt renamed.txt", "commit -m renamed", "stash pop", "stash -u")
     send(desktop, laptop)
@@ -277,6 +281,7 @@ def copy_of(computer, what):
     return restore
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("what", ["home", "image", "project"])
 @pytest.mark.parametrize("first", ["push", "pull"])
 def test_a_restore_takes_no_later_work_away(what, first, laptop, desktop):

@@ -85,6 +85,7 @@ def test_the_background_merges_but_drops_nothing(laptop, desktop, end_turn):
     assert not (desktop.cwd / "new.txt").exists()
 
 
+@pytest.mark.slow
 def test_the_background_never_switches(laptop, desktop, session, end_turn):
     git(laptop, "switch -c feature")
     commit(laptop, "feature.txt")

@@ -56,6 +56,7 @@ def notebooks(laptop, desktop, session):
         add_filter(each, "sed /^RESULT/d")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["pull", "ssh push"])
 @pytest.mark.parametrize("commands", [[], ["add study.nb"]], ids=["as run", "refreshed"])
 def test_hidden_content_stays_when_the_file_changes(way, commands, laptop, desktop, notebooks, route):
@@ -165,6 +166,7 @@ def unlock(laptop, desktop, session, tmp_path):
     return f"crypt unlock {tmp_path}/key"
 
 
+@pytest.mark.slow
 def test_a_file_that_came_while_git_crypt_was_locked_is_not_encrypted_twice(laptop, desktop, unlock):
     write(laptop.cwd / "secret-new.txt", "token\n")
     send(laptop, desktop)
@@ -177,6 +179,7 @@ def test_a_file_that_came_while_git_crypt_was_locked_is_not_encrypted_twice(lapt
     assert read(desktop, "secret-new.txt") == "token\nmore\n"
 
 
+@pytest.mark.slow
 def test_edits_of_an_encrypted_file_are_merged_as_text(laptop, desktop, unlock):
     git(desktop, unlock)
     write(laptop.cwd / "secret.txt", "laptop\n2\n3\n4\n")
@@ -191,6 +194,7 @@ def test_edits_of_an_encrypted_file_are_merged_as_text(laptop, desktop, unlock):
     assert read(desktop, "secret.txt").endswith("<<<<<<< mine\nfrom desktop\n=======\nfrom laptop\n>>>>>>> theirs\n")
 
 
+@pytest.mark.slow
 def test_a_file_of_git_crypt_travels_encrypted(laptop, desktop, unlock):
     git(desktop, unlock)
     write(laptop.cwd / "secret.txt", "second\n")
@@ -207,6 +211,7 @@ def test_a_file_of_git_crypt_travels_encrypted(laptop, desktop, unlock):
     assert read(desktop, "secret.txt") == "second\n"
 
 
+@pytest.mark.slow
 def test_a_filter_that_encrypts_differently_each_time_settles(laptop, desktop, notebooks):
     for each in (laptop, desktop):
         add_filter(each, "echo salt $$; base64", "sed 1d | base64 -d")
@@ -258,6 +263,7 @@ def test_line_ends_that_git_takes_out_are_named(laptop):
     assert "so they travel changed: dos.csv\n" in laptop.ccsync("push", "hub").out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", ["assume-unchanged", "skip-worktree"])
 def test_edits_that_git_passes_over_are_named_and_are_no_discard(flag, laptop, desktop):
     edit(laptop, TOP, "shared")
@@ -346,6 +352,7 @@ def test_hidden_content_among_lines_that_have_moved_is_a_conflict(laptop, deskto
     assert "content that git does not see" in send(laptop, desktop, code=3).err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("committed", [False, True])
 def test_an_edit_under_a_filter_takes_nothing_from_a_machine_without_it(committed, laptop, desktop, notebooks):
     git(laptop, "config --remove-section filter.test")

@@ -29,6 +29,7 @@ def assert_arrived(desktop):
     assert not status(desktop)  # only the laptop's own clone said that the settings are ignored
 
 
+@pytest.mark.slow
 def test_they_travel_over_ssh_and_only_with_the_code(laptop, desktop, carried, connect):
     connect(laptop, desktop)
     laptop.ccsync("push", "desktop")

@@ -47,6 +47,7 @@ def large(request, laptop, desktop, hub):
     send(laptop, desktop)
 
 
+@pytest.mark.slow
 def test_a_one_line_edit_costs_about_one_line(laptop, desktop, hub, large):
     git_folder = contents(laptop.cwd / ".git")
     edit(laptop, TOP, "on the first machine")
@@ -86,6 +87,7 @@ def test_over_ssh_only_what_is_lacking_travels(laptop, desktop, session, connect
     assert sum(item["bytes"] for item in items) < ONE_LINE and edits(desktop) == ["edited"]
 
 
+@pytest.mark.slow
 def test_a_third_machine_gets_all_of_a_chain_after_a_prune(laptop, session, hub, computer, monkeypatch):
     write(laptop.cwd / "data.bin", LARGE)
     for line in (TOP, MIDDLE, BOTTOM):
@@ -108,6 +110,7 @@ def size_of(folder):
     return sum(map(len, contents(folder).values()))
 
 
+@pytest.mark.slow
 def test_a_database_that_gains_a_row_each_turn_costs_its_size_once(laptop, desktop, session):
     database = random.Random(2).randbytes(2_000_000)
     for turn in range(6):

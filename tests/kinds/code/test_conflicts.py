@@ -63,6 +63,7 @@ def test_a_terminal_does_not_ask_needlessly(options, laptop, desktop, colliding)
     assert_answered(desktop, "skip")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "way", ["pull", *(pytest.param(way, marks=pytest.mark.slow) for way in ("unpack", "resume", "ssh push"))]
 )

@@ -26,6 +26,7 @@ from tests.rigs.sessions import write
 pytestmark = pytest.mark.usefixtures("session")
 
 
+@pytest.mark.slow
 def test_every_morning_yesterdays_edits_are_replaced(laptop, desktop, edited):
     for day, (source, destination) in enumerate([(laptop, desktop), (desktop, laptop)] * 2):
         write(source.cwd / "untracked.txt", f"day {day}")

@@ -40,6 +40,7 @@ def test_files_named_like_revisions_options_and_patterns_travel(laptop, desktop)
     assert [read(laptop, name) for name in names] == ["two\n"] * len(names)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("locked", ["new.txt", "folder", "base.txt", "tracked"])
 def test_what_cannot_be_read_is_named_and_is_no_deletion(locked, laptop, desktop):
     posix_only()
@@ -91,6 +92,7 @@ def test_the_placeholders_of_the_sandbox_stay(laptop, desktop):
     assert ".mcp.json, .vscode, HEAD" in send(laptop, desktop).out and status(desktop) == ["?? empty.txt"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("committed", [False, True])
 def test_a_file_that_found_no_place_comes_later_and_is_no_deletion(committed, laptop, desktop):
     (desktop.cwd / "notes.txt").touch(0o444)
@@ -146,6 +148,7 @@ def test_a_name_that_git_will_not_have_is_named(laptop, desktop):
     assert status(desktop) == ["?? wip.txt"]
 
 
+@pytest.mark.slow
 def test_a_folder_that_cannot_be_written_holds_up_only_its_tracked_files(laptop, desktop):
     posix_only()
     write(laptop.cwd / "docker/tracked.txt", "committed")

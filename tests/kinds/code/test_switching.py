@@ -186,6 +186,7 @@ def test_sync_keeps_two_machines_on_their_branches(answer, laptop, desktop):
     assert state(desktop) == state(laptop)
 
 
+@pytest.mark.slow
 def test_sync_with_a_machine_switches_neither(laptop, desktop, connect):
     connect(laptop, desktop)
     git(laptop, "switch -c feature")

@@ -170,6 +170,7 @@ def test_a_colliding_lfs_file_gets_no_markers(laptop, desktop, with_lfs):
     assert read(desktop, "logo.png") == "laptop"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("committed", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_lfs_content_that_no_server_has_travels(committed, laptop, desktop, with_lfs):
     write(laptop.cwd / "logo.png", "second")

@@ -115,6 +115,7 @@ def test_a_repository_cannot_name_just_any_folder_as_its_memory(folder, laptop):
     assert [item["kind"] for item in laptop.ccsync("push", "--json").json["items"]] == ["session"]
 
 
+@pytest.mark.slow
 def test_a_branch_brings_the_output_that_it_points_at(laptop, desktop, folder_store, client):
     laptop.project()
     parent, _ = client.record_busy_session(laptop)
