@@ -6,14 +6,14 @@ import shutil
 import sys
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 from benchmarks import corpus, long_history, long_sessions, old_stores, over_ssh, rounds, searching
 from benchmarks.checkout import ONE_LINE_EDIT, Checkout
 from benchmarks.delay import delay_proxy
-from benchmarks.homes import Home, cold_home, empty_home, generated_once
+from benchmarks.homes import Home, cold_home, empty_home, generated_once, with_ccsync_in
 from benchmarks.open_sessions import measure_open_sessions
 from benchmarks.report import Results, Row, against_limit, against_peer, growth, median_seconds, row_with_limit
 from benchmarks.rounds import FIRST_BACKUP, NOTHING_NEW, ONE_NEW_TURN, RESTORE, Round
@@ -33,6 +33,8 @@ class Bench:
     shared_session_mb: int
     repository_files: int
     peers_only: bool
+    against: Path | None
+    against_rows: list[Row] = field(default_factory=list)
 
     def corpus(self, sessions: int | None = None, session_kb: int | None = None) -> Path:
         sessions, session_kb = sessions or self.sessions, session_kb or self.session_kb
@@ -47,13 +49,27 @@ class Bench:
         """One round of each tool in turn, in the opposite order each time, so that drift favours none."""
         results: Results = defaultdict(list)
         order = [tool for tool in tools if not (self.peers_only and tool.startswith("ccsync"))]
+        own = [tool for tool in order if tool.startswith("ccsync")] if self.against else []
+        for tool in own:
+            tools = tools | {f"other {tool}": partial(self._by_other_ccsync, tools[tool])}
+            order.insert(order.index(tool) + 1, f"other {tool}")
         for _ in range(runs or self.runs):
             for tool in order:
                 for step, sample in tools[tool]():
                     print(f"  {tool}, {step}: {sample.seconds:.3f} s, {sample.peak_mb:.0f} MB", file=sys.stderr)
                     results[tool, step].append(sample)
             order.reverse()
+        for tool in own:
+            steps = dict.fromkeys((step for name, step in results if name == tool), 1.0)
+            self.against_rows += against_peer(tool, results, f"other {tool}", steps, tool)
+            for step in steps:
+                del results[f"other {tool}", step]
         return results
+
+    def _by_other_ccsync(self, tool: Callable[[], Round]) -> Round:
+        assert self.against
+        with with_ccsync_in(self.against.absolute().parent):
+            yield from tool()
 
 
 def folder(bench: Bench) -> list[Row]:

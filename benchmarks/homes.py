@@ -17,6 +17,22 @@ PASSPHRASE = "a passphrase for the benchmark only"
 # Where ccsync and restic keep caches, state and settings, on Linux and on macOS.
 STATE_FOLDERS = (".cache", ".local", ".config", "Library")
 
+_scripts_folders = [Path(sysconfig.get_path("scripts"))]
+
+
+def scripts_folder() -> Path:
+    """Where the `ccsync` that is being measured is installed."""
+    return _scripts_folders[-1]
+
+
+@contextmanager
+def with_ccsync_in(folder: Path) -> Iterator[None]:
+    _scripts_folders.append(folder)
+    try:
+        yield
+    finally:
+        _scripts_folders.pop()
+
 
 @dataclass(frozen=True)
 class Home:
@@ -24,9 +40,9 @@ class Home:
     env: dict[str, str] = field(default_factory=dict)
 
     def run(self, *command: str | Path, good_exits: Sequence[int] = (0,), feed: bytes = b"") -> Sample:
-        """Run a command as this home's user. Only PATH is inherited, after the running Python's own scripts."""
+        """Run a command as this home's user. Only PATH is inherited, after the folder of the ccsync in use."""
         env = {
-            "PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()]),
+            "PATH": os.pathsep.join([str(scripts_folder()), *os.get_exec_path()]),
             "HOME": str(self.path),
             "LANG": "C.UTF-8",
             "CCSYNC_PASSPHRASE": PASSPHRASE,

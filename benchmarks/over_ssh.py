@@ -4,7 +4,6 @@ import json
 import math
 import os
 import shutil
-import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from benchmarks import rounds
 from benchmarks.delay import delay_proxy
-from benchmarks.homes import Home, cold_home, empty_home, median_transcript, new_turns
+from benchmarks.homes import Home, cold_home, empty_home, median_transcript, new_turns, scripts_folder
 from benchmarks.measure import BenchmarkError
 from benchmarks.report import Results, Row, against_peer
 from benchmarks.rounds import FIRST_PULL, FIRST_PUSH, NOTHING_NEW, ONE_NEW_TURN, Round
@@ -40,7 +39,7 @@ class Desktop(NamedTuple):
         home = empty_home(self.path)
         if tool == THERE:
             (self.path / ".local/bin").mkdir(parents=True)
-            (self.path / ".local/bin/ccsync").symlink_to(Path(sysconfig.get_path("scripts"), "ccsync"))
+            (self.path / ".local/bin/ccsync").symlink_to(scripts_folder() / "ccsync")
         return home
 
     def check_way(self, tool: str) -> None:

@@ -33,6 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--shared-session-mb", type=positive, default=500, help="its session that goes on on a second machine")
     add("--repository-files", type=positive, default=50_000, help="the files in the code group's repository")
     add("--scratch", type=Path, metavar="DIR", help="work here, and keep the generated sessions for the next run")
+    add("--against", type=Path, metavar="CCSYNC", help="also time this `ccsync`, such as an earlier release's")
     add("--peers-only", action="store_true", help="leave ccsync out")
     return parser.parse_args()
 
@@ -54,7 +55,9 @@ def main() -> int:
             print(name, file=sys.stderr)
             with tempfile.TemporaryDirectory(prefix="work-", dir=scratch) as work:
                 try:
-                    rows += GROUPS[name](Bench(scratch, Path(work), **options))
+                    bench = Bench(scratch, Path(work), **options)
+                    rows += GROUPS[name](bench)
+                    rows += [row._replace(work=f"{name}, {row.work}") for row in bench.against_rows]
                 except BenchmarkError as error:  # The other groups' figures are still worth having.
                     print(f"{name} failed: {error}", file=sys.stderr)
                     failed.append(name)
