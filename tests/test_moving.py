@@ -175,3 +175,11 @@ def test_servers_follow_and_what_cannot_is_named(laptop, client):
     assert servers["db"]["command"] == f"{laptop.cwd}/serve"
     assert all(words in said for words in ("settings.local.json", "includeif.gitdir", "whether you trust", "`exclude`"))
     assert ".claude/settings.json" not in said
+
+
+def test_the_old_path_does_not_become_a_name_of_the_repository(laptop):
+    old = laptop.project("code/app", origin="https://example.com/team/app.git")
+    laptop.session("begin")
+    laptop.cwd = old.rename(old.with_name("renamed"))
+    assert "one project" not in laptop.ccsync("move", old, laptop.cwd).out
+    assert "~/code/app" not in (laptop.claude / "ccsync/repositories.json").read_text()

@@ -11,7 +11,9 @@ from msgspec import Struct
 
 from ccsync.kinds.base import Undoing
 from ccsync.kinds.sessions.steps import SessionStep
+from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.writer import Writer
+from ccsync.model.place import Place
 from ccsync.model.results import Note
 
 
@@ -23,23 +25,33 @@ class _JournalEntry(Struct, tag="session"):
 
 def join_projects(steps: Sequence[SessionStep], writer: Writer) -> list[SessionStep]:
     """Returns the steps, with a note on each that has joined two projects."""
-    inventory, joined, done = writer.inventory, set[tuple[str, str]](), []
+    joined: set[tuple[str, str]] = set()
+    done = []
     for step in steps:
-        place, there = step.item.place, step.match.place if step.match and not step.match.missing else None
-        if there and there.project and place.project and step.goes_through and not place.is_foreign:
-            pair, git = (place.identity, there.identity), step.git or step.item.git
-            # A session may also have been put into quite another project.
-            if not (place.names & there.names or pair in joined):
-                if place.short_name == there.short_name or (
-                    git and inventory.repositories.has_commit(there.main, git.commit)
-                ):
-                    joined.add(pair)
-                    _carry_out(_JournalEntry(there.identity, sorted(place.names)), writer)
-                    if place.origin or there.origin:
-                        text = f"From now on, {place.identity} and {there.identity} count as one project."
-                        step = dataclasses.replace(step, notes=(*step.notes, Note(f"{text} `ccsync undo` parts them.")))
+        place = step.item.place
+        there = step.match.place if step.match and not step.match.missing else None
+        if there and (place.identity, there.identity) not in joined and _joins(step, there, writer.inventory):
+            joined.add((place.identity, there.identity))
+            _carry_out(_JournalEntry(there.identity, sorted(place.names)), writer)
+            if place.origin or there.origin:
+                text = f"From now on, {place.identity} and {there.identity} count as one project."
+                step = dataclasses.replace(step, notes=(*step.notes, Note(f"{text} `ccsync undo` parts them.")))
         done.append(step)
     return done
+
+
+def _joins(step: SessionStep, there: Place, inventory: MachineInventory) -> bool:
+    """Whether a session has gone into its own project under another name. It may also be quite another."""
+    place = step.item.place
+    if not (there.project and place.project and step.goes_through) or place.is_foreign or place.names & there.names:
+        return False
+    is_move = not step.copies
+    if is_move and there.origin and not place.origin:  # the old folder lacks the origin only because it is gone
+        return False
+    git = step.git or step.item.git
+    return place.short_name == there.short_name or bool(
+        git and inventory.repositories.has_commit(there.main, git.commit)
+    )
 
 
 def title_of(entry: bytes) -> str:
