@@ -4,7 +4,8 @@ import re
 
 from ccsync.model.names import SESSION_FOLDERS
 
-OF_SESSIONS = frozenset([*SESSION_FOLDERS, "projects", "todos", "plans", "paste-cache", "history.jsonl"])
+# What the sessions, the prompts and any further kind carry. The set-up, below, is carried by the file sets.
+OF_OTHER_KINDS = frozenset([*SESSION_FOLDERS, "projects", "todos", "plans", "paste-cache", "history.jsonl"])
 SETUP_FILES = ("CLAUDE.md", "keybindings.json", "loop.md", "settings.json", "settings.local.json")
 SETUP_FOLDERS = (
     *("agent-memory", "agents", "commands", "hooks", "output-styles"),
@@ -94,9 +95,9 @@ def is_state(name: str) -> bool:
 
 
 def is_reserved(name: str) -> bool:
-    """Whether a path in the config directory lies in what sessions use, or in machine state."""
+    """Whether a path in the config directory lies in what another kind carries, or in machine state."""
     top = name.partition("/")[0].rstrip(". ")  # Windows drops those
-    return top.lower() in OF_SESSIONS or is_state(top) or bool(re.search(r"~\d", top))  # its short names
+    return top.lower() in OF_OTHER_KINDS or is_state(top) or bool(re.search(r"~\d", top))  # its short names
 
 
 def is_the_clients(name: str) -> bool:

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 class MachineEndpoint(Endpoint):
-    """A subclass writes `open_machine`."""
+    """A subclass sets `usage` and writes `open_machine`."""
 
     _machine: Machine | None = None
     _last_scan: MachineInventory | None = None
@@ -53,12 +53,12 @@ class MachineEndpoint(Endpoint):
         self, request: Request, journal: Journal, presence: Presence | None
     ) -> contextlib.AbstractContextManager["Destination[Any]"]:
         from ccsync.transfer.project_map import ProjectMap
-        from ccsync.transfer.to_machine import MachineDestination, receiving
+        from ccsync.transfer.to_machine import MachineDestination, machine_destination
 
         project_map = ProjectMap(self.profile.state)
         if request.dry_run and self._last_scan:  # the first half of `status` has changed nothing
             return contextlib.nullcontext(MachineDestination(self._last_scan, None, project_map))
-        return receiving(self.machine(), self.profile.state, request, journal, project_map, presence)
+        return machine_destination(self.machine(), self.profile.state, request, journal, project_map, presence)
 
     def check(self) -> list[Fault]:
         doubt = self.connect().doubt

@@ -98,9 +98,9 @@ class ThisMachine(MachineEndpoint):
         self, request: Request, journal: Journal, presence: Presence | None
     ) -> contextlib.AbstractContextManager["MachineDestination"]:
         from ccsync.transfer.project_map import ProjectMap
-        from ccsync.transfer.to_machine import receiving
+        from ccsync.transfer.to_machine import machine_destination
 
-        return receiving(self.machine(), self.profile.state, request, journal, ProjectMap(self.profile.state))
+        return machine_destination(self.machine(), self.profile.state, request, journal, ProjectMap(self.profile.state))
 
     def open_elsewhere(self, source: Inventory | None) -> dict[str, tuple[OpenOn, ...]]:
         """Returns where else each session is open. Unless another machine is asked, it goes by what was last heard."""

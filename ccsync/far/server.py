@@ -27,7 +27,7 @@ from ccsync.model.request import Request
 from ccsync.transfer.gate import Offer, items_of, let_out
 from ccsync.transfer.project_map import ProjectMap
 from ccsync.transfer.select import selection_of
-from ccsync.transfer.to_machine import MachineDestination, MachinePlan, receiving
+from ccsync.transfer.to_machine import MachineDestination, MachinePlan, machine_destination
 
 A = TypeVar("A")
 R = TypeVar("R")
@@ -117,7 +117,7 @@ class _Directory(contextlib.ExitStack):
         journal, project_map = NearJournal(self._link), ProjectMap(None, push.project_map)
         with contextlib.ExitStack() as stack:
             destination = stack.enter_context(
-                receiving(self._machine, state, request, journal, project_map, push.presence)
+                machine_destination(self._machine, state, request, journal, project_map, push.presence)
             )
             self._link.raise_if_lost()  # the user may have given up while this waited for the lease
             plan = destination.plan(self._near, offers, request)

@@ -255,7 +255,7 @@ class Kind(ABC, Generic[ItemT, StepT]):
     Planning may read, and never writes. Whatever goes wrong with one item becomes that item's outcome.
 
     A transfer to a machine has these stages, and takes every kind through one before the next:
-    `collect` or `pick`, `add_clues`, `prepare`, `plan`, `apply`, `finish`, `report`.
+    `collect` or `pick`, `add_clues`, `before_planning`, `plan`, `apply`, `finish`, `report`.
     All else that it knows of a kind is in the properties of `Item` and the fields of `Step`.
     """
 
@@ -292,7 +292,7 @@ class Kind(ABC, Generic[ItemT, StepT]):
     def add_clues(self, items: list[ItemT], clues: Clues, inventory: MachineInventory, request: Request) -> None:
         """Adds what the items tell about where their projects go."""
 
-    def prepare(self, offered: Sequence[Item], transfer: Transfer) -> list[Outcome]:
+    def before_planning(self, offered: Sequence[Item], transfer: Transfer) -> list[Outcome]:
         """Makes what must be there before anything is planned, given the items of all kinds. A dry run only tells."""
         return []
 

@@ -115,7 +115,7 @@ class ScratchMachine:
             self.doubt = CcsyncError("its config directory does not exist", hint)
         if self._files.stat([str(pure(base.style, self._root).parent)], follow=True) == [None]:
             raise _no_folder()
-        means = "SFTP only" if real.files.why_no_programs else "SSH"
+        means = "SFTP only" if real.files.why_no_programs else url.partition(":")[0].upper()
         self.description = f"{base.naming.system} ({'a config directory' if is_only_a_directory else means})"
 
     def endpoint(self, home: ScratchHome) -> MachineEndpoint:

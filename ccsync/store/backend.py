@@ -1,4 +1,4 @@
-"""All that a store needs of its storage: put, get, list and delete."""
+"""All that a store needs of its storage."""
 
 import re
 import secrets
@@ -28,10 +28,10 @@ class TooLarge(Inaccessible):
 
 
 class Backend(Protocol):
-    """Where a store's objects lie."""
+    """Where a store's objects lie. An object's name is `store.json`, or `FOLDER/NAME` with a name of `OBJECT_NAME`."""
 
-    exposed: bool  # whether bytes go to a third party, rather than to a folder or over SSH
-    concurrency: int
+    exposed: bool  # bytes go to a third party, not to a folder or over SSH. Only then is plain text scanned for secrets
+    concurrency: int  # how many threads may call it at once
     description: str  # of which sort it is, without anything private
     may_lag: bool  # whether a sync tool may carry it, and so bring the changes of others in any order
     archived: set[str]  # the objects that listings have shown to be in cold storage
@@ -43,7 +43,7 @@ class Backend(Protocol):
         """Returns each object's bytes, or None for one that is not there."""
 
     def sizes(self, folder: str) -> dict[str, int]:
-        """Returns the size of each object in a folder, by name. Other files, such as a sync tool's, are left out."""
+        """Returns the size of each object in a folder, by its NAME alone. A sync tool's files are left out."""
 
     def unusable(self, sizes: Mapping[str, int]) -> set[str]:
         """Returns those of the objects that are missing, archived, or not of the size that is given."""

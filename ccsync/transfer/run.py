@@ -17,7 +17,9 @@ log = logging.getLogger(__name__)
 
 
 def send(
-    source: Inventory, receiving: Callable[[], contextlib.AbstractContextManager[Destination[Any]]], request: Request
+    source: Inventory,
+    open_destination: Callable[[], contextlib.AbstractContextManager[Destination[Any]]],
+    request: Request,
 ) -> Transferred:
     """Runs a transfer from this machine, which is read while the destination is being opened."""
     offers: list[Offer] = []
@@ -27,7 +29,7 @@ def send(
 
     with contextlib.ExitStack() as stack:
         with in_background(collect):
-            destination = stack.enter_context(receiving())
+            destination = stack.enter_context(open_destination())
         return conclude(destination, destination.plan(source, offers, request))
 
 

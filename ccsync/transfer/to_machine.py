@@ -22,13 +22,11 @@ from ccsync.model.items import Session
 from ccsync.model.presence import Presence
 from ccsync.model.request import Request
 from ccsync.model.results import Note, Outcome, Result
-from ccsync.model.text import shell_line
-from ccsync.transfer.checklist import checklist
-from ccsync.transfer.consent import consent_notes
 from ccsync.transfer.gate import Offer, items_of, let_in
 from ccsync.transfer.match import Matcher, anchors_for_to, mapped_folders, parents_of_forks
 from ccsync.transfer.plan import KindSteps, Plan, result_of, steps_of
 from ccsync.transfer.project_map import ProjectMap
+from ccsync.transfer.to_do import checklist, consent_notes, missing_project_notes
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,7 @@ class MachineDestination:
             offers = allowed
         prepared, offered = [], items_of(offers)
         for kind, _items in offers:
-            prepared += kind.prepare(offered, transfer)
+            prepared += kind.before_planning(offered, transfer)
         if prepared:
             self.rescan()
             transfer, _ = self._transfer(source, offers, request, consent)
@@ -144,7 +142,7 @@ class MachineDestination:
             resume = resume or report.resume
         steps = steps_of(parts)
         # The last words are about what the user has to do.
-        last = [*self._missing_project_notes(steps, plan.request), *consent_notes(steps, transfer)]
+        last = [*missing_project_notes(steps, transfer), *consent_notes(steps, transfer)]
         if transfer.wants_checklist:
             last += checklist(steps, transfer.dest, to_do)
         result = result_of(
@@ -177,32 +175,9 @@ class MachineDestination:
                     self.project_map.note(there, plan.source.url, place.root, place.repository)
         self.project_map.save()
 
-    def _missing_project_notes(self, steps: Sequence[Step], request: Request) -> list[Note]:
-        origins = {step.match.root: step.item.place.origin for step in steps if step.match and step.match.missing}
-        in_snapshots = {step.match.root for step in steps if step.match and step.item.is_whole_repository}
-        clones, others = [], []
-        for path, origin in sorted(origins.items()):
-            if origin:
-                arguments = ["--", origin] if origin.startswith("-") else [origin]
-                clones.append(shell_line(self.inventory.base.style, "git", "clone", *arguments, path))
-            elif path not in in_snapshots:
-                others.append(path)
-        notes = []
-        if clones:
-            can_clone = not request.clone and request.rerun.can_clone
-            text = f"These projects are not on {self.label} yet" + (". Add --clone, or run:" if can_clone else ":")
-            notes.append(Note(text, tuple(clones)))
-        if made := sorted(in_snapshots & origins.keys()):
-            text = f"These repositories are not on {self.label} yet, and --clone makes them from their snapshots:"
-            notes.append(Note(text, details=tuple(made)))
-        if others:
-            text = f"These folders are not on {self.label} yet, and have no origin to clone:"
-            notes.append(Note(text, details=tuple(others)))
-        return notes
-
 
 @contextlib.contextmanager
-def receiving(
+def machine_destination(
     machine: Machine,
     state: Path,
     request: Request,

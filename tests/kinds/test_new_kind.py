@@ -7,7 +7,8 @@ import pytest
 
 from ccsync import transfer
 from ccsync.kinds import KINDS
-from tests.rigs.scratchpad import SCRATCHPAD, knowing_scratchpads
+from examples.scratchpad_kind import SCRATCHPAD
+from tests.rigs.scratchpad import knowing_scratchpads
 from tests.rigs.sessions import write
 
 
@@ -68,14 +69,15 @@ def test_a_dry_run_shows_it_and_writes_nothing(way, desktop):
     assert (send("--dry-run"), desktop.files()) == ("created", {})
 
 
-@pytest.mark.parametrize("before", [None, b"the desktop's own"])
-def test_it_is_undone(before, way, desktop):
+@pytest.mark.parametrize("before", [None, b"first"])
+def test_it_is_undone(before, way, desktop, pad):
     runner, send = way
     if before:
-        write(desktop.claude / SCRATCHPAD, before)
+        send()
+    write(pad, "second")
     send()
-    assert desktop.files()[SCRATCHPAD] == b"first"
-    assert "scratchpad" in runner.ccsync("undo").out
+    assert desktop.files()[SCRATCHPAD] == b"second"
+    assert action(runner, "undo") == "undone"
     assert desktop.files().get(SCRATCHPAD) == before
 
 
@@ -95,6 +97,22 @@ def test_status_shows_it(laptop, desktop, folder_store, pad):
     write(pad, "first, and more")
     laptop.ccsync("push", "shelf")
     assert state(desktop) == "behind"
+
+
+def test_no_edit_is_lost(laptop, desktop, folder_store, pad):
+    for computer in (laptop, desktop):
+        computer.ccsync("sync", "shelf")
+    theirs = write(desktop.claude / SCRATCHPAD, "the desktop's edit")
+    assert state(desktop) == "ahead"
+    for computer in (desktop, laptop):
+        computer.ccsync("sync", "shelf")
+    assert pad.read_text() == theirs.read_text() == "the desktop's edit"
+
+    write(pad, "on the laptop")
+    write(theirs, "on the desktop")
+    laptop.ccsync("sync", "shelf")
+    assert "both sides" in desktop.ccsync("pull", "shelf", code=3).err
+    assert theirs.read_text() == "on the desktop"
 
 
 def test_a_transfer_asks_no_item_which_kind_it_is():

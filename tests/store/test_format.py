@@ -19,7 +19,8 @@ from ccsync.hooks.board import Board
 from ccsync.store import log
 from ccsync.store.folder_backend import FolderBackend
 from ccsync.store.writer import StoreWriter
-from tests.rigs.scratchpad import SCRATCHPAD, knowing_scratchpads
+from examples.scratchpad_kind import SCRATCHPAD
+from tests.rigs.scratchpad import knowing_scratchpads
 from tests.rigs.sessions import write
 
 NEW = "from-the-future"  # in the name of everything that is unknown

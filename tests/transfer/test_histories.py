@@ -28,7 +28,7 @@ from ccsync.store.folder_backend import FolderBackend
 from ccsync.store.store import Access, Store
 from ccsync.transfer.project_map import ProjectMap
 from ccsync.transfer.run import receive, send
-from ccsync.transfer.to_machine import receiving
+from ccsync.transfer.to_machine import machine_destination
 from ccsync.transfer.to_store import StoreDestination
 from tests.rigs.computer import Computer
 from tests.rigs.faults import before_each_step
@@ -203,7 +203,7 @@ class Histories(RuleBasedStateMachine):
     def transfer(self, source, computer, state, dry_run=False):
         """`state` is that of the machine where the command is typed."""
         with self.machine(computer) as machine, Journal(state / "undo", "push") as journal:
-            opening = partial(receiving, machine, state, journal=journal, project_map=ProjectMap(state))
+            opening = partial(machine_destination, machine, state, journal=journal, project_map=ProjectMap(state))
             return self.run(source, opening, computer, dry_run)
 
     def receive(self, source, offered, computer):

@@ -54,7 +54,7 @@ class CodeKind(Kind[Code, CodeStep]):
             if not code.parked or (is_asked_for and not code.deleted):
                 clues.can_make[code.place.root] = code.work.key
 
-    def prepare(self, offered: Sequence[Item], transfer: Transfer) -> list[Outcome]:
+    def before_planning(self, offered: Sequence[Item], transfer: Transfer) -> list[Outcome]:
         """What happens to a project's code and local files can be told only in its checkout, so --clone goes first."""
         if not transfer.request.clone:
             return []

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from ccsync.claude.contents import OF_SESSIONS, is_generated, is_state
+from ccsync.claude.contents import OF_OTHER_KINDS, is_generated, is_state
 from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.machine.inventory import MachineInventory
 from ccsync.model.items import Session
@@ -35,7 +35,7 @@ def _unknown_entries(inventory: MachineInventory, setup: SetupFiles, memory_fold
 
     listing = inventory.listing
     for name, stat in listing.areas[""].items():
-        if name in OF_SESSIONS or is_state(name) or is_generated(name) or name in setup.looked_into:
+        if name in OF_OTHER_KINDS or is_state(name) or is_generated(name) or name in setup.looked_into:
             continue
         if any(folder.partition("/")[0] == name for folder in memory_folders):
             below = [f"{name}/{each}" for each in listing.walk([listing.path(name)])[listing.path(name)].files]
