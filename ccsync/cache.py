@@ -57,7 +57,9 @@ class Cache:
         return [cls(folder) for folder in cache_folder().glob(f"{folder_key(claude_dir)}-*")]
 
     def delete(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        """Raises if any of it stays."""
+        if self.folder.exists():
+            shutil.rmtree(self.folder)
 
     def table(self, name: str, value_type: type[T]) -> "Table[T]":
         return Table(self.folder / "cache.sqlite", name, value_type)

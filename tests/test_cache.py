@@ -3,11 +3,13 @@
 import contextlib
 import random
 import sqlite3
+from unittest import mock
 
 import pytest
 
 from ccsync import cache
 from ccsync.cache import Cache
+from tests.rigs.sessions import write
 
 
 @pytest.fixture
@@ -77,3 +79,22 @@ def test_a_database_that_is_locked_is_passed_over_and_kept(table, database, monk
         table.put("second")
         assert table.get() is None
     assert table.get() == "first"
+
+
+def test_a_transfer_and_a_search_need_no_cache(laptop, desktop, carry):
+    session = laptop.session("a stale mutex")
+    desktop.project()
+    for computer in (laptop, desktop):
+        computer.lose_ccsync_state()
+        computer.env["XDG_CACHE_HOME"] = str(write(computer.home / "a file", ""))
+    assert carry(laptop, desktop) == {session.id: "created"}
+    assert desktop.ccsync("search", "mutex", "--json").json["sessions"][0]["id"] == session.id
+
+
+def test_a_remote_keeps_its_name_until_its_cache_is_gone(laptop, folder_store, monkeypatch):
+    laptop.session("begin")
+    laptop.ccsync("push", "shelf")
+    with monkeypatch.context() as patch:
+        patch.setattr(cache.shutil, "rmtree", mock.Mock(side_effect=PermissionError(13, "Permission denied")))
+        assert "Permission denied" in laptop.refused("remote", "remove", "shelf")
+    laptop.ccsync("remote", "remove", "shelf")

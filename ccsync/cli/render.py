@@ -66,6 +66,8 @@ def _is_resume_line_wanted(result: Result, is_named: bool) -> bool:
 
 def print_notes(output: Output, notes: Sequence[Note], *, spaced: bool = True) -> None:
     for note in notes:
+        if note.is_warning and output.quiet:
+            output.warn(f"warning: {note.text}")
         if spaced:
             output.line()
         output.paragraph(note.text)

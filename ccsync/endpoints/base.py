@@ -12,6 +12,7 @@ from ccsync.errors import CcsyncError, UsageError
 from ccsync.files.locks import locked
 from ccsync.files.private import name_for
 from ccsync.git.identity import without_credentials
+from ccsync.legacy import remove_old_caches
 from ccsync.machine.journal import Journal
 from ccsync.model.inventory import Inventory
 from ccsync.model.presence import Presence
@@ -145,6 +146,7 @@ class Endpoint(contextlib.ExitStack, ABC):
         """Deletes all that this machine keeps of it. The cache has titles and prompts."""
         self.close()  # which may write to the cache
         self.cache.delete()
+        remove_old_caches()
 
 
 def without_password(url: str) -> str:

@@ -155,8 +155,8 @@ class StoreEndpoint(Endpoint):
             )
 
     def forget(self) -> None:
-        self.key_file.unlink(missing_ok=True)
         super().forget()
+        self.key_file.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

@@ -32,10 +32,11 @@ def own_folders_in(root: Path) -> Iterator[None]:
 
 
 def cache_folder() -> Path:
-    """Returns the folder for caches, and makes it if need be. Anything in it can be deleted at any time."""
-    if _scratch_roots:
-        return private_folder(_scratch_roots[-1] / "cache")
-    return private_folder(platformdirs.user_cache_path("ccsync", appauthor=False))
+    """Returns the folder for caches and scratch files, and makes it if it can. Most runs can do without it."""
+    folder = _scratch_roots[-1] / "cache" if _scratch_roots else platformdirs.user_cache_path("ccsync", appauthor=False)
+    with contextlib.suppress(OSError):
+        private_folder(folder)
+    return folder
 
 
 def data_folder() -> Path:

@@ -25,6 +25,7 @@ class Installed(NamedTuple):
     python: str
     remote: str
     made_skills_folder: bool
+    release: str = ""  # a watcher ends when any of this changes, so an upgrade replaces it
 
 
 class Address(NamedTuple):

@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import sys
+from importlib import metadata
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -33,11 +34,10 @@ def install(profile: Profile, remote: str) -> Path:
     makes_skills_folder = not (claude_dir / PLUGIN_FOLDER).parent.exists()
     path = settings_file.add_hooks(claude_dir, profile.state, remote)
     private_folder(private_folder(claude_dir / "ccsync") / "hooks")
-    board.write(
-        "installed", Installed(sys.executable, remote, earlier.made_skills_folder if earlier else makes_skills_folder)
-    )
+    made_skills_folder = earlier.made_skills_folder if earlier else makes_skills_folder
+    board.write("installed", Installed(sys.executable, remote, made_skills_folder, metadata.version("ccsync")))
     plugin_folder.add_plugin(claude_dir)
-    board.call_watcher()  # one that follows another remote ends, and the windows start a new one
+    board.call_watcher()  # one of another remote or release ends, and the windows start a new one
     if earlier and earlier.remote != remote:
         Outbox(profile.state).forget_remote()
     return path

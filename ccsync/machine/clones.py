@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from ccsync.errors import ITEM_ERRORS
 from ccsync.files.interface import Files, Move, Stat, Write, raise_first, read_whole
 from ccsync.files.locks import locked
-from ccsync.files.private import cache_folder, name_for, private_folder
+from ccsync.files.private import data_folder, name_for, private_folder
 from ccsync.files.streams import from_bytes
 from ccsync.git.change import Pending, finish, read_pending
 from ccsync.git.packs import compact
@@ -254,7 +254,7 @@ class Clone:
 
     def locked(self) -> contextlib.AbstractContextManager[None]:
         """Keeps one run here from taking a snapshot of a checkout while another changes it."""
-        return locked(private_folder(cache_folder() / "locks") / name_for(self._clones.url, self._git_folder))
+        return locked(private_folder(data_folder() / "locks") / name_for(self._clones.url, self._git_folder))
 
     @contextlib.contextmanager
     def editing(self) -> Iterator[CloneState]:

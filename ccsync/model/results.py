@@ -61,6 +61,7 @@ class Note(Struct, frozen=True):
     commands: tuple[str, ...] = ()
     details: tuple[str, ...] = ()
     about_checkout: bool = False
+    is_warning: bool = False  # it is given only once, so --quiet does not hide it
 
 
 class Result(Struct, frozen=True):

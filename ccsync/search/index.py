@@ -40,6 +40,10 @@ class DamagedIndex(Exception):
     """The file is damaged, or another release's."""
 
 
+class UnusableIndex(CcsyncError):
+    """The file cannot be written, or has been deleted while it was open."""
+
+
 class About(Struct):
     """What a result shows of a session."""
 
@@ -86,19 +90,19 @@ def document_id(block: int, number: int, rank: Rank) -> int:
 @contextlib.contextmanager
 def opened(path: Path | None) -> Iterator["Index"]:
     """Opens an index, or makes it. With no path, it lasts only for the block."""
-    if path:
-        private_folder(path.parent)
-        os.close(open_private(str(path), os.O_CREAT | os.O_RDWR))
     try:
+        if path:
+            private_folder(path.parent)
+            os.close(open_private(str(path), os.O_CREAT | os.O_RDWR))
         with contextlib.closing(sqlite3.connect(path or "", timeout=WAIT_SECONDS)) as connection:
             yield Index(connection, path)
-    except sqlite3.DatabaseError as error:
+    except (sqlite3.DatabaseError, OSError) as error:
         if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
             raise DamagedIndex from error
         if "no such module" in str(error):
             raise CcsyncError("this Python's SQLite lacks FTS5", "Install ccsync with another Python.") from None
         hint = "It is only a cache. Free some space if the disk is full, or delete it."
-        raise CcsyncError(f"the search index {path or 'of this run'} cannot be used: {error}", hint) from None
+        raise UnusableIndex(f"the search index {path or 'of this run'} cannot be used: {error}", hint) from None
 
 
 def delete(path: Path) -> None:

@@ -19,7 +19,7 @@ from ccsync.model.inventory import Inventory, Progress
 from ccsync.model.results import Outcome, outcomes_of_problems
 from ccsync.requesting import current_place, ids_in_current_project
 from ccsync.search import index as indexes
-from ccsync.search.index import DamagedIndex, Index
+from ccsync.search.index import DamagedIndex, Index, UnusableIndex
 from ccsync.search.query import FileTerm, Term
 from ccsync.search.ranking import Hit, Ranking
 from ccsync.search.words import folded
@@ -74,18 +74,22 @@ def search(
     """Brings the source's index up to date for the sessions in question, and searches them."""
     ids = None if everything or source.is_taken_whole else ids_in_current_project(here, source)
 
-    def attempt() -> list[Hit]:
-        with open_index(source) as index:
+    def attempt(opening: contextlib.AbstractContextManager[Index]) -> list[Hit]:
+        with opening as index:
             wanted = ids_to_index(source, ids, since)
             for _ in refresh(index, source, wanted, here.ui):
                 pass
             return find(index, terms, index.stamps().keys() if wanted is None else wanted, since, limit + 1, lines)
 
     try:
-        hits = attempt()
-    except DamagedIndex:
-        discard_index(source)
-        hits = attempt()
+        try:
+            hits = attempt(open_index(source))
+        except DamagedIndex:
+            discard_index(source)
+            hits = attempt(open_index(source))
+    except UnusableIndex as error:
+        log.warning("%s. This search makes one of its own.", error.message, extra={"hint": error.hint})
+        hits = attempt(indexes.opened(None))
     return SearchResult(source.label, hits[:limit], len(hits) > limit, outcomes_of_problems(source.problems))
 
 

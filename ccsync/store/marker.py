@@ -49,7 +49,10 @@ class Marker:
 
     def raise_format(self, machines: Collection[str]) -> None:
         """Gives the store today's number, and says which of its machines are shut out until they upgrade."""
+        is_new = self.format is None and not machines
         self.write()
+        if is_new:
+            return
         others = set(machines) - {self._machine, ""}
         where = "any other machine that uses it"
         if others:

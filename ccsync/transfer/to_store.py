@@ -91,7 +91,7 @@ class StoreDestination:
             count = count_text(len(by_id(plan.marked)), "session")
             notes.append(Note(f"`store prune` had marked {count} for deletion. That is lifted."))
         if self._store.marker.notice:
-            notes.append(Note(self._store.marker.notice))
+            notes.append(Note(self._store.marker.notice, is_warning=True))
         notes += self._store.notes_on_hidden()
         problems = [problem for problem in self._store.problems if not problem.id]
         if self._store.key_loss:

@@ -3,6 +3,7 @@
 import io
 import shutil
 import subprocess
+import sys
 import time
 import zipfile
 from pathlib import Path
@@ -13,6 +14,7 @@ from ccsync.store.log import FOLD_AT
 from tests.rigs.computer import bare_environment
 from tests.rigs.needs import need, need_program
 from tests.rigs.sessions import write
+from tests.rigs.waiting import until
 
 pytestmark = pytest.mark.slow
 
@@ -170,12 +172,13 @@ def test_this_release_undoes_its_pull(old, release, laptop, desktop, vault):
     assert laptop.files() == before and not (laptop.cwd / "work.txt").exists()
 
 
-def test_nothing_stays_of_its_caches(old, laptop, vault):
+@pytest.mark.parametrize("command", ["list", "remote remove vault"])
+def test_nothing_stays_of_its_caches(command, old, laptop, vault):
     laptop.session().typed("SOME-WORDS")
     old("push", "vault")
     caches = [path for path in laptop.home.glob(".cache/ccsync/**/*") if path.is_file()]
     assert any(b"SOME-WORDS" in path.read_bytes() for path in caches)
-    laptop.ccsync("list")
+    laptop.ccsync(*command.split())
     assert not any(map(Path.exists, caches))
 
 
@@ -185,3 +188,17 @@ def test_its_hooks_are_named_and_replaced(old, laptop, vault):
     laptop.ccsync("hooks", "install", "vault")
     assert "automatic" not in (laptop.claude / "settings.json").read_text()
     laptop.ccsync("doctor")
+
+
+@pytest.mark.parametrize("release", [RELEASES["format 3"]], ids=["format 3"], indirect=True)
+def test_installing_the_hooks_ends_its_watcher(old, release, laptop, vault):
+    old("hooks", "install", "vault")
+    laptop.session("begin").running()
+    command = [sys.executable, "-P", "-m", "ccsync.hooks.watcher", laptop.claude, ""]
+    with subprocess.Popen(command, env=laptop.env | {"PYTHONPATH": str(release)}) as watcher:
+        try:
+            until((laptop.claude / "ccsync/hooks/watcher.json").exists)
+            laptop.ccsync("hooks", "install", "vault")
+            assert watcher.wait(15) == 0
+        finally:
+            watcher.kill()

@@ -376,7 +376,17 @@ def test_reading_leaves_a_lower_number(older, shared, laptop):
 
 
 @pytest.mark.parametrize(
-    "command", ["push", "sync", "store prune", "store prune --json", "store verify --rebuild", "store forget"]
+    "command",
+    [
+        "push",
+        "push -q",
+        "sync",
+        "sync -q",
+        "store prune",
+        "store prune --json",
+        "store verify --rebuild",
+        "store forget",
+    ],
 )
 def test_the_first_write_raises_it_and_names_the_others(command, older, shared, laptop, monkeypatch):
     written, put = [], FolderBackend.put
@@ -387,6 +397,10 @@ def test_the_first_write_raises_it_and_names_the_others(command, older, shared, 
     assert written[0] == "store.json" and number_of(older) == 4
     laptop.session("another")
     assert times_told(laptop.ccsync("push", "shelf")) == 0
+
+
+def test_a_store_that_is_new_tells_of_nothing(laptop):
+    assert "format" not in laptop.ccsync("store", "verify", "--rebuild").err
 
 
 def test_a_push_in_the_background_tells_of_it(older, shared, laptop):

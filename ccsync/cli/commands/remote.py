@@ -150,6 +150,7 @@ def remove(call: options.Call, name: str) -> None:
     is_last_name = [each.key for each in endpoints.own].count(remote.key) == 1
     if is_last_name:
         remote.check_forgettable()
+        remote.forget()  # first, so that the name is still there to try again with
 
     def change(document: "TOMLDocument") -> None:
         document.get("remotes", {}).pop(name)
@@ -158,8 +159,6 @@ def remove(call: options.Call, name: str) -> None:
 
     with profile.settings_locked():
         config.edit(config.config_path(), change)
-    if is_last_name:
-        remote.forget()
     call.output.result({"removed": name}, lambda: call.output.line(f"Removed {name}. What it holds is untouched."))
 
 
