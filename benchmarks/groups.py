@@ -61,7 +61,7 @@ class Bench:
             order.reverse()
         for tool in own:
             steps = dict.fromkeys((step for name, step in results if name == tool), 1.0)
-            self.against_rows += against_peer(tool, results, f"other {tool}", steps, tool)
+            self.against_rows.extend(against_peer(tool, results, f"other {tool}", steps, tool))
             for step in steps:
                 del results[f"other {tool}", step]
         return results

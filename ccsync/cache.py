@@ -20,6 +20,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+from ccsync.errors import CcsyncError
 from ccsync.files.private import cache_folder, folder_key, private_folder
 
 T = TypeVar("T")
@@ -58,8 +59,12 @@ class Cache:
 
     def delete(self) -> None:
         """Raises if any of it stays."""
-        if self.folder.exists():
-            shutil.rmtree(self.folder)
+        try:
+            if self.folder.exists():
+                shutil.rmtree(self.folder)
+        except OSError as error:
+            hint = "It may hold prompts. Check its permissions, then run the command again."
+            raise CcsyncError(f"the cache {self.folder} cannot be deleted: {error.strerror}", hint) from None
 
     def table(self, name: str, value_type: type[T]) -> "Table[T]":
         return Table(self.folder / "cache.sqlite", name, value_type)

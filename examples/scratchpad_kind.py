@@ -1,6 +1,6 @@
 """A whole kind, to copy into `ccsync/kinds/`: one file in the config directory, of which the side that changed wins."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -59,6 +59,16 @@ class ScratchpadKind(Kind[Scratchpad, ScratchpadStep]):
         transfer.source.remember([step.item for step in done if not step.is_unfinished])
         return done
 
+    def adds_to(self, item: Scratchpad, heads: Mapping[str, Sequence[Item]]) -> bool:
+        """That a conflict has been settled is news too, although the store has the version that won."""
+        is_news = all(not _marks(item) <= _marks(head) for head in heads.get(item.id, ()))
+        return is_news or super().adds_to(item, heads)
+
+
+def _marks(item: Item) -> set[str]:
+    lineage = item.files[SCRATCHPAD].lineage
+    return set(lineage.marks) if lineage else set()
+
 
 def _file_in(inventory: MachineInventory) -> File | None:
     """Returns the machine's file, with the versions that it has exchanged and its present one as its lineage."""
@@ -75,15 +85,18 @@ def _file_in(inventory: MachineInventory) -> File | None:
 
 def _step_for(item: Scratchpad, present: File | None, dest: MachineInventory) -> ScratchpadStep:
     incoming = item.files[SCRATCHPAD]
-    relation = descent(incoming.lineage, present.lineage) if present else Descent.NEWER
-    if relation is Descent.BOTH_CHANGED:
-        error = Busy("it has changed on both sides", "Delete one of the two, then run the command again.")
+    known = present.lineage if present else dest.sync_state.lineage(dest.listing.path(SCRATCHPAD))
+    relation = descent(incoming.lineage, known)
+    if relation is Descent.BOTH_CHANGED and present:
+        error = Busy(
+            "it has changed on both sides", "To take the other version, delete this one and run the command again."
+        )
         return ScratchpadStep(item=item, outcomes=(failure(item, error),), effect="conflicts")
-    if relation is not Descent.NEWER:
+    if relation in (Descent.SAME, Descent.OLDER):  # so a version that was deleted here stays deleted
         return ScratchpadStep(item=item, outcomes=(outcome(item, "unchanged"),))
     action: Action = "updated" if present else "created"
     effect: Effect = "changes" if present else "creates"
-    lineage = joined(advanced(incoming.lineage, incoming.sha256), present.lineage if present else None)
+    lineage = joined(advanced(incoming.lineage, incoming.sha256), known)
     result = replace(item, place=dest.base, files={SCRATCHPAD: replace(incoming, lineage=lineage, path="")})
     return ScratchpadStep(
         item=item, outcomes=(outcome(item, action),), effect=effect, results=(result,), replaces=present

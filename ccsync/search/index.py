@@ -101,7 +101,7 @@ def opened(path: Path | None) -> Iterator["Index"]:
             raise DamagedIndex from error
         if "no such module" in str(error):
             raise CcsyncError("this Python's SQLite lacks FTS5", "Install ccsync with another Python.") from None
-        hint = "It is only a cache. Free some space if the disk is full, or delete it."
+        hint = "It is only a cache. Check the permissions and the free space there, or delete it."
         raise UnusableIndex(f"the search index {path or 'of this run'} cannot be used: {error}", hint) from None
 
 

@@ -114,6 +114,12 @@ def test_no_edit_is_lost(laptop, desktop, folder_store, pad):
     assert "both sides" in desktop.ccsync("pull", "shelf", code=3).err
     assert theirs.read_text() == "on the desktop"
 
+    desktop.ccsync("sync", "shelf", code=3)
+    theirs.unlink()
+    for computer in (desktop, laptop, desktop):
+        computer.ccsync("sync", "shelf")
+    assert pad.read_text() == theirs.read_text() == "on the laptop"
+
 
 def test_a_transfer_asks_no_item_which_kind_it_is():
     names = "|".join(kind.item_type.__name__ for kind in KINDS)
