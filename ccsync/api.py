@@ -4,7 +4,6 @@ They print nothing, raise `CcsyncError`, and return results whose fields are the
 """
 
 import contextlib
-import dataclasses
 import logging
 import os
 from collections.abc import Iterable, Iterator
@@ -146,7 +145,7 @@ def pull(
             if code or on_code_conflict or setup or clone or since is not None:
                 raise UsageError("--at restores only a session", "Leave out --code, --setup, --clone and --since.")
             return _pull_earlier_state(endpoints.here, origin, request, at)
-        request = dataclasses.replace(request, hooks_remote=origin.name if origin.is_store else "")
+        request = replace(request, hooks_remote=origin.name if origin.is_store else "")
         request = with_code(request, Command.PULL, origin, code, no_code, on_code_conflict)
         with profile.journal(f"pull {origin.label}") as journal:
             plan, result = endpoints.here.receive(origin.scan(), request, journal)
@@ -304,7 +303,7 @@ def unpack(
         ids = list({session.id for session in bundle.sessions()})
         # Unpacking a single session is asking for it by name.
         everything = Scope(scope.here, ids if len(ids) == 1 else (), everything=True)
-        request = dataclasses.replace(request, scope=everything, sessions=SessionOptions(may_queue=False))
+        request = replace(request, scope=everything, sessions=SessionOptions(may_queue=False))
         with profile.journal(f"unpack {origin.path.name}") as journal:
             result = endpoints.here.receive(bundle, request, journal).result
         result = replace(result, notes=[*result.notes, *_bundle_notes(bundle.items(), request, result)])
@@ -370,16 +369,16 @@ def _pull_earlier_state(here: ThisMachine, origin: Endpoint, request: Request, a
     if len(request.scope.names) != 1:
         raise UsageError("--at needs one session", "Write `ccsync pull REMOTE SESSION --at WHEN`.")
     source = origin.earlier_state(request.scope.names[0], at)
-    scope = dataclasses.replace(request.scope, names=[source.session.id])
+    scope = replace(request.scope, names=[source.session.id])
     options = SessionOptions(may_queue=False, earlier_name=source.name)
-    request = dataclasses.replace(request, scope=scope, sessions=options)
+    request = replace(request, scope=scope, sessions=options)
     with here.profile.journal(f"pull {origin.label}") as journal:
         return source.with_note(here.receive(source, request, journal).result)
 
 
 def _pull_and_push(here: ThisMachine, other: Endpoint, request: Request) -> tuple[Transferred, Transferred]:
-    code = dataclasses.replace(request.code, keeps_branches=True)
-    request = dataclasses.replace(request, code=code, sessions=SessionOptions(revive=False))
+    code = replace(request.code, keeps_branches=True)
+    request = replace(request, code=code, sessions=SessionOptions(revive=False))
     if not request.dry_run:
         other.lock_pushes()
     other.prepare(request, may_create=False)

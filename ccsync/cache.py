@@ -14,11 +14,11 @@ import sqlite3
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
 import msgspec
+from msgspec import Struct
 
 from ccsync.errors import CcsyncError
 from ccsync.files.private import cache_folder, folder_key, private_folder
@@ -41,9 +41,11 @@ CREATE TABLE IF NOT EXISTS entries (
 """
 _SETTINGS = "PRAGMA secure_delete = FAST; PRAGMA synchronous = OFF;"
 
+_Query = tuple[str, list[bytes]]  # a condition, and its parameters
+_EVERY_ROW: _Query = ("", [])
 
-@dataclass(frozen=True)
-class Cache:
+
+class Cache(Struct, frozen=True):
     """The cache of one endpoint. The folder also holds what is too large for a row, such as the search index."""
 
     folder: Path
@@ -84,18 +86,15 @@ class Table(Generic[T]):
 
     def get_many(self, keys: Iterable[str]) -> dict[str, T]:
         """Returns the values of those keys that have one."""
-        wanted = [_to_bytes(key) for key in keys]
-        found: dict[str, T] = {}
-        for start in range(0, len(wanted), _KEYS_AT_ONCE):
-            some = wanted[start : start + _KEYS_AT_ONCE]
-            found.update(self._values(f"AND key IN ({','.join('?' * len(some))})", some))
-        return found
+        wanted = sorted(map(_to_bytes, keys))
+        batches = [wanted[start : start + _KEYS_AT_ONCE] for start in range(0, len(wanted), _KEYS_AT_ONCE)]
+        return self._values([(f"AND key IN ({','.join('?' * len(batch))})", batch) for batch in batches])
 
     def get_all(self) -> dict[str, T]:
-        return dict(self._values("", []))
+        return self._values([_EVERY_ROW])
 
     def keys(self) -> set[str]:
-        return {_to_text(key) for (key,) in self._rows("key", "", []) if isinstance(key, bytes)}
+        return {_to_text(key) for (key,) in self._rows("key", [_EVERY_ROW]) if isinstance(key, bytes)}
 
     def put(self, value: T, key: str = "") -> None:
         self.put_many({key: value})
@@ -123,18 +122,24 @@ class Table(Generic[T]):
                 data = b""  # decodes as nothing, and takes the place of an older value
             yield self._section, _to_bytes(key), time.time(), _checksum(_to_bytes(key), data), data
 
-    def _values(self, condition: str, parameters: list[bytes]) -> Iterator[tuple[str, T]]:
-        for key, checksum, data in self._rows("key, checksum, value", condition, parameters):
+    def _values(self, queries: list[_Query]) -> dict[str, T]:
+        decode = msgspec.msgpack.Decoder(self._value_type).decode
+        found = {}
+        for key, checksum, data in self._rows("key, checksum, value", queries):
             if isinstance(key, bytes) and isinstance(data, bytes) and checksum == _checksum(key, data):
-                with contextlib.suppress(ValueError):
-                    yield _to_text(key), msgspec.msgpack.decode(data, type=self._value_type)
+                try:
+                    found[_to_text(key)] = decode(data)
+                except ValueError:
+                    continue
+        return found
 
-    def _rows(self, columns: str, condition: str, parameters: list[bytes]) -> Iterator[tuple[object, ...]]:
+    def _rows(self, columns: str, queries: list[_Query]) -> Iterator[tuple[object, ...]]:
         with self._forgiving():
-            if self._path.exists() and self._path.stat().st_size:
+            if queries and self._path.exists() and self._path.stat().st_size:
                 with contextlib.closing(sqlite3.connect(self._path, timeout=_WAIT_SECONDS)) as database:
-                    query = f"SELECT {columns} FROM entries WHERE section = ? {condition}"
-                    yield from database.execute(query, [self._section, *parameters])
+                    for condition, parameters in queries:
+                        query = f"SELECT {columns} FROM entries WHERE section = ? {condition}"
+                        yield from database.execute(query, [self._section, *parameters]).fetchall()
 
     def _change(self, statement: str, rows: Iterable[tuple[object, ...]]) -> None:
         with self._forgiving():

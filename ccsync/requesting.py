@@ -1,9 +1,10 @@
 """Turns a command's options, and the config, into a `Scope` and a `Request`."""
 
-import dataclasses
 import os
 from collections.abc import Sequence
 from typing import Any, cast, get_args
+
+from msgspec.structs import replace
 
 from ccsync.arguments import StrPath
 from ccsync.config import config_path
@@ -71,9 +72,9 @@ def with_code(
     if_any = (other.settings.code or (request.clone and other.can_carry_code)) and not no_code
     asked_for = code or (on_conflict is not None and not if_any)
     answer = cast(Answer | None, on_conflict)
-    options = dataclasses.replace(request.code, asked_for=asked_for, if_any=if_any, on_conflict=answer)
-    request = dataclasses.replace(request, code=options)
-    return dataclasses.replace(request, rerun=_rerun(request, command, other))
+    options = replace(request.code, asked_for=asked_for, if_any=if_any, on_conflict=answer)
+    request = replace(request, code=options)
+    return replace(request, rerun=_rerun(request, command, other))
 
 
 def _rerun(request: Request, command: Command, other: Endpoint) -> Rerun:

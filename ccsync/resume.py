@@ -1,6 +1,5 @@
 """What `ccsync resume` does: choose a session, pull it, and work out how to start Claude Code in it."""
 
-import dataclasses
 import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -118,7 +117,7 @@ def prepare(
         if not clone and _wants_clone(here, source, request_with(clone=True), session_id):
             request = request_with(clone=True)
         if is_named:
-            request = dataclasses.replace(request, scope=dataclasses.replace(scope, asked_for=[session_id]))
+            request = replace(request, scope=replace(scope, asked_for=[session_id]))
         if is_named or to or request.clone:
             request = _with_ids(request, [session_id])
         elif session_id not in own.listing.transcripts:  # then it comes however old it is
@@ -208,7 +207,7 @@ def _wants_clone(here: ThisMachine, source: Inventory, request: Request, session
     copies = best_first(source.sessions({session_id})).get(session_id)
     if not (copies and lacks_project(here.scan(), ProjectMap(here.profile.state), request, copies[0])):
         return False
-    trial = dataclasses.replace(_with_ids(_wanting(request, session_id), [session_id]), dry_run=True)
+    trial = replace(_with_ids(_wanting(request, session_id), [session_id]), dry_run=True)
     with here.profile.journal("resume") as journal:
         items = here.receive(source, trial, journal).result.items
     offers = [f"{item.title} into {item.project}" for item in items if item.action == "cloned"]
@@ -216,16 +215,16 @@ def _wants_clone(here: ThisMachine, source: Inventory, request: Request, session
 
 
 def _with_ids(request: Request, ids: Sequence[str]) -> Request:
-    return dataclasses.replace(request, scope=dataclasses.replace(request.scope, ids=ids))
+    return replace(request, scope=replace(request.scope, ids=ids))
 
 
 def _wanting(request: Request, session_id: str) -> Request:
-    return dataclasses.replace(request, sessions=dataclasses.replace(request.sessions, wanted=[session_id]))
+    return replace(request, sessions=replace(request.sessions, wanted=[session_id]))
 
 
 def _pull(here: ThisMachine, source: Inventory, request: Request, session_id: str) -> Transferred | None:
-    rerun = dataclasses.replace(request.rerun, sessions=[session_id], everything=False)
-    request = dataclasses.replace(_wanting(request, session_id), rerun=rerun)
+    rerun = replace(request.rerun, sessions=[session_id], everything=False)
+    request = replace(_wanting(request, session_id), rerun=rerun)
     try:
         with here.profile.journal("resume") as journal:
             done = here.receive(source, request, journal)

@@ -1,7 +1,6 @@
 """A whole kind, to copy into `ccsync/kinds/`: one file in the config directory, of which the side that changed wins."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -24,8 +23,7 @@ class Scratchpad(Item, frozen=True, kw_only=True):
     kind = "scratchpad"
 
 
-@dataclass(frozen=True, kw_only=True)
-class ScratchpadStep(Step):
+class ScratchpadStep(Step, frozen=True, kw_only=True):
     replaces: File | None = None  # the destination's, as the plan saw it
 
 

@@ -5,7 +5,6 @@ These types are the format. A change to them, or a new kind, that a release coul
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Protocol
 
 import msgspec
@@ -154,8 +153,7 @@ Kinds = Mapping[str, StoredKind]
 """The kinds, by their stored names."""
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     """One item of a bundle."""
 
     item: Item

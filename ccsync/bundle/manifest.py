@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
@@ -24,8 +23,7 @@ class _StoredManifest(Struct, omit_defaults=True):
     time: float = 0
 
 
-@dataclass(frozen=True)
-class Manifest:
+class Manifest(Struct, frozen=True):
     """What a bundle holds. In a store, it also tells which objects it consists of and which version it adds to."""
 
     items: Sequence[Entry]

@@ -1,8 +1,9 @@
 """Sorts out a transcript that Claude Code wrote to while ccsync did. Nothing here does I/O."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from ccsync.claude.lines import batches_of_lines, is_object, members, string_at
 
@@ -100,12 +101,11 @@ def parents_in_new(old: list[str], new: list[str]) -> set[str]:
     return parents
 
 
-@dataclass
-class Continuations:
+class Continuations(Struct):
     """The other writer's lines, by the version of the transcript that they go on from."""
 
-    of_old: list[bytes] = field(default_factory=list)
-    of_new: list[bytes] = field(default_factory=list)
+    of_old: list[bytes] = []
+    of_new: list[bytes] = []
     new_was_continued: bool = False  # a client has loaded our lines, and built on them
     new_is_last: bool = False  # the last record with a uuid goes on from our version
 

@@ -5,10 +5,10 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import accumulate, chain
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ccsync.claude.bookkeeping import masked_hash
@@ -21,8 +21,7 @@ from ccsync.model.outline import Outline
 _WORTH_SENDING = 1 << 16  # to another process
 
 
-@dataclass
-class TranscriptRewrite:
+class TranscriptRewrite(Struct, dict=True):
     """Relocates the lines of `outline`'s transcript, and follows where they land."""
 
     outline: Outline

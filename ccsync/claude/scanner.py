@@ -6,7 +6,8 @@ import re
 import zlib
 from array import array
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -31,13 +32,13 @@ from ccsync.model.names import UUID
 from ccsync.model.outline import NO_TRANSCRIPT, TURN_ID_SIZE, Outline
 from ccsync.model.place import is_direct_path, style_of_path
 from ccsync.model.prompts import typed_words
+from ccsync.model.times import DAY
 
 # The evidence for a transcript's project, from weakest to strongest.
 FIRST_CWD, MATCHES_FOLDER, RELOCATED = 1, 2, 3
 _MAX_EXCERPT_LENGTH = 400
 _BLANK = masked_hash(b"\n")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MILLISECOND = timedelta(milliseconds=1)
 _FILE_PATH = re.compile(rb'_path":("[^"]{1,4096}")')  # a tool's file_path or notebook_path
 _SAVED_OUTPUT = re.compile(
     rb'(?:"persistedOutputPath":"|Full output saved to: )[^"]{0,2000}?(%b)[/\\]+tool-results[/\\]+([\w.-]*\w)'
@@ -155,6 +156,7 @@ class _Scanner:
         self._prompts = [known.prompts]
         self._queued: list[str] = []  # prompts count with the next turn, since one that is typed in mid-turn is none
         self._answer: Record | str = known.last_answer  # to the last prompt
+        self._replies: list[tuple[Record, bytes]] = []  # since that prompt, in this batch of lines
         self._uuids = array("q")  # their hashes, which take a tenth of the memory
         self._summaries: list[Record] = []
         self._slugs = dict.fromkeys(known.slugs)  # a set that keeps its order
@@ -175,6 +177,7 @@ class _Scanner:
     def read(self, lines: list[bytes]) -> None:
         """Takes in the lines of one of `blocks_of_lines`."""
         idle: list[tuple[bytes, int]] = []  # hashing is slow, so it waits: most are followed by a turn and dropped
+        turns: list[Record | None] = []
         terminated = lines[-1].endswith(b"\n")
         self._ending = "newline" if terminated else "open"
         for line in lines:
@@ -193,10 +196,13 @@ class _Scanner:
             self._ids += identity[:TURN_ID_SIZE]
             self._times.append(_milliseconds(record.timestamp) if record else 0)
             self.ends.append(end)
-            self._filler = self._filler + 1 if record and is_filler(record) else 0
+            turns.append(record)
             idle.clear()
             self._tail.clear()
             self._has_late_prompt = False
+        self._take_answer()
+        filler = len(list(takewhile(lambda turn: turn and is_filler(turn), reversed(turns))))
+        self._filler = filler + (self._filler if filler == len(turns) else 0)
         for line, end in idle:
             self._has_late_prompt |= b'"absorbed_mid_turn"' in line or b'"queued_command"' in line
             line_hash = masked_hash(line) if line.strip() else _BLANK
@@ -217,8 +223,7 @@ class _Scanner:
         self._mode = record.permissionMode or self._mode
         self._uuids.append(hash(record.uuid))
         if record.type == "assistant":
-            if b'"text"' in line and not record.isSidechain and not is_filler(record):
-                self._answer = record
+            self._replies.append((record, line))
             if b'_path":' in line:
                 self._used_files.update(_FILE_PATH.findall(line))
         elif record.type != "user":
@@ -240,11 +245,19 @@ class _Scanner:
         digest.update(record.message)
         return digest.digest()
 
+    def _take_answer(self) -> None:
+        for record, line in reversed(self._replies):
+            if b'"text"' in line and not record.isSidechain and not is_filler(record):
+                self._answer = record
+                break
+        self._replies.clear()
+
     def _saw_prompt(self, record: Record, texts: list[str]) -> None:
         if texts and not (record.isCompactSummary or record.isSidechain) and len(self.ends) >= self._prompts_from:
             if typed := typed_words("\n".join(texts)):
                 self._queued.append(typed[:_MAX_EXCERPT_LENGTH] + "\n")
                 self._answer = ""
+                self._replies.clear()
                 self._by_script = record.entrypoint.startswith(("sdk-", "claude-code-github-action"))
                 self._was_typed_in |= not self._by_script
 
@@ -337,6 +350,7 @@ def _folders_of(paths_as_json: Iterable[bytes]) -> Iterator[str]:
 
 def _milliseconds(timestamp: str) -> int:
     try:
-        return (datetime.fromisoformat(timestamp) - _EPOCH) // _MILLISECOND
+        since = datetime.fromisoformat(timestamp) - _EPOCH
     except (ValueError, TypeError):  # TypeError: no time zone, so machines would not agree on it
         return 0
+    return (since.days * DAY + since.seconds) * 1000 + since.microseconds // 1000

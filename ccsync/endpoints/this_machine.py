@@ -1,10 +1,11 @@
 """The machine where the command was given. Every transfer begins or ends here."""
 
 import contextlib
-import dataclasses
 import logging
 import os
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from ccsync.cache import HERE, Cache
 from ccsync.config import RemoteConfig
@@ -80,7 +81,7 @@ class ThisMachine(MachineEndpoint):
         """Runs a transfer from `source`, a scan of this machine. The caller has locked the target's pushes."""
         from ccsync.transfer.run import send
 
-        request = dataclasses.replace(request, is_private=target.is_private)
+        request = replace(request, is_private=target.is_private)
         target.prepare(request, may_create=True)
         presence = None if request.dry_run else self.machine().registry.presence(self.profile.machine_id())
         return send(source, lambda: target.receiving(request, journal, presence), request)

@@ -3,7 +3,6 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -30,8 +29,7 @@ from ccsync.transfer.plan import KindSteps, Plan
 from ccsync.transfer.project_map import ProjectMap
 
 
-@dataclass(frozen=True)
-class FarPlan(Plan):
+class FarPlan(Plan, frozen=True):
     """The far side's plan. It keeps what it takes to carry that out, and tells what happens to each item."""
 
     pushed: Pushed

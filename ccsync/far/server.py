@@ -1,10 +1,11 @@
 """The far side: it works on its own disk, with its own cache, for the ccsync that has started it."""
 
 import contextlib
-import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from ccsync.cache import HERE, Cache
 from ccsync.debug_log import logging_to
@@ -104,13 +105,13 @@ class _Directory(contextlib.ExitStack):
                 known.update(zip(batch, self._link.call(methods.IN_CURRENT_PROJECT, batch), strict=True))
             return [known[place] for place in places]
 
-        selection = selection_of(dataclasses.replace(request, ui=self._ui), sessions, in_current_project)
+        selection = selection_of(replace(request, ui=self._ui), sessions, in_current_project)
         offers = let_out(self._inventory, selection)
         return self._offering.offer(items_of(offers), "pull")
 
     def _plan(self, push: Push) -> Pushed:
         self._ui.can_ask = push.can_ask
-        request = dataclasses.replace(push.request, ui=self._ui)
+        request = replace(push.request, ui=self._ui)
         items = self._near.items(push.offers)
         offers = [Offer(kind, [item for item in items if isinstance(item, kind.item_type)]) for kind in KINDS]
         state = state_folder(Path(self._machine.base.config_dir))

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from ccsync.errors import Busy, ItemError
 from ccsync.files.interface import Stat, read_small
@@ -28,8 +30,7 @@ _FLAGGED = re.compile(rb"\0([a-zS]) ([^\0]+)")  # in `ls-files -v`: assume-uncha
 _MAX_REFUSED = 20  # if git refuses more files than this, the fault is not in them
 
 
-@dataclass(frozen=True)
-class Look:
+class Look(Struct, frozen=True):
     """What a checkout held at one moment."""
 
     work: Work
@@ -38,7 +39,7 @@ class Look:
     too_large: tuple[str, ...] = ()
     placeholders: tuple[str, ...] = ()  # the empty, read-only files that Claude Code's sandbox leaves
     unreadable: tuple[str, ...] = ()  # a folder ends in a slash
-    flagged: Mapping[str, str] = field(default_factory=dict)  # edited files that git passes over, with their flags
+    flagged: Mapping[str, str] = {}  # edited files that git passes over, with their flags
     unseen: tuple[str, ...] = ()  # these two are those of `Snapshot`
     unplaced: tuple[str, ...] = ()
 

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from ccsync.errors import Busy
 from ccsync.git.objects import ABSENT, SUBMODULE, covering
@@ -14,22 +15,21 @@ _UNREADABLE = re.compile(r"(?m)^(?:warning: could not open directory '(.+)'|(?!w
 _OPTIONS = ("-z", "--porcelain=v2", "--branch", "--no-renames", "--ignore-submodules=none")
 
 
-@dataclass
-class Status:
+class Status(Struct):
     """A checkout's branch and commit, and its paths by what git says of them."""
 
     branch: str = ""
     head: str = ""
     is_pushed: bool = False  # its upstream has all of its commits
-    staged: list[str] = field(default_factory=list)
-    added: list[str] = field(default_factory=list)  # those among them that the commit lacks
-    modified: list[str] = field(default_factory=list)
-    deleted: list[str] = field(default_factory=list)
-    untracked: list[str] = field(default_factory=list)
-    ignored: list[str] = field(default_factory=list)  # a folder ends in a slash
-    repositories: list[str] = field(default_factory=list)  # nested ones that are no submodules, with a slash
-    submodules: list[str] = field(default_factory=list)  # those with changes of their own, with a slash
-    unreadable: list[str] = field(default_factory=list)  # folders, with a slash, and the tracked files in them
+    staged: list[str] = []
+    added: list[str] = []  # those among them that the commit lacks
+    modified: list[str] = []
+    deleted: list[str] = []
+    untracked: list[str] = []
+    ignored: list[str] = []  # a folder ends in a slash
+    repositories: list[str] = []  # nested ones that are no submodules, with a slash
+    submodules: list[str] = []  # those with changes of their own, with a slash
+    unreadable: list[str] = []  # folders, with a slash, and the tracked files in them
 
 
 def read_status(

@@ -1,9 +1,10 @@
 """Pulls that nobody typed: from the hooks' remote, and from this machine's inbox."""
 
-import dataclasses
 import logging
 import shutil
 from collections.abc import Collection
+
+from msgspec.structs import replace
 
 from ccsync.endpoints.finder import Endpoints
 from ccsync.endpoints.this_machine import ThisMachine
@@ -96,7 +97,7 @@ def _request(here: ThisMachine, ids: Collection[str], wanted: str) -> Request:
 
 def _as_queued(request: Request) -> Request:
     """What is in the inbox has passed the gates on its way there."""
-    return dataclasses.replace(request, scope=dataclasses.replace(request.scope, asked_for=request.scope.ids))
+    return replace(request, scope=replace(request.scope, asked_for=request.scope.ids))
 
 
 def _receive(here: ThisMachine, source: Inventory, request: Request) -> Result:

@@ -3,10 +3,10 @@
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from typing import Generic, Literal, NamedTuple, Self, TypeVar
 
-from msgspec import structs
+from msgspec import Struct, structs
+from msgspec.structs import replace
 
 from ccsync.bundle.format import BadBundle
 from ccsync.errors import ITEM_ERRORS, Busy, ItemError
@@ -27,8 +27,7 @@ Effect = Literal["none", "creates", "changes", "conflicts", "forgotten"]
 """What an item would do to the destination, even if it is held back. `status` goes by this."""
 
 
-@dataclass(frozen=True)
-class Obstacle:
+class Obstacle(Struct, frozen=True):
     """What holds an item back until the user has done something."""
 
     reason: str
@@ -38,15 +37,13 @@ class Obstacle:
         return outcome(item, action, project, reason=self.reason, hint=self.hint)
 
 
-@dataclass(frozen=True)
-class NeedsConsent(Obstacle):
+class NeedsConsent(Obstacle, frozen=True):
     """Something of it would run by itself."""
 
     reason: str = "needs your consent"
 
 
-@dataclass(frozen=True)
-class MissingProject(Obstacle):
+class MissingProject(Obstacle, frozen=True):
     """Its project is not there, and --clone would make it."""
 
     reason: str = "clone, then pull again"
@@ -62,8 +59,7 @@ def missing_project(item: Item) -> Obstacle:
     return Obstacle("the project is not there", "It has no origin to clone. Copy it there, then run the command again.")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Step:
+class Step(Struct, frozen=True, kw_only=True):
     """What happens to one item. A kind's subclass adds what it takes to carry that out."""
 
     item: Item
@@ -103,19 +99,17 @@ def lines_of(runs: Sequence[Run]) -> tuple[str, ...]:
 StepT = TypeVar("StepT", bound=Step)
 
 
-@dataclass
-class Clues:
+class Clues(Struct):
     """What a transfer's items tell about where their projects go. A checkout is named by its root at the source."""
 
     incoming: Sequence[Session] = ()  # the source's copies of the selected sessions
     existing: Sequence[Session] = ()  # the machine's copies of those, and its forks
     asked_for: Collection[str] = ()  # the sessions that are named or resumed, and have not gone on at the destination
-    last_used: dict[str, str] = field(default_factory=dict)  # the branch that each checkout was last worked on
-    can_make: dict[str, str] = field(default_factory=dict)  # the branch of each checkout that the transfer can make
+    last_used: dict[str, str] = {}  # the branch that each checkout was last worked on
+    can_make: dict[str, str] = {}  # the branch of each checkout that the transfer can make
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(Struct, frozen=True):
     """What the user should know about one kind's steps as a whole."""
 
     notes: Sequence[Note] = ()
@@ -123,8 +117,7 @@ class Report:
     resume: str = ""  # the shell line that goes on with what has arrived
 
 
-@dataclass(frozen=True)
-class Transfer:
+class Transfer(Struct, frozen=True):
     """What a kind plans with: the two inventories, and what the user has asked for."""
 
     source: Inventory
@@ -135,8 +128,8 @@ class Transfer:
     existing: Sequence[Session] = ()  # the machine's copies of the selected sessions, and its forks
     incoming: Sequence[Session] = ()  # the source's copies
     mapped_folders: Callable[[Place], Maps] = lambda source: ()  # by --map and [map], in each side's full paths
-    answers: dict[str, int] = field(default_factory=dict)  # by question, for a plan that is made a second time
-    _contents: dict[str, bytes] = field(default_factory=dict)  # by hash
+    answers: dict[str, int] = {}  # by question, for a plan that is made a second time
+    _contents: dict[str, bytes] = {}  # by hash
 
     def after(self, steps: Sequence[Step]) -> "Transfer":
         """Returns the transfer with the settings that these steps bring in force at the destination."""
@@ -212,8 +205,7 @@ class StoreContents(NamedTuple):
     chain_of: Callable[[Item], Sequence[Item]] = lambda head: ()
 
 
-@dataclass(frozen=True)
-class Renaming:
+class Renaming(Struct, frozen=True):
     """A project's folder has a new path on one machine."""
 
     base: Place  # the machine

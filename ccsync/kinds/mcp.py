@@ -1,10 +1,8 @@
 """MCP servers: the user's, and each project's own. The client makes them again; one that exists is never changed."""
 
-import dataclasses
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import msgspec
 from msgspec import Struct
@@ -51,8 +49,7 @@ class McpServers(Item, frozen=True, kw_only=True):
         return "MCP servers"
 
 
-@dataclass(frozen=True, kw_only=True)
-class McpStep(Step):
+class McpStep(Step, frozen=True, kw_only=True):
     item: McpServers
     project: str = ""
     to_add: tuple[tuple[str, Server], ...] = ()
@@ -126,7 +123,7 @@ class McpKind(Kind[McpServers, McpStep]):
                     inventory, replace(inventory.base, project=old, main=renaming.old), servers, transfer.request
                 )
                 there = replace(by_root.get(new) or inventory.projects.place_of(new), main=renaming.new)
-                steps.append(dataclasses.replace(_plan_scope(item, Match(there), present, transfer), runs=()))
+                steps.append(replace(_plan_scope(item, Match(there), present, transfer), runs=()))
         return steps
 
     def apply(
@@ -180,7 +177,7 @@ def _plan_scope(item: McpServers, match: Match, present: dict[str, Servers], tra
     if inventory.settings.client_state.error:
         raise inventory.settings.client_state.error
     if project and transfer.awaits_clone(item, project):
-        step = McpStep(item=item, outcomes=(), match=dataclasses.replace(match, missing=True))
+        step = McpStep(item=item, outcomes=(), match=replace(match, missing=True))
         return step.held_back(missing_project(item), "left-out", project)
     ours = present.setdefault(project, dict(inventory.servers_of(project)))
     to_add, notes, where = [], [], f" (in {project})" if project else ""
@@ -196,12 +193,10 @@ def _plan_scope(item: McpServers, match: Match, present: dict[str, Servers], tra
     runs = tuple(Run(f"MCP server {name}: {description(each)}{where}", digest_of(each)) for name, each in to_add)
     step = McpStep(item=item, outcomes=(), match=match, notes=tuple(notes), runs=runs, project=project)
     if not to_add:
-        return dataclasses.replace(step, outcomes=(_outcome(step, "unchanged"),))
+        return replace(step, outcomes=(_outcome(step, "unchanged"),))
     if not transfer.consent.allows(runs):
         return step.held_back(NeedsConsent(), "left-out", project)
-    return dataclasses.replace(
-        step, outcomes=(_outcome(step, "created", ", ".join(dict(to_add))),), to_add=tuple(to_add)
-    )
+    return replace(step, outcomes=(_outcome(step, "created", ", ".join(dict(to_add))),), to_add=tuple(to_add))
 
 
 def _servers_in(item: McpServers, transfer: Transfer) -> Servers:
@@ -245,7 +240,7 @@ def _add_servers(step: McpStep, writer: Writer) -> McpStep:
     outcomes = [_outcome(step, "created", ", ".join(added))] if added else []
     lines = zip(step.runs, step.to_add, strict=True) if step.runs else ()  # a move needs no consent, and has none
     runs = tuple(line for line, (name, _) in lines if name in added)
-    return dataclasses.replace(step, outcomes=(*outcomes, *dict.fromkeys(failures)), by_hand=tuple(by_hand), runs=runs)
+    return replace(step, outcomes=(*outcomes, *dict.fromkeys(failures)), by_hand=tuple(by_hand), runs=runs)
 
 
 def _scope(project: str) -> list[str]:

@@ -6,7 +6,6 @@ that prompts are missing. The older prompts, whose transcripts are gone, are ite
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, cast
 
 from msgspec import Struct
@@ -73,8 +72,7 @@ class IncomingPrompts(NamedTuple):
     lines: Content | None
 
 
-@dataclass(frozen=True, kw_only=True)
-class PromptStep(Step):
+class PromptStep(Step, frozen=True, kw_only=True):
     lines: Spooled | None = None  # the older prompts that the machine lacks, if any
     without_prompts: Collection[str] = ()  # the incoming sessions of which the machine has no prompt
     renaming: Renaming | None = None

@@ -6,9 +6,9 @@ import hashlib
 import logging
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 import msgspec
+from msgspec import Struct
 
 from ccsync.errors import ITEM_ERRORS, Busy, CcsyncError, Changed, ItemError
 from ccsync.files.interface import Append, Failures, Files, Move, Range, Stat, Write, raise_first, read_whole
@@ -28,8 +28,7 @@ _MAX_REPAIRS = 4
 _NO_ACCESS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ENAMETOOLONG)
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Struct, frozen=True):
     """The machine that a commit writes to."""
 
     files: Files
@@ -40,8 +39,7 @@ class Target:
     about_to_reload: str = ""  # a session that is open, and may be written to all the same
 
 
-@dataclass(eq=False)
-class _Job:
+class _Job(Struct, eq=False):
     """An edit, and how far it has come."""
 
     transaction: Transaction

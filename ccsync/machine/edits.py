@@ -1,8 +1,9 @@
 """Changes to a machine's files, as values."""
 
 import time
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from ccsync.files.interface import Stat
 from ccsync.model.inventory import Content
@@ -15,8 +16,7 @@ def stamp_of(found: Stat | None) -> Stamp | None:
     return (found.size, found.mtime) if found else None
 
 
-@dataclass(eq=False)
-class Edit:
+class Edit(Struct, eq=False):
     """Creates, replaces, extends or removes one file."""
 
     path: str
@@ -43,8 +43,7 @@ class Edit:
         return ((self.keep or 0) + self.written, self.mtime) if self.content else None
 
 
-@dataclass(eq=False)
-class Transaction:
+class Transaction(Struct, eq=False):
     """Edits that belong together. The last one lands only after all the others have."""
 
     ids: tuple[str, ...]

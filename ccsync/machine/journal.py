@@ -11,7 +11,6 @@ import shutil
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -82,8 +81,7 @@ JournalEntry = _CommonEntry | KindEntry
 _local = LocalFiles()
 
 
-@dataclass
-class Section:
+class Section(Struct):
     """What one run did to one machine."""
 
     header: Header

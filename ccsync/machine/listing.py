@@ -4,10 +4,11 @@ import re
 import secrets
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from ccsync.claude.contents import is_key_file, is_state
 from ccsync.claude.layout import is_machine_state, todo_name
@@ -44,13 +45,12 @@ class Found(NamedTuple):
     stat: Stat
 
 
-@dataclass
-class Tree:
+class Tree(Struct):
     """Files by their relative names, and the errors of the folders that could not be listed."""
 
-    files: dict[str, Found] = field(default_factory=dict)
-    errors: list[OSError] = field(default_factory=list)
-    passed_over: dict[str, str] = field(default_factory=dict)  # by path: why a link is not followed; empty if skipped
+    files: dict[str, Found] = {}
+    errors: list[OSError] = []
+    passed_over: dict[str, str] = {}  # by path: why a link is not followed; empty if skipped
 
 
 class Listing:

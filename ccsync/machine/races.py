@@ -6,7 +6,6 @@ be put back as the other writer would have left it, and the next plan sees an or
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 
@@ -55,13 +54,12 @@ def went_undisturbed(change: Change, found: Stat | None, backup: Stat | None) ->
     return found is None and change.after is None
 
 
-@dataclass
-class Repair:
+class Repair(Struct):
     """What it takes to put a file right."""
 
     stands: bool = False  # the change is in place, and nothing has to be done
     put_back: bool = False  # the file is missing, and its backup takes its place again
-    edits: list[Edit] = field(default_factory=list)
+    edits: list[Edit] = []
     kept_as: str = ""  # a new file that holds what the other writer wrote
 
 

@@ -3,9 +3,9 @@
 import hashlib
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import Enum, auto
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ccsync.model.items import File, Session
@@ -116,8 +116,7 @@ def _is_subsequence(part: list[str], whole: list[str]) -> bool:
     return all(name in remaining for name in part)  # `in` consumes the iterator up to each match
 
 
-@dataclass(frozen=True)
-class FileChange:
+class FileChange(Struct, frozen=True):
     """One file to write at the destination."""
 
     name: str  # at the destination

@@ -27,7 +27,8 @@ _AREAS = {
 }
 _SESSION_FILE = re.compile("|".join(f"{re.escape(area)}/{names}" for area, names in _AREAS.items()), re.DOTALL)
 _TRANSCRIPT = re.compile(r"transcript\.jsonl|(agents|session/subagents(/.+)?)/agent-[^/]+\.jsonl")
-_ESCAPES = re.compile(r"(^|/)(\.{0,2}(/|\Z)|[A-Za-z]:)|[\\\0\ud800-\udfff]")
+_ESCAPING_PART = re.compile(r"/(\.{0,2}/|[A-Za-z]:)")
+_UNSAFE_CHARACTER = re.compile(r"[\\\0\ud800-\udfff]")
 
 
 def is_id(text: str) -> bool:
@@ -44,7 +45,7 @@ def is_uuid(text: str) -> bool:
 
 def is_relative_name(name: str) -> bool:
     """Returns whether joining `name` to a folder stays inside it on every system."""
-    return len(name) <= 1024 and not _ESCAPES.search(name)
+    return len(name) <= 1024 and not _ESCAPING_PART.search(f"/{name}/") and not _UNSAFE_CHARACTER.search(name)
 
 
 def is_session_file(name: str) -> bool:

@@ -1,9 +1,9 @@
 """Works out, without I/O, what happens when a copy of a session arrives. docs/internals.md has the table."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ccsync.model.compare import (
@@ -32,8 +32,7 @@ class Action(Enum):
     RETIRE = auto()  # a second copy goes, once the first holds all that it has
 
 
-@dataclass(frozen=True)
-class Operation:
+class Operation(Struct, frozen=True):
     """One change to one session at the destination."""
 
     action: Action
@@ -46,13 +45,12 @@ class Operation:
     size: int = 0  # about how many bytes it writes
 
 
-@dataclass
-class Arrival:
+class Arrival(Struct):
     """The operations that apply one copy, and the sessions that they result in."""
 
-    steps: list[Operation] = field(default_factory=list)
-    involved: list[str] = field(default_factory=list)  # the ids that it looked at, in order
-    results: dict[str, Session] = field(default_factory=dict)
+    steps: list[Operation] = []
+    involved: list[str] = []  # the ids that it looked at, in order
+    results: dict[str, Session] = {}
     relation: Relation = Relation.SAME  # to the copy where it landed
     landed: str = ""  # the id under which the copy ends up
 

@@ -1,9 +1,11 @@
 """What the user asked for, apart from the two ends, and how a run talks to the user."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Literal
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from ccsync.errors import CcsyncError
 from ccsync.model.items import Item, Session
@@ -42,8 +44,7 @@ class UserInterface:
         raise CcsyncError(f"nobody is there to answer: {question}")
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Struct, frozen=True):
     """Which sessions. With none named and no `everything`: those of the project at `here`."""
 
     here: Place
@@ -63,8 +64,7 @@ class Scope:
         return not (self.names or self.ids or self.everything)
 
 
-@dataclass(frozen=True)
-class Routing:
+class Routing(Struct, frozen=True):
     """What decides where a project goes."""
 
     to: str = ""
@@ -84,8 +84,7 @@ class Command(Enum):
     SCAN = "scan"
 
 
-@dataclass(frozen=True)
-class Rerun:
+class Rerun(Struct, frozen=True):
     """The command line of a run, for the hints that say how to repeat it."""
 
     command: Command | None = None
@@ -130,8 +129,7 @@ class Rerun:
         return replace(self, command=command, sessions=[session_id], everything=False).answering(answer)
 
 
-@dataclass(frozen=True)
-class CodeOptions:
+class CodeOptions(Struct, frozen=True):
     """Whether a project's code travels, and how."""
 
     asked_for: bool = False  # on the command line, so a project that has none is worth a line
@@ -145,8 +143,7 @@ class CodeOptions:
         return self.asked_for or self.if_any
 
 
-@dataclass(frozen=True)
-class SessionOptions:
+class SessionOptions(Struct, frozen=True):
     """How sessions arrive on a machine."""
 
     revive: bool = True  # False for `sync`: it creates no session that cleanup would take again
@@ -155,8 +152,7 @@ class SessionOptions:
     earlier_name: str = ""  # for an earlier state: what it is called if it has to be a session of its own
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     """One transfer's options."""
 
     scope: Scope
@@ -184,8 +180,7 @@ class Request:
     in_background: bool = False  # nobody is watching, so no checkout may switch or lose changes
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(Struct, frozen=True):
     """The sessions that a transfer is about. Each kind finds its own items from these."""
 
     request: Request
@@ -199,8 +194,7 @@ class Selection:
         return bool(self.sessions) or self.request.scope.everything or self.request.setup
 
 
-@dataclass(frozen=True)
-class Match:
+class Match(Struct, frozen=True):
     """Where a project of the source is at the destination."""
 
     place: Place

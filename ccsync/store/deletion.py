@@ -1,7 +1,8 @@
 """The only two ways in which anything leaves a store: `prune` and `forget`. Each is planned, then carried out."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ccsync.model.heads import descent_test, first_own_index
 from ccsync.model.inventory import Progress
@@ -16,8 +17,7 @@ from ccsync.store.versions import Version, object_names
 GRACE_DAYS = 14  # far longer than a push that chose a base can take to finish, or a sync tool to deliver it
 
 
-@dataclass(frozen=True)
-class Deletion:
+class Deletion(Struct, frozen=True):
     """What a prune or a forget is going to do."""
 
     entry: LogEntry  # what the log is told

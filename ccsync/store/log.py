@@ -1,9 +1,10 @@
 """The log: a set of facts, spread over entries that are never changed. Anyone may fold several into one."""
 
 import contextlib
-import dataclasses
 import logging
 from collections.abc import Collection
+
+from msgspec.structs import replace
 
 from ccsync.bundle.archive import compressed, decompressed
 from ccsync.bundle.encryption import AGE_MAGIC
@@ -158,7 +159,7 @@ class Log:
             if len(versions) < 2:
                 raise CcsyncError("an entry for the store's log is larger than a reader would take")
             self.append(entry_of(versions[: len(versions) // 2]))
-            self.append(dataclasses.replace(entry, versions=VersionList.of(versions[len(versions) // 2 :])))
+            self.append(replace(entry, versions=VersionList.of(versions[len(versions) // 2 :])))
             return
         self._backend.put([(f"log/{entry.name}", sealed)])
         self._sizes[entry.name] = len(sealed)

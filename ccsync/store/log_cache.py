@@ -1,10 +1,10 @@
 """What this machine keeps of a store's log, so that a run decodes only what is new to it."""
 
-import dataclasses
 from collections.abc import Collection, Iterable, Mapping
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ccsync.bundle.format import Kinds
 from ccsync.cache import Cache
@@ -49,12 +49,12 @@ class EntryCache:
                 versions, superseded = from_blocks(cached.blocks, self._kinds)
                 versions.by_id.update(entry.versions.by_id)
                 superseded.update(entry.superseded)
-                entries[name] = dataclasses.replace(entry, versions=versions, superseded=superseded)
+                entries[name] = replace(entry, versions=versions, superseded=superseded)
         return entries
 
     def save(self, entry: LogEntry) -> None:
         superseded_elsewhere = entry.superseded.difference(entry.versions.by_id)
-        rest = dataclasses.replace(entry, versions=VersionList(), superseded=superseded_elsewhere)
+        rest = replace(entry, versions=VersionList(), superseded=superseded_elsewhere)
         blocks = to_blocks(entry.versions, entry.superseded, self._kinds)
         self._table.put(_CachedEntry(sorted(self._kinds), blocks, log_format.encode(rest)), entry.name)
 

@@ -1,10 +1,9 @@
 """What one entry of a store's log says, and how it is written."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
 from ccsync import legacy
 from ccsync.bundle.format import FORMAT, BadBundle, Kinds, NewerFormat, check, decode_entry, format_of
@@ -31,24 +30,23 @@ class StoredEntry(Struct, omit_defaults=True):
     presence: list[Presence] = []
 
 
-@dataclass
-class LogEntry:
+class LogEntry(Struct):
     """A set of facts about a store. The whole log is the union of its entries."""
 
     name: str = ""
     format: int = FORMAT
     versions: VersionList = field(default_factory=VersionList)
-    refused: list[RefusedVersion] = field(default_factory=list)
-    superseded: set[str] = field(default_factory=set)
-    condemned: dict[str, float] = field(default_factory=dict)  # version: when `prune` last marked it
-    unmarked: dict[str, float] = field(default_factory=dict)  # version: a push has lifted its marks up to this time
-    deleted: set[str] = field(default_factory=set)  # objects that must not be adopted again
-    forgotten: dict[str, bytes] = field(default_factory=dict)  # session id: its turn ids, by which a fork is known
+    refused: list[RefusedVersion] = []
+    superseded: set[str] = set()
+    condemned: dict[str, float] = {}  # version: when `prune` last marked it
+    unmarked: dict[str, float] = {}  # version: a push has lifted its marks up to this time
+    deleted: set[str] = set()  # objects that must not be adopted again
+    forgotten: dict[str, bytes] = {}  # session id: its turn ids, by which a fork is known
     # Each act of forgetting is named after the oldest version that it took. This gives its session.
-    forgets: dict[str, str] = field(default_factory=dict)
-    lifted: set[str] = field(default_factory=set)  # the names of those that a push by name has ended
-    folds: set[str] = field(default_factory=set)  # entries that this one replaces
-    presence: dict[str, Presence] = field(default_factory=dict)  # by machine id
+    forgets: dict[str, str] = {}
+    lifted: set[str] = set()  # the names of those that a push by name has ended
+    folds: set[str] = set()  # entries that this one replaces
+    presence: dict[str, Presence] = {}  # by machine id
 
     @property
     def is_empty(self) -> bool:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from ccsync.bundle.format import FORMAT, Kinds
 from ccsync.bundle.stored_inventory import StoredInventory
@@ -34,8 +35,7 @@ class NoStore(CcsyncError):
     """There is no store at the address."""
 
 
-@dataclass(frozen=True)
-class Access:
+class Access(Struct, frozen=True):
     """What this machine needs to open one store."""
 
     label: str

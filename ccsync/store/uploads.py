@@ -5,7 +5,6 @@ import hashlib
 import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 
 from msgspec import Struct
 
@@ -29,13 +28,12 @@ _IN_MEMORY = 12 << 20
 _RESUMABLE_DAYS = 14
 
 
-@dataclass(eq=False)
-class Upload:
+class Upload(Struct, eq=False):
     """One bundle, as far as it has been sent."""
 
     manifest: Manifest
-    parts: list[Part] = field(default_factory=list)
-    plain_hashes: list[str] = field(default_factory=list)  # before encryption, which gives other bytes every time
+    parts: list[Part] = []
+    plain_hashes: list[str] = []  # before encryption, which gives other bytes every time
 
     @property
     def id(self) -> str:

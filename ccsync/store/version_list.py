@@ -4,7 +4,6 @@ import zlib
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress, count, repeat
 from operator import attrgetter
@@ -99,11 +98,10 @@ def oldest_first(versions: Iterable[LazyVersion]) -> list[LazyVersion]:
     return sorted(versions, key=attrgetter("time", "id"))
 
 
-@dataclass
-class VersionList:
+class VersionList(Struct, dict=True):
     """Versions, oldest first."""
 
-    by_id: dict[str, LazyVersion] = field(default_factory=dict)
+    by_id: dict[str, LazyVersion] = {}
 
     @classmethod
     def of(cls, versions: Iterable[Version]) -> "VersionList":

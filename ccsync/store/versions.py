@@ -1,7 +1,6 @@
 """A stored version: a whole item, or what was added since an earlier one."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
@@ -34,8 +33,7 @@ class _StoredVersion(Struct, omit_defaults=True, gc=False):
 decode_stored_version = msgspec.json.Decoder(_StoredVersion).decode
 
 
-@dataclass(frozen=True)
-class _Bundle:
+class _Bundle(Struct, frozen=True):
     parts: Sequence[Part]
     time: float
     base: str  # the version that it adds to; empty for a whole one
@@ -50,15 +48,13 @@ class _Bundle:
         return sum(part.size for part in self.parts)
 
 
-@dataclass(frozen=True)
-class Version(_Bundle):
+class Version(_Bundle, frozen=True):
     """A bundle in a store, as the log describes it."""
 
     entry: Entry  # in a delta: only the files that changed, and of their outlines only the new turns
 
 
-@dataclass(frozen=True)
-class RefusedVersion(_Bundle):
+class RefusedVersion(_Bundle, frozen=True):
     """A bundle whose description fails the reader's checks. It is named, and neither restored nor pruned."""
 
     item_id: str

@@ -1,14 +1,13 @@
 """Which project at the destination an item belongs to. `docs/everyday-use.md` has the rules in order."""
 
-import dataclasses
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ccsync.claude.folders import folder_name
@@ -30,8 +29,7 @@ log = logging.getLogger(__name__)
 _NO_CLUES = Clues()
 
 
-@dataclass(frozen=True)
-class _Root:
+class _Root(Struct, frozen=True):
     """What stands for a source's root at the destination. An empty path means: where it has the session."""
 
     path: str
@@ -217,7 +215,7 @@ class Matcher:
         if not self._has_own_checkout(place, there) or self._anchors or self._request.routing.maps:
             return None
         found = self._worktree(place, there.main)
-        return dataclasses.replace(found, ordered=True) if found and found.path != there.root else None
+        return replace(found, ordered=True) if found and found.path != there.root else None
 
     def _root(self, place: Place, is_there: bool, ask: bool) -> _Root | ItemError:
         if not place.project:

@@ -1,8 +1,9 @@
 """A plan, and what makes and applies one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeVar
+
+from msgspec import Struct
 
 from ccsync.kinds.base import Kind, Step
 from ccsync.model.inventory import Inventory
@@ -19,8 +20,7 @@ class KindSteps(NamedTuple):
     steps: tuple[Step, ...]
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True):
     """All that a transfer does. Applying one gives the plan as it turned out, so one function reports both."""
 
     source: Inventory

@@ -1,9 +1,10 @@
 """Takes back what one run did to one machine, from its journal entries."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+
+from msgspec import Struct
 
 from ccsync.errors import ITEM_ERRORS, Busy, ItemError, to_user_error
 from ccsync.files.interface import Range
@@ -28,12 +29,11 @@ from ccsync.model.outline import Outline
 from ccsync.model.results import Action, Outcome
 
 
-@dataclass
-class _Unit:
+class _Unit(Struct):
     """Changes that stand or fall together, such as the two halves of a fork."""
 
     ids: set[str]
-    entries: list[FileEntry] = field(default_factory=list)
+    entries: list[FileEntry] = []
     error: Exception | None = None
 
 

@@ -1,9 +1,10 @@
 """Which of a source's sessions and projects a command is about."""
 
-import dataclasses
 import re
 from collections.abc import Callable, Sequence
 from functools import cached_property
+
+from msgspec.structs import replace
 
 from ccsync.errors import CcsyncError, ItemError, NothingFound
 from ccsync.machine.inventory import MachineInventory
@@ -59,9 +60,9 @@ def selection_of(
 
 def lacks_project(here: MachineInventory, project_map: ProjectMap, request: Request, session: Session) -> bool:
     """Whether this machine has no folder for a session's project, nor for the checkout that it is a worktree of."""
-    location, anywhere = Location(session.id, session.place), dataclasses.replace(request.routing, anywhere=True)
+    location, anywhere = Location(session.id, session.place), replace(request.routing, anywhere=True)
     anchors = anchors_for_to(here, request, [session.place], "")
-    request, existing = dataclasses.replace(request, routing=anywhere), here.locations({session.id})
+    request, existing = replace(request, routing=anywhere), here.locations({session.id})
     (match,) = Matcher(here, request, project_map, [location], existing, anchors).match_all([location], ask=False)
     return isinstance(match, Match) and bool(match.place.main) and not here.files.stat([match.place.main])[0]
 
@@ -158,7 +159,7 @@ class _MatchedProject(_OwnProject):
                 homeless.setdefault(place.origin or f"{place.main} on {place.machine}", []).append(session_id)
         for name, ids in homeless.items():
             rerun = self._request.rerun.one_way(Command.PULL)
-            command = dataclasses.replace(rerun, options=[*rerun.options, "--to", here.main]).for_session(ids[-1][:8])
+            command = replace(rerun, options=[*rerun.options, "--to", here.main]).for_session(ids[-1][:8])
             text = f"{self._source.label} also has {count_text(len(set(ids)), 'session')} of {name}."
             note = Note(f"{text} If that is this project, say so once:", (command,))
             if rerun.command is Command.PULL and note not in self._source.notes:

@@ -1,9 +1,7 @@
 """A machine as a destination: of a push over SSH, a pull, an unpack or a move."""
 
 import contextlib
-import dataclasses
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 
@@ -29,8 +27,7 @@ from ccsync.transfer.project_map import ProjectMap
 from ccsync.transfer.to_do import checklist, consent_notes, missing_project_notes
 
 
-@dataclass(frozen=True)
-class MachinePlan(Plan):
+class MachinePlan(Plan, frozen=True):
     transfer: Transfer
     prepared: tuple[Outcome, ...] = ()  # what was made before planning
     notes: tuple[Note, ...] = ()  # on what is excluded
@@ -127,8 +124,8 @@ class MachineDestination:
         writer.finish()
         transfer = plan.transfer
         if transfer.wants_checklist:  # that goes by the machine as it is now
-            transfer = dataclasses.replace(transfer, dest=writer.rescan())
-        return dataclasses.replace(plan, parts=tuple(parts), transfer=transfer)
+            transfer = replace(transfer, dest=writer.rescan())
+        return replace(plan, parts=tuple(parts), transfer=transfer)
 
     def report(self, plan: MachinePlan) -> Result:
         transfer, parts = plan.transfer, plan.parts
@@ -220,10 +217,10 @@ def _as_if_cloned(steps: Sequence[Step], prepared: Sequence[Outcome]) -> tuple[S
     changed = []
     for step in steps:
         if step.match and step.match.missing and step.match.root in paths:
-            step = dataclasses.replace(step, match=dataclasses.replace(step.match, missing=False))
+            step = replace(step, match=replace(step.match, missing=False))
             if isinstance(step.obstacle, MissingProject):
                 outcomes = tuple(replace(each, action="created", reason="", hint="") for each in step.outcomes)
-                step = dataclasses.replace(step, outcomes=outcomes, obstacle=None)
+                step = replace(step, outcomes=outcomes, obstacle=None)
         changed.append(step)
     return tuple(changed)
 

@@ -1,9 +1,7 @@
 """The destinations that keep what they are given as it is: a store, and a bundle file."""
 
 import contextlib
-import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -32,8 +30,7 @@ from ccsync.transfer.secrets import refuse_secrets
 _EMBEDS = Note("A transcript embeds your global CLAUDE.md and the project's memory, and whatever a tool printed.")
 
 
-@dataclass(frozen=True)
-class StorePlan(Plan):
+class StorePlan(Plan, frozen=True):
     marked: tuple[Session, ...]  # the heads whose mark of `prune` this push lifts
 
 
@@ -83,7 +80,7 @@ class StoreDestination:
         # A session that got a new version no longer depends on the heads that this supersedes.
         current = {head.version for head in self._store.catalog.heads} if plan.marked else set()
         self._writer.lift_marks([head for head in plan.marked if head.version in current])
-        return dataclasses.replace(plan, parts=parts)
+        return replace(plan, parts=parts)
 
     def report(self, plan: StorePlan) -> Result:
         notes = _notes_on_leaving(plan)
@@ -138,7 +135,7 @@ class BundleDestination:
             readable_entry(as_packed(item), kinds_by_name())
             return item
 
-        return dataclasses.replace(plan, parts=_apply(plan, checked, write))
+        return replace(plan, parts=_apply(plan, checked, write))
 
     def report(self, plan: Plan) -> Result:
         notes = _notes_on_leaving(plan)
@@ -176,7 +173,7 @@ def _apply(
             return step
         if isinstance(size, Exception):
             return step.failed(size)
-        return dataclasses.replace(step, outcomes=(replace(step.outcomes[0], bytes=size),))
+        return replace(step, outcomes=(replace(step.outcomes[0], bytes=size),))
 
     parts = tuple(KindSteps(kind, tuple(map(turned_out, steps))) for kind, steps in completed)
     plan.source.remember([step.item for step in steps_of(parts) if not step.is_unfinished])
@@ -189,7 +186,7 @@ def _for_manifest(part: KindSteps, source: Inventory, with_hashes: Callable[[Ite
     steps = []
     for step in part.steps:
         try:
-            steps.append(dataclasses.replace(step, item=with_hashes(next(leaving))) if _leaves(step) else step)
+            steps.append(replace(step, item=with_hashes(next(leaving))) if _leaves(step) else step)
         except ITEM_ERRORS as error:
             steps.append(step.failed(error))
     return KindSteps(part.kind, tuple(steps))

@@ -5,7 +5,6 @@ Taking a run back is itself journaled, on the other stack, so `undo` and `undo -
 
 import contextlib
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
@@ -45,8 +44,7 @@ class UndoResult(Result, frozen=True, kw_only=True):
     run: PastRun
 
 
-@dataclass(frozen=True)
-class Undo:
+class Undo(Struct, frozen=True):
     """One call of `undo`, with its options."""
 
     state: Path

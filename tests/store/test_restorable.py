@@ -1,6 +1,5 @@
 """Whatever a home holds, it restores or is named. The homes are made from a seed."""
 
-import dataclasses
 import json
 import os
 import random
@@ -134,7 +133,7 @@ def test_a_version_that_cannot_be_read_hides_nothing_and_is_replaced(laptop, des
     def unchecked(item, kinds, *more):
         files = {name: replace(file, sha256="no hash") for name, file in item.files.items()}
         entry = format.entry_for(item, *more)
-        return dataclasses.replace(entry, json=format.entry_for(replace(item, files=files), *more).json)
+        return replace(entry, json=format.entry_for(replace(item, files=files), *more).json)
 
     session.say("more")
     with monkeypatch.context() as patch:

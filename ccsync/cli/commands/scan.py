@@ -1,8 +1,7 @@
 """`ccsync scan`."""
 
-import dataclasses
-
 import click
+from msgspec.structs import replace
 
 from ccsync.cli import options
 from ccsync.cli.output import Output
@@ -35,8 +34,8 @@ def command(call: options.Call, sessions: tuple[str, ...], all: bool, code: bool
     scope = transfer_scope(profile, here, sessions, all)
     request = request_for(profile, scope, ui=output, setup=setup or not sessions, is_private=False)
     request = with_code(request, Command.SCAN, call.endpoints.here, code, no_code)
-    for_code = dataclasses.replace(request.code, if_any=not (sessions or no_code))
-    request = dataclasses.replace(request, code=for_code, dry_run=True)
+    for_code = replace(request.code, if_any=not (sessions or no_code))
+    request = replace(request, code=for_code, dry_run=True)
     selection = select_from_here(here, request)
     if not (selection.sessions or all or setup):
         raise nothing_in_project(request.scope, str(profile.claude_dir), "name a session", "pass --all")

@@ -1,9 +1,10 @@
 """Code: each branch's unpushed commits and uncommitted changes. `docs/code.md` has the rules."""
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
+
+from msgspec.structs import replace
 
 from ccsync.bundle.format import BadBundle
 from ccsync.errors import ITEM_ERRORS
@@ -74,9 +75,9 @@ class CodeKind(Kind[Code, CodeStep]):
                     apply_update(step.update, transfer, writer.journal)
                 done.append(step)
             except Unfinished as error:
-                done.append(dataclasses.replace(step.failed(error), has_arrived=False))
+                done.append(replace(step.failed(error), has_arrived=False))
             except ITEM_ERRORS as error:
-                done.append(dataclasses.replace(step.failed(as_skip(error)), has_arrived=False))
+                done.append(replace(step.failed(as_skip(error)), has_arrived=False))
         return done
 
     def report(self, steps: Sequence[CodeStep], transfer: Transfer, earlier: Sequence[Step]) -> Report:
@@ -102,7 +103,7 @@ class CodeKind(Kind[Code, CodeStep]):
         for position, step in enumerate(steps):
             if isinstance(step.item, Code) and step.effect == "none":  # what stays behind may be all that has changed
                 notes = left_behind_notes(step.item, with_ignored=False, with_setup=request.setup)
-                steps[position] = dataclasses.replace(step, notes=tuple(notes))
+                steps[position] = replace(step, notes=tuple(notes))
         return steps
 
     def packing(self, item: Code) -> Step:

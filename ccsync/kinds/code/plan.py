@@ -1,12 +1,11 @@
 """Decides what happens to each checkout. git is asked on objects outside `.git`, so nothing there changes."""
 
-import dataclasses
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from ccsync.errors import ITEM_ERRORS, Busy, Changed
 from ccsync.git.change import Change
@@ -42,17 +41,16 @@ log = logging.getLogger(__name__)
 _MAX_BASES = 4
 
 
-@dataclass
-class Update:
+class Update(Struct):
     """All that is to be written for one checkout."""
 
     route: Route
     earlier: dict[str, Snapshot]  # the clone's snapshots when this was planned
     change: Change | None = None
-    codes: list[Code] = field(default_factory=list)  # those that the change takes from, with their files
-    saved: dict[str, Code] = field(default_factory=dict)  # those that the checkout does not take all of, by name
-    snapshots: dict[str, Snapshot] = field(default_factory=dict)
-    passed: dict[str, Stamps] = field(default_factory=dict)
+    codes: list[Code] = []  # those that the change takes from, with their files
+    saved: dict[str, Code] = {}  # those that the checkout does not take all of, by name
+    snapshots: dict[str, Snapshot] = {}
+    passed: dict[str, Stamps] = {}
     is_settled: bool = True  # if not, only `saved` is written
 
     def seen_as(self, work: Work) -> dict[str, Snapshot]:
@@ -61,8 +59,7 @@ class Update:
         return {work.key: replace(last, work=work, with_kept=None)}
 
 
-@dataclass(frozen=True, kw_only=True)
-class CodeStep(Step):
+class CodeStep(Step, frozen=True, kw_only=True):
     item: Code
     update: Update | None = None
     has_arrived: bool = False  # the checkout then holds all of the snapshot's work
@@ -82,7 +79,7 @@ class _Combined(NamedTuple):
 
 def plan_code(items: Sequence[Code], transfer: Transfer) -> list[CodeStep]:
     routes, stopped = find_routes(items, transfer)
-    steps = [CodeStep(**vars(step)) for step in stopped]
+    steps = [CodeStep(**asdict(step)) for step in stopped]
     for route in routes:
         try:
             steps += _Planner(route, transfer).plan()
@@ -127,7 +124,7 @@ class _Planner:
             )
         elif route.own:
             self._say_nothing_new(route.own[-1], self._work_if_any())
-        self._steps[-1] = dataclasses.replace(self._steps[-1], update=self._update)
+        self._steps[-1] = replace(self._steps[-1], update=self._update)
         return self._steps
 
     def _say_it_waits(self, code: Code) -> None:

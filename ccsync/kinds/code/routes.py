@@ -1,11 +1,10 @@
 """Decides which snapshots go to which checkout of the destination, and which branch that is to be on."""
 
-import dataclasses
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ccsync.errors import ITEM_ERRORS, ItemError
@@ -24,22 +23,21 @@ from ccsync.model.snapshots import has_seen
 from ccsync.model.times import DAY
 
 
-@dataclass
-class Route:
+class Route(Struct):
     """What one checkout is offered."""
 
     clone: Clone
     match: Match
     main: str  # the clone's main checkout
     key: str | None  # of the branch that it is on; None for a worktree that has yet to be made
-    own: list[Code] = field(default_factory=list)  # the snapshots of that branch, oldest first
-    target: list[Code] = field(default_factory=list)  # those of the branch to switch to
+    own: list[Code] = []  # the snapshots of that branch, oldest first
+    target: list[Code] = []  # those of the branch to switch to
     older: Code | None = None  # of another branch, and older than the checkout's own work
     waiting: Code | None = None  # of another branch, to which only a command that names it or is typed may switch
     is_asked_for: bool = False  # a session that is resumed or named was last on the target
     followed: int = -1  # of the newest snapshot that it has been offered
-    seen: list[Code] = field(default_factory=list)  # those of its snapshots that the clone has had before
-    anyway: list[Code] = field(default_factory=list)  # those that it has passed over, and is now told to take
+    seen: list[Code] = []  # those of its snapshots that the clone has had before
+    anyway: list[Code] = []  # those that it has passed over, and is now told to take
 
     @property
     def path(self) -> str:
@@ -63,10 +61,8 @@ def find_routes(items: Sequence[Code], transfer: Transfer) -> tuple[list[Route],
             steps.append(_stopped(code, failure(code, match)))
         elif match.missing or _lacks_repository(code, match, transfer):
             obstacle = missing_project(code)
-            step = _stopped(
-                code, obstacle.outcome(code, "skipped", match.root), dataclasses.replace(match, missing=True)
-            )
-            steps.append(dataclasses.replace(step, obstacle=obstacle))
+            step = _stopped(code, obstacle.outcome(code, "skipped", match.root), replace(match, missing=True))
+            steps.append(replace(step, obstacle=obstacle))
         else:
             # Nothing on disk tells which clone a worktree belonged to, once it has been removed.
             is_gone = code.place.root != code.place.main and not transfer.dest.files.stat([match.place.main])[0]

@@ -1,11 +1,10 @@
 """Makes the files of a machine's snapshot, once it is known what the destination has."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Protocol
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ccsync.errors import ItemError
@@ -45,8 +44,7 @@ class Packer(Protocol):
     def packed(self, code: Code, base: Work | None, without: Sequence[str]) -> Code: ...
 
 
-@dataclass(frozen=True)
-class Sender:
+class Sender(Struct, frozen=True):
     """The clone that a snapshot was taken in."""
 
     clone: Clone
@@ -73,7 +71,7 @@ class Sender:
             for sha256, (path, stat) in sorted(lfs.find_content(tree, lfs.pointers(tree, work, NOT_PUSHED)).items()):
                 files[LFS_FOLDER + sha256] = File(stat.size, 0, sha256, generated=partial(self._read, path, stat.size))
         parents = tuple(sorted(pushed_parents(tree, work)))
-        return replace(code, files=files, pushed_parents=parents, sender=dataclasses.replace(self, base=base))
+        return replace(code, files=files, pushed_parents=parents, sender=replace(self, base=base))
 
     def has_changes_in(self, work: Work, folders: Sequence[str]) -> bool:
         """Whether anything that no remote has lies in one of these folders."""

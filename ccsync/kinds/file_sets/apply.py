@@ -1,7 +1,6 @@
 """Writes the files that the steps of file sets have decided on."""
 
 import contextlib
-import dataclasses
 from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
@@ -33,7 +32,7 @@ def apply_steps(steps: Sequence[FileSetStep], source: Inventory, writer: Writer)
         arrived.append(replace(step.item, files={each.name: step.item.files[each.name] for each in went}))
         error = _remove_source(arrived[-1], writer) if step.removes_source else None
         if error:
-            step = dataclasses.replace(step, outcomes=(*step.outcomes, failure(step.item, error)))
+            step = replace(step, outcomes=(*step.outcomes, failure(step.item, error)))
         done.append(step)
     source.remember([file_set for file_set in arrived if file_set.files])
     return done
@@ -100,12 +99,12 @@ def _with_errors(step: FileSetStep, errors: Mapping[str, Exception]) -> FileSetS
     for decision in step.decisions:
         paths = [*(write.path for write in decision.writes), *(path for path, _ in decision.lineages)]
         error = next((errors[path] for path in paths if path in errors), None)
-        decisions.append(dataclasses.replace(decision, error=error, notes=()) if error else decision)
+        decisions.append(replace(decision, error=error, notes=()) if error else decision)
     if tuple(decisions) == step.decisions:
         return step
     outcomes = outcomes_of(step.item, tuple(decisions), step.project, step.is_move)
     notes = tuple(note for decision in decisions for note in decision.notes)
-    return dataclasses.replace(step, decisions=tuple(decisions), outcomes=outcomes, notes=notes)
+    return replace(step, decisions=tuple(decisions), outcomes=outcomes, notes=notes)
 
 
 def _remove_source(memory: FileSet, writer: Writer) -> Exception | None:

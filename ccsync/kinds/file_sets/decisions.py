@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ccsync.kinds.base import Effect, NeedsConsent, Step
@@ -18,8 +18,7 @@ from ccsync.model.results import Action, Note, Outcome, failure, outcome
 _ACTIONS: tuple[Action, ...] = ("kept-both", "merged", "updated", "created")  # a set is reported by the first it has
 
 
-@dataclass(frozen=True)
-class FileWrite:
+class FileWrite(Struct, frozen=True):
     """A file that is to be written."""
 
     path: str
@@ -28,8 +27,7 @@ class FileWrite:
     executable: bool = False
 
 
-@dataclass(frozen=True)
-class FileDecision:
+class FileDecision(Struct, frozen=True):
     """What happens to one incoming file. It stands or falls alone."""
 
     name: str
@@ -41,8 +39,7 @@ class FileDecision:
     error: Exception | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class FileSetStep(Step):
+class FileSetStep(Step, frozen=True, kw_only=True):
     item: FileSet
     decisions: tuple[FileDecision, ...] = ()
     project: str = ""

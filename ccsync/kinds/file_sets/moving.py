@@ -1,6 +1,5 @@
 """Plans how memory follows a project that was renamed."""
 
-import dataclasses
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -53,9 +52,9 @@ def plan_memory_move(renaming: Renaming, transfer: Transfer) -> list[FileSetStep
     for step in plan_into_folders(placed, transfer, is_move=True):
         if other := staying.get(step.item.folder):
             note = Note(f"{other} shares that memory folder, so it was copied. Take out what is not each one's.")
-            steps.append(dataclasses.replace(step, notes=(*step.notes, note)))
+            steps.append(replace(step, notes=(*step.notes, note)))
         else:
-            steps.append(dataclasses.replace(step, removes_source=True))
+            steps.append(replace(step, removes_source=True))
     return steps
 
 

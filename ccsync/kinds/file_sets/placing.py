@@ -1,6 +1,5 @@
 """Decides which of a machine's folders each incoming set goes into, and plans it there."""
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -78,10 +77,10 @@ def _matched(items: Sequence[FileSet], transfer: Transfer) -> tuple[list[tuple[F
             steps.append(FileSetStep(item=item, outcomes=(done,), effect="creates", match=match))
         elif item.is_in_project and item.place.origin and transfer.awaits_clone(item, match.place.main):
             # Writing it now would make `git clone` refuse the folder.
-            step = FileSetStep(item=item, outcomes=(), effect="creates", match=dataclasses.replace(match, missing=True))
+            step = FileSetStep(item=item, outcomes=(), effect="creates", match=replace(match, missing=True))
             steps.append(step.held_back(missing_project(item), "left-out", match.root))
         elif match.missing:
-            matched.append((item, dataclasses.replace(match, place=replace(match.place, main=match.root))))
+            matched.append((item, replace(match, place=replace(match.place, main=match.root))))
         else:
             matched.append((item, match))
     return matched, steps
@@ -100,7 +99,7 @@ def _with_hooks_wanted(step: FileSetStep, transfer: Transfer) -> FileSetStep:
         return step
     remote = transfer.request.hooks_remote
     runs = (own_hooks_run(remote),) if remote else ()
-    return dataclasses.replace(step, wants_hooks=True, runs=(*step.runs, *runs))
+    return replace(step, wants_hooks=True, runs=(*step.runs, *runs))
 
 
 def _plan_memory(matched: Sequence[tuple[FileSet, Match]], transfer: Transfer) -> list[FileSetStep]:
@@ -137,6 +136,6 @@ def _plan_memory(matched: Sequence[tuple[FileSet, Match]], transfer: Transfer) -
     for each, step in zip(placed, plan_into_folders(placed, transfer), strict=True):
         if shared and each.dest.topic == "memory" and step.effect != "none":
             note = Note(f"Memory has gone to {each.dest.folder}, but Claude Code on {inventory.label} reads {shared}.")
-            step = dataclasses.replace(step, notes=(*step.notes, note))
+            step = replace(step, notes=(*step.notes, note))
         steps.append(step)
     return steps

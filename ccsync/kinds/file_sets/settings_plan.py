@@ -1,7 +1,8 @@
 """Decides what happens to an incoming settings file. Its paths are mapped, and each machine keeps its ccsync hooks."""
 
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from ccsync.claude.path_mapping import PathMapping
 from ccsync.claude.settings import (
@@ -16,8 +17,7 @@ from ccsync.claude.settings import (
 from ccsync.model.lineage import Descent
 
 
-@dataclass(frozen=True)
-class SettingsChange:
+class SettingsChange(Struct, frozen=True):
     """The settings that would take the place of the destination's."""
 
     data: bytes

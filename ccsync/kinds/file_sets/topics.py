@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from ccsync.claude.contents import SETUP_FOLDERS, is_key_file, is_reserved
 from ccsync.claude.layout import memory_folder
@@ -21,8 +22,7 @@ _MEMORY_FILE = re.compile(r"([^./][^/]*/)*[^./][^/]*\.md")
 _OF_GIT = re.compile(r"(^|/)(\.git|git~1)[. ]*(/|$)|\n", re.IGNORECASE)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Topic:
+class Topic(Struct, frozen=True, kw_only=True):
     title: str
     folder: Callable[[MachineInventory, Place], str]  # that its names start from, on a machine
     can_have: Callable[[str], object]  # true for a name that belongs in it. One from elsewhere may be anything

@@ -1,6 +1,5 @@
 """Sessions: a transcript, with its subagents, tool results, checkpoints, tasks and plan."""
 
-import dataclasses
 import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -73,7 +72,7 @@ class SessionKind(Kind[Session, SessionStep]):
         passed_over = {session.id for session, kept in zip(items, known, strict=True) if kept is not session}
         if passed_over and steps:
             text = f"Of {count_text(len(passed_over), 'session')}, some files need a newer ccsync, and stay behind."
-            steps[0] = dataclasses.replace(steps[0], notes=(Note(text),))
+            steps[0] = replace(steps[0], notes=(Note(text),))
         return steps
 
     def plan_move(self, renaming: Renaming, transfer: Transfer) -> list[SessionStep]:
@@ -94,7 +93,7 @@ class SessionKind(Kind[Session, SessionStep]):
             log.debug("planning again, since they changed meanwhile: %s", " ".join(sorted(disturbed)))
             finished += [step for step in steps if step.item.id not in disturbed]
             copies = [copy for step in steps if step.item.id in disturbed for copy in step.copies]
-            transfer = dataclasses.replace(transfer, dest=writer.rescan())
+            transfer = replace(transfer, dest=writer.rescan())
             steps = plan_arrivals(copies, with_forks(transfer.dest, disturbed), transfer)
         finished += steps
         transfer.source.remember([replace(s.item, git=s.git) for s in finished if s.copies and s.goes_through])
@@ -186,7 +185,7 @@ def _unless_it_schedules(step: SessionStep, transfer: Transfer) -> SessionStep:
         return step
     runs = tuple(Run(f"a scheduled task of session {session.id[:8]}: {task}") for task in session.schedules)
     if transfer.consent.allows(runs):
-        return dataclasses.replace(step, runs=runs)
+        return replace(step, runs=runs)
     waiting = SessionStep(item=session, outcomes=(), effect=step.effect, runs=runs)
     return waiting.held_back(NeedsConsent(), "left-out", step.plan.place.project)
 

@@ -3,11 +3,11 @@
 The destination's own items then carry both identities, which tells every other machine.
 """
 
-import dataclasses
 from collections.abc import Sequence
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ccsync.kinds.base import Undoing
 from ccsync.kinds.sessions.steps import SessionStep
@@ -35,7 +35,7 @@ def join_projects(steps: Sequence[SessionStep], writer: Writer) -> list[SessionS
             _carry_out(_JournalEntry(there.identity, sorted(place.names)), writer)
             if place.origin or there.origin:
                 text = f"From now on, {place.identity} and {there.identity} count as one project."
-                step = dataclasses.replace(step, notes=(*step.notes, Note(f"{text} `ccsync undo` parts them.")))
+                step = replace(step, notes=(*step.notes, Note(f"{text} `ccsync undo` parts them.")))
         done.append(step)
     return done
 

@@ -1,7 +1,6 @@
 """Carries out sessions' plans, in waves: an operation starts only once those that it builds on are on disk."""
 
 import contextlib
-import dataclasses
 import os
 import threading
 import time
@@ -156,7 +155,7 @@ class Applier:
             try:
                 source = as_it_is(operation.source) if operation.own else operation.source
                 dest = as_it_is(operation.dest) if operation.dest else None
-                ready.append(_Job(plan, dataclasses.replace(operation, source=source, dest=dest)))
+                ready.append(_Job(plan, replace(operation, source=source, dest=dest)))
             except Changed as error:
                 self._errors[plan] = error
         return ready

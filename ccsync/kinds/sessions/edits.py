@@ -1,6 +1,5 @@
 """Turns one operation of a session's plan into edits of files."""
 
-import dataclasses
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
@@ -39,7 +38,7 @@ def changes_of(operation: Operation) -> list[tuple[FileChange, str]]:
         if not (operation.own and place.naming.is_same_path(path, change.file.path)):
             found.append((change, path))
         elif change.file.outline:  # in a move, it is where it belongs already, and only its paths change
-            found.append((dataclasses.replace(change, dest=change.file), path))
+            found.append((replace(change, dest=change.file), path))
     return found
 
 

@@ -1,7 +1,8 @@
 """What it takes to bring sessions to a machine. A pure function of the two inventories."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ccsync.errors import ItemError
 from ccsync.model.compare import Relation, earlier_ids, has_files_of_its_own, has_new_turns
@@ -12,8 +13,7 @@ from ccsync.model.place import Place
 from ccsync.model.reconcile import Action, Arrival, Operation, Reconciler, forks_first
 
 
-@dataclass(frozen=True, eq=False)
-class SessionPlan:
+class SessionPlan(Struct, frozen=True, eq=False):
     """All that happens for one session id."""
 
     session: Session  # the source's best copy; for a move, the destination's

@@ -1,10 +1,8 @@
 """Decides where each session goes on a machine, and puts its plan into the words of a result."""
 
-import dataclasses
 import logging
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -37,8 +35,7 @@ _REPORTED_AS: dict[Action, results.Action] = {  # a plan is reported by the firs
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class SessionStep(Step):
+class SessionStep(Step, frozen=True, kw_only=True):
     item: Session
     plan: SessionPlan | None = None  # None if it cannot go at all
     copies: tuple[Session, ...] = ()  # all that the source has, for planning it again
@@ -69,7 +66,7 @@ def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], tran
         elif session.id not in unreadable:
             dest = own[session.id][0] if session.id in own else None
             place = _place_for(session, match, dest, inventory)
-            matches[session.id] = dataclasses.replace(match, place=place)
+            matches[session.id] = replace(match, place=place)
             if dest and _has_left(session, dest):
                 # Its files follow, as the client moved them. Its earlier lines still belong to the old project.
                 own[session.id] = [replace(c, place=replace(place, folder=c.place.folder)) for c in own[session.id]]
@@ -84,7 +81,7 @@ def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], tran
             and _has_later_turns(own.get(session.id, ()), session)
         ):
             plan = plan_earlier_state(session, places.pop(session.id), copies, request.sessions.earlier_name)
-            steps.append(dataclasses.replace(_step_for(plan, matches[session.id], inventory), git=session.git))
+            steps.append(replace(_step_for(plan, matches[session.id], inventory), git=session.git))
     plans = plan_sessions(
         sessions, places, copies, lambda session_id: 0 if session_id in request.sessions.wanted else oldest
     )
@@ -94,7 +91,7 @@ def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], tran
     for plan in plans:
         session_id = plan.session.id
         step = _step_for(plan, matches[session_id], inventory)
-        step = dataclasses.replace(step, copies=tuple(incoming[session_id]), git=git_states.get(session_id))
+        step = replace(step, copies=tuple(incoming[session_id]), git=git_states.get(session_id))
         if request.sessions.may_queue and _is_followed(plan, inventory):
             step = _for_open_window(step, plan, transfer.source)
         steps.append(step)
@@ -140,8 +137,8 @@ def _for_open_window(step: SessionStep, plan: SessionPlan, source: Inventory) ->
         queued = step.copies
         if source.is_stored:  # a store hands out only the new part of the typed prompts
             queued = tuple(map(without_prompts, queued))
-        return dataclasses.replace(step, outcomes=(done,), queued=queued)
-    return dataclasses.replace(step, outcomes=(outcome(plan.session, "unchanged", plan.place.project),), effect="none")
+        return replace(step, outcomes=(done,), queued=queued)
+    return replace(step, outcomes=(outcome(plan.session, "unchanged", plan.place.project),), effect="none")
 
 
 def plan_renaming(renaming: Renaming, inventory: MachineInventory) -> list[SessionStep]:
@@ -218,7 +215,7 @@ def _step_for(plan: SessionPlan, match: Match, inventory: MachineInventory) -> S
                 changes_of(operation)  # only to learn now whether each name can be stored
                 _refuse_to_retire_links(operation, inventory)
     except ItemError as error:
-        return dataclasses.replace(step.failed(error), plan=None)
+        return replace(step.failed(error), plan=None)
     return step
 
 
