@@ -106,7 +106,12 @@ def s3(bench: Bench) -> list[Row]:
 
 def startup(bench: Bench) -> list[Row]:
     results = bench.take_turns({"ccsync": lambda: rounds.quick_commands(cold_home(bench.corpus()))})
-    return against_limit("Start-up", results, "ms", {rounds.HELP: 100, rounds.WARM_LIST: 400, rounds.HOOK: 150})
+    return against_limit("Start-up", results, "ms", {rounds.HELP: 100, rounds.WARM_LIST: 400})
+
+
+def hook(bench: Bench) -> list[Row]:
+    results = bench.take_turns({"ccsync": lambda: rounds.hook_after_a_turn(cold_home(bench.corpus()))})
+    return against_limit("Start-up", results, "ms", {rounds.HOOK: 150})
 
 
 def scan(bench: Bench) -> list[Row]:
@@ -233,6 +238,7 @@ GROUPS = {
     "ssh-code": over_ssh.with_code,
     "ssh-loopback": over_ssh.loopback,
     "startup": startup,
+    "hook": hook,
     "scan": scan,
     "memory": memory,
     "scale": scale,

@@ -78,6 +78,9 @@ def quick_commands(source: Home, repeats: int = 5) -> Round:
     for _ in range(repeats):
         yield HELP, source.run("ccsync", "--help")
         yield WARM_LIST, source.run("ccsync", "list", "--all")
+
+
+def hook_after_a_turn(source: Home, repeats: int = 5) -> Round:
     event = {"hook_event_name": "Stop", "transcript_path": str(corpus.transcripts(source.path)[0])}
     for _ in range(repeats):
         yield HOOK, source.run("ccsync", "run-hook", "local", feed=json.dumps(event).encode())

@@ -10,6 +10,7 @@ from ccsync.files.spool import Spool
 CHUNK = 1 << 20
 TIMED_OUT = 124  # the exit code of a program that was given up, as `timeout` reports it
 FLUSH_EACH_UP_TO = 40  # for more files than this, one call that flushes the whole file system is faster
+_SMALL = 1 << 16
 
 FileType = Literal["file", "dir", "link", "other"]
 _FILE_TYPE_BITS, _PERMISSION_BITS = 0o170000, 0o7777
@@ -165,7 +166,7 @@ class Files(Protocol):
     def close(self) -> None: ...
 
 
-def read_small(files: Files, paths: Sequence[str], limit: int = 1 << 16) -> list[bytes | None]:
+def read_small(files: Files, paths: Sequence[str], limit: int = _SMALL) -> list[bytes | None]:
     """Returns the first `limit` bytes of each file, or None for one that cannot be read."""
     found: list[bytes | None] = []
     with Spool() as spool:
@@ -178,13 +179,22 @@ def read_small(files: Files, paths: Sequence[str], limit: int = 1 << 16) -> list
 
 
 def read_whole(files: Files, path: str) -> bytes | None:
-    """Returns a file's content, or None if there is no such file."""
-    (found,) = files.stat([path], follow=True)
-    if found is None:
+    """Returns a file's content, or None if there is no such file. A small one costs no round trip for its size."""
+
+    def read(size: int) -> bytes:
+        with Spool() as spool:
+            (content,) = files.fetch([Range(path, 0, size)], spool)
+            return b"".join(content())
+
+    try:
+        if len(start := read(_SMALL)) < _SMALL:
+            return start
+    except FileNotFoundError:
         return None
-    with Spool() as spool:
-        (content,) = files.fetch([Range(path, 0, found.size)], spool)
-        return b"".join(content())
+    except OSError:
+        pass  # if that is because its folder is none, `stat` finds nothing
+    (found,) = files.stat([path], follow=True)
+    return read(found.size) if found else None
 
 
 def remove_tree(files: Files, root: str) -> None:

@@ -260,7 +260,8 @@ class SftpFiles:
 
     def flush(self, paths: Sequence[str]) -> None:
         are_many = len(paths) > FLUSH_EACH_UP_TO
-        if self.system == "Linux" and paths and (are_many or self._is_lax):  # a lax server may have no way to flush
+        # SFTP takes two round trips, and a lax server may have no way to flush.
+        if self.system == "Linux" and paths and (are_many or self._is_lax or self._shell.is_ready):
             script = _FLUSH_FILE_SYSTEMS if are_many else _FLUSH_FILES
             done = self.run(["sh", "-c", script], feed="\0".join(paths).encode("utf-8", "surrogateescape"))
             if done and done.code == 0 and not done.errors:

@@ -178,6 +178,8 @@ class Tasks:
                 request = (b"copy-data", source, int64(0), int64(append.size), target, offset)
                 sent.append(self._send(sftp.CMD_EXTENDED, *request))
             sent.append(self._send(sftp.CMD_CLOSE, target))
+            if append.mtime is not None:
+                sent.append(self._send(sftp.CMD_SETSTAT, self._wire(append.path), _times(append.mtime)))
         finally:
             self._send(sftp.CMD_CLOSE, source)
         for number in sent:
@@ -185,7 +187,6 @@ class Tasks:
             if reply.status == sftp.SFTP_OP_UNSUPPORTED:
                 raise Unsupported("this SFTP server cannot copy")
             _check_write(reply, append.path)
-        yield from self.set_time(append.path, append.mtime)
 
     def set_time(self, path: str, mtime: float | None) -> Task[None]:
         if mtime is not None:
@@ -240,9 +241,11 @@ class Tasks:
 
     def make_folder(self, path: str) -> Task[bool]:
         """Makes a folder, and returns whether it is new."""
-        reply: Reply = yield self._send(sftp.CMD_MKDIR, self._wire(path), _attributes(st_mode=0o700))
+        made = self._send(sftp.CMD_MKDIR, self._wire(path), _attributes(st_mode=0o700))
+        found = yield from self.stat(path, follow=True)  # mostly it is there already, so this saves a round trip
+        reply: Reply = yield made
         if reply.status != sftp.SFTP_OK:
-            found = yield from self.stat(path, follow=True)
+            found = found or (yield from self.stat(path, follow=True))
             if found and found.kind != "dir":
                 raise OSError(errno.ENOTDIR, "Not a directory", path)
             if found is None:

@@ -228,15 +228,22 @@ def read_pending(data: bytes | None) -> Pending | None:
 
 
 def _clean_up(tree: WorkingTree) -> None:
-    _remove_leftovers(tree)
-    pending = read_pending(read_small(tree.files, [tree.change_file])[0])
+    lock, noted = read_small(tree.files, [tree.below(tree.folders.own, "index.lock"), tree.change_file])
+    pending = read_pending(noted)
+    tree.files.remove(_leftovers(tree, lock))
     if pending and not pending.change:
         tree.files.remove([tree.change_file])
 
 
 def _remove_leftovers(tree: WorkingTree) -> None:
-    lock, index = tree.below(tree.folders.own, "index.lock"), tree.below(tree.folders.own, _NEW_INDEX)
+    (lock,) = read_small(tree.files, [tree.below(tree.folders.own, "index.lock")])
+    tree.files.remove(_leftovers(tree, lock))
+
+
+def _leftovers(tree: WorkingTree, lock: bytes | None) -> list[str]:
+    """Returns the paths that a change may leave in `.git`, given what the index's lock holds."""
+    index = tree.below(tree.folders.own, _NEW_INDEX)
     paths = [index, f"{index}.lock", tree.below(tree.folders.common, PARTIAL_COPY)]
-    if read_small(tree.files, [lock], 200) == [_OUR_LOCK]:
-        paths.append(lock)
-    tree.files.remove(paths)
+    if lock == _OUR_LOCK:
+        paths.append(tree.below(tree.folders.own, "index.lock"))
+    return paths

@@ -101,7 +101,7 @@ def refuse_if_locked(tree: WorkingTree, branches: Collection[str]) -> None:
     for lock, found in zip(locks, tree.files.stat(locks), strict=True):
         if found:
             raise locked(tree, lock)
-    for existing in tree.branches():
+    for existing in tree.branches() if branches else ():
         for branch in branches:
             if existing.startswith(f"{branch}/") or branch.startswith(f"{existing}/"):
                 rename = tree.command_line("branch", "-m", existing, f"old-{existing}")

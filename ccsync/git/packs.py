@@ -13,9 +13,15 @@ _ALONE = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": "", **NO_DOWNLOADS}
 _PACK = ("-c", "pack.windowMemory=256m", "pack-objects", "--quiet", "--non-empty", "--delta-base-offset", "--depth=250")
 
 
-def add_pack(objects: Objects, tips: Sequence[str], without: Iterable[str]) -> None:
-    """Gives the first of ccsync's folders what it lacks of `tips`, other than what the commits in `without` have."""
-    kept = [f"--keep-pack={name}" for name in _packs(objects)]
+def add_pack(objects: Objects, tips: Sequence[str], without: Iterable[str], *, is_only_writer: bool = False) -> None:
+    """Gives the first of ccsync's folders what it lacks of `tips`, other than what the commits in `without` have.
+
+    The folder's only writer also removes what a git that was killed has left there.
+    """
+    listing = _listing(objects)
+    if is_only_writer:
+        objects.files.remove([_path(objects, name) for name in listing if name.startswith("tmp_")])
+    kept = [f"--keep-pack={name}" for name in _packs(listing)]
     revisions = encoded([*tips, *(f"^{commit}" for commit in set(without) if commit)], "\n")
     objects.git(*_PACK, "--revs", "--missing=allow-any", *kept, _path(objects, "pack"), feed=revisions)
 
@@ -25,7 +31,7 @@ def compact(objects: Objects, period: str = "") -> None:
 
     The packs of other periods stay as they are, so that each can expire as a whole.
     """
-    packs, prefix = _packs(objects), f"{_COMPACTED}{period}-"
+    packs, prefix = _packs(_listing(objects)), f"{_COMPACTED}{period}-"
     others = [name for name in packs if name.startswith(_COMPACTED) and not name.startswith(prefix)]
     last = sum(stat.size for name, stat in packs.items() if name.startswith(prefix))
     added = [stat.size for name, stat in packs.items() if not name.startswith(_COMPACTED)]
@@ -41,14 +47,8 @@ def compact(objects: Objects, period: str = "") -> None:
     objects.git("prune-packed", "--quiet", environment=_ALONE)
 
 
-def remove_unfinished_packs(objects: Objects) -> None:
-    """Removes what a git that was killed has left. No other may be writing there."""
-    objects.files.remove([_path(objects, name) for name in _listing(objects) if name.startswith("tmp_")])
-
-
-def _packs(objects: Objects) -> dict[str, Stat]:
+def _packs(listing: dict[str, Stat]) -> dict[str, Stat]:
     """Returns the packs that are whole. git writes the idx last."""
-    listing = _listing(objects)
     return {name: stat for name, stat in listing.items() if name.endswith(".pack") and f"{name[:-4]}idx" in listing}
 
 

@@ -16,7 +16,7 @@ from ccsync.files.interface import Write, raise_first, read_whole, remove_tree
 from ccsync.files.streams import from_bytes
 from ccsync.git import lfs
 from ccsync.git.objects import PLAIN, Entry, Objects
-from ccsync.git.packs import add_pack, compact, remove_unfinished_packs
+from ccsync.git.packs import add_pack, compact
 from ccsync.git.working_tree import WorkingTree
 from ccsync.model.snapshots import Work
 from ccsync.model.times import DAY
@@ -53,8 +53,7 @@ def add_states(tree: Objects, states: list[SavedState]) -> None:
     made = tree.files.make_folders([tree.below(folder, "objects/pack")])
     raise_first([each for each in made.values() if isinstance(each, OSError)])
     objects = tree.with_folders([folder, *tree.own])
-    remove_unfinished_packs(objects)
-    add_pack(objects, [state.commit for state in states], _lasting_commits(tree))
+    add_pack(objects, [state.commit for state in states], _lasting_commits(tree), is_only_writer=True)
     lines, path = b"\n" + msgspec.json.Encoder().encode_lines(states), tree.below(folder, _LIST)
     raise_first(tree.files.write([Write(path, from_bytes(lines), append=True)]))
     tree.files.flush([path])

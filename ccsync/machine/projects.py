@@ -29,6 +29,7 @@ class Projects:
         self._fixed_folder = fixed_folder
         self._checkouts: dict[str, Checkout] = {}
         self._entries: dict[str, list[str]] = {}  # of the folders above projects
+        self._resolved: dict[str, str] = {}
 
     def place_of(self, project: str) -> Place:
         """Returns where a session of this project belongs."""
@@ -54,7 +55,9 @@ class Projects:
 
     def real_paths(self, paths: Sequence[str]) -> list[str]:
         """Returns each path as a client that is started there records it: with links resolved, and spelt as on disk."""
-        real = self._files.resolve(paths)
+        unknown = list(set(paths) - self._resolved.keys())
+        self._resolved.update(zip(unknown, self._files.resolve(unknown), strict=True))
+        real = [self._resolved[path] for path in paths]
         if not self._base.macos:  # on Windows, resolving has set the case right
             return real
         above = {str(parent) for path in real for parent in PurePosixPath(path).parents} - self._entries.keys()
