@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from stat import S_IRUSR
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -105,7 +106,8 @@ class Reader:
         if (known.size, known.mtime) != (stat.size, stat.mtime) or not _suffices(known, request):
             return False
         # A change of permissions leaves the mtime alone.
-        return self._files.remote or (self._is_trusted(known) and os.access(path, os.R_OK))
+        is_readable = self._files.remote or stat.permissions & S_IRUSR or os.access(path, os.R_OK)
+        return bool(is_readable) and self._is_trusted(known)
 
     def peek(self, requests: Sequence[ReadRequest]) -> list[Outline]:
         """Returns enough of each transcript's outline to tell its project, in most cases."""

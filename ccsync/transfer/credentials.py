@@ -30,6 +30,9 @@ _WORD = (
 _WORDS = re.compile(rf"[\W_]*+(?:(?>{_WORD})[\W_]*+)++[A-Z]?\W*")
 # The rules for places where no program has a word, so that a passphrase of words counts.
 _OF_PLAIN_TEXT = ("ccsync.variable", "ccsync.url", "ccsync.passphrase")
+# A thinking block's signature or a picture is random, so now and then a piece of it looks like a service's key.
+_BASE64_LENGTH = 64
+_BASE64_RUN = re.compile(rb"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)[A-Za-z0-9+/]{%d}" % _BASE64_LENGTH)
 _PASSPHRASE_LENGTH = 12
 _LONGEST_KIND = 40
 
@@ -55,7 +58,8 @@ class Detector:
         found: dict[tuple[int, str], Credential] = {}
         for each in sorted(self._scanner.scan(data), key=lambda each: each.rule_id.startswith(_OWN_RULES)):
             value, offset = each.secret.strip(), each.location["start_offset"]
-            if each.visible and _may_be_real(value, each.rule_id):
+            is_in_base64 = _BASE64_RUN.fullmatch(data[max(offset - _BASE64_LENGTH, 0) : offset])
+            if each.visible and not is_in_base64 and _may_be_real(value, each.rule_id):
                 found.setdefault((offset, value), Credential(_kind(each.rule_name, each.rule_id), value, offset))
         return list(found.values())
 

@@ -145,3 +145,10 @@ def test_the_whole_of_each_credential_is_found(detector):
 
 def test_what_only_stands_in_for_one_is_not(detector):
     assert [text for text in STAND_INS if detector.find(f"before\n{text}\nafter".encode())] == []
+
+
+def test_a_piece_of_a_signature_is_no_key(detector):
+    key = b"BSA" + base64.b32encode(random.Random(1).randbytes(20))[:28].replace(b"A", b"x")
+    noise = base64.b64encode(random.Random(2).randbytes(300))
+    assert [found.value.encode() for found in detector.find(b"use /%b+ for it" % key)] == [key]
+    assert not detector.find(b'"signature":"%b/%b+%b"' % (noise, key, noise))
