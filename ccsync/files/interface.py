@@ -179,20 +179,21 @@ def read_small(files: Files, paths: Sequence[str], limit: int = _SMALL) -> list[
 
 
 def read_whole(files: Files, path: str) -> bytes | None:
-    """Returns a file's content, or None if there is no such file. A small one costs no round trip for its size."""
+    """Returns a file's content, or None if there is no such file."""
 
     def read(size: int) -> bytes:
         with Spool() as spool:
             (content,) = files.fetch([Range(path, 0, size)], spool)
             return b"".join(content())
 
-    try:
-        if len(start := read(_SMALL)) < _SMALL:
-            return start
-    except FileNotFoundError:
-        return None
-    except OSError:
-        pass  # if that is because its folder is none, `stat` finds nothing
+    if files.remote:  # a small file needs no round trip for its size
+        try:
+            if len(start := read(_SMALL)) < _SMALL:
+                return start
+        except FileNotFoundError:
+            return None
+        except OSError:
+            pass  # if that is because its folder is none, `stat` finds nothing
     (found,) = files.stat([path], follow=True)
     return read(found.size) if found else None
 
