@@ -13,7 +13,7 @@ import shutil
 import sqlite3
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -31,6 +31,7 @@ VERSION = 8  # raise it when the meaning of anything that is cached changes
 _WAIT_SECONDS = 5  # for another run that is writing
 _PASSING = ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_TOOBIG")  # errors that are no sign of damage
 _KEYS_AT_ONCE = 500
+_LARGE_VALUE = 1 << 20
 # With `auto_vacuum` and `secure_delete`, deleted text leaves the file too. A title must not outlast `store forget`.
 _SCHEMA = """
 PRAGMA page_size = 16384;
@@ -40,6 +41,8 @@ CREATE TABLE IF NOT EXISTS entries (
 );
 """
 _SETTINGS = "PRAGMA secure_delete = FAST; PRAGMA synchronous = OFF;"
+_INSERT = "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, {})"
+_DELETE = "DELETE FROM entries WHERE section = ? AND {}"
 
 _Query = tuple[str, list[bytes]]  # a condition, and its parameters
 _EVERY_ROW: _Query = ("", [])
@@ -100,21 +103,32 @@ class Table(Generic[T]):
         self.put_many({key: value})
 
     def put_many(self, values: Mapping[str, T]) -> None:
+        def write(database: sqlite3.Connection) -> None:
+            for section, key, written, checksum, data in self._as_rows(values):
+                fields = (section, key, written, checksum)
+                if len(data) < _LARGE_VALUE:
+                    database.execute(_INSERT.format("?"), (*fields, data))
+                    continue
+                # As a parameter, it would be in memory three times.
+                row = database.execute(_INSERT.format("zeroblob(?)"), (*fields, len(data))).lastrowid
+                with database.blobopen("entries", "value", row or 0) as blob:
+                    blob.write(data)
+
         if values:
-            self._change("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", self._as_rows(values))
+            self._change(write)
 
     def remove(self, keys: Iterable[str]) -> None:
         rows = [(self._section, _to_bytes(key)) for key in keys]
         if rows and self._path.exists():
-            self._change("DELETE FROM entries WHERE section = ? AND key = ?", rows)
+            self._change(lambda database: database.executemany(_DELETE.format("key = ?"), rows))
 
     def remove_older(self, seconds: float) -> None:
         """Removes what was written longer ago than this."""
         if self._path.exists():
             oldest = time.time() - seconds
-            self._change("DELETE FROM entries WHERE section = ? AND written < ?", [(self._section, oldest)])
+            self._change(lambda database: database.execute(_DELETE.format("written < ?"), (self._section, oldest)))
 
-    def _as_rows(self, values: Mapping[str, T]) -> Iterator[tuple[object, ...]]:
+    def _as_rows(self, values: Mapping[str, T]) -> Iterator[tuple[bytes, bytes, float, int, bytes]]:
         for key, value in values.items():
             try:
                 data = msgspec.msgpack.encode(value)
@@ -141,7 +155,7 @@ class Table(Generic[T]):
                         query = f"SELECT {columns} FROM entries WHERE section = ? {condition}"
                         yield from database.execute(query, [self._section, *parameters]).fetchall()
 
-    def _change(self, statement: str, rows: Iterable[tuple[object, ...]]) -> None:
+    def _change(self, change: Callable[[sqlite3.Connection], object]) -> None:
         with self._forgiving():
             private_folder(self._path.parent)
             with contextlib.suppress(FileExistsError):
@@ -151,7 +165,7 @@ class Table(Generic[T]):
                 if database.execute("PRAGMA page_count").fetchone() <= (1,):
                     database.executescript(_SCHEMA)
                 with database:
-                    database.executemany(statement, rows)
+                    change(database)
 
     @contextlib.contextmanager
     def _forgiving(self) -> Iterator[None]:

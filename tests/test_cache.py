@@ -31,6 +31,13 @@ def test_tables_keep_their_values_apart(tmp_path, table):
     assert Cache(tmp_path / "cache").table("sizes", int).get_all() == {"1": 7}
 
 
+def test_a_large_value_replaces_a_small_one_and_the_other_way_round(table):
+    large = random.Random(1).randbytes(2 << 20).hex()
+    table.put_many({"a": "small", "b": large})
+    table.put_many({"a": large, "b": "small"})
+    assert table.get_all() == {"a": large, "b": "small"}
+
+
 def test_reading_makes_no_file(tmp_path, table):
     table.remove(["a"])
     assert (table.get(), table.keys(), (tmp_path / "cache").exists()) == (None, set(), False)
