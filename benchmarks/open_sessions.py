@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from benchmarks.delay import delay_proxy
+from benchmarks.homes import scripts_folder
 from benchmarks.measure import BenchmarkError
 from benchmarks.report import Row, row_with_limit
 from ccsync.hooks.board import Board
@@ -65,7 +66,7 @@ def _guard(laptop: Computer, terminal: Terminal, runs: int) -> list[Row]:
 
     def milliseconds() -> float:
         began = time.perf_counter()
-        command, feed = ["ccsync", "run-hook", "s3"], json.dumps(event).encode()
+        command, feed = [scripts_folder() / "ccsync", "run-hook", "s3"], json.dumps(event).encode()
         subprocess.run(command, input=feed, env=laptop.env, capture_output=True, check=True)
         taken = 1000 * (time.perf_counter() - began)
         time.sleep(1)
