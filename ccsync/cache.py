@@ -104,8 +104,9 @@ class Table(Generic[T]):
 
     def put_many(self, values: Mapping[str, T]) -> None:
         def write(database: sqlite3.Connection) -> None:
-            for section, key, written, checksum, data in self._as_rows(values):
-                fields = (section, key, written, checksum)
+            for key, value in values.items():
+                data = _encoded(value)
+                fields = (self._section, _to_bytes(key), time.time(), _checksum(_to_bytes(key), data))
                 if len(data) < _LARGE_VALUE:
                     database.execute(_INSERT.format("?"), (*fields, data))
                     continue
@@ -127,14 +128,6 @@ class Table(Generic[T]):
         if self._path.exists():
             oldest = time.time() - seconds
             self._change(lambda database: database.execute(_DELETE.format("written < ?"), (self._section, oldest)))
-
-    def _as_rows(self, values: Mapping[str, T]) -> Iterator[tuple[bytes, bytes, float, int, bytes]]:
-        for key, value in values.items():
-            try:
-                data = msgspec.msgpack.encode(value)
-            except UnicodeEncodeError:  # a name that is no UTF-8
-                data = b""  # decodes as nothing, and takes the place of an older value
-            yield self._section, _to_bytes(key), time.time(), _checksum(_to_bytes(key), data), data
 
     def _values(self, queries: list[_Query]) -> dict[str, T]:
         decode = msgspec.msgpack.Decoder(self._value_type).decode
@@ -177,6 +170,13 @@ class Table(Generic[T]):
             if not is_passing:
                 with contextlib.suppress(OSError):
                     self._path.unlink()
+
+
+def _encoded(value: object) -> bytes:
+    try:
+        return msgspec.msgpack.encode(value)
+    except UnicodeEncodeError:  # a name that is no UTF-8
+        return b""  # decodes as nothing, and takes the place of an older value
 
 
 def _checksum(key: bytes, data: bytes) -> int:
