@@ -1,6 +1,7 @@
 """A store in a folder, here or over SFTP."""
 
 import contextlib
+import errno
 import re
 import secrets
 import threading
@@ -35,6 +36,7 @@ class FolderBackend:
         self._cached_prefix = cache.table("temporary prefix", str)
         self._prefix_lock = threading.Lock()
         self.archived: set[str] = set()
+        self._has_seen_store = False
 
     def _path(self, name: str) -> str:
         return join(style_of(self._files.windows), self._root, name)
@@ -51,6 +53,9 @@ class FolderBackend:
         folders = {self._path(name.rpartition("/")[0]) for name, _ in objects}
         made = self._files.make_folders([self._path("tmp"), *(folder.rstrip("/\\") for folder in folders)])
         raise_first([result for result in made.values() if isinstance(result, OSError)])
+        if self._has_seen_store and made.get(self._root) is True:  # its disk has gone since it was opened
+            self._files.remove_empty_folders(folder for folder, is_new in made.items() if is_new)
+            raise FileNotFoundError(errno.ENOENT, "The store is no longer there", self._root)
         temporaries = [self._temporary_path() for _ in objects]
         try:
             pairs = list(zip(temporaries, objects, strict=True))
@@ -65,6 +70,7 @@ class FolderBackend:
     def get(self, names: Sequence[str]) -> list[bytes | Inaccessible | None]:
         paths = [self._path(name) for name in names]
         stats = self._files.stat(paths, follow=True)
+        self._has_seen_store |= any(stats)
         if self._files.macos:
             missing = [name.rpartition("/") for name, found in zip(names, stats, strict=True) if found is None]
             if any(self._files.stat([self._path(f"{folder}{slash}.{name}.icloud") for folder, slash, name in missing])):

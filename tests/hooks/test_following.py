@@ -129,6 +129,7 @@ def test_a_fork_is_followed_while_the_other_machine_keeps_the_old_id(laptop, des
 
 def test_offline_it_says_so_once_and_lets_the_prompt_through(laptop, hub, followed, made_up_window):
     window = made_up_window(laptop, followed[0])
+    until(lambda: not laptop.background("worker"))
     hub.rename(hub.with_name("away"))
     assert board_of(laptop).check_now(followed[0].id, 30).error
     answer = window.submit()

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from ccsync.store.folder_backend import FolderBackend
 from tests.rigs.ports import LOOPBACK, free_port
 from tests.rigs.sessions import write
 
@@ -92,3 +93,16 @@ def test_with_no_default_remote_the_one_that_there_is_gets_named(laptop, folder_
 
 def test_a_protocol_whose_package_is_missing(laptop):
     assert "fsspec package" in laptop.refused("remote", "add", "far", "no-such-protocol://bucket/x")
+
+
+def test_a_store_that_goes_during_a_push_is_not_made_anew(laptop, folder_store, monkeypatch):
+    laptop.session("work")
+    put = FolderBackend.put
+
+    def unplugging(backend, objects):
+        if folder_store.exists():
+            folder_store.rename(folder_store.with_name("away"))
+        put(backend, objects)
+
+    monkeypatch.setattr(FolderBackend, "put", unplugging)
+    assert "no longer there" in laptop.ccsync("push", "shelf", code=1).err and not folder_store.exists()
