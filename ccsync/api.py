@@ -21,6 +21,7 @@ from ccsync.errors import CcsyncError, UsageError, to_user_error
 from ccsync.hooks.outbox import LastPush, Outbox
 from ccsync.kinds import KINDS
 from ccsync.kinds.code.words import waiting_code
+from ccsync.kinds.file_sets.collisions import unsettled
 from ccsync.model.inventory import Inventory
 from ccsync.model.items import Item, Session
 from ccsync.model.place import style_of_path
@@ -28,7 +29,7 @@ from ccsync.model.request import Command, Request, Scope, SessionOptions, UserIn
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Note, Outcome, Result, exit_code_of, outcomes_of_problems
 from ccsync.model.rows import Row, rows
 from ccsync.profile import Profile
-from ccsync.requesting import ids_in_current_project, request_for, scope_of, transfer_scope, with_code
+from ccsync.requesting import ids_in_current_project, request_for, scope_of, transfer_scope, with_code, with_setup
 from ccsync.transfer.after_pull import AfterPull
 from ccsync.transfer.plan import Transferred
 from ccsync.transfer.select import nothing_in_project
@@ -75,7 +76,7 @@ class Status(Struct, frozen=True):
     last_automatic_push: LastPush | None
     waiting: int  # sessions, for the next automatic push
     items: list[Standing]  # of the other kinds
-    notes: list[Note]  # about the remote itself
+    notes: list[Note]  # about the remote itself, and what is left for the user to settle
     pull: Result
     push: Result
 
@@ -94,6 +95,8 @@ def push(
     no_code: bool = False,
     on_code_conflict: str | None = None,
     setup: bool = False,
+    no_setup: bool = False,
+    delete_missing: bool = False,
     clone: bool = False,
     yes: bool = False,
     allow_secrets: bool = False,
@@ -107,11 +110,15 @@ def push(
         profile, target = endpoints.profile, endpoints.find(_as_text(remote))
         if not dry_run:
             target.lock_pushes()
-        here = endpoints.here.scan_to_send(dry_run=dry_run, read_all=read_all)
+        here = endpoints.here.scan_to_send(dry_run=dry_run, care="read-all" if read_all else "usual")
         scope = transfer_scope(profile, here, sessions, all)
         flags = {"setup": setup, "clone": clone, "yes": yes, "allow_secrets": allow_secrets, "dry_run": dry_run}
-        request = request_for(profile, scope, to, parse_maps(map), ui=endpoints.ui, **flags)
-        request = with_code(request, Command.PUSH, target, code, no_code, on_code_conflict)
+        request = request_for(
+            profile, scope, to, parse_maps(map), ui=endpoints.ui, delete_missing=delete_missing, **flags
+        )
+        request = with_code(
+            with_setup(request, target, no_setup), Command.PUSH, target, code, no_code, on_code_conflict
+        )
         with profile.journal(f"push {target.label}") as journal:
             result = endpoints.here.send(here, target, request, journal).result
         return _unless_empty(profile, result, scope, "name a session", "give --to DIR", "pass --all")
@@ -127,6 +134,7 @@ def pull(
     no_code: bool = False,
     on_code_conflict: str | None = None,
     setup: bool = False,
+    no_setup: bool = False,
     clone: bool = False,
     yes: bool = False,
     since: Moment | None = None,
@@ -146,7 +154,9 @@ def pull(
                 raise UsageError("--at restores only a session", "Leave out --code, --setup, --clone and --since.")
             return _pull_earlier_state(endpoints.here, origin, request, at)
         request = replace(request, hooks_remote=origin.name if origin.is_store else "")
-        request = with_code(request, Command.PULL, origin, code, no_code, on_code_conflict)
+        request = with_code(
+            with_setup(request, origin, no_setup), Command.PULL, origin, code, no_code, on_code_conflict
+        )
         with profile.journal(f"pull {origin.label}") as journal:
             plan, result = endpoints.here.receive(origin.scan(), request, journal)
         if setup and request.hooks_remote and not dry_run:
@@ -168,18 +178,22 @@ def sync(
     code: bool = False,
     no_code: bool = False,
     on_code_conflict: str | None = None,
+    setup: bool = False,
+    no_setup: bool = False,
+    delete_missing: bool = False,
     yes: bool = False,
     allow_secrets: bool = False,
     dry_run: bool = False,
     claude_dir: StrPath | None = None,
     ui: UserInterface | None = None,
 ) -> SyncResult:
-    """Pulls, then pushes. A session that Claude Code's cleanup would delete again is not brought back."""
+    """Pulls, then pushes. A session that was deleted here, or that cleanup would delete again, is not brought back."""
     with _running(claude_dir, ui) as endpoints:
         profile, other = endpoints.profile, endpoints.find(_as_text(remote))
         scope = transfer_scope(profile, endpoints.here.scan(), (), all)
-        request = request_for(profile, scope, ui=endpoints.ui, yes=yes, allow_secrets=allow_secrets, dry_run=dry_run)
-        request = with_code(request, Command.SYNC, other, code, no_code, on_code_conflict)
+        flags = {"setup": setup, "delete_missing": delete_missing, "yes": yes, "allow_secrets": allow_secrets}
+        request = request_for(profile, scope, None, (), ui=endpoints.ui, dry_run=dry_run, **flags)
+        request = with_code(with_setup(request, other, no_setup), Command.SYNC, other, code, no_code, on_code_conflict)
         pulled, pushed = _pull_and_push(endpoints.here, other, request)
         if not (pulled.result.items or pushed.result.items or all):
             looked_in = f"{profile.claude_dir} or {other.label}"
@@ -194,6 +208,8 @@ def status(
     all: bool = False,
     code: bool = False,
     no_code: bool = False,
+    setup: bool = False,
+    no_setup: bool = False,
     claude_dir: StrPath | None = None,
     ui: UserInterface | None = None,
 ) -> Status:
@@ -202,12 +218,17 @@ def status(
         profile, other = endpoints.profile, endpoints.find(_as_text(remote))
         here, outbox = endpoints.here.scan(), Outbox(profile.state)
         scope = scope_of(profile, here, (), all)
-        request = request_for(profile, scope, ui=_ProgressOnly(endpoints.ui), allow_secrets=True, dry_run=True)
-        request = with_code(request, Command.SYNC, other, code, no_code)
+        request = request_for(
+            profile, scope, ui=_ProgressOnly(endpoints.ui), setup=setup, allow_secrets=True, dry_run=True
+        )
+        request = with_code(with_setup(request, other, no_setup), Command.SYNC, other, code, no_code)
         pulled, pushed = _pull_and_push(endpoints.here, other, request)
         ids_here = {session_id for session_id, _ in here.listing.copies()}
         found = standings(pulled.plan, pushed.plan, ids_here, endpoints.here.open_elsewhere(pulled.plan.source))
         problems = [item for item in (*pulled.result.items, *pushed.result.items) if item.action in UNFINISHED]
+        notes = [*pulled.plan.source.notes, *waiting_code(pulled.result)]
+        notes += [note for note in pushed.plan.source.notes if note.is_warning]
+        notes += [each.note for each in unsettled(here)]
         endpoints.mention_others(remote, other)
         return Status(
             here=here.label,
@@ -217,7 +238,7 @@ def status(
             last_automatic_push=outbox.last_push(),
             waiting=len(outbox.waiting()),
             items=[standing for standing in found if standing.kind != Session.kind],
-            notes=[*pulled.plan.source.notes, *waiting_code(pulled.result)],
+            notes=list(dict.fromkeys(notes)),
             pull=pulled.result,
             push=pushed.result,
         )

@@ -28,6 +28,7 @@ class RemoteConfig(Struct, frozen=True, forbid_unknown_fields=True, omit_default
     claude_dir: str = "~/.claude"
     encrypt: bool = True
     code: bool = False
+    setup: bool = False
     profile: str = ""
     endpoint: str = ""
     region: str = ""
@@ -41,6 +42,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     machine_name: str = ""
     exclude: list[str] = []
     carry: list[str] = []
+    machine_settings: list[str] = []
     timeout: Annotated[float, Meta(gt=0, le=86_400)] = 60
     follow: bool = True
     passphrase_command: str = ""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ccsync.claude.settings import SETTINGS, parse_settings
+from ccsync.claude.settings import parse_settings
 from ccsync.config import config_path
 from ccsync.debug_log import background_log_path
 from ccsync.endpoints.finder import Endpoints
@@ -16,7 +16,7 @@ from ccsync.endpoints.folder_store import LOCAL
 from ccsync.errors import CcsyncError, to_user_error
 from ccsync.files.interface import read_small
 from ccsync.hooks.status import troubles
-from ccsync.kinds.file_sets.decisions import copy_mark
+from ccsync.kinds.file_sets.collisions import HOW_TO_SETTLE, unsettled
 from ccsync.kinds.file_sets.left_behind import left_behind
 from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.machine.inventory import MachineInventory
@@ -126,11 +126,8 @@ def _settings(inventory: MachineInventory, projects: Sequence[Place]) -> Iterato
         parse_settings(read_small(inventory.files, [path], limits.DOCUMENT)[0] or b"")
     except ValueError as error:
         yield Finding("settings", f"{path} is not valid JSON: {error}", "Mend it; until then none of it counts.")
-    own_copy = f"{SETTINGS}.{copy_mark(inventory.label, '')}"  # what a pull has replaced
-    for name in inventory.listing.areas[""]:
-        if name.startswith(f"{SETTINGS}.from-") and not name.startswith(own_copy):
-            text = f"{inventory.listing.path(name)} has another machine's settings, which are not in force."
-            yield Finding("settings", text, "Run the transfer again with --setup, and agree; or delete that file.")
+    for each in unsettled(inventory):
+        yield Finding("collision", each.text, HOW_TO_SETTLE)
 
 
 def _without_project(sessions: Sequence[Session]) -> Iterator[Finding]:

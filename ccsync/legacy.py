@@ -4,14 +4,14 @@ import contextlib
 import re
 import shutil
 import time
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
 
 from ccsync.files.private import cache_folder, name_for
-from ccsync.model.items import Lineage
-from ccsync.model.lineage import mark
+from ccsync.model.lineage import Descent, Lineage, mark
 from ccsync.model.place import Place
 from ccsync.model.snapshots import Stamp, Work
 
@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 HOOK_MODULE = "ccsync.cli.automatic.hook"  # what the hooks of 0.1.0 run. Their settings were stored with it
 
+LINEAGES = "lineage.json"  # in a machine's state folder: an `OldLineage` for each file and checkout, by path
+
+_OLD_STAMP = ((0, 0),)
 _REFS = "refs/ccsync/"
 _OLD_CACHE = re.compile(r"((shell|ccsync-on|items|inbox)-)?[0-9a-f]{20}")
 _OLD_STORE_CACHES = ("log", "heads", "presence", "prefix", "uploads")
@@ -41,7 +44,49 @@ def format_and_id_of_log_entry(data: bytes) -> tuple[int, str]:
     return 3, msgspec.json.decode(data, type=_LogEntry).name
 
 
-def stamps_of_code(work: Work, lineage: Lineage) -> dict[str, Stamp]:
+class OldLineage(Struct, frozen=True):
+    """Up to format 3, a lineage has only marks, the last 200."""
+
+    generation: int = 0
+    marks: tuple[str, ...] = ()
+
+
+def lineage_of_file(marks: tuple[str, ...]) -> Lineage:
+    """Gives such a version the same stamp on every machine that has it."""
+    return Lineage(marks, {marks[-1]: _OLD_STAMP} if marks else {})
+
+
+def is_unchanged_since_upgrade(lineage: Lineage) -> bool:
+    return all(spans == _OLD_STAMP for spans in lineage.stamps.values())
+
+
+def recorded_lineage(lineages: Mapping[str, OldLineage], path: str, own_mark: str) -> Lineage | None:
+    """Returns a file's entry in `lineage.json`. Neither its executable bit, nor mapped paths, make it a new version."""
+    old = lineages.get(path)
+    if not (old and old.marks):
+        return None
+    lineage, as_written = lineage_of_file(old.marks), lineages.get(f"{path} as written")
+    is_mapped = as_written is not None and as_written.marks == (own_mark, lineage.mark)
+    if own_mark != lineage.mark and (is_mapped or own_mark.startswith(lineage.mark)):
+        return Lineage((*lineage.marks, own_mark), lineage.stamps)
+    return lineage
+
+
+def descent_of_code(source: OldLineage, dest: OldLineage) -> Descent:
+    """In format 1, a side is newer if it has been through the other's latest version."""
+    if not (source.marks and dest.marks):
+        return Descent.BOTH_CHANGED if dest.marks else Descent.NEWER
+    if source.marks[-1] == dest.marks[-1]:
+        return Descent.SAME
+    source_saw_dest, dest_saw_source = dest.marks[-1] in source.marks, source.marks[-1] in dest.marks
+    if source_saw_dest and dest_saw_source:  # one side went back to an earlier version
+        source_saw_dest = (source.generation, source.marks[-1]) > (dest.generation, dest.marks[-1])
+    if source_saw_dest:
+        return Descent.NEWER
+    return Descent.OLDER if dest_saw_source else Descent.BOTH_CHANGED
+
+
+def stamps_of_code(work: Work, lineage: OldLineage) -> dict[str, Stamp]:
     """In format 1, code has a lineage in place of stamps. It counts as the one snapshot of a clone of its own."""
     return {f"format-1-{mark(work.digest)}": Stamp(max(lineage.generation, 1), work)}
 

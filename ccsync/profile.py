@@ -46,7 +46,7 @@ class Profile:
 
     @property
     def own_config(self) -> OwnConfig | None:
-        return OwnConfig(str(config_path()), self.config.exclude)
+        return OwnConfig(str(config_path()), self.config.exclude, self.config.machine_settings)
 
     def is_for(self, typed_folder: str) -> bool:
         """Whether a path, however it is spelt, names this config directory."""

@@ -77,12 +77,21 @@ def with_code(
     return replace(request, rerun=_rerun(request, command, other))
 
 
+def with_setup(request: Request, other: Endpoint, no_setup: bool = False) -> Request:
+    """Returns the request with the set-up, if the remote always takes that."""
+    if no_setup and request.setup:
+        raise UsageError("--no-setup and --setup exclude each other", "Give one of the two.")
+    if other.settings.setup and not (no_setup or request.setup):
+        return replace(request, setup=True, has_setup_always=True)
+    return request
+
+
 def _rerun(request: Request, command: Command, other: Endpoint) -> Rerun:
     profile, scope = other.profile, request.scope
     options = []
     if request.code.asked_for:
         options.append("--code")
-    if request.setup and not request.in_background:
+    if request.setup and not (request.in_background or request.has_setup_always):
         options.append("--setup")
     if request.clone:
         options.append("--clone")

@@ -38,7 +38,7 @@ from ccsync.model.results import Note, Result
 from ccsync.model.rows import Row, halves, latest, row_of
 from ccsync.model.text import with_hint
 from ccsync.profile import Profile
-from ccsync.requesting import ids_in_current_project, request_for, scope_of, with_code
+from ccsync.requesting import ids_in_current_project, request_for, scope_of, with_code, with_setup
 from ccsync.search.as_you_type import Candidate
 from ccsync.transfer.plan import Transferred
 from ccsync.transfer.project_map import ProjectMap
@@ -93,7 +93,7 @@ def prepare(
     def request_with(*, clone: bool) -> Request:
         options = SessionOptions(revive=False)
         plain = request_for(profile, scope, to, ui=endpoints.ui, sessions=options, clone=clone, dry_run=dry_run)
-        return with_code(plain, Command.PULL, remote, code, no_code, on_code_conflict)
+        return with_code(with_setup(plain, remote), Command.PULL, remote, code, no_code, on_code_conflict)
 
     request = request_with(clone=clone)
     if not dry_run:

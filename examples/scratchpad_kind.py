@@ -1,6 +1,6 @@
 """A whole kind, to copy into `ccsync/kinds/`: one file in the config directory, of which the side that changed wins."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -9,10 +9,12 @@ from ccsync.kinds.base import Effect, Kind, Step, Transfer
 from ccsync.machine.edits import Edit, Transaction
 from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.listing import Found
+from ccsync.machine.record_log import encoded
 from ccsync.machine.writer import Writer
 from ccsync.model.inventory import Want
 from ccsync.model.items import File, Item, item_id
-from ccsync.model.lineage import Descent, advanced, descent, joined
+from ccsync.model.lineage import Descent, Lineage, descent, joined, mark
+from ccsync.model.records import FILE, FileRecord
 from ccsync.model.request import Selection
 from ccsync.model.results import Action, failure, outcome
 
@@ -57,16 +59,6 @@ class ScratchpadKind(Kind[Scratchpad, ScratchpadStep]):
         transfer.source.remember([step.item for step in done if not step.is_unfinished])
         return done
 
-    def adds_to(self, item: Scratchpad, heads: Mapping[str, Sequence[Item]]) -> bool:
-        """That a conflict has been settled is news too, although the store has the version that won."""
-        is_news = all(not _marks(item) <= _marks(head) for head in heads.get(item.id, ()))
-        return is_news or super().adds_to(item, heads)
-
-
-def _marks(item: Item) -> set[str]:
-    lineage = item.files[SCRATCHPAD].lineage
-    return set(lineage.marks) if lineage else set()
-
 
 def _file_in(inventory: MachineInventory) -> File | None:
     """Returns the machine's file, with the versions that it has exchanged and its present one as its lineage."""
@@ -78,12 +70,15 @@ def _file_in(inventory: MachineInventory) -> File | None:
     if isinstance(file, Exception):
         inventory.report(file)
         return None
-    return replace(file, lineage=advanced(inventory.sync_state.lineage(path), file.sha256))
+    return replace(file, lineage=inventory.sync_state.lineage(path, mark(file.sha256), file.mtime))
 
 
 def _step_for(item: Scratchpad, present: File | None, dest: MachineInventory) -> ScratchpadStep:
     incoming = item.files[SCRATCHPAD]
-    known = present.lineage if present else dest.sync_state.lineage(dest.listing.path(SCRATCHPAD))
+    record = dest.sync_state.file_record(dest.listing.path(SCRATCHPAD))
+    known = record.lineage if record else None
+    if present:
+        known = present.lineage
     relation = descent(incoming.lineage, known)
     if relation is Descent.BOTH_CHANGED and present:
         error = Busy(
@@ -94,7 +89,7 @@ def _step_for(item: Scratchpad, present: File | None, dest: MachineInventory) ->
         return ScratchpadStep(item=item, outcomes=(outcome(item, "unchanged"),))
     action: Action = "updated" if present else "created"
     effect: Effect = "changes" if present else "creates"
-    lineage = joined(advanced(incoming.lineage, incoming.sha256), known)
+    lineage = joined(incoming.lineage or Lineage(), known)
     result = replace(item, place=dest.base, files={SCRATCHPAD: replace(incoming, lineage=lineage, path="")})
     return ScratchpadStep(
         item=item, outcomes=(outcome(item, action),), effect=effect, results=(result,), replaces=present
@@ -110,5 +105,5 @@ def _write(step: ScratchpadStep, transfer: Transfer, writer: Writer) -> Scratchp
     if transaction.error:
         return step.failed(transaction.error)
     if lineage := step.results[0].files[SCRATCHPAD].lineage:
-        writer.set_lineage(path, lineage)
+        writer.remember(FILE + path, encoded(FileRecord(lineage)))
     return step

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Protocol
 import msgspec
 from msgspec import Meta, Raw, Struct
 
+from ccsync import legacy
 from ccsync.errors import ItemError
 from ccsync.model import limits
 from ccsync.model.items import File, Item
@@ -43,9 +44,14 @@ def format_of(data: bytes) -> int:
     return number
 
 
-class StoredLineage(Struct, frozen=True):
-    generation: int = 0
+class _KeyLineage(Struct, omit_defaults=True):
     marks: tuple[str, ...] = ()
+    stamps: dict[str, tuple[tuple[int, int], ...]] = {}
+    form: str = ""
+
+
+class _Lineage(_KeyLineage, omit_defaults=True):
+    keys: dict[str, _KeyLineage] = {}
 
 
 class _Outline(Struct, omit_defaults=True, gc=False):
@@ -102,10 +108,11 @@ class _File(Struct, omit_defaults=True, gc=False):
     sha256: str = ""
     outline: _Outline | None = None
     settled_sha256: str = ""
-    lineage: StoredLineage | None = None
+    lineage: _Lineage | None = None
     executable: bool = False
     settled_crc32: Annotated[int, Meta(ge=0, lt=1 << 32)] | None = None
     stretches: tuple[_Stretch, ...] = ()
+    rewritten: bytes = b""
 
 
 class _GitState(Struct, gc=False):
@@ -194,6 +201,9 @@ def decode_entry(data: bytes, kinds: Kinds) -> Entry:
     if stored.kind not in kinds:
         raise ValueError(f"there is no kind {stored.kind[:40]!r}")
     item_type = kinds[stored.kind].item_type
+    for file in stored.files.values():
+        if file.lineage and not file.lineage.stamps:
+            file.lineage.stamps = legacy.lineage_of_file(file.lineage.marks).stamps
     details = None
     if item_type.stored_details:
         details = msgspec.json.decode(entry.item, type=item_type.stored_details)

@@ -33,12 +33,24 @@ class ClientState:
     def trusted(self) -> list[str]:
         return [path for path, entry in self._projects.items() if _as_object(entry).get("hasTrustDialogAccepted")]
 
+    @property
+    def began(self) -> str:
+        """Changes when the client makes the file anew."""
+        return str(self._values.get("firstStartTime", ""))
+
     def servers(self, project: str = "") -> Servers:
         """Returns the user's MCP servers, or one project's own."""
-        owner = self._values
-        if project:  # on Windows the client writes these paths with forward slashes
-            owner = _as_object(self._projects.get(project) or self._projects.get(project.replace("\\", "/")))
-        return as_servers(owner.get("mcpServers"))
+        return as_servers(self._owner(project).get("mcpServers"))
+
+    def lists_servers(self, project: str) -> bool:
+        """Whether it has such a list at all. Removing the last server leaves an empty one."""
+        return "mcpServers" in self._owner(project)
+
+    def _owner(self, project: str) -> dict[str, Any]:
+        if not project:
+            return self._values
+        # On Windows the client writes these paths with forward slashes.
+        return _as_object(self._projects.get(project) or self._projects.get(project.replace("\\", "/")))
 
 
 def as_servers(value: Any) -> Servers:

@@ -108,13 +108,39 @@ class KnownPrompts:
     def __init__(self, history: Iterable[bytes]) -> None:
         self._digests: set[bytes] = set()
         for lines in batches_of_lines(history):
-            self._digests.update(_digest(_identify(line.removeprefix(BOM_UTF8))[1]) for line in lines)
+            for line in lines:
+                owner, key = _identify(line.removeprefix(BOM_UTF8))
+                self._digests.update((_digest(key), _digest(_moment(owner, key))))
 
-    def add(self, key: bytes) -> bool:
-        """Returns whether the prompt is new."""
-        before = len(self._digests)
+    def add(self, owner: str, key: bytes) -> bool:
+        """Returns whether the prompt is new. It is not if the history has it with other words, as after an edit."""
+        if _digest(key) in self._digests or _digest(_moment(owner, key)) in self._digests:
+            return False
         self._digests.add(_digest(key))
-        return len(self._digests) > before
+        return True
+
+
+def _moment(owner: str, key: bytes) -> bytes:
+    """Returns a prompt's session and time, or its key if it has no time."""
+    time = key.partition(b'"')[0]
+    return b"%b %b" % (owner.encode("utf-8", "replace"), time) if owner and time else key
+
+
+def with_corrected_words(history: Iterable[bytes], session_id: str, edited: Iterable[bytes]) -> Iterator[bytes]:
+    """Yields the history, with the session's prompts in the words that `edited` has for them."""
+    theirs = [line for lines in batches_of_lines(edited) for line in lines]
+    keys = {_identify(line)[1] for line in theirs}
+    by_moment = {_moment(session_id, _identify(line)[1]): line for line in theirs}
+
+    def as_edited(line: bytes) -> bytes:
+        owner, key = _identify(line)
+        other = by_moment.get(_moment(owner, key)) if key not in keys else None
+        if other is None:
+            return line
+        return _ended(_with_strings(other, {"sessionId": lambda _: owner, "project": lambda _: _project_of(line)}))
+
+    for lines in batches_of_lines(history):
+        yield b"".join(map(as_edited, lines))
 
 
 def _digest(key: bytes) -> bytes:
@@ -127,8 +153,8 @@ def unknown_lines(incoming: Iterable[bytes], known: KnownPrompts, project: str) 
     for lines in batches_of_lines(incoming):
         added = []
         for line in lines:
-            _, key = _identify(line)
-            if key and known.add(key):
+            owner, key = _identify(line)
+            if key and known.add(owner, key):
                 added.append(_ended(_with_project(line, lambda old: project or old)))
         yield b"".join(added)
 
@@ -142,7 +168,7 @@ def missing_lines(
         added = []
         for line in lines:
             owner, key = _identify(line)
-            if owner and known.add(key):
+            if owner and known.add(session_id, key):
                 if owner != session_id:
                     line = _with_strings(line, {"sessionId": lambda _: session_id})
                 added.append(_ended(_with_project(line, new_path)))

@@ -15,7 +15,6 @@ from ccsync.claude.bookkeeping import masked_hash
 from ccsync.claude.lines import batches_of_lines, blocks_of_lines, lines_in
 from ccsync.claude.relocation import Relocation
 from ccsync.files.processes import Workers
-from ccsync.model import limits
 from ccsync.model.outline import Outline
 
 _WORTH_SENDING = 1 << 16  # to another process
@@ -36,8 +35,7 @@ class TranscriptRewrite(Struct, dict=True):
         self._source_ends = array("q", [self.start])
         self._new_ends = array("q", [0])
         self._settled_size = self.outline.offset_after(self.outline.turns)
-        # Of what a large transcript has become, through its last turn. With it, the next push reads only the end.
-        self.settled_crc32 = 0 if self._settled_size > limits.LARGE_TRANSCRIPT else None
+        self.settled_crc32 = 0  # of what a whole transcript has become, through its last turn
 
     @property
     def changes_nothing(self) -> bool:
@@ -60,10 +58,9 @@ class TranscriptRewrite(Struct, dict=True):
                 data, source_ends, new_ends = _relocated(job)
             self._source_ends += source_ends
             self._new_ends += new_ends
-            if self.settled_crc32 is not None:
-                last = bisect_right(self._source_ends, self._settled_size, first) - 1
-                settled = memoryview(data)[: self._new_ends[last] - self._new_ends[first - 1]]
-                self.settled_crc32 = zlib.crc32(settled, self.settled_crc32)
+            last = bisect_right(self._source_ends, self._settled_size, first) - 1
+            settled = memoryview(data)[: self._new_ends[last] - self._new_ends[first - 1]]
+            self.settled_crc32 = zlib.crc32(settled, self.settled_crc32)
             yield data
         yield self.last_line
 

@@ -56,7 +56,7 @@ class Scanned(NamedTuple):
     settled_crc32: int | None  # of the same
 
 
-def scan(chunks: Iterable[bytes], folder: str, *, whole_lines: bool = False, with_crc32: bool = False) -> Scanned:
+def scan(chunks: Iterable[bytes], folder: str, *, whole_lines: bool = False) -> Scanned:
     """Returns the outline and hashes of a transcript that lies in the project folder named `folder`.
 
     With `whole_lines`, a last line that is still being written is left out.
@@ -68,14 +68,11 @@ def scan(chunks: Iterable[bytes], folder: str, *, whole_lines: bool = False, wit
     # One pass gives the sums of both lengths: they are copied where the last turn so far ends.
     for data, ends_turn in _read_through(scanner, chunks, whole_lines):
         digest.update(data)
-        if with_crc32:
-            crc32 = zlib.crc32(data, crc32)
+        crc32 = zlib.crc32(data, crc32)
         if ends_turn:
             settled, settled_crc32 = digest.copy(), crc32
     outline = scanner.outline()
-    return Scanned(
-        outline, scanner.offset, digest.hexdigest(), settled.hexdigest(), settled_crc32 if with_crc32 else None
-    )
+    return Scanned(outline, scanner.offset, digest.hexdigest(), settled.hexdigest(), settled_crc32)
 
 
 def _read_through(scanner: "_Scanner", chunks: Iterable[bytes], whole_lines: bool) -> Iterator[tuple[memoryview, bool]]:
@@ -241,9 +238,7 @@ class _Scanner:
             self._saw_prompt(record, texts)
         if is_empty(record):
             self._empty_turns.append(len(self.ends))
-        digest = hashlib.sha256(record.uuid.encode())
-        digest.update(record.message)
-        return digest.digest()
+        return turn_id(record)
 
     def _take_answer(self) -> None:
         for record, line in reversed(self._replies):
@@ -327,6 +322,12 @@ class _Scanner:
             was_typed_in=self._was_typed_in,
             has_late_prompt=self._has_late_prompt,
         )
+
+
+def turn_id(record: Record) -> bytes:
+    digest = hashlib.sha256(record.uuid.encode())
+    digest.update(record.message)
+    return digest.digest()[:TURN_ID_SIZE]
 
 
 def _can_be_project(path: str) -> bool:

@@ -16,6 +16,7 @@ from ccsync.transfer.status import Standing
 _MAX_LINES = 20
 _MAX_FILES = 5
 _WIDEST_REMARK = 24
+_FIRST_ARRIVALS = ("created", "moved")  # the files of such a set take the place of nothing
 
 
 def show(output: Output, result: Result, *, is_named: bool = False) -> int:
@@ -111,7 +112,12 @@ def _items_to_list(result: Result, verbose: bool) -> list[Outcome]:
     changed = [item for item in done if item.action != "unchanged"]
     if len(changed) <= _MAX_LINES or result.dry_run:
         return changed
-    return [item for item in changed if is_about_a_checkout(item)]
+    return [item for item in changed if is_about_a_checkout(item) or _replaces_something(item)]
+
+
+def _replaces_something(item: Outcome) -> bool:
+    has_files = item.removed or (item.files and item.action not in _FIRST_ARRIVALS)
+    return bool(has_files) or item.action in ("removed", "purged")
 
 
 def is_about_a_checkout(item: Outcome) -> bool:
@@ -120,13 +126,12 @@ def is_about_a_checkout(item: Outcome) -> bool:
 
 
 def _row(item: Outcome) -> tuple[Cell, ...]:
-    action = "waiting" if item.waits_for_consent else item.action
     remark = size_text(item.bytes) if item.bytes else ""
     if _has_reason_in_its_row(item):
         remark = item.reason
     if item.kind == "session":
-        return f"  {action}", item.id[:8], item.title, remark
-    return f"  {action}", "", Located(item.title, item.project), remark
+        return f"  {item.action}", item.id[:8], item.title, remark
+    return f"  {item.action}", "", Located(item.title, item.project), remark
 
 
 def _has_reason_in_its_row(item: Outcome) -> bool:
@@ -135,14 +140,17 @@ def _has_reason_in_its_row(item: Outcome) -> bool:
 
 def _details(item: Outcome, verbose: bool) -> list[str]:
     """Returns the lines below an item's row."""
-    if item.waits_for_consent:
-        return ["the settings need your consent"]
-    if _has_reason_in_its_row(item):
-        return []
-    reason = item.reason
-    if item.files:
-        reason += f": {names_text(item.files, len(item.files) if verbose else _MAX_FILES)}"
-    return list(filter(None, [reason, item.hint]))
+    if item.kind == "code":
+        files = f": {names_text(item.files, len(item.files) if verbose else _MAX_FILES)}" if item.files else ""
+        return list(filter(None, [item.reason + files, item.hint]))
+    lines = [] if _has_reason_in_its_row(item) else [item.reason, item.hint]
+    if item.files and (verbose or item.action not in _FIRST_ARRIVALS):
+        lines.append(f"changed: {names_text(item.files, len(item.files))}")
+    if item.removed:
+        lines.append(f"removed: {names_text(item.removed, len(item.removed))}")
+    if item.waits_for_consent and item.action not in NOTHING_DONE:
+        lines.append("the rest needs your consent")
+    return list(filter(None, lines))
 
 
 def _summary(result: Result) -> str:

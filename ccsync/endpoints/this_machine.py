@@ -18,6 +18,7 @@ from ccsync.machine.connect import fixed_folder, this_base
 from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
+from ccsync.machine.reader import Care
 from ccsync.machine.sync_state import CHANGING, PENDING, state_folder_in
 from ccsync.model.inventory import Inventory
 from ccsync.model.presence import PRESENCE_CACHE, OpenOn, Presence, by_session
@@ -56,10 +57,10 @@ class ThisMachine(MachineEndpoint):
     def scan(self, *, transcripts_only: bool = False) -> MachineInventory:
         return MachineInventory(self.machine(), transcripts_only=transcripts_only)
 
-    def scan_to_send(self, *, dry_run: bool, read_all: bool = False) -> MachineInventory:
-        """Scans once no half-changed transcript or checkout can travel on. `read_all` is the option of `push`."""
+    def scan_to_send(self, *, dry_run: bool, care: Care = "usual") -> MachineInventory:
+        """Scans once no half-changed transcript or checkout can travel on."""
         errors = [] if dry_run else self.recover()
-        inventory = MachineInventory(self.machine(), read_all=read_all)
+        inventory = MachineInventory(self.machine(), care=care)
         for error in errors:
             inventory.report(error)
         if not dry_run:

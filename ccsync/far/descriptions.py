@@ -86,17 +86,15 @@ class Descriptions:
         """Returns what a bundle would hold of the item, and the little that only a machine can tell. Raises."""
         entry = entry_for(sent)
         check(entry, self._kinds)
-        item, files = entry.item, {}
+        item = entry.item
         for name, file in item.files.items():
             if (file.outline is not None) != (isinstance(item, Session) and is_transcript(name)) or file.stretches:
                 raise BadBundle(f"does not describe {name[:200]} properly")
-            lineage = sent.files[name].lineage
-            files[name] = replace(file, lineage=lineage) if lineage else file
         if isinstance(sent, Session):
-            return replace(item, files=files, running=sent.running)
+            return replace(item, running=sent.running)
         if isinstance(sent, Code):
-            return replace(item, files=files, sender=bool(sent.sender))
-        return replace(item, files=files)
+            return replace(item, sender=bool(sent.sender))
+        return item
 
     def check_places(self, places: Sequence[Place]) -> None:
         """Raises unless each could be that of an item."""

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import io
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NoReturn, TypeVar
 
@@ -43,6 +44,13 @@ def sha256_of(chunks: Iterable[bytes]) -> str:
     for chunk in chunks:
         digest.update(chunk)
     return digest.hexdigest()
+
+
+def crc32_of(chunks: Iterable[bytes], start: int = 0) -> int:
+    """Returns the CRC-32 of the chunks, after bytes whose own is `start`."""
+    for chunk in chunks:
+        start = zlib.crc32(chunk, start)
+    return start
 
 
 def counted(chunks: Iterable[bytes], advance: Callable[[int], None]) -> Iterator[bytes]:

@@ -8,6 +8,7 @@ from ccsync.kinds.sessions.plan import brings_new_turns
 from ccsync.kinds.sessions.steps import with_forks
 from ccsync.machine.inventory import MachineInventory
 from ccsync.model.compare import has_new_turns, is_fork_id
+from ccsync.model.editions import as_corrected
 from ccsync.model.heads import descent_test
 from ccsync.model.items import Session
 from ccsync.model.reconcile import Action, Reconciler
@@ -39,7 +40,7 @@ def behind_for(
         # The other machine may have settled a fork already, and gone on under the new id.
         if copy.id not in ids and not (copy.active > own.active and is_branch(copy)):
             continue
-        for operation in filter(brings_new_turns, reconciler.consider(copy, copy.place).steps):
+        for operation in filter(brings_new_turns, reconciler.consider(as_corrected(copy, own), copy.place).steps):
             is_new_branch = operation.action is Action.CREATE and (copy.id == session_id or copy.id not in ids)
             if is_new_branch or operation.target_id == session_id:
                 newer.append(copy)

@@ -73,7 +73,7 @@ def _push(claude_dir: str, remote_name: str, ids: Sequence[str] = (), *, dry_run
         remote = endpoints.find(remote_name)
         if not dry_run:
             remote.lock_pushes()
-        here = endpoints.here.scan_to_send(dry_run=dry_run, read_all=True)
+        here = endpoints.here.scan_to_send(dry_run=dry_run)
         # Another machine is in use, so its set-up and its checkouts are not changed unasked.
         is_backup = remote.is_store and not (ids or dry_run)
         request = request_for(

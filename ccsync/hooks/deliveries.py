@@ -17,7 +17,7 @@ from ccsync.model.inventory import Inventory
 from ccsync.model.request import Command, Request, SessionOptions
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Result
 from ccsync.model.text import plain, with_hint
-from ccsync.requesting import request_for, scope_of, with_code
+from ccsync.requesting import request_for, scope_of, with_code, with_setup
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ def pull_in_background(
             results.append(_receive(here, inbox, _as_queued(request)))
         if not any(item.action not in NOTHING_DONE for result in results for item in result.items):
             remote = endpoints.find(remote_name)
-            request = with_code(request, Command.PULL, remote)
+            request = with_code(with_setup(request, remote), Command.PULL, remote)
             results.append(_receive(here, remote.scan(), request))
     except (CcsyncError, OSError) as error:
         log.exception("%s could not be pulled", session_id)

@@ -13,6 +13,7 @@ from ccsync.errors import CcsyncError, to_background_error, to_user_error
 from ccsync.hooks.behind import behind_for, related_ids
 from ccsync.hooks.board import Behind, Board, News
 from ccsync.hooks.remote_view import RemoteView
+from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.sync_state import FOLLOWING, INBOX
 from ccsync.model.items import Session
 from ccsync.model.text import plain
@@ -134,7 +135,7 @@ class Follower(threading.Thread):
         self._behind = {}
         if queued or theirs:
             with Endpoints(Profile(self._board.claude_dir)) as endpoints:
-                here = endpoints.here.scan(transcripts_only=True)
+                here = MachineInventory(endpoints.here.machine(), transcripts_only=True, care="quick")
                 copies = [*self._remote_copies, *(open_inbox(here).scan().sessions() if queued else ())]
                 for session_id, ids in self._related.items():
                     if behind := behind_for(here, session_id, ids, copies):

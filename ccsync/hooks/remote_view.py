@@ -68,7 +68,7 @@ class RemoteView:
         if ids == self._ids and self._has_looked:
             if machine.files.stat(list(self._stats)) == list(self._stats.values()):
                 return self._copies
-        inventory = MachineInventory(machine, transcripts_only=True)
+        inventory = MachineInventory(machine, transcripts_only=True, care="quick")
         self._copies, self._ids, self._has_looked = with_forks(inventory, ids), ids, True
         found = [each for session_id in ids for each in inventory.listing.transcripts.get(session_id, {}).values()]
         self._stats = {each.path: each.stat for each in found}

@@ -22,7 +22,7 @@ from ccsync.model.request import Command
 from ccsync.model.results import UNFINISHED
 from ccsync.model.text import plain, with_hint
 from ccsync.profile import Profile
-from ccsync.requesting import request_for, scope_of, with_code
+from ccsync.requesting import request_for, scope_of, with_code, with_setup
 
 log = logging.getLogger("ccsync.hooks.worker")  # its own name is __main__
 
@@ -109,9 +109,11 @@ def _push_waiting(
             on_turn()
             if not (marks := outbox.waiting()):
                 return False
-            here = endpoints.here.scan_to_send(dry_run=False)
+            here = endpoints.here.scan_to_send(dry_run=False, care="quick")
             request = request_for(profile, scope_of(profile, here, ids=list(marks)), in_background=True)
-            result = endpoints.here.send(here, remote, with_code(request, Command.PUSH, remote), journal).result
+            result = endpoints.here.send(
+                here, remote, with_code(with_setup(request, remote), Command.PUSH, remote), journal
+            ).result
             waiting = [item for item in result.items if item.kind == "code" and item.action == "left-out" and item.hint]
             doubts = [remote.doubt] if remote.doubt else []
             _tell_once(profile, doubts + [CcsyncError(item.reason, item.hint) for item in waiting])

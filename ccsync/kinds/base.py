@@ -16,7 +16,7 @@ from ccsync.machine.writer import Writer
 from ccsync.model.heads import split_superseded
 from ccsync.model.inventory import Content, Inventory, ItemT, Location, Want
 from ccsync.model.items import File, Item, Session
-from ccsync.model.lineage import Descent, descent
+from ccsync.model.lineage import is_news
 from ccsync.model.names import is_relative_name
 from ccsync.model.naming import naming_of
 from ccsync.model.place import Place, join, style_of_path
@@ -177,7 +177,7 @@ class Transfer(Struct, frozen=True):
     @property
     def wants_checklist(self) -> bool:
         """Whether it sets the machine up, and so ends with what is left for the user to do."""
-        return self.request.setup and not self.request.dry_run
+        return self.request.sets_up and not self.request.dry_run
 
     def awaits_clone(self, item: Item, folder: str) -> bool:
         """Whether the item's project is missing. A dry run goes on as if --clone had made it."""
@@ -368,7 +368,7 @@ class Kind(ABC, Generic[ItemT, StepT]):
         def is_in(file: File, stored: File) -> bool:
             if file.lineage is None:
                 return file.sha256 == stored.sha256
-            return descent(file.lineage, stored.lineage) in (Descent.SAME, Descent.OLDER)
+            return not is_news(file.lineage, stored.lineage)
 
         for name, file in item.files.items():
             if not any(is_in(file, head.files[name]) for head in heads.get(item.id, ()) if name in head.files):

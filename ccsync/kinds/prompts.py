@@ -19,6 +19,7 @@ from ccsync.claude.history import (
     missing_lines,
     projects_in,
     unknown_lines,
+    with_corrected_words,
     with_projects_moved,
     without_sessions,
 )
@@ -26,6 +27,7 @@ from ccsync.claude.relocation import Relocation
 from ccsync.errors import ITEM_ERRORS, Changed, ItemError
 from ccsync.files.interface import raise_first
 from ccsync.files.spool import Spool, Spooled
+from ccsync.files.streams import sha256_of
 from ccsync.kinds.base import Kind, Renaming, Step, StoreContents, Transfer
 from ccsync.machine.edits import Edit, Transaction
 from ccsync.machine.inventory import MachineInventory
@@ -197,6 +199,21 @@ def _add_pastes(items: Sequence[Item], transfer: Transfer, writer: Writer) -> No
             for want, content in zip(wants, contents, strict=True)
         ]
         _commit([Transaction(("",), "prompt history", edits)], writer)
+
+
+def correct_prompts(session_id: str, edited: Content, writer: Writer) -> None:
+    """Gives a session's prompts the words that they have on the machine where it was edited."""
+    inventory = writer.rescan()
+    theirs, own = inventory.spool.keep(edited()), inventory.history.of_session(session_id)
+    if sha256_of(with_corrected_words(own.content(), session_id, theirs())) != own.sha256:
+        whole = inventory.history.whole()
+        edit = Edit(
+            inventory.history.path, lambda: with_corrected_words(whole(), session_id, theirs()), inventory.history.stamp
+        )
+        transaction = Transaction(("",), "prompt history", [edit])
+        writer.commit([transaction])
+        if transaction.error:
+            inventory.report(transaction.error)
 
 
 def without_prompts(session: Session) -> Session:

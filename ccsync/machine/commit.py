@@ -200,7 +200,7 @@ class Commit:
             entry = FileEntry(
                 job.transaction.ids, job.transaction.title, edit.path, edit.expected, edit.after, edit.keep
             )
-            entry.executable = job.was_executable
+            entry.executable, entry.record = job.was_executable, edit.record
             entries.append((entry, replaced.get(job)))
         if entries:
             self._journal.record([(FoldersEntry(self._new_folders()), None), *entries])

@@ -35,6 +35,7 @@ class OwnConfig(NamedTuple):
 
     path: str
     exclude: Sequence[str]
+    machine_settings: Sequence[str] = ()
 
 
 class _Remembered(Struct, omit_defaults=True):
@@ -58,10 +59,17 @@ class Exclusions:
         self._files, self._base, self._state, self._own = files, base, state, own
         self._repositories, self._sessions = repositories, sessions
         # Python 3.11's `cached_property` would hold one lock for all machines while these read.
-        self._remembered, self.patterns = cache(self._load), cache(self._read_patterns)
+        self._remembered, self._config = cache(self._load), cache(self._read_config)
         self._named, self._globs, self._projects = cache(self._find_named), cache(self._find_globs), cache(self._find)
         self._matched, self._on_disk = cache(self._find_matched), cache(self._find_on_disk)
         self._worktrees, self.inside = cache(self._find_worktrees), cache(self._find_inside)
+
+    def patterns(self) -> Sequence[str]:
+        return self._config().exclude
+
+    def machine_settings(self) -> Sequence[str]:
+        """Returns the keys of settings that its config keeps to it."""
+        return self._config().machine_settings
 
     def among(self, places: Iterable[Place]) -> set[Place]:
         """Returns those of the machine's places that are excluded."""
@@ -118,7 +126,7 @@ class Exclusions:
 
     def save(self) -> None:
         """Notes what will not show later: where a link led, and where another machine finds the config."""
-        if self._own and (self._own.exclude or self._remembered() != _Remembered()):
+        if self._own and (self._own.exclude or self._own.machine_settings or self._remembered() != _Remembered()):
             is_usual = self._own.path in self._usual_configs()
             folders = {real: spelt for real, spelt in self._matched().items() if real != spelt}
             now = _Remembered("" if is_usual else self._own.path, folders)
@@ -136,19 +144,21 @@ class Exclusions:
     def _usual_configs(self) -> list[str]:
         return [join(self._base.style, self._base.home, name) for name in _USUAL_CONFIGS]
 
-    def _read_patterns(self) -> Sequence[str]:
+    def _read_config(self) -> OwnConfig:
         if self._own:
-            return self._own.exclude
-        paths, patterns = [*filter(None, [self._remembered().config]), *self._usual_configs()], list[str]()
+            return self._own
+        paths = [*filter(None, [self._remembered().config]), *self._usual_configs()]
+        patterns, keys = list[str](), list[str]()
         for path, data in zip(paths, read_small(self._files, paths, _MAX_CONFIG), strict=True):
             try:
-                if data and b"exclude" in data:
-                    typed = tomllib.loads(data.decode("utf-8-sig")).get("exclude", [])
-                    patterns += map(parse_pattern, msgspec.convert(typed, list[str]))
+                if data and (b"exclude" in data or b"machine_settings" in data):
+                    typed = tomllib.loads(data.decode("utf-8-sig"))
+                    patterns += map(parse_pattern, msgspec.convert(typed.get("exclude", []), list[str]))
+                    keys += msgspec.convert(typed.get("machine_settings", []), list[str])
             except ValueError:
                 message = f"what {path} on {self._base.machine} excludes cannot be understood"
                 raise CcsyncError(message, "Run `ccsync doctor` there, which says what is wrong.") from None
-        return patterns
+        return OwnConfig("", patterns, keys)
 
     def _find_matched(self) -> dict[str, str]:
         """Returns the real path of each folder that a pattern names or has named, with its path as that spells it."""

@@ -17,18 +17,23 @@ from ccsync.files.streams import raising, sliced
 from ccsync.machine.exclusions import Exclusions
 from ccsync.machine.listing import Found, Listing
 from ccsync.machine.machine import Machine
+from ccsync.machine.merge_bases import Exchanged
 from ccsync.machine.projects import Projects
 from ccsync.machine.prompt_history import PromptHistory
-from ccsync.machine.reader import ReadRequest
+from ccsync.machine.reader import Care, ReadRequest
+from ccsync.machine.record_log import encoded
 from ccsync.machine.repositories import Repositories
+from ccsync.machine.session_records import SessionRecords
 from ccsync.machine.sessions import SessionFinder
 from ccsync.machine.settings import MachineSettings
 from ccsync.machine.sync_state import FOLLOWING, SyncState
+from ccsync.machine.trash import Trash
 from ccsync.model.inventory import Advance, ChangeMark, Collector, Content, Inventory, ItemT, Location, Want
-from ccsync.model.items import File, GitState, Item, Lineage, Session
+from ccsync.model.items import File, GitState, Item, Session, sessions_among
 from ccsync.model.names import HISTORY, TRANSCRIPT
 from ccsync.model.place import Place, join
 from ccsync.model.presence import Presence
+from ccsync.model.records import FILE
 from ccsync.model.request import Selection
 from ccsync.model.results import Note, Problem
 from ccsync.model.text import count_text, names_text
@@ -43,13 +48,14 @@ class MachineInventory(Inventory):
     sessions_at_once = 1000  # their outlines are in memory together
     exclusions: Exclusions
 
-    def __init__(self, machine: Machine, *, transcripts_only: bool = False, read_all: bool = False) -> None:
-        """`transcripts_only` is enough for showing sessions. `read_all` trusts the start of no transcript."""
+    def __init__(self, machine: Machine, *, transcripts_only: bool = False, care: Care = "usual") -> None:
+        """`transcripts_only` is enough for showing sessions."""
         super().__init__(machine.label, machine.url, machine.cache.folder)
         self.files, self.base = machine.files, machine.base
         self.cache = machine.cache
         self.registry = machine.registry
-        self.reader = machine.new_reader(read_all=read_all)
+        self.trash = Trash(self.files, self.base)
+        self.reader = machine.new_reader(care)
         self.spool = self.reader.spool  # for bytes that are needed until the machine is closed
         self._machine = machine
         self._transcripts_only = transcripts_only
@@ -66,7 +72,9 @@ class MachineInventory(Inventory):
     def _look_at_state(self) -> Listing | None:
         """Returns another machine's listing. That is made at once, since it tells which files are worth asking for."""
         listing = Listing(self.files, self.base) if self.files.remote else None
-        self.sync_state = SyncState(self.files, self.base, self.problems, listing.areas["ccsync"] if listing else None)
+        listed = listing.areas["ccsync"] if listing else None
+        self.sync_state = SyncState(self.files, self.base, self.cache, self.problems, listed)
+        self.session_records = SessionRecords(self.sync_state, self.reader)
         return listing
 
     def _look_at_sessions(self, listing: Listing | None) -> None:
@@ -251,7 +259,7 @@ class MachineInventory(Inventory):
         for name, described in zip(unhashed, self.reader.describe(requests), strict=True):
             if isinstance(described, Exception):
                 raise described
-            files[name] = described
+            files[name] = replace(described, lineage=files[name].lineage, rewritten=files[name].rewritten)
         return replace(item, files=files)
 
     @contextlib.contextmanager
@@ -262,18 +270,25 @@ class MachineInventory(Inventory):
             yield [next(on_disk) if _is_on_disk(file) else _generated(file, start) for file, start in files]
 
     def remember(self, exchanged: Sequence[Item]) -> None:
-        lineages: dict[str, Lineage] = {}
+        state = self.sync_state
+        records = self.session_records.of(sessions_among(exchanged))
         origins: dict[str, tuple[str, str]] = {}
+        versions = []
         for item in exchanged:
-            commit = item.git.commit if item.git else ""
-            lineages.update(item.lineages())
+            commit, of_files = item.git.commit if item.git else "", item.records()
+            records.update((FILE + path, encoded(record)) for path, record in of_files.items())
+            for name, file in item.files.items():
+                is_new = file.lineage and records.get(FILE + file.path) != state.records.raw(FILE + file.path)
+                if file.lineage and is_new and item.merges_by_line(name):
+                    versions.append(Exchanged(file.path, file.lineage, file.sha256, b"" if file.is_deleted else None))
             self.repositories.note_travelled(item.place, commit)
             if item.place.origin:
-                origins.update(dict.fromkeys(item.lineages() or [item.id], (item.place.origin, commit)))
+                origins.update(dict.fromkeys(of_files or [item.id], (item.place.origin, commit)))
         with contextlib.suppress(OSError):  # a source may be read-only; the cost is one file kept twice
-            self.sync_state.save_origins(origins)
-            self.sync_state.save_lineages(lineages)
+            state.save_origins(origins)
+            state.records.save(records)
             self.repositories.save()
+        state.bases.add(versions)
 
 
 def _is_on_disk(file: File) -> bool:

@@ -8,7 +8,7 @@ from ccsync.files.interface import Files
 from ccsync.machine.exclusions import OwnConfig
 from ccsync.machine.file_cache import FileCache
 from ccsync.machine.liveness import Registry, Reload
-from ccsync.machine.reader import Reader
+from ccsync.machine.reader import Care, Reader
 from ccsync.machine.repositories import SshAliases
 from ccsync.model.inventory import Progress
 from ccsync.model.place import Place
@@ -49,8 +49,8 @@ class Machine:
         self._file_cache = FileCache(cache)
         self._readers = contextlib.ExitStack()
 
-    def new_reader(self, *, read_all: bool) -> Reader:
-        reader = Reader(self.files, self._file_cache, self._progress, read_all=read_all)
+    def new_reader(self, care: Care) -> Reader:
+        reader = Reader(self.files, self._file_cache, self._progress, care)
         return self._readers.enter_context(contextlib.closing(reader))
 
     def close(self) -> None:

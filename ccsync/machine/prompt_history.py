@@ -17,7 +17,7 @@ from ccsync.errors import ITEM_ERRORS, Changed, to_user_error
 from ccsync.files.interface import CHUNK, Files, Range
 from ccsync.files.private import open_private, private_folder
 from ccsync.files.spool import Spool
-from ccsync.files.streams import from_bytes, sliced
+from ccsync.files.streams import crc32_of, from_bytes, sliced
 from ccsync.machine.edits import Stamp
 from ccsync.machine.history_index import Extent, HistoryIndex, add_to_groups
 from ccsync.model.inventory import Content
@@ -86,7 +86,7 @@ class PromptHistory:
     def whole(self) -> Content:
         def read(index: HistoryIndex) -> Content:
             content = self._content(index, index.whole)
-            _checksum(content())  # a fault must show now, while it can be mended
+            crc32_of(content())  # a fault must show now, while it can be mended
             return lambda: sliced(content(), 0, index.stamp[0])
 
         return self._reading(read)
@@ -130,7 +130,7 @@ class PromptHistory:
         with Spool() as spool:
             ranges = [Range(self._link, *span) for span in [*index.sample_spans(), (index.end, found.size)]]
             *samples, rest = self._files.fetch(ranges, spool)
-            if _checksum(chunk for sample in samples for chunk in sample()) != index.samples:
+            if crc32_of(chunk for sample in samples for chunk in sample()) != index.samples:
                 index = HistoryIndex()
                 (rest,) = self._files.fetch([Range(self._link, 0, found.size)], spool)
             if self._files.remote:
@@ -146,7 +146,7 @@ class PromptHistory:
             else:
                 (open_line,) = lines
         index.stamp = (index.end + len(open_line), mtime)
-        index.samples = _checksum(self._read(index.sample_spans()))
+        index.samples = crc32_of(self._read(index.sample_spans()))
         self._cached.put(index, self._link)
         if open_line:  # it counts as ended, but only in this run: the client may be writing it
             index.add([open_line + b"\n"])
@@ -202,10 +202,3 @@ def _read_spans(path: Path, spans: Iterable[Span]) -> Iterator[bytes]:
                     yield bytes(chunk)
                     chunk.clear()
     yield bytes(chunk)
-
-
-def _checksum(chunks: Iterable[bytes]) -> int:
-    checksum = 0
-    for chunk in chunks:
-        checksum = zlib.crc32(chunk, checksum)
-    return checksum

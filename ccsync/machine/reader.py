@@ -1,6 +1,6 @@
 """Outlines and hashes of a machine's files. What has kept its size and mtime is not read again.
 
-Of a large transcript that has grown, only the end is read. Its start is trusted for a day, and then read again.
+Of a transcript that has grown, only the end is parsed or fetched, once a CRC has proved that its start is as it was.
 """
 
 import os
@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from stat import S_IRUSR
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,19 +16,24 @@ from ccsync.claude.scanner import Scanned, resume_offset, scan, scan_further
 from ccsync.errors import ITEM_ERRORS, ItemError
 from ccsync.files.interface import Files, Range
 from ccsync.files.local import read_range
+from ccsync.files.remote_crc import remote_crc32s
 from ccsync.files.spool import Spool, Spooled
-from ccsync.files.streams import batched, checked, counted, in_threads, sha256_of, sliced
+from ccsync.files.streams import batched, checked, counted, crc32_of, in_threads, sha256_of, sliced
 from ccsync.machine.file_cache import FileCache
 from ccsync.machine.listing import Found
 from ccsync.model import limits
 from ccsync.model.inventory import Content, Progress
 from ccsync.model.items import File
-from ccsync.model.outline import Outline
+from ccsync.model.outline import NO_TRANSCRIPT, Outline
 from ccsync.model.times import DAY
 
 _PEEK = 1 << 15
 _BATCH_BYTES = 16 << 20
 _WORTH_PROCESSES = 8  # batches
+_WORTH_PROVING = 1 << 15  # a smaller start is fetched again
+
+Care = Literal["quick", "usual", "read-all"]
+"""With "quick", the proof of an open session's start waits for up to a day. "read-all" goes by no cache."""
 
 
 class ReadRequest(NamedTuple):
@@ -39,28 +44,30 @@ class ReadRequest(NamedTuple):
     folder: str = ""  # given for a main transcript
     running: bool = False
     hashed: bool = False  # a remote file is fetched for its hash only on request
+    is_proven: bool = False  # this run has only added to it
 
 
 class Reader:
     """Describes and fetches a machine's files, through a cache on the machine that runs the command."""
 
-    def __init__(self, files: Files, known: FileCache, progress: Progress, *, read_all: bool = False) -> None:
-        """With `read_all`, it trusts the start of no transcript on this machine, and so finds an edit in the middle."""
-        self._files, self._known, self._progress = files, known, progress
-        self._reads_all = read_all
+    def __init__(self, files: Files, known: FileCache, progress: Progress, care: Care = "usual") -> None:
+        self._files, self._known, self._progress, self._care = files, known, progress, care
+        self._starts: dict[str, int] = {}  # of another machine's transcripts: where to fetch them from
+        self._described: set[str] = set()  # in this run
         self.failed: set[str] = set()  # files whose content nothing has seen, and which must not be replaced
         self.spool = Spool()
         self._downloaded_bytes = Spool(advance=progress.advance)
         self._downloads: dict[str, tuple[int, Spooled]] = {}  # so that each remote byte crosses the wire once
 
-    def describe(self, requests: Sequence[ReadRequest]) -> list[File | Exception]:
-        """Returns each file's size, hash and outline, or why it cannot be read."""
+    def describe(self, requests: Sequence[ReadRequest], *, quietly: bool = False) -> list[File | Exception]:
+        """Returns each file's size, hash and outline, or why it cannot be read. `quietly` begins no new stage."""
         results: dict[str, File | Exception] = {}
         unread = {}
         self._known.load(request.found.path for request in requests)
         for request in requests:
             path, stat = request.found
-            known = self._known.get(path)
+            known = self._known.get(path) if self._care != "read-all" or path in self._described else None
+            self._described.add(path)
             if known and self._is_current(known, request):
                 results[path] = known
             elif stat.size > limits.FILE:
@@ -73,33 +80,42 @@ class Reader:
             else:
                 unread[path] = request
         if unread:
+            self._choose_starts(list(unread.values()) if self._files.remote else [])
             size = sum(request.found.stat.size - self._start(request) for request in unread.values())
             self._files.expect(size)
-            self._progress.start("Reading", size)
+            if not quietly:
+                self._progress.start("Reading", size)
             results.update(self._read_all(list(unread.values())))
         self.failed.update(path for path, result in results.items() if isinstance(result, Exception))
         return [results[request.found.path] for request in requests]
 
     def _read_on(self, known: File, request: ReadRequest) -> File | None:
-        """Describes a large transcript here by reading only its end. Returns None if that will not do."""
+        """Describes a large transcript here by parsing only its end. Returns None if that will not do."""
         path, stat = request.found
-        if self._files.remote or self._reads_all or request.hashed or not self._is_trusted(known):
-            return None
-        if not (known.outline and known.outline.turns) or _crc32_to_carry_on(known) is None:
-            return None
-        if stat.size == known.size or stat.size <= limits.LARGE_TRANSCRIPT:  # someone may have blanked a secret in it
+        if self._files.remote or stat.size <= limits.LARGE_TRANSCRIPT or not _can_go_on(known, request):
             return None
         try:
-            end = read_range(Range(path, resume_offset(known.outline), stat.size))
-            grown = _grown(known, request, end)
+            is_put_off = self._puts_off(known, request)
+            if not (is_put_off or request.is_proven):
+                if crc32_of(read_range(Range(path, 0, known.settled[0]))) != known.settled_crc32:
+                    return None
+            return self._grown(known, request, read_range(Range(path, _resume_at(known), stat.size)))
         except ITEM_ERRORS:
             return None
-        return replace(grown, trusted_since=known.trusted_since or time.time()) if grown else None
 
-    def _is_trusted(self, known: File) -> bool:
-        if self._files.remote or not known.trusted_since:
-            return True
-        return not self._reads_all and abs(time.time() - known.trusted_since) < DAY
+    def _puts_off(self, known: File, request: ReadRequest) -> bool:
+        is_recent = not known.trusted_since or abs(time.time() - known.trusted_since) < DAY
+        return self._care == "quick" and request.running and is_recent
+
+    def _grown(self, known: File, request: ReadRequest, end: Iterable[bytes]) -> File | None:
+        """Describes a known transcript, given its bytes from `_resume_at` on."""
+        assert known.outline
+        folder, crc32 = request.folder, known.settled_crc32
+        scanned = scan_further(known.outline, end, folder, whole_lines=request.running, known_crc32=crc32)
+        if scanned is None:
+            return None
+        trusted_since = (known.trusted_since or time.time()) if self._puts_off(known, request) else 0
+        return replace(_transcript(request, scanned), trusted_since=trusted_since)
 
     def _is_current(self, known: File, request: ReadRequest) -> bool:
         path, stat = request.found
@@ -107,7 +123,7 @@ class Reader:
             return False
         # A change of permissions leaves the mtime alone.
         is_readable = self._files.remote or stat.permissions & S_IRUSR or os.access(path, os.R_OK)
-        return bool(is_readable) and self._is_trusted(known)
+        return bool(is_readable) and (not known.trusted_since or self._puts_off(known, request))
 
     def peek(self, requests: Sequence[ReadRequest]) -> list[Outline]:
         """Returns enough of each transcript's outline to tell its project, in most cases."""
@@ -136,6 +152,13 @@ class Reader:
             contents[index] = partial(self._unchanged, content, *wants[index], spool)
         return [contents[index] for index in range(len(wants))]
 
+    def read(self, path: str, start: int, end: int, spool: Spool) -> Content:
+        """Returns a range of a file, unchecked."""
+        offset, download = self._downloads.get(path, (0, None))
+        if download and offset <= start and offset + download.size >= end:
+            return partial(download, start - offset, end - offset)
+        return self._files.fetch([Range(path, start, end)], spool)[0]
+
     def _unchanged(self, content: Content, file: File, start: int, spool: Spool) -> Iterator[bytes]:
         """Yields the file from `start`, and raises unless that is what was described."""
         changed = ItemError(f"{file.path} changed while it was being read", "Run the command again.")
@@ -160,7 +183,7 @@ class Reader:
 
     def learn(self, file: File) -> None:
         """Caches a description that is known without reading the file."""
-        self._known.put(file)
+        self._known.put(replace(file, lineage=None, rewritten=b"", generated=None))
 
     def forget(self, path: str) -> None:
         self._downloads.pop(path, None)
@@ -180,12 +203,24 @@ class Reader:
         self.spool.close()
         self._downloaded_bytes.close()
 
+    def _choose_starts(self, requests: Sequence[ReadRequest]) -> None:
+        """Of another machine's transcript that still begins as it did, only the end is to be fetched."""
+        unproven = {}
+        for request in requests:
+            path = request.found.path
+            known, self._starts[path] = self._known.get(path), 0
+            if known and _can_go_on(known, request):
+                if request.is_proven or self._puts_off(known, request):
+                    self._starts[path] = _resume_at(known)
+                elif known.size > _WORTH_PROVING:
+                    unproven[path] = known
+        starts = [Range(path, 0, known.settled[0]) for path, known in unproven.items()]
+        for (path, known), crc32 in zip(unproven.items(), remote_crc32s(self._files, starts), strict=True):
+            if crc32 == known.settled_crc32:
+                self._starts[path] = _resume_at(known)
+
     def _start(self, request: ReadRequest) -> int:
-        """Returns where to read from. Of a remote transcript that is known, only the end is fetched."""
-        known = self._known.get(request.found.path)
-        if self._files.remote and known and known.outline and known.outline.turns > 1 and not request.hashed:
-            return min(resume_offset(known.outline), request.found.stat.size)
-        return 0
+        return self._starts.get(request.found.path, 0)
 
     def _read_all(self, requests: list[ReadRequest]) -> dict[str, File | Exception]:
         batches = batched(requests, lambda request: request.found.stat.size, _BATCH_BYTES, 2000)
@@ -226,7 +261,7 @@ class Reader:
         known = self._known.get(wanted.path) if wanted.start else None
         if known is None:
             return _described(request, chunks)
-        if grown := _grown(known, request, chunks):
+        if grown := self._grown(known, request, chunks):
             return grown
         whole = wanted._replace(start=0)
         return self._downloaded(request, whole, self._files.fetch([whole], self._downloaded_bytes)[0])
@@ -258,27 +293,26 @@ def _read_here(requests: list[ReadRequest]) -> list[File | Exception]:
 
 def _described(request: ReadRequest, chunks: Iterable[bytes]) -> File:
     if request.transcript:
-        is_large = request.found.stat.size > limits.LARGE_TRANSCRIPT
         try:
-            return _transcript(request, scan(chunks, request.folder, whole_lines=request.running, with_crc32=is_large))
+            return _transcript(request, scan(chunks, request.folder, whole_lines=request.running))
         except ItemError as error:
             raise ItemError(f"{request.found.path}: {error.message}") from None
     path, stat = request.found
     return File(stat.size, stat.mtime, sha256_of(chunks), path=path)
 
 
-def _grown(known: File, request: ReadRequest, end: Iterable[bytes]) -> File | None:
-    """Describes a known transcript, given its bytes from `resume_offset` on."""
-    if known.outline is None:
-        return None
-    crc32 = _crc32_to_carry_on(known)
-    scanned = scan_further(known.outline, end, request.folder, whole_lines=request.running, known_crc32=crc32)
-    return _transcript(request, scanned) if scanned else None
+def _can_go_on(known: File, request: ReadRequest) -> bool:
+    """Whether a transcript may have only grown since it was described. One of the same size has been edited."""
+    outline, stat = known.outline, request.found.stat
+    if request.hashed or outline is None or not outline.turns or known.settled_crc32 is None:
+        return False
+    if stat.size == known.size and stat.mtime != known.mtime and not request.is_proven:
+        return False
+    return outline.offset_after(outline.turns) <= min(known.size, stat.size)
 
 
-def _crc32_to_carry_on(known: File) -> int | None:
-    lacks_newline = known.outline and known.outline.offset_after(known.outline.turns) > known.size
-    return None if lacks_newline else known.settled_crc32
+def _resume_at(known: File) -> int:
+    return resume_offset(known.outline or NO_TRANSCRIPT)
 
 
 def _transcript(request: ReadRequest, scanned: Scanned) -> File:
@@ -294,6 +328,8 @@ def _suffices(known: File, request: ReadRequest) -> bool:
         return False
     if known.outline is None:
         return bool(known.sha256) and not request.transcript
+    if known.settled_crc32 is None:
+        return False
     return not request.running or known.outline.ending == "newline"
 
 

@@ -1,27 +1,35 @@
 """What a machine must know whichever end ran the command. It is kept in `ccsync/` in the config directory."""
 
 import contextlib
+import functools
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
-from functools import cache
 
 import msgspec
 from msgspec import Struct
 
+from ccsync import legacy
+from ccsync.cache import Cache
 from ccsync.errors import to_user_error
-from ccsync.files.interface import Files, Move, Write, raise_first, read_whole
+from ccsync.files.interface import Files, Move, Stat, Write, raise_first, read_whole
+from ccsync.files.private import name_for
 from ccsync.files.streams import from_bytes
 from ccsync.machine.listing import temporary_name
-from ccsync.model.items import GitState, Lineage, Session
+from ccsync.machine.merge_bases import MergeBases
+from ccsync.machine.record_log import RecordLog
+from ccsync.model.items import GitState, Session
+from ccsync.model.lineage import Lineage, advanced
 from ccsync.model.place import Place, join
 from ccsync.model.presence import Presence
+from ccsync.model.records import FILE, FileRecord
 from ccsync.model.results import Problem
 
 log = logging.getLogger(__name__)
 
 ARRIVALS = "arrivals.jsonl"
-LINEAGE = "lineage.json"
+RECORDS = "records"
+_BASES = "merge-bases"
 ORIGINS = "origins.json"
 INBOX = "inbox"
 FOLLOWING = "following"  # there while the hooks follow the open sessions
@@ -66,15 +74,22 @@ class SyncState:
     """Reads and writes that folder."""
 
     def __init__(
-        self, files: Files, base: Place, problems: list[Problem], names: Collection[str] | None = None
+        self, files: Files, base: Place, cache: Cache, problems: list[Problem], listed: Mapping[str, Stat] | None = None
     ) -> None:
-        """A file that cannot be read is added to `problems`. The folder's `names`, if known, spare round trips."""
+        """A file that cannot be read is added to `problems`. The folder's entries, if `listed`, spare round trips."""
         self._files, self._style = files, base.style
-        self._problems, self._names = problems, names
+        self._problems, self._names = problems, listed
         self.folder = state_folder_in(base)
+        self.author = name_for(base.machine, base.config_dir)[:8]  # in whose name its versions are stamped
+        copies = cache.table("records", bytes)
+        self.records = RecordLog(files, self.path(RECORDS), copies, listed, self._report)
+        self.bases = MergeBases(files, RecordLog(files, self.path(_BASES), copies, listed, self._report))
         # Python 3.11's `cached_property` would hold one lock for all machines while these read.
-        self._lineages = cache(self._read_lineages)
-        self._origins: Callable[[], _Origins] = cache(self._read_origins)
+        self._old_lineages: Callable[[], dict[str, legacy.OldLineage]] = functools.cache(self._read_old_lineages)
+        self._origins: Callable[[], _Origins] = functools.cache(self._read_origins)
+
+    def _report(self, error: OSError) -> None:
+        self._problems.append(Problem("", to_user_error(error)))
 
     def may_have(self, name: str) -> bool:
         return self._names is None or name in self._names
@@ -86,15 +101,14 @@ class SyncState:
         try:
             return read_whole(self._files, self.path(name)) or b""
         except OSError as error:
-            self._problems.append(Problem("", to_user_error(error)))
+            self._report(error)
             return b""
 
-    def _read_lineages(self) -> dict[str, Lineage]:
-        try:
-            return msgspec.json.decode(self.read(LINEAGE) or b"{}", type=dict[str, Lineage])
-        except ValueError:
-            log.warning("%s is damaged. A memory file that differs is kept twice, this once.", self.path(LINEAGE))
-            return {}
+    def _read_old_lineages(self) -> dict[str, legacy.OldLineage]:
+        with contextlib.suppress(ValueError):  # the cost is a collision in place of an update
+            if self.may_have(legacy.LINEAGES):
+                return msgspec.json.decode(self.read(legacy.LINEAGES), type=dict[str, legacy.OldLineage])
+        return {}
 
     def _read_origins(self) -> _Origins:
         try:
@@ -122,16 +136,27 @@ class SyncState:
             self.replace(ORIGINS, msgspec.json.encode(now))
             self._origins = lambda: now
 
-    def lineage(self, path: str) -> Lineage | None:
-        """Returns the versions that a file or checkout had when it was exchanged."""
-        return self._lineages().get(path) if self.may_have(LINEAGE) else None
+    def old_lineage(self, checkout: str) -> legacy.OldLineage | None:
+        return self._old_lineages().get(checkout)
 
-    def save_lineages(self, lineages: Mapping[str, Lineage | None]) -> None:
-        """Merges those that differ into what is there now, since a run that only reads has no lease."""
-        changes = {path: lineage for path, lineage in lineages.items() if lineage != self.lineage(path)}
-        if changes:
-            merged = {path: lineage for path, lineage in (self._read_lineages() | changes).items() if lineage}
-            self.replace(LINEAGE, msgspec.json.encode(merged) if merged else b"")
+    def forget_old_lineages(self, paths: Collection[str]) -> None:
+        """For what `undo` has put back to a state from before those."""
+        if paths and not self._old_lineages().keys().isdisjoint(paths):
+            rest = {path: each for path, each in self._old_lineages().items() if path not in paths}
+            self.replace(legacy.LINEAGES, msgspec.json.encode(rest))
+            self._old_lineages = lambda: rest
+
+    def file_record(self, path: str, own_mark: str = "") -> FileRecord | None:
+        """Returns what is known of the version that a file had when it was last exchanged."""
+        if record := self.records.get(FILE + path, FileRecord):
+            return record
+        lineage = legacy.recorded_lineage(self._old_lineages(), path, own_mark)
+        return FileRecord(lineage) if lineage else None
+
+    def lineage(self, path: str, own_mark: str, mtime: float) -> Lineage:
+        """Returns the lineage of the version that a file has now."""
+        record = self.file_record(path, own_mark)
+        return advanced(record.lineage if record else None, own_mark, self.author, mtime)
 
     def arrivals(self) -> dict[str, list[ArrivalNote]]:
         """Returns, for each session that has come here, the notes that the model has yet to be given."""

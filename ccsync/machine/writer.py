@@ -19,7 +19,8 @@ from ccsync.machine.lease import Lease
 from ccsync.machine.machine import Machine
 from ccsync.machine.races import Change
 from ccsync.machine.sync_state import CHANGING, state_folder_in
-from ccsync.model.items import File, Lineage
+from ccsync.machine.trash import TRASH
+from ccsync.model.items import File
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ class Writer:
         self.journal = journal
         self._machine = machine
         self._lease = lease
-        self._lineages: dict[str, Lineage | None] = {}
+        self._records: dict[str, bytes] = {}
         self._unchecked, errors = _recover(machine, lease)
         self._inventories = [MachineInventory(machine)]
         for error in errors:
@@ -44,6 +45,7 @@ class Writer:
 
     def rescan(self, *, with_projects: bool = False) -> MachineInventory:
         """Returns an inventory that has what was written so far."""
+        self.save_records()
         self._inventories.append(self.inventory.rescan(with_projects=with_projects))
         return self.inventory
 
@@ -66,21 +68,27 @@ class Writer:
         """Takes note of a file that was just written, which spares reading it back."""
         self.inventory.reader.learn(file)
 
-    def set_lineage(self, path: str, lineage: Lineage) -> None:
-        self._lineages[path] = lineage
+    def remember(self, key: str, record: bytes) -> None:
+        """Changes one of the machine's records. An edit's `record` has `undo` put the earlier one back."""
+        self._records[key] = record
 
-    def forget(self, path: str) -> None:
-        """Drops all that is known of a file that has been put back to an earlier state."""
-        self.inventory.reader.forget(path)
-        self._lineages[path] = None
+    def save_records(self) -> None:
+        records, self._records = self._records, {}
+        try:
+            if records:
+                self.inventory.sync_state.records.save(records)
+        except OSError as error:
+            self.inventory.report(error)
 
     def finish(self) -> None:
         """Saves the sync state, and removes the temporary files of runs that were stopped."""
+        self.save_records()
         try:
-            self.inventory.sync_state.save_lineages(self._lineages)
             self.inventory.repositories.save()
         except OSError as error:
             self.inventory.report(error)
+        if TRASH in self.inventory.listing.areas["ccsync"]:
+            self.inventory.trash.expire()
         stale = {path for inventory in self._inventories for path in inventory.listing.stale_temp_files}
         stale -= {change.staged for change in self._unchecked}
         if stale:

@@ -15,9 +15,9 @@ from ccsync.model.compare import (
     keeps_id,
     shared_turns,
 )
+from ccsync.model.editions import as_corrected, has_later_edition
 from ccsync.model.inventory import ItemT
-from ccsync.model.items import File, Session
-from ccsync.model.names import is_of_prompts
+from ccsync.model.items import Session
 from ccsync.model.outline import Outline
 
 
@@ -52,10 +52,9 @@ def relation_to_stored(
     target_id = target_id or session.id
     winners = []
     for head in heads.get(target_id, ()):
-        relation = compare(session.outline, head.outline)
-        if relation is not Relation.DIVERGED and not (
-            file_changes(session, target_id, head) or corrects(session, head)
-        ):
+        seen = as_corrected(session, head)
+        relation = compare(seen.outline, head.outline)
+        if not (relation is Relation.DIVERGED or file_changes(seen, target_id, head) or has_later_edition(seen, head)):
             return relation
         if _beats(head.outline, session.outline):
             winners.append(head)
@@ -95,44 +94,11 @@ def superseded_sessions(heads: Iterable[Session]) -> set[str]:
     return superseded
 
 
-def corrects(session: Session, head: Session) -> bool:
-    """Whether the machine that pushed a head has edited it since, with no new turn."""
-    is_its_push = (session.id, session.place.machine) == (head.id, head.place.machine)
-    if not (is_its_push and session.place.has_same_paths(head.place)):
-        return False
-    for name in head.files.keys() & session.files.keys():
-        file, stored = session.files[name], head.files[name]
-        if _is_edited_sidecar(name, file, stored) and session.outline.ids == head.outline.ids:
-            return True
-        if _is_edited_transcript(file, stored):
-            return True
-    return False
-
-
-def _is_edited_sidecar(name: str, file: File, stored: File) -> bool:
-    """Whether a plan or the like has changed since it was stored."""
-    if stored.outline or is_of_prompts(name) or not (file.sha256 and stored.sha256):
-        return False
-    return file.sha256 != stored.sha256 and file.mtime > stored.mtime
-
-
-def _is_edited_transcript(file: File, stored: File) -> bool:
-    """Whether reading it through has shown an edit that its push, which read only the end, could not see.
-
-    An edit in a message makes other turns, so this is about the rest of a line.
-    """
-    if stored.sha256 or not (file.sha256 and file.outline and stored.outline):
-        return False
-    if stored.stretches and stored.stretches[-1].end == stored.size:  # its CRC is of another machine's bytes
-        return False
-    sums = {file.settled_crc32, stored.settled_crc32}
-    return file.outline.ids == stored.outline.ids and len(sums - {None}) > 1
-
-
 def _yields(head: Session, other: Session) -> bool:
-    if has_files_of_its_own(head, other) or _changes(head, other):
+    seen = as_corrected(head, other)
+    if has_files_of_its_own(seen, other) or _changes(seen, other) or has_later_edition(seen, other):
         return False
-    return _changes(other, head) or corrects(other, head)
+    return _changes(other, seen) or has_later_edition(other, head)
 
 
 def _changes(source: Session, dest: Session) -> bool:
@@ -156,6 +122,12 @@ def first_own_index(session_id: str, outline: Outline) -> int | None:
             if next(earlier_ids(turn))[2:] == session_id[2:]:
                 return index + 1
     return None
+
+
+def is_earlier_state(session_id: str, outline: Outline) -> bool:
+    """Whether `pull --at` has made it."""
+    own = first_own_index(session_id, outline)
+    return own is not None and fork_id(outline.turn_id(own)) != session_id
 
 
 def descent_test(origin_id: str, origin: Outline) -> Callable[[Session], bool]:

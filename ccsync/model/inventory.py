@@ -146,6 +146,10 @@ class Inventory(ABC):
         """Returns what it knows of sessions that are open elsewhere."""
         return []
 
+    def earlier_versions(self, item: ItemT) -> Iterator[ItemT]:
+        """Yields an item's stored versions, the newest first, each with only the files that it changed."""
+        return iter(())
+
     def with_hashes(self, item: ItemT) -> ItemT:
         """Returns the item with a hash for every file, as a manifest needs."""
         return item

@@ -7,18 +7,12 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
+from ccsync.model.lineage import Lineage
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.outline import NO_TRANSCRIPT, Outline
 from ccsync.model.place import Place
+from ccsync.model.records import FileRecord
 from ccsync.model.times import DAY
-
-
-class Lineage(Struct, frozen=True, omit_defaults=True):
-    """The versions that a file had when it was exchanged. The last is its present one."""
-
-    generation: int = 0
-    marks: tuple[str, ...] = ()
-    own_generation: int = 0  # what this machine had reached before it took another's version; it is not sent to stores
 
 
 class Stretch(Struct, frozen=True):
@@ -36,13 +30,19 @@ class File(Struct, frozen=True, omit_defaults=True):
     sha256: str = ""  # empty until the file has been read through, and for a transcript that is stored by turns
     outline: Outline | None = None
     settled_sha256: str = ""  # of a transcript's bytes through its last turn; in a store, as its pusher had them
-    settled_crc32: int | None = None  # of the same bytes, if it is large. Unlike a hash, it can be carried on later
+    settled_crc32: int | None = None  # of the same bytes. Unlike a hash, it can be carried on later
     trusted_since: float = 0.0  # since when only its end has been read, and its start taken to be unchanged
     stretches: tuple[Stretch, ...] = ()
-    lineage: Lineage | None = None
+    lineage: Lineage | None = None  # a session's file has one once it has been edited in place
+    rewritten: bytes = b""  # of such a transcript: the ids that its edits have given to turns
     executable: bool = False
     path: str = ""  # where a machine keeps it
     generated: Any = None  # the Content of one that a machine makes up, or offers in another form than it keeps
+
+    @property
+    def is_deleted(self) -> bool:
+        """Whether it is empty, and only says that the file has been deleted."""
+        return self.lineage is not None and self.lineage.is_deleted
 
     @property
     def settled(self) -> tuple[int, str]:
@@ -138,9 +138,13 @@ class Item(Struct, frozen=True, kw_only=True):
         """Whether the user has deleted what it stands for, so that `prune` may take its last version too."""
         return False
 
-    def lineages(self) -> dict[str, Lineage]:
+    def records(self) -> dict[str, FileRecord]:
         """Returns what its machine must remember once another has this version, by path."""
-        return {file.path: file.lineage for file in self.files.values() if file.lineage}
+        return {file.path: FileRecord(file.lineage) for file in self.files.values() if file.lineage}
+
+    def merges_by_line(self, name: str) -> bool:
+        """Whether its machine must also remember a file's lines, to merge from this version."""
+        return False
 
 
 class _StoredSession(Struct, omit_defaults=True):
@@ -200,6 +204,9 @@ class Session(Item, frozen=True, kw_only=True):
     def has_prompt(self) -> bool:
         """Whether anybody has said anything in it. Starting the client and quitting leaves a session too."""
         return bool(self.outline.last_prompt or self.outline.last_answer)
+
+    def records(self) -> dict[str, FileRecord]:
+        return {}  # a machine remembers a session as a whole
 
     def rank_to_resume(self, now: float) -> tuple[bool, bool, float, float]:
         """Returns a key that is greatest for the person's latest conversation.

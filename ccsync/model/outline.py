@@ -2,6 +2,7 @@
 
 import math
 import struct
+from array import array
 from collections.abc import Iterable
 from typing import Literal
 
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 from ccsync.model.prompts import typed_words
 
 TURN_ID_SIZE = 12
+SHORT_ID_SIZE = 3
 NUMBER = struct.Struct("<q")
 
 
@@ -74,6 +76,20 @@ class Outline(Struct, frozen=True):
 
     def turn_id(self, index: int) -> bytes:
         return self.ids[index * TURN_ID_SIZE : (index + 1) * TURN_ID_SIZE]
+
+    def short_ids(self, *, with_filler: bool = True) -> bytes:
+        """Returns the start of each turn's id. That is enough to tell whether a turn is still the same."""
+        ids = self.ids if with_filler else self.real_ids
+        short = bytearray(len(ids) // TURN_ID_SIZE * SHORT_ID_SIZE)
+        for index in range(SHORT_ID_SIZE):
+            short[index::SHORT_ID_SIZE] = ids[index::TURN_ID_SIZE]
+        return bytes(short)
+
+    def turns_through(self, time: int) -> int:
+        """Returns how many turns go up to the last one that has this time. An edit leaves a turn's time alone."""
+        times = array("q", self.times)
+        times.reverse()
+        return len(times) - times.index(time) if time in times else 0
 
     def turn_time(self, index: int) -> int:
         """Returns the turn's time in milliseconds since the epoch, or 0 if it is unknown."""

@@ -166,6 +166,7 @@ class Request(Struct, frozen=True):
     # What else travels
     personal: bool = True  # memory and typed prompts. A bundle is for others, so there it takes --setup
     setup: bool = False
+    has_setup_always: bool = False  # by the remote's setting, and not by --setup
     hooks_remote: str = ""  # what ccsync's hooks would push to, if the source has them and this machine has not
 
     # What the user allows
@@ -173,11 +174,22 @@ class Request(Struct, frozen=True):
     clone: bool = False
     yes: bool = False  # consent to all that would run by itself
     allow_secrets: bool = False
+    delete_missing: bool = False  # files that vanished from this machine all at once were deleted on purpose
 
     # The circumstances
     is_private: bool = True  # what leaves goes over SSH, or is encrypted
     is_from_bundle: bool = False  # which may be a stranger's
     in_background: bool = False  # nobody is watching, so no checkout may switch or lose changes
+
+    @property
+    def sets_up(self) -> bool:
+        """Whether it sets a machine up, rather than keeping one in step."""
+        return self.setup and not self.has_setup_always and self.rerun.command is not Command.SYNC
+
+    @property
+    def is_with_bundle(self) -> bool:
+        """Whether a bundle file is at either end. That may be a stranger's, so it deletes and corrects nothing."""
+        return self.rerun.command in (Command.PACK, Command.UNPACK, Command.SCAN)
 
 
 class Selection(Struct, frozen=True):

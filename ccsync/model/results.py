@@ -12,7 +12,7 @@ from ccsync.model.items import Item
 
 Action = Literal[
     "created", "appended", "updated", "forked", "moved", "stored", "packed", "merged", "kept-both", "undone", "redone",
-    "queued", "cloned",
+    "queued", "cloned", "removed", "purged",
     "unchanged", "ahead", "left-out",
     "skipped", "failed",
 ]  # fmt: skip
@@ -50,8 +50,9 @@ class Outcome(Struct, frozen=True):
     reason: str = ""
     hint: str = ""
     fork: tuple[Branch, ...] = ()
-    files: tuple[str, ...] = ()  # of code: those that change in the checkout
-    waits_for_consent: bool = False  # it is "kept-both" only because settings wait beside the real ones
+    files: tuple[str, ...] = ()  # of code, memory and set-up: those that change
+    waits_for_consent: bool = False  # some of it does
+    removed: tuple[str, ...] = ()  # of memory and set-up: the files that are deleted
 
 
 class Note(Struct, frozen=True):

@@ -6,7 +6,6 @@ with other paths, or has not read them again. Nobody knows the hash of such a fi
 """
 
 import logging
-import zlib
 from array import array
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
@@ -14,10 +13,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ccsync.bundle.format import Entry, Kinds, readable_entry
-from ccsync.files.streams import sha256_of, sliced
+from ccsync.files.streams import crc32_of, sha256_of, sliced
 from ccsync.model import limits
 from ccsync.model.inventory import Inventory, Want
 from ccsync.model.items import File, Item, Stretch
+from ccsync.model.lineage import Descent, descent
 from ccsync.model.names import HISTORY, TRANSCRIPT
 from ccsync.model.outline import Outline
 from ccsync.model.place import Place
@@ -51,7 +51,11 @@ class Addition(NamedTuple):
 
 def with_hashes_for_store(source: Inventory, item: Item) -> Item:
     """Returns the item with the hashes that any delta needs. That of a large transcript waits until it goes whole."""
-    return _with_hashes(source, item, [name for name, file in item.files.items() if file.settled_crc32 is None])
+    return _with_hashes(source, item, [name for name, file in item.files.items() if not _can_go_by_turns(file)])
+
+
+def _can_go_by_turns(file: File) -> bool:
+    return file.settled_crc32 is not None and file.size > limits.LARGE_TRANSCRIPT
 
 
 def _with_hashes(source: Inventory, item: Item, names: Collection[str]) -> Item:
@@ -197,6 +201,8 @@ class _Delta:
         size, sha256 = old.settled
         if not size or (new is None) != (known is None) or (new and known and not _has_turns_of(new, known)):
             return False
+        if descent(file.lineage, old.lineage) is not Descent.SAME and new:  # one of the two has text that was replaced
+            return False
         if new and known and self._goes_by_turns(name):
             # A stretch ends with a whole line.
             if known.offset_after(known.turns) > old.size or new.offset_after(known.turns) > file.size:
@@ -232,8 +238,7 @@ class _Delta:
         crc32, added = pushed.settled_crc32, file.settled[0] - size
         if added:
             with self._source.fetch([Want(self._item, name, size)]) as (content,):
-                for chunk in sliced(content(), 0, added):
-                    crc32 = zlib.crc32(chunk, crc32)
+                crc32 = crc32_of(sliced(content(), 0, added), crc32)
         return crc32 == file.settled_crc32
 
     def _sha256_of_start(self, name: str, size: int) -> str:

@@ -1,17 +1,18 @@
 """An open store: its key, its log, and the items that those give. `writer.py` adds to it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ccsync.bundle.format import FORMAT, Kinds
 from ccsync.bundle.stored_inventory import StoredInventory
 from ccsync.cache import Cache
 from ccsync.errors import CcsyncError
-from ccsync.model.inventory import Advance, Content, Want
+from ccsync.model.inventory import Advance, Content, ItemT, Want
 from ccsync.model.items import Item
 from ccsync.model.presence import PRESENCE_CACHE, Presence
 from ccsync.model.results import Note, Problem
@@ -62,6 +63,11 @@ class StoreInventory(StoredInventory):
 
     def presences(self) -> list[Presence]:
         return list(self._catalog.total.presence.values())
+
+    def earlier_versions(self, item: ItemT) -> Iterator[ItemT]:
+        for version in reversed(self._catalog.by_item.get(item.id, [])):
+            if self._catalog.chain(version):
+                yield cast(ItemT, replace(version.entry.item, version=version.id))
 
     def download_size(self, wants: Sequence[Want]) -> int:
         return download_size(self._catalog, wants)

@@ -84,7 +84,7 @@ class Piece(NamedTuple):
 def applied(base: Item | None, *versions: Version) -> Item:
     """Returns the whole item, given the versions that follow `base`, oldest first.
 
-    A file that a delta does not mention stays: deletions never travel.
+    A file that a delta does not mention stays. One that was deleted is there as an empty one, whose lineage says so.
     """
     last = versions[-1].entry.item
     if base is None and len(versions) == 1:

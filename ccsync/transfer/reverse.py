@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ccsync.errors import ITEM_ERRORS, Busy, ItemError, to_user_error
 from ccsync.files.interface import Range
@@ -26,6 +27,7 @@ from ccsync.model.inventory import Content
 from ccsync.model.items import label_in
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.outline import Outline
+from ccsync.model.records import FILE
 from ccsync.model.results import Action, Outcome
 
 
@@ -114,17 +116,32 @@ class Reverser:
             self._writer.commit(transactions)
             for (unit, _), transaction in zip(due, transactions, strict=True):
                 unit.error = transaction.error
-        for path in (entry.path for unit in units if not unit.error for entry in unit.entries):
-            self._writer.forget(path)
+        undone = [entry for unit in units if not unit.error for entry in unit.entries]
+        self._inventory.sync_state.forget_old_lineages({entry.path for entry in undone})
+        for entry in undone:
+            self._inventory.reader.forget(entry.path)
+            # With no earlier record to go back to, a file that has gone must still not count as deleted.
+            key, record = entry.record or (FILE + entry.path, "")
+            self._writer.remember(key, record.encode())
 
     def _restoring(self, entry: FileEntry) -> Edit:
+        record = entry.record and (entry.record[0], self._inventory.sync_state.records.raw(entry.record[0]).decode())
         if entry.before is None:
-            return Edit(entry.path, None, entry.after)
+            return Edit(entry.path, None, entry.after, record=record)
         size, mtime = entry.before
         content: Content = from_bytes(b"")
         if entry.saved:
             content = partial(_saved_bytes, self._run / entry.saved, size - (entry.keep or 0), self._skip_hint)
-        return Edit(entry.path, content, entry.after, mtime, entry.keep, executable=entry.executable, restores=True)
+        return Edit(
+            entry.path,
+            content,
+            entry.after,
+            mtime,
+            entry.keep,
+            executable=entry.executable,
+            restores=True,
+            record=record,
+        )
 
     def _reverse_by_kind(self, entry: KindEntry) -> bool:
         """Has the kind that wrote an entry take it back. Returns False if that was refused."""
@@ -196,7 +213,7 @@ def _in_safe_order(newest_first: list[FileEntry]) -> list[FileEntry]:
     oldest = {entry.path: entry for entry in newest_first}
     newest = {entry.path: entry for entry in reversed(newest_first)}
     created = [path for path, entry in oldest.items() if entry.before is None]
-    removals = [FileEntry((), "", path, None, newest[path].after) for path in created if newest[path].after]
+    removals = [replace(oldest[path], after=newest[path].after) for path in created if newest[path].after]
     return [entry for entry in newest_first if oldest[entry.path].before is not None] + removals
 
 

@@ -187,7 +187,7 @@ def machine_destination(
         yield MachineDestination(MachineInventory(machine), None, project_map)
         return
     with writing(machine, state, journal) as writer:
-        writer.inventory.sync_state.lineage("")  # reads the lineages now, while the source is still being read
+        writer.inventory.sync_state.records.raw("")  # reads them now, while the source is still being read
         yield MachineDestination(writer.inventory, writer, project_map, presence)
 
 

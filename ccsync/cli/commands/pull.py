@@ -19,6 +19,7 @@ from ccsync.cli.render import show
 @options.no_code
 @options.on_code_conflict
 @options.setup
+@options.no_setup
 @options.clone
 @options.yes
 @options.since

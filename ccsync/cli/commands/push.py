@@ -19,10 +19,12 @@ from ccsync.cli.render import show
 @options.no_code
 @options.on_code_conflict
 @options.setup
+@options.no_setup
+@options.delete_missing
 @options.clone
 @options.yes
 @options.allow_secrets
-@click.option("--read-all", is_flag=True, help="Read large transcripts from the start, after an edit.")
+@click.option("--read-all", is_flag=True, help="Read every file, even if its size and time are as they were.")
 @options.common(changes=True)
 def command(call: options.Call, remote: str | None, sessions: tuple[str, ...], **flags: Any) -> int:
     """Send sessions to another machine or to a store."""

@@ -41,6 +41,7 @@ def command() -> None:
 @click.option("--no-encrypt", is_flag=True, help="Keep the store unencrypted.")
 @click.option("--default", is_flag=True, help="Use it whenever REMOTE is left out.")
 @click.option("--code", is_flag=True, help="Always carry uncommitted code with it.")
+@click.option("--setup", is_flag=True, help="Always keep settings, skills and the like in step with it.")
 @click.option("--profile", default="", metavar="NAME", help="The AWS profile.")
 @click.option("--endpoint", default="", metavar="URL", help="The S3 endpoint, for R2, MinIO, B2 and the like.")
 @click.option("--region", default="", metavar="NAME", help="The S3 region, if not that of your AWS settings.")
@@ -125,7 +126,7 @@ def list_(call: options.Call) -> None:
                 each["name"],
                 ("encrypted " if each["encrypted"] else "") + each["kind"],
                 each["url"],
-                ", ".join(flag for flag in ("default", "code") if each[flag]),
+                ", ".join(flag for flag in ("default", "code", "setup") if each[flag]),
             )
             for each in found
         ]
@@ -170,4 +171,5 @@ def _described(remote: Endpoint, default: bool) -> dict[str, Any]:
         "encrypted": remote.is_store and remote.settings.encrypt,
         "default": default,
         "code": remote.settings.code,
+        "setup": remote.settings.setup,
     }

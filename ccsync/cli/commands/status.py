@@ -1,6 +1,7 @@
 """`ccsync status`."""
 
 from collections import Counter
+from typing import Any
 
 import click
 
@@ -11,6 +12,7 @@ from ccsync.cli.render import print_failures, print_notes, print_where_open
 from ccsync.cli.tables import Cell, Located, table
 from ccsync.errors import CcsyncError
 from ccsync.hooks.outbox import LastPush, Outbox
+from ccsync.model.results import NOTHING_DONE
 from ccsync.model.text import ago_text, count_text, shell_line
 from ccsync.transfer.status import Standing
 
@@ -22,15 +24,17 @@ _COMMAND_FOR = {"ahead": "push", "only-here": "push", "behind": "pull", "only-th
 @options.everything
 @options.code
 @options.no_code
+@options.setup
+@options.no_setup
 @options.common()
-def command(call: options.Call, remote: str | None, all: bool, code: bool, no_code: bool) -> int:
-    """Show which sessions, memory and code are ahead of REMOTE, behind it or diverged, and the last automatic push.
+def command(call: options.Call, remote: str | None, **flags: Any) -> int:
+    """Show what is ahead of REMOTE, behind it or diverged, and the last automatic push.
 
     It plans a `sync` and changes nothing. It exits with 3 if that `sync` would skip something.
     """
     output = call.output
     try:
-        status = api.status(remote, all=all, code=code, no_code=no_code, **call.api_options)
+        status = api.status(remote, **flags, **call.api_options)
     except CcsyncError:
         if not output.as_json:  # being offline is when this matters most
             outbox = Outbox(call.profile.state)
@@ -46,8 +50,7 @@ def command(call: options.Call, remote: str | None, all: bool, code: bool, no_co
                 output.paragraph(f"The new turns of {each.id[:8]} are queued. Its open window will take them.")
         if name := _command_to_run(status):
             words = ["ccsync", name, remote] if remote else ["ccsync", name]
-            flags = {"--all": all, "--code": code, "--no-code": no_code}
-            words += [flag for flag, is_given in flags.items() if is_given]
+            words += [f"--{flag.replace('_', '-')}" for flag, is_given in flags.items() if is_given]
             output.paragraph(f"To even them out: {shell_line(call.profile.style, *words)}")
         print_notes(output, status.notes, spaced=False)
         _print_automatic(output, status.last_automatic_push, status.waiting)
@@ -61,6 +64,8 @@ def _command_to_run(status: api.Status) -> str:
     """Returns the name of the command that evens the two sides out, or nothing if none is needed."""
     skipped = {problem.id for problem in status.problems}  # their hints say what to do first
     states = {each.state for each in (*status.sessions, *status.items) if not (each.queued or each.id in skipped)}
+    if states == {"diverged"} and all(each.action in NOTHING_DONE for each in (*status.pull.items, *status.push.items)):
+        return ""  # only the user can settle it
     names = {_COMMAND_FOR[state] for state in states if state in _COMMAND_FOR}
     return "sync" if len(names) > 1 else "".join(names)
 

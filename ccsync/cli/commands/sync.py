@@ -17,13 +17,17 @@ from ccsync.model.results import Result
 @options.code
 @options.no_code
 @options.on_code_conflict
+@options.setup
+@options.no_setup
+@options.delete_missing
 @options.yes
 @options.allow_secrets
 @options.common(changes=True)
 def command(call: options.Call, **flags: Any) -> int:
     """Pull, then push.
 
-    A session that Claude Code's cleanup would delete again is not brought back; `pull` does that.
+    A session that was deleted here, or that Claude Code's cleanup would delete again, is not brought back; `pull`
+    does that.
     """
     output = call.output
 

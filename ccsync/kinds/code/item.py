@@ -6,8 +6,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct, field
 
 from ccsync import legacy
-from ccsync.bundle.format import StoredLineage
-from ccsync.model.items import Item, Lineage, item_id
+from ccsync.model.items import Item, item_id
 from ccsync.model.names import WORK_BUNDLE
 from ccsync.model.place import Place
 from ccsync.model.snapshots import Snapshot, Stamp, Work
@@ -39,7 +38,7 @@ class _StoredStamp(Struct, omit_defaults=True):
 
 class _StoredDetails(Struct, omit_defaults=True):
     work: _StoredWork
-    lineage: StoredLineage | None = None
+    lineage: legacy.OldLineage | None = None
     stamps: dict[str, _StoredStamp] = {}
     worked: int = 0
     took_along: str = ""
@@ -68,7 +67,7 @@ class Code(Item, frozen=True, kw_only=True):
     stored_details = _StoredDetails
 
     work: Work
-    lineage: Lineage | None = None  # in format 1, which has one bundle for each checkout and no stamps
+    lineage: legacy.OldLineage | None = None  # in format 1, which has one bundle for each checkout and no stamps
     stamps: dict[str, Stamp] = field(default_factory=dict)  # these seven are those of `Snapshot`
     worked: int = 0
     took_along: str = ""

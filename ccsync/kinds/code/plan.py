@@ -233,7 +233,7 @@ class _Planner:
         return True
 
     def _combine(self, look: Look, own: list[Code], target: list[Code], tips: dict[str, str], side: Side) -> _Combined:
-        tree, lineage = self._tree, self._transfer.dest.sync_state.lineage(self._route.path)
+        tree, lineage = self._tree, self._transfer.dest.sync_state.old_lineage(self._route.path)
         result = Combination(self._clone, tree, look, side, lineage.marks if lineage else ())
         for code in own:
             result.merge(code)

@@ -12,10 +12,11 @@ from ccsync.kinds.base import Step, Transfer, as_skip, missing_project
 from ccsync.kinds.code.item import Code
 from ccsync.kinds.code.opening import open_clone
 from ccsync.kinds.code.session_branch import branch_of
+from ccsync.legacy import descent_of_code
 from ccsync.machine.clones import CheckoutState, Clone
 from ccsync.model.inventory import Location
 from ccsync.model.items import Session
-from ccsync.model.lineage import Descent, descent
+from ccsync.model.lineage import Descent
 from ccsync.model.place import Place
 from ccsync.model.request import Match
 from ccsync.model.results import Outcome, failure, outcome
@@ -155,8 +156,10 @@ class _Router:
         last = state.snapshots.get(code.work.key)
         if has_seen(last.stamps if last else {}, stamps) or has_seen(state.passed.get(code.work.key, {}), stamps):
             return True
-        lineage = self._transfer.dest.sync_state.lineage(place.checkout) if code.lineage else None
-        return lineage is not None and descent(code.lineage, lineage) in (Descent.SAME, Descent.OLDER)
+        lineage = self._transfer.dest.sync_state.old_lineage(place.checkout) if code.lineage else None
+        if not (code.lineage and lineage):
+            return False
+        return descent_of_code(code.lineage, lineage) in (Descent.SAME, Descent.OLDER)
 
     def _sessions_asked_for(self) -> dict[str, tuple[Session, Match]]:
         """Returns for each checkout the last used of the sessions that are resumed or named."""

@@ -9,9 +9,10 @@ from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.base import Step, StoreContents, as_skip
 from ccsync.kinds.code.item import Code
 from ccsync.kinds.code.sender import NOT_PUSHED, Expired, Sender
+from ccsync.legacy import descent_of_code
 from ccsync.model.items import Item
 from ccsync.model.limits import MIB
-from ccsync.model.lineage import Descent, descent, mark
+from ccsync.model.lineage import Descent, mark
 from ccsync.model.results import failure, outcome
 from ccsync.model.snapshots import Work, has_seen, stamped
 
@@ -34,7 +35,7 @@ def _covering(code: Code, heads: Iterable[Item]) -> list[Code]:
 def yields_to(head: Code, other: Code) -> bool:
     """Whether a stored snapshot has nothing that the other lacks. Of two equal ones, neither yields."""
     if head.lineage and other.lineage:
-        return head.id == other.id and descent(head.lineage, other.lineage) is Descent.OLDER
+        return head.id == other.id and descent_of_code(head.lineage, other.lineage) is Descent.OLDER
     if head.lineage and head.place.identity == other.place.identity and mark(head.work.digest) in other.marks:
         return True
     own, others = head.snapshot.stamps, other.snapshot.stamps

@@ -70,7 +70,7 @@ def _report(inventory: MachineInventory, request: Request, checkout: str, error:
 def _take_checkout(inventory: MachineInventory, place: Place, sessions: Sequence[Session], request: Request) -> Code:
     """`sessions` are those of the checkout, the last used last."""
     clone = open_clone(inventory, place.project, dry_run=request.dry_run)
-    tree, lineage = clone.tree(place.project), inventory.sync_state.lineage(place.project)
+    tree, lineage = clone.tree(place.project), inventory.sync_state.old_lineage(place.project)
     with clone.editing() as state:
         look = look_at(tree, state.snapshots, clone.checkout_state(tree.path).hidden)
         if not look.work.branch:

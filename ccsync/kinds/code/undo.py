@@ -126,7 +126,7 @@ def _change_back(entry: JournalEntry, clone: Clone, undoing: Undoing) -> bool:
     if entry.remembered:
         _restore(clone, entry.remembered)
         clone.set_checkout_state(entry.checkout, replace(entry.remembered.checkout, restored=restored, times={}))
-    undoing.writer.forget(entry.checkout)
+    undoing.inventory.sync_state.forget_old_lineages([entry.checkout])
     return True
 
 

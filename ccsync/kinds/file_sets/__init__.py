@@ -1,12 +1,13 @@
 """File sets: memory, named task lists, a project's carried files, and the files that set Claude Code up."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from ccsync.claude.contents import is_the_clients
 from ccsync.claude.folders import folder_name
-from ccsync.kinds.base import Kind, Renaming, Report, Step, Transfer, Undoing
+from ccsync.kinds.base import Kind, Renaming, Report, Step, StoreContents, Transfer, Undoing
 from ccsync.kinds.file_sets.apply import apply_steps
 from ccsync.kinds.file_sets.checklist import to_do
 from ccsync.kinds.file_sets.collect import collect_file_sets, left_behind_note
@@ -18,13 +19,14 @@ from ccsync.kinds.file_sets.moving import plan_memory_move
 from ccsync.kinds.file_sets.placing import plan_file_sets
 from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.machine.inventory import MachineInventory
+from ccsync.machine.trash import KEPT_DAYS
 from ccsync.machine.writer import Writer
 from ccsync.model.inventory import Inventory
-from ccsync.model.items import Item
+from ccsync.model.items import File, Item
 from ccsync.model.names import is_carried
 from ccsync.model.place import Place
 from ccsync.model.request import Request, Selection
-from ccsync.model.results import Note
+from ccsync.model.results import Note, outcome
 
 
 class FileSetKind(Kind[FileSet, FileSetStep]):
@@ -77,7 +79,10 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
     def report(self, steps: Sequence[FileSetStep], transfer: Transfer, earlier: Sequence[Step]) -> Report:
         changed = [step for step in steps if step.item.topic == "memory" and step.effect != "none" and not step.is_move]
         notes = _shared_memory_notes(transfer.dest, [step.match.place for step in changed if step.match])
-        for item in (step.item for step in steps):
+        if any(write.top for step in steps for each in step.decisions for write in each.writes):
+            text = f"What is removed stays in {transfer.dest.trash.folder} for {KEPT_DAYS} days."
+            notes.append(Note(text))
+        for item in (step.item for step in steps if transfer.request.sets_up):
             if missing := _left_at_source(item, transfer.dest):
                 notes.append(left_behind_note(item.place.machine, missing))
         return Report(notes, to_do(steps, transfer) if transfer.wants_checklist else ())
@@ -85,13 +90,43 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
     def notes_on_leaving(self, items: list[FileSet], source: Inventory) -> list[Note]:
         return _shared_memory_notes(source, [item.place for item in items if item.topic == "memory"])
 
-    def adds_to(self, item: FileSet, heads: Mapping[str, Sequence[Item]]) -> bool:
-        if super().adds_to(item, heads):
-            return True
-        # This can change without any file, as when the hooks are installed. The newest one counts.
-        stored = [head.source or SourceMachine() for head in heads.get(item.id, ()) if isinstance(head, FileSet)]
-        own = item.source
-        return own is not None and all(each.time < own.time and replace(each, time=own.time) != own for each in stored)
+    def plan_storing(self, items: list[FileSet], contents: StoreContents, request: Request) -> list[Step]:
+        steps = []
+        for item in items:
+            heads = contents.heads.get(item.id, ())
+            news = [
+                name
+                for name in item.files
+                if self.adds_to(replace(item, files={name: item.files[name]}), contents.heads)
+            ]
+            if not (news or (request.sets_up and _tells_more(item, heads))):
+                steps.append(Step(item=item, outcomes=(outcome(item, "unchanged"),)))
+                continue
+            step, stored = self.storing(item, heads), _contents_by_name(heads)
+            changed = sorted(name for name in news if _content_of(item.files[name]) not in stored.get(name, ()))
+            files = tuple(name for name in changed if heads and not item.files[name].is_deleted)
+            removed = tuple(name for name in changed if name in stored and item.files[name].is_deleted)
+            steps.append(replace(step, outcomes=(replace(step.outcomes[0], files=files, removed=removed),)))
+        return steps
+
+
+def _tells_more(item: FileSet, heads: Sequence[Item]) -> bool:
+    """What a new machine is told can change without any file, as when the hooks are installed. The newest counts."""
+    stored = [head.source or SourceMachine() for head in heads if isinstance(head, FileSet)]
+    own = item.source
+    return own is not None and all(each.time < own.time and replace(each, time=own.time) != own for each in stored)
+
+
+def _contents_by_name(heads: Sequence[Item]) -> dict[str, set[tuple[str, bool]]]:
+    contents = defaultdict(set)
+    for head in heads:
+        for name, file in head.files.items():
+            contents[name].add(_content_of(file))
+    return dict(contents)
+
+
+def _content_of(file: File) -> tuple[str, bool]:
+    return "" if file.is_deleted else file.sha256, file.executable
 
 
 def _without_the_clients(item: FileSet) -> FileSet:

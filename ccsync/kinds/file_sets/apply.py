@@ -2,38 +2,63 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ccsync.claude.folders import folder_name
 from ccsync.errors import ITEM_ERRORS, Changed
-from ccsync.files.interface import read_whole
+from ccsync.files.interface import Range, read_whole
 from ccsync.files.streams import from_bytes
 from ccsync.kinds.file_sets.carried import keep_ignored
-from ccsync.kinds.file_sets.decisions import FileSetStep, FileWrite, outcomes_of
+from ccsync.kinds.file_sets.decisions import FileDecision, FileSetStep, FileWrite, outcomes_of
+from ccsync.kinds.file_sets.deletions import keep_held
 from ccsync.kinds.file_sets.item import FileSet
 from ccsync.kinds.file_sets.links import move_link
 from ccsync.machine.edits import Edit, Transaction
+from ccsync.machine.inventory import MachineInventory
+from ccsync.machine.merge_bases import Exchanged
+from ccsync.machine.record_log import encoded
 from ccsync.machine.writer import Writer
-from ccsync.model.inventory import Inventory, Want
+from ccsync.model import limits
+from ccsync.model.inventory import Content, Inventory, Want
 from ccsync.model.place import join, pure
+from ccsync.model.records import FILE
 from ccsync.model.results import failure
+
+
+class _Write(NamedTuple):
+    step: FileSetStep
+    decision: FileDecision
+    write: FileWrite
+
+    def transaction(self, content: Content | None) -> Transaction:
+        record = (FILE + self.decision.path, encoded(self.decision.on_undo).decode())
+        edit = Edit(self.write.path, content, self.write.expected, executable=self.write.executable, record=record)
+        return Transaction((self.step.dest_id,), self.step.item.title, [edit])
 
 
 def apply_steps(steps: Sequence[FileSetStep], source: Inventory, writer: Writer) -> list[FileSetStep]:
     """Returns the steps as they turned out."""
     steps = [_with_links_moved(step, writer) for step in steps]
+    keep_held(writer.inventory, [step.dest for step in steps if step.dest])
     errors = _write(steps, source, writer)
-    done, arrived = [], []
+    done, arrived, versions = [], [], list[Exchanged]()
     for planned in steps:
         step = _with_errors(planned, errors)
         went = [decision for decision in step.decisions if not decision.error]
-        for path, lineage in (pair for decision in went for pair in decision.lineages):
-            writer.set_lineage(path, lineage)
-        arrived.append(replace(step.item, files={each.name: step.item.files[each.name] for each in went}))
-        error = _remove_source(arrived[-1], writer) if step.removes_source else None
-        if error:
+        for decision in went:
+            versions += decision.versions
+            if decision.record:
+                writer.remember(FILE + decision.path, encoded(decision.record))
+        went_set = replace(step.item, files={each.name: step.item.files[each.name] for each in went})
+        if not step.removes_source:
+            arrived.append(went_set)
+        elif error := _remove_source(went_set, writer):
             step = replace(step, outcomes=(*step.outcomes, failure(step.item, error)))
         done.append(step)
+    writer.save_records()
+    writer.inventory.sync_state.bases.add(versions)
     source.remember([file_set for file_set in arrived if file_set.files])
     return done
 
@@ -41,7 +66,7 @@ def apply_steps(steps: Sequence[FileSetStep], source: Inventory, writer: Writer)
 def _with_links_moved(step: FileSetStep, writer: Writer) -> FileSetStep:
     try:
         for link in step.links:
-            move_link(writer.inventory, link, writer.journal)
+            move_link(writer, link)
     except ITEM_ERRORS as error:
         return step.failed(error)
     return step
@@ -54,27 +79,24 @@ def _writes_of(step: FileSetStep) -> list[FileWrite]:
 def _write(steps: Sequence[FileSetStep], source: Inventory, writer: Writer) -> dict[str, Exception]:
     """Writes the last version that the steps have for each path. Returns the errors, by path."""
     inventory = writer.inventory
-    writes: dict[str, tuple[FileSetStep, FileWrite]] = {}
+    writes: dict[str, _Write] = {}
     refused: dict[str, Exception] = {}
     for step in steps:
-        own = {write.path: (step, write) for write in _writes_of(step)}
+        own = {write.path: _Write(step, each, write) for each in step.decisions for write in each.writes}
         try:
             if own and step.item.is_of_checkout:
                 keep_ignored(inventory.projects.repository(step.project), own)
             writes.update(own)
         except ITEM_ERRORS as error:
             refused.update(dict.fromkeys(own, error))
-    wants = [write.content for _, write in writes.values() if isinstance(write.content, Want)]
-    transactions, new_contents = {}, {}
+    errors = _remove([each for each in writes.values() if each.write.content is None and each.write.expected], writer)
+    writes = {path: each for path, each in writes.items() if each.write.content is not None}
+    wants = [each.write.content for each in writes.values() if isinstance(each.write.content, Want)]
     with source.fetch(wants) as contents:
-        fetched = iter(contents)
-        for path, (step, write) in writes.items():
-            if write.content is not None:
-                new_contents[path] = from_bytes(write.content) if isinstance(write.content, bytes) else next(fetched)
-            edit = Edit(path, new_contents.get(path), write.expected, executable=write.executable)
-            transactions[path] = Transaction((step.dest_id,), step.item.title, [edit])
-        writer.commit(list(transactions.values()))
-        errors = {path: transaction.error for path, transaction in transactions.items() if transaction.error}
+        fetched, new_contents = iter(contents), {}
+        for path, (_, _, write) in writes.items():
+            new_contents[path] = from_bytes(write.content) if isinstance(write.content, bytes) else next(fetched)
+        errors |= _commit({path: each.transaction(new_contents[path]) for path, each in writes.items()}, writer)
         _hide_from_git(steps, errors, writer)
         # The code of this same run may have brought the file: CLAUDE.local.md lies in the checkout.
         for path in [path for path, error in errors.items() if isinstance(error, Changed) and path in new_contents]:
@@ -84,10 +106,41 @@ def _write(steps: Sequence[FileSetStep], source: Inventory, writer: Writer) -> d
     return errors | refused
 
 
+def _remove(removals: Sequence[_Write], writer: Writer) -> dict[str, Exception]:
+    """Removes files, each once the trash has it. Returns the errors, by path."""
+    inventory, transactions, emptied = writer.inventory, {}, set[str]()
+    ranges = [Range(each.write.path, 0, limits.DOCUMENT) for each in removals]
+    for each, content in zip(removals, inventory.files.fetch(ranges, inventory.spool) if ranges else (), strict=True):
+        write, style = each.write, inventory.base.style
+        transactions[write.path] = transaction = each.transaction(None)
+        if write.top and each.step.dest:
+            transaction.edits.insert(
+                0, Edit(_path_in_trash(inventory, each.step.dest, write.name), content, otherwise="skip")
+            )
+            top = pure(style, write.top)
+            emptied.update(str(above) for above in pure(style, each.decision.path).parents if top in above.parents)
+    errors = _commit(transactions, writer)
+    if emptied:
+        inventory.files.remove_empty_folders(emptied)
+    return errors
+
+
+def _path_in_trash(inventory: MachineInventory, file_set: FileSet, name: str) -> str:
+    inside = inventory.base.naming.parts_below(file_set.folder, inventory.base.config_dir)
+    return inventory.trash.new_path("/".join([*([folder_name(file_set.folder)] if inside is None else inside), name]))
+
+
+def _commit(transactions: Mapping[str, Transaction], writer: Writer) -> dict[str, Exception]:
+    writer.commit(list(transactions.values()))
+    return {path: transaction.error for path, transaction in transactions.items() if transaction.error}
+
+
 def _hide_from_git(steps: Sequence[FileSetStep], errors: Mapping[str, Exception], writer: Writer) -> None:
     """Keeps a project's new local files from being committed. A fresh clone lacks the rule that ignored them."""
     for step in steps:
-        created = [write.path for write in _writes_of(step) if not write.expected and write.path not in errors]
+        created = [
+            write.path for write in _writes_of(step) if write.content and not (write.expected or write.path in errors)
+        ]
         if created and step.item.topic == "project-setup":
             with contextlib.suppress(*ITEM_ERRORS):  # where git cannot be run, they show as untracked
                 keep_ignored(writer.inventory.projects.repository(step.project), created)
@@ -97,7 +150,7 @@ def _with_errors(step: FileSetStep, errors: Mapping[str, Exception]) -> FileSetS
     """Returns the step as it turned out. A file that was not written spoils every decision that built on it."""
     decisions = []
     for decision in step.decisions:
-        paths = [*(write.path for write in decision.writes), *(path for path, _ in decision.lineages)]
+        paths = [*(write.path for write in decision.writes), decision.path]
         error = next((errors[path] for path in paths if path in errors), None)
         decisions.append(replace(decision, error=error, notes=()) if error else decision)
     if tuple(decisions) == step.decisions:
@@ -113,9 +166,13 @@ def _remove_source(memory: FileSet, writer: Writer) -> Exception | None:
     project_folder = pure(style, memory.folder).parent
     (real_folder,) = inventory.files.resolve([str(project_folder)])
     edits = []
-    for name, file in memory.files.items():
+    for file in memory.files.values():
+        writer.remember(FILE + file.path, b"")  # or it would count as deleted
+    writer.save_records()
+    for name, file in memory.present.items():
         if inventory.files.resolve([file.path]) == [join(style, real_folder, "memory", name)]:
-            edits.append(Edit(file.path, None, (file.size, file.mtime)))
+            record = (FILE + file.path, encoded(memory.recorded[name]).decode())
+            edits.append(Edit(file.path, None, (file.size, file.mtime), record=record))
     transaction = Transaction((memory.id,), memory.title, edits)
     writer.commit([transaction])
     above = {folder for file in memory.files.values() for folder in pure(style, file.path).parents}

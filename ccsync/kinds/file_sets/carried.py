@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Sequence
 
-from ccsync.errors import ItemError
 from ccsync.files.interface import Write, raise_first
 from ccsync.files.streams import from_bytes
 from ccsync.git.repository import NoCheckout, Repository, as_file_name, encoded
@@ -18,10 +17,9 @@ def find_carried(repository: Repository, patterns: Sequence[str]) -> list[str]:
     return [as_file_name(name) for name in names if not name.endswith("/")]
 
 
-def refuse_if_tracked(repository: Repository, name: str) -> None:
-    if repository.files.stat([repository.below(repository.path, ".git")], follow=True)[0]:
-        if repository.git("ls-files", "--", f":(literal){name}"):
-            raise ItemError(f"git tracks {name} in {repository.path}, so it is not carried there")
+def is_tracked(repository: Repository, name: str) -> bool:
+    has_git = repository.files.stat([repository.below(repository.path, ".git")], follow=True)[0]
+    return bool(has_git and repository.git("ls-files", "--", f":(literal){name}"))
 
 
 def keep_ignored(repository: Repository, paths: Collection[str]) -> None:

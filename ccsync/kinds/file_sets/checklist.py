@@ -40,7 +40,7 @@ def _to_merge(steps: Sequence[FileSetStep]) -> Iterator[str]:
     beside = []
     for step in steps:
         if step.item.is_setup:
-            kept = [each for each in step.decisions if each.action == "kept-both" and not (each.runs or each.error)]
-            beside += [write.path for each in kept for write in each.writes]
+            records = [each.record for each in step.decisions if each.collides and each.record and not each.error]
+            beside += [collision.path for record in records for collision in record.collisions.values()]
     if beside:
-        yield f"Take what you want from these into the files beside them: {names_text(beside)}"
+        yield f"Take what you want from these into the files beside them, then delete them: {names_text(beside)}"

@@ -9,18 +9,14 @@ from msgspec.structs import replace
 from ccsync.claude.contents import is_key_file, may_be_private
 from ccsync.claude.layout import memory_owner
 from ccsync.claude.references import paths_in, project_paths_in
-from ccsync.claude.settings import LOCAL_SETTINGS, commands_in, split_own_hooks
+from ccsync.claude.setting_keys import is_machine_setting, values_in
+from ccsync.claude.settings import LOCAL_SETTINGS, SETTINGS, commands_in, split_own_hooks
 from ccsync.errors import ITEM_ERRORS
 from ccsync.kinds.file_sets.carried import find_carried
-from ccsync.kinds.file_sets.item import (
-    FileSet,
-    SourceMachine,
-    empty_set,
-    is_passed_over,
-    read_file_sets,
-    with_files,
-)
+from ccsync.kinds.file_sets.deletions import held_note, keep_held
+from ccsync.kinds.file_sets.item import FileSet, SourceMachine, empty_set
 from ccsync.kinds.file_sets.left_behind import left_behind
+from ccsync.kinds.file_sets.reading import is_passed_over, read_file_sets, with_files
 from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.kinds.file_sets.topics import PROJECT_SETUP_FILES
 from ccsync.machine.inventory import MachineInventory
@@ -28,52 +24,79 @@ from ccsync.machine.listing import Tree
 from ccsync.model.inventory import excluded_among
 from ccsync.model.items import Session
 from ccsync.model.names import is_relative_name, is_uuid
-from ccsync.model.place import Place, join
-from ccsync.model.request import Selection
+from ccsync.model.place import Place, join, separator
+from ccsync.model.records import FILE
+from ccsync.model.request import Request, Selection
 from ccsync.model.results import Note
-from ccsync.model.text import count_text
+from ccsync.model.text import count_text, names_text
 
 
 def collect_file_sets(inventory: MachineInventory, selection: Selection) -> list[FileSet]:
     """Returns the sets that go with the selected sessions. Some may have no files."""
     request = selection.request
     projects = list(dict.fromkeys(session.place for session in selection.sessions if session.place.project))
-    found = []
+    found, delete_missing = [], request.delete_missing and inventory.is_here
     if request.setup:
         mains = list(filter(selection.wants_project, _mains(inventory, inventory.known_projects())))
         excluded = inventory.exclusions.among(mains)  # their settings must not bring their scripts along
         mains = [place for place in mains if place not in excluded]
         inventory.settings.prefetch(mains)
         projects = list(dict.fromkeys([*projects, *mains]))
-        found.append(_setup(inventory, selection, projects))
+        found.append(_setup(inventory, selection, projects, delete_missing))
         local = [(place, [*PROJECT_SETUP_FILES, *_local_scripts(inventory, place)]) for place in mains]
         found += read_file_sets(
-            inventory, [(empty_set(inventory, "project-setup", place), names) for place, names in local]
+            inventory,
+            [(empty_set(inventory, "project-setup", place), names) for place, names in local],
+            delete_missing=delete_missing,
         )
     if request.personal or request.setup:
-        found += find_memory(inventory, selection.wants_project)
+        found += find_memory(inventory, selection.wants_project, delete_missing=delete_missing)
         if selection.is_about_something:
-            found += _memory_directories(inventory, projects) + _task_lists(inventory, selection)
+            found += _memory_directories(inventory, projects, delete_missing) + _task_lists(inventory, selection)
+    if request.is_with_bundle:
+        found = [replace(each, files=each.present) for each in found]
+    else:
+        _name_held(inventory, [each for each in found if each.held], request)
     return [_without_other_repositories(inventory, each) for each in (*found, *_carried(inventory, selection))]
 
 
-def find_memory(inventory: MachineInventory, wants_project: Callable[[Place], bool]) -> list[FileSet]:
+def _name_held(inventory: MachineInventory, file_sets: Sequence[FileSet], request: Request) -> None:
+    if file_sets and not request.dry_run:
+        keep_held(inventory, file_sets)
+    excluded = inventory.exclusions.among(each.place for each in file_sets) if file_sets else ()
+    if not request.in_background:
+        inventory.notes += [held_note(inventory, each, request) for each in file_sets if each.place not in excluded]
+
+
+def find_memory(
+    inventory: MachineInventory, wants_project: Callable[[Place], bool], *, delete_missing: bool = False
+) -> list[FileSet]:
     """Returns the memory in the usual folders of the wanted projects."""
     key = inventory.base.naming.key
-    folders = inventory.listing.memory_folders()
+    folders = dict.fromkeys(inventory.listing.memory_folders())
+    for rest in inventory.sync_state.records.keys(
+        FILE + join(inventory.base.style, inventory.listing.path("projects"), "")
+    ):
+        folder, *below = rest.split(separator(inventory.base.style))
+        if below[:1] == ["memory"]:  # the folder itself may have gone
+            folders[folder] = None
     # Memory outlives the sessions that could tell which project its folder stands for.
     places = {key(folder): replace(inventory.base, folder=folder) for folder in folders}
     # Of two projects with one folder, the wanted one counts.
     places |= {key(memory_owner(each)): each for each in sorted(_main_checkouts(inventory, folders), key=wants_project)}
     wanted = [places[key(folder)] for folder in folders if wants_project(places[key(folder)])]
-    return read_file_sets(inventory, [(empty_set(inventory, "memory", place), ()) for place in wanted])
+    return read_file_sets(
+        inventory, [(empty_set(inventory, "memory", place), ()) for place in wanted], delete_missing=delete_missing
+    )
 
 
 def left_behind_note(machine: str, names: Sequence[str]) -> Note:
     return Note(f"These stay on {machine}. Copy by hand what you need of them:", details=tuple(names))
 
 
-def _setup(inventory: MachineInventory, selection: Selection, projects: Sequence[Place]) -> FileSet:
+def _setup(
+    inventory: MachineInventory, selection: Selection, projects: Sequence[Place], delete_missing: bool
+) -> FileSet:
     setup = SetupFiles(inventory, projects)
     names = {found.path: name for name, found in setup.tree.files.items()}
     for path in inventory.exclusions.linked_into(list(names)):
@@ -88,9 +111,14 @@ def _setup(inventory: MachineInventory, selection: Selection, projects: Sequence
         )
     else:
         setup.tree.files.update(plans)
-    if staying:
+    own_keys = inventory.exclusions.machine_settings()
+    if keys := {key.name for key in values_in(inventory.settings.user) if is_machine_setting(key, own_keys)}:
+        staying.append(f"in {SETTINGS}, what belongs to one machine: {names_text(keys)}")
+    if staying and not selection.request.has_setup_always:
         inventory.notes.append(left_behind_note(inventory.label, staying))
-    (file_set,) = with_files(inventory, [empty_set(inventory, "setup", inventory.base)], [setup.tree])
+    (file_set,) = with_files(
+        inventory, [empty_set(inventory, "setup", inventory.base)], [setup.tree], delete_missing=delete_missing
+    )
     has_hooks = bool(split_own_hooks(inventory.settings.user)[1])
     return replace(
         file_set, source=SourceMachine(time.time(), tuple(staying), has_hooks) if staying or has_hooks else None
@@ -132,12 +160,12 @@ def _plans_without_session(inventory: MachineInventory, sessions: Sequence[Sessi
     return tree
 
 
-def _memory_directories(inventory: MachineInventory, projects: Sequence[Place]) -> list[FileSet]:
+def _memory_directories(inventory: MachineInventory, projects: Sequence[Place], delete_missing: bool) -> list[FileSet]:
     """Returns the memory in the folders that `autoMemoryDirectory` names: the user's, and those of projects."""
     inventory.settings.prefetch(projects)
     sets = [empty_set(inventory, "memory-directory", place) for place in (inventory.base, *projects)]
     by_folder = {file_set.folder: file_set for file_set in reversed(sets) if file_set.folder}
-    return read_file_sets(inventory, [(file_set, ()) for file_set in by_folder.values()])
+    return read_file_sets(inventory, [(file_set, ()) for file_set in by_folder.values()], delete_missing=delete_missing)
 
 
 def _task_lists(inventory: MachineInventory, selection: Selection) -> list[FileSet]:
@@ -204,7 +232,8 @@ def _without_other_repositories(inventory: MachineInventory, file_set: FileSet) 
     files, origins = {}, set()
     for name, file in file_set.files.items():
         origin = inventory.repositories.earlier_origin(file.path, file_set.place)
-        if not origin or file.lineage != inventory.sync_state.lineage(file.path):
+        last = inventory.sync_state.file_record(file.path, file.lineage.mark) if origin and file.lineage else None
+        if last is None or last.lineage.mark != (file.lineage and file.lineage.mark):
             files[name] = file
         origins.add(origin)
     for origin in sorted(origins - {""}):

@@ -11,20 +11,23 @@ from ccsync.kinds.file_sets.item import FileSet
 from ccsync.kinds.file_sets.links import LinkMove
 from ccsync.machine.consent import Run
 from ccsync.machine.edits import Stamp
+from ccsync.machine.merge_bases import Exchanged
 from ccsync.model.inventory import Want
-from ccsync.model.items import Lineage
+from ccsync.model.records import FileRecord
 from ccsync.model.results import Action, Note, Outcome, failure, outcome
 
 _ACTIONS: tuple[Action, ...] = ("kept-both", "merged", "updated", "created")  # a set is reported by the first it has
 
 
 class FileWrite(Struct, frozen=True):
-    """A file that is to be written."""
+    """A file that is to be written or removed."""
 
+    name: str
     path: str
     content: bytes | Want | None  # None removes it
     expected: Stamp | None
     executable: bool = False
+    top: str = ""  # for a deletion, which is kept in the trash: the folder that stays even if it is left empty
 
 
 class FileDecision(Struct, frozen=True):
@@ -33,9 +36,14 @@ class FileDecision(Struct, frozen=True):
     name: str
     action: Action = "unchanged"
     writes: tuple[FileWrite, ...] = ()
-    lineages: tuple[tuple[str, Lineage], ...] = ()  # each with the path that it is for
+    path: str = ""  # by which the machine remembers it
+    record: FileRecord | None = None  # None leaves it as it is
+    on_undo: FileRecord | None = None
+    versions: tuple[Exchanged, ...] = ()  # to merge from later
     notes: tuple[Note, ...] = ()
     runs: tuple[Run, ...] = ()  # what would run by itself once it is there
+    waits: bool = False  # all or some of it, for consent
+    collides: bool = False
     error: Exception | None = None
 
 
@@ -43,6 +51,7 @@ class FileSetStep(Step, frozen=True, kw_only=True):
     item: FileSet
     decisions: tuple[FileDecision, ...] = ()
     project: str = ""
+    dest: FileSet | None = None  # as it was found
     is_move: bool = False
     removes_source: bool = False
     links: tuple[LinkMove, ...] = ()
@@ -52,7 +61,7 @@ class FileSetStep(Step, frozen=True, kw_only=True):
 def is_held_back(decisions: Sequence[FileDecision]) -> bool:
     """Whether no file goes through, and one waits for consent."""
     goes_through = any(each.writes and not each.error for each in decisions)
-    return not goes_through and any(each.action == "left-out" for each in decisions)
+    return not goes_through and any(each.waits for each in decisions)
 
 
 def outcomes_of(item: FileSet, decisions: tuple[FileDecision, ...], project: str, is_move: bool) -> tuple[Outcome, ...]:
@@ -65,21 +74,24 @@ def outcomes_of(item: FileSet, decisions: tuple[FileDecision, ...], project: str
     if is_move and action == "created":
         action = "moved"
     if is_held_back(decisions):
-        outcomes.append(NeedsConsent().outcome(item, "left-out", project))
+        outcomes.append(replace(NeedsConsent().outcome(item, "left-out", project), waits_for_consent=True))
     elif done or not errors:
         arrived = outcome(item, action, project, sum(item.files[each.name].size for each in done))
-        only_waits = action == "kept-both" and all(each.runs for each in done if each.action == "kept-both")
-        outcomes.append(replace(arrived, waits_for_consent=only_waits))
+        writes = [write for each in done for write in each.writes]
+        written = tuple(sorted({write.name for write in writes if write.content is not None}))
+        removed = tuple(sorted({write.name for write in writes if write.content is None}))
+        waits = any(each.waits for each in decisions)
+        outcomes.append(replace(arrived, files=written, removed=removed, waits_for_consent=waits))
     return tuple(outcomes)
 
 
 def effect_of(decisions: list[FileDecision]) -> Effect:
     actions = {decision.action for decision in decisions}
-    if actions & {"kept-both", "merged"}:
+    if "merged" in actions or any(each.collides for each in decisions):
         return "conflicts"
     if "created" in actions:
         return "creates"
-    return "changes" if actions & {"updated", "left-out"} or any(each.error for each in decisions) else "none"
+    return "changes" if "updated" in actions or any(each.error or each.waits for each in decisions) else "none"
 
 
 def copy_mark(machine: str, sha256: str) -> str:

@@ -13,8 +13,9 @@ from msgspec import Struct
 from ccsync.files.interface import Move, raise_first
 from ccsync.kinds.base import Undoing
 from ccsync.machine.inventory import MachineInventory
-from ccsync.machine.journal import Journal
-from ccsync.model.place import join, pure
+from ccsync.machine.writer import Writer
+from ccsync.model.place import join, pure, separator
+from ccsync.model.records import FILE
 
 
 class LinkMove(Struct, frozen=True, tag="documents"):
@@ -44,9 +45,15 @@ def link_moves(inventory: MachineInventory, moved: Callable[[str], str], old: st
                 yield from link_moves(inventory, moved, join(style, old, name), join(style, new, name))
 
 
-def move_link(inventory: MachineInventory, move: LinkMove, journal: Journal) -> None:
-    files, style = inventory.files, inventory.base.style
-    journal.record([(move, None)])
+def move_link(writer: Writer, move: LinkMove) -> None:
+    inventory = writer.inventory
+    files, style, records = inventory.files, inventory.base.style, inventory.sync_state.records
+    writer.journal.record([(move, None)])
+    for rest in records.keys(FILE + move.old):  # or the files behind it would count as deleted
+        if rest[:1] in ("", separator(style)):
+            writer.remember(FILE + move.old + rest, b"")
+            writer.remember(FILE + move.new + rest, records.raw(FILE + move.old + rest))
+    writer.save_records()
     files.make_folders([str(pure(style, move.new).parent)])
     if move.new_target == move.old_target:  # to make one takes a privilege on Windows
         raise_first(files.rename([Move(move.old, move.new)]))
@@ -68,5 +75,5 @@ def undo_link_move(entry: bytes, undoing: Undoing) -> bool:
     if (old and move.old != move.new) or not (new and new.kind == "link" and os.readlink(move.new) == move.new_target):
         raise undoing.changed_since
     if undoing.writer:
-        move_link(inventory, move.reversed(), undoing.writer.journal)
+        move_link(undoing.writer, move.reversed())
     return True

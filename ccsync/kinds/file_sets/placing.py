@@ -1,6 +1,6 @@
 """Decides which of a machine's folders each incoming set goes into, and plans it there."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,11 +11,15 @@ from ccsync.claude.settings import SETTINGS, split_own_hooks
 from ccsync.errors import ItemError
 from ccsync.kinds.base import Transfer, missing_project
 from ccsync.kinds.file_sets.decisions import FileSetStep
-from ccsync.kinds.file_sets.item import FileSet, empty_set, list_files, with_files
+from ccsync.kinds.file_sets.deletions import absent_among
+from ccsync.kinds.file_sets.item import FileSet, empty_set
 from ccsync.kinds.file_sets.plan import FolderPlanner
+from ccsync.kinds.file_sets.reading import list_files, with_files
 from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.kinds.file_sets.topics import TopicName
 from ccsync.machine.consent import Run
+from ccsync.machine.inventory import MachineInventory
+from ccsync.machine.listing import Tree
 from ccsync.model.inventory import Want
 from ccsync.model.request import Match
 from ccsync.model.results import Note, failure, outcome
@@ -53,15 +57,30 @@ def plan_into_folders(placed: Sequence[Placed], transfer: Transfer, *, is_move: 
     setup = SetupFiles(inventory, inventory.known_projects()) if setup_key in trees else None
     if setup:
         trees[setup_key].files.update(setup.tree.files)
-    existing = dict(zip(dests, with_files(inventory, list(dests.values()), list(trees.values())), strict=True))
-    planners = {key: FolderPlanner(dest) for key, dest in existing.items()}
-    if setup:
-        planners[setup_key].is_run = setup.is_run
+    for tree in trees.values():
+        _drop_other_spellings(inventory, tree)
+    delete_missing = transfer.request.delete_missing and inventory.is_here
+    planners = {}
+    existing = with_files(inventory, list(dests.values()), list(trees.values()), delete_missing=delete_missing)
+    for key, found in zip(dests, existing, strict=True):
+        offered = [item for item, _, dest in placed if (dest.topic, dest.folder) == key]
+        planners[key] = FolderPlanner(
+            found, offered, setup.is_run if setup and key == setup_key else lambda name: False
+        )
     steps = []
     for item, match, dest in placed:
         steps.append(planners[dest.topic, dest.folder].plan(item, match, transfer, is_move=is_move))
         transfer = transfer.after(steps[-1:])
     return steps
+
+
+def _drop_other_spellings(inventory: MachineInventory, tree: Tree) -> None:
+    """Where case does not count, a file is found by each name that it ever had."""
+    counts = Counter(name.lower() for name in tree.files)
+    paths = [found.path for name, found in tree.files.items() if counts[name.lower()] > 1]
+    absent = absent_among(inventory.files, inventory.base.style, paths, paths)
+    for name in [name for name, found in tree.files.items() if found.path in absent]:
+        del tree.files[name]
 
 
 def _matched(items: Sequence[FileSet], transfer: Transfer) -> tuple[list[tuple[FileSet, Match]], list[FileSetStep]]:
@@ -70,6 +89,8 @@ def _matched(items: Sequence[FileSet], transfer: Transfer) -> tuple[list[tuple[F
     matched = [(item, Match(inventory.base)) for item in items if item.is_of_no_project]
     of_projects = [item for item in items if not item.is_of_no_project]
     for item, match in zip(of_projects, transfer.match_projects(of_projects), strict=True):
+        if not item.present and (isinstance(match, ItemError) or match.missing):
+            continue  # it only tells of deletions
         if isinstance(match, ItemError):
             steps.append(FileSetStep(item=item, outcomes=(failure(item, match),), effect="creates"))
         elif item.is_in_project and not inventory.projects.can_see(match.place.main):
@@ -93,9 +114,9 @@ def own_hooks_run(remote: str) -> Run:
 def _with_hooks_wanted(step: FileSetStep, transfer: Transfer) -> FileSetStep:
     item = step.item
     has_hooks = bool(item.source and item.source.has_hooks)
-    if item.topic == "setup" and any(each.name == SETTINGS and each.writes for each in step.decisions):
+    if item.topic == "setup" and any(each.name == SETTINGS and (each.writes or each.waits) for each in step.decisions):
         has_hooks |= legacy.HOOK_MODULE.encode() in transfer.read(Want(item, SETTINGS))
-    if not has_hooks or split_own_hooks(transfer.dest.settings.user)[1]:
+    if not (has_hooks and transfer.request.sets_up) or split_own_hooks(transfer.dest.settings.user)[1]:
         return step
     remote = transfer.request.hooks_remote
     runs = (own_hooks_run(remote),) if remote else ()
@@ -121,7 +142,7 @@ def _plan_memory(matched: Sequence[tuple[FileSet, Match]], transfer: Transfer) -
         if chosen.folder and is_in_use and not inventory.projects.can_see(chosen.folder):
             done = outcome(item, "left-out", chosen.folder, reason="that folder cannot be seen from here")
             steps.append(FileSetStep(item=item, outcomes=(done,), effect="creates"))
-        elif chosen.folder and is_in_use and all(map(chosen.can_have, item.files)):
+        elif chosen.folder and is_in_use and all(map(chosen.can_have, item.present)):
             placed.append(Placed(item, match, chosen))
         elif item.is_of_no_project:
             hint = "Set it in settings.json there, or bring the settings with --setup."

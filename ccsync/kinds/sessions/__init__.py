@@ -16,6 +16,7 @@ from ccsync.kinds.code.session_branch import branch_of
 from ccsync.kinds.prompts import with_prompts, without_prompts
 from ccsync.kinds.sessions.aliases import join_projects, title_of, undo_joining
 from ccsync.kinds.sessions.apply import Applier
+from ccsync.kinds.sessions.corrections import apply_corrections
 from ccsync.kinds.sessions.hints import Arrived, checkout_notes, folder_to_resume_in
 from ccsync.kinds.sessions.move_notice import compact_notices_if_large, note_late_code, notice_transactions
 from ccsync.kinds.sessions.plan import SessionPlan
@@ -28,7 +29,8 @@ from ccsync.model.compare import Relation, has_new_turns
 from ccsync.model.heads import forgotten_test, relation_to_stored, superseded_sessions
 from ccsync.model.inventory import Inventory
 from ccsync.model.items import Item, Session
-from ccsync.model.names import TRANSCRIPT, is_in_unknown_area, is_session_file
+from ccsync.model.lineage import is_news
+from ccsync.model.names import TRANSCRIPT, is_in_unknown_area, is_session_file, is_transcript
 from ccsync.model.request import Command, Request, Selection
 from ccsync.model.results import Note, failure, outcome
 from ccsync.model.text import count_text, resume_line
@@ -36,7 +38,12 @@ from ccsync.model.times import DAY
 
 log = logging.getLogger(__name__)
 
+_NEVER_CHANGING = ("session/tool-results/", "file-history/")
 _MAX_PLANS = 3  # for a session that keeps changing while it is written
+_OLD_TEXT_STAYS = Note(
+    "A store keeps the text from before an edit among its earlier states, until `store prune` takes those. For a "
+    "secret, `ccsync store forget REMOTE SESSION` deletes them now, and `ccsync push REMOTE SESSION` stores it anew."
+)
 
 
 class SessionKind(Kind[Session, SessionStep]):
@@ -46,7 +53,8 @@ class SessionKind(Kind[Session, SessionStep]):
         sessions, scope = [], selection.request.scope
         if not (scope.names or scope.ids or scope.since):
             inventory.notes += stray_notes(inventory, selection.sessions, everywhere=scope.everything)
-        for session in (*selection.sessions, *inventory.conflict_copies(selection.sessions)):
+        own = inventory.session_records.with_editions(selection.sessions)
+        for session in (*own, *inventory.conflict_copies(selection.sessions)):
             if origin := inventory.repositories.earlier_origin(session.id, session.place):
                 session = replace(session, place=replace(session.place, origin=origin))
             sessions.append(with_prompts(inventory, session) if selection.request.personal else session)
@@ -86,6 +94,7 @@ class SessionKind(Kind[Session, SessionStep]):
         compact_notices_if_large(inventory)
         changed = checkouts_with_code([step for step in earlier if step.effect != "none"])
         note_late_code(inventory, [session for session in transfer.existing if session.place.checkout in changed])
+        steps, transfer = _with_corrections_made(steps, transfer, writer)
         for attempts_left in reversed(range(_MAX_PLANS)):
             steps, disturbed = _apply_once(steps, transfer, writer, earlier)
             if not disturbed or not attempts_left:
@@ -96,7 +105,7 @@ class SessionKind(Kind[Session, SessionStep]):
             transfer = replace(transfer, dest=writer.rescan())
             steps = plan_arrivals(copies, with_forks(transfer.dest, disturbed), transfer)
         finished += steps
-        transfer.source.remember([replace(s.item, git=s.git) for s in finished if s.copies and s.goes_through])
+        transfer.source.remember([replace(s.copies[0], git=s.git) for s in finished if s.copies and s.goes_through])
         return join_projects(finished, writer)
 
     def title_of_entry(self, entry: bytes) -> str:
@@ -137,6 +146,14 @@ class SessionKind(Kind[Session, SessionStep]):
 
     def storing(self, item: Session, heads: Sequence[Item]) -> Step:
         size = max(item.size - max((head.size for head in heads), default=0), 0)
+        stored = [head.files[TRANSCRIPT].lineage for head in heads if TRANSCRIPT in head.files]
+        if (
+            TRANSCRIPT in item.files
+            and stored
+            and all(is_news(item.files[TRANSCRIPT].lineage, each) for each in stored)
+        ):
+            done = outcome(item, "stored", size=item.size, reason="edited in place")
+            return Step(item=item, outcomes=(done,), effect="changes", notes=(_OLD_TEXT_STAYS,))
         return Step(item=item, outcomes=(outcome(item, "stored", size=size),), effect="changes" if heads else "creates")
 
     def for_manifest(self, items: list[Session], source: Inventory) -> list[Session]:
@@ -154,7 +171,14 @@ class SessionKind(Kind[Session, SessionStep]):
         return superseded_sessions(heads)
 
     def can_build_on(self, item: Session, base: Session, continues: Callable[[str], bool]) -> bool:
-        return continues(TRANSCRIPT)
+        # Text that an edit has replaced must not stay in the chain, where `prune` could never take it.
+        may_hold_old_text = (name for name in base.files if is_transcript(name) or name.startswith(_NEVER_CHANGING))
+        edited = [
+            name
+            for name in may_hold_old_text
+            if name in item.files and is_news(item.files[name].lineage, base.files[name].lineage)
+        ]
+        return not edited and continues(TRANSCRIPT)
 
 
 def _has_gone_on(session: Session, existing: Sequence[Session]) -> bool:
@@ -201,13 +225,43 @@ def _may_be_forgotten(session: Session, request: Request) -> Busy:
     )
 
 
+def _with_corrections_made(
+    steps: Sequence[SessionStep], transfer: Transfer, writer: Writer
+) -> tuple[list[SessionStep], Transfer]:
+    """Writes what edits elsewhere change. Those sessions are then planned again, from what is on disk."""
+    if not any(step.corrections for step in steps):
+        return list(steps), transfer
+    errors = {step.item.id: apply_corrections(step.corrections, transfer, writer) for step in steps if step.corrections}
+    transfer = replace(transfer, dest=writer.rescan())
+    # A fork that was corrected along with one session may be what another's plan goes into.
+    ids = {each.found.id for step in steps for each in step.corrections} | errors.keys()
+    ids = {step.item.id for step in steps if step.goes_through and step.plan and ids.intersection(step.plan.involved)}
+    ids -= {session_id for session_id, error in errors.items() if error}
+    copies = [copy for step in steps if step.item.id in ids for copy in step.copies]
+    again = {step.item.id: step for step in plan_arrivals(copies, with_forks(transfer.dest, ids), transfer)}
+    done = []
+    for step in steps:
+        if error := errors.get(step.item.id):
+            step = replace(step.failed(error), plan=None)
+        elif later := again.get(step.item.id):
+            step = replace(step, plan=later.plan) if later.goes_through else later
+        done.append(step)
+    return done, transfer
+
+
 def _apply_once(
     steps: Sequence[SessionStep], transfer: Transfer, writer: Writer, earlier: Sequence[Step]
 ) -> tuple[list[SessionStep], set[str]]:
     """Returns the steps as they turned out, and the ids that another writer disturbed, if they can be planned again."""
     git_states = {step.item.id: step.git for step in steps}
     notices = partial(notice_transactions, transfer.dest, git_states, checkouts_with_code(earlier))
-    errors = Applier(transfer, writer, notices).apply([step.plan for step in steps if step.plan])
+    applier = Applier(transfer, writer, notices)
+    errors = applier.apply([step.plan for step in steps if step.plan])
+    untouched = [copy for step in steps if step.plan and not step.plan.operations for copy in step.plan.results]
+    for key, record in transfer.dest.session_records.of(
+        each for each in untouched if each.id not in applier.written_ids
+    ).items():
+        writer.remember(key, record)
     changed = {each for plan, error in errors.items() if isinstance(error, Changed) for each in plan.involved}
     done, disturbed = [], set()
     for step in steps:

@@ -12,20 +12,24 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ccsync.errors import ITEM_ERRORS, Busy, Changed
-from ccsync.files.interface import raise_first
+from ccsync.files.interface import Stat, raise_first
 from ccsync.files.processes import Workers
 from ccsync.files.streams import batched, counted, from_bytes, in_threads
 from ccsync.kinds.base import Transfer
 from ccsync.kinds.prompts import IncomingPrompts, prompt_transactions
+from ccsync.kinds.sessions.corrections import fetched
 from ccsync.kinds.sessions.edits import SessionEditor
 from ccsync.kinds.sessions.plan import SessionPlan
 from ccsync.machine.edits import Edit, Stamp, Transaction, stamp_of
+from ccsync.machine.listing import Found
+from ccsync.machine.reader import ReadRequest
 from ccsync.machine.writer import Writer
 from ccsync.model.inventory import Content, Want
-from ccsync.model.items import Session
+from ccsync.model.items import File, Session
 from ccsync.model.names import HISTORY, TRANSCRIPT
 from ccsync.model.place import pure
 from ccsync.model.reconcile import Action, Operation
+from ccsync.model.records import SESSION
 from ccsync.model.times import DAY, earliest_safe, restored_times
 
 _BATCH_BYTES = 32 << 20
@@ -79,6 +83,7 @@ class Applier:
         self._errors: dict[SessionPlan, Exception] = {}
         self._times: dict[str, int] = {}
         self._shared_files = threading.Lock()
+        self.written_ids: set[str] = set()
 
     def apply(self, plans: Sequence[SessionPlan]) -> Mapping[SessionPlan, Exception]:
         """Returns the error of each plan that did not go through."""
@@ -148,7 +153,12 @@ class Applier:
             found = real.get((imagined.id, imagined.place.folder))
             if found is None or found.outline.ids != imagined.outline.ids:
                 raise Changed("it")
-            return replace(found, place=imagined.place)
+            edited = {name: file for name, file in imagined.files.items() if file.lineage and name in found.files}
+            files = {
+                name: replace(found.files[name], lineage=file.lineage, rewritten=file.rewritten)
+                for name, file in edited.items()
+            }
+            return replace(found, place=imagined.place, files=found.files | files)
 
         ready = []
         for plan, operation in jobs:
@@ -185,6 +195,7 @@ class Applier:
                 self._errors.setdefault(plan, transaction.error)
             else:
                 self._tidy_up(editor, transaction)
+        self._remember([each.editor for each in prepared if not each.transaction.error])
 
     def _leftover_at(self, path: str) -> Stamp | None:
         """Returns a file that was seen though it is no part of a session, such as one from a run that was stopped."""
@@ -200,7 +211,7 @@ class Applier:
         incoming = [want for _, editor in editors if not editor.operation.own for want in _wants(editor)]
         own = [want for _, editor in editors if editor.operation.own for want in _wants(editor)]
         meter = _Meter(self._transfer.request.ui.advance)
-        from_source = iter(stack.enter_context(self._transfer.source.fetch(incoming, meter.downloaded)))
+        from_source = iter(stack.enter_context(fetched(self._transfer.source, incoming, meter.downloaded)))
         from_machine = iter(stack.enter_context(self._inventory.fetch(own)))
         prepared = []
         for plan, editor in editors:
@@ -213,6 +224,8 @@ class Applier:
             except ITEM_ERRORS as error:
                 self._errors[plan] = error
                 continue
+            if edits:
+                edits[-1].record = self._record_before(operation)
             prompts = IncomingPrompts(operation.source, operation.target_id, operation.place, lines)
             prepared.append(_Prepared(plan, editor, Transaction(plan.involved, plan.session.title, edits), prompts))
         return prepared
@@ -232,9 +245,41 @@ class Applier:
             self._writer.commit(transactions)
         raise_first([transaction.error for transaction in transactions])
 
+    def _record_before(self, operation: Operation) -> tuple[str, str]:
+        """Returns the session's record as `undo` is to leave it."""
+        key, dest = SESSION + operation.target_id, operation.dest
+        if dest and TRANSCRIPT in dest.files and operation.action is not Action.RETIRE:
+            return key, self._inventory.session_records.encoded(dest).decode()
+        return key, self._inventory.sync_state.records.raw(key).decode()
+
+    def _remember(self, editors: Sequence[SessionEditor]) -> None:
+        """Records the sessions as they are now. What cannot be described from what was written is read back."""
+        written = {editor: list(editor.results()) for editor in editors}
+        requests = {}
+        for editor, results in written.items():
+            for name, file, is_described, has_grown in results:
+                if is_described:
+                    self._writer.learn(file)
+                    continue
+                found, folder = Found(file.path, Stat("file", file.size, file.mtime)), editor.operation.place.folder
+                requests[file.path] = ReadRequest(
+                    found, True, folder if name == TRANSCRIPT else "", is_proven=has_grown
+                )
+        read = dict(zip(requests, self._inventory.reader.describe(list(requests.values()), quietly=True), strict=True))
+        for editor, results in written.items():
+            operation = editor.operation
+            files = dict(operation.dest.files if operation.dest else {})
+            for name, file, _, _ in results:
+                described = read.get(file.path, file)
+                files.pop(name, None)
+                if isinstance(described, File):
+                    files[name] = replace(described, lineage=file.lineage, rewritten=file.rewritten)
+            if results and TRANSCRIPT in files:
+                session = Session(id=operation.target_id, place=operation.place, files=files)
+                self._writer.remember(SESSION + session.id, self._inventory.session_records.encoded(session))
+                self.written_ids.add(session.id)
+
     def _tidy_up(self, editor: SessionEditor, transaction: Transaction) -> None:
-        for file in editor.results():
-            self._writer.learn(file)
         if editor.operation.action is Action.RETIRE:
             place = editor.operation.source.place
             projects = pure(place.style, place.config_dir) / "projects"

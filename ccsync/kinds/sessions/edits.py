@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -17,6 +18,7 @@ from ccsync.machine.edits import Edit, Stamp
 from ccsync.model.compare import FileChange, file_changes
 from ccsync.model.inventory import Content, Want
 from ccsync.model.items import File
+from ccsync.model.lineage import joined
 from ccsync.model.names import PARENT, TRANSCRIPT, is_of_prompts, is_shared
 from ccsync.model.place import Place
 from ccsync.model.reconcile import Action, Operation
@@ -40,6 +42,15 @@ def changes_of(operation: Operation) -> list[tuple[FileChange, str]]:
         elif change.file.outline:  # in a move, it is where it belongs already, and only its paths change
             found.append((replace(change, dest=change.file), path))
     return found
+
+
+class Written(NamedTuple):
+    """A file of a session, once it has been written."""
+
+    name: str
+    file: File
+    is_described: bool  # otherwise only its size, time, path and edition are right
+    has_grown: bool
 
 
 class SessionEditor:
@@ -81,20 +92,29 @@ class SessionEditor:
             self._written.append((change, *self._edit(change, path, content)))
         return [edit for _, edit, _ in self._written]
 
-    def results(self) -> Iterator[File]:
-        """Yields the written files that can be described without reading them back."""
+    def results(self) -> Iterator[Written]:
         for change, edit, rewrite in self._written:
-            if change.grows or edit.dropped or (rewrite and rewrite.last_line):
+            if edit.dropped or edit.after is None:
                 continue
-            file = replace(change.file, size=edit.written, mtime=edit.mtime, path=edit.path, stretches=())
-            if rewrite and not rewrite.changes_nothing:
-                outline = replace(rewrite.outline_of_copy(), owner=self.operation.target_id)
-                if outline.project and outline.project != self.operation.place.project:
-                    continue
-                if outline.project_rank:
-                    outline = replace(outline, project_rank=max(outline.project_rank, MATCHES_FOLDER))
-                file = replace(file, sha256="", settled_sha256="", settled_crc32=rewrite.settled_crc32, outline=outline)
-            yield file
+            size, mtime = edit.after
+            file = replace(change.file, size=size, mtime=mtime, path=edit.path, stretches=(), generated=None)
+            if change.dest and change.dest.lineage:
+                file = replace(file, lineage=joined(file.lineage or change.dest.lineage, change.dest.lineage))
+            described = None if change.grows else self._described(file, rewrite)
+            yield Written(change.name, described or file, bool(described), change.grows)
+
+    def _described(self, file: File, rewrite: TranscriptRewrite | None) -> File | None:
+        """Returns None for a transcript that has to be read back."""
+        if rewrite is None or (rewrite.changes_nothing and file.settled_crc32 is not None and not rewrite.last_line):
+            return file
+        if rewrite.last_line or rewrite.changes_nothing:
+            return None
+        outline = replace(rewrite.outline_of_copy(), owner=self.operation.target_id)
+        if outline.project and outline.project != self.operation.place.project:
+            return None
+        if outline.project_rank:
+            outline = replace(outline, project_rank=max(outline.project_rank, MATCHES_FOLDER))
+        return replace(file, sha256="", settled_sha256="", settled_crc32=rewrite.settled_crc32, outline=outline)
 
     def _edit(self, change: FileChange, path: str, content: Content) -> tuple[Edit, TranscriptRewrite | None]:
         dest, operation = change.dest, self.operation

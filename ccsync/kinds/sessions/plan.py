@@ -23,11 +23,11 @@ class SessionPlan(Struct, frozen=True, eq=False):
     results: tuple[Session, ...]  # how each of those ends up
     ahead: bool  # the destination has more turns
     running: Session | None  # the copy whose client makes it wait
-    too_old: bool  # cleanup would delete it again
+    is_unwanted: bool  # it was deleted there, or cleanup would delete it again
 
     @property
     def is_held_back(self) -> bool:
-        return bool(self.running or self.too_old)
+        return bool(self.running or self.is_unwanted)
 
     @property
     def forks(self) -> bool:
@@ -64,7 +64,7 @@ def plan_sessions(
         planner = _Planner(reconciler, session, places[session.id])
         planner.gather(own.get(session.id, []))
         planner.receive(incoming.get(session.id, []))
-        plans.append(planner.finish(own, not_older_than(session.id)))
+        plans.append(planner.finish(own, not_older_than))
     return plans
 
 
@@ -126,7 +126,7 @@ class _Planner:
             if copy is self._session and arrival.relation is Relation.FEWER_TURNS:
                 self._ahead = True
 
-    def finish(self, own: Mapping[str, list[Session]], not_older_than: float) -> SessionPlan:
+    def finish(self, own: Mapping[str, list[Session]], not_older_than: Callable[[str], float]) -> SessionPlan:
         sessions = self._reconciler.sessions
         plan = SessionPlan(
             session=self._session,
@@ -136,7 +136,7 @@ class _Planner:
             results=tuple(sessions[session_id] for session_id in self._involved if session_id in sessions),
             ahead=self._ahead,
             running=self._running_copy(own),
-            too_old=self._only_creates_older_than(not_older_than),
+            is_unwanted=self._only_creates_older_than(not_older_than),
         )
         if plan.is_held_back:
             self._roll_back()
@@ -159,11 +159,14 @@ class _Planner:
             watched += [operation.source for operation in self._operations]
         return next((session for session in watched if session.running), None)
 
-    def _only_creates_older_than(self, time: float) -> bool:
-        def is_old_creation(operation: Operation) -> bool:
-            return operation.action is Action.CREATE and not operation.own and operation.source.active < time
-
-        return bool(self._operations) and all(map(is_old_creation, self._operations))
+    def _only_creates_older_than(self, time_for: Callable[[str], float]) -> bool:
+        created = {each.target_id for each in self._operations if each.action is Action.CREATE and not each.own}
+        if not created or not (
+            self._session.id in created or all(each.target_id in created for each in self._operations)
+        ):
+            return False
+        limit = time_for(self._session.id) if self._session.id in created else min(map(time_for, created))
+        return all(each.source.active < limit for each in self._operations if not each.own)
 
     def _roll_back(self) -> None:
         for session_id, session in self._before.items():

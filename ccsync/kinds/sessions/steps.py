@@ -1,14 +1,17 @@
 """Decides where each session goes on a machine, and puts its plan into the words of a result."""
 
 import logging
+import math
 import time
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
 from ccsync.errors import Busy, CcsyncError, ItemError
 from ccsync.kinds.base import Effect, Renaming, Step, Transfer
 from ccsync.kinds.prompts import without_prompts
+from ccsync.kinds.sessions.corrections import Correction, with_corrections
 from ccsync.kinds.sessions.edits import changes_of
 from ccsync.kinds.sessions.plan import SessionPlan, brings_new_turns, plan_earlier_state, plan_sessions
 from ccsync.machine.inventory import MachineInventory
@@ -21,7 +24,7 @@ from ccsync.model.items import GitState, Session
 from ccsync.model.place import Place, join
 from ccsync.model.reconcile import Action, Operation
 from ccsync.model.request import Match
-from ccsync.model.results import Branch, Outcome, failure, outcome
+from ccsync.model.results import NOTHING_DONE, Branch, Note, Outcome, failure, outcome
 from ccsync.model.text import resume_line
 from ccsync.model.times import DAY
 
@@ -40,6 +43,7 @@ class SessionStep(Step, frozen=True, kw_only=True):
     plan: SessionPlan | None = None  # None if it cannot go at all
     copies: tuple[Session, ...] = ()  # all that the source has, for planning it again
     git: GitState | None = None  # of the source's checkout
+    corrections: tuple[Correction, ...] = ()  # the plan is for the copies as these leave them
 
     @property
     def goes_through(self) -> bool:
@@ -48,7 +52,8 @@ class SessionStep(Step, frozen=True, kw_only=True):
 
 def with_forks(inventory: MachineInventory, ids: set[str]) -> list[Session]:
     """Returns a machine's copies of these sessions, and all its forks: a copy that loses may land in any of them."""
-    return inventory.sessions(ids | set(filter(is_fork_id, inventory.listing.transcripts)))
+    sessions = inventory.sessions(ids | set(filter(is_fork_id, inventory.listing.transcripts)))
+    return inventory.session_records.with_editions(sessions)
 
 
 def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], transfer: Transfer) -> list[SessionStep]:
@@ -56,13 +61,18 @@ def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], tran
     inventory, request = transfer.dest, transfer.request
     if request.in_background:  # a window may stay open for weeks, so a fork cannot wait for the source's to close
         sessions = [replace(session, running=False) for session in sessions]
-    incoming, own = best_first(sessions), best_first(existing)
+    offered = best_first(sessions)
+    corrected = with_corrections(sessions, existing if not request.sessions.earlier_name else (), transfer)
+    sessions = corrected.incoming
+    incoming, own = best_first(sessions), best_first(existing if request.sessions.earlier_name else corrected.existing)
     best = [copies[0] for copies in incoming.values()]
     unreadable = {problem.id for problem in inventory.problems}
     steps, matches = [], {}
     for session, match in zip(best, transfer.match([Location(each.id, each.place) for each in best]), strict=True):
         if isinstance(match, ItemError):
             steps.append(SessionStep(item=session, outcomes=(failure(session, match),), effect="creates"))
+        elif error := corrected.errors.get(session.id):
+            steps.append(SessionStep(item=session, outcomes=(failure(session, error),), effect="changes"))
         elif session.id not in unreadable:
             dest = own[session.id][0] if session.id in own else None
             place = _place_for(session, match, dest, inventory)
@@ -70,7 +80,6 @@ def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], tran
             if dest and _has_left(session, dest):
                 # Its files follow, as the client moved them. Its earlier lines still belong to the old project.
                 own[session.id] = [replace(c, place=replace(place, folder=c.place.folder)) for c in own[session.id]]
-    oldest = 0 if request.sessions.revive else time.time() - inventory.settings.cleanup_days * DAY
     places = {session_id: match.place for session_id, match in matches.items()}
     copies = [copy for found in own.values() for copy in found]
     places, copies = _with_plans_folders(inventory, sessions, places, copies)
@@ -82,20 +91,61 @@ def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], tran
         ):
             plan = plan_earlier_state(session, places.pop(session.id), copies, request.sessions.earlier_name)
             steps.append(replace(_step_for(plan, matches[session.id], inventory), git=session.git))
-    plans = plan_sessions(
-        sessions, places, copies, lambda session_id: 0 if session_id in request.sessions.wanted else oldest
-    )
+    plans = plan_sessions(sessions, places, copies, partial(_oldest_wanted, transfer))
 
     arriving = [plan.session for plan in plans if plan.brings_turns and not plan.is_held_back]
     git_states = dict(zip([each.id for each in arriving], transfer.source.git_states(arriving), strict=True))
     for plan in plans:
         session_id = plan.session.id
         step = _step_for(plan, matches[session_id], inventory)
-        step = replace(step, copies=tuple(incoming[session_id]), git=git_states.get(session_id))
+        step = replace(step, copies=tuple(offered[session_id]), git=git_states.get(session_id))
         if request.sessions.may_queue and _is_followed(plan, inventory):
             step = _for_open_window(step, plan, transfer.source)
-        steps.append(step)
+        steps.append(_with_corrections(step, corrected.corrections.get(session_id, ()), inventory))
     return steps
+
+
+def _oldest_wanted(transfer: Transfer, session_id: str) -> float:
+    """Returns since when a session that the machine lacks must have been used, for it to be created."""
+    inventory, request = transfer.dest, transfer.request
+    if session_id in request.sessions.wanted or (request.sessions.revive and not request.in_background):
+        return 0
+    if _was_deleted_by_hand(inventory, session_id):
+        return math.inf
+    return 0 if request.sessions.revive else time.time() - inventory.settings.cleanup_days * DAY
+
+
+def _was_deleted_by_hand(inventory: MachineInventory, session_id: str) -> bool:
+    """One that cleanup may have taken comes again with its next turn."""
+    record = None if session_id in inventory.listing.transcripts else inventory.session_records.get(session_id)
+    return record is not None and record.active > time.time() - inventory.settings.cleanup_days * DAY
+
+
+def _with_corrections(step: SessionStep, corrections: Sequence[Correction], inventory: MachineInventory) -> SessionStep:
+    """Returns the step with what edits elsewhere change, before anything else."""
+    if not (corrections and step.goes_through):
+        return step
+    writing = [each for each in corrections if each.names]
+    if running := next((each.found for each in writing if each.found.running), None):
+        error = inventory.open_sessions.get(running.id) or running_error(inventory.label)
+        return replace(step.failed(error), plan=None, effect="changes")
+    known = {each.id for each in step.results}
+    results = (*step.results, *(each.result for each in corrections if each.result.id not in known))
+    step = replace(step, corrections=tuple(corrections), results=results)
+    if not writing:
+        return step
+    (done,) = step.outcomes
+    action = "updated" if done.action in NOTHING_DONE else done.action
+    notes = []
+    for each in (each.found for each in writing if each.was_edited_too):
+        text = (
+            f"{each.id[:8]} was edited in place on two machines, and now has both edits. Check that neither is undone."
+        )
+        notes.append(Note(text, is_warning=True))
+    effect = "changes" if step.effect == "none" else step.effect
+    return replace(
+        step, outcomes=(replace(done, action=action, reason="edited in place"),), effect=effect, notes=tuple(notes)
+    )
 
 
 def _has_later_turns(copies: Sequence[Session], state: Session) -> bool:
@@ -240,7 +290,9 @@ def _outcome_of(plan: SessionPlan, inventory: MachineInventory) -> Outcome:
     if plan.running:
         reason = inventory.open_sessions.get(plan.running.id) or running_error(plan.running.place.machine)
         return failure(session, reason, project)
-    if plan.too_old:
+    if plan.is_unwanted and any(_was_deleted_by_hand(inventory, each) for each in plan.involved):
+        return outcome(session, "left-out", project, reason=f"deleted on {inventory.label}", hint="`pull` brings it.")
+    if plan.is_unwanted:
         return outcome(session, "left-out", project, reason="cleanup would delete it again", hint="`pull` brings it.")
     size = sum(operation.size for operation in plan.operations)
     if plan.forks:

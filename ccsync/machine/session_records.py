@@ -1,0 +1,182 @@
+"""What a machine had of each session when it last exchanged it. That shows an edit in place, and a deletion by hand."""
+
+import contextlib
+import struct
+import zlib
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ccsync.errors import ITEM_ERRORS
+from ccsync.files.interface import Stat
+from ccsync.files.private import name_for
+from ccsync.files.spool import Spool
+from ccsync.files.streams import crc32_of
+from ccsync.machine.listing import Found
+from ccsync.machine.reader import Reader, ReadRequest
+from ccsync.machine.record_log import encoded
+from ccsync.machine.sync_state import SyncState
+from ccsync.model.heads import best_first
+from ccsync.model.items import File, Session
+from ccsync.model.lineage import Lineage, mark, stamped
+from ccsync.model.names import PARENT, TITLE_FILE, TRANSCRIPT, is_of_prompts
+from ccsync.model.outline import SHORT_ID_SIZE, Outline
+from ccsync.model.records import SESSION
+
+_SIDECAR = struct.Struct("<III")  # checksums of its name, of its size and time, and of its hash if that is known
+_MANY_TURNS = 20
+
+
+class _Transcript(Struct, frozen=True, array_like=True):
+    turns: bytes  # their short ids
+    last_time: int
+    size: int  # through the last turn
+    crc32: int | None  # of those bytes
+    flawed: int
+
+
+class _Edition(Struct, frozen=True, array_like=True):
+    lineage: Lineage
+    rewritten: bytes
+
+
+class SessionRecord(Struct, frozen=True, omit_defaults=True):
+    folder: str
+    transcripts: dict[str, _Transcript]
+    sidecars: bytes = b""
+    editions: dict[str, _Edition] = {}
+
+    @property
+    def active(self) -> float:
+        return self.transcripts[TRANSCRIPT].last_time / 1000
+
+    @property
+    def turns(self) -> bytes:
+        return self.transcripts[TRANSCRIPT].turns
+
+
+class SessionRecords:
+    def __init__(self, state: SyncState, reader: Reader) -> None:
+        self._state, self._reader = state, reader
+
+    def get(self, session_id: str) -> SessionRecord | None:
+        record = self._state.records.get(SESSION + session_id, SessionRecord)
+        return record if record and TRANSCRIPT in record.transcripts else None
+
+    def of(self, sessions: Iterable[Session]) -> dict[str, bytes]:
+        """Returns the records of these copies, by their keys. They must have their editions."""
+        # A sync service's copy lies beside the transcript, under another name.
+        own = [
+            each
+            for each in sessions
+            if TRANSCRIPT in each.files and each.files[TRANSCRIPT].path.endswith(f"{each.id}.jsonl")
+        ]
+        return {SESSION + session_id: self.encoded(copies[0]) for session_id, copies in best_first(own).items()}
+
+    def encoded(self, session: Session) -> bytes:
+        transcripts, sidecars, editions = {}, [], {}
+        last = self.get(session.id) if not all(file.sha256 or file.outline for file in session.files.values()) else None
+        known = {entry[:2]: entry[2] for entry in _SIDECAR.iter_unpack(last.sidecars)} if last else {}
+        for name, file in sorted(session.files.items()):
+            if outline := file.outline:
+                last_time = outline.turn_time(outline.turns - 1) if outline.turns else 0
+                flawed = _flawed(outline, outline.turns)
+                transcripts[name] = _Transcript(
+                    outline.short_ids(), last_time, file.settled[0], file.settled_crc32, flawed
+                )
+            elif _can_be_edited(name):
+                *stamp, content = _sidecar(name, file)
+                sidecars.append(_SIDECAR.pack(*stamp, content or known.get(tuple(stamp), 0)))
+            if file.lineage:
+                editions[name] = _Edition(file.lineage, file.rewritten)
+        return encoded(SessionRecord(session.place.folder, transcripts, b"".join(sidecars), editions))
+
+    def with_editions(self, sessions: Sequence[Session]) -> list[Session]:
+        """Returns the machine's copies with a lineage for each file that has ever been edited in place."""
+        counts, found = Counter(session.id for session in sessions), []
+        for session in sessions:
+            record = self.get(session.id)
+            if record and (counts[session.id] == 1 or record.folder == session.place.folder):
+                session = self._with_editions(session, record)
+            found.append(session)
+        return found
+
+    def _with_editions(self, session: Session, record: SessionRecord) -> Session:
+        sidecars, files = {entry[0]: entry for entry in _SIDECAR.iter_unpack(record.sidecars)}, {}
+        for name, file in session.files.items():
+            if edition := record.editions.get(name):
+                files[name] = file = replace(file, lineage=edition.lineage, rewritten=edition.rewritten)
+            with contextlib.suppress(*ITEM_ERRORS):  # reading it for the transfer tells what is wrong
+                if file.outline and name in record.transcripts:
+                    edited = self._edited_transcript(file, file.outline, record.transcripts[name])
+                else:
+                    edited = self._edited_sidecar(name, file, sidecars)
+                if edited:
+                    files[name] = edited
+        return replace(session, files=session.files | files) if files else session
+
+    def _edited_sidecar(self, name: str, file: File, recorded: dict[int, tuple[int, ...]]) -> File | None:
+        key, stamp, content = _sidecar(name, file)
+        if key not in recorded or content == recorded[key][2] != 0:
+            return None
+        if not (content and recorded[key][2]) and stamp == recorded[key][1]:
+            return None
+        if not file.sha256:  # another machine's is read only now
+            (hashed,) = self._reader.describe(
+                [ReadRequest(Found(file.path, Stat("file", file.size, file.mtime)), hashed=True)]
+            )
+            return (
+                self._edited_sidecar(name, replace(file, sha256=hashed.sha256), recorded)
+                if isinstance(hashed, File)
+                else None
+            )
+        return self._stamped(file, mark(file.sha256))
+
+    def _edited_transcript(self, file: File, outline: Outline, last: _Transcript) -> File | None:
+        """Returns None unless the turns that it had are still there, with other text.
+
+        A transcript that was cut short, emptied or garbled is damaged, and must not take the place of a whole one.
+        """
+        turns, count = outline.short_ids(), len(last.turns) // SHORT_ID_SIZE
+        if turns.startswith(last.turns):
+            if self._begins_as(file, last):
+                return None
+            return self._stamped(file, mark(name_for(turns.hex(), str(file.settled_crc32))))
+        now = outline.turns_through(last.last_time) if last.last_time else min(count, outline.turns)
+        is_cut = last.turns.startswith(turns[: now * SHORT_ID_SIZE])
+        if is_cut or _flawed(outline, now) > last.flawed or count - now > max(count // 2, _MANY_TURNS):
+            return None
+        old = {last.turns[start : start + SHORT_ID_SIZE] for start in range(0, len(last.turns), SHORT_ID_SIZE)}
+        rewritten = b"".join(turn for turn in map(outline.turn_id, range(now)) if turn[:SHORT_ID_SIZE] not in old)
+        edited = self._stamped(file, mark(name_for(turns[: now * SHORT_ID_SIZE].hex())))
+        return replace(edited, rewritten=file.rewritten + rewritten)
+
+    def _begins_as(self, file: File, last: _Transcript) -> bool:
+        size = file.settled[0]
+        if last.crc32 is None or file.settled_crc32 is None or size <= last.size:
+            return size >= last.size and (None in (last.crc32, file.settled_crc32) or file.settled_crc32 == last.crc32)
+        # A CRC can be carried on, so only what has been added is read.
+        with Spool() as spool:
+            added = self._reader.read(file.path, last.size, size, spool)
+            return crc32_of(added(), last.crc32) == file.settled_crc32
+
+    def _stamped(self, file: File, own_mark: str) -> File:
+        return replace(file, lineage=stamped(file.lineage or Lineage(), own_mark, self._state.author, file.mtime))
+
+
+def _can_be_edited(name: str) -> bool:
+    return not (is_of_prompts(name) or name == TITLE_FILE or name.startswith(PARENT))
+
+
+def _sidecar(name: str, file: File) -> tuple[int, int, int]:
+    """SFTP knows only whole seconds."""
+    stamp = b"%d %d" % (file.size, file.mtime)
+    return zlib.crc32(name.encode()), zlib.crc32(stamp), zlib.crc32(file.sha256.encode())
+
+
+def _flawed(outline: Outline, turns: int) -> int:
+    """Counts those of the first turns that say nothing, or do not parse and so have no time."""
+    return sum(index < turns for index in outline.empty_turns) + array("q", outline.times)[:turns].count(0)
