@@ -7,7 +7,20 @@ this file too, and must start at once.
 TYPE_CHECKING = False  # importing `typing` for it would take longer than the hook itself
 
 if TYPE_CHECKING:
-    from ccsync.api import SessionList, Status, SyncResult, list_sessions, move, pack, pull, push, status, sync, unpack
+    from ccsync.api import (
+        SessionList,
+        Status,
+        SyncResult,
+        list_sessions,
+        move,
+        pack,
+        pull,
+        push,
+        rm,
+        status,
+        sync,
+        unpack,
+    )
     from ccsync.errors import CcsyncError, NothingFound, UsageError
     from ccsync.hooks.outbox import LastPush
     from ccsync.model.presence import OpenOn
@@ -19,7 +32,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Branch", "CcsyncError", "LastPush", "Note", "NothingFound", "OpenOn", "Outcome", "Result", "Row", "SessionList",
     "Standing", "Status", "SyncResult", "UsageError", "UserInterface",
-    "list_sessions", "move", "pack", "pull", "push", "status", "sync", "unpack",
+    "list_sessions", "move", "pack", "pull", "push", "rm", "status", "sync", "unpack",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:  # a type checker would take any name for valid

@@ -17,7 +17,7 @@ from ccsync.endpoints.base import Endpoint
 from ccsync.endpoints.bundle import BundleFile
 from ccsync.endpoints.finder import Endpoints
 from ccsync.endpoints.this_machine import ThisMachine
-from ccsync.errors import CcsyncError, UsageError, to_user_error
+from ccsync.errors import CcsyncError, NothingFound, UsageError, to_user_error
 from ccsync.hooks.outbox import LastPush, Outbox
 from ccsync.kinds import KINDS
 from ccsync.kinds.code.words import waiting_code
@@ -158,7 +158,14 @@ def pull(
             with_setup(request, origin, no_setup), Command.PULL, origin, code, no_code, on_code_conflict
         )
         with profile.journal(f"pull {origin.label}") as journal:
-            plan, result = endpoints.here.receive(origin.scan(), request, journal)
+            try:
+                plan, result = endpoints.here.receive(origin.scan(), request, journal)
+            except NothingFound as error:
+                if not sessions:
+                    raise
+                from ccsync.removing.bring_back import pull_removed
+
+                return pull_removed(endpoints.here, origin, request, journal, error)
         if setup and request.hooks_remote and not dry_run:
             from ccsync.hooks.install import install_after_pull
 
@@ -352,6 +359,23 @@ def move(
         if not os.path.isdir(new):
             raise CcsyncError(f"{new} does not exist", "Rename or clone the project first; then its sessions follow.")
         return move_project(endpoints.here, old, new, is_foreign=is_foreign, dry_run=dry_run)
+
+
+def rm(
+    *sessions: str,
+    purge: bool = False,
+    yes: bool = False,
+    dry_run: bool = False,
+    claude_dir: StrPath | None = None,
+    ui: UserInterface | None = None,
+) -> Result:
+    """Removes sessions from this machine and its stores. The other machines follow when they next pull."""
+    from ccsync.removing.remove import remove_sessions
+
+    if not sessions or not all(isinstance(name, str) for name in sessions):
+        raise UsageError("rm needs the id or the name of a session", "`ccsync list --all` shows them.")
+    with _running(claude_dir, ui) as endpoints:
+        return remove_sessions(endpoints, sessions, purge=purge, yes=yes, dry_run=dry_run)
 
 
 @contextlib.contextmanager

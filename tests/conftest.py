@@ -129,3 +129,40 @@ def shared(laptop, desktop, carry):
     desktop.project()
     carry(laptop, desktop)
     return session, desktop.find(session.id)
+
+
+@pytest.fixture(params=["a store", "over sftp", "ccsync there"])
+def exchange(request, laptop, desktop, shared):
+    """Brings the two computers into step, and returns what was printed."""
+    if request.param != "a store":
+        request.getfixturevalue("connect_with")(laptop, desktop, ccsync=request.param == "ccsync there")
+    order = (
+        [(laptop, "shelf"), (desktop, "shelf"), (laptop, "shelf")]
+        if request.param == "a store"
+        else [(laptop, "desktop")]
+    )
+
+    def exchange(*options, code=0):
+        runs = [computer.ccsync("sync", remote, "--setup", *options, code=code) for computer, remote in order]
+        return " ".join("".join(each.out + each.err for each in runs).split())
+
+    return exchange
+
+
+@pytest.fixture
+def sync(laptop, desktop, shared):
+    """Has each of these computers sync with the store, in turn."""
+
+    def sync(*computers, options=(), code=0):
+        runs = [each.ccsync("sync", "shelf", "--setup", *options, code=code) for each in computers]
+        return " ".join("".join(each.out + each.err for each in runs).split())
+
+    return sync
+
+
+@pytest.fixture
+def third(computer, folder_store):
+    made = computer("third", "christina")
+    made.project("src/app3")
+    made.ccsync("remote", "add", "shelf", folder_store, "--no-encrypt")
+    return made

@@ -46,7 +46,7 @@ def test_results_have_the_fields_of_the_json(laptop, desktop, shared):
 def test_a_script_moves_a_session_and_prints_nothing(laptop, desktop, folder_store):
     session = laptop.session("begin")
     (laptop.claude / "ccsync").mkdir()
-    (laptop.claude / "ccsync/lineage.json").write_text("damaged, which the command warns of")
+    (laptop.claude / "ccsync/origins.json").write_text("damaged, which the command warns of")
     (session.path.parent / "memory").mkdir()
     (session.path.parent / "memory/MEMORY.md").write_text("- a\n")
     desktop.project()

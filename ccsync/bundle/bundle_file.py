@@ -133,6 +133,14 @@ def as_packed(item: Item) -> Item:
     return replace(item, files=files)
 
 
+@contextlib.contextmanager
+def packed(source: Inventory, items: Sequence[Item], advance: Callable[[int], None]) -> Iterator[Iterable[bytes]]:
+    """Gives the bytes of an unencrypted bundle."""
+    manifest = Manifest([entry_for(as_packed(item), item.title) for item in items])
+    with source.fetch([Want(items[member.entry], member.file_name) for member in members_of(manifest)]) as contents:
+        yield compressed(counted(tar_stream(manifest, contents), advance), min(os.cpu_count() or 1, 4))
+
+
 def write_bundle(
     path: Path,
     source: Inventory,
@@ -142,15 +150,10 @@ def write_bundle(
     progress: Progress,
 ) -> None:
     """Writes the items to a file, which appears whole or not at all."""
-    manifest = Manifest([entry_for(as_packed(item), item.title) for item in items])
     progress.start("Packing", sum(item.size for item in items))
     temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
-        with (
-            source.fetch([Want(items[member.entry], member.file_name) for member in members_of(manifest)]) as contents,
-            open(temporary, "xb", opener=open_private) as file,
-        ):
-            chunks = compressed(counted(tar_stream(manifest, contents), progress.advance), min(os.cpu_count() or 1, 4))
+        with packed(source, items, progress.advance) as chunks, open(temporary, "xb", opener=open_private) as file:
             if recipients:
                 encryption.encrypt_to_recipients(chunks, file.write, recipients)
             elif passphrase:

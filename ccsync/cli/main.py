@@ -20,6 +20,7 @@ _COMMANDS = {
         "pack": "Write sessions to a bundle file.",
         "unpack": "Restore the sessions in a bundle file.",
         "move": "Follow a project folder that was renamed on this machine.",
+        "rm": "Remove sessions everywhere.",
         "undo": "Take back the last command that changed a machine.",
     },
     "Look": {
@@ -41,6 +42,8 @@ _COMMANDS = {
 _SERVE = "serve"  # for another ccsync, and so not listed
 # What other backup tools call them.
 _OTHER_NAMES = {
+    "delete": "To delete sessions, use `ccsync rm SESSION`.",
+    "remove": "To remove sessions, use `ccsync rm SESSION`.",
     "backup": "To back sessions up, use `ccsync push --all`.",
     "restore": "To restore sessions, use `ccsync pull`, or `ccsync unpack` for a bundle file.",
 }

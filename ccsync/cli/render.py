@@ -182,3 +182,5 @@ def _print_fork(output: Output, item: Outcome) -> None:
         output.line(f"  {shortened(branch.title, 76)}", bold=True)
         output.line(f"    last prompt: {shortened(branch.last_prompt, 60)}")
         output.command(branch.resume, "    ")
+    if item.fork:
+        output.paragraph("To be rid of one, give its id to `ccsync rm`. The other stays.", "  ", "  ")

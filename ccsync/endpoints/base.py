@@ -3,6 +3,7 @@
 import contextlib
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from ccsync.arguments import Moment
@@ -127,6 +128,10 @@ class Endpoint(contextlib.ExitStack, ABC):
     def earlier_state(self, session_name: str, at: Moment) -> "EarlierState":
         """Returns a session as it was at a time, or in a version."""
         raise NoEarlierStates(f"{self.label} is a machine, and has no earlier states", "Only a store keeps those.")
+
+    def removed(self, names: Sequence[str] = ()) -> list[Inventory]:
+        """Returns what it still has of the sessions that `rm` has taken, at least of those that `names` may mean."""
+        return []
 
     # Looking after it
 

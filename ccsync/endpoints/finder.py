@@ -16,6 +16,7 @@ from ccsync.endpoints.schemes import configured_url, endpoint_class, url_of
 from ccsync.endpoints.store import StoreEndpoint
 from ccsync.endpoints.this_machine import ThisMachine
 from ccsync.errors import CcsyncError, UsageError
+from ccsync.machine.traces import erase_traces_if_asked
 from ccsync.model.request import UserInterface
 from ccsync.model.text import names_text
 from ccsync.profile import Profile
@@ -30,6 +31,7 @@ class Endpoints(contextlib.ExitStack):
         super().__init__()
         self.profile = profile
         self.ui = ui or UserInterface()
+        self.callback(erase_traces_if_asked, profile.claude_dir)  # last of all
         self.here = self.enter_context(ThisMachine(profile, self.ui))
 
     def at(self, url: str, name: str = "", settings: RemoteConfig | None = None) -> Endpoint:

@@ -128,6 +128,9 @@ class StoreEndpoint(Endpoint):
 
         return EarlierState(self.open(), session_name, at)
 
+    def removed(self, names: Sequence[str] = ()) -> list[Inventory]:
+        return [self.open().scan(with_removed=True)]
+
     # Looking after it
 
     def check(self) -> list[Fault]:

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
 from ccsync.machine.reader import Care
 from ccsync.machine.sync_state import CHANGING, PENDING, state_folder_in
+from ccsync.machine.traces import ask_to_erase_traces
 from ccsync.model.inventory import Inventory
 from ccsync.model.presence import PRESENCE_CACHE, OpenOn, Presence, by_session
 from ccsync.model.request import Request, UserInterface
@@ -27,6 +29,7 @@ from ccsync.profile import Profile
 
 # A search of this machine needs no transfer, and must start quickly.
 if TYPE_CHECKING:
+    from ccsync.transfer.gate import Offer
     from ccsync.transfer.plan import Transferred
     from ccsync.transfer.to_machine import MachineDestination
 
@@ -78,14 +81,28 @@ class ThisMachine(MachineEndpoint):
 
         return recover_if_free(self.machine(), self.profile.state)
 
-    def send(self, source: Inventory, target: Endpoint, request: Request, journal: Journal) -> "Transferred":
-        """Runs a transfer from `source`, a scan of this machine. The caller has locked the target's pushes."""
+    def send(
+        self,
+        source: Inventory,
+        target: Endpoint,
+        request: Request,
+        journal: Journal,
+        offers: "Sequence[Offer] | None" = None,
+    ) -> "Transferred":
+        """Runs a transfer from `source`, a scan of this machine. The caller has locked the target's pushes.
+
+        Given `offers`, it sends those in place of what the request selects.
+        """
         from ccsync.transfer.run import send
 
         request = replace(request, is_private=target.is_private)
         target.prepare(request, may_create=True)
         presence = None if request.dry_run else self.machine().registry.presence(self.profile.machine_id())
-        return send(source, lambda: target.receiving(request, journal, presence), request)
+        sent = send(source, lambda: target.receiving(request, journal, presence), request, offers)
+        purged = [item.id for item in sent.result.items if item.action == "purged"]
+        if purged and not request.dry_run:  # what was read of them is in that endpoint's cache
+            ask_to_erase_traces(self.scan().sync_state, purged)
+        return sent
 
     def receive(self, source: Inventory, request: Request, journal: Journal) -> "Transferred":
         """Runs a transfer to this machine."""

@@ -34,6 +34,8 @@ _IN_MEMORY = 40 << 20
 class LinkedInventory(Inventory):
     """Asks the other side. The near side answers only about the items that it has pushed."""
 
+    can_order_purge = True
+
     def __init__(self, link: Link, url: str, descriptions: Table[CachedDescription], cache_folder: Path | None) -> None:
         super().__init__(link.peer, url, cache_folder)
         self.link = link

@@ -22,6 +22,7 @@ from ccsync.files.private import state_folder
 from ccsync.kinds import KINDS
 from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.machine import Machine
+from ccsync.machine.traces import erase_traces_if_asked
 from ccsync.model.items import Session
 from ccsync.model.place import Place
 from ccsync.model.request import Request
@@ -64,6 +65,7 @@ class _Directory(contextlib.ExitStack):
         cache = Cache.of(Path(opening.base.config_dir), HERE)
         # It has the near side's URL for it, so that paths, hints and decisions are those of a run over SFTP.
         self._machine = Machine(LocalFiles(), opening.base, opening.url, cache, self._ui, opening.fixed_folder)
+        self.callback(erase_traces_if_asked, Path(opening.base.config_dir))
         self.callback(self._machine.close)
         self._pushing = self.enter_context(contextlib.ExitStack())  # holds the lease
         descriptions = cache.table(f"descriptions from {opening.cache_key}", CachedDescription)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from ccsync.files.interface import Stat
+from ccsync.files.interface import Stat, remove_tree
 from ccsync.git.objects import Objects
 from ccsync.git.repository import NO_DOWNLOADS, encoded
 from ccsync.model.limits import MIB
@@ -45,6 +45,20 @@ def compact(objects: Objects, period: str = "") -> None:
     stems = [_path(objects, name.removesuffix(".pack")) for name in spare]
     objects.files.remove([f"{stem}.{suffix}" for suffix in ("idx", "rev", "pack") for stem in stems])
     objects.git("prune-packed", "--quiet", environment=_ALONE)
+
+
+def keep_only(objects: Objects, tips: Sequence[str]) -> None:
+    """Takes out of the first of ccsync's folders all that these commits do not need."""
+    packs, folder = _packs(_listing(objects)), objects.below(objects.own[0], "objects")
+    made = objects.git(*_PACK, "--revs", "--local", _path(objects, "pack"), feed=encoded(tips, "\n")).split()
+    stems = [
+        _path(objects, name.removesuffix(".pack")) for name in packs.keys() - {f"pack-{name}.pack" for name in made}
+    ]
+    objects.files.remove([f"{stem}.{suffix}" for suffix in ("idx", "rev", "pack") for stem in stems])
+    (listing,) = objects.files.list_folders([folder])
+    for name in () if isinstance(listing, OSError) else listing:
+        if len(name) == 2:  # a folder of loose objects
+            remove_tree(objects.files, objects.below(folder, name))
 
 
 def _packs(listing: dict[str, Stat]) -> dict[str, Stat]:

@@ -7,11 +7,14 @@ from ccsync.kinds.code import CodeKind
 from ccsync.kinds.file_sets import FileSetKind
 from ccsync.kinds.mcp import McpKind
 from ccsync.kinds.prompts import PromptKind
+from ccsync.kinds.removals import RemovalKind
 from ccsync.kinds.sessions import SessionKind
 
-# They are planned and applied in this order. Code goes first, so that the model can be told whether it came.
+# They are planned and applied in this order. Removals say which sessions may come. Code goes before the sessions, so
+# that the model can be told whether it came.
 # Settings say where a plan is kept, and older prompts belong above a session's, so both go before the sessions.
 KINDS: list[Kind[Any, Any]] = [
+    RemovalKind(),
     CodeKind(),
     FileSetKind(),
     PromptKind(),

@@ -20,6 +20,7 @@ from ccsync.model.lineage import is_news
 from ccsync.model.names import is_relative_name
 from ccsync.model.naming import naming_of
 from ccsync.model.place import Place, join, style_of_path
+from ccsync.model.removals import Removals, Traces
 from ccsync.model.request import Command, Maps, Match, Request, Rerun, Selection
 from ccsync.model.results import UNFINISHED, Action, Note, Outcome, failure, outcome
 
@@ -68,6 +69,7 @@ class Step(Struct, frozen=True, kw_only=True):
     match: Match | None = None  # where it goes on a machine
     dest_id: str = ""  # the id of its counterpart there
     results: tuple[Item, ...] = ()  # what the destination then has in place of its own
+    removes: tuple[Session, ...] = ()  # the destination's copies that go
     notes: tuple[Note, ...] = ()
     runs: tuple[Run, ...] = ()  # what would run by itself once it has arrived. That waits for the user's consent
     settings: tuple[tuple[str, bytes], ...] = ()  # the settings files that it writes, by path. Later steps go by them
@@ -90,6 +92,11 @@ class Step(Struct, frozen=True, kw_only=True):
 def as_skip(error: Exception) -> Exception:
     """Returns the error as one that skips its item, because the cause is for the user to settle."""
     return Busy(error.message, error.hint) if isinstance(error, ItemError) else error
+
+
+def removals_in(steps: Sequence[Step]) -> Removals:
+    """Returns those that hold at the destination, once these steps have been taken."""
+    return Removals(item for step in steps for item in step.results)
 
 
 def lines_of(runs: Sequence[Run]) -> tuple[str, ...]:
@@ -203,6 +210,9 @@ class StoreContents(NamedTuple):
     vanished: Collection[str]  # the ids of the items that may have been forgotten, by an entry that is on its way
     # A head's versions, the whole one first, each with only its own files. Empty if it must not be built on.
     chain_of: Callable[[Item], Sequence[Item]] = lambda head: ()
+    has_tainted_base: Callable[[Item], bool] = lambda head: False  # then it is to be stored anew
+    removals: Removals = Removals(())  # those of the store, and those that are being pushed
+    left_out: Traces = Traces()  # of the sessions of which nothing is to be stored
 
 
 class Renaming(Struct, frozen=True):
@@ -253,6 +263,7 @@ class Kind(ABC, Generic[ItemT, StepT]):
 
     item_type: type[ItemT]
     names_its_base = False  # if so, a store looks for no other base than the item's `builds_on`
+    may_have_traces = False  # of a session, which `without_traces` then takes out
 
     # Finding its items
 
@@ -382,6 +393,13 @@ class Kind(ABC, Generic[ItemT, StepT]):
             return not self.adds_to(head, {head.id: [other]}) and self.adds_to(other, {head.id: [head]})
 
         return split_superseded(heads, yields)[0]
+
+    def without_traces(self, item: ItemT, traces: Traces, source: Inventory | None) -> ItemT:
+        """Returns the item without what it has of these sessions, or the same object if that is nothing.
+
+        `source` is the store that has it. With None it is a machine's own.
+        """
+        return item
 
     def can_build_on(self, item: ItemT, base: ItemT, continues: Callable[[str], bool]) -> bool:
         """Whether the item may be stored as a delta on `base`. `continues` tells whether a file has only grown."""

@@ -6,6 +6,7 @@ that prompts are missing. The older prompts, whose transcripts are gone, are ite
 """
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple, cast
 
 from msgspec import Struct
@@ -27,16 +28,17 @@ from ccsync.claude.relocation import Relocation
 from ccsync.errors import ITEM_ERRORS, Changed, ItemError
 from ccsync.files.interface import raise_first
 from ccsync.files.spool import Spool, Spooled
-from ccsync.files.streams import sha256_of
-from ccsync.kinds.base import Kind, Renaming, Step, StoreContents, Transfer
-from ccsync.machine.edits import Edit, Transaction
+from ccsync.files.streams import from_bytes, sha256_of
+from ccsync.kinds.base import Kind, Renaming, Step, StoreContents, Transfer, removals_in
+from ccsync.machine.edits import Edit, Transaction, stamp_of
 from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.listing import Found
 from ccsync.machine.writer import Writer
-from ccsync.model.inventory import Content, Want
+from ccsync.model.inventory import Content, Inventory, Want
 from ccsync.model.items import File, Item, Session, item_id
 from ccsync.model.names import HISTORY, PASTES, TRANSCRIPT, is_of_prompts, is_session_file
 from ccsync.model.place import Place
+from ccsync.model.removals import Traces
 from ccsync.model.request import Request, Selection
 from ccsync.model.results import failure, outcome
 from ccsync.model.text import count_text
@@ -82,6 +84,7 @@ class PromptStep(Step, frozen=True, kw_only=True):
 
 class PromptKind(Kind[Prompts, PromptStep]):
     item_type = Prompts
+    may_have_traces = True
 
     def collect(self, inventory: MachineInventory, selection: Selection) -> list[Prompts]:
         if not selection.request.setup or HISTORY not in inventory.listing.areas[""]:
@@ -102,7 +105,7 @@ class PromptKind(Kind[Prompts, PromptStep]):
         return super().pick(stored, selection) if selection.request.setup else []
 
     def plan(self, items: list[Prompts], transfer: Transfer, earlier: Sequence[Step]) -> list[PromptStep]:
-        steps = _plan_older(items, transfer) if items else []
+        steps = _plan_older(items, transfer, removals_in(earlier).purged.ids) if items else []
         history = transfer.dest.history
         ids = {session.id for session in transfer.incoming if HISTORY in session.files}
         if lacking := {session_id for session_id in ids if not history.has_session(session_id)}:
@@ -120,7 +123,14 @@ class PromptKind(Kind[Prompts, PromptStep]):
         """Adds the older prompts, which belong above those of the sessions."""
         lines = [step.lines for step in steps if step.lines]
         try:
-            _add_pastes([step.item for step in steps if not step.is_unfinished], transfer, writer)
+            arriving = [step.item for step in steps if not step.is_unfinished]
+            if purged := removals_in(earlier).purged.ids:
+                arriving = [
+                    self.without_traces(each, Traces(purged), transfer.source)
+                    for each in arriving
+                    if isinstance(each, Prompts)
+                ]
+            _add_pastes(arriving, transfer, writer)
             if lines:
                 _commit(_appending(lines, writer.inventory), writer)
                 writer.rescan()  # a store may still have these sessions, which must not bring them again
@@ -142,9 +152,21 @@ class PromptKind(Kind[Prompts, PromptStep]):
             transfer.dest.report(error)
 
     def plan_storing(self, items: list[Prompts], contents: StoreContents, request: Request) -> list[Step]:
-        left_out = {*contents.forgotten, *contents.vanished} - contents.heads.keys()
-        allowed = [_without_sessions(item, left_out) if left_out else item for item in items]
+        allowed = [self.without_traces(item, contents.left_out, None) for item in items]
         return super().plan_storing([item for item in allowed if item.count], contents, request)
+
+    def without_traces(self, item: Prompts, traces: Traces, source: Inventory | None) -> Prompts:
+        if not traces.ids or HISTORY not in item.files:
+            return item
+        content = item.files[HISTORY].generated
+        if source:
+            with source.fetch([Want(item, HISTORY)]) as (stored,):
+                content = from_bytes(b"".join(stored()))
+        lines = described(lambda: without_sessions(content(), traces.ids))
+        if lines.size == item.files[HISTORY].size:
+            return item
+        needed = {PASTES + name: item.files[PASTES + name] for name in lines.pastes if PASTES + name in item.files}
+        return _with_lines(replace(item, files=needed), lines)
 
     def check(self, item: Prompts) -> None:
         if HISTORY not in item.files or not all(is_of_prompts(name) and is_session_file(name) for name in item.files):
@@ -214,6 +236,26 @@ def correct_prompts(session_id: str, edited: Content, writer: Writer) -> None:
         writer.commit([transaction])
         if transaction.error:
             inventory.report(transaction.error)
+
+
+def purge_prompts(session_ids: Collection[str], writer: Writer) -> None:
+    """Takes these sessions' prompts out of the history for good, with the pasted texts that only they have."""
+    inventory = writer.rescan()
+    history = inventory.history
+    pastes = {name for each in session_ids if history.has_session(each) for name in history.of_session(each).pastes}
+    if not any(map(history.has_session, session_ids)):
+        return
+    whole = history.whole()
+    rest = described(lambda: without_sessions(whole(), session_ids))
+    found = {
+        inventory.listing.path("paste-cache", name): inventory.listing.pastes.get(name)
+        for name in pastes - set(rest.pastes)
+    }
+    edits = [Edit(path, None, stamp_of(stat)) for path, stat in found.items() if stat]
+    transaction = Transaction(("",), "prompt history", [*edits, Edit(history.path, rest.content, history.stamp)])
+    writer.commit([transaction], for_good=True)
+    raise_first([transaction.error])
+    writer.rescan()
 
 
 def without_prompts(session: Session) -> Session:
@@ -295,7 +337,7 @@ def _rewrite_projects(renaming: Renaming, writer: Writer) -> None:
     _commit([Transaction(("",), "prompt history", [edit])], writer)
 
 
-def _plan_older(items: list[Prompts], transfer: Transfer) -> list[PromptStep]:
+def _plan_older(items: list[Prompts], transfer: Transfer, purged: Collection[str]) -> list[PromptStep]:
     known, steps = KnownPrompts(transfer.dest.history.whole()()), []
     matches = transfer.match_projects(items)
     with transfer.source.fetch([Want(item, HISTORY) for item in items]) as contents:
@@ -303,6 +345,8 @@ def _plan_older(items: list[Prompts], transfer: Transfer) -> list[PromptStep]:
             try:
                 if isinstance(match, ItemError):
                     raise match
+                if purged:  # from a machine that has yet to hear of that
+                    content = partial(without_sessions, content(), purged)
                 lines = _lacking(content, known, match.place.project, transfer.dest)
             except ITEM_ERRORS as error:
                 steps.append(PromptStep(item=item, outcomes=(failure(item, error),)))
@@ -321,9 +365,3 @@ def _lacking(content: Content, known: KnownPrompts, project: str, inventory: Mac
 def _with_lines(item: Prompts, lines: PromptLines) -> Prompts:
     file = File(lines.size, 0, lines.sha256, generated=lines.content)
     return replace(item, files=item.files | {HISTORY: file}, count=lines.line_count, first=lines.first_sha256[:16])
-
-
-def _without_sessions(item: Prompts, session_ids: Collection[str]) -> Prompts:
-    lines = described(lambda: without_sessions(item.files[HISTORY].generated(), session_ids))
-    needed = {PASTES + name: item.files[PASTES + name] for name in lines.pastes if PASTES + name in item.files}
-    return _with_lines(replace(item, files=needed), lines)

@@ -22,7 +22,7 @@ from ccsync.files.locks import locked
 from ccsync.files.private import data_folder, name_for, private_folder
 from ccsync.files.streams import from_bytes
 from ccsync.git.change import Pending, finish, read_pending
-from ccsync.git.packs import compact
+from ccsync.git.packs import compact, keep_only
 from ccsync.git.repository import GitFolders, NoCheckout, Repository
 from ccsync.git.working_tree import WorkingTree
 from ccsync.machine.listing import temporary_name
@@ -207,6 +207,14 @@ class Clone:
         if self._lasts:
             with self.locked(), contextlib.suppress(*ITEM_ERRORS):
                 compact(tree, period=str(int(time.time() // (7 * DAY))))
+
+    def drop_unused_objects(self, tree: WorkingTree) -> None:
+        """Leaves in the cache only what the last snapshots need. Earlier ones have files that were deleted since."""
+        with self.editing() as state:
+            works = {stamp.work for each in state.snapshots.values() for stamp in each.stamps.values()}
+            works.update(each.work for each in state.snapshots.values())
+            if self._lasts:
+                keep_only(tree, [tree.commit(work) for work in works if tree.has(work)])
 
     def tree(self, checkout: str) -> WorkingTree:
         if checkout not in self._trees:

@@ -200,7 +200,7 @@ class Commit:
             entry = FileEntry(
                 job.transaction.ids, job.transaction.title, edit.path, edit.expected, edit.after, edit.keep
             )
-            entry.executable, entry.record = job.was_executable, edit.record
+            entry.executable, entry.records = job.was_executable, edit.records
             entries.append((entry, replaced.get(job)))
         if entries:
             self._journal.record([(FoldersEntry(self._new_folders()), None), *entries])

@@ -28,7 +28,7 @@ class Edit(Struct, eq=False):
     executable: bool = False
     restores: bool = False  # an earlier state, and so its mtime too
     optional: bool = False  # if this file is not accessible, the rest of its transaction goes on
-    record: tuple[str, str] | None = None  # the key of a record of the machine, and what `undo` is to set it to
+    records: dict[str, str] = {}  # what `undo` is to set records of the machine to, by their keys
     # The commit fills these in.
     written: int = 0
     dropped: bool = False

@@ -46,6 +46,7 @@ class MachineInventory(Inventory):
     """A config directory at one moment. The kinds collect their items from its parts, and plan against them."""
 
     sessions_at_once = 1000  # their outlines are in memory together
+    can_order_purge = True
     exclusions: Exclusions
 
     def __init__(self, machine: Machine, *, transcripts_only: bool = False, care: Care = "usual") -> None:

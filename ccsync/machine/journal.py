@@ -54,7 +54,7 @@ class FileEntry(Struct, tag="file", omit_defaults=True):
     keep: int | None = None  # set if the file was appended to: how many of its bytes stayed
     saved: str = ""  # the file in this run's folder that holds the bytes that went
     executable: bool = False
-    record: tuple[str, str] | None = None  # as in its edit
+    records: dict[str, str] = {}  # as in its edit
 
 
 class NotMade(Struct, tag="not-made"):

@@ -30,6 +30,16 @@ def temporary_name() -> str:
     return f".ccsync-{secrets.token_hex(8)}.tmp"
 
 
+def slug_of(name: str) -> str:
+    """Returns the slug of a plan, given its name in a session or in the set-up. Empty for any other file."""
+    plan = _PLAN.fullmatch(name.removeprefix("plans/")) if name.startswith("plans/") else None
+    return plan[1] if plan else ""
+
+
+def is_backup(name: str) -> bool:
+    return name.endswith(".old") and bool(_OWN_FILE.fullmatch(name))
+
+
 def backup_name() -> str:
     """Returns a new name for a backup.
 

@@ -65,6 +65,9 @@ class PromptHistory:
     def ends_in_mid_line(self) -> bool:
         return self._index().end > self.stamp[0]
 
+    def session_ids(self) -> Collection[str]:
+        return self._index().sessions.keys()
+
     def has_session(self, session_id: str) -> bool:
         return session_id in self._index().sessions
 

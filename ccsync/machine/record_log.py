@@ -51,6 +51,7 @@ class RecordLog:
         """`listed` has the entries of its folder, where those are known. `copies` keeps another machine's file."""
         self._files, self.path, self._copies, self._listed, self._report = files, path, copies, listed, report
         self._name = path.replace("\\", "/").rpartition("/")[2]
+        self._folder = path.removesuffix(self._name)[:-1]
         self._loaded: dict[bytes, bytes] | None = None
         self._sorted: list[bytes] | None = None
         self._size = 0  # of the file, as far as this knows it
@@ -91,7 +92,7 @@ class RecordLog:
                 if data:
                     values[key] = data
             self._sorted = None
-            if self._size > 2 * sum(map(len, (*values, *values.values()))) + _WORTH_COMPACTING:
+            if not values or self._size > 2 * sum(map(len, (*values, *values.values()))) + _WORTH_COMPACTING:
                 self.compact(lambda records: records)
 
     def add(self, records: Mapping[str, bytes]) -> None:
@@ -113,7 +114,9 @@ class RecordLog:
         (found,) = self._files.stat([self.path])
         if found and found.size == self._size and not self._is_unreadable:
             raise_first(self._files.rename([Move(temporary, self.path)]))
-            self._loaded, self._sorted, self._size = values, None, len(data)
+            raise_first(self._files.remove([] if values else [self.path]))
+            self._files.flush([self._folder])
+            self._loaded, self._sorted, self._size = values, None, len(data) if values else 0
         else:
             self._files.remove([temporary])
 
@@ -122,9 +125,11 @@ class RecordLog:
         write = partial(self._files.write, [Write(self.path, from_bytes(data), append=True)])
         failures = write()
         if isinstance(failures[0], FileNotFoundError):
-            self._files.make_folders([self.path.removesuffix(self._name)[:-1]])
+            self._files.make_folders([self._folder])
             failures = write()
         raise_first(failures)
+        if not self._files.remote:  # there it would cost each turn two more round trips
+            self._files.flush([self.path])
         return len(data)
 
     def _values(self) -> dict[bytes, bytes]:

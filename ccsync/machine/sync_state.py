@@ -204,6 +204,10 @@ class SyncState:
         if presence.sessions or name in names:
             self.replace(name, msgspec.json.encode(presence) if presence.sessions else b"")
 
+    def append(self, name: str, data: bytes) -> None:
+        self._files.make_folders([self.folder])
+        raise_first(self._files.write([Write(self.path(name), from_bytes(data), append=True)]))
+
     def replace(self, name: str, data: bytes) -> None:
         if not data:
             raise_first(self._files.remove([self.path(name)]))

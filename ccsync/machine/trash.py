@@ -5,10 +5,11 @@ import time
 
 from ccsync.files.interface import Files, remove_tree
 from ccsync.model.place import Place, join
+from ccsync.model.removals import KEPT_DAYS
 from ccsync.model.times import DAY
 
 TRASH = "removed"
-KEPT_DAYS = 30
+BUNDLE = ".ccsync"  # ends the name of a removed session
 _NAME = "%Y-%m-%d-%H%M%S"
 
 
@@ -22,14 +23,14 @@ class Trash:
     def new_path(self, name: str) -> str:
         return join(self._style, self.folder, time.strftime(_NAME, time.gmtime()), name)
 
-    def paths_of(self, ending: str) -> dict[str, list[str]]:
-        """Returns the files with this ending in the runs' own folders, by the rest of their name, oldest first."""
+    def sessions(self) -> dict[str, list[str]]:
+        """Returns the paths of the removed sessions' bundles by id, the newest first."""
         found: dict[str, list[str]] = {}
-        runs = self._runs()
+        runs = self._runs()[::-1]
         for run, listing in zip(runs, self._files.list_folders(runs), strict=True):
             for name in () if isinstance(listing, OSError) else listing:
-                if name.endswith(ending):
-                    found.setdefault(name.removesuffix(ending), []).append(join(self._style, run, name))
+                if name.endswith(BUNDLE):
+                    found.setdefault(name.removesuffix(BUNDLE), []).append(join(self._style, run, name))
         return found
 
     def expire(self) -> None:

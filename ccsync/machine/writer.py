@@ -49,11 +49,15 @@ class Writer:
         self._inventories.append(self.inventory.rescan(with_projects=with_projects))
         return self.inventory
 
-    def commit(self, transactions: Sequence[Transaction]) -> None:
-        """Applies the transactions. One that fails has its `error` set. A file that had to be left out is reported."""
+    def commit(self, transactions: Sequence[Transaction], *, for_good: bool = False) -> None:
+        """Applies the transactions. One that fails has its `error` set. A file that had to be left out is reported.
+
+        What is done `for_good` goes into no journal.
+        """
         if not transactions:
             return
-        commit = Commit(_target(self._machine, self._lease, self.inventory.open_now), self.journal, transactions)
+        target = _target(self._machine, self._lease, self.inventory.open_now)
+        commit = Commit(target, None if for_good else self.journal, transactions)
         commit.run()
         self._unchecked += commit.unchecked
         self._machine.unchecked_ids.update(_ids_in(commit.unchecked))
@@ -69,7 +73,7 @@ class Writer:
         self.inventory.reader.learn(file)
 
     def remember(self, key: str, record: bytes) -> None:
-        """Changes one of the machine's records. An edit's `record` has `undo` put the earlier one back."""
+        """Changes one of the machine's records. An edit's `records` have `undo` put the earlier one back."""
         self._records[key] = record
 
     def save_records(self) -> None:

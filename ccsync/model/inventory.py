@@ -85,6 +85,7 @@ class Inventory(ABC):
 
     is_stored = False  # its items lie ready-made, as in a store. A machine collects its own from its files
     is_taken_whole = False  # `list`, `search` and `show` cover all of it, not only the current project
+    can_order_purge = False  # only the user's own machines can have written to it
     sessions_at_once = sys.maxsize  # how many are worth describing together, where all are wanted
 
     def __init__(self, label: str, url: str = "", cache_folder: Path | None = None) -> None:

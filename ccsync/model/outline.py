@@ -79,11 +79,7 @@ class Outline(Struct, frozen=True):
 
     def short_ids(self, *, with_filler: bool = True) -> bytes:
         """Returns the start of each turn's id. That is enough to tell whether a turn is still the same."""
-        ids = self.ids if with_filler else self.real_ids
-        short = bytearray(len(ids) // TURN_ID_SIZE * SHORT_ID_SIZE)
-        for index in range(SHORT_ID_SIZE):
-            short[index::SHORT_ID_SIZE] = ids[index::TURN_ID_SIZE]
-        return bytes(short)
+        return shortened(self.ids if with_filler else self.real_ids, TURN_ID_SIZE)
 
     def turns_through(self, time: int) -> int:
         """Returns how many turns go up to the last one that has this time. An edit leaves a turn's time alone."""
@@ -113,6 +109,14 @@ class Outline(Struct, frozen=True):
 
 
 NO_TRANSCRIPT = Outline()
+
+
+def shortened(packed: bytes, size: int) -> bytes:
+    """Returns the first bytes of each element of this size."""
+    short = bytearray(len(packed) // size * SHORT_ID_SIZE)
+    for index in range(SHORT_ID_SIZE):
+        short[index::SHORT_ID_SIZE] = packed[index::size]
+    return bytes(short)
 
 
 def _first_typed(prompts: Iterable[str]) -> str:

@@ -6,6 +6,7 @@ from ccsync.model.lineage import Lineage
 
 FILE = "file "  # begins the key of a file's record. Its path follows
 SESSION = "session "
+REMOVAL = "removal "
 
 
 class Collision(Struct, frozen=True):

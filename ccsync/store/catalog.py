@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ccsync.bundle.format import Kinds
 from ccsync.model.heads import forgotten_test
 from ccsync.model.items import Item, Session
+from ccsync.model.removals import Removals
 from ccsync.store.log_cache import ItemCache, chain_key
 from ccsync.store.log_format import LogEntry, entry_of, union
 from ccsync.store.version_list import LazyVersion, VersionList, VersionsById, oldest_first
@@ -43,6 +44,12 @@ class Catalog:
             else:
                 self.baseless.append(lazy.version)
         self._hide_forgotten()
+        self.removals = Removals(self.heads)
+        self.removed = (
+            [each for each in self._sessions() if self.removals.stopping(each)] if self.removals.in_force else []
+        )
+        if versions := {each.version for each in self.removed}:  # would be heads too, and are again if that is lifted
+            self.heads = [head for head in self.heads if head.version not in versions]
         self.baseless = [version for version in self.baseless if self._is_missed(version)]
 
     def _last_before_refused(self) -> Iterator[str]:
@@ -77,6 +84,8 @@ class Catalog:
             return True
         item = version.entry.item
         own = [head for head in self.heads if head.id == item.id]
+        if isinstance(item, Session) and item.id in self.removals.session_ids and not own:
+            return False
         if item.is_given_up or (item.id in self.total.forgotten and not own):
             return False
         if isinstance(item, Session) and item.outline.ids:
@@ -146,10 +155,13 @@ class Catalog:
         assert item
         return item
 
+    def can_be_built_on(self, chain: Iterable[Version]) -> bool:
+        return not any(link.id in self.total.condemned or link.id in self.total.tainted for link in chain)
+
     def links_to_build_on(self, head: Item) -> list[Item]:
-        """Returns what each version of a head's chain adds, the whole one first. Empty if `prune` ever marked one."""
+        """Returns what each version of a head's chain adds, the whole one first. Empty if it is no good as a base."""
         chain = self.chain_of(head)
-        if any(link.id in self.total.condemned for link in chain):
+        if not self.can_be_built_on(chain):
             return []
         return [replace(link.entry.item, version=link.id) for link in reversed(chain)]
 

@@ -1,14 +1,17 @@
-"""The only two ways in which anything leaves a store: `prune` and `forget`. Each is planned, then carried out."""
+"""The only ways in which anything leaves a store: `prune`, `forget` and a purge. Each is planned, then carried out."""
 
-from collections.abc import Collection
+import time
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
 from ccsync.model.heads import descent_test, first_own_index
 from ccsync.model.inventory import Progress
 from ccsync.model.items import Item, Session
+from ccsync.model.removals import KEPT_DAYS, Removal
 from ccsync.model.times import DAY
 from ccsync.store.catalog import Catalog, superseded_versions
+from ccsync.store.downloads import FoundBundles
 from ccsync.store.log_format import LogEntry, entry_of, union
 from ccsync.store.maintenance import MaintenanceResult, find_unlogged, summary
 from ccsync.store.store import Store
@@ -94,6 +97,11 @@ def spare_versions(catalog: Catalog, listed: dict[str, int], last_used_before: f
         chains += [catalog.chain_of(head) for head in catalog.heads if head.id in more_ids]
         needed = {version.id for chain in chains for version in chain}
         more_ids = {version.entry.item.id for chain in chains for version in chain} - kept_ids
+    for head in catalog.removed:
+        if any(
+            not each.is_purge and each.time > time.time() - KEPT_DAYS * DAY for each in catalog.removals.covering(head)
+        ):
+            needed.update(version.id for version in catalog.chain_of(head))
     for refused in catalog.total.refused:
         if refused.base in catalog.versions:
             needed.update(version.id for version in catalog.chain(catalog.versions[refused.base]))
@@ -101,7 +109,7 @@ def spare_versions(catalog: Catalog, listed: dict[str, int], last_used_before: f
     # While an item's newest version cannot be restored from this copy of the store, its older ones are all there is.
     incomplete = {chain[0].entry.item.id for chain in chains if not all(map(is_listed, chain))}
     incomplete.update(version.entry.item.id for version in catalog.baseless)
-    for item_id in catalog.by_item.keys() - {head.id for head in (*catalog.heads, *catalog.hidden)}:
+    for item_id in catalog.by_item.keys() - {head.id for head in (*catalog.heads, *catalog.hidden, *catalog.removed)}:
         restorable = [catalog.item(version) for version in catalog.by_item[item_id] if catalog.chain(version)]
         if not all(map(is_too_old, restorable)):
             incomplete.add(item_id)
@@ -114,6 +122,7 @@ def due_versions(catalog: Catalog, spare: list[Version], now: float) -> list[Ver
     marked_by = now - GRACE_DAYS * DAY
     marked = [version.id for version in spare if catalog.total.is_marked(version.id)]
     expired = {version_id for version_id in marked if catalog.total.condemned[version_id] <= marked_by}
+    expired.update(version.id for version in spare if version.id in catalog.total.tainted)
     remaining = (version for version in catalog.versions.values() if version.id not in expired)
     built_on = {link.id for version in remaining for link in catalog.chain(version)}
     return [catalog.versions[version_id] for version_id in expired - built_on]
@@ -124,7 +133,7 @@ def plan_forget(store: Store, ids: Collection[str], progress: Progress) -> Delet
     listed = store.backend.sizes("bundles")
     unlogged = find_unlogged(store, listed, progress)
     catalog = store.catalog.with_versions(unlogged.whole)
-    heads = [head for head in (*catalog.heads, *catalog.hidden) if isinstance(head, Session)]
+    heads = [head for head in (*catalog.heads, *catalog.hidden, *catalog.removed) if isinstance(head, Session)]
     family = _with_forks(heads, ids)
     family_ids = {*ids, *(session.id for session in family)}
     versions = [version for session_id in family_ids for version in catalog.by_item[session_id]]
@@ -132,14 +141,62 @@ def plan_forget(store: Store, ids: Collection[str], progress: Progress) -> Delet
 
     entry = LogEntry(deleted=object_names(versions), forgotten={session.id: session.outline.ids for session in family})
     entry.forgets = {catalog.by_item[session_id][0].id: session_id for session_id in entry.forgotten}
-    entry.deleted |= object_names(each for each in catalog.total.refused if each.item_id in family_ids)
-    for manifest in unlogged.unfinished:
-        if any(each.item.id in entry.forgotten for each in manifest.items):
-            entry.deleted.update(manifest.parts)
+    entry.plans = {session.id: list(session.outline.slugs) for session in family if session.outline.slugs}
+    entry.deleted |= _unreadable_objects(catalog, unlogged, family_ids)
 
     result = summary(store)
     result.forgotten, result.deleted = sorted(entry.forgotten), len(versions)
     return _deletion(store, entry, listed, result)
+
+
+def plan_purge(store: Store, purges: Sequence[Removal], progress: Progress) -> Deletion:
+    """Deletes every version of these sessions, and of no other."""
+    listed = store.backend.sizes("bundles")
+    unlogged = find_unlogged(store, listed, progress)
+    catalog = store.catalog.with_versions(unlogged.whole)
+    versions = [version for purge in purges for version in purged_versions(catalog, purge)]
+    objects = object_names(versions) | _unreadable_objects(catalog, unlogged, {purge.session for purge in purges})
+    return _deletion(store, LogEntry(deleted=objects), listed, summary(store))
+
+
+def purged_versions(catalog: Catalog, purge: Removal) -> list[Version]:
+    versions = list(catalog.by_item.get(purge.session, ()))
+    for version in (version for each in purge.earlier_ids for version in catalog.by_item.get(each, ())):
+        item = catalog.item(version)
+        if isinstance(item, Session) and purge.is_about(item):
+            versions.append(version)
+    return versions
+
+
+def plan_dropping_tainted(store: Store) -> Deletion:
+    """Deletes the tainted versions that no head needs any more."""
+    catalog, result = store.catalog, MaintenanceResult(store.label)
+    tainted = [catalog.versions[each] for each in catalog.total.tainted if each in catalog.versions]
+    heads = [head for head in catalog.heads if not head.is_given_up] if tainted else []
+    # Only items of a tainted version's own kind can build on it.
+    kinds = {version.entry.item.kind for version in tainted}
+    needed = {link.id for head in heads if head.kind in kinds for link in catalog.chain_of(head)}
+    spare = [version for version in tainted if version.id not in needed]
+    if not (spare and store.log.is_complete) or store.gap.objects:
+        return Deletion(LogEntry(), set(), result)
+    ids = {version.id for version in spare}
+    later = (version for each in {version.entry.item.id for version in spare} for version in catalog.by_item[each])
+    spare = [
+        version
+        for version in later
+        if version.id not in needed and not ids.isdisjoint(link.id for link in catalog.chain(version))
+    ]
+    result.deleted, result.freed = len(spare), sum(version.size for version in spare)
+    return Deletion(LogEntry(deleted=object_names(spare)), object_names(spare), result)
+
+
+def _unreadable_objects(catalog: Catalog, unlogged: FoundBundles, ids: Collection[str]) -> set[str]:
+    """Returns the objects of these sessions that are no whole version."""
+    objects = object_names(each for each in catalog.total.refused if each.item_id in ids)
+    for manifest in unlogged.unfinished:
+        if any(each.item.id in ids for each in manifest.items):
+            objects.update(manifest.parts)
+    return objects
 
 
 def _with_forks(heads: list[Session], ids: Collection[str]) -> list[Session]:

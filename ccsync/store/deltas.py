@@ -91,7 +91,7 @@ def _newest_base(source: Inventory, item: Item, catalog: Catalog, kinds: Kinds) 
             place = version.entry.item.place
             if place.has_same_paths(item.place) or (_is_large(item) and _is_moved_copy(item.place, place)):
                 chain = catalog.chain(version)
-                if chain and not any(link.id in catalog.total.condemned for link in chain):
+                if chain and catalog.can_be_built_on(chain):
                     yield chain
 
     return _first_that_fits(source, item, chains(), catalog, kinds)

@@ -26,6 +26,8 @@ class StoredEntry(Struct, omit_defaults=True):
     forgotten: dict[str, bytes] = {}
     forgets: dict[str, str] = {}
     lifted: set[str] = set()
+    plans: dict[str, list[str]] = {}
+    tainted: set[str] = set()
     folds: set[str] = set()
     presence: list[Presence] = []
 
@@ -45,6 +47,8 @@ class LogEntry(Struct):
     # Each act of forgetting is named after the oldest version that it took. This gives its session.
     forgets: dict[str, str] = {}
     lifted: set[str] = set()  # the names of those that a push by name has ended
+    plans: dict[str, list[str]] = {}  # forgotten session: the slugs of its plans
+    tainted: set[str] = set()  # versions that may hold something of one. Each goes as soon as no head needs it
     folds: set[str] = set()  # entries that this one replaces
     presence: dict[str, Presence] = {}  # by machine id
 
@@ -67,7 +71,14 @@ class LogEntry(Struct):
 
     def of_forgetting(self) -> "LogEntry":
         """Returns only what it says has been given up. No bundle could tell that again."""
-        return LogEntry(deleted=self.deleted, forgotten=self.forgotten, forgets=self.forgets, lifted=self.lifted)
+        return LogEntry(
+            deleted=self.deleted,
+            forgotten=self.forgotten,
+            forgets=self.forgets,
+            lifted=self.lifted,
+            plans=self.plans,
+            tainted=self.tainted,
+        )
 
     def machines(self) -> set[str]:
         """Returns the names of the machines that it tells of. It decodes every version."""
@@ -92,6 +103,8 @@ def union(entries: Iterable[LogEntry]) -> LogEntry:
         total.forgotten |= entry.forgotten
         total.forgets |= entry.forgets
         total.lifted |= entry.lifted
+        total.plans |= entry.plans
+        total.tainted |= entry.tainted
         total.presence = newest([*total.presence.values(), *entry.presence.values()])
         _take_later(total.condemned, entry.condemned)
         _take_later(total.unmarked, entry.unmarked)
@@ -99,6 +112,7 @@ def union(entries: Iterable[LogEntry]) -> LogEntry:
         for version_id in by_id.keys() & total.deleted:
             del by_id[version_id]
     total.superseded -= total.deleted
+    total.tainted -= total.deleted
     total.versions = VersionList(versions)
     total.refused = [version for version in refused.values() if version.id not in versions]
     total.refused.sort(key=lambda version: (version.time, version.id))
@@ -129,6 +143,8 @@ def encode(entry: LogEntry) -> bytes:
         forgotten=entry.forgotten,
         forgets=entry.forgets,
         lifted=entry.lifted,
+        plans=entry.plans,
+        tainted=entry.tainted,
         folds=entry.folds,
         presence=list(entry.presence.values()),
     )
@@ -165,6 +181,8 @@ def decode(stored: StoredEntry, kinds: Kinds, replaced: Iterable[LogEntry] = ())
         forgotten=stored.forgotten,
         forgets=stored.forgets,
         lifted=stored.lifted,
+        plans=stored.plans,
+        tainted=stored.tainted,
         folds=stored.folds,
         presence=newest(stored.presence),
     )

@@ -1,4 +1,4 @@
-"""Checks a store, and writes its log anew. `deletion.py` has the only two ways in which anything leaves it."""
+"""Checks a store, and writes its log anew. `deletion.py` has the only ways in which anything leaves it."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field

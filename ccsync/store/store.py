@@ -52,14 +52,16 @@ class Access(Struct, frozen=True):
 class StoreInventory(StoredInventory):
     """The heads of a store's log at one moment."""
 
-    def __init__(self, store: "Store") -> None:
+    def __init__(self, store: "Store", *, with_removed: bool) -> None:
         super().__init__(store.label, cache_folder=store.cache.folder)
         self.problems += store.problems
         self._catalog = store.catalog
         self._downloader = store.downloader
+        self._with_removed = with_removed
+        self.can_order_purge = isinstance(store.cipher, Keyring)
 
     def items(self) -> list[Item]:
-        return self._catalog.heads
+        return [*self._catalog.heads, *self._catalog.removed] if self._with_removed else self._catalog.heads
 
     def presences(self) -> list[Presence]:
         return list(self._catalog.total.presence.values())
@@ -148,9 +150,9 @@ class Store:
 
     # Reading
 
-    def scan(self) -> StoreInventory:
+    def scan(self, *, with_removed: bool = False) -> StoreInventory:
         """Returns what the log held when it was last read or written."""
-        return StoreInventory(self)
+        return StoreInventory(self, with_removed=with_removed)
 
     def refresh(self) -> bool:
         """Reads the log again if it has changed. Returns whether it had."""
@@ -161,8 +163,8 @@ class Store:
         return True
 
     def offer_hidden(self) -> None:
-        """Lets a forgotten session that was pushed again unawares be named, so that it can be deleted."""
-        self.catalog.heads += self.catalog.hidden
+        """Lets `forget` name a session that was removed, or forgotten and pushed again unawares."""
+        self.catalog.heads += [*self.catalog.hidden, *self.catalog.removed]
 
     # What the user must know
 

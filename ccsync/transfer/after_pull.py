@@ -19,14 +19,15 @@ class AfterPull(Inventory):
         self.exclusions = inventory.exclusions
         self._inventory = inventory
         self._expected = {item.id: item for step in pull.steps for item in step.results}
+        self._replaced = {*self._expected, *(session.id for step in pull.steps for session in step.removes)}
         self._new_sessions = sessions_among(self._expected.values())
 
     def locations(self) -> list[Location]:
-        unchanged = [location for location in self._inventory.locations() if location.id not in self._expected]
+        unchanged = [location for location in self._inventory.locations() if location.id not in self._replaced]
         return unchanged + [Location(session.id, session.place) for session in self._new_sessions]
 
     def sessions(self, ids: Collection[str] | None = None) -> list[Session]:
-        unchanged = [session for session in self._inventory.sessions(ids) if session.id not in self._expected]
+        unchanged = [session for session in self._inventory.sessions(ids) if session.id not in self._replaced]
         return unchanged + [session for session in self._new_sessions if ids is None or session.id in ids]
 
     def offer(self, kind: Collector[ItemT], selection: Selection) -> list[ItemT]:

@@ -110,24 +110,28 @@ class Reverser:
         if not self._writer:
             return
         steps = [(unit, _steps([self._restoring(entry) for entry in _in_safe_order(unit.entries)])) for unit in units]
+        # A file that a stopped `undo` has removed must not pass for one that the user has deleted.
+        created = [entry for unit in units for entry in unit.entries if entry.before is None]
+        for key, record in _earlier_records(created).items():
+            self._writer.remember(key, record)
+        self._writer.save_records()
         for depth in range(max((len(found) for _, found in steps), default=0)):
             due = [(unit, found[depth]) for unit, found in steps if depth < len(found) and not unit.error]
             transactions = [Transaction(_ids_of(unit), unit.entries[0].title, edits) for unit, edits in due]
             self._writer.commit(transactions)
             for (unit, _), transaction in zip(due, transactions, strict=True):
                 unit.error = transaction.error
-        undone = [entry for unit in units if not unit.error for entry in unit.entries]
-        self._inventory.sync_state.forget_old_lineages({entry.path for entry in undone})
-        for entry in undone:
-            self._inventory.reader.forget(entry.path)
-            # With no earlier record to go back to, a file that has gone must still not count as deleted.
-            key, record = entry.record or (FILE + entry.path, "")
-            self._writer.remember(key, record.encode())
+        for unit in units:
+            for key, record in _earlier_records([] if unit.error else unit.entries).items():
+                self._writer.remember(key, record)
+        self._inventory.sync_state.forget_old_lineages({entry.path for unit in units for entry in unit.entries})
+        for path in (entry.path for unit in units if not unit.error for entry in unit.entries):
+            self._inventory.reader.forget(path)
 
     def _restoring(self, entry: FileEntry) -> Edit:
-        record = entry.record and (entry.record[0], self._inventory.sync_state.records.raw(entry.record[0]).decode())
+        records = {key: self._inventory.sync_state.records.raw(key).decode() for key in entry.records}
         if entry.before is None:
-            return Edit(entry.path, None, entry.after, record=record)
+            return Edit(entry.path, None, entry.after, records=records)
         size, mtime = entry.before
         content: Content = from_bytes(b"")
         if entry.saved:
@@ -140,7 +144,7 @@ class Reverser:
             entry.keep,
             executable=entry.executable,
             restores=True,
-            record=record,
+            records=records,
         )
 
     def _reverse_by_kind(self, entry: KindEntry) -> bool:
@@ -167,6 +171,14 @@ class Reverser:
             return Outcome(label, item_id, title, self._action)
         cause = to_user_error(error)
         return Outcome(label, item_id, title, "skipped", reason=cause.message, hint=cause.hint)
+
+
+def _earlier_records(newest_first: list[FileEntry]) -> dict[str, bytes]:
+    """Returns the machine's records as they were before these changes. An earlier release has journaled none."""
+    records = {}
+    for entry in newest_first:
+        records.update({key: each.encode() for key, each in entry.records.items()} or {FILE + entry.path: b""})
+    return records
 
 
 def _is_idle_from(outline: Outline, offset: int) -> bool:

@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ccsync.files.streams import in_background
@@ -20,12 +20,13 @@ def send(
     source: Inventory,
     open_destination: Callable[[], contextlib.AbstractContextManager[Destination[Any]]],
     request: Request,
+    given: Sequence[Offer] | None = None,
 ) -> Transferred:
     """Runs a transfer from this machine, which is read while the destination is being opened."""
     offers: list[Offer] = []
 
     def collect() -> None:
-        offers.extend(let_out(source, select_from_here(source, request)))
+        offers.extend(let_out(source, select_from_here(source, request)) if given is None else given)
 
     with contextlib.ExitStack() as stack:
         with in_background(collect):

@@ -17,13 +17,17 @@ from ccsync.model.heads import by_id, descent_test, relation_to_stored
 from ccsync.model.inventory import Inventory
 from ccsync.model.items import Item, Session, sessions_among
 from ccsync.model.presence import Presence
+from ccsync.model.removals import Removal, Removals, Traces
 from ccsync.model.request import Request
-from ccsync.model.results import Note, Problem, Result
+from ccsync.model.results import Note, Outcome, Problem, Result
 from ccsync.model.text import count_text
+from ccsync.store.backend import Denied
+from ccsync.store.deletion import plan_dropping_tainted, plan_purge, purged_versions
 from ccsync.store.deltas import with_hashes_for_store
 from ccsync.store.store import Store
 from ccsync.store.writer import StoreWriter
-from ccsync.transfer.gate import Offer
+from ccsync.transfer.forgetting import tainted_heads, take_out_traces
+from ccsync.transfer.gate import Offer, items_of
 from ccsync.transfer.plan import KindSteps, Plan, result_of, steps_of
 from ccsync.transfer.secrets import refuse_secrets
 
@@ -32,6 +36,7 @@ _EMBEDS = Note("A transcript embeds your global CLAUDE.md and the project's memo
 
 class StorePlan(Plan, frozen=True):
     marked: tuple[Session, ...]  # the heads whose mark of `prune` this push lifts
+    purges: tuple[Removal, ...]  # those that it carries out
 
 
 class StoreDestination:
@@ -61,8 +66,20 @@ class StoreDestination:
 
     def plan(self, source: Inventory, offers: Sequence[Offer], request: Request) -> StorePlan:
         catalog, vanished = self._store.catalog, self._store.gap.vanished
+        heads, total, offered = by_id(catalog.heads), catalog.total, items_of(offers)
+        removals = Removals([*catalog.removals.by_id.values(), *offered])
+        given_up = {*total.forgotten, *vanished} - heads.keys()
+        slugs = {slug for session_id in given_up for slug in total.plans.get(session_id, ())}
+        left_out = Traces(removals.purged.ids | given_up, removals.purged.slugs | slugs)
+        tainted = {head.version for head in tainted_heads(self._store)}
         contents = StoreContents(
-            by_id(catalog.heads), catalog.total.forgotten, vanished, self._writer.links_to_build_on
+            heads,
+            total.forgotten,
+            vanished,
+            self._writer.links_to_build_on,
+            lambda head: head.version in tainted,
+            removals,
+            left_out,
         )
         parts = tuple(KindSteps(kind, tuple(kind.plan_storing(items, contents, request))) for kind, items in offers)
         if self._scan_first and not request.allow_secrets:
@@ -70,13 +87,40 @@ class StoreDestination:
                 source, _leaving(parts), request.ui, "Use an encrypted store (the default; for `pack`, --encrypt)"
             )
         sessions = sessions_among(step.item for step in steps_of(parts))
-        return StorePlan(source, request, parts, self._marked_heads(sessions))
+        return StorePlan(source, request, parts, self._marked_heads(sessions), self._purges(offered, parts, request))
+
+    def _purges(self, offered: Sequence[Item], parts: Sequence[KindSteps], request: Request) -> tuple[Removal, ...]:
+        """Returns the purges that the store has yet to hear of, or of which it has versions again.
+
+        Only the machine's own count, since anybody who can write to an unencrypted store could have put one there.
+        """
+        catalog, purges = self._store.catalog, []
+        final = Removals([*catalog.removals.by_id.values(), *offered, *(step.item for step in steps_of(parts))])
+        for each in () if request.in_background else Removals(offered).in_force:
+            stored = catalog.removals.by_id.get(each.id)
+            if each.is_purge and not final.by_id[each.id].is_lifted:
+                if not (stored and stored.is_purge) or purged_versions(catalog, each):
+                    purges.append(each)
+        return tuple(purges)
+
+    def _purge(self, plan: StorePlan) -> None:
+        """The sessions' own versions go last, since they tell a run that was stopped which code is meant."""
+        store, purges = self._store, plan.purges
+        versions = [version for purge in purges for version in purged_versions(store.catalog, purge)[-1:]]
+        projects = [version.entry.item.place for version in versions]
+        take_out_traces(store, Removals(purges).purged, projects, plan.request.ui)
+        plan_purge(store, purges, plan.request.ui).apply(store)
 
     def apply(self, plan: StorePlan) -> StorePlan:
         def add(items: list[Item]) -> list[int | Exception]:
             return self._writer.add(plan.source, items, plan.request.ui, self._presence)
 
+        if plan.purges:
+            self._purge(plan)
         parts = _apply(plan, partial(with_hashes_for_store, plan.source), add)
+        if not plan.request.in_background:
+            with contextlib.suppress(Denied):  # `prune` takes them, with credentials that may delete
+                plan_dropping_tainted(self._store).apply(self._store)
         # A session that got a new version no longer depends on the heads that this supersedes.
         current = {head.version for head in self._store.catalog.heads} if plan.marked else set()
         self._writer.lift_marks([head for head in plan.marked if head.version in current])
@@ -93,7 +137,11 @@ class StoreDestination:
         problems = [problem for problem in self._store.problems if not problem.id]
         if self._store.key_loss:
             problems.append(Problem("", self._store.key_loss))
-        return result_of(plan, self.label, plan.steps, [*notes, *self._notes], problems)
+        result = result_of(plan, self.label, plan.steps, [*notes, *self._notes], problems)
+        purged = [
+            Outcome(Session.kind, each.session, "", "purged", reason=f"from {self.label}") for each in plan.purges
+        ]
+        return replace(result, items=[*purged, *result.items])
 
     def _marked_heads(self, sessions: Sequence[Session]) -> tuple[Session, ...]:
         """Returns the heads that hold these sessions, under their ids or as forks, and that `prune` has marked."""

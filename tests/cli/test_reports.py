@@ -64,9 +64,9 @@ def test_a_skip_names_its_folder_once(desktop, with_code):
 def test_settings_that_wait_are_no_conflict(laptop, desktop, folder_store):
     write_settings(laptop, hook("echo done"))
     (item,) = move_in(laptop, desktop, "-n", "--json").json["items"]
-    assert (item["action"], item["waits_for_consent"]) == ("kept-both", True)
+    assert (item["action"], item["waits_for_consent"]) == ("left-out", True)
     said = desktop.ccsync(*PULL).out
-    assert said.splitlines()[1].split()[:3] == ["waiting", "set-up", "files,"] and "kept-both" not in said
+    assert said.splitlines()[1].split()[:3] == ["left-out", "set-up", "files,"] and "kept-both" not in said
 
 
 def test_a_conflict_beside_waiting_settings_is_still_shown(laptop, desktop, folder_store):

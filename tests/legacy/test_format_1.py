@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from ccsync import config
+from ccsync.cache import Cache
 from ccsync.files.local import LocalFiles
 from ccsync.machine.journal import FileEntry, read_run
 from ccsync.machine.sync_state import SyncState
@@ -75,9 +76,9 @@ def test_the_config_and_the_state(desktop, store):
 
     shutil.copytree(SAMPLES / "state", desktop.claude / "ccsync")
     base = Place("windows" if os.name == "nt" else "posix", "", str(desktop.claude), "")
-    notes = SyncState(LocalFiles(), base, problems=[])
+    notes = SyncState(LocalFiles(), base, Cache(desktop.home / "cache"), problems=[])
     assert notes.arrivals()[SESSION][0].source.machine == "laptop"
-    assert notes.lineage("/Users/me/.claude/projects/-Users-me-code-app/memory/MEMORY.md").generation == 1
+    assert notes.file_record("/Users/me/.claude/projects/-Users-me-code-app/memory/MEMORY.md").lineage.mark
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """Earlier releases, taken from the repository's history, beside this one: the laptop has one, the desktop has ours."""
 
 import io
+import json
 import shutil
 import subprocess
 import sys
@@ -202,3 +203,37 @@ def test_installing_the_hooks_ends_its_watcher(old, release, laptop, vault):
             assert watcher.wait(15) == 0
         finally:
             watcher.kill()
+
+
+def test_the_first_sync_deletes_nothing_and_later_ones_do(laptop, desktop, old, release, vault):
+    def theirs(*arguments):
+        return desktop.installed(*arguments, env={"PYTHONPATH": release})
+
+    session, settings = laptop.session("begin"), {"model": "opus", "plansDirectory": f"{laptop.home}/plans"}
+    notes = {
+        name: write(memory(session).with_name(name), "- a\n- b\n") for name in ("MEMORY.md", "gone.md", "later.md")
+    }
+    write(laptop.claude / "settings.json", json.dumps(settings | {"theme": "dark"}))
+    write(laptop.claude / "skills/x/run.sh", "echo").chmod(0o755)
+    old("push", "vault", "--setup")
+    theirs("pull", "vault", "--setup", "--yes")
+    notes["gone.md"].unlink()
+    write(laptop.claude / "settings.json", json.dumps(settings | {"model": "sonnet"}))
+    old("push", "vault", "--setup")
+    copy = desktop.find(session.id)
+    write(notes["MEMORY.md"], "- A\n- b\n")
+    write(memory(copy), "- a\n- b\n- c\n")
+
+    for each in (desktop, laptop, desktop):
+        assert "removed" not in each.ccsync("sync", "vault", "--setup").out
+
+    assert memory(copy).read_text() == memory(session).read_text() == "- A\n- b\n- c\n" and notes["gone.md"].exists()
+    for each in (laptop, desktop):
+        assert json.loads((each.claude / "settings.json").read_text()) == {
+            "model": "sonnet",
+            "plansDirectory": f"{each.home}/plans",
+        }
+    notes["later.md"].unlink()
+    for each in (laptop, desktop):
+        each.ccsync("sync", "vault", "--setup")
+    assert sorted(path.name for path in memory(copy).parent.iterdir()) == ["MEMORY.md", "gone.md"]

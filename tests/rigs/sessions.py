@@ -34,6 +34,10 @@ def write(path, content):
     return path
 
 
+def memory(computer, name="MEMORY.md"):
+    return computer.claude / "projects" / folder_name(str(computer.cwd)) / "memory" / name
+
+
 class MadeUpSession:
     def __init__(self, claude_dir, project, session_id=None, folder=None, age_days=0):
         self.claude, self.project, self.id = claude_dir, str(project), session_id or new_id()

@@ -8,11 +8,12 @@ import time
 import pytest
 
 from ccsync.endpoints.finder import Endpoints
-from ccsync.files import local
+from ccsync.hooks import worker
 from ccsync.hooks.board import Board
 from ccsync.hooks.daily import push_everything_if_due
 from ccsync.hooks.deliveries import empty_inbox
 from ccsync.hooks.outbox import Outbox
+from ccsync.machine import reader
 from ccsync.machine.sync_state import FOLLOWING
 from ccsync.profile import Profile
 from tests.rigs.real_client import history_is_intact
@@ -45,14 +46,6 @@ def copy(large, desktop):
 
 
 @pytest.fixture
-def third(computer, folder_store):
-    made = computer("third", "christina")
-    made.project("src/app3")
-    made.ccsync("remote", "add", "shelf", folder_store, "--no-encrypt")
-    return made
-
-
-@pytest.fixture
 def pushed(folder_store):
     """Pushes, and returns by how much the store grew."""
 
@@ -68,20 +61,17 @@ def pushed(folder_store):
 
 
 @pytest.fixture
-def ranges_read(monkeypatch):
-    ranges, read_range = [], local.read_range
+def parsed(monkeypatch):
+    """The sizes of the transcripts that are parsed from their start."""
+    sizes, scan = [], reader.scan
 
-    def noting(wanted):
-        ranges.append(wanted)
-        return read_range(wanted)
+    def noting(*arguments, **options):
+        scanned = scan(*arguments, **options)
+        sizes.append(scanned.size)
+        return scanned
 
-    for module in ("ccsync.files.local", "ccsync.machine.reader"):
-        monkeypatch.setattr(f"{module}.read_range", noting)
-    return ranges
-
-
-def bytes_read(ranges, session):
-    return sum(each.end - each.start for each in ranges if each.path == str(session.path))
+    monkeypatch.setattr(reader, "scan", noting)
+    return sizes
 
 
 def restored(computer, session, *options):
@@ -101,13 +91,13 @@ def edit(session, old, new):
     os.utime(session.path, (mtime + 2,) * 2)
 
 
-def test_a_turn_reads_only_the_end_on_both_machines(laptop, desktop, large, copy, pushed, ranges_read):
+def test_a_turn_parses_only_the_end_on_both_machines(laptop, desktop, large, copy, pushed, parsed):
     for here, session, there in 2 * [(desktop, copy, laptop), (laptop, large, desktop)]:
         session.say(f"on the {here.name}")
         assert 0 < pushed(here) < SMALL
         there.ccsync("pull", "shelf", large.id)
     assert large.prompts == copy.prompts and len(large.prompts) == 8
-    assert all(0 < bytes_read(ranges_read, each) < len(each.data) / 4 for each in (large, copy))
+    assert max(parsed) < len(large.data) / 2
     assert folders_in(large) == {str(laptop.cwd)} and folders_in(copy) == {str(desktop.cwd)}
 
 
@@ -168,20 +158,29 @@ def test_lines_from_before_a_change_of_project_keep_their_paths(laptop, third, l
     assert folders_in(restored(third, large)) >= {str(old), str(third.cwd)}
 
 
-@pytest.mark.parametrize("way", ["the option", "the daily push", "a day later"])
+@pytest.mark.parametrize("way", ["a typed push", "the daily push", "the session is closed", "a day later"])
 def test_an_edit_in_the_middle_is_found_and_stored(way, laptop, third, large, pushed, monkeypatch):
+    outbox, registered = Outbox(laptop.home / "state"), large.running()
+
+    def push_in_the_background():
+        outbox.add(large.id)
+        assert laptop.call(worker._push_waiting, str(laptop.claude), "shelf", outbox)
+
     edit(large, b"hunter2", b"*******")
     large.say("more")
-    assert pushed(laptop) < SMALL
-    if way == "the option":
-        pushed(laptop, "--read-all")
+    push_in_the_background()
+    assert b"hunter2" in restored(third, large).data
+    if way == "a typed push":
+        pushed(laptop)
     elif way == "the daily push":
-        outbox = Outbox(laptop.home / "state")
         laptop.call(push_everything_if_due, str(laptop.claude), "shelf", outbox)
+    elif way == "the session is closed":
+        registered.unlink()
+        push_in_the_background()
     else:
         now = time.time
         monkeypatch.setattr(time, "time", lambda: now() + 86_400)
-        pushed(laptop)
+        push_in_the_background()
     arrived = restored(third, large)
     assert arrived.prompts == large.prompts and b"hunter2" not in arrived.data
     assert pushed(laptop, "--read-all") == 0

@@ -16,7 +16,7 @@ PARTS = {
     "every checkpoint": lambda session: session.claude / "file-history",
     "the plans": lambda session: session.claude / "plans",
     "a memory file": lambda session: session.path.parent / "memory/private.md",
-    "the lineages": lambda session: session.claude / "ccsync/lineage.json",
+    "the records": lambda session: session.claude / "ccsync/records",
 }
 
 

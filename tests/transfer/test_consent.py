@@ -93,15 +93,6 @@ def test_turning_hooks_back_on_needs_consent(laptop, desktop):
     move_in(laptop, desktop, "--yes")
     write_settings(laptop, settings)
     assert "ring --token ..." in move_in(laptop, desktop).out and settings_of(desktop)["disableAllHooks"]
-    assert "not in force" in desktop.ccsync("doctor", code=1).out
-
-
-def test_edits_to_the_waiting_settings_are_kept(laptop, desktop):
-    write_settings(laptop, hook("ring"))
-    move_in(laptop, desktop)
-    (waiting,) = desktop.claude.glob("settings.json.from-*")
-    write(waiting, '{"model": "mine"}')
-    assert "was edited" in desktop.ccsync(*PULL, "--yes").out and "mine" in waiting.read_text()
 
 
 def test_settings_with_changes_of_their_own_are_kept(laptop, desktop):

@@ -17,6 +17,7 @@ from ccsync.model.items import Session
 from ccsync.model.results import outcomes_of_problems
 from ccsync.model.text import count_text, shell_line, size_text, time_text
 from ccsync.passphrase import get_passphrase
+from ccsync.removing.forget import forget_sessions
 from ccsync.search.run import purge
 from ccsync.store import deletion, maintenance
 from ccsync.store.keys import Keyring
@@ -24,6 +25,7 @@ from ccsync.store.maintenance import MaintenanceResult
 from ccsync.store.states import SHORT_ID, State, states_of
 from ccsync.store.stats import Share, Stats, stats_of
 from ccsync.store.store import Store
+from ccsync.transfer.forgetting import tainted_notes
 from ccsync.transfer.select import named
 
 _MAX_ROWS = 10
@@ -191,22 +193,30 @@ def prune(call: options.Call, remote: str | None, older_than: str | None) -> int
 def forget(call: options.Call, remote: str, names: tuple[str, ...], yes: bool) -> int:
     """Delete every version of a session and of its forks, now.
 
-    Later pushes leave it out, until one names it.
+    Its older prompts go too, and the earlier snapshots of its project's code. Later pushes leave it out, until one
+    names it. Your machines keep it; `ccsync rm` takes it from those.
     """
-    store = call.endpoints.find_store(remote).open()
+    endpoint = call.endpoints.find_store(remote)
+    store = endpoint.open()
     store.offer_hidden()
-    plan = deletion.plan_forget(store, {session.id for session in named(store.scan(), names)}, call.output)
+    sessions = named(store.scan(), names)
+    plan = deletion.plan_forget(store, {session.id for session in sessions}, call.output)
     known = {session.id: _name(session) for session in store.scan().sessions()}
     forgotten = [known.get(session_id, session_id[:8]) for session_id in plan.result.forgotten]
     if not call.dry_run:
         must_ask = call.output.can_ask and not yes
         if must_ask and not call.output.confirm(f"This deletes from {store.label}, for good:", forgotten):
             raise CcsyncError("nothing was deleted")
-        plan.apply(store)
+        forget_sessions(call.endpoints, endpoint, sessions, plan)
         purge(call.profile.claude_dir, plan.result.forgotten)
     forgot, deleted = ("Would forget", "Would delete") if call.dry_run else ("Forgot", "Deleted")
     total = f"{deleted} {count_text(plan.result.deleted, 'version')}, {size_text(plan.result.freed)}."
-    lines = [*(f"{forgot} {name}." for name in forgotten), total, _OUT_OF_REACH]
+    lines = [
+        *(f"{forgot} {name}." for name in forgotten),
+        total,
+        *(note.text for note in tainted_notes(store)),
+        _OUT_OF_REACH,
+    ]
     return _show(call, store, plan.result, lines)
 
 

@@ -67,6 +67,8 @@ def _plan_snapshot(code: Code, contents: StoreContents, deleted: Collection[str]
     covering = _covering(code, heads)
     if covering and all(head.deleted for head in covering):
         code = _stamped_anew(code)  # the branch is still here, so the store must go on keeping it
+    elif covering and all(contents.has_tainted_base(head) and has_seen(code.stamps, head.stamps) for head in covering):
+        code = _stamped_anew(code)  # its chain may have files that were deleted since
     elif covering:
         return Step(item=code, outcomes=() if code.parked else (outcome(code, "unchanged"),))
     try:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ccsync.claude.contents import is_the_clients
 from ccsync.claude.folders import folder_name
-from ccsync.kinds.base import Kind, Renaming, Report, Step, StoreContents, Transfer, Undoing
+from ccsync.kinds.base import Kind, Renaming, Report, Step, StoreContents, Transfer, Undoing, removals_in
 from ccsync.kinds.file_sets.apply import apply_steps
 from ccsync.kinds.file_sets.checklist import to_do
 from ccsync.kinds.file_sets.collect import collect_file_sets, left_behind_note
@@ -19,18 +19,20 @@ from ccsync.kinds.file_sets.moving import plan_memory_move
 from ccsync.kinds.file_sets.placing import plan_file_sets
 from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.machine.inventory import MachineInventory
-from ccsync.machine.trash import KEPT_DAYS
+from ccsync.machine.listing import slug_of
 from ccsync.machine.writer import Writer
 from ccsync.model.inventory import Inventory
 from ccsync.model.items import File, Item
 from ccsync.model.names import is_carried
 from ccsync.model.place import Place
+from ccsync.model.removals import KEPT_DAYS, Traces
 from ccsync.model.request import Request, Selection
 from ccsync.model.results import Note, outcome
 
 
 class FileSetKind(Kind[FileSet, FileSetStep]):
     item_type = FileSet
+    may_have_traces = True
 
     def collect(self, inventory: MachineInventory, selection: Selection) -> list[FileSet]:
         return [file_set for file_set in collect_file_sets(inventory, selection) if file_set.files]
@@ -60,7 +62,10 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
         return None
 
     def plan(self, items: list[FileSet], transfer: Transfer, earlier: Sequence[Step]) -> list[FileSetStep]:
-        return plan_file_sets(list(map(_without_the_clients, items)), transfer)
+        purged = removals_in(earlier).purged
+        return plan_file_sets(
+            [self.without_traces(_without_the_clients(each), purged, None) for each in items], transfer
+        )
 
     def plan_move(self, renaming: Renaming, transfer: Transfer) -> list[FileSetStep]:
         return plan_memory_move(renaming, transfer)
@@ -92,7 +97,7 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
 
     def plan_storing(self, items: list[FileSet], contents: StoreContents, request: Request) -> list[Step]:
         steps = []
-        for item in items:
+        for item in (self.without_traces(each, contents.left_out, None) for each in items):
             heads = contents.heads.get(item.id, ())
             news = [
                 name
@@ -108,6 +113,13 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
             removed = tuple(name for name in changed if name in stored and item.files[name].is_deleted)
             steps.append(replace(step, outcomes=(replace(step.outcomes[0], files=files, removed=removed),)))
         return steps
+
+    def without_traces(self, item: FileSet, traces: Traces, source: Inventory | None) -> FileSet:
+        """The set-up has the plans whose sessions are gone."""
+        plans = [name for name in item.files if slug_of(name) in traces.slugs] if traces.slugs else []
+        if item.topic != "setup" or not plans:
+            return item
+        return replace(item, files={name: file for name, file in item.files.items() if name not in plans})
 
 
 def _tells_more(item: FileSet, heads: Sequence[Item]) -> bool:

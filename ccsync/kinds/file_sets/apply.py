@@ -33,8 +33,8 @@ class _Write(NamedTuple):
     write: FileWrite
 
     def transaction(self, content: Content | None) -> Transaction:
-        record = (FILE + self.decision.path, encoded(self.decision.on_undo).decode())
-        edit = Edit(self.write.path, content, self.write.expected, executable=self.write.executable, record=record)
+        records = {FILE + self.decision.path: encoded(self.decision.on_undo).decode()}
+        edit = Edit(self.write.path, content, self.write.expected, executable=self.write.executable, records=records)
         return Transaction((self.step.dest_id,), self.step.item.title, [edit])
 
 
@@ -171,8 +171,8 @@ def _remove_source(memory: FileSet, writer: Writer) -> Exception | None:
     writer.save_records()
     for name, file in memory.present.items():
         if inventory.files.resolve([file.path]) == [join(style, real_folder, "memory", name)]:
-            record = (FILE + file.path, encoded(memory.recorded[name]).decode())
-            edits.append(Edit(file.path, None, (file.size, file.mtime), record=record))
+            records = {FILE + file.path: encoded(memory.recorded[name]).decode()}
+            edits.append(Edit(file.path, None, (file.size, file.mtime), records=records))
     transaction = Transaction((memory.id,), memory.title, edits)
     writer.commit([transaction])
     above = {folder for file in memory.files.values() for folder in pure(style, file.path).parents}

@@ -11,7 +11,7 @@ from ccsync.files.streams import from_bytes
 from ccsync.kinds.by_key import Keyed, with_keys_stamped
 from ccsync.kinds.file_sets.item import FileSet
 from ccsync.machine.inventory import MachineInventory
-from ccsync.machine.listing import Tree
+from ccsync.machine.listing import Tree, is_backup
 from ccsync.machine.record_log import encoded
 from ccsync.model.items import File
 from ccsync.model.lineage import DELETED, Lineage, mark, stamped
@@ -55,6 +55,8 @@ def with_deletions(
                 lineage = _deleted(record.lineage, inventory.sync_state.author) if name in gone else record.lineage
                 recorded[name] = replace(record, lineage=lineage, is_held=False)
                 files[name] = deleted_file(lineage, file_set.path_of(name))
+            else:  # it cannot be reached, or has left the set
+                recorded[name] = replace(record, is_held=False)
         completed.append(replace(file_set, files=files, recorded=recorded))
     return completed
 
@@ -99,6 +101,10 @@ def absent_among(files: Files, style: Style, paths: Sequence[str], present: Coll
     absent = set()
     for path, (folder, name) in entries.items():
         listing, found = listings.get(folder), stats.get(folder)
+        if isinstance(listing, dict) and any(
+            map(is_backup, listing)
+        ):  # ccsync is replacing a file there, or was stopped
+            continue
         is_now_a_folder = isinstance(listing, dict) and name in listing and listing[name].kind == "dir" and stats[path]
         if (isinstance(listing, dict) and name not in listing) or is_now_a_folder or (found and found.kind == "file"):
             absent.add(path)

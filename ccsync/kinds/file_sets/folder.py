@@ -48,6 +48,10 @@ class Folder:
     def lineage(self, name: str) -> Lineage | None:
         return self._recorded[name].lineage if name in self._recorded else None
 
+    def is_missing(self, name: str) -> bool:
+        """Whether the machine has had the file, and nothing proves that it was deleted."""
+        return name in self._recorded and name not in self._files
+
     def is_held(self, name: str) -> bool:
         return name in self._recorded and self._recorded[name].is_held
 
@@ -90,6 +94,13 @@ class Folder:
         self._writes[name] = FileWrite(name, path, None, expected, top=top_folder(self._found, name))
         self._spellings.pop(self._found.place.naming.key(name), None)
         return self._writes[name]
+
+    def set_aside(self, name: str) -> tuple[FileWrite, ...]:
+        """Keeps the machine's own version beside a file, unless an earlier run has."""
+        data = self.read(name)
+        copy = self._found.name_of_copy(name, copy_mark(self.transfer.dest.label, hashlib.sha256(data).hexdigest()))
+        path = join(self._found.place.style, self._found.folder, copy)
+        return () if self.transfer.dest.files.stat([path])[0] else (FileWrite(copy, path, data, None),)
 
     def _on_disk(self, name: str) -> tuple[str, Stamp | None]:
         files, path, found = self.transfer.dest.files, self.path_of(name), self._found.files.get(name)

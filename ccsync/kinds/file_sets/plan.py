@@ -58,7 +58,7 @@ class FolderPlanner:
         to_read = [name for name in incoming.present if incoming.is_settings(name) or is_read(name)]
         transfer.prefetch([Want(incoming, name) for name in to_read if self._is_news(incoming, name)])
         # Deletions go first, since a file may have been renamed to another spelling of its name.
-        for name in sorted(incoming.files, key=lambda name: not incoming.files[name].is_deleted):
+        for name in sorted(incoming.files, key=lambda name: (not incoming.files[name].is_deleted, name)):
             try:
                 decision = self._decide(incoming, name, "created" if was_empty else "updated")
             except ITEM_ERRORS as error:
@@ -97,10 +97,10 @@ class FolderPlanner:
         theirs, ours = _lineage_of(file), folder.lineage(name)
         if name in self.dest.invalid or name in self.dest.copies or (file.is_deleted and not self._may_delete(name)):
             return FileDecision(name)
-        if folder.is_held(name):
-            request = self.transfer.request
-            brings_back = request.sessions.revive and not (request.in_background or file.is_deleted)
-            if not (brings_back or is_news(theirs, ours)):
+        if folder.is_missing(name):
+            request, is_held = self.transfer.request, folder.is_held(name)
+            brings_back = is_held and request.sessions.revive and not (request.in_background or file.is_deleted)
+            if not (brings_back or is_news(theirs, ours)) or (file.is_deleted and not is_held):
                 return FileDecision(name)
             ours = None
         if incoming.is_settings(name):
@@ -213,7 +213,9 @@ class FolderPlanner:
         theirs = Version(b"" if file.is_deleted else transfer.read(Want(incoming, name)), lineage)
         mapping = PathMapping(incoming.place, self.dest.place, transfer.mapped_folders(incoming.place))
         staying = transfer.dest.exclusions.machine_settings()
-        rules = SettingsRules(mapping, staying, transfer.consent, self._runs_of_setting, self._rivals(name))
+        replacing = f"as {incoming.place.machine} has it, in place of the value in {folder.path_of(name)}"
+        replacing = replacing if transfer.request.sets_up else ""
+        rules = SettingsRules(mapping, staying, transfer.consent, self._runs_of_setting, self._rivals(name), replacing)
         try:
             merge = merged_settings(theirs, Version(folder.read(name), own) if own else None, rules)
         except (ValueError, RecursionError) as error:
@@ -223,9 +225,14 @@ class FolderPlanner:
             decision = folder.decided(name, merge.lineage) if own else FileDecision(name)
         else:
             written = File(len(merge.data), 0, hashlib.sha256(merge.data).hexdigest())
+            kept = folder.set_aside(name) if merge.replaces_own else ()
             write = folder.write(name, merge.data, written) if merge.data else folder.remove(name)
             is_merge = own is not None and descent(lineage, own) is Descent.BOTH_CHANGED
-            decision = replace(folder.decided(name, merge.lineage, write), action="merged" if is_merge else action)
+            decision = replace(
+                folder.decided(name, merge.lineage, *kept, write), action="merged" if is_merge else action
+            )
+            notes = [Note(f"The settings that were in {decision.path} are kept as {each.path}") for each in kept]
+            decision = replace(decision, notes=(*decision.notes, *notes))
             self._settings[decision.path] = merge.data
             self.transfer = folder.transfer = transfer.with_settings({decision.path: merge.data})
         if merge.other:

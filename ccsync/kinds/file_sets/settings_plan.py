@@ -28,7 +28,7 @@ from ccsync.claude.settings import (
 from ccsync.kinds.by_key import KeyChange, Keyed, form_of, key_changes, with_keys_stamped
 from ccsync.kinds.file_sets.merging import Version
 from ccsync.machine.consent import Consent, Run
-from ccsync.model.lineage import DELETED, Descent, Lineage, descent, joined, mark
+from ccsync.model.lineage import DELETED, Descent, Lineage, descent, is_latest_in_common, joined, mark
 
 _ALL_HOOKS = Key(("disableAllHooks",))
 
@@ -41,6 +41,7 @@ class SettingsRules(NamedTuple):
     consent: Consent
     as_runs: Callable[[Sequence[str], str], Sequence[Run]]  # given the lines that say what runs, and the value's form
     rivals: Sequence[Lineage]  # of the other versions that the source has
+    replacing: str  # while a machine is set up: how to ask whether a value of its own may go. Otherwise empty
 
 
 class SettingsMerge(Struct, frozen=True):
@@ -49,6 +50,7 @@ class SettingsMerge(Struct, frozen=True):
     runs: tuple[Run, ...]
     waiting: tuple[str, ...]  # the names of the keys that wait for consent
     colliding: tuple[str, ...]
+    replaces_own: bool  # with consent, values go that no other machine has had
     other: Version | None  # the file with the source's values for those
 
 
@@ -73,7 +75,13 @@ def merged_settings(theirs: Version, ours: Version | None, rules: SettingsRules)
     changes = [each for each in changes if not is_machine_setting(each.key, rules.machine_settings)]
 
     staying = values.keys() - {each.key for each in changes if each.is_removal}
-    colliding = [each for each in changes if each.collides or _is_blocked(each, staying)]
+    questions = {
+        each.id: Run(f"{each.key.name} {rules.replacing}", each.incoming.form)
+        for each in changes
+        if each.collides and rules.replacing and _have_never_met(each, own)
+    }
+    replacing = {key_id for key_id, run in questions.items() if rules.consent.allows([run])}
+    colliding = [each for each in changes if (each.collides and each.id not in replacing) or _is_blocked(each, staying)]
     changes = [each for each in changes if each not in colliding]
     runs = _runs_by_key(changes, before, values, rules)
     waiting = [each for each in changes if not rules.consent.allows(runs[each.key])]
@@ -95,9 +103,11 @@ def merged_settings(theirs: Version, ours: Version | None, rules: SettingsRules)
     if colliding:
         with_theirs = with_own_hooks(_applied(after, colliding), own_hooks)
         other = Version(encode_settings(with_theirs), Lineage(keys={each.id: each.incoming for each in colliding}))
-    all_runs = tuple(run for each in runs.values() for run in each)
+    all_runs = (*questions.values(), *(run for each in runs.values() for run in each))
     lineage = replace(lineage, keys=dict(sorted(keys.items())))
-    return SettingsMerge(lineage, data, all_runs, _names(waiting), _names(colliding), other)
+    return SettingsMerge(
+        lineage, data, all_runs, _names(waiting), _names(colliding), any(each.id in replacing for each in taken), other
+    )
 
 
 def _as_whole_files_tell(
@@ -112,6 +122,10 @@ def _as_whole_files_tell(
     unknown = absent.keys() - {each.key for each in changes}
     removals = [KeyChange("", key, absent[key], True, source, source, False) for key in sorted(unknown)]
     return [*removals, *(each._replace(collides=False) for each in changes)]
+
+
+def _have_never_met(change: KeyChange, own: Lineage) -> bool:
+    return is_latest_in_common(Lineage(), change.incoming, own.keys.get(change.id, Lineage()))
 
 
 def _is_blocked(change: KeyChange, staying: set[Key]) -> bool:

@@ -10,10 +10,22 @@ from msgspec.structs import replace
 
 from ccsync.bundle.format import BadBundle
 from ccsync.errors import Busy, Changed
-from ccsync.kinds.base import Clues, Kind, NeedsConsent, Renaming, Report, Step, StoreContents, Transfer, Undoing
+from ccsync.kinds.base import (
+    Clues,
+    Kind,
+    NeedsConsent,
+    Renaming,
+    Report,
+    Step,
+    StoreContents,
+    Transfer,
+    Undoing,
+    removals_in,
+)
 from ccsync.kinds.code import checkouts_told_of, checkouts_with_code
 from ccsync.kinds.code.session_branch import branch_of
 from ccsync.kinds.prompts import with_prompts, without_prompts
+from ccsync.kinds.removals.plan import has_unseen_turns
 from ccsync.kinds.sessions.aliases import join_projects, title_of, undo_joining
 from ccsync.kinds.sessions.apply import Applier
 from ccsync.kinds.sessions.corrections import apply_corrections
@@ -31,8 +43,9 @@ from ccsync.model.inventory import Inventory
 from ccsync.model.items import Item, Session
 from ccsync.model.lineage import is_news
 from ccsync.model.names import TRANSCRIPT, is_in_unknown_area, is_session_file, is_transcript
+from ccsync.model.removals import Removal, Removals
 from ccsync.model.request import Command, Request, Selection
-from ccsync.model.results import Note, failure, outcome
+from ccsync.model.results import Note, Outcome, failure, outcome
 from ccsync.model.text import count_text, resume_line
 from ccsync.model.times import DAY
 
@@ -75,8 +88,15 @@ class SessionKind(Kind[Session, SessionStep]):
         clues.asked_for = {each.id for each in asked_for} - gone_on
 
     def plan(self, items: list[Session], transfer: Transfer, earlier: Sequence[Step]) -> list[SessionStep]:
+        removals, gone = removals_in(earlier), {session.id for step in earlier for session in step.removes}
+        stopped = [session for session in items if removals.stopping(session)]
+        items = [session for session in items if not removals.stopping(session)] if stopped else items
         known = [_without_unknown_files(session) for session in items]
-        steps = [_unless_it_schedules(step, transfer) for step in plan_arrivals(known, transfer.existing, transfer)]
+        existing = [session for session in transfer.existing if session.id not in gone]
+        steps = [_unless_it_schedules(step, transfer) for step in plan_arrivals(known, existing, transfer, gone)]
+        told = {each.id for step in (*earlier, *steps) for each in step.outcomes}
+        for session in {session.id: session for session in stopped if session.id not in told}.values():
+            steps.append(SessionStep(item=session, outcomes=(_stopped(session, removals),)))
         passed_over = {session.id for session, kept in zip(items, known, strict=True) if kept is not session}
         if passed_over and steps:
             text = f"Of {count_text(len(passed_over), 'session')}, some files need a newer ccsync, and stay behind."
@@ -90,6 +110,8 @@ class SessionKind(Kind[Session, SessionStep]):
         self, steps: Sequence[SessionStep], transfer: Transfer, writer: Writer, earlier: Sequence[Step]
     ) -> list[SessionStep]:
         """Applies the plans. A session that got a turn in the meantime is planned again, now as the fork that it is."""
+        if any(step.removes for step in earlier):
+            transfer = replace(transfer, dest=writer.rescan())
         inventory, finished = transfer.dest, list[SessionStep]()
         compact_notices_if_large(inventory)
         changed = checkouts_with_code([step for step in earlier if step.effect != "none"])
@@ -129,7 +151,12 @@ class SessionKind(Kind[Session, SessionStep]):
         )
         steps = []
         for session in items:
-            if not request.scope.names and is_forgotten(session):
+            stopping = contents.removals.stopping(session)
+            if stopping and request.scope.is_named(session):
+                steps += [_lifting(removal) for removal in stopping]
+            if stopping and not request.scope.is_named(session):
+                steps.append(Step(item=session, outcomes=(_stopped(session, contents.removals),), effect="forgotten"))
+            elif not request.scope.names and is_forgotten(session):
                 hint = f"To push it all the same: `{_pushing(session, request)}`"
                 done = outcome(session, "left-out", reason="the store forgot it", hint=hint)
                 steps.append(Step(item=session, outcomes=(done,), effect="forgotten"))
@@ -179,6 +206,23 @@ class SessionKind(Kind[Session, SessionStep]):
             if name in item.files and is_news(item.files[name].lineage, base.files[name].lineage)
         ]
         return not edited and continues(TRANSCRIPT)
+
+
+def _stopped(session: Session, removals: Removals) -> Outcome:
+    """Returns the outcome of a copy that does not travel, because the session has been removed."""
+    covering = removals.covering(session)
+    if not covering:
+        return failure(session, has_unseen_turns(removals.stopping(session)[0], session.place.machine))
+    reason = f"{'purged' if any(each.is_purge for each in covering) else 'removed'} on {covering[0].place.machine}"
+    return outcome(
+        session, "left-out", reason=reason, hint=f"It goes at the next pull or sync on {session.place.machine}."
+    )
+
+
+def _lifting(removal: Removal) -> Step:
+    """Returns the step by which a session that is pushed by its name comes back for every machine."""
+    lifted = replace(removal, is_lifted=True, version="")
+    return Step(item=lifted, outcomes=(outcome(lifted, "stored"),), effect="changes")
 
 
 def _has_gone_on(session: Session, existing: Sequence[Session]) -> bool:

@@ -225,7 +225,7 @@ class Applier:
                 self._errors[plan] = error
                 continue
             if edits:
-                edits[-1].record = self._record_before(operation)
+                edits[-1].records = self._record_before(operation)
             prompts = IncomingPrompts(operation.source, operation.target_id, operation.place, lines)
             prepared.append(_Prepared(plan, editor, Transaction(plan.involved, plan.session.title, edits), prompts))
         return prepared
@@ -245,12 +245,12 @@ class Applier:
             self._writer.commit(transactions)
         raise_first([transaction.error for transaction in transactions])
 
-    def _record_before(self, operation: Operation) -> tuple[str, str]:
+    def _record_before(self, operation: Operation) -> dict[str, str]:
         """Returns the session's record as `undo` is to leave it."""
         key, dest = SESSION + operation.target_id, operation.dest
         if dest and TRANSCRIPT in dest.files and operation.action is not Action.RETIRE:
-            return key, self._inventory.session_records.encoded(dest).decode()
-        return key, self._inventory.sync_state.records.raw(key).decode()
+            return {key: self._inventory.session_records.encoded(dest).decode()}
+        return {key: self._inventory.sync_state.records.raw(key).decode()}
 
     def _remember(self, editors: Sequence[SessionEditor]) -> None:
         """Records the sessions as they are now. What cannot be described from what was written is read back."""

@@ -212,21 +212,21 @@ def fetched(inventory: Inventory, wants: Sequence[Want], advance: Advance = None
 
 def apply_corrections(corrections: Sequence[Correction], transfer: Transfer, writer: Writer) -> Exception | None:
     """Writes the corrected files. Each transcript keeps its place among the sessions that were used last."""
-    records = writer.inventory.session_records
+    as_record = writer.inventory.session_records.encoded
     for correction in corrections:
         found, result = correction.found, correction.result
-        record, edits = (SESSION + found.id, records.encoded(found).decode()), {}
+        records, edits = {SESSION + found.id: as_record(found).decode()}, {}
         for name in sorted(correction.names, key=lambda name: name == TRANSCRIPT):
             old = found.files[name]
             edits[name] = Edit(
-                old.path, result.files[name].generated, (old.size, old.mtime), int(old.mtime), record=record
+                old.path, result.files[name].generated, (old.size, old.mtime), int(old.mtime), records=records
             )
         transaction = Transaction((found.id,), result.title, list(edits.values()))
         writer.commit([transaction] if edits else [])
         if transaction.error:
             return transaction.error
         written = {name: replace(result.files[name], mtime=edit.mtime) for name, edit in edits.items()}
-        writer.remember(SESSION + found.id, records.encoded(replace(result, files=result.files | written)))
+        writer.remember(SESSION + found.id, as_record(replace(result, files=result.files | written)))
         if TRANSCRIPT in edits and HISTORY in correction.edited.files:
             with transfer.source.fetch([Want(correction.edited, HISTORY)]) as (content,):
                 correct_prompts(found.id, content, writer)

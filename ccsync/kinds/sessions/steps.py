@@ -3,8 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -56,8 +55,10 @@ def with_forks(inventory: MachineInventory, ids: set[str]) -> list[Session]:
     return inventory.session_records.with_editions(sessions)
 
 
-def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], transfer: Transfer) -> list[SessionStep]:
-    """Returns a step for each incoming id. `existing` is what `with_forks` gives for them."""
+def plan_arrivals(
+    sessions: Sequence[Session], existing: Sequence[Session], transfer: Transfer, removed: Collection[str] = ()
+) -> list[SessionStep]:
+    """Returns a step for each incoming id. `existing` is what `with_forks` gives for them, less the `removed`."""
     inventory, request = transfer.dest, transfer.request
     if request.in_background:  # a window may stay open for weeks, so a fork cannot wait for the source's to close
         sessions = [replace(session, running=False) for session in sessions]
@@ -91,7 +92,9 @@ def plan_arrivals(sessions: Sequence[Session], existing: Sequence[Session], tran
         ):
             plan = plan_earlier_state(session, places.pop(session.id), copies, request.sessions.earlier_name)
             steps.append(replace(_step_for(plan, matches[session.id], inventory), git=session.git))
-    plans = plan_sessions(sessions, places, copies, partial(_oldest_wanted, transfer))
+    plans = plan_sessions(
+        sessions, places, copies, lambda each: 0 if each in removed else _oldest_wanted(transfer, each)
+    )
 
     arriving = [plan.session for plan in plans if plan.brings_turns and not plan.is_held_back]
     git_states = dict(zip([each.id for each in arriving], transfer.source.git_states(arriving), strict=True))

@@ -6,15 +6,10 @@ import shutil
 
 import pytest
 
-from ccsync.claude.folders import folder_name
 from tests.rigs.real_client import shown
-from tests.rigs.sessions import records, write
+from tests.rigs.sessions import memory, records, write
 
 SETTINGS = json.dumps({"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "say done"}]}]}})
-
-
-def memory(computer, name="MEMORY.md"):
-    return computer.claude / "projects" / folder_name(str(computer.cwd)) / "memory" / name
 
 
 def test_the_model_is_given_the_memory_that_came_with_a_worktree_session(laptop, desktop, client, folder_store):
@@ -48,7 +43,7 @@ def test_the_side_that_changed_wins_and_both_are_kept_if_both_did(direct, laptop
     for computer in (laptop, desktop):
         write(memory(computer), f"- one\n- {computer.name}\n")
         write(memory(computer, "topic.md"), f"{computer.name} again")
-    assert "changed on both sides" in exchange()
+    assert "changed on two machines" in exchange()
     exchange()
 
     for computer in (laptop, desktop):
@@ -103,9 +98,10 @@ def test_a_new_machine_gets_what_the_user_wrote(direct, laptop, desktop, set_up,
     said = desktop.ccsync(*pull).out
 
     arrived = {name for name in desktop.files() if not name.startswith("projects/")}
-    (beside,) = arrived - set(set_up)
-    assert beside.startswith("settings.json.from-laptop") and arrived > set(set_up)
-    assert all(part in said for part in ("say done", "was not applied", "Log in", "git clone", "git@example.com:app"))
+    assert arrived == set(set_up)
+    assert all(
+        part in said for part in ("say done", "needs your consent", "Log in", "git clone", "git@example.com:app")
+    )
     assert os.access(desktop.claude / "skills/x/run.sh", os.X_OK)
     assert not (desktop.home / "code").exists()
 

@@ -1,0 +1,1 @@
+"""`rm`, `store forget`, and the pull that brings a removed session back."""
