@@ -56,8 +56,10 @@ def lineage_of_file(marks: tuple[str, ...]) -> Lineage:
     return Lineage(marks, {marks[-1]: _OLD_STAMP} if marks else {})
 
 
-def is_unchanged_since_upgrade(lineage: Lineage) -> bool:
-    return all(spans == _OLD_STAMP for spans in lineage.stamps.values())
+def has_been_through(later: Lineage, old: Lineage) -> bool:
+    """Whether `old` was last changed under an earlier release, and `later` has come from that version."""
+    is_old = all(spans == _OLD_STAMP for spans in old.stamps.values())
+    return is_old and all(each in later.marks or each in later.stamps for each in old.stamps)
 
 
 def recorded_lineage(lineages: Mapping[str, OldLineage], path: str, own_mark: str) -> Lineage | None:
@@ -66,10 +68,16 @@ def recorded_lineage(lineages: Mapping[str, OldLineage], path: str, own_mark: st
     if not (old and old.marks):
         return None
     lineage, as_written = lineage_of_file(old.marks), lineages.get(f"{path} as written")
-    is_mapped = as_written is not None and as_written.marks == (own_mark, lineage.mark)
-    if own_mark != lineage.mark and (is_mapped or own_mark.startswith(lineage.mark)):
+    if own_mark != lineage.mark and as_written and as_written.marks == (own_mark, lineage.mark):
         return Lineage((*lineage.marks, own_mark), lineage.stamps)
-    return lineage
+    return with_executable_bit(lineage, own_mark)
+
+
+def with_executable_bit(lineage: Lineage, own_mark: str) -> Lineage:
+    """Up to format 3, the marks leave that bit out."""
+    if own_mark == lineage.mark or not own_mark.startswith(lineage.mark):
+        return lineage
+    return Lineage(tuple(mark(each, executable=True) for each in lineage.marks), lineage.stamps)
 
 
 def descent_of_code(source: OldLineage, dest: OldLineage) -> Descent:

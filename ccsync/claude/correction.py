@@ -1,5 +1,6 @@
 """Carries an edit of one copy of a transcript over to another copy, which keeps the lines that only it has."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
@@ -87,24 +88,35 @@ def combined(
 ) -> Iterator[bytes]:
     """Yields `own` with the other copy's edits too, given the ids of the turns that each side has rewritten.
 
-    A turn that both have rewritten stays, so that the copies fork. A line that is no such turn goes with the nearest
-    one. Where there is none, both sides take the same line.
+    A turn that both have rewritten stays, so that the copies fork. Of any other line that differs, both sides take the
+    version with fewer of the words that the edits have taken out of turns, or else the shorter.
     """
     theirs = {line.key: line for line, _ in _lines_of(other())}
-    takes: dict[int, bool] = {}  # by the number of each line that one side has rewritten
-    for number, (line, _) in enumerate(_lines_of(own())):
-        match = theirs.get(line.key)
-        if match and match.turn != line.turn and (line.turn in own_turns or match.turn in other_turns):
-            takes[number] = line.turn not in own_turns
-    for number, (line, data) in enumerate(_lines_of(own())):
-        match = theirs.get(line.key)
-        offered = b"".join(_ended(other(match.start, match.end))) if match else data
-        if offered == data or masked_hash(offered) == masked_hash(data):
+
+    def differing() -> Iterator[tuple[bytes, bytes, bool | None]]:
+        """Yields each line with the other copy's, and for a rewritten turn whether that is the one to take."""
+        for line, data in _lines_of(own()):
+            match = theirs.get(line.key)
+            offered = b"".join(_ended(other(match.start, match.end))) if match else data
+            is_rewritten = match and match.turn != line.turn and (line.turn in own_turns or match.turn in other_turns)
+            yield data, offered, line.turn not in own_turns if is_rewritten else None
+
+    taken_out = set[bytes]()
+    for data, offered, takes in differing():
+        if takes is not None:
+            old, new = (data, offered) if takes else (offered, data)
+            taken_out |= _words(old) - _words(new)
+    for data, offered, takes in differing():
+        if takes is not None:
+            yield offered if takes else data
+        elif offered == data or masked_hash(offered) == masked_hash(data):
             yield data
-        elif takes:
-            yield offered if takes[min(takes, key=lambda each: abs(each - number))] else data
         else:
-            yield min(data, offered, key=lambda each: (len(each), masked_hash(each)))
+            yield min(data, offered, key=lambda each: (len(_words(each) & taken_out), len(each), masked_hash(each)))
+
+
+def _words(line: bytes) -> set[bytes]:
+    return set(re.findall(rb"\w+", line))
 
 
 def _ended(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -271,25 +271,33 @@ class MachineInventory(Inventory):
             yield [next(on_disk) if _is_on_disk(file) else _generated(file, start) for file, start in files]
 
     def remember(self, exchanged: Sequence[Item]) -> None:
-        state = self.sync_state
-        records = self.session_records.of(sessions_among(exchanged))
         origins: dict[str, tuple[str, str]] = {}
-        versions = []
         for item in exchanged:
-            commit, of_files = item.git.commit if item.git else "", item.records()
-            records.update((FILE + path, encoded(record)) for path, record in of_files.items())
-            for name, file in item.files.items():
-                is_new = file.lineage and records.get(FILE + file.path) != state.records.raw(FILE + file.path)
-                if file.lineage and is_new and item.merges_by_line(name):
-                    versions.append(Exchanged(file.path, file.lineage, file.sha256, b"" if file.is_deleted else None))
+            commit = item.git.commit if item.git else ""
             self.repositories.note_travelled(item.place, commit)
             if item.place.origin:
-                origins.update(dict.fromkeys(of_files or [item.id], (item.place.origin, commit)))
-        with contextlib.suppress(OSError):  # a source may be read-only; the cost is one file kept twice
-            state.save_origins(origins)
-            state.records.save(records)
+                origins.update(dict.fromkeys(item.records() or [item.id], (item.place.origin, commit)))
+        self._remember_files(exchanged)
+        with contextlib.suppress(OSError):  # a source may be read-only
+            self.sync_state.records.save(self.session_records.of(sessions_among(exchanged)))
+            self.sync_state.save_origins(origins)
             self.repositories.save()
-        state.bases.add(versions)
+
+    def _remember_files(self, items: Sequence[Item]) -> None:
+        """Records the versions that these items' files have, and their lines."""
+        log, records, versions = self.sync_state.records, dict[str, bytes](), []
+        for item in items:
+            records.update((FILE + path, encoded(record)) for path, record in item.records().items())
+            for name, file in item.files.items():
+                if (
+                    file.lineage
+                    and item.merges_by_line(name)
+                    and records.get(FILE + file.path) != log.raw(FILE + file.path)
+                ):
+                    versions.append(Exchanged(file.path, file.lineage, file.sha256, b"" if file.is_deleted else None))
+        with contextlib.suppress(OSError):  # the cost is a collision in place of an update
+            log.save(records)
+            self.sync_state.bases.add(versions)
 
 
 def _is_on_disk(file: File) -> bool:

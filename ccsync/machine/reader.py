@@ -30,6 +30,7 @@ from ccsync.model.times import DAY
 _PEEK = 1 << 15
 _BATCH_BYTES = 16 << 20
 _WORTH_PROCESSES = 8  # batches
+_UNSETTLED_SECONDS = 3
 _WORTH_PROVING = 1 << 15  # a smaller start is fetched again
 
 Care = Literal["quick", "usual", "read-all"]
@@ -237,7 +238,11 @@ class Reader:
             for request, file in zip(batch, files, strict=True):
                 results[request.found.path] = file
                 if isinstance(file, File):
-                    self.learn(file)
+                    # A note that is changed again within its second would keep its time, and perhaps its size.
+                    if request.transcript or not request.hashed or abs(time.time() - file.mtime) > _UNSETTLED_SECONDS:
+                        self.learn(file)
+                    else:
+                        self._known.remove(file.path)
                     self._progress.advance(0 if self._files.remote else file.size)
         return results
 

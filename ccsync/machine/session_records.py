@@ -107,6 +107,8 @@ class SessionRecords:
     def _with_editions(self, session: Session, record: SessionRecord) -> Session:
         sidecars, files = {entry[0]: entry for entry in _SIDECAR.iter_unpack(record.sidecars)}, {}
         for name, file in session.files.items():
+            if file.lineage or not file.path:  # in the dry run of a `sync`, as the pull would leave it
+                continue
             if edition := record.editions.get(name):
                 files[name] = file = replace(file, lineage=edition.lineage, rewritten=edition.rewritten)
             with contextlib.suppress(*ITEM_ERRORS):  # reading it for the transfer tells what is wrong

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ccsync import legacy
 from ccsync.cache import Cache
@@ -149,7 +149,8 @@ class SyncState:
     def file_record(self, path: str, own_mark: str = "") -> FileRecord | None:
         """Returns what is known of the version that a file had when it was last exchanged."""
         if record := self.records.get(FILE + path, FileRecord):
-            return record
+            has_arrived = record.arriving and record.arriving.mark == own_mark
+            return structs.replace(record, lineage=record.arriving if has_arrived else record.lineage, arriving=None)
         lineage = legacy.recorded_lineage(self._old_lineages(), path, own_mark)
         return FileRecord(lineage) if lineage else None
 

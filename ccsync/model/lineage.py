@@ -81,7 +81,7 @@ def joined(kept: Lineage, absorbed: Lineage | None, own_mark: str = "") -> Linea
     stamps = dict(kept.stamps)
     for author, spans in absorbed.stamps.items():
         stamps[author] = _thinned([*stamps.get(author, ()), *spans])
-    others = [each for each in absorbed.marks if each not in kept.marks]
+    others = [each for each in absorbed.marks if each not in kept.marks and each != DELETED]
     marks = (*kept.marks[:-1], *others, *kept.marks[-1:])
     if own_mark and marks[-1:] != (own_mark,):
         marks += (own_mark,)

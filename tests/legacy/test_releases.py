@@ -216,7 +216,7 @@ def test_the_first_sync_deletes_nothing_and_later_ones_do(laptop, desktop, old, 
     write(laptop.claude / "settings.json", json.dumps(settings | {"theme": "dark"}))
     write(laptop.claude / "skills/x/run.sh", "echo").chmod(0o755)
     old("push", "vault", "--setup")
-    theirs("pull", "vault", "--setup", "--yes")
+    theirs("pull", "vault", "--setup")
     notes["gone.md"].unlink()
     write(laptop.claude / "settings.json", json.dumps(settings | {"model": "sonnet"}))
     old("push", "vault", "--setup")

@@ -61,7 +61,11 @@ class World:
         return (memory(computer, "").parent if name.startswith("memory") else computer.claude) / name
 
     def copies(self, computer):
-        return [path for path in computer.claude.rglob("*.from-*") if "ccsync" not in path.parts[-6:]]
+        return [
+            path
+            for path in computer.claude.rglob("*.from-*")
+            if "ccsync" not in path.relative_to(computer.claude).parts
+        ]
 
     def rules(self, computer):
         path = computer.claude / "settings.json"
@@ -233,7 +237,7 @@ class World:
         assert [each.files() for each in self.computers] == before
         done = computer.ccsync(*arguments, "--json", code=None)
         self.log.append(f"{computer.name}: {command} {remote}: {changes(done.json)}")
-        assert changes(done.json) == planned
+        assert changes(done.json) == planned, f"the dry run said {planned}: {done.out}"
         if remote == "shelf" and command != "pull" and done.code == 0:
             self.stored(computer)
 
@@ -244,17 +248,18 @@ class World:
             quiet = True
             for computer in self.computers:
                 quiet &= not self.copies(computer)
-                self.settle(computer)
+                if computer is self.computers[0]:  # and that settles it for the others
+                    self.settle(computer)
                 done = computer.ccsync("sync", "shelf", *EVERYTHING, "--delete-missing", "--json", code=None)
                 self.log.append(f"{computer.name}: last sync: {changes(done.json)}")
                 quiet &= not changes(done.json) and done.code == 0
             if quiet:
                 return
-        raise AssertionError("they do not settle")
+        raise AssertionError(f"they do not settle: {[self.copies(each) for each in self.computers]}")
 
     def judge(self):
         found, *others = map(self.contents, self.computers)
-        assert others == [found, found]
+        assert others == [found, found], f"they differ: {[found, *others]}"
         text = b"".join(each.data for computer in self.computers for each in computer.sessions().values()).decode()
         for name in {act.name for act in self.acts}:
             acts = {what: [act for act in self.acts if (act.what, act.name) == (what, name)] for what in ACTS}
@@ -286,7 +291,7 @@ def changes(result):
     halves = [result["pull"], result["push"]] if "pull" in result else [result]
     items = [item for half in halves for item in half.get("items", ())]
     done = [item for item in items if item["action"] not in ("unchanged", "ahead", "left-out")]
-    return [(item["kind"], item["id"][:8], item["action"], item["files"], item["removed"]) for item in done]
+    return sorted((item["kind"], item["id"][:8], item["action"], item["files"], item["removed"]) for item in done)
 
 
 @pytest.mark.parametrize("seed", range(int(OUTER_ENVIRONMENT.get("CCSYNC_TEST_HISTORIES", 24))))

@@ -42,6 +42,7 @@ def apply_steps(steps: Sequence[FileSetStep], source: Inventory, writer: Writer)
     """Returns the steps as they turned out."""
     steps = [_with_links_moved(step, writer) for step in steps]
     keep_held(writer.inventory, [step.dest for step in steps if step.dest])
+    _note_arrivals(steps, writer)
     errors = _write(steps, source, writer)
     done, arrived, versions = [], [], list[Exchanged]()
     for planned in steps:
@@ -70,6 +71,14 @@ def _with_links_moved(step: FileSetStep, writer: Writer) -> FileSetStep:
     except ITEM_ERRORS as error:
         return step.failed(error)
     return step
+
+
+def _note_arrivals(steps: Sequence[FileSetStep], writer: Writer) -> None:
+    """Keeps a new version from passing for an edit made here, should the run stop before it is recorded."""
+    for decision in (each for step in steps for each in step.decisions if each.writes):
+        if decision.record and decision.on_undo and not decision.record.lineage.is_deleted:
+            writer.remember(FILE + decision.path, encoded(replace(decision.on_undo, arriving=decision.record.lineage)))
+    writer.save_records()
 
 
 def _writes_of(step: FileSetStep) -> list[FileWrite]:

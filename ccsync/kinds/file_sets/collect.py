@@ -57,7 +57,10 @@ def collect_file_sets(inventory: MachineInventory, selection: Selection) -> list
         found = [replace(each, files=each.present) for each in found]
     else:
         _name_held(inventory, [each for each in found if each.held], request)
-    return [_without_other_repositories(inventory, each) for each in (*found, *_carried(inventory, selection))]
+    found = [_without_other_repositories(inventory, each) for each in (*found, *_carried(inventory, selection))]
+    if not request.dry_run:  # now, since a version may arrive although the run is stopped
+        inventory.remember([each for each in found if each.files])
+    return found
 
 
 def _name_held(inventory: MachineInventory, file_sets: Sequence[FileSet], request: Request) -> None:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from ccsync.errors import Busy
 from ccsync.files.interface import read_whole
+from ccsync.files.streams import from_bytes
 from ccsync.kinds.base import Transfer
 from ccsync.kinds.file_sets.collisions import Unsettled
 from ccsync.kinds.file_sets.decisions import FileDecision, FileWrite, copy_mark
@@ -86,7 +87,10 @@ class Folder:
     def write(self, name: str, content: bytes | Want, file: File) -> FileWrite:
         path, expected = self._on_disk(name)
         self._writes[name] = FileWrite(name, path, content, expected, file.executable)
-        self._files[name] = replace(file, path="", generated=None)
+        # The dry run of a `sync` offers a merge before it is on disk.
+        self._files[name] = replace(
+            file, path="", generated=from_bytes(content) if isinstance(content, bytes) else None
+        )
         return self._writes[name]
 
     def remove(self, name: str) -> FileWrite:

@@ -246,7 +246,7 @@ class FolderPlanner:
 
 
 def _lineage_of(file: File) -> Lineage:
-    """An earlier release may have stored none, and has left the executable bit out of the mark."""
+    """An earlier release may have stored none."""
     own_mark = mark(file.sha256, executable=file.executable)
     lineage = file.lineage or legacy.lineage_of_file((own_mark,))
-    return joined(lineage, None, own_mark) if own_mark.startswith(lineage.mark) else lineage
+    return legacy.with_executable_bit(lineage, own_mark)

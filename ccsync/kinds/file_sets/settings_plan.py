@@ -28,7 +28,7 @@ from ccsync.claude.settings import (
 from ccsync.kinds.by_key import KeyChange, Keyed, form_of, key_changes, with_keys_stamped
 from ccsync.kinds.file_sets.merging import Version
 from ccsync.machine.consent import Consent, Run
-from ccsync.model.lineage import DELETED, Descent, Lineage, descent, is_latest_in_common, joined, mark
+from ccsync.model.lineage import DELETED, Lineage, covers, is_latest_in_common, joined, mark
 
 _ALL_HOOKS = Key(("disableAllHooks",))
 
@@ -114,10 +114,10 @@ def _as_whole_files_tell(
     changes: list[KeyChange], source: Lineage, dest: Lineage, absent: dict[Key, Any]
 ) -> list[KeyChange]:
     """A file that was last changed under an earlier release has a lineage only as a whole, and that decides."""
-    relation = descent(source, dest)
-    if legacy.is_unchanged_since_upgrade(source) and relation in (Descent.SAME, Descent.OLDER):
+    source_is_old, dest_is_old = legacy.has_been_through(dest, source), legacy.has_been_through(source, dest)
+    if source_is_old and (not dest_is_old or covers(dest, source)):
         return []
-    if not (legacy.is_unchanged_since_upgrade(dest) and relation is Descent.NEWER):
+    if source_is_old or not dest_is_old:
         return changes
     unknown = absent.keys() - {each.key for each in changes}
     removals = [KeyChange("", key, absent[key], True, source, source, False) for key in sorted(unknown)]

@@ -90,6 +90,8 @@ def _with_copies(
     purges = (
         removal.is_purge and not is_held_up and bool(is_news or removes or is_back or _has_prompts(inventory, removal))
     )
+    if purges and not outcomes and (_has_prompts(inventory, removal) or removal.session in inventory.trash.sessions()):
+        outcomes.append(Outcome(Session.kind, removal.session, "", "purged", reason="what was left of it"))
     return replace(
         step,
         outcomes=tuple(outcomes),

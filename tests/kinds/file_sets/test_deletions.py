@@ -74,7 +74,8 @@ def test_a_new_machine_gets_none_of_it_from_two_heads(laptop, desktop, third, fi
     memory(laptop, "wrong.md").unlink()
     for each in (desktop, laptop):
         each.ccsync("push", "shelf")
-    assert "wrong.md" not in third.ccsync("pull", "shelf", "--to", third.cwd, "-v").out
+    third.project()
+    assert "wrong.md" not in third.ccsync("pull", "shelf", "-v").out
     assert names(memory(third, "")) == ["MEMORY.md", "own.md", "right.md"]
 
 
