@@ -2,17 +2,12 @@
 
 import contextlib
 import logging
-import tempfile
 from abc import abstractmethod
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ccsync.endpoints.base import Endpoint, Fault
-from ccsync.errors import CcsyncError
-from ccsync.files.interface import Range
-from ccsync.files.private import cache_folder
-from ccsync.files.spool import Spool
+from ccsync.errors import CcsyncError, ItemError
 from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
@@ -68,23 +63,18 @@ class MachineEndpoint(Endpoint):
         return machine_destination(self.machine(), self.profile.state, request, journal, project_map, presence)
 
     def removed(self, names: Sequence[str] = ()) -> list[Inventory]:
-        from ccsync.bundle.bundle_file import BundleInventory
         from ccsync.kinds import kinds_by_name
 
-        machine, found = self.machine(), list[Inventory]()
-        by_id = Trash(machine.files, machine.base).sessions()
+        trash, found = Trash(self.machine().files, self.machine().base), list[Inventory]()
+        by_id = trash.sessions()
         meant = [each for each in by_id if each.startswith(tuple(names))]
         is_by_id = names and all(any(each.startswith(name) for each in meant) for name in names)
-        for path in (path for each in (meant if is_by_id else by_id) for path in by_id[each][:1]):
-            with tempfile.TemporaryDirectory(dir=cache_folder()) as folder, Spool() as spool:
-                (stat,), copy = machine.files.stat([path]), Path(folder, "bundle")
-                with copy.open("wb") as file:
-                    file.writelines(machine.files.fetch([Range(path, 0, stat.size if stat else 0)], spool)[0]())
-                try:
-                    bundle = BundleInventory(copy, kinds_by_name(), lambda: "", (), self.ui)
-                except CcsyncError as error:
-                    log.warning("%s", error.message.replace(str(copy), path))
-                    continue
+        for session_id in meant if is_by_id else by_id:
+            try:
+                bundle = trash.open(by_id[session_id][0], kinds_by_name(), self.ui)
+            except ItemError as error:
+                log.warning("%s", error.message)
+                continue
             bundle.label = self.label
             found.append(self.enter_context(contextlib.closing(bundle)))
         return found

@@ -1,12 +1,23 @@
 """What a deletion elsewhere, or `ccsync rm`, has taken off a machine. It stays in the state folder for a while."""
 
 import contextlib
+import tempfile
 import time
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ccsync.files.interface import Files, remove_tree
+from ccsync.errors import CcsyncError, ItemError
+from ccsync.files.interface import Files, Range, remove_tree
+from ccsync.files.private import cache_folder
+from ccsync.files.spool import Spool
+from ccsync.model.inventory import Progress
 from ccsync.model.place import Place, join
 from ccsync.model.removals import KEPT_DAYS
 from ccsync.model.times import DAY
+
+if TYPE_CHECKING:
+    from ccsync.bundle.bundle_file import BundleInventory
+    from ccsync.bundle.format import Kinds
 
 TRASH = "removed"
 BUNDLE = ".ccsync"  # ends the name of a removed session
@@ -32,6 +43,19 @@ class Trash:
                 if name.endswith(BUNDLE):
                     found.setdefault(name.removesuffix(BUNDLE), []).append(join(self._style, run, name))
         return found
+
+    def open(self, path: str, kinds: "Kinds", progress: Progress) -> "BundleInventory":
+        """Returns one of its bundles, which the caller closes."""
+        from ccsync.bundle.bundle_file import BundleInventory
+
+        with tempfile.TemporaryDirectory(dir=cache_folder()) as folder, Spool() as spool:
+            (stat,), copy = self._files.stat([path]), Path(folder, "bundle")
+            with copy.open("wb") as file:
+                file.writelines(self._files.fetch([Range(path, 0, stat.size if stat else 0)], spool)[0]())
+            try:
+                return BundleInventory(copy, kinds, lambda: "", (), progress)
+            except CcsyncError as error:
+                raise ItemError(error.message.replace(str(copy), path)) from None
 
     def expire(self) -> None:
         oldest = join(self._style, self.folder, time.strftime(_NAME, time.gmtime(time.time() - KEPT_DAYS * DAY)))

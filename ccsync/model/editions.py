@@ -7,6 +7,10 @@ from ccsync.model.lineage import Descent, descent, is_news
 from ccsync.model.outline import TURN_ID_SIZE
 
 
+def is_edited(session: Session) -> bool:
+    return any(file.lineage for file in session.files.values())
+
+
 def has_later_edition(session: Session, other: Session) -> bool:
     """Whether a file of `session` has an edit that the other copy's lacks."""
     edited = ((name, file) for name, file in session.files.items() if file.lineage and name in other.files)

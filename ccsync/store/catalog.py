@@ -8,6 +8,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from ccsync.bundle.format import Kinds
+from ccsync.model.editions import is_edited
 from ccsync.model.heads import forgotten_test
 from ccsync.model.items import Item, Session
 from ccsync.model.removals import Removals
@@ -45,9 +46,7 @@ class Catalog:
                 self.baseless.append(lazy.version)
         self._hide_forgotten()
         self.removals = Removals(self.heads)
-        self.removed = (
-            [each for each in self._sessions() if self.removals.stopping(each)] if self.removals.in_force else []
-        )
+        self.removed = self._find_removed() if self.removals.in_force else []
         if versions := {each.version for each in self.removed}:  # would be heads too, and are again if that is lifted
             self.heads = [head for head in self.heads if head.version not in versions]
         self.baseless = [version for version in self.baseless if self._is_missed(version)]
@@ -66,6 +65,13 @@ class Catalog:
             self.hidden = list(filter(is_forgotten, sessions))
             versions = {each.version for each in self.hidden}
             self.heads = [head for head in self.heads if head.version not in versions]
+
+    def _find_removed(self) -> list[Session]:
+        """One that was edited in place stays while its session goes on, so that the edit holds for the later turns."""
+        stopped = [each for each in self._sessions() if self.removals.stopping(each)]
+        versions = {each.version for each in stopped}
+        going_on = {each.id for each in self.heads if each.version not in versions}
+        return [each for each in stopped if not (each.id in going_on and is_edited(each))]
 
     def _sessions(self) -> list[Session]:
         return [head for head in self.heads if isinstance(head, Session)]

@@ -289,3 +289,18 @@ def test_a_session_that_was_brought_back_resumes(laptop, client, folder_store):
     laptop.ccsync("rm", session_id, "--yes")
     laptop.ccsync("pull", "shelf", session_id)
     assert "FIRST-ANSWER" in shown(client.say(laptop, "go on", "--resume", session_id))
+
+
+@pytest.mark.parametrize("is_pushed", [False, True])
+def test_an_edit_holds_when_a_removed_session_comes_back_with_later_turns(laptop, desktop, junk, sync, is_pushed):
+    sync(laptop, desktop)
+    write(junk.path, junk.data.replace(SECRET.encode(), b"*"))
+    if is_pushed:
+        sync(laptop)
+    laptop.ccsync("rm", junk.id, "--yes")
+    if is_pushed:
+        shutil.rmtree(laptop.claude / "ccsync/removed")
+    desktop.find(junk.id).say("precious")
+    sync(desktop, laptop, desktop)
+    for session in (junk, desktop.find(junk.id)):
+        assert session.prompts[-1] == "precious" and SECRET.encode() not in session.data

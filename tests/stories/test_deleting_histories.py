@@ -229,8 +229,8 @@ class World:
             for each in (computer, other):  # or the next run would wait for the lease to grow old
                 for lease in each.claude.glob("ccsync/lease-*"):
                     lease.unlink()
-                if list(each.claude.glob("ccsync/pending-*")):
-                    each.ccsync("pull", "nothing", "--all", code=None)
+                # Until a run has looked, nothing tells whether a later edit began from the old version or the new.
+                each.ccsync("push", "other", *EVERYTHING, code=None)
             return
         before = [each.files() for each in self.computers]
         planned = changes(computer.ccsync(*arguments, "-n", "--json", code=None).json)
@@ -303,7 +303,7 @@ def test_no_edit_is_lost_nothing_deleted_returns_and_all_settle(seed, laptop, de
         write(computer.home / ".claude.json", json.dumps({"projects": {str(computer.cwd): {}}}))
         computer.claude.mkdir()
     for computer in world.computers:
-        computer.ccsync("remote", "add", "nothing", tmp_path / "nothing", "--no-encrypt")
+        computer.ccsync("remote", "add", "other", tmp_path / f"{computer.name}'s own", "--no-encrypt")
         for other in world.computers:
             computer.ccsync("remote", "add", other.name, f"dir://{other.claude.as_posix()}")
     laptop.session("begin")

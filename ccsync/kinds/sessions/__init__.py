@@ -1,15 +1,16 @@
 """Sessions: a transcript, with its subagents, tool results, checkpoints, tasks and plan."""
 
+import contextlib
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import cast
 
 from msgspec.structs import replace
 
 from ccsync.bundle.format import BadBundle
-from ccsync.errors import Busy, Changed
+from ccsync.errors import ITEM_ERRORS, Busy, Changed
 from ccsync.kinds.base import (
     Clues,
     Kind,
@@ -28,7 +29,7 @@ from ccsync.kinds.prompts import with_prompts, without_prompts
 from ccsync.kinds.removals.plan import has_unseen_turns
 from ccsync.kinds.sessions.aliases import join_projects, title_of, undo_joining
 from ccsync.kinds.sessions.apply import Applier
-from ccsync.kinds.sessions.corrections import apply_corrections
+from ccsync.kinds.sessions.corrections import Copy, apply_corrections
 from ccsync.kinds.sessions.hints import Arrived, checkout_notes, folder_to_resume_in
 from ccsync.kinds.sessions.move_notice import compact_notices_if_large, note_late_code, notice_transactions
 from ccsync.kinds.sessions.plan import SessionPlan
@@ -93,7 +94,11 @@ class SessionKind(Kind[Session, SessionStep]):
         items = [session for session in items if not removals.stopping(session)] if stopped else items
         known = [_without_unknown_files(session) for session in items]
         existing = [session for session in transfer.existing if session.id not in gone]
-        steps = [_unless_it_schedules(step, transfer) for step in plan_arrivals(known, existing, transfer, gone)]
+        removed = [Copy(each, transfer.source) for each in stopped]
+        removed += [Copy(each, transfer.dest) for each in transfer.existing if each.id in gone]
+        with contextlib.ExitStack() as stack:
+            removed += self._from_trash(removals.session_ids & {each.id for each in items}, transfer, stack)
+            steps = [_unless_it_schedules(step, transfer) for step in plan_arrivals(known, existing, transfer, removed)]
         told = {each.id for step in (*earlier, *steps) for each in step.outcomes}
         for session in {session.id: session for session in stopped if session.id not in told}.values():
             steps.append(SessionStep(item=session, outcomes=(_stopped(session, removals),)))
@@ -102,6 +107,16 @@ class SessionKind(Kind[Session, SessionStep]):
             text = f"Of {count_text(len(passed_over), 'session')}, some files need a newer ccsync, and stay behind."
             steps[0] = replace(steps[0], notes=(Note(text),))
         return steps
+
+    def _from_trash(self, ids: set[str], transfer: Transfer, stack: contextlib.ExitStack) -> Iterator[Copy]:
+        """Yields what the machine had of the removed sessions that come back with later turns."""
+        trash, ids = transfer.dest.trash, ids - transfer.dest.listing.transcripts.keys()
+        for session_id, paths in trash.sessions().items() if ids else ():
+            with contextlib.suppress(*ITEM_ERRORS):
+                if session_id in ids:
+                    bundle = trash.open(paths[0], {Session.kind: self}, transfer.request.ui)
+                    stack.callback(bundle.close)
+                    yield from (Copy(each, bundle) for each in bundle.sessions())
 
     def plan_move(self, renaming: Renaming, transfer: Transfer) -> list[SessionStep]:
         return plan_renaming(renaming, transfer.dest)

@@ -22,7 +22,7 @@ from ccsync.kinds.prompts import correct_prompts
 from ccsync.machine.edits import Edit, Transaction
 from ccsync.machine.writer import Writer
 from ccsync.model.compare import Relation, compare, is_fork_id, shared_turns
-from ccsync.model.editions import rewritten_turns
+from ccsync.model.editions import is_edited, rewritten_turns
 from ccsync.model.heads import is_earlier_state
 from ccsync.model.inventory import Advance, Content, Inventory, Want
 from ccsync.model.items import File, Session
@@ -38,6 +38,7 @@ class Correction(Struct, frozen=True):
     found: Session
     result: Session  # its files that are to be written have their content as `generated`
     edited: Session  # the copy that they come from
+    is_from_source: bool
     was_edited_too: bool
 
     @property
@@ -52,17 +53,20 @@ class Corrected(NamedTuple):
     errors: dict[str, Exception]  # by that id too
 
 
-class _Copy(NamedTuple):
+class Copy(NamedTuple):
     session: Session
     inventory: Inventory
 
 
-def with_corrections(incoming: Sequence[Session], existing: Sequence[Session], transfer: Transfer) -> Corrected:
+def with_corrections(
+    incoming: Sequence[Session], existing: Sequence[Session], transfer: Transfer, removed: Sequence[Copy]
+) -> Corrected:
+    """`removed` copies go nowhere. Their edits still hold for one that stays because it has later turns."""
     if transfer.request.is_with_bundle:
         incoming = list(map(_without_editions, incoming))
     result = Corrected([], [], defaultdict(list), {})
-    copies = [*(_Copy(each, transfer.source) for each in incoming), *(_Copy(each, transfer.dest) for each in existing)]
-    edited = [copy for copy in copies if any(file.lineage for file in copy.session.files.values())]
+    copies = [*(Copy(each, transfer.source) for each in incoming), *(Copy(each, transfer.dest) for each in existing)]
+    edited = [copy for copy in (*copies, *removed) if is_edited(copy.session)]
     edited.sort(key=lambda copy: -copy.session.outline.turns)
     ids = {session.id for session in incoming}
     for position, copy in enumerate(copies):
@@ -97,7 +101,7 @@ def _are_related(one: Session, other: Session) -> bool:
     return is_same_start and not any(is_earlier_state(each.id, each.outline) for each in (one, other))
 
 
-def _correction(copy: _Copy, donors: Sequence[_Copy], transfer: Transfer, *, is_incoming: bool) -> Correction | None:
+def _correction(copy: Copy, donors: Sequence[Copy], transfer: Transfer, *, is_incoming: bool) -> Correction | None:
     session, last_donor, was_edited_too = copy.session, None, False
     for donor in sorted(donors, key=lambda each: each.session.id != copy.session.id):
         for name, theirs in donor.session.files.items():
@@ -107,7 +111,7 @@ def _correction(copy: _Copy, donors: Sequence[_Copy], transfer: Transfer, *, is_
             relation, file = descent(theirs.lineage, own.lineage), None
             if own.outline and theirs.outline:
                 if relation not in (Descent.SAME, Descent.OLDER) or _lacks_an_edit(own, theirs):
-                    file = _transcript(_Copy(session, copy.inventory), donor, name, relation, transfer)
+                    file = _transcript(Copy(session, copy.inventory), donor, name, relation, transfer)
                     was_edited_too |= relation is Descent.BOTH_CHANGED and file.outline != own.outline
             elif relation in (Descent.NEWER, Descent.ALIKE) and (is_incoming or not _comes_with_turns(donor, session)):
                 file = _sidecar(own, donor, name, transfer)
@@ -117,8 +121,11 @@ def _correction(copy: _Copy, donors: Sequence[_Copy], transfer: Transfer, *, is_
                 session = replace(
                     session, files=session.files | {name: replace(file, lineage=lineage, rewritten=rewritten)}
                 )
-                last_donor = donor.session if donor.inventory is transfer.source else last_donor or donor.session
-    return Correction(copy.session, session, last_donor, was_edited_too) if last_donor else None
+                last_donor = donor if donor.inventory is transfer.source else last_donor or donor
+    if last_donor is None:
+        return None
+    is_from_source = last_donor.inventory is transfer.source
+    return Correction(copy.session, session, last_donor.session, is_from_source, was_edited_too)
 
 
 def _lacks_an_edit(own: File, theirs: File) -> bool:
@@ -132,12 +139,12 @@ def _lacks_an_edit(own: File, theirs: File) -> bool:
     return is_same_turn and theirs.outline.turn_id(split) in rewritten and own.outline.turn_id(split) not in rewritten
 
 
-def _comes_with_turns(donor: _Copy, session: Session) -> bool:
+def _comes_with_turns(donor: Copy, session: Session) -> bool:
     """Then its files take the place of the others anyway. That is the usual way for a plan or a task to change."""
     return compare(donor.session.outline, session.outline) is Relation.MORE_TURNS
 
 
-def _sidecar(own: File, donor: _Copy, name: str, transfer: Transfer) -> File:
+def _sidecar(own: File, donor: Copy, name: str, transfer: Transfer) -> File:
     if own.sha256 and own.sha256 == donor.session.files[name].sha256:
         return own
     with fetched(donor.inventory, [Want(donor.session, name)]) as (content,):
@@ -145,7 +152,7 @@ def _sidecar(own: File, donor: _Copy, name: str, transfer: Transfer) -> File:
     return replace(own, size=data.size, sha256=sha256_of(data()), generated=data)
 
 
-def _transcript(copy: _Copy, donor: _Copy, name: str, relation: Descent, transfer: Transfer) -> File:
+def _transcript(copy: Copy, donor: Copy, name: str, relation: Descent, transfer: Transfer) -> File:
     """Returns one of the copy's transcripts with the donor's edits."""
     session, spool = copy.session, transfer.dest.spool
     own, theirs = session.files[name], donor.session.files[name]
@@ -170,7 +177,7 @@ def _transcript(copy: _Copy, donor: _Copy, name: str, relation: Descent, transfe
     )
 
 
-def _as_if_at(copy: _Copy, name: str, there: Session, transfer: Transfer) -> Spooled:
+def _as_if_at(copy: Copy, name: str, there: Session, transfer: Transfer) -> Spooled:
     """Returns a transcript with the paths and the id of another copy."""
     session, file = copy.session, copy.session.files[name]
     assert file.outline
@@ -227,7 +234,7 @@ def apply_corrections(corrections: Sequence[Correction], transfer: Transfer, wri
             return transaction.error
         written = {name: replace(result.files[name], mtime=edit.mtime) for name, edit in edits.items()}
         writer.remember(SESSION + found.id, as_record(replace(result, files=result.files | written)))
-        if TRANSCRIPT in edits and HISTORY in correction.edited.files:
+        if TRANSCRIPT in edits and HISTORY in correction.edited.files and correction.is_from_source:
             with transfer.source.fetch([Want(correction.edited, HISTORY)]) as (content,):
                 correct_prompts(found.id, content, writer)
     return None

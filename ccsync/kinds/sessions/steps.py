@@ -3,14 +3,14 @@
 import logging
 import math
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from ccsync.errors import Busy, CcsyncError, ItemError
 from ccsync.kinds.base import Effect, Renaming, Step, Transfer
 from ccsync.kinds.prompts import without_prompts
-from ccsync.kinds.sessions.corrections import Correction, with_corrections
+from ccsync.kinds.sessions.corrections import Copy, Correction, with_corrections
 from ccsync.kinds.sessions.edits import changes_of
 from ccsync.kinds.sessions.plan import SessionPlan, brings_new_turns, plan_earlier_state, plan_sessions
 from ccsync.machine.inventory import MachineInventory
@@ -56,14 +56,14 @@ def with_forks(inventory: MachineInventory, ids: set[str]) -> list[Session]:
 
 
 def plan_arrivals(
-    sessions: Sequence[Session], existing: Sequence[Session], transfer: Transfer, removed: Collection[str] = ()
+    sessions: Sequence[Session], existing: Sequence[Session], transfer: Transfer, removed: Sequence[Copy] = ()
 ) -> list[SessionStep]:
-    """Returns a step for each incoming id. `existing` is what `with_forks` gives for them, less the `removed`."""
+    """Returns a step for each incoming id. `existing` is what `with_forks` gives for them."""
     inventory, request = transfer.dest, transfer.request
     if request.in_background:  # a window may stay open for weeks, so a fork cannot wait for the source's to close
         sessions = [replace(session, running=False) for session in sessions]
-    offered = best_first(sessions)
-    corrected = with_corrections(sessions, existing if not request.sessions.earlier_name else (), transfer)
+    offered, gone = best_first(sessions), {each.session.id for each in removed if each.inventory is inventory}
+    corrected = with_corrections(sessions, existing if not request.sessions.earlier_name else (), transfer, removed)
     sessions = corrected.incoming
     incoming, own = best_first(sessions), best_first(existing if request.sessions.earlier_name else corrected.existing)
     best = [copies[0] for copies in incoming.values()]
