@@ -56,7 +56,7 @@ def command(call: options.Call, sessions: tuple[str, ...], all: bool, code: bool
         more = f" and {count_text(others, 'other item')}" if others else ""
         output.line(f"{found} in {count_text(count, 'session')}{more} ({size_text(size)}).")
         if findings:
-            output.paragraph("Rotate what is real. Nothing is redacted: that would change what the model saw.")
+            output.paragraph("Rotate what is real. `ccsync rm SESSION --purge` then deletes a session everywhere.")
         print_problems(output, problems)
 
     output.result({"sessions": count, "bytes": size, "findings": findings, "problems": problems}, as_text)

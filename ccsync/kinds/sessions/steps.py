@@ -92,9 +92,7 @@ def plan_arrivals(
         ):
             plan = plan_earlier_state(session, places.pop(session.id), copies, request.sessions.earlier_name)
             steps.append(replace(_step_for(plan, matches[session.id], inventory), git=session.git))
-    plans = plan_sessions(
-        sessions, places, copies, lambda each: 0 if each in removed else _oldest_wanted(transfer, each)
-    )
+    plans = plan_sessions(sessions, places, copies, lambda each: 0 if each in gone else _oldest_wanted(transfer, each))
 
     arriving = [plan.session for plan in plans if plan.brings_turns and not plan.is_held_back]
     git_states = dict(zip([each.id for each in arriving], transfer.source.git_states(arriving), strict=True))
