@@ -25,6 +25,7 @@ from ccsync.kinds.file_sets.collisions import unsettled
 from ccsync.model.inventory import Inventory
 from ccsync.model.items import Item, Session
 from ccsync.model.place import style_of_path
+from ccsync.model.removals import Removal
 from ccsync.model.request import Command, Request, Scope, SessionOptions, UserInterface
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Note, Outcome, Result, exit_code_of, outcomes_of_problems
 from ccsync.model.rows import Row, rows
@@ -135,6 +136,7 @@ def pull(
     on_code_conflict: str | None = None,
     setup: bool = False,
     no_setup: bool = False,
+    delete_missing: bool = False,
     clone: bool = False,
     yes: bool = False,
     since: Moment | None = None,
@@ -147,7 +149,7 @@ def pull(
     with _running(claude_dir, ui) as endpoints:
         profile, origin = endpoints.profile, endpoints.find(_as_text(remote))
         scope = transfer_scope(profile, endpoints.here.scan(), sessions, all, since=parse_moment(since))
-        flags = {"setup": setup, "clone": clone, "yes": yes, "dry_run": dry_run}
+        flags = {"setup": setup, "delete_missing": delete_missing, "clone": clone, "yes": yes, "dry_run": dry_run}
         request = request_for(profile, scope, to, parse_maps(map), ui=endpoints.ui, **flags)
         if at is not None:
             if code or on_code_conflict or setup or clone or since is not None:
@@ -202,7 +204,9 @@ def sync(
         request = request_for(profile, scope, None, (), ui=endpoints.ui, dry_run=dry_run, **flags)
         request = with_code(with_setup(request, other, no_setup), Command.SYNC, other, code, no_code, on_code_conflict)
         pulled, pushed = _pull_and_push(endpoints.here, other, request)
-        if not (pulled.result.items or pushed.result.items or all):
+        has_removed = any(step.item.kind == Removal.kind for step in pulled.plan.steps)  # perhaps its last session
+        is_known = has_removed and scope.here.folder in endpoints.here.scan().listing.folders
+        if not (pulled.result.items or pushed.result.items or all or is_known):
             looked_in = f"{profile.claude_dir} or {other.label}"
             raise nothing_in_project(scope, looked_in, "pass --all", notes=pulled.result.notes)
         endpoints.mention_others(remote, other)
@@ -236,6 +240,12 @@ def status(
         notes = [*pulled.plan.source.notes, *waiting_code(pulled.result)]
         notes += [note for note in pushed.plan.source.notes if note.is_warning]
         notes += [each.note for each in unsettled(here)]
+        notes += [
+            note for step in pulled.plan.steps for note in step.notes if note.is_warning and not step.item.is_primary
+        ]
+        if any(each.waits_for_consent and each.kind != "code" for each in (*pulled.result.items, *pushed.result.items)):
+            text = "Some of the set-up waits for your consent. In a terminal this shows it and asks, and --yes agrees:"
+            notes.append(Note(text, (request.rerun.line(),)))
         endpoints.mention_others(remote, other)
         return Status(
             here=here.label,

@@ -18,6 +18,7 @@ from ccsync.files.interface import read_small
 from ccsync.hooks.status import troubles
 from ccsync.kinds.file_sets.collisions import HOW_TO_SETTLE, unsettled
 from ccsync.kinds.file_sets.left_behind import left_behind
+from ccsync.kinds.file_sets.losses import held_paths
 from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.readiness import unmet_needs
@@ -27,7 +28,7 @@ from ccsync.model.items import Session, count_sessions
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.place import Place
 from ccsync.model.reconcile import Reconciler
-from ccsync.model.text import count_text, one_then_another, shell_line
+from ccsync.model.text import count_text, names_text, one_then_another, shell_line
 from ccsync.model.times import DAY
 
 
@@ -128,6 +129,9 @@ def _settings(inventory: MachineInventory, projects: Sequence[Place]) -> Iterato
         yield Finding("settings", f"{path} is not valid JSON: {error}", "Mend it; until then none of it counts.")
     for each in unsettled(inventory):
         yield Finding("collision", each.text, HOW_TO_SETTLE)
+    if held := held_paths(inventory):
+        text = f"{count_text(len(held), 'file')} may be lost: {names_text(held, 3)}."
+        yield Finding("held", text, "ccsync status --all --setup")
 
 
 def _without_project(sessions: Sequence[Session]) -> Iterator[Finding]:

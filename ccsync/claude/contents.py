@@ -73,7 +73,8 @@ _STATE_PATTERN = re.compile(
 # Its download of the account's skills, and those that it has removed.
 _OF_THE_CLIENT = re.compile(r"skills/(synced|\.trash)[. ]*(/|\Z)")
 # What a program makes again by itself, wherever it lies.
-_GENERATED = frozenset({"__pycache__", ".DS_Store", "Thumbs.db"})
+# With the swap files, backups and locks of editors.
+_GENERATED = re.compile(r"__pycache__|\.DS_Store|Thumbs\.db|\..+\.sw[a-p]|.+~|#.+#|\.#.+")
 _INSTALLED = frozenset({".git", "node_modules", ".venv", "venv", "site-packages"})
 
 _KEY_FILE = re.compile(
@@ -107,7 +108,7 @@ def is_the_clients(name: str) -> bool:
 
 def is_generated(name: str) -> bool:
     """Whether a file or folder of this name is of no use elsewhere, and not worth a word."""
-    return name in _GENERATED
+    return bool(_GENERATED.fullmatch(name))
 
 
 def is_installed(name: str) -> bool:

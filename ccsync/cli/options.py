@@ -117,7 +117,7 @@ on_code_conflict = click.option(
 setup = click.option("--setup", is_flag=True, help="Also settings, skills, MCP servers and the like.")
 no_setup = click.option("--no-setup", is_flag=True, help="No set-up this time, whatever is configured.")
 delete_missing = click.option(
-    "--delete-missing", is_flag=True, help="The files that vanished here all at once are to go everywhere."
+    "--delete-missing", is_flag=True, help="What is held as a possible loss was meant, and is to travel."
 )
 clone = click.option("--clone", is_flag=True, help="Clone missing repositories, and bring their code.")
 yes = click.option("-y", "--yes", is_flag=True, help="Agree to the hooks, servers and plugins it brings.")

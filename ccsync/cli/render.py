@@ -57,12 +57,12 @@ def _is_resume_line_wanted(result: Result, is_named: bool) -> bool:
         return False
     if any(branch.resume == result.resume for item in result.items for branch in item.fork):
         return False  # it stands under that branch already
-    arrived = [item for item in result.items if item.action not in (*NOTHING_DONE, "queued")]
+    arrived = [item for item in result.items if item.action not in (*NOTHING_DONE, "queued", "removed", "purged")]
     if is_named or any(item.kind == "session" for item in arrived):
         return True
     # If the session that has news did not arrive, the line would lead to another.
     is_held_up = any(item.kind == "session" and item.action in (*UNFINISHED, "queued") for item in result.items)
-    return bool(arrived) and not is_held_up
+    return any(item.kind == "code" for item in arrived) and not is_held_up
 
 
 def print_notes(output: Output, notes: Sequence[Note], *, spaced: bool = True) -> None:
@@ -144,8 +144,10 @@ def _details(item: Outcome, verbose: bool) -> list[str]:
         files = f": {names_text(item.files, len(item.files) if verbose else _MAX_FILES)}" if item.files else ""
         return list(filter(None, [item.reason + files, item.hint]))
     lines = [] if _has_reason_in_its_row(item) else [item.reason, item.hint]
-    if item.files and (verbose or item.action not in _FIRST_ARRIVALS):
+    if item.files and item.action not in _FIRST_ARRIVALS:
         lines.append(f"changed: {names_text(item.files, len(item.files))}")
+    elif item.files and (verbose or len(item.files) <= _MAX_FILES):
+        lines.append(f"new: {names_text(item.files, len(item.files))}")
     if item.removed:
         lines.append(f"removed: {names_text(item.removed, len(item.removed))}")
     if item.waits_for_consent and item.action not in NOTHING_DONE:

@@ -17,7 +17,7 @@ from ccsync.claude.setting_keys import Key
 from ccsync.claude.settings import digest_of
 from ccsync.errors import ITEM_ERRORS, ItemError, to_user_error
 from ccsync.files.streams import from_bytes
-from ccsync.kinds.base import Kind, NeedsConsent, Renaming, Report, Step, Transfer, Undoing, missing_project
+from ccsync.kinds.base import Effect, Kind, NeedsConsent, Renaming, Report, Step, Transfer, Undoing, missing_project
 from ccsync.kinds.by_key import KeyChange, Keyed, key_changes, with_keys_stamped
 from ccsync.machine.client import NoClient, run_client
 from ccsync.machine.consent import Run
@@ -239,8 +239,11 @@ def _plan_scope(
     for change in changes:
         name = change.key.name
         if change.collides:
-            text = f"The MCP server {name}{where} differs from that of {item.place.machine}, and stays as it is."
-            notes.append(Note(text))
+            text = (
+                f"The MCP server {name}{where} differs from that of {item.place.machine}, and stays as it is. "
+                "To settle it, remove the one that you do not want with `claude mcp remove`. The other takes its place."
+            )
+            notes.append(Note(text, is_warning=True))
         elif change.is_removal:
             taken.append(change)
         else:
@@ -254,7 +257,8 @@ def _plan_scope(
     waits = not transfer.consent.allows(runs)
     if waits and not taken:
         return replace(step, effect="changes").held_back(NeedsConsent(), "left-out", project)
-    return replace(step, outcomes=(_outcome_of(step, taken, waits),), effect="changes" if taken else "none")
+    effect: Effect = "conflicts" if notes else "changes" if taken else "none"
+    return replace(step, outcomes=(_outcome_of(step, taken, waits),), effect=effect)
 
 
 def _keys_of(item: McpServers) -> dict[str, Lineage]:

@@ -5,6 +5,7 @@ hands them to `prompt_transactions` before the turns: a run that is killed after
 that prompts are missing. The older prompts, whose transcripts are gone, are items of their own, and need --setup.
 """
 
+import hashlib
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple, cast
@@ -26,7 +27,7 @@ from ccsync.claude.history import (
 )
 from ccsync.claude.relocation import Relocation
 from ccsync.errors import ITEM_ERRORS, Changed, ItemError
-from ccsync.files.interface import raise_first
+from ccsync.files.interface import raise_first, read_whole
 from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import from_bytes, sha256_of
 from ccsync.kinds.base import Kind, Renaming, Step, StoreContents, Transfer, removals_in
@@ -236,6 +237,22 @@ def correct_prompts(session_id: str, edited: Content, writer: Writer) -> None:
         writer.commit([transaction])
         if transaction.error:
             inventory.report(transaction.error)
+
+
+def correct_pastes(edited: Session, source: Inventory, writer: Writer) -> None:
+    """Takes the pasted texts of an edited session in the place of those that are still as they were pasted.
+
+    A paste is named for the hash of its first content.
+    """
+    inventory = writer.inventory
+    for name in (name for name in edited.files if name.startswith(PASTES)):
+        path, stat = inventory.listing.path(name), inventory.listing.pastes.get(name.removeprefix(PASTES))
+        own = hashlib.sha256(read_whole(inventory.files, path) or b"").hexdigest() if stat else ""
+        if own.startswith(name.removeprefix(PASTES).partition(".")[0]) and own != edited.files[name].sha256:
+            with source.fetch([Want(edited, name)]) as (content,):
+                if sha256_of((data := inventory.spool.keep(content()))()) != own:
+                    edit = Edit(path, data, stamp_of(stat), otherwise="skip", optional=True)
+                    writer.commit([Transaction(("",), "prompt history", [edit])])
 
 
 def purge_prompts(session_ids: Collection[str], writer: Writer) -> None:

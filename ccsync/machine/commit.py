@@ -159,7 +159,8 @@ class Commit:
         for job, found in zip(jobs, self._files.stat([job.edit.path for job in jobs]), strict=True):
             job.was_executable = bool(found and found.executable)
             if found and found.kind != "file" and job.edit.otherwise != "skip":
-                job.fail(OSError(errno.EEXIST, "It is in the way, and is not a regular file", job.edit.path))
+                what = "a link that leads to no file" if found.kind == "link" else "not a regular file"
+                job.fail(OSError(errno.EEXIST, f"It is in the way, and is {what}", job.edit.path))
             elif stamp_of(found) != job.edit.expected:
                 _handle_unexpected(job, found)
 

@@ -110,8 +110,11 @@ class RaceCheck:
         old, early, old_uuids = partial(backup, 0, seen), lines_of(backup(seen)), uuids_in(backup())
         if has_landed:
             new = partial(current, 0, size)
-            parts = Separated(early, b"", lines_of(current(size)))
-            return self._untangle(old, new, parts, parents_in_new(old_uuids, uuids_in(new())))
+            parts, new_uuids = Separated(early, b"", lines_of(current(size))), uuids_in(new())
+            if parents_in_new(uuids_in(old()), new_uuids):
+                return self._untangle(old, new, parts, parents_in_new(old_uuids, new_uuids))
+            # Both are one conversation, as after an edit in place, so whatever was added goes on from the new one.
+            return Repair(edits=[self._rewrite(_joined(new, early + parts.late))]) if early else Repair(stands=True)
         if set(old_uuids).intersection(uuids_in(current())):  # a third writer has put a whole transcript there
             return self._keep_as_fork(Repair(), old, early)
         # The client found no file for a moment, and began a new one with its next lines.

@@ -54,6 +54,7 @@ class RecordLog:
         self._folder = path.removesuffix(self._name)[:-1]
         self._loaded: dict[bytes, bytes] | None = None
         self._sorted: list[bytes] | None = None
+        self._copy = b""  # of another machine's file
         self._size = 0  # of the file, as far as this knows it
         self._is_unreadable = False
         self._lock = threading.RLock()
@@ -130,6 +131,9 @@ class RecordLog:
         raise_first(failures)
         if not self._files.remote:  # there it would cost each turn two more round trips
             self._files.flush([self.path])
+        elif self._loaded is not None and len(self._copy) == self._size:
+            self._copy += data
+            self._copies.put(self._copy, self.path)
         return len(data)
 
     def _values(self) -> dict[bytes, bytes]:
@@ -154,10 +158,10 @@ class RecordLog:
         end = self._fetch(start, size)
         if start and not end.startswith(known[start:]):  # it has been compacted
             start, end = 0, self._fetch(0, size)
-        data = known[:start] + end
-        if data != known:
-            self._copies.put(data, self.path)
-        return data
+        self._copy = known[:start] + end
+        if self._copy != known:
+            self._copies.put(self._copy, self.path)
+        return self._copy
 
     def _fetch(self, start: int, end: int) -> bytes:
         with Spool() as spool:

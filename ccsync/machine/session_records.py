@@ -22,8 +22,8 @@ from ccsync.machine.sync_state import SyncState
 from ccsync.model.heads import best_first
 from ccsync.model.items import File, Session
 from ccsync.model.lineage import Lineage, mark, stamped
-from ccsync.model.names import PARENT, TITLE_FILE, TRANSCRIPT, is_of_prompts
-from ccsync.model.outline import SHORT_ID_SIZE, Outline
+from ccsync.model.names import NEVER_CHANGING, PARENT, TITLE_FILE, TRANSCRIPT, is_of_prompts
+from ccsync.model.outline import SHORT_ID_SIZE, TURN_ID_SIZE, Outline, shortened
 from ccsync.model.records import SESSION
 
 _SIDECAR = struct.Struct("<III")  # checksums of its name, of its size and time, and of its hash if that is known
@@ -48,6 +48,7 @@ class SessionRecord(Struct, frozen=True, omit_defaults=True):
     transcripts: dict[str, _Transcript]
     sidecars: bytes = b""
     editions: dict[str, _Edition] = {}
+    superseded: bytes = b""  # the short ids of the turns, and as short the checksums, that edits have replaced
 
     @property
     def active(self) -> float:
@@ -61,6 +62,7 @@ class SessionRecord(Struct, frozen=True, omit_defaults=True):
 class SessionRecords:
     def __init__(self, state: SyncState, reader: Reader) -> None:
         self._state, self._reader = state, reader
+        self.damaged: dict[str, str] = {}  # what is wrong with the transcripts that it has seen, by their paths
 
     def get(self, session_id: str) -> SessionRecord | None:
         record = self._state.records.get(SESSION + session_id, SessionRecord)
@@ -78,7 +80,7 @@ class SessionRecords:
 
     def encoded(self, session: Session) -> bytes:
         transcripts, sidecars, editions = {}, [], {}
-        last = self.get(session.id) if not all(file.sha256 or file.outline for file in session.files.values()) else None
+        last = self.get(session.id)
         known = {entry[:2]: entry[2] for entry in _SIDECAR.iter_unpack(last.sidecars)} if last else {}
         for name, file in sorted(session.files.items()):
             if outline := file.outline:
@@ -92,7 +94,8 @@ class SessionRecords:
                 sidecars.append(_SIDECAR.pack(*stamp, content or known.get(tuple(stamp), 0)))
             if file.lineage:
                 editions[name] = _Edition(file.lineage, file.rewritten)
-        return encoded(SessionRecord(session.place.folder, transcripts, b"".join(sidecars), editions))
+        record = SessionRecord(session.place.folder, transcripts, b"".join(sidecars), editions)
+        return encoded(replace(record, superseded=_superseded(last, record)) if last else record)
 
     def with_editions(self, sessions: Sequence[Session]) -> list[Session]:
         """Returns the machine's copies with a lineage for each file that has ever been edited in place."""
@@ -106,6 +109,7 @@ class SessionRecords:
 
     def _with_editions(self, session: Session, record: SessionRecord) -> Session:
         sidecars, files = {entry[0]: entry for entry in _SIDECAR.iter_unpack(record.sidecars)}, {}
+        superseded = _short_ids(record.superseded)
         for name, file in session.files.items():
             if file.lineage or not file.path:  # in the dry run of a `sync`, as the pull would leave it
                 continue
@@ -117,7 +121,8 @@ class SessionRecords:
                 else:
                     edited = self._edited_sidecar(name, file, sidecars)
                 if edited:
-                    files[name] = edited
+                    is_stale = bool(superseded) and _is_superseded(name, edited, record, superseded)
+                    files[name] = replace(file, lineage=None, rewritten=b"") if is_stale else edited
         return replace(session, files=session.files | files) if files else session
 
     def _edited_sidecar(self, name: str, file: File, recorded: dict[int, tuple[int, ...]]) -> File | None:
@@ -149,9 +154,14 @@ class SessionRecords:
             return self._stamped(file, mark(name_for(turns.hex(), str(file.settled_crc32))))
         now = outline.turns_through(last.last_time) if last.last_time else min(count, outline.turns)
         is_cut = last.turns.startswith(turns[: now * SHORT_ID_SIZE])
-        if is_cut or _flawed(outline, now) > last.flawed or count - now > max(count // 2, _MANY_TURNS):
+        if is_cut or count - now > max(count // 2, _MANY_TURNS):
+            if count - now > 1:  # the client takes back a prompt that was interrupted at once
+                self.damaged[file.path] = f"{count - now} turns are gone"
             return None
-        old = {last.turns[start : start + SHORT_ID_SIZE] for start in range(0, len(last.turns), SHORT_ID_SIZE)}
+        if _flawed(outline, now) > last.flawed:
+            self.damaged[file.path] = "a message is empty, or a line does not parse"
+            return None
+        old = _short_ids(last.turns)
         rewritten = b"".join(turn for turn in map(outline.turn_id, range(now)) if turn[:SHORT_ID_SIZE] not in old)
         edited = self._stamped(file, mark(name_for(turns[: now * SHORT_ID_SIZE].hex())))
         return replace(edited, rewritten=file.rewritten + rewritten)
@@ -167,6 +177,40 @@ class SessionRecords:
 
     def _stamped(self, file: File, own_mark: str) -> File:
         return replace(file, lineage=stamped(file.lineage or Lineage(), own_mark, self._state.author, file.mtime))
+
+
+def _superseded(last: SessionRecord, now: SessionRecord) -> bytes:
+    """Returns what edits have replaced, with those between two records."""
+    found = _short_ids(last.superseded)
+    for name in (name for name, edition in now.editions.items() if edition != last.editions.get(name)):
+        found |= _contents(last, name) - _contents(now, name)
+    return b"".join(sorted(found))
+
+
+def _contents(record: SessionRecord, name: str) -> set[bytes]:
+    """Returns what stands for the text of one file. A plan or a task may well go back to an earlier one."""
+    if transcript := record.transcripts.get(name):
+        return _short_ids(transcript.turns) | {_short(transcript.crc32 or 0)}
+    sums = {key: content for key, _, content in _SIDECAR.iter_unpack(record.sidecars)}
+    return {_short(sums.get(zlib.crc32(name.encode()), 0))} if name.startswith(NEVER_CHANGING) else set()
+
+
+def _is_superseded(name: str, edited: File, record: SessionRecord, superseded: set[bytes]) -> bool:
+    """Whether a change has only brought back the text from before an edit, as a restore from a backup does."""
+    if not edited.outline:
+        return _short(zlib.crc32(edited.sha256.encode())) in superseded
+    edition = record.editions.get(name)
+    rewritten = edited.rewritten[len(edition.rewritten) if edition else 0 :]
+    turns = _short_ids(shortened(rewritten, TURN_ID_SIZE))
+    return turns <= superseded if turns else _short(edited.settled_crc32 or 0) in superseded
+
+
+def _short(checksum: int) -> bytes:
+    return checksum.to_bytes(4)[:SHORT_ID_SIZE]
+
+
+def _short_ids(packed: bytes) -> set[bytes]:
+    return {packed[start : start + SHORT_ID_SIZE] for start in range(0, len(packed), SHORT_ID_SIZE)}
 
 
 def _can_be_edited(name: str) -> bool:

@@ -106,6 +106,12 @@ def descent(source: Lineage | None, dest: Lineage | None) -> Descent:
     return Descent.OLDER if _has_passed(dest, source) else Descent.BOTH_CHANGED
 
 
+def is_earlier_version(lineage: Lineage, own_mark: str, mtime: float) -> bool:
+    """Whether a file has an earlier content of this lineage, and the time of one."""
+    newest = max((stamp for _, stamp in _stamps_in(lineage)), default=0)
+    return own_mark in lineage.marks[:-1] and int(mtime) < newest // _TICKS
+
+
 def is_news(source: Lineage | None, dest: Lineage | None) -> bool:
     """Whether `source` has a version, of the file or of one of its keys, that `dest` has not been through."""
     if source and dest and source.keys and dest.keys:

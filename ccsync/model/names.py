@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
+NEVER_CHANGING = ("session/tool-results/", "file-history/")  # the client writes each file in these once
 TRANSCRIPT = "transcript.jsonl"
 HISTORY = "history.jsonl"
 TITLE_FILE = "session/custom-title.json"

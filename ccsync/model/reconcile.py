@@ -16,6 +16,7 @@ from ccsync.model.compare import (
     is_fork_id,
     keeps_id,
     name_to_repeat,
+    shared_turns,
 )
 from ccsync.model.items import File, Session
 from ccsync.model.names import TRANSCRIPT
@@ -98,7 +99,9 @@ class Reconciler:
         """Takes the arrival as applied, so that later ones are planned against its results."""
         self.sessions.update(arrival.results)
 
-    def _arrive(self, arrival: Arrival, source: Session, target: str, place: Place, own: bool) -> tuple[str, Relation]:
+    def _arrive(
+        self, arrival: Arrival, source: Session, target: str, place: Place, own: bool, name: str = ""
+    ) -> tuple[str, Relation]:
         """Adds the operations that put `source` under `target`, or under a fork's id if it loses there.
 
         Returns the id under which it lands, and its relation to the copy that had this id.
@@ -114,12 +117,19 @@ class Reconciler:
         if dest and relation is Relation.DIVERGED:
             if not keeps_id(source.outline, dest.outline):
                 source_fork = fork_id(first_own_turn(source.outline, dest.outline))
-                return self._arrive(arrival, source, source_fork, place, own)
+                return self._arrive(arrival, source, source_fork, place, own, _name_if_damaged(source, dest))
             # The destination's copy loses. It is saved as a fork before it is replaced.
             dest_fork = fork_id(first_own_turn(dest.outline, source.outline))
-            self._arrive(arrival, dest, dest_fork, place, own=True)
-        _add_operation(arrival, source, target, place, own, dest, relation)
+            self._arrive(arrival, dest, dest_fork, place, True, _name_if_damaged(dest, source))
+        _add_operation(arrival, source, target, place, own, dest, relation, name)
         return target, relation
+
+
+def _name_if_damaged(loser: Session, winner: Session) -> str:
+    split = shared_turns(loser.outline, winner.outline)
+    if split in loser.outline.empty_turns and split not in winner.outline.empty_turns:
+        return f"{winner.title or loser.id[:8]} (damaged, from {loser.place.machine})"
+    return ""
 
 
 def forks_first(sessions: Iterable[Session]) -> list[Session]:

@@ -174,7 +174,7 @@ class Request(Struct, frozen=True):
     clone: bool = False
     yes: bool = False  # consent to all that would run by itself
     allow_secrets: bool = False
-    delete_missing: bool = False  # files that vanished from this machine all at once were deleted on purpose
+    delete_missing: bool = False  # what is held was meant: on this machine, or for a pull on the other one
 
     # The circumstances
     is_private: bool = True  # what leaves goes over SSH, or is encrypted
@@ -185,6 +185,9 @@ class Request(Struct, frozen=True):
     def sets_up(self) -> bool:
         """Whether it sets a machine up, rather than keeping one in step."""
         return self.setup and not self.has_setup_always and self.rerun.command is not Command.SYNC
+
+    def confirms_losses(self, *, is_here: bool) -> bool:
+        return self.delete_missing and is_here != (self.rerun.command is Command.PULL)
 
     @property
     def is_with_bundle(self) -> bool:

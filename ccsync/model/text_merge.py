@@ -7,6 +7,7 @@ to neighbouring lines, and what both sides added at one place: in a list of note
 import codecs
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
 from itertools import takewhile
@@ -17,6 +18,7 @@ LINE_SIZE = 8
 _MAX_LINES = 20_000
 _BOMS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _LIST_ITEM = re.compile(r"[-*+] ")
+_STANDS_ALONE = re.compile(r"[-*+] |#+ |\s*$")  # unlike a line that opens a block
 
 Lines = list[bytes]
 """The hash of each line."""
@@ -57,19 +59,35 @@ def decoded(data: bytes) -> Text | None:
     return Text(lines[:-1] if is_ended else lines, bom, "\r\n" if "\r\n" in text else "\n", is_ended)
 
 
-def merged_text(base: Lines, ours: Text, theirs: Text, *, is_prose: bool) -> bytes | None:
-    """Returns the merge, spelt as `ours` is, or None for a collision. Only prose takes two additions at one place."""
+def merged_text(base: Lines, ours: Text, theirs: Text, *, is_prose: bool, forced: bool = False) -> bytes | None:
+    """Returns the merge, spelt as `ours` is, or None for a collision. Only prose takes two additions at one place.
+
+    A `forced` merge keeps our lines where the two collide.
+    """
     own, other = ours.hashes, theirs.hashes
     texts = dict(zip([*own, *other], [*ours.lines, *theirs.lines], strict=True))
 
     def one_after_the_other(first: Lines, second: Lines) -> Lines:
-        start = [line for line, _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))]
+        same = takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))
+        start = [line for line, _ in takewhile(lambda pair: _STANDS_ALONE.match(texts[pair[0]]), same)]
         rest = second[len(start) :] if any(texts[line].strip() for line in start) else second
         items = {line for line in first if _LIST_ITEM.match(texts[line])}
         return first + [line for line in rest if line not in items]
 
-    lines = merged(base, own, other, one_after_the_other if is_prose else _never)
-    return None if lines is None else ours.encoded([texts[line] for line in lines])
+    lines = merged(base, own, other, one_after_the_other if is_prose else _never, forced=forced)
+    if lines is None:
+        return None
+    result = [texts[line] for line in lines]
+    if _repeated_keys(result) - _repeated_keys(ours.lines) - _repeated_keys(theirs.lines):
+        return merged_text(base, ours, theirs, is_prose=False, forced=forced) if is_prose and forced else None
+    return ours.encoded(result)
+
+
+def _repeated_keys(lines: Sequence[str]) -> set[str]:
+    """Returns the keys that a text's front matter has twice."""
+    front_matter = takewhile(lambda line: line != "---", lines[1:]) if lines[:1] == ["---"] else ()
+    keys = Counter(found[1] for line in front_matter if (found := re.match(r"([\w-]+):", line)))
+    return {key for key, count in keys.items() if count > 1}
 
 
 def _never(first: Lines, second: Lines) -> None:
@@ -85,8 +103,8 @@ class _Change(NamedTuple):
     side: int
 
 
-def merged(base: Lines, ours: Lines, theirs: Lines, both_added: BothAdded) -> Lines | None:
-    """Returns the lines with the changes of both sides, or None if they collide. The sides may be given either way."""
+def merged(base: Lines, ours: Lines, theirs: Lines, both_added: BothAdded, *, forced: bool = False) -> Lines | None:
+    """Returns the lines with the changes of both sides. Where they collide: ours if `forced`, or else None for all."""
     result: Lines = []
     position = 0
     for group in _overlapping(sorted([*_changes(base, ours, 0), *_changes(base, theirs, 1)])):
@@ -94,7 +112,9 @@ def merged(base: Lines, ours: Lines, theirs: Lines, both_added: BothAdded) -> Li
         versions = [_applied(base, start, end, group, side) for side in {change.side for change in group}]
         lines = _either(min(versions), max(versions), both_added if start == end else _never)
         if lines is None or any(_drops(version, set(base[start:end]), lines) for version in versions):
-            return None
+            if not forced:
+                return None
+            lines = _applied(base, start, end, group, 0)
         result += base[position:start] + lines
         position = end
     return result + base[position:]

@@ -229,17 +229,13 @@ def _what_follows(
     notes = [Note(_unseen_text(target, purge=purge)) for target in targets if target.unseen_in]
     machines = {name for store in stores.values() for name in store.catalog.total.machines()}
     machines = machines.union(each.label for each in endpoints.own if not each.is_store) - {endpoints.here.label}
-    others = f"{names_text(machines)} and any other machine" if machines else "Any other machine"
+    others = "other machine" + (f" ({names_text(machines)})" if machines else "")
     if not purge:
         remote = next((each for each in (endpoints.default, *stores) if each), endpoints.local)
         line = shell_line(endpoints.profile.style, "ccsync", "pull", remote.as_argument, targets[0].removal.session[:8])
-        return [
-            *notes,
-            Note(
-                f"{others} will follow at its next pull or sync. For {KEPT_DAYS} days, this brings one back:", (line,)
-            ),
-        ]
-    staying = [f"{others}, until its next pull or sync"]
+        text = f"Each {others} follows at its next pull or sync. For {KEPT_DAYS} days, this brings one back:"
+        return notes if all(target.unseen_in for target in targets) else [*notes, Note(text, (line,))]
+    staying = [f"each {others}, until its next pull or sync"]
     staying += [
         f'{each.id[:8]} "{each.title}", which shares turns with it' for target in targets for each in target.forks
     ]

@@ -27,6 +27,7 @@ from ccsync.model.inventory import Content
 from ccsync.model.items import label_in
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.outline import Outline
+from ccsync.model.place import pure
 from ccsync.model.records import FILE
 from ccsync.model.results import Action, Outcome
 
@@ -164,7 +165,12 @@ class Reverser:
     def _outcomes_of(self, unit: _Unit) -> list[Outcome]:
         titles = {entry.ids[0]: entry.title for entry in unit.entries}
         forks = dict.fromkeys(sorted(unit.ids - titles.keys()), f"fork of {unit.entries[0].title}")
-        return [self._outcome(label_in(each), each, title, unit.error) for each, title in (titles | forks).items()]
+        outcomes = [self._outcome(label_in(each), each, title, unit.error) for each, title in (titles | forks).items()]
+        # A file of a set has a record of its own.
+        named = [entry for entry in unit.entries if any(key.startswith(FILE) for key in entry.records)]
+        names = {pure(self._inventory.base.style, entry.path).name: entry.before is None for entry in named}
+        files, removed = (tuple(sorted(name for name in names if names[name] is goes)) for goes in (False, True))
+        return [replace(each, files=files, removed=removed) for each in outcomes]
 
     def _outcome(self, label: str, item_id: str, title: str, error: Exception | None) -> Outcome:
         if error is None:

@@ -126,7 +126,7 @@ class Undo(Struct, frozen=True):
         if self.redo:
             return notes
         if not self.dry_run and any(outcome.action == "undone" for outcome in outcomes):
-            notes.append(Note("What this removed is kept. To put it back:", ("ccsync undo --redo",)))
+            notes.append(Note("Nothing is lost. To do that run again:", ("ccsync undo --redo",)))
         if sections[0].header.pushes_to_store:
             notes.append(Note("Whatever that run pushed to a store stays there."))
         return notes

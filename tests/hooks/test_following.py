@@ -55,6 +55,20 @@ def test_a_window_that_is_not_idle_says_so_and_catches_up_later(laptop, followed
 
 
 @pytest.mark.slow
+def test_an_edit_holds_under_a_window_that_catches_up(laptop, desktop, followed, made_up_window, fall_behind):
+    ours, theirs = followed
+    window = made_up_window(laptop, ours)
+    fall_behind("the password is HUNTER2")
+    wait_for(window, "HUNTER2")
+    write(theirs.path, theirs.data.replace(b"HUNTER2", b"BLANKED"))
+    fall_behind("and so on")
+    wait_for(window, "and so on")
+    laptop.ccsync("push")
+    desktop.ccsync("pull")
+    assert ours.prompts == theirs.prompts == ["begin", "the password is BLANKED", "and so on"]
+
+
+@pytest.mark.slow
 def test_without_the_plugin_each_piece_of_news_stops_one_prompt(laptop, followed, made_up_window, fall_behind):
     window = made_up_window(laptop, followed[0], plugin=False)
     for prompt in ("first", "second"):

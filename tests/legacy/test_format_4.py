@@ -2,8 +2,11 @@
 
 They are of a repository with no origin. Its branch `spike` was deleted, and then `draft.txt` was stashed. The store in
 `forgetting` forgot two sessions. One was pushed again by name, and the other by a machine that had not heard of it.
+In `deleting`, one machine deleted a memory and a setting, blanked a secret, and removed a session.
 """
 
+import json
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -13,7 +16,7 @@ import pytest
 
 from ccsync.machine.clones import CloneState
 from ccsync.machine.repositories import Known
-from tests.rigs.sessions import write
+from tests.rigs.sessions import memory, write
 
 SAMPLES = Path(__file__).parents[1] / "frozen/format-4"
 AFTER_THE_STASH = "log/dd7c5318afddd9f33cd03956d7c16687"
@@ -65,6 +68,37 @@ def test_the_store_that_has_forgotten_sessions(desktop, tmp_path):
         desktop.ccsync("store", "verify", "shelf", option)
         desktop.ccsync("pull", "shelf", "--all")
         assert [session.prompts for session in desktop.sessions().values()] == [["brought back"]]
+
+
+@pytest.fixture
+def deleting(laptop, tmp_path):
+    laptop.project()
+    laptop.ccsync(
+        "remote", "add", "shelf", shutil.copytree(SAMPLES / "deleting/store", tmp_path / "store"), "--no-encrypt"
+    )
+
+
+def test_deletions_an_edit_and_a_removal_reach_a_machine_that_was_behind(laptop, tmp_path, deleting):
+    def contents():
+        settings = json.loads((laptop.claude / "settings.json").read_text())
+        return sorted(each.prompts for each in laptop.sessions().values()), os.listdir(memory(laptop, "")), settings
+
+    earlier = shutil.copytree(SAMPLES / "deleting/earlier", tmp_path / "earlier")
+    laptop.ccsync("remote", "add", "earlier", earlier, "--no-encrypt")
+    laptop.ccsync("pull", "earlier", "--all", "--setup")
+    assert contents()[0] == [["junk"], ["the word is HUNTER2"]] and len(contents()[1]) == len(contents()[2]) == 2
+    laptop.ccsync("pull", "shelf", "--all", "--setup")
+    assert contents() == ([["the word is *"]], ["kept.md"], {"model": "opus"})
+    laptop.ccsync("store", "verify", "shelf", "--rebuild")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the sample has the paths of Linux")
+def test_the_records_tell_what_was_deleted_by_hand(laptop, deleting):
+    laptop.ccsync("pull", "shelf", "--all", "--setup")
+    records = (SAMPLES / "deleting/records").read_text().replace("/home/sample/.claude", str(laptop.claude))
+    write(laptop.claude / "ccsync/records", records.replace("-home-sample-code-app", memory(laptop, "").parent.name))
+    memory(laptop, "kept.md").unlink()
+    assert "removed: kept.md" in laptop.ccsync("push", "shelf").out
 
 
 def test_a_consent_that_was_given(laptop, desktop, carry):

@@ -39,6 +39,22 @@ def test_in_a_program_two_additions_at_one_place_collide():
     assert merge("ab", "axb", "ayb", is_prose=False) is None and merge("ab", "xab", "aby", is_prose=False) == "xaby"
 
 
+def merge_texts(base, ours, theirs):
+    return merged_text(decoded(base).hashes, decoded(ours), decoded(theirs), is_prose=True)
+
+
+def test_two_blocks_that_begin_alike_stay_whole():
+    blocks = [b"```sh\nmake a\n```\n", b"```sh\nmake b\n```\n"]
+    merged = merge_texts(b"y\n", *(b"y\n" + block for block in blocks))
+    assert merged in (b"y\n" + blocks[0] + blocks[1], b"y\n" + blocks[1] + blocks[0])
+
+
+def test_one_key_of_the_front_matter_collides():
+    base = b"---\nname: x\n%b---\n"
+    assert merge_texts(base % b"", base % b"model: a\n", base % b"model: b\n") is None
+    assert b"color: b" in merge_texts(base % b"", base % b"model: a\n", base % b"color: b\n")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_file_keeps_its_own_encoding(encoding, newline):

@@ -274,6 +274,51 @@ def test_a_file_that_was_deleted_from_the_code_leaves_the_store(laptop, desktop,
     assert (SECRET.encode() in cached(laptop)) == (command[0] == "store")
 
 
+def test_code_that_arrives_with_a_purge_is_applied(laptop, desktop, vault, tmp_path):
+    laptop.git("init", "--bare", tmp_path / "origin.git")
+    laptop.git("clone", tmp_path / "origin.git", laptop.project("code/tool"))
+    laptop.git("commit", "--allow-empty", "-m", "start")
+    laptop.git("push", "origin", "main")
+    desktop.git("clone", tmp_path / "origin.git", desktop.project("code/tool"))
+    session, _ = laptop.session(SECRET), laptop.session("other work")
+    write(laptop.cwd / "first.txt", "first")
+    for each in (laptop, desktop):
+        each.ccsync("sync", "--code")
+    write(laptop.cwd / "second.txt", "second")
+    laptop.ccsync("sync", "--code")
+    laptop.ccsync("rm", session.id, "--purge", "--yes")
+    assert desktop.ccsync("sync", "--code").code == 0 and (desktop.cwd / "second.txt").read_text() == "second"
+
+
+@pytest.mark.parametrize("options", [(), ("--purge",)])
+def test_saved_output_that_a_branch_uses_stays_without_a_word(laptop, desktop, vault, options):
+    parent = laptop.session("the parent").with_sidecars()
+    laptop.session().say("again", toolUseResult={"persistedOutputPath": str(parent.folder / "tool-results/out.txt")})
+    for each in (laptop, desktop):
+        each.ccsync("sync")
+    laptop.ccsync("rm", parent.id, "--yes", *options)
+    desktop.ccsync("sync")
+    for each in (laptop, desktop):
+        assert parent.id[:8] not in each.ccsync("sync").out + each.ccsync("status").out
+        assert [name.rpartition("/")[2] for name in each.files() if parent.id in name] == ["out.txt"]
+
+
+def test_undo_brings_back_what_only_the_store_had(laptop, desktop, shared, sync):
+    session = desktop.session("only there")
+    sync(desktop)
+    laptop.ccsync("rm", session.id, "--yes")
+    sync(desktop)
+    assert "ccsync rm" in laptop.ccsync("undo").out
+    sync(laptop, desktop, laptop)
+    assert session.id in laptop.sessions() and session.id in desktop.sessions()
+
+
+def test_a_project_can_be_synced_after_its_last_session_went(laptop, desktop, shared, sync):
+    sync(laptop, desktop)
+    laptop.ccsync("rm", shared[0].id, "--yes")
+    assert "To go on" not in sync(desktop, desktop, laptop)
+
+
 def test_the_api(laptop, junk):
     with pytest.raises(ccsync.CcsyncError, match="nobody is there"):
         laptop.call(ccsync.rm, junk.id)

@@ -21,6 +21,7 @@ pytestmark = pytest.mark.slow
 
 STEPS = 45
 WORD = re.compile(r"\bw\d+\b")
+KEPT_LINE = "- w0"  # a set of which no line is left looks wiped, and is held
 EVERYTHING = ("--all", "--setup", "--yes")
 
 
@@ -111,7 +112,7 @@ class World:
         name, word = self.chance.choice(list(found)), self.word()
         lines = found[name].read_text().splitlines()
         start = self.chance.randrange(len(lines) + 1)
-        end = start + self.chance.randrange(2)
+        end = start + (self.chance.randrange(2) and lines[start : start + 1] != [KEPT_LINE])
         self.did(computer, "add", name, [word])
         self.did(computer, "correct", name, WORD.findall(" ".join(lines[start:end])))
         lines[start:end] = [f"- {word}"]
@@ -308,7 +309,7 @@ def test_no_edit_is_lost_nothing_deleted_returns_and_all_settle(seed, laptop, de
             computer.ccsync("remote", "add", other.name, f"dir://{other.claude.as_posix()}")
     laptop.session("begin")
     for folder in ("memory", "commands"):
-        write(world.path_of(laptop, f"{folder}/first.md"), "- one\n")
+        write(world.path_of(laptop, f"{folder}/first.md"), f"{KEPT_LINE}\n")
     world.create(laptop)
     world.come_to_rest()
     # One of them is seldom used, and so stays offline for long.

@@ -20,6 +20,7 @@ from ccsync.cli.render import show
 @options.on_code_conflict
 @options.setup
 @options.no_setup
+@options.delete_missing
 @options.clone
 @options.yes
 @options.since

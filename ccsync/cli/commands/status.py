@@ -63,9 +63,13 @@ def command(call: options.Call, remote: str | None, **flags: Any) -> int:
 def _command_to_run(status: api.Status) -> str:
     """Returns the name of the command that evens the two sides out, or nothing if none is needed."""
     skipped = {problem.id for problem in status.problems}  # their hints say what to do first
-    states = {each.state for each in (*status.sessions, *status.items) if not (each.queued or each.id in skipped)}
+    # A collision is for the user to settle, and consent for the user to give. The notes say how.
+    others = [each for each in (*status.pull.items, *status.push.items) if each.kind != "session"]
+    moves = any(each.action not in NOTHING_DONE or each.kind == "code" for each in others)
+    standings = [*status.sessions, *(status.items if moves else ())]
+    states = {each.state for each in standings if not (each.queued or each.id in skipped)}
     if states == {"diverged"} and all(each.action in NOTHING_DONE for each in (*status.pull.items, *status.push.items)):
-        return ""  # only the user can settle it
+        return ""
     names = {_COMMAND_FOR[state] for state in states if state in _COMMAND_FOR}
     return "sync" if len(names) > 1 else "".join(names)
 

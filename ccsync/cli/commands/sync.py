@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ccsync import api
 from ccsync.cli import options
 from ccsync.cli.render import print_result
-from ccsync.model.results import Result
+from ccsync.model.results import UNFINISHED, Result
 
 
 @click.command("sync", epilog=options.REMOTE_HELP)
@@ -38,11 +38,17 @@ def command(call: options.Call, **flags: Any) -> int:
 
     output.on_pulled = print_pull
     result = api.sync(**flags, **call.api_options)
-    output.result(result, lambda: print_result(output, _without_forks_of(result.pull, result.push)))
+    output.result(result, lambda: print_result(output, _without_repeats(result.pull, result.push)))
     return result.exit_code
 
 
-def _without_forks_of(pulled: Result, pushed: Result) -> Result:
-    """Returns the push without the branches that the pull has shown."""
-    shown = {item.id for item in pulled.items if item.fork}
-    return replace(pushed, items=[replace(item, fork=()) if item.id in shown else item for item in pushed.items])
+def _without_repeats(pulled: Result, pushed: Result) -> Result:
+    """Returns the push without the branches, failures and notes that the pull has shown."""
+    forks = {item.id for item in pulled.items if item.fork}
+    failures = {(item.id, item.reason) for item in pulled.items if item.action in UNFINISHED}
+    items = [item for item in pushed.items if not (item.action in UNFINISHED and (item.id, item.reason) in failures)]
+    return replace(
+        pushed,
+        items=[replace(item, fork=()) if item.id in forks else item for item in items],
+        notes=[note for note in pushed.notes if not (pulled.items and note in pulled.notes)],
+    )

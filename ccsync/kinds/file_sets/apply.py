@@ -12,9 +12,9 @@ from ccsync.files.interface import Range, read_whole
 from ccsync.files.streams import from_bytes
 from ccsync.kinds.file_sets.carried import keep_ignored
 from ccsync.kinds.file_sets.decisions import FileDecision, FileSetStep, FileWrite, outcomes_of
-from ccsync.kinds.file_sets.deletions import keep_held
 from ccsync.kinds.file_sets.item import FileSet
 from ccsync.kinds.file_sets.links import move_link
+from ccsync.kinds.file_sets.losses import keep_held
 from ccsync.machine.edits import Edit, Transaction
 from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.merge_bases import Exchanged

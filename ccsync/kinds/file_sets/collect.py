@@ -13,9 +13,9 @@ from ccsync.claude.setting_keys import is_machine_setting, values_in
 from ccsync.claude.settings import LOCAL_SETTINGS, SETTINGS, commands_in, split_own_hooks
 from ccsync.errors import ITEM_ERRORS
 from ccsync.kinds.file_sets.carried import find_carried
-from ccsync.kinds.file_sets.deletions import held_note, keep_held
 from ccsync.kinds.file_sets.item import FileSet, SourceMachine, empty_set
 from ccsync.kinds.file_sets.left_behind import left_behind
+from ccsync.kinds.file_sets.losses import held_note, keep_held
 from ccsync.kinds.file_sets.reading import is_passed_over, read_file_sets, with_files
 from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.kinds.file_sets.topics import PROJECT_SETUP_FILES
@@ -35,7 +35,7 @@ def collect_file_sets(inventory: MachineInventory, selection: Selection) -> list
     """Returns the sets that go with the selected sessions. Some may have no files."""
     request = selection.request
     projects = list(dict.fromkeys(session.place for session in selection.sessions if session.place.project))
-    found, delete_missing = [], request.delete_missing and inventory.is_here
+    found, delete_missing = [], request.confirms_losses(is_here=inventory.is_here)
     if request.setup:
         mains = list(filter(selection.wants_project, _mains(inventory, inventory.known_projects())))
         excluded = inventory.exclusions.among(mains)  # their settings must not bring their scripts along
@@ -50,7 +50,12 @@ def collect_file_sets(inventory: MachineInventory, selection: Selection) -> list
             delete_missing=delete_missing,
         )
     if request.personal or request.setup:
-        found += find_memory(inventory, selection.wants_project, delete_missing=delete_missing)
+        found += find_memory(
+            inventory,
+            selection.wants_project,
+            [request.scope.here] if inventory.is_here else [],
+            delete_missing=delete_missing,
+        )
         if selection.is_about_something:
             found += _memory_directories(inventory, projects, delete_missing) + _task_lists(inventory, selection)
     if request.is_with_bundle:
@@ -72,9 +77,13 @@ def _name_held(inventory: MachineInventory, file_sets: Sequence[FileSet], reques
 
 
 def find_memory(
-    inventory: MachineInventory, wants_project: Callable[[Place], bool], *, delete_missing: bool = False
+    inventory: MachineInventory,
+    wants_project: Callable[[Place], bool],
+    also: Sequence[Place] = (),
+    *,
+    delete_missing: bool = False,
 ) -> list[FileSet]:
-    """Returns the memory in the usual folders of the wanted projects."""
+    """Returns the memory in the usual folders of the wanted projects. `also` are projects that may have no session."""
     key = inventory.base.naming.key
     folders = dict.fromkeys(inventory.listing.memory_folders())
     for rest in inventory.sync_state.records.keys(
@@ -86,6 +95,7 @@ def find_memory(
     # Memory outlives the sessions that could tell which project its folder stands for.
     places = {key(folder): replace(inventory.base, folder=folder) for folder in folders}
     # Of two projects with one folder, the wanted one counts.
+    places |= {key(memory_owner(each)): each for each in _mains(inventory, also)}
     places |= {key(memory_owner(each)): each for each in sorted(_main_checkouts(inventory, folders), key=wants_project)}
     wanted = [places[key(folder)] for folder in folders if wants_project(places[key(folder)])]
     return read_file_sets(
@@ -115,7 +125,8 @@ def _setup(
     else:
         setup.tree.files.update(plans)
     own_keys = inventory.exclusions.machine_settings()
-    if keys := {key.name for key in values_in(inventory.settings.user) if is_machine_setting(key, own_keys)}:
+    keys = {key.name for key in values_in(inventory.settings.user) if is_machine_setting(key, own_keys)}
+    if keys and selection.request.sets_up:
         staying.append(f"in {SETTINGS}, what belongs to one machine: {names_text(keys)}")
     if staying and not selection.request.has_setup_always:
         inventory.notes.append(left_behind_note(inventory.label, staying))

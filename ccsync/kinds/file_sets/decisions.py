@@ -97,3 +97,7 @@ def effect_of(decisions: list[FileDecision]) -> Effect:
 def copy_mark(machine: str, sha256: str) -> str:
     """Returns what goes into the name of a version that is kept beside the file itself."""
     return f"from-{re.sub(r'[^A-Za-z0-9-]+', '-', machine)[:40]}-{re.sub('[^0-9a-f]', '', sha256)[:6]}"
+
+
+def is_copy(name: str) -> bool:
+    return bool(re.search(r"\.from-[A-Za-z0-9-]+-[0-9a-f]{6}$", name))

@@ -1,6 +1,5 @@
-"""Tells which files the user has deleted, and which have vanished in a way that may be a loss. Those are held."""
+"""Tells which files have gone since their last exchange. Unless that may be a loss, they were deleted."""
 
-import contextlib
 import hashlib
 from collections.abc import Collection, Sequence
 
@@ -10,18 +9,14 @@ from ccsync.files.interface import Files
 from ccsync.files.streams import from_bytes
 from ccsync.kinds.by_key import Keyed, with_keys_stamped
 from ccsync.kinds.file_sets.item import FileSet
+from ccsync.kinds.file_sets.losses import with_losses
 from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.listing import Tree, is_backup
-from ccsync.machine.record_log import encoded
 from ccsync.model.items import File
-from ccsync.model.lineage import DELETED, Lineage, mark, stamped
+from ccsync.model.lineage import DELETED, Lineage, stamped
 from ccsync.model.place import Style, join, pure, separator
-from ccsync.model.records import FILE, SESSION, FileRecord
-from ccsync.model.request import Command, Request
-from ccsync.model.results import Note
-from ccsync.model.text import count_text, names_text
+from ccsync.model.records import FILE, FileRecord
 
-MANY = 20
 _NO_BYTES = hashlib.sha256().hexdigest()
 
 
@@ -44,9 +39,9 @@ def with_deletions(
         inventory.files, inventory.base.style, paths, {f.path for t in trees for f in t.files.values()}
     )
     completed = []
-    for file_set, records in zip(file_sets, unseen, strict=True):
-        gone = {name: record for name, record in records.items() if file_set.path_of(name) in absent}
-        held = set() if delete_missing or not gone else _held(inventory, file_set, gone)
+    for found, records in zip(file_sets, unseen, strict=True):
+        gone = {name: record for name, record in records.items() if found.path_of(name) in absent}
+        file_set, held = (found, set[str]()) if delete_missing else with_losses(inventory, found, gone)
         files, recorded = dict(file_set.files), dict(file_set.recorded)
         for name, record in records.items():
             if name in held:
@@ -109,57 +104,3 @@ def absent_among(files: Files, style: Style, paths: Sequence[str], present: Coll
         if (isinstance(listing, dict) and name not in listing) or is_now_a_folder or (found and found.kind == "file"):
             absent.add(path)
     return absent
-
-
-def _held(inventory: MachineInventory, file_set: FileSet, gone: dict[str, FileRecord]) -> set[str]:
-    """Returns those of the files that are gone whose absence is no proof of a deletion."""
-    contents = {mark(file.sha256) for file in file_set.files.values()}
-    new = [name for name, record in gone.items() if not record.is_held]
-    lost = [name for name in new if mark(gone[name].lineage.mark) not in contents]  # the others were renamed
-    remaining = sum(inventory.sync_state.file_record(file.path) is not None for file in file_set.files.values())
-    is_most = len(lost) > remaining
-    tops = {name: top_folder(file_set, name) for name in new}
-    folders = list(set(tops.values()))
-    missing = {each for each, stat in zip(folders, inventory.files.stat(folders, follow=True), strict=True) if not stat}
-    if (is_most and len(lost) > MANY) or (is_most and _looks_wiped(inventory, file_set, lost, remaining, missing)):
-        return set(gone)
-    return {name for name in gone if name not in tops or tops[name] in missing}
-
-
-def top_folder(file_set: FileSet, name: str) -> str:
-    if file_set.is_memory or "/" not in name:
-        return file_set.folder
-    return join(file_set.place.style, file_set.folder, name.partition("/")[0])
-
-
-def _looks_wiped(
-    inventory: MachineInventory, file_set: FileSet, lost: Sequence[str], remaining: int, missing: Collection[str]
-) -> bool:
-    """Whether a few files have gone the way that they do when their folder is emptied, or made anew."""
-    if file_set.is_in_project:  # by a new clone, or `git clean`
-        return not remaining
-    if file_set.topic != "memory":
-        return bool(missing) or (not remaining and "projects" not in inventory.listing.areas[""])
-    # The client makes the folder again after a purge, which takes the sessions too.
-    names = inventory.listing.folders.get(pure(file_set.place.style, file_set.folder).parent.name, {})
-    has_older_session = any(inventory.sync_state.records.raw(SESSION + name.removesuffix(".jsonl")) for name in names)
-    return len(lost) > 1 and not has_older_session
-
-
-def keep_held(inventory: MachineInventory, file_sets: Sequence[FileSet]) -> None:
-    """Notes which files are held, so that they stay so when their folder is there again."""
-    records = {FILE + each.path_of(name): encoded(each.recorded[name]) for each in file_sets for name in each.held}
-    with contextlib.suppress(OSError):  # a source may be read-only
-        inventory.sync_state.records.save(records)
-
-
-def held_note(inventory: MachineInventory, file_set: FileSet, request: Request) -> Note:
-    text = (
-        f"{count_text(len(file_set.held), 'file')} vanished from {file_set.folder} on {inventory.label}: "
-        f"{names_text(file_set.held)}. That may be a loss, so no other copy is deleted."
-    )
-    if not (inventory.is_here and request.rerun.can_name_sessions):
-        return Note(f"{text} `ccsync status` there says what to do.", is_warning=True)
-    rerun = replace(request.rerun, sessions=())
-    commands = (replace(rerun, command=Command.PULL).line(), rerun.adding("--delete-missing"))
-    return Note(f"{text} To get them back, or else to delete them everywhere:", commands, is_warning=True)

@@ -10,7 +10,7 @@ from ccsync.files.streams import from_bytes
 from ccsync.kinds.base import Transfer
 from ccsync.kinds.file_sets.collisions import Unsettled
 from ccsync.kinds.file_sets.decisions import FileDecision, FileWrite, copy_mark
-from ccsync.kinds.file_sets.deletions import deleted_file, top_folder
+from ccsync.kinds.file_sets.deletions import deleted_file
 from ccsync.kinds.file_sets.item import FileSet
 from ccsync.kinds.file_sets.merging import Version
 from ccsync.machine.edits import Stamp
@@ -77,7 +77,7 @@ class Folder:
     def link_to(self, name: str) -> str:
         """Returns the link below the top folder through which a file is reached. Empty if there is none."""
         path = pure(self._found.place.style, self.path_of(name))
-        top = pure(self._found.place.style, top_folder(self._found, name))
+        top = pure(self._found.place.style, self._found.top_folder_of(name))
         below = [str(each) for each in (path, *path.parents) if top in each.parents]
         stats = self.transfer.dest.files.stat(below)
         return next((each for each, stat in zip(below, stats, strict=True) if stat and stat.kind == "link"), "")
@@ -95,7 +95,7 @@ class Folder:
 
     def remove(self, name: str) -> FileWrite:
         path, expected = self._on_disk(name)
-        self._writes[name] = FileWrite(name, path, None, expected, top=top_folder(self._found, name))
+        self._writes[name] = FileWrite(name, path, None, expected, top=self._found.top_folder_of(name))
         self._spellings.pop(self._found.place.naming.key(name), None)
         return self._writes[name]
 

@@ -50,7 +50,7 @@ class FileSet(Item, frozen=True, kw_only=True):
 
     @property
     def held(self) -> list[str]:
-        """The files that have vanished in a way that may be a loss."""
+        """The files that have vanished, or gone back to an earlier version, in a way that may be a loss."""
         return [name for name, record in self.recorded.items() if record.is_held]
 
     @property
@@ -117,6 +117,11 @@ class FileSet(Item, frozen=True, kw_only=True):
         """Returns the name of a version that lies beside a file. In memory, the model can read it too."""
         suffix = ".md" if self.is_memory and name.endswith(".md") else ""
         return f"{name.removesuffix(suffix)}.{ending}{suffix}"
+
+    def top_folder_of(self, name: str) -> str:
+        if self.is_memory or "/" not in name:
+            return self.folder
+        return join(self.place.style, self.folder, name.partition("/")[0])
 
     def can_have(self, name: str) -> bool:
         return is_relative_name(name) and bool(TOPICS[self.topic].can_have(name))

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ccsync.claude.contents import OF_OTHER_KINDS, is_generated, is_state
+from ccsync.kinds.file_sets.decisions import is_copy
 from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.machine.inventory import MachineInventory
 from ccsync.model.items import Session
@@ -24,7 +25,7 @@ def left_behind(
     names = [*_unknown_entries(inventory, setup, insides), *_plugin_data(inventory)]
     if sessions is not None:
         names += _among_sessions(inventory, sessions)
-    names = [name for name in names if name not in setup.refused]
+    names = [name for name in names if name not in setup.refused and not is_copy(name)]
     reasons = [f"{name} ({why})" if why else name for name, why in setup.refused.items()]
     return sorted(reasons) + _summarised(names)
 

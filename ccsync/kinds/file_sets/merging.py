@@ -28,8 +28,10 @@ class Merged(NamedTuple):
     executable: bool
 
 
-def merged_file(name: str, ours: Version, theirs: Version, base: Base | None, *, is_index: bool) -> Merged | None:
-    """Returns the merge, or None for a collision."""
+def merged_file(
+    name: str, ours: Version, theirs: Version, base: Base | None, *, is_index: bool, forced: bool = False
+) -> Merged | None:
+    """Returns the merge, or None for a collision. A `forced` one keeps our lines where the two collide."""
     bits = {ours.lineage.is_executable, theirs.lineage.is_executable}
     executable = bits.pop() if len(bits) == 1 else not (base and base.lineage.is_executable)
     if ours.data == theirs.data:
@@ -37,7 +39,7 @@ def merged_file(name: str, ours: Version, theirs: Version, base: Base | None, *,
     own, other = decoded(ours.data), decoded(theirs.data)
     if not (own and other and base and (base.lines or is_index)):
         return None
-    data = merged_text(base.lines, own, other, is_prose=name.lower().endswith(_PROSE))
+    data = merged_text(base.lines, own, other, is_prose=name.lower().endswith(_PROSE), forced=forced)
     if data is None or (_is_json(ours.data) and _is_json(theirs.data) and not _is_json(data)):
         return None
     return Merged(data, executable)

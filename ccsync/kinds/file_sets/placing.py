@@ -59,7 +59,7 @@ def plan_into_folders(placed: Sequence[Placed], transfer: Transfer, *, is_move: 
         trees[setup_key].files.update(setup.tree.files)
     for tree in trees.values():
         _drop_other_spellings(inventory, tree)
-    delete_missing = transfer.request.delete_missing and inventory.is_here
+    delete_missing = transfer.request.confirms_losses(is_here=inventory.is_here)
     planners = {}
     existing = with_files(inventory, list(dests.values()), list(trees.values()), delete_missing=delete_missing)
     for key, found in zip(dests, existing, strict=True):

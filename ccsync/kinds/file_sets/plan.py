@@ -16,14 +16,14 @@ from ccsync.kinds.file_sets.carried import is_tracked
 from ccsync.kinds.file_sets.decisions import FileDecision, FileSetStep, effect_of, is_held_back, outcomes_of
 from ccsync.kinds.file_sets.folder import Folder
 from ccsync.kinds.file_sets.item import FileSet
-from ccsync.kinds.file_sets.merging import Version, find_base, merged_file
+from ccsync.kinds.file_sets.merging import Merged, Version, find_base, merged_file
 from ccsync.kinds.file_sets.settings_plan import SettingsRules, merged_settings
 from ccsync.kinds.project_runs import Arriving, ProjectRuns, runs_in_project
 from ccsync.machine.consent import Run
 from ccsync.machine.merge_bases import Exchanged
 from ccsync.model.inventory import Want
 from ccsync.model.items import File
-from ccsync.model.lineage import Descent, Lineage, covers, descent, is_news, joined, mark
+from ccsync.model.lineage import Descent, Lineage, advanced, covers, descent, is_news, joined, mark
 from ccsync.model.request import Match
 from ccsync.model.results import Action, Note
 
@@ -97,9 +97,10 @@ class FolderPlanner:
         theirs, ours = _lineage_of(file), folder.lineage(name)
         if name in self.dest.invalid or name in self.dest.copies or (file.is_deleted and not self._may_delete(name)):
             return FileDecision(name)
-        if folder.is_missing(name):
+        if folder.is_missing(name) or folder.is_held(name):
             request, is_held = self.transfer.request, folder.is_held(name)
-            brings_back = is_held and request.sessions.revive and not (request.in_background or file.is_deleted)
+            brings_back = is_held and request.sessions.revive and not request.in_background
+            brings_back &= not file.is_deleted or folder.file(name) is not None
             if not (brings_back or is_news(theirs, ours)) or (file.is_deleted and not is_held):
                 return FileDecision(name)
             ours = None
@@ -150,7 +151,9 @@ class FolderPlanner:
         if self.dest.is_in_project and self._is_tracked(name):  # then a checkout has taken it away, and not the user
             return FileDecision(name)
         if link := self._folder.link_to(name):
-            text = f"{name} was deleted on {incoming.place.machine}. What {link} leads to stays; remove that link."
+            text = (
+                f"What {link} leads to stays, though files in it were deleted elsewhere. To follow, remove that link."
+            )
             return FileDecision(name, notes=(Note(text),))
         runs: tuple[Run, ...] = ()
         if self.dest.is_local_script(name) or (self.dest.topic == "setup" and self._is_run(name)):
@@ -160,24 +163,31 @@ class FolderPlanner:
         return replace(self._folder.decided(name, lineage, self._folder.remove(name)), action="updated", runs=runs)
 
     def _merge(self, incoming: FileSet, name: str, lineage: Lineage) -> FileDecision:
+        """After a collision, both the file and the other version have all the changes that do not collide."""
         folder, file, path = self._folder, incoming.files[name], self._folder.path_of(name)
         ours = Version(folder.read(name), lineage)
         theirs = Version(self.transfer.read(Want(incoming, name)), _lineage_of(file))
-        arrived, merged = Exchanged(path, theirs.lineage, file.sha256, theirs.data), None
-        if incoming.merges_by_line(name) or ours.data == theirs.data:
+        arrived, base = Exchanged(path, theirs.lineage, file.sha256, theirs.data), None
+        if incoming.merges_by_line(name):
             base = find_base(name, path, lineage, theirs.lineage, self._offered, self.transfer)
-            merged = merged_file(name, ours, theirs, base, is_index=incoming.is_memory_index(name))
-        if merged is None:
-            return folder.collided(folder.decided(name, lineage, also=arrived), incoming, theirs, file.executable)
-        file = File(len(merged.data), 0, hashlib.sha256(merged.data).hexdigest(), executable=merged.executable)
-        both = joined(lineage, theirs.lineage, mark(file.sha256, executable=file.executable))
-        if both.mark == lineage.mark:
-            return folder.decided(name, both, also=arrived)
-        runs = self._runs_of(incoming, name, lambda: merged.data, file)
-        if not self.transfer.consent.allows(runs):
-            return FileDecision(name, runs=runs, waits=True)
-        write = folder.write(name, merged.data, file)
-        return replace(folder.decided(name, both, write, also=arrived), action="merged", runs=runs)
+        merge = partial(merged_file, name, base=base, is_index=incoming.is_memory_index(name))
+        whole = merge(ours, theirs)
+        merged = whole or merge(ours, theirs, forced=True) or Merged(ours.data, lineage.is_executable)
+        result = File(len(merged.data), 0, hashlib.sha256(merged.data).hexdigest(), executable=merged.executable)
+        own_mark, author = mark(result.sha256, executable=result.executable), self.transfer.dest.sync_state.author
+        after = joined(lineage, theirs.lineage, own_mark) if whole else advanced(lineage, own_mark, author, 0)
+        if own_mark == lineage.mark:
+            decision = folder.decided(name, after, also=arrived)
+        else:
+            runs = self._runs_of(incoming, name, lambda: merged.data, result)
+            if not self.transfer.consent.allows(runs):
+                return FileDecision(name, runs=runs, waits=True)
+            write = folder.write(name, merged.data, result)
+            decision = replace(folder.decided(name, after, write, also=arrived), action="merged", runs=runs)
+        if whole:
+            return decision
+        other = merge(theirs, ours, forced=True) or Merged(theirs.data, file.executable)
+        return folder.collided(decision, incoming, Version(other.data, theirs.lineage), other.executable)
 
     def _runs_of(self, incoming: FileSet, name: str, read: Callable[[], bytes], file: File) -> tuple[Run, ...]:
         """Returns what would run by itself once a file other than settings is written."""

@@ -141,9 +141,7 @@ def _as_settings(inventory: MachineInventory, file: File) -> tuple[File, FileRec
     last = state.file_record(file.path, own_mark)
     lineage = advanced(last.lineage if last else None, own_mark, state.author, file.mtime)
     if not data.strip() and not all(each.is_deleted for each in lineage.keys.values()):  # as after a full disk
-        raise ItemError(
-            f"{file.path} on {inventory.label} is empty", "Delete it, or write {} into it, if that is meant."
-        )
+        raise ItemError(f"{file.path} on {inventory.label} is empty", "If that is meant, write {} into it.")
     staying = [key for key in values if is_machine_setting(key, inventory.exclusions.machine_settings())]
     lineage = replace(lineage, keys=with_keys_stamped(Keyed(values, lineage.keys), state.author, file.mtime, staying))
     if own_hooks:

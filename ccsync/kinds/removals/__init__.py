@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ccsync.bundle.format import BadBundle
 from ccsync.kinds.base import Kind, Report, Step, StoreContents, Transfer
-from ccsync.kinds.removals.apply import apply_removals
+from ccsync.kinds.removals.apply import apply_removals, drop_earlier_snapshots
 from ccsync.kinds.removals.plan import RemovalStep, plan_removals, recorded_removals
 from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.writer import Writer
@@ -33,6 +33,9 @@ class RemovalKind(Kind[Removal, RemovalStep]):
         self, steps: Sequence[RemovalStep], transfer: Transfer, writer: Writer, earlier: Sequence[Step]
     ) -> list[RemovalStep]:
         return apply_removals(steps, transfer, writer)
+
+    def finish(self, steps: Sequence[RemovalStep], transfer: Transfer, writer: Writer, applied: Sequence[Step]) -> None:
+        drop_earlier_snapshots(steps, writer)
 
     def report(self, steps: Sequence[RemovalStep], transfer: Transfer, earlier: Sequence[Step]) -> Report:
         removed = [step for step in steps if any(each.action == "removed" for each in step.outcomes)]

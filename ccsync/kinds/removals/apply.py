@@ -8,12 +8,11 @@ from msgspec.structs import replace
 from ccsync.bundle.bundle_file import packed
 from ccsync.errors import ITEM_ERRORS
 from ccsync.files.interface import raise_first, remove_tree
+from ccsync.files.streams import from_bytes
 from ccsync.kinds.base import Transfer
 from ccsync.kinds.prompts import purge_prompts, with_prompts
-from ccsync.kinds.removals.plan import RemovalStep
-from ccsync.machine.edits import Edit, Transaction
-from ccsync.machine.inventory import MachineInventory
-from ccsync.machine.listing import slug_of
+from ccsync.kinds.removals.plan import RemovalStep, files_to_remove, used_by_others
+from ccsync.machine.edits import Edit, Stamp, Transaction
 from ccsync.machine.record_log import encoded
 from ccsync.machine.sync_state import INBOX
 from ccsync.machine.traces import ask_to_erase_traces
@@ -21,7 +20,7 @@ from ccsync.machine.trash import BUNDLE
 from ccsync.machine.writer import Writer
 from ccsync.model.heads import by_id
 from ccsync.model.items import Session
-from ccsync.model.names import PARENT, SESSION_FOLDERS, TRANSCRIPT, is_uuid
+from ccsync.model.names import SESSION_FOLDERS, TRANSCRIPT, is_uuid
 from ccsync.model.place import pure
 from ccsync.model.records import REMOVAL, SESSION
 from ccsync.model.removals import Removal
@@ -42,6 +41,8 @@ def apply_removals(steps: Sequence[RemovalStep], transfer: Transfer, writer: Wri
         try:
             for copies in by_id(step.removes).values():
                 _remove(copies, step, going, writer)
+            if step.lifted_by_undo and not step.removes:
+                _note_for_undo(step, writer)
             if step.purges:
                 _purge_the_rest(step, going, writer)
                 writer.remember(REMOVAL + step.item.id, encoded(step.results[0]))
@@ -56,15 +57,10 @@ def apply_removals(steps: Sequence[RemovalStep], transfer: Transfer, writer: Wri
 
 def _remove(copies: Sequence[Session], step: RemovalStep, going: set[str], writer: Writer) -> None:
     inventory, session = writer.inventory, copies[0]
-    shared = _used_by_others(inventory, session, going)
-    found = {}
+    shared = used_by_others(inventory, session.place.folder, going)
+    found: dict[str, Stamp] = {}
     for copy in copies:
-        for name, file in copy.files.items():
-            is_kept = slug_of(name) in shared or (
-                f"{copy.id}/{name.removeprefix('session/')}" in shared and not step.purges
-            )
-            if not (is_kept or name.startswith(PARENT)):
-                found[file.path] = (file.size, file.mtime)
+        found |= {file.path: (file.size, file.mtime) for file in files_to_remove(copy, shared)}
         for path, stat in inventory.listing.conflict_copies.get((copy.id, copy.place.folder), {}).values():
             found[path] = (stat.size, stat.mtime)
     # The transcript goes last, so that the next run still finds what a stopped one has left.
@@ -77,7 +73,7 @@ def _remove(copies: Sequence[Session], step: RemovalStep, going: set[str], write
         ]
         with packed(inventory, whole, lambda size: None) as chunks:
             bundle = inventory.spool.keep(chunks)
-        records = {REMOVAL + each.id: encoded(replace(each, is_lifted=True)).decode() for each in step.lifted_by_undo}
+        records = _lifts(step)
         records[SESSION + session.id] = inventory.sync_state.records.raw(SESSION + session.id).decode()
         kept = Transaction(
             (session.id,),
@@ -95,10 +91,16 @@ def _remove(copies: Sequence[Session], step: RemovalStep, going: set[str], write
     inventory.files.remove_empty_folders(above)
 
 
-def _used_by_others(inventory: MachineInventory, session: Session, going: set[str]) -> set[str]:
-    """Returns the slugs of the plans, and the saved output, that the sessions beside this one use."""
-    beside = {name.removesuffix(".jsonl") for name in inventory.listing.folders.get(session.place.folder, ())} - going
-    return {name for each in inventory.sessions(beside) for name in (*each.outline.slugs, *each.outline.borrowed)}
+def _note_for_undo(step: RemovalStep, writer: Writer) -> None:
+    """Gives `undo` something to take back where `rm` has found no copy. The next push lifts it in the store."""
+    mark = Edit(
+        writer.inventory.trash.new_path(step.item.session), from_bytes(b""), otherwise="skip", records=_lifts(step)
+    )
+    writer.commit([Transaction((step.item.id,), step.item.title, [mark])])
+
+
+def _lifts(step: RemovalStep) -> dict[str, str]:
+    return {REMOVAL + each.id: encoded(replace(each, is_lifted=True)).decode() for each in step.lifted_by_undo}
 
 
 def _purge_the_rest(step: RemovalStep, going: set[str], writer: Writer) -> None:
@@ -111,11 +113,10 @@ def _purge_the_rest(step: RemovalStep, going: set[str], writer: Writer) -> None:
     paths = [listing.path("debug", f"{purge.session}.txt")]
     paths += [listing.path(area, purge.session) for area in (*SESSION_FOLDERS, "session-env")]
     for folder, entries in listing.folders.items():
-        paths += [
-            listing.path("projects", folder, name)
-            for name in entries
-            if name.startswith(purge.session) and is_uuid(purge.session)
-        ]
+        names = {name for name in entries if name.startswith(purge.session) and is_uuid(purge.session)}
+        if purge.session in names:  # a branch of the session may have its saved output in there
+            names -= {name.partition("/")[0] for name in used_by_others(inventory, folder, going)}
+        paths += [listing.path("projects", folder, name) for name in names]
     paths += [listing.path("todos", name) for name in listing.areas["todos"] if name.startswith(f"{purge.session}-")]
     paths += inventory.trash.sessions().get(purge.session, [])
     plans = listing.plans_by_slug(listing.path("plans"))
@@ -129,8 +130,14 @@ def _purge_the_rest(step: RemovalStep, going: set[str], writer: Writer) -> None:
             remove_tree(files, path)
         elif stat:
             raise_first(files.remove([path]))
-    for checkout in {each.place.checkout for each in step.removes if each.place.project}:
-        if "git" in listing.areas["ccsync"]:
-            with contextlib.suppress(*ITEM_ERRORS):  # it is no checkout
-                clone = inventory.clones.open(checkout, dry_run=False)
-                clone.drop_unused_objects(clone.tree(checkout))
+
+
+def drop_earlier_snapshots(steps: Sequence[RemovalStep], writer: Writer) -> None:
+    """Deletes the objects that only earlier states of a purged session's code have. Arriving code must be in place."""
+    places = [each.place for step in steps if step.purges for each in step.removes if each.place.project]
+    if not places or "git" not in (inventory := writer.rescan()).listing.areas["ccsync"]:
+        return
+    for checkout in {place.checkout for place in places}:
+        with contextlib.suppress(*ITEM_ERRORS):  # it is no checkout
+            clone = inventory.clones.open(checkout, dry_run=False)
+            clone.drop_unused_objects(clone.tree(checkout))

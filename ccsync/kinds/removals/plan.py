@@ -1,16 +1,17 @@
 """Decides which of a machine's sessions go, by the removals that it knows of and those that arrive."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
 from ccsync.errors import Busy
 from ccsync.kinds.base import Step, Transfer
 from ccsync.machine.inventory import MachineInventory
+from ccsync.machine.listing import slug_of
 from ccsync.model.compare import has_new_turns
 from ccsync.model.heads import by_id
-from ccsync.model.items import Session
-from ccsync.model.names import HISTORY
+from ccsync.model.items import File, Session
+from ccsync.model.names import HISTORY, PARENT, TRANSCRIPT
 from ccsync.model.records import REMOVAL
 from ccsync.model.removals import Removal, Removals
 from ccsync.model.results import Note, Outcome, failure, outcome
@@ -38,7 +39,7 @@ def plan_removals(items: Sequence[Removal], transfer: Transfer) -> list[RemovalS
     if lifted := [replace(each, is_lifted=True) for session in asked_for for each in removals.stopping(session)]:
         removals = Removals([*removals.by_id.values(), *lifted])
     ids = removals.session_ids & {*inventory.listing.transcripts, *inventory.listing.trees}
-    own = inventory.sessions(ids) if ids else []
+    own = [each for each in inventory.sessions(ids) if not _is_only_lent(each, inventory)] if ids else []
     copies, taken = by_id([*own, *inventory.conflict_copies(own)]), set[str]()
     steps = []
     for removal in sorted(removals.by_id.values(), key=lambda each: (not each.is_purge, each.time)):
@@ -86,12 +87,19 @@ def _with_copies(
                 replace(outcome(session, "purged" if removal.is_purge else "removed", reason=reason), kind=Session.kind)
             )
     is_held_up = any(each.action == "skipped" for each in outcomes)
-    is_back = any(map(removal.is_about, transfer.incoming))  # what was read of it is in a cache
+    is_back = any(
+        removal.is_about(each) and TRANSCRIPT in each.files for each in transfer.incoming
+    )  # what was read of it is in a cache
     purges = (
         removal.is_purge and not is_held_up and bool(is_news or removes or is_back or _has_prompts(inventory, removal))
     )
     if purges and not outcomes and (_has_prompts(inventory, removal) or removal.session in inventory.trash.sessions()):
         outcomes.append(Outcome(Session.kind, removal.session, "", "purged", reason="what was left of it"))
+    lifted_by_undo = [each for session in removes for each in removals.covering(session)]
+    if (
+        is_news and transfer.source.is_here and inventory.is_here and not (removal.is_purge or found)
+    ):  # `rm` of what only a store has
+        lifted_by_undo.append(removal)
     return replace(
         step,
         outcomes=tuple(outcomes),
@@ -99,9 +107,31 @@ def _with_copies(
         dest_id=removal.session,
         removes=tuple(removes),
         notes=tuple(notes),
-        lifted_by_undo=tuple(each for session in removes for each in removals.covering(session)),
+        lifted_by_undo=tuple(lifted_by_undo),
         purges=purges,
     )
+
+
+def used_by_others(inventory: MachineInventory, folder: str, going: Collection[str]) -> set[str]:
+    """Returns the slugs of the plans, and the saved output, that the sessions which stay in a project folder use."""
+    staying = {name.removesuffix(".jsonl") for name in inventory.listing.folders.get(folder, ())}.difference(going)
+    return {name for each in inventory.sessions(staying) for name in (*each.outline.slugs, *each.outline.borrowed)}
+
+
+def files_to_remove(session: Session, used: Collection[str]) -> list[File]:
+    def is_shared(name: str) -> bool:
+        return (
+            name.startswith(PARENT) or slug_of(name) in used or f"{session.id}/{name.removeprefix('session/')}" in used
+        )
+
+    return [file for name, file in session.files.items() if not is_shared(name)]
+
+
+def _is_only_lent(session: Session, inventory: MachineInventory) -> bool:
+    """Whether all that is left of a session is saved output that a branch of it uses."""
+    if TRANSCRIPT in session.files:
+        return False
+    return not files_to_remove(session, used_by_others(inventory, session.place.folder, {session.id}))
 
 
 def _goes_on(session: Session, removals: Removals, incoming: Sequence[Session]) -> bool:
@@ -119,13 +149,13 @@ def has_unseen_turns(purge: Removal, where: str) -> Busy:
     short = purge.session[:8]
     return Busy(
         f"it was purged on {purge.place.machine}, and has turns on {where} that were not seen there",
-        f"On {where}, `ccsync rm {short} --purge` takes those too. To keep it everywhere, push it by its name.",
+        f"On {where}, `ccsync rm {short} --purge` takes those too. `ccsync push REMOTE {short}` keeps it everywhere.",
     )
 
 
 def _not_believed(removal: Removal, transfer: Transfer) -> Note:
     text = (
-        f"{removal.place.machine} has purged {removal.session[:8]}. {transfer.source.label} is not encrypted, and "
+        f"{removal.session[:8]} has been purged elsewhere. {transfer.source.label} is not encrypted, and "
         f"cannot order that, so {transfer.dest.label} only removes it. To purge it here too:"
     )
     return Note(text, (f"ccsync rm {removal.session[:8]} --purge",), is_warning=True)

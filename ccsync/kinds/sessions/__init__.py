@@ -30,6 +30,7 @@ from ccsync.kinds.removals.plan import has_unseen_turns
 from ccsync.kinds.sessions.aliases import join_projects, title_of, undo_joining
 from ccsync.kinds.sessions.apply import Applier
 from ccsync.kinds.sessions.corrections import Copy, apply_corrections
+from ccsync.kinds.sessions.edit_notes import damage_notes, has_forgotten_text, old_text_stays
 from ccsync.kinds.sessions.hints import Arrived, checkout_notes, folder_to_resume_in
 from ccsync.kinds.sessions.move_notice import compact_notices_if_large, note_late_code, notice_transactions
 from ccsync.kinds.sessions.plan import SessionPlan
@@ -39,11 +40,12 @@ from ccsync.machine.consent import Run
 from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.writer import Writer
 from ccsync.model.compare import Relation, has_new_turns
+from ccsync.model.editions import has_later_edition
 from ccsync.model.heads import forgotten_test, relation_to_stored, superseded_sessions
 from ccsync.model.inventory import Inventory
 from ccsync.model.items import Item, Session
 from ccsync.model.lineage import is_news
-from ccsync.model.names import TRANSCRIPT, is_in_unknown_area, is_session_file, is_transcript
+from ccsync.model.names import NEVER_CHANGING, TRANSCRIPT, is_in_unknown_area, is_session_file, is_transcript
 from ccsync.model.removals import Removal, Removals
 from ccsync.model.request import Command, Request, Selection
 from ccsync.model.results import Note, Outcome, failure, outcome
@@ -52,12 +54,7 @@ from ccsync.model.times import DAY
 
 log = logging.getLogger(__name__)
 
-_NEVER_CHANGING = ("session/tool-results/", "file-history/")
 _MAX_PLANS = 3  # for a session that keeps changing while it is written
-_OLD_TEXT_STAYS = Note(
-    "A store keeps the text from before an edit among its earlier states, until `store prune` takes those. For a "
-    "secret, `ccsync store forget REMOTE SESSION` deletes them now, and `ccsync push REMOTE SESSION` stores it anew."
-)
 
 
 class SessionKind(Kind[Session, SessionStep]):
@@ -68,6 +65,7 @@ class SessionKind(Kind[Session, SessionStep]):
         if not (scope.names or scope.ids or scope.since):
             inventory.notes += stray_notes(inventory, selection.sessions, everywhere=scope.everything)
         own = inventory.session_records.with_editions(selection.sessions)
+        inventory.notes += damage_notes(inventory, selection.request)
         for session in (*own, *inventory.conflict_copies(selection.sessions)):
             if origin := inventory.repositories.earlier_origin(session.id, session.place):
                 session = replace(session, place=replace(session.place, origin=origin))
@@ -101,7 +99,8 @@ class SessionKind(Kind[Session, SessionStep]):
             steps = [_unless_it_schedules(step, transfer) for step in plan_arrivals(known, existing, transfer, removed)]
         told = {each.id for step in (*earlier, *steps) for each in step.outcomes}
         for session in {session.id: session for session in stopped if session.id not in told}.values():
-            steps.append(SessionStep(item=session, outcomes=(_stopped(session, removals),)))
+            if TRANSCRIPT in session.files:  # what a branch still uses is not worth a word
+                steps.append(SessionStep(item=session, outcomes=(_stopped(session, removals),)))
         passed_over = {session.id for session, kept in zip(items, known, strict=True) if kept is not session}
         if passed_over and steps:
             text = f"Of {count_text(len(passed_over), 'session')}, some files need a newer ccsync, and stay behind."
@@ -157,6 +156,7 @@ class SessionKind(Kind[Session, SessionStep]):
             if step.plan and step.goes_through and step.plan.brings_turns:
                 arrived.append(Arrived(step.item, step.plan.place, step.git))
         notes = checkout_notes(transfer.dest, arrived, checkouts_told_of(earlier))
+        notes += damage_notes(transfer.dest, transfer.request)
         return Report(notes, resume=_resume_line(steps, transfer.dest))
 
     def plan_storing(self, items: list[Session], contents: StoreContents, request: Request) -> list[Step]:
@@ -167,6 +167,8 @@ class SessionKind(Kind[Session, SessionStep]):
         steps = []
         for session in items:
             stopping = contents.removals.stopping(session)
+            if stopping and TRANSCRIPT not in session.files:
+                continue
             if stopping and request.scope.is_named(session):
                 steps += [_lifting(removal) for removal in stopping]
             if stopping and not request.scope.is_named(session):
@@ -181,21 +183,21 @@ class SessionKind(Kind[Session, SessionStep]):
             elif relation := relation_to_stored(session, heads):
                 done = outcome(session, "ahead" if relation is Relation.FEWER_TURNS else "unchanged")
                 steps.append(Step(item=session, outcomes=(done,)))
+            elif editor := _editor_of_forgotten(session, heads.get(session.id, ()), contents):
+                done = failure(session, has_forgotten_text(session, editor, request))
+                steps.append(Step(item=session, outcomes=(done,), effect="changes"))
             else:
-                steps.append(self.storing(session, contents.heads.get(session.id, ())))
+                step = self.storing(session, contents.heads.get(session.id, ()))
+                is_edit = _is_edit_of(session, heads.get(session.id, ()))
+                steps.append(replace(step, notes=(old_text_stays(session, request),)) if is_edit else step)
                 heads[session.id] = [*heads.get(session.id, ()), session]  # a second copy here may add nothing to it
         return steps
 
     def storing(self, item: Session, heads: Sequence[Item]) -> Step:
         size = max(item.size - max((head.size for head in heads), default=0), 0)
-        stored = [head.files[TRANSCRIPT].lineage for head in heads if TRANSCRIPT in head.files]
-        if (
-            TRANSCRIPT in item.files
-            and stored
-            and all(is_news(item.files[TRANSCRIPT].lineage, each) for each in stored)
-        ):
+        if _is_edit_of(item, heads):
             done = outcome(item, "stored", size=item.size, reason="edited in place")
-            return Step(item=item, outcomes=(done,), effect="changes", notes=(_OLD_TEXT_STAYS,))
+            return Step(item=item, outcomes=(done,), effect="changes")
         return Step(item=item, outcomes=(outcome(item, "stored", size=size),), effect="changes" if heads else "creates")
 
     def for_manifest(self, items: list[Session], source: Inventory) -> list[Session]:
@@ -214,13 +216,25 @@ class SessionKind(Kind[Session, SessionStep]):
 
     def can_build_on(self, item: Session, base: Session, continues: Callable[[str], bool]) -> bool:
         # Text that an edit has replaced must not stay in the chain, where `prune` could never take it.
-        may_hold_old_text = (name for name in base.files if is_transcript(name) or name.startswith(_NEVER_CHANGING))
+        may_hold_old_text = (name for name in base.files if is_transcript(name) or name.startswith(NEVER_CHANGING))
         edited = [
             name
             for name in may_hold_old_text
             if name in item.files and is_news(item.files[name].lineage, base.files[name].lineage)
         ]
         return not edited and continues(TRANSCRIPT)
+
+
+def _is_edit_of(session: Session, heads: Sequence[Item]) -> bool:
+    stored = [head.files[TRANSCRIPT].lineage for head in heads if TRANSCRIPT in head.files]
+    own = session.files.get(TRANSCRIPT)
+    return own is not None and bool(stored) and all(is_news(own.lineage, each) for each in stored)
+
+
+def _editor_of_forgotten(session: Session, heads: Sequence[Session], contents: StoreContents) -> str:
+    """Returns the machine whose edit this copy lacks, if the store was told to forget the text from before."""
+    later = (head for head in heads if session.id in contents.forgotten and has_later_edition(head, session))
+    return next((head.place.machine for head in later), "")
 
 
 def _stopped(session: Session, removals: Removals) -> Outcome:

@@ -18,7 +18,7 @@ from ccsync.files.interface import CHUNK
 from ccsync.files.spool import Spooled
 from ccsync.files.streams import sha256_of
 from ccsync.kinds.base import Transfer
-from ccsync.kinds.prompts import correct_prompts
+from ccsync.kinds.prompts import correct_pastes, correct_prompts
 from ccsync.machine.edits import Edit, Transaction
 from ccsync.machine.writer import Writer
 from ccsync.model.compare import Relation, compare, is_fork_id, shared_turns
@@ -237,4 +237,5 @@ def apply_corrections(corrections: Sequence[Correction], transfer: Transfer, wri
         if TRANSCRIPT in edits and HISTORY in correction.edited.files and correction.is_from_source:
             with transfer.source.fetch([Want(correction.edited, HISTORY)]) as (content,):
                 correct_prompts(found.id, content, writer)
+            correct_pastes(correction.edited, transfer.source, writer)
     return None

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import time
 
@@ -94,7 +95,7 @@ def test_undo_brings_it_back_for_every_machine(laptop, desktop, files, sync):
     sync(laptop, desktop)
     memory(laptop, "wrong.md").unlink()
     sync(laptop, desktop)
-    desktop.ccsync("undo")
+    assert "changed: wrong.md" in desktop.ccsync("undo").out
     sync(desktop, laptop)
     assert memory(laptop, "wrong.md").read_text() == memory(desktop, "wrong.md").read_text() == "- wrong.md\n"
 
@@ -123,6 +124,7 @@ LOSSES = {
     "memory": lambda computer: shutil.rmtree(memory(computer, "")),
     "projects": lambda computer: shutil.rmtree(computer.claude / "projects"),
     "a purge": wipe_and_start_again,
+    "an emptied memory": lambda computer: [path.unlink() for path in memory(computer, "").iterdir()],
     "many": lambda computer: shutil.rmtree(computer.claude / "commands/many"),
     "a new clone": lambda computer: (computer.cwd / "CLAUDE.local.md").unlink(),
 }
@@ -157,6 +159,102 @@ def test_what_may_be_a_loss_is_held_until_the_user_decides(laptop, desktop, file
         laptop.ccsync("pull", "shelf", "--all", "--setup")
     assert "may be a loss" not in sync(desktop, laptop, options=["--all"])
     assert documents(laptop) == documents(desktop) == (left if is_meant else before)
+
+
+@pytest.mark.parametrize("is_seen_between", [False, True])
+def test_files_that_are_made_anew_after_a_loss_replace_nothing(laptop, desktop, files, sync, is_seen_between):
+    settings = write(laptop.claude / "settings.json", json.dumps({"model": "opus", "language": "nl"}))
+    sync(laptop, desktop)
+    for folder in (memory(laptop, ""), laptop.claude / "skills"):
+        shutil.rmtree(folder)
+    for path in (settings, laptop.claude / "CLAUDE.md"):
+        path.unlink()
+    if is_seen_between:
+        sync(laptop)
+    write(memory(laptop), "- fresh\n")
+    write(settings, json.dumps({"theme": "light"}))
+    sync(laptop, desktop)
+    assert "may be lost" in laptop.ccsync("doctor", code=None).out
+    laptop.ccsync("pull", "shelf", "--setup")
+    for each in (laptop, desktop):
+        assert sorted(memory(each).read_text().splitlines()) == ["- MEMORY.md", "- fresh"]
+        assert names(memory(each, "")) == ["MEMORY.md", "right.md", "wrong.md"]
+        assert json.loads((each.claude / "settings.json").read_text()).keys() == {"model", "language", "theme"}
+
+
+@pytest.mark.parametrize("has_instructions", [False, True])
+def test_an_approval_after_git_clean_takes_no_rule_away(laptop, desktop, files, sync, has_instructions):
+    local, instructions = ".claude/settings.local.json", laptop.cwd / "CLAUDE.local.md"
+    write(laptop.cwd / local, json.dumps({"permissions": {"allow": ["a", "b"]}}))
+    if has_instructions:
+        write(instructions, "local")
+    sync(laptop, desktop, options=["--yes"])
+    instructions.unlink(missing_ok=True)
+    write(laptop.cwd / local, json.dumps({"permissions": {"allow": ["c"]}}))
+    sync(laptop, desktop, options=["--yes"])
+    assert (desktop.cwd / instructions.name).exists() == has_instructions
+    for each in (laptop, desktop):
+        assert sorted(json.loads((each.cwd / local).read_text())["permissions"]["allow"]) == ["a", "b", "c"]
+
+
+def test_the_last_memory_can_be_deleted(laptop, desktop, shared, sync):
+    write(memory(laptop), "# Memory\n- only.md\n")
+    write(memory(laptop, "only.md"), "only")
+    sync(laptop, desktop)
+    write(memory(laptop), "# Memory\n")
+    memory(laptop, "only.md").unlink()
+    sync(laptop, desktop)
+    assert names(memory(desktop, "")) == ["MEMORY.md"] and memory(desktop).read_text() == "# Memory\n"
+
+
+@pytest.mark.parametrize("is_meant", [False, True])
+def test_memory_from_a_backup_is_held(laptop, desktop, files, sync, is_meant):
+    def contents(computer):
+        return {path.name: path.read_text() for path in memory(computer, "").iterdir()}
+
+    sync(laptop, desktop)
+    backup, earlier = shutil.copytree(memory(laptop, ""), laptop.home / "backup"), contents(laptop)
+    write(memory(laptop, "right.md"), "later")
+    write(memory(laptop, "new.md"), "new")
+    memory(laptop, "wrong.md").unlink()
+    sync(laptop, desktop)
+    later = contents(laptop)
+    shutil.rmtree(memory(laptop, ""))
+    shutil.copytree(backup, memory(laptop, ""))
+
+    for _ in range(2):
+        assert "went back" in sync(laptop, desktop)
+        assert (contents(laptop), contents(desktop)) == (earlier, later)
+    laptop.ccsync(*(("sync", "shelf", "--delete-missing") if is_meant else ("pull", "shelf")))
+    assert "may be a loss" not in sync(desktop, laptop)
+    assert contents(laptop) == contents(desktop) == (earlier if is_meant else later)
+
+
+@pytest.mark.parametrize("is_meant", [False, True])
+def test_what_is_held_on_the_other_machine_is_decided_from_here(laptop, desktop, files, is_meant):
+    other = f"dir://{desktop.claude.as_posix()}"
+    laptop.ccsync("sync", other, "--setup")
+    shutil.rmtree(desktop.claude / "skills")
+    *_, restoring, confirming = (
+        line for line in laptop.ccsync("sync", other, "--setup").out.splitlines() if line.startswith("  ccsync ")
+    )
+    laptop.ccsync(*shlex.split(confirming if is_meant else restoring)[1:])
+    assert "may be a loss" not in laptop.ccsync("sync", other, "--setup").out
+    for each in (laptop, desktop):
+        assert (each.claude / "skills/kept/SKILL.md").exists() != is_meant
+
+
+def test_the_current_project_names_its_lost_memory_with_no_session_left(laptop, desktop, files, sync):
+    sync(laptop)
+    shutil.rmtree(laptop.claude / "projects")
+    assert "wrong.md" in laptop.ccsync("status", "shelf").out
+
+
+def test_what_editors_leave_does_not_travel(laptop, desktop, files, sync):
+    for name in (".right.md.swp", "right.md~", "#right.md#"):
+        write(memory(laptop, name), "litter")
+    assert "stays on" not in sync(laptop, desktop)
+    assert names(memory(desktop, "")) == ["MEMORY.md", "right.md", "wrong.md"]
 
 
 def test_renaming_many_files_is_no_loss(laptop, desktop, files, sync):

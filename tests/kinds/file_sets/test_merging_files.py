@@ -80,6 +80,52 @@ def test_a_collision_is_named_until_it_is_settled(laptop, desktop, exchange, way
         assert [path.read_text() for path in memory(each, "").iterdir()] == [wanted]
 
 
+def test_settling_a_collision_keeps_the_changes_that_did_not_collide(laptop, desktop, exchange):
+    write(memory(laptop), "one\ntwo\nthree\nfour\n")
+    exchange()
+    write(memory(laptop), "ONE\ntwo\nlaptop\nfour\n")
+    write(memory(desktop), "one\ntwo\ndesktop\nfour\nfive\n")
+    exchange()
+    (copy,) = memory(laptop, "").glob("MEMORY.from-*")
+    assert copy.read_text() == "ONE\ntwo\ndesktop\nfour\nfive\n"
+    copy.unlink()
+    exchange()
+    for each in (laptop, desktop):
+        assert [path.read_text() for path in memory(each, "").iterdir()] == ["ONE\ntwo\nlaptop\nfour\nfive\n"]
+
+
+@pytest.mark.slow
+def test_an_mcp_server_changes_collides_and_goes(laptop, desktop, client, sync):
+    def define(computer, command):
+        if servers(computer):
+            client.run(computer, "mcp", "remove", "tracker", "-s", "user")
+        if command:
+            client.run(computer, "mcp", "add-json", "tracker", json.dumps({"command": command}), "-s", "user")
+
+    def servers(computer):
+        path = computer.home / ".claude.json"
+        found = json.loads(path.read_text()).get("mcpServers", {}) if path.exists() else {}
+        return [server["command"] for server in found.values()]
+
+    def after_a_round():
+        sync(laptop, desktop, laptop, options=["--yes"])
+        return servers(laptop), servers(desktop)
+
+    for each in (laptop, desktop):
+        each.env |= client.prepare(each)
+    for command in ("first", "second"):
+        define(laptop, command)
+        assert after_a_round() == ([command], [command])
+    define(laptop, "mine")
+    define(desktop, "theirs")
+    assert after_a_round() == (["mine"], ["theirs"])
+    assert "claude mcp remove" in " ".join(laptop.ccsync("status", "shelf", "--setup").out.split())
+    define(laptop, "")
+    assert after_a_round() == (["theirs"], ["theirs"])
+    define(laptop, "")
+    assert after_a_round() == ([], [])
+
+
 def test_settings_merge_by_key_and_lists_of_rules_as_sets(laptop, desktop, exchange):
     set_to(laptop, model="opus", theme="dark", permissions={"deny": ["a", "b"]})
     exchange()
@@ -138,7 +184,8 @@ def test_some_keys_belong_to_one_machine(laptop, desktop, exchange):
     desktop.ccsync("push", "shelf")  # which tells others where its config file is
     set_to(laptop, theme="dark", model="opus", env={"PATH": "/laptop", "HTTPS_PROXY": "http://proxy", "A": "1"})
     set_to(desktop, theme="light", env={"PATH": "/desktop"})
-    assert "env.HTTPS_PROXY, env.PATH" in exchange("--yes")
+    assert "Copy by hand" not in exchange("--yes")
+    assert "env.HTTPS_PROXY, env.PATH" in laptop.ccsync("push", "shelf", "--setup").out
     assert settings(desktop) == {"theme": "light", "model": "opus", "env": {"PATH": "/desktop", "A": "1"}}
     assert (settings(laptop)["theme"], settings(laptop)["env"]["PATH"]) == ("dark", "/laptop")
 

@@ -1,12 +1,14 @@
 """A transcript that is edited in place, as to blank a secret; and one that is deleted by hand."""
 
+import hashlib
 import os
 import re
+import shutil
 
 import pytest
 
 from tests.rigs.real_client import shown, text
-from tests.rigs.sessions import write
+from tests.rigs.sessions import line, write
 
 
 def replace_in(path, old, new):
@@ -104,7 +106,8 @@ def test_a_damaged_copy_supersedes_nothing(laptop, desktop, shared, sync, damage
         "cut short": b"".join(data.splitlines(keepends=True)[:3]),
     }
     write(shared[1].path, damaged[damage])
-    sync(desktop, laptop)
+    said = sync(desktop, laptop)
+    assert "counts as damage" in said and ("(damaged, from desktop)" in said) == (damage == "emptied")
     assert any(
         session.prompts == ["begin", "precious", "more"]
         for session in desktop.sessions().values()
@@ -124,6 +127,56 @@ def test_a_machine_that_only_pushes_does_not_bring_it_back(laptop, desktop, thir
     third.ccsync("pull", "shelf", "--all")
     assert [each.prompts for each in third.sessions().values()] == [["begin", "the password is *", "unawares"]]
     assert not has(third, "HUNTER2")
+
+
+@pytest.mark.parametrize("restored", [0, 1])
+@pytest.mark.parametrize("where", ["a message", "a tool's record", "saved output"])
+def test_a_backup_from_before_the_edit_does_not_bring_it_back(laptop, desktop, shared, sync, where, restored):
+    secret = {where: "HUNTER2"}
+    shared[0].say(secret.get("a message", "hello"), toolUseResult={"stdout": secret.get("a tool's record", "")})
+    write(shared[0].folder / "tool-results/out.txt", secret.get("saved output", "out"))
+    sync(laptop, desktop)
+    paths = [each.folder / "tool-results/out.txt" if where == "saved output" else each.path for each in shared]
+    backup = shutil.copy2(paths[restored], laptop.home / "backup")
+    replace_in(paths[0], "HUNTER2", "*")
+    sync(laptop, desktop)
+    shutil.copy2(backup, paths[restored])
+    (laptop, desktop)[restored].ccsync("push", "shelf")
+    sync(laptop, desktop, laptop)
+    assert not has(laptop, "HUNTER2") and not has(desktop, "HUNTER2") and len(desktop.sessions()) == 1
+
+
+def test_a_pasted_text_is_blanked_too(laptop, desktop, shared, exchange):
+    name = hashlib.sha256(b"HUNTER2").hexdigest()[:16]
+    paste = write(laptop.claude / f"paste-cache/{name}.txt", "HUNTER2")
+    shared[0].say("HUNTER2")
+    pasted = {"1": {"contentHash": name}}
+    with (laptop.claude / "history.jsonl").open("ab") as history:
+        history.write(
+            line(
+                display="[Pasted]", pastedContents=pasted, timestamp=5, project=str(laptop.cwd), sessionId=shared[0].id
+            )
+        )
+    exchange()
+    for path in (paste, shared[0].path):
+        replace_in(path, "HUNTER2", "*******")
+    exchange()
+    assert (desktop.claude / "paste-cache" / paste.name).read_text() == "*******" and not has(desktop, "HUNTER2")
+
+
+def test_text_that_a_store_has_forgotten_is_not_pushed_again(laptop, desktop, shared, sync):
+    shared[0].say("the password is HUNTER2")
+    sync(laptop, desktop)
+    replace_in(shared[0].path, "HUNTER2", "*")
+    forget, push = (
+        each.split()[1:] for each in laptop.ccsync("push", "shelf").out.splitlines() if each.startswith("  ccsync ")
+    )
+    laptop.ccsync(*forget, "--yes")
+    laptop.ccsync(*push)
+    shared[1].say("unawares")
+    assert "edited out on laptop" in desktop.ccsync("push", "shelf", code=3).err
+    sync(desktop, laptop)
+    assert shared[0].prompts == ["begin", "the password is *", "unawares"]
 
 
 def test_an_open_session_waits_and_undo_takes_the_edit_back(laptop, desktop, shared, sync):
