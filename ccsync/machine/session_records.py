@@ -63,6 +63,7 @@ class SessionRecords:
     def __init__(self, state: SyncState, reader: Reader) -> None:
         self._state, self._reader = state, reader
         self.damaged: dict[str, str] = {}  # what is wrong with the transcripts that it has seen, by their paths
+        self.gone_back: set[str] = set()  # the ids of the sessions that have the text from before an edit again
 
     def get(self, session_id: str) -> SessionRecord | None:
         record = self._state.records.get(SESSION + session_id, SessionRecord)
@@ -120,9 +121,11 @@ class SessionRecords:
                     edited = self._edited_transcript(file, file.outline, record.transcripts[name])
                 else:
                     edited = self._edited_sidecar(name, file, sidecars)
-                if edited:
-                    is_stale = bool(superseded) and _is_superseded(name, edited, record, superseded)
-                    files[name] = replace(file, lineage=None, rewritten=b"") if is_stale else edited
+                if edited and superseded and _is_superseded(name, edited, record, superseded):
+                    files[name] = replace(file, lineage=None, rewritten=b"")
+                    self.gone_back.add(session.id)
+                elif edited:
+                    files[name] = edited
         return replace(session, files=session.files | files) if files else session
 
     def _edited_sidecar(self, name: str, file: File, recorded: dict[int, tuple[int, ...]]) -> File | None:
@@ -155,8 +158,8 @@ class SessionRecords:
         now = outline.turns_through(last.last_time) if last.last_time else min(count, outline.turns)
         is_cut = last.turns.startswith(turns[: now * SHORT_ID_SIZE])
         if is_cut or count - now > max(count // 2, _MANY_TURNS):
-            if count - now > 1:  # the client takes back a prompt that was interrupted at once
-                self.damaged[file.path] = f"{count - now} turns are gone"
+            if not turns.startswith(last.turns[:-SHORT_ID_SIZE]):  # the client may take back its last record
+                self.damaged[file.path] = "the last turns, or most turns, are gone"
             return None
         if _flawed(outline, now) > last.flawed:
             self.damaged[file.path] = "a message is empty, or a line does not parse"

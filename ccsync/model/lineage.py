@@ -149,6 +149,8 @@ def _has_passed(later: Lineage, earlier: Lineage) -> bool:
         return True
     if earlier.marks[: len(later.marks)] == later.marks:
         return False
+    if later.is_deleted and earlier.mark in later.marks and earlier.mark not in (DELETED, *earlier.marks[:-1]):
+        return True  # who deleted it had seen that content
     in_both = [each for each in later.marks if each in earlier.marks]
     return in_both[-1:] == [earlier.mark]
 

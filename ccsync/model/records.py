@@ -21,6 +21,6 @@ class Collision(Struct, frozen=True):
 class FileRecord(Struct, frozen=True, omit_defaults=True):
     lineage: Lineage
     topic: str = ""  # of the set that it was seen in. Only with one can its absence be a deletion
-    is_held: bool = False  # it has vanished, or gone back, in a way that may be a loss
+    is_held: bool = False  # it has vanished, or been replaced, in a way that may be a loss
     arriving: Lineage | None = None  # of a version that was about to be written, in case that run was stopped
     collisions: dict[str, Collision] = {}  # by the copy's name in its set

@@ -184,7 +184,9 @@ class Request(Struct, frozen=True):
     @property
     def sets_up(self) -> bool:
         """Whether it sets a machine up, rather than keeping one in step."""
-        return self.setup and not self.has_setup_always and self.rerun.command is not Command.SYNC
+        return (
+            self.setup and not (self.has_setup_always or self.delete_missing) and self.rerun.command is not Command.SYNC
+        )
 
     def confirms_losses(self, *, is_here: bool) -> bool:
         return self.delete_missing and is_here != (self.rerun.command is Command.PULL)

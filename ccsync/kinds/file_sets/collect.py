@@ -59,7 +59,7 @@ def collect_file_sets(inventory: MachineInventory, selection: Selection) -> list
         if selection.is_about_something:
             found += _memory_directories(inventory, projects, delete_missing) + _task_lists(inventory, selection)
     if request.is_with_bundle:
-        found = [replace(each, files=each.present) for each in found]
+        found = [replace(each, files=each.present | each.remade) for each in found]
     else:
         _name_held(inventory, [each for each in found if each.held], request)
     found = [_without_other_repositories(inventory, each) for each in (*found, *_carried(inventory, selection))]

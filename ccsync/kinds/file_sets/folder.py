@@ -37,7 +37,8 @@ class Folder:
 
     @property
     def result(self) -> FileSet:
-        return replace(self._found, files=dict(self._files), recorded=dict(self._recorded))
+        files = {name: file for name, file in self._files.items() if not self.is_held(name)}
+        return replace(self._found, files=files, recorded=dict(self._recorded))
 
     def path_of(self, name: str) -> str:
         return self._found.path_of(name)
@@ -51,10 +52,17 @@ class Folder:
 
     def is_missing(self, name: str) -> bool:
         """Whether the machine has had the file, and nothing proves that it was deleted."""
-        return name in self._recorded and name not in self._files
+        return self.is_held(name) or (name in self._recorded and name not in self._files)
 
     def is_held(self, name: str) -> bool:
         return name in self._recorded and self._recorded[name].is_held
+
+    def release(self, name: str) -> Lineage | None:
+        """Takes a missing file for lost. Returns the lineage of the one that has been made in its place, if any."""
+        if name not in self._found.remade:
+            return None
+        self._files[name] = self._found.remade[name]
+        return self._files[name].lineage
 
     def read(self, name: str) -> bytes:
         if name not in self._writes:
@@ -107,7 +115,11 @@ class Folder:
         return () if self.transfer.dest.files.stat([path])[0] else (FileWrite(copy, path, data, None),)
 
     def _on_disk(self, name: str) -> tuple[str, Stamp | None]:
-        files, path, found = self.transfer.dest.files, self.path_of(name), self._found.files.get(name)
+        files, path, found = (
+            self.transfer.dest.files,
+            self.path_of(name),
+            self._found.files.get(name) or self._found.remade.get(name),
+        )
         if found is None or found.is_deleted:
             return path, None
         (path,) = files.resolve([path])  # it may be a link into a repository of dotfiles, which must stay one

@@ -40,6 +40,7 @@ class FileSet(Item, frozen=True, kw_only=True):
     # The rest is known only on its machine.
     folder: str = ""  # that its names start from
     recorded: dict[str, FileRecord] = field(default_factory=dict)  # of each file, also one that is held
+    remade: dict[str, File] = field(default_factory=dict)  # the held ones that are there, with other content
     copies: dict[str, File] = field(default_factory=dict)  # that collisions have left beside its files
     invalid: frozenset[str] = frozenset()  # the settings that do not parse
 
@@ -50,7 +51,7 @@ class FileSet(Item, frozen=True, kw_only=True):
 
     @property
     def held(self) -> list[str]:
-        """The files that have vanished, or gone back to an earlier version, in a way that may be a loss."""
+        """The files that have vanished, or been replaced, in a way that may be a loss."""
         return [name for name, record in self.recorded.items() if record.is_held]
 
     @property

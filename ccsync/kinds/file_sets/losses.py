@@ -13,7 +13,6 @@ from ccsync.files.interface import read_small
 from ccsync.kinds.file_sets.item import FileSet
 from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.record_log import encoded
-from ccsync.model.items import File
 from ccsync.model.lineage import Lineage, is_earlier_version, mark, stamped
 from ccsync.model.place import pure
 from ccsync.model.records import FILE, SESSION, FileRecord
@@ -40,37 +39,31 @@ def with_losses(
     contents = {mark(file.sha256) for file in file_set.files.values()}
     new = [name for name, record in gone.items() if not record.is_held]
     lost = [name for name in new if mark(gone[name].lineage.mark) not in contents]  # the others were renamed
-    went_back = _gone_back(file_set, changed, is_any_lost=bool(lost))
-    edited = [name for name in changed if name not in went_back]
-    anew = {name for name in edited if changed[name].is_held}
-    unrelated = {
-        name
-        for name in edited
-        if (lost or file_set.is_in_project) and _shares_nothing(inventory, file_set, name, changed[name].lineage)
-    }
+    remade = {name for name, record in changed.items() if record.is_held}
+    went_back = _gone_back(file_set, {name: changed[name] for name in changed.keys() - remade}, is_any_lost=bool(lost))
+    edited = changed.keys() - remade - went_back if lost or file_set.is_in_project else ()
+    unrelated = {name for name in edited if _shares_nothing(inventory, file_set, name, changed[name].lineage)}
     missing = _missing_tops(inventory, file_set, new)
-    remaining = len(last) - len(anew | unrelated)
-    if lost and _looks_wiped(inventory, file_set, len(lost) + len(unrelated), remaining, bool(missing)):
-        return _with_fresh_lineages(inventory, file_set, anew | unrelated, went_back), set(gone)
-    # After `git clean`, the client writes the local settings anew, with the one rule that it has just been given.
-    anew |= {name for name in unrelated if file_set.is_in_project and len(_live_keys(changed[name].lineage)) > 1}
-    is_restored = any(not each.is_held for each in went_back.values())
-    held = {name for name in gone if is_restored or name not in new or name in missing or name == SETTINGS}
-    return _with_fresh_lineages(inventory, file_set, anew, went_back), held
+    remaining = len(last) - len(remade | unrelated)
+    if went_back or (lost and _looks_wiped(inventory, file_set, len(lost) + len(unrelated), remaining, bool(missing))):
+        held, remade = set(gone), remade | went_back | unrelated
+    else:
+        held = {name for name in gone if name not in new or name in missing or name == SETTINGS}
+        # After `git clean`, the client writes the local settings anew, with the one rule that it has just been given.
+        remade |= {name for name in unrelated if file_set.is_in_project and len(_live_keys(last[name].lineage)) > 1}
+    return _with_remade(inventory, file_set, {name: last[name] for name in remade}), held
 
 
-def _gone_back(file_set: FileSet, changed: Mapping[str, FileRecord], *, is_any_lost: bool) -> dict[str, FileRecord]:
+def _gone_back(file_set: FileSet, changed: Mapping[str, FileRecord], *, is_any_lost: bool) -> set[str]:
     """Returns the files that a restore has put back to an earlier version. One alone is the user's choice."""
     found = {
-        name: record
+        name
         for name, record in changed.items()
         if not file_set.is_settings(name)
         and is_earlier_version(record.lineage, file_set.recorded[name].lineage.mark, file_set.files[name].mtime)
     }
-    new = [record for record in found.values() if not record.is_held]
-    if any(not record.lineage.is_deleted for record in new) and (is_any_lost or len(new) > 1):
-        return found
-    return {name: record for name, record in found.items() if record.is_held}
+    replaces_any = any(not changed[name].lineage.is_deleted for name in found)
+    return found if replaces_any and (is_any_lost or len(found) > 1) else set()
 
 
 def _shares_nothing(inventory: MachineInventory, file_set: FileSet, name: str, last: Lineage) -> bool:
@@ -116,22 +109,19 @@ def _looks_wiped(inventory: MachineInventory, file_set: FileSet, lost: int, rema
     return lost > 1 and not has_older_session
 
 
-def _with_fresh_lineages(
-    inventory: MachineInventory, file_set: FileSet, anew: set[str], went_back: Mapping[str, FileRecord]
-) -> FileSet:
-    """These files have not come from their last versions, and must not pass for edits of them."""
+def _with_remade(inventory: MachineInventory, file_set: FileSet, last: Mapping[str, FileRecord]) -> FileSet:
+    """Holds these files. Each gets the lineage that it has if there was a loss: one that has nothing of the last."""
 
-    def fresh(lineage: Lineage, file: File) -> Lineage:
-        keys = {key: fresh(each, file) for key, each in lineage.keys.items() if not each.is_deleted}
-        return stamped(Lineage(keys=keys, form=lineage.form), lineage.mark, inventory.sync_state.author, file.mtime)
+    def fresh(lineage: Lineage, mtime: float) -> Lineage:
+        keys = {key: fresh(each, mtime) for key, each in lineage.keys.items() if not each.is_deleted}
+        return stamped(Lineage(keys=keys, form=lineage.form), lineage.mark, inventory.sync_state.author, mtime)
 
-    files, recorded = dict(file_set.files), dict(file_set.recorded)
-    for name in (*anew, *went_back):
-        lineage = fresh(recorded[name].lineage, files[name])
-        files[name] = replace(files[name], lineage=lineage)
-        recorded[name] = replace(recorded[name], lineage=lineage)
-    recorded |= {name: replace(record, is_held=True) for name, record in went_back.items()}
-    return replace(file_set, files=files, recorded=recorded)
+    files, remade = dict(file_set.files), {}
+    for name in last:
+        file = files.pop(name)
+        remade[name] = replace(file, lineage=fresh(file_set.recorded[name].lineage, file.mtime))
+    recorded = file_set.recorded | {name: replace(record, is_held=True) for name, record in last.items()}
+    return replace(file_set, files=files, remade=remade, recorded=recorded)
 
 
 def keep_held(inventory: MachineInventory, file_sets: Sequence[FileSet]) -> None:
@@ -147,7 +137,7 @@ def held_paths(inventory: MachineInventory) -> list[str]:
 
 
 def held_note(inventory: MachineInventory, file_set: FileSet, request: Request) -> Note:
-    what = "vanished, or went back to an earlier version," if file_set.files.keys() & file_set.held else "vanished"
+    what = "vanished or got other content" if file_set.remade else "vanished"
     text = (
         f"{count_text(len(file_set.held), 'file')} {what} in {file_set.folder} on {inventory.label}: "
         f"{names_text(file_set.held)}. That may be a loss, so the other copies stay as they are."
@@ -157,5 +147,5 @@ def held_note(inventory: MachineInventory, file_set: FileSet, request: Request) 
     rerun = replace(request.rerun, sessions=())
     restoring = replace(rerun, command=Command.PULL if inventory.is_here else Command.PUSH)
     confirming = rerun if inventory.is_here else rerun.one_way(Command.PULL)
-    text += " The first command restores what was there. The second says that it was meant, for every machine."
+    text += " The first command brings back what was there, and keeps what is new. The second says that it was meant."
     return Note(text, (restoring.line(), confirming.adding("--delete-missing")), is_warning=True)

@@ -97,13 +97,16 @@ class FolderPlanner:
         theirs, ours = _lineage_of(file), folder.lineage(name)
         if name in self.dest.invalid or name in self.dest.copies or (file.is_deleted and not self._may_delete(name)):
             return FileDecision(name)
-        if folder.is_missing(name) or folder.is_held(name):
-            request, is_held = self.transfer.request, folder.is_held(name)
+        if folder.is_missing(name):
+            request, is_held, is_remade = self.transfer.request, folder.is_held(name), name in self.dest.remade
             brings_back = is_held and request.sessions.revive and not request.in_background
-            brings_back &= not file.is_deleted or folder.file(name) is not None
-            if not (brings_back or is_news(theirs, ours)) or (file.is_deleted and not is_held):
+            if is_remade:
+                is_due = brings_back
+            else:
+                is_due = is_held and is_news(theirs, ours) if file.is_deleted else brings_back or is_news(theirs, ours)
+            if not is_due:
                 return FileDecision(name)
-            ours = None
+            ours = folder.release(name)
         if incoming.is_settings(name):
             return self._decide_settings(incoming, name, action, ours)
         if any(descent(rival, theirs) is Descent.NEWER for rival in self._rivals(name)):

@@ -29,8 +29,18 @@ def has_forgotten_text(session: Session, editor: str, request: Request) -> Busy:
 
 
 def damage_notes(inventory: MachineInventory, request: Request) -> list[Note]:
-    advice = (
-        "That counts as damage, so the other copies keep their text. To blank a secret, put other text in its place."
-    )
-    found = {} if request.in_background or request.is_with_bundle else inventory.session_records.damaged
-    return [Note(f"In {path} on {inventory.label}, {what}. {advice}", is_warning=True) for path, what in found.items()]
+    """Names the changes in place that do not count as edits."""
+    if request.in_background or request.is_with_bundle:
+        return []
+    records = inventory.session_records
+    texts = [
+        f"In {path} on {inventory.label}, {what}. That counts as damage, so the other copies keep their text. "
+        "To blank a secret, put other text in its place."
+        for path, what in records.damaged.items()
+    ]
+    texts += [
+        f"{session_id[:8]} on {inventory.label} got back the text from before an edit, so a pull edits it again. "
+        f"If you want the earlier text, `ccsync pull STORE {session_id[:8]} --at WHEN` makes it a session of its own."
+        for session_id in sorted(records.gone_back)
+    ]
+    return [Note(text, is_warning=True) for text in texts]

@@ -176,6 +176,7 @@ def test_files_that_are_made_anew_after_a_loss_replace_nothing(laptop, desktop, 
     sync(laptop, desktop)
     assert "may be lost" in laptop.ccsync("doctor", code=None).out
     laptop.ccsync("pull", "shelf", "--setup")
+    sync(laptop, desktop)
     for each in (laptop, desktop):
         assert sorted(memory(each).read_text().splitlines()) == ["- MEMORY.md", "- fresh"]
         assert names(memory(each, "")) == ["MEMORY.md", "right.md", "wrong.md"]
@@ -191,10 +192,28 @@ def test_an_approval_after_git_clean_takes_no_rule_away(laptop, desktop, files, 
     sync(laptop, desktop, options=["--yes"])
     instructions.unlink(missing_ok=True)
     write(laptop.cwd / local, json.dumps({"permissions": {"allow": ["c"]}}))
+    assert "may be a loss" in sync(laptop, desktop, options=["--yes"])
+    laptop.ccsync("pull", "shelf", "--setup", "--yes")
     sync(laptop, desktop, options=["--yes"])
     assert (desktop.cwd / instructions.name).exists() == has_instructions
     for each in (laptop, desktop):
         assert sorted(json.loads((each.cwd / local).read_text())["permissions"]["allow"]) == ["a", "b", "c"]
+
+
+def test_a_rewrite_that_looks_like_a_loss_travels_as_it_is_once_confirmed(laptop, desktop, files, exchange):
+    local = write(laptop.cwd / ".claude/settings.local.json", json.dumps({"permissions": {"allow": ["Bash(rm:*)"]}}))
+    instructions = write(laptop.cwd / "CLAUDE.local.md", "local")
+    exchange("--yes")
+    for path in (instructions, memory(laptop, "wrong.md"), memory(laptop, "right.md")):
+        path.unlink()
+    write(memory(laptop), "- all in one\n")
+    write(local, json.dumps({"permissions": {"allow": ["Bash(rm tmp)"]}}))
+    assert "may be a loss" in exchange("--yes")
+    assert memory(laptop).read_text() == "- all in one\n" and memory(desktop).read_text() == "- MEMORY.md\n"
+    exchange("--yes", "--delete-missing")
+    for each in (laptop, desktop):
+        assert [path.read_text() for path in memory(each, "").iterdir()] == ["- all in one\n"]
+        assert "rm:*" not in (each.cwd / ".claude/settings.local.json").read_text()
 
 
 def test_the_last_memory_can_be_deleted(laptop, desktop, shared, sync):
@@ -223,7 +242,7 @@ def test_memory_from_a_backup_is_held(laptop, desktop, files, sync, is_meant):
     shutil.copytree(backup, memory(laptop, ""))
 
     for _ in range(2):
-        assert "went back" in sync(laptop, desktop)
+        assert "got other content" in sync(laptop, desktop)
         assert (contents(laptop), contents(desktop)) == (earlier, later)
     laptop.ccsync(*(("sync", "shelf", "--delete-missing") if is_meant else ("pull", "shelf")))
     assert "may be a loss" not in sync(desktop, laptop)

@@ -141,7 +141,7 @@ def test_a_backup_from_before_the_edit_does_not_bring_it_back(laptop, desktop, s
     replace_in(paths[0], "HUNTER2", "*")
     sync(laptop, desktop)
     shutil.copy2(backup, paths[restored])
-    (laptop, desktop)[restored].ccsync("push", "shelf")
+    assert "--at WHEN" in " ".join((laptop, desktop)[restored].ccsync("push", "shelf").out.split())
     sync(laptop, desktop, laptop)
     assert not has(laptop, "HUNTER2") and not has(desktop, "HUNTER2") and len(desktop.sessions()) == 1
 
