@@ -75,7 +75,7 @@ class MachineInventory(Inventory):
         listing = Listing(self.files, self.base) if self.files.remote else None
         listed = listing.areas["ccsync"] if listing else None
         self.sync_state = SyncState(self.files, self.base, self.cache, self.problems, listed)
-        self.session_records = SessionRecords(self.sync_state, self.reader)
+        self.session_records = SessionRecords(self.sync_state, self.reader, is_remote=self.files.remote)
         return listing
 
     def _look_at_sessions(self, listing: Listing | None) -> None:

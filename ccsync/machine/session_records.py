@@ -19,6 +19,7 @@ from ccsync.machine.listing import Found
 from ccsync.machine.reader import Reader, ReadRequest
 from ccsync.machine.record_log import encoded
 from ccsync.machine.sync_state import SyncState
+from ccsync.model.editions import is_edited
 from ccsync.model.heads import best_first
 from ccsync.model.items import File, Session
 from ccsync.model.lineage import Lineage, mark, stamped
@@ -49,6 +50,7 @@ class SessionRecord(Struct, frozen=True, omit_defaults=True):
     sidecars: bytes = b""
     editions: dict[str, _Edition] = {}
     superseded: bytes = b""  # the short ids of the turns, and as short the checksums, that edits have replaced
+    fingerprint: str = ""  # of the files as their own machine saw them, which spares comparing them one by one
 
     @property
     def active(self) -> float:
@@ -60,8 +62,8 @@ class SessionRecord(Struct, frozen=True, omit_defaults=True):
 
 
 class SessionRecords:
-    def __init__(self, state: SyncState, reader: Reader) -> None:
-        self._state, self._reader = state, reader
+    def __init__(self, state: SyncState, reader: Reader, *, is_remote: bool) -> None:
+        self._state, self._reader, self._is_remote = state, reader, is_remote
         self.damaged: dict[str, str] = {}  # what is wrong with the transcripts that it has seen, by their paths
         self.gone_back: set[str] = set()  # the ids of the sessions that have the text from before an edit again
 
@@ -81,7 +83,9 @@ class SessionRecords:
 
     def encoded(self, session: Session) -> bytes:
         transcripts, sidecars, editions = {}, [], {}
-        last = self.get(session.id)
+        last, fingerprint = self.get(session.id), self._fingerprint(session)
+        if last and fingerprint and last.fingerprint == fingerprint:
+            return self._state.records.raw(SESSION + session.id)
         known = {entry[:2]: entry[2] for entry in _SIDECAR.iter_unpack(last.sidecars)} if last else {}
         for name, file in sorted(session.files.items()):
             if outline := file.outline:
@@ -96,14 +100,30 @@ class SessionRecords:
             if file.lineage:
                 editions[name] = _Edition(file.lineage, file.rewritten)
         record = SessionRecord(session.place.folder, transcripts, b"".join(sidecars), editions)
-        return encoded(replace(record, superseded=_superseded(last, record)) if last else record)
+        if last:
+            record = replace(record, superseded=_superseded(last, record))
+            if self._is_remote and replace(last, fingerprint="") == record:
+                return encoded(last)
+        return encoded(replace(record, fingerprint=fingerprint))
+
+    def _fingerprint(self, session: Session) -> str:
+        """Returns none for an edited session, or for another machine's, of which less is known."""
+        if self._is_remote or is_edited(session):
+            return ""
+        files = [
+            f"{name} {file.size} {int(file.mtime)} {file.sha256} {file.settled_crc32}"
+            for name, file in session.files.items()
+            if not is_of_prompts(name)
+        ]
+        return name_for(session.place.folder, "\n".join(sorted(files)))
 
     def with_editions(self, sessions: Sequence[Session]) -> list[Session]:
         """Returns the machine's copies with a lineage for each file that has ever been edited in place."""
         counts, found = Counter(session.id for session in sessions), []
         for session in sessions:
             record = self.get(session.id)
-            if record and (counts[session.id] == 1 or record.folder == session.place.folder):
+            is_unchanged = record and record.fingerprint and record.fingerprint == self._fingerprint(session)
+            if record and not is_unchanged and (counts[session.id] == 1 or record.folder == session.place.folder):
                 session = self._with_editions(session, record)
             found.append(session)
         return found
