@@ -204,9 +204,8 @@ def sync(
         request = request_for(profile, scope, None, (), ui=endpoints.ui, dry_run=dry_run, **flags)
         request = with_code(with_setup(request, other, no_setup), Command.SYNC, other, code, no_code, on_code_conflict)
         pulled, pushed = _pull_and_push(endpoints.here, other, request)
-        has_removed = any(step.item.kind == Removal.kind for step in pulled.plan.steps)  # perhaps its last session
-        is_known = has_removed and scope.here.folder in endpoints.here.scan().listing.folders
-        if not (pulled.result.items or pushed.result.items or all or is_known):
+        has_items = pulled.result.items or pushed.result.items
+        if not (has_items or all or _may_be_emptied_by_rm(endpoints.here, scope, pulled)):
             looked_in = f"{profile.claude_dir} or {other.label}"
             raise nothing_in_project(scope, looked_in, "pass --all", notes=pulled.result.notes)
         endpoints.mention_others(remote, other)
@@ -444,6 +443,12 @@ def _pull_and_push(here: ThisMachine, other: Endpoint, request: Request) -> tupl
         if request.dry_run:
             source = AfterPull(source, pulled.plan)
         return pulled, here.send(source, other, request, journal)
+
+
+def _may_be_emptied_by_rm(here: ThisMachine, scope: Scope, pulled: Transferred) -> bool:
+    """Whether the current project has had sessions, and a removal may have taken the last."""
+    has_removal = any(step.item.kind == Removal.kind for step in pulled.plan.steps)
+    return has_removal and scope.here.folder in here.scan().listing.folders
 
 
 def _unless_empty(profile: Profile, result: Result, scope: Scope, *other_ways: str, source: str = "") -> Result:

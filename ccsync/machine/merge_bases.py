@@ -12,6 +12,7 @@ from ccsync.files.interface import Files, read_small
 from ccsync.files.private import name_for
 from ccsync.machine.record_log import RecordLog, encoded
 from ccsync.model.lineage import Lineage
+from ccsync.model.outline import unpacked
 from ccsync.model.text_merge import LINE_SIZE, MAX_BYTES, Lines, decoded
 
 _MAX_LOG_BYTES = 16 << 20
@@ -29,7 +30,7 @@ class Base(Struct, frozen=True):
 
     @property
     def lines(self) -> Lines:
-        return [self.packed_lines[start : start + LINE_SIZE] for start in range(0, len(self.packed_lines), LINE_SIZE)]
+        return unpacked(self.packed_lines, LINE_SIZE)
 
 
 class Exchanged(NamedTuple):
@@ -46,8 +47,7 @@ class MergeBases:
         self._files, self._log = files, log
 
     def of(self, path: str) -> list[Base]:
-        prefix = f"{name_for(path)} "
-        return list(filter(None, (self._log.get(prefix + rest, Base) for rest in self._log.keys(prefix))))
+        return list(self._log.with_prefix(f"{name_for(path)} ", Base).values())
 
     def add(self, versions: Sequence[Exchanged]) -> None:
         """Without one, the cost is a collision in place of a merge. So a failure is passed over."""

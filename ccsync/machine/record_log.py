@@ -80,6 +80,10 @@ class RecordLog:
                 found.append(json.loads(key).removeprefix(prefix))
         return found
 
+    def with_prefix(self, prefix: str, record_type: type[T]) -> dict[str, T]:
+        """Returns the records whose keys have this start, by the rest of each key."""
+        return {rest: record for rest in self.keys(prefix) if (record := self.get(prefix + rest, record_type))}
+
     def save(self, records: Mapping[str, bytes]) -> None:
         """Adds those that differ from what it has. Raises OSError."""
         with self._lock:

@@ -24,7 +24,7 @@ from ccsync.model.heads import best_first
 from ccsync.model.items import File, Session
 from ccsync.model.lineage import Lineage, mark, stamped
 from ccsync.model.names import NEVER_CHANGING, PARENT, TITLE_FILE, TRANSCRIPT, is_of_prompts
-from ccsync.model.outline import SHORT_ID_SIZE, TURN_ID_SIZE, Outline, shortened
+from ccsync.model.outline import SHORT_ID_SIZE, TURN_ID_SIZE, Outline, shortened, unpacked
 from ccsync.model.records import SESSION
 
 _SIDECAR = struct.Struct("<III")  # checksums of its name, of its size and time, and of its hash if that is known
@@ -233,7 +233,7 @@ def _short(checksum: int) -> bytes:
 
 
 def _short_ids(packed: bytes) -> set[bytes]:
-    return {packed[start : start + SHORT_ID_SIZE] for start in range(0, len(packed), SHORT_ID_SIZE)}
+    return set(unpacked(packed, SHORT_ID_SIZE))
 
 
 def _can_be_edited(name: str) -> bool:

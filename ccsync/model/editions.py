@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ccsync.model.items import File, Session
 from ccsync.model.lineage import Descent, descent, is_news
-from ccsync.model.outline import TURN_ID_SIZE
+from ccsync.model.outline import TURN_ID_SIZE, unpacked
 
 
 def is_edited(session: Session) -> bool:
@@ -36,4 +36,4 @@ def _has_no_later_turn(file: File, edited: File) -> bool:
 
 
 def rewritten_turns(file: File) -> set[bytes]:
-    return {file.rewritten[start : start + TURN_ID_SIZE] for start in range(0, len(file.rewritten), TURN_ID_SIZE)}
+    return set(unpacked(file.rewritten, TURN_ID_SIZE))

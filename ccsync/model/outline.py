@@ -111,6 +111,11 @@ class Outline(Struct, frozen=True):
 NO_TRANSCRIPT = Outline()
 
 
+def unpacked(packed: bytes, size: int) -> list[bytes]:
+    """Returns the elements of this size that stand one after another."""
+    return [packed[start : start + size] for start in range(0, len(packed), size)]
+
+
 def shortened(packed: bytes, size: int) -> bytes:
     """Returns the first bytes of each element of this size."""
     short = bytearray(len(packed) // size * SHORT_ID_SIZE)

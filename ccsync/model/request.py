@@ -189,6 +189,7 @@ class Request(Struct, frozen=True):
         )
 
     def confirms_losses(self, *, is_here: bool) -> bool:
+        """Whether --delete-missing counts for one end of the transfer: for a pull the other one, or else this one."""
         return self.delete_missing and is_here != (self.rerun.command is Command.PULL)
 
     @property

@@ -28,11 +28,10 @@ class Unsettled(Struct, frozen=True):
 
 
 def unsettled(inventory: MachineInventory) -> list[Unsettled]:
-    log, found = inventory.sync_state.records, []
-    for path in log.keys(FILE):
-        record = log.get(FILE + path, FileRecord)
-        for collision in record.collisions.values() if record else ():
-            found.append(Unsettled(path, collision.path, collision.keys))
+    records = inventory.sync_state.records.with_prefix(FILE, FileRecord)
+    found = [
+        Unsettled(path, each.path, each.keys) for path, record in records.items() for each in record.collisions.values()
+    ]
     return [
         each for each, stat in zip(found, inventory.files.stat([each.other for each in found]), strict=True) if stat
     ]

@@ -38,7 +38,8 @@ def with_losses(
         return file_set, set()
     contents = {mark(file.sha256) for file in file_set.files.values()}
     new = [name for name, record in gone.items() if not record.is_held]
-    lost = [name for name in new if mark(gone[name].lineage.mark) not in contents]  # the others were renamed
+    # The others were renamed. `mark` drops the executable bit, which a rename may have changed too.
+    lost = [name for name in new if mark(gone[name].lineage.mark) not in contents]
     remade = {name for name, record in changed.items() if record.is_held}
     went_back = _gone_back(file_set, {name: changed[name] for name in changed.keys() - remade}, is_any_lost=bool(lost))
     edited = changed.keys() - remade - went_back if lost or file_set.is_in_project else ()
@@ -132,8 +133,9 @@ def keep_held(inventory: MachineInventory, file_sets: Sequence[FileSet]) -> None
 
 
 def held_paths(inventory: MachineInventory) -> list[str]:
-    log = inventory.sync_state.records
-    return [path for path in log.keys(FILE) if (record := log.get(FILE + path, FileRecord)) and record.is_held]
+    return [
+        path for path, record in inventory.sync_state.records.with_prefix(FILE, FileRecord).items() if record.is_held
+    ]
 
 
 def held_note(inventory: MachineInventory, file_set: FileSet, request: Request) -> Note:

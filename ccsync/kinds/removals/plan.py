@@ -26,8 +26,7 @@ class RemovalStep(Step, frozen=True, kw_only=True):
 
 
 def recorded_removals(inventory: MachineInventory) -> list[Removal]:
-    log = inventory.sync_state.records
-    return list(filter(None, (log.get(REMOVAL + key, Removal) for key in log.keys(REMOVAL))))
+    return list(inventory.sync_state.records.with_prefix(REMOVAL, Removal).values())
 
 
 def plan_removals(items: Sequence[Removal], transfer: Transfer) -> list[RemovalStep]:
@@ -72,7 +71,7 @@ def _with_copies(
         session = copies[0]
         if not all(map(removals.covering, copies)):
             if removal.is_purge:
-                outcomes.append(failure(session, has_unseen_turns(removal, inventory.label)))
+                outcomes.append(failure(session, unseen_turns_error(removal, inventory.label)))
             elif is_news:
                 text = f"{session.id[:8]} was removed on {removal.place.machine}, and stays on {inventory.label}"
                 notes.append(Note(f"{text}: it has turns there that {removal.place.machine} had not seen."))
@@ -144,7 +143,7 @@ def _has_prompts(inventory: MachineInventory, removal: Removal) -> bool:
     return HISTORY in inventory.listing.areas[""] and inventory.history.has_session(removal.session)
 
 
-def has_unseen_turns(purge: Removal, where: str) -> Busy:
+def unseen_turns_error(purge: Removal, where: str) -> Busy:
     """Returns why a purged session neither goes nor travels."""
     short = purge.session[:8]
     return Busy(

@@ -26,11 +26,11 @@ from ccsync.kinds.base import (
 from ccsync.kinds.code import checkouts_told_of, checkouts_with_code
 from ccsync.kinds.code.session_branch import branch_of
 from ccsync.kinds.prompts import with_prompts, without_prompts
-from ccsync.kinds.removals.plan import has_unseen_turns
+from ccsync.kinds.removals.plan import unseen_turns_error
 from ccsync.kinds.sessions.aliases import join_projects, title_of, undo_joining
 from ccsync.kinds.sessions.apply import Applier
 from ccsync.kinds.sessions.corrections import Copy, apply_corrections
-from ccsync.kinds.sessions.edit_notes import damage_notes, has_forgotten_text, old_text_stays
+from ccsync.kinds.sessions.edit_notes import damage_notes, forgotten_text_error, old_text_stays
 from ccsync.kinds.sessions.hints import Arrived, checkout_notes, folder_to_resume_in
 from ccsync.kinds.sessions.move_notice import compact_notices_if_large, note_late_code, notice_transactions
 from ccsync.kinds.sessions.plan import SessionPlan
@@ -184,7 +184,7 @@ class SessionKind(Kind[Session, SessionStep]):
                 done = outcome(session, "ahead" if relation is Relation.FEWER_TURNS else "unchanged")
                 steps.append(Step(item=session, outcomes=(done,)))
             elif editor := _editor_of_forgotten(session, heads.get(session.id, ()), contents):
-                done = failure(session, has_forgotten_text(session, editor, request))
+                done = failure(session, forgotten_text_error(session, editor, request))
                 steps.append(Step(item=session, outcomes=(done,), effect="changes"))
             else:
                 step = self.storing(session, contents.heads.get(session.id, ()))
@@ -241,7 +241,7 @@ def _stopped(session: Session, removals: Removals) -> Outcome:
     """Returns the outcome of a copy that does not travel, because the session has been removed."""
     covering = removals.covering(session)
     if not covering:
-        return failure(session, has_unseen_turns(removals.stopping(session)[0], session.place.machine))
+        return failure(session, unseen_turns_error(removals.stopping(session)[0], session.place.machine))
     reason = f"{'purged' if any(each.is_purge for each in covering) else 'removed'} on {covering[0].place.machine}"
     return outcome(
         session, "left-out", reason=reason, hint=f"It goes at the next pull or sync on {session.place.machine}."

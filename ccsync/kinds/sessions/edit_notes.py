@@ -20,7 +20,7 @@ def old_text_stays(session: Session, request: Request) -> Note:
     return Note(text, (shell_line(style, "ccsync", *forget), shell_line(style, "ccsync", *push)))
 
 
-def has_forgotten_text(session: Session, editor: str, request: Request) -> Busy:
+def forgotten_text_error(session: Session, editor: str, request: Request) -> Busy:
     pull = replace(request.rerun, command=Command.PULL, options=()).for_session(session.id[:8])
     return Busy(
         f"it still has text that was edited out on {editor}, and that the store has forgotten",
