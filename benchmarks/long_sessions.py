@@ -43,7 +43,7 @@ def turns(source: Path, store: Path) -> Round:
             BY_WORKER: (
                 sys.executable,
                 "-m",
-                "ccsync.hooks.worker",
+                "ccsync.service.worker",
                 source / ".claude",
                 "backup",
                 transcript.stem,

@@ -7,11 +7,12 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from ccsync.service.board import Board
+
 from benchmarks.delay import delay_proxy
 from benchmarks.homes import scripts_folder
 from benchmarks.measure import BenchmarkError
 from benchmarks.report import Row, row_with_limit
-from ccsync.hooks.board import Board
 from tests.rigs.computer import Computer
 from tests.rigs.real_client import Client
 from tests.rigs.stores import Bucket, moto, proxied

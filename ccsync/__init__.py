@@ -22,11 +22,11 @@ if TYPE_CHECKING:
         unpack,
     )
     from ccsync.errors import CcsyncError, NothingFound, UsageError
-    from ccsync.hooks.outbox import LastPush
     from ccsync.model.presence import OpenOn
     from ccsync.model.request import UserInterface
     from ccsync.model.results import Branch, Note, Outcome, Result
     from ccsync.model.rows import Row
+    from ccsync.service.outbox import LastPush
     from ccsync.transfer.status import Standing
 
 __all__ = [

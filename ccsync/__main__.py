@@ -6,9 +6,13 @@ import sys
 def main() -> None:
     # Claude Code waits for its hook, so that does without the command line's imports.
     if sys.argv[1:2] == ["run-hook"]:
-        from ccsync.hooks.hook import run_hook
+        from ccsync.service.hook import run_hook
 
-        run_hook(sys.argv[2] if sys.argv[2:] else None)
+        run_hook()
+    elif sys.argv[1:2] == ["run-plugin"]:
+        from ccsync.service.hook import run_for_plugin
+
+        run_for_plugin(*sys.argv[2:])
     else:
         from ccsync.cli.main import run_command_line
 

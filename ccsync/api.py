@@ -18,7 +18,6 @@ from ccsync.endpoints.bundle import BundleFile
 from ccsync.endpoints.finder import Endpoints
 from ccsync.endpoints.this_machine import ThisMachine
 from ccsync.errors import CcsyncError, NothingFound, UsageError, to_user_error
-from ccsync.hooks.outbox import LastPush, Outbox
 from ccsync.kinds import KINDS
 from ccsync.kinds.code.words import waiting_code
 from ccsync.kinds.file_sets.collisions import unsettled
@@ -31,6 +30,7 @@ from ccsync.model.results import NOTHING_DONE, UNFINISHED, Note, Outcome, Result
 from ccsync.model.rows import Row, rows
 from ccsync.profile import Profile
 from ccsync.requesting import ids_in_current_project, request_for, scope_of, transfer_scope, with_code, with_setup
+from ccsync.service.outbox import LastPush, Outbox
 from ccsync.transfer.after_pull import AfterPull
 from ccsync.transfer.plan import Transferred
 from ccsync.transfer.select import nothing_in_project
@@ -169,7 +169,7 @@ def pull(
 
                 return pull_removed(endpoints.here, origin, request, journal, error)
         if setup and request.hooks_remote and not dry_run:
-            from ccsync.hooks.install import install_after_pull
+            from ccsync.service.install import install_after_pull
 
             result = replace(result, items=[*result.items, *install_after_pull(profile, plan)])
         other_ways = ["name a session", "give --to DIR", "pass --all"]

@@ -25,15 +25,31 @@ def parse_moment(value: Moment | None) -> float:
     if isinstance(value, timedelta):
         return max(time.time() - value.total_seconds(), 1)
     value = str(value)  # a date's text is in ISO form
-    if age := re.fullmatch(r"(\d{1,6}) *([a-z]+?)s?( ago)?", value.strip().lower()):
-        units = [seconds for name, seconds in _SECONDS.items() if name.startswith(age[2])]
-        if len(units) == 1:
-            return max(time.time() - int(age[1]) * units[0], 1)
+    if (seconds := _seconds_in(value.strip().lower().removesuffix(" ago"), _SECONDS)) is not None:
+        return max(time.time() - seconds, 1)
     try:
         return max(datetime.fromisoformat(_with_date(value.strip())).timestamp(), 1)
     except (ValueError, OSError):
         hint = "Give an age such as 12h, 7d, 2w or 6mo, or a time such as 2026-03-01, 2026-03-01T14:00 or 14:00."
         raise UsageError(f'"{value}" is neither an age nor a date', hint) from None
+
+
+def parse_duration(text: str) -> float:
+    """Returns a length of time such as `30min` or `2h`, in seconds."""
+    seconds = _seconds_in(
+        text.strip().lower(), {"second": 1} | {name: _SECONDS[name] for name in ("minute", "hour", "day", "week")}
+    )
+    if not seconds:
+        raise UsageError(f'"{text}" is not a length of time', "Write it as 30min, 2h, 3d or 1w.")
+    return seconds
+
+
+def _seconds_in(text: str, units: Mapping[str, int]) -> int | None:
+    found = re.fullmatch(r"(\d{1,6}) *([a-z]+?)s?", text)
+    matching = (
+        [int(found[1]) * seconds for name, seconds in units.items() if name.startswith(found[2])] if found else []
+    )
+    return matching[0] if len(matching) == 1 else None
 
 
 def _with_date(text: str) -> str:

@@ -28,7 +28,7 @@ class RemoteConfig(Struct, frozen=True, forbid_unknown_fields=True, omit_default
     claude_dir: str = "~/.claude"
     encrypt: bool = True
     code: bool = False
-    setup: bool = False
+    setup: bool | None = None  # with None, only the service's daily push to a store has it
     profile: str = ""
     endpoint: str = ""
     region: str = ""

@@ -15,7 +15,6 @@ from ccsync.endpoints.finder import Endpoints
 from ccsync.endpoints.folder_store import LOCAL
 from ccsync.errors import CcsyncError, to_user_error
 from ccsync.files.interface import read_small
-from ccsync.hooks.status import troubles
 from ccsync.kinds.file_sets.collisions import HOW_TO_SETTLE, unsettled
 from ccsync.kinds.file_sets.left_behind import left_behind
 from ccsync.kinds.file_sets.losses import held_paths
@@ -30,6 +29,7 @@ from ccsync.model.place import Place
 from ccsync.model.reconcile import Reconciler
 from ccsync.model.text import count_text, names_text, one_then_another, shell_line
 from ccsync.model.times import DAY
+from ccsync.service.status import troubles
 
 
 class Finding(Struct, frozen=True):
@@ -80,7 +80,7 @@ def diagnose(endpoints: Endpoints) -> Diagnosis:
     to_back_up = [session for session in resumable if session.place not in excluded]
     findings += _expiring(here, to_back_up, stored, stores[0] if stores else LOCAL)
     findings += _exposed(here, resumable)
-    findings += [Finding("hooks", trouble.text, trouble.fix) for trouble in troubles(profile)]
+    findings += [Finding("hooks", trouble.text, trouble.fix) for trouble in troubles(endpoints)]
     projects = here.known_projects()
     findings += _settings(here, projects)
     for pattern in here.exclusions.unmatched({session.place for session in stored}):

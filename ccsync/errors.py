@@ -29,6 +29,10 @@ class Unreachable(CcsyncError):
     """The network, or the machine at its other end, is not there. That may pass by itself."""
 
 
+class Refused(CcsyncError):
+    """The remote does not let this machine in. The same credentials would be refused again."""
+
+
 class ItemError(CcsyncError):
     """One session or file cannot travel. The others go on."""
 

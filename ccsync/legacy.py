@@ -5,6 +5,7 @@ import re
 import shutil
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -23,6 +24,7 @@ HOOK_MODULE = "ccsync.cli.automatic.hook"  # what the hooks of 0.1.0 run. Their 
 LINEAGES = "lineage.json"  # in a machine's state folder: an `OldLineage` for each file and checkout, by path
 
 _OLD_STAMP = ((0, 0),)
+_OLD_HOOKS = "ccsync/hooks"
 _REFS = "refs/ccsync/"
 _OLD_CACHE = re.compile(r"((shell|ccsync-on|items|inbox)-)?[0-9a-f]{20}")
 _OLD_STORE_CACHES = ("log", "heads", "presence", "prefix", "uploads")
@@ -141,3 +143,17 @@ def remove_old_caches() -> None:
                 shutil.rmtree(path)
             else:
                 path.unlink()
+
+
+def hooks_made_skills_folder(claude_dir: Path) -> bool:
+    """Whether `hooks install` of 0.1.0 made `skills/`, which then goes with the plugin."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        return bool(
+            msgspec.json.decode((claude_dir / _OLD_HOOKS / "installed.json").read_bytes())["made_skills_folder"]
+        )
+    return False
+
+
+def remove_old_hooks_folder(claude_dir: Path) -> None:
+    """The processes of 0.1.0's hooks end when it has gone."""
+    shutil.rmtree(claude_dir / _OLD_HOOKS, ignore_errors=True)

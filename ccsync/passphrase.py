@@ -18,7 +18,7 @@ def get_passphrase(
     """Returns the passphrase of a store or bundle. A new one comes with the warnings that it needs."""
     require_passphrase(ui, subject, command, is_new=is_new, variable=variable)
     given = os.environ.get(variable) or (command and _printed_by(command))
-    if is_new:
+    if is_new and (given or not ui.can_make_passphrase):
         log.info("Keep the passphrase safe. If it is lost, it cannot be recovered, and neither can the data.")
     given = given or ui.secret(f"{'New passphrase' if is_new else 'Passphrase'} for {subject}", twice=is_new)
     if is_new and _is_weak(given):
@@ -33,11 +33,18 @@ def require_passphrase(
     ui: UserInterface, subject: str, command: str = "", *, is_new: bool, variable: str = "CCSYNC_PASSPHRASE"
 ) -> None:
     """Raises if there is no way to get a passphrase. It asks for none, so a dry run can call it."""
-    if not (os.environ.get(variable) or command or ui.can_ask):
+    if not (os.environ.get(variable) or command or ui.can_ask or (is_new and ui.can_make_passphrase)):
         raise CcsyncError(
             f"{subject} needs a {'new passphrase' if is_new else 'passphrase'}, and there is no terminal to ask on",
             f"Run this once in a terminal, or set {variable}.",
         )
+
+
+def generated_passphrase() -> str:
+    """Returns one of 99 bits, without the characters that are easy to mistake for each other."""
+    import secrets
+
+    return "-".join("".join(secrets.choice("abcdefghjkmnpqrstuvwxyz23456789") for _ in range(4)) for _ in range(5))
 
 
 def _is_weak(phrase: str) -> bool:

@@ -14,10 +14,6 @@ from ccsync.endpoints.finder import Endpoints
 from ccsync.endpoints.this_machine import ThisMachine
 from ccsync.errors import CcsyncError, UsageError, to_user_error
 from ccsync.files.system import find_program
-from ccsync.hooks.board import Board
-from ccsync.hooks.deliveries import empty_inbox
-from ccsync.hooks.session_start import leave_launch_notes
-from ccsync.hooks.settings_file import installed_hook, launch_settings
 from ccsync.kinds.base import NeedsConsent
 from ccsync.kinds.code.item import Code
 from ccsync.kinds.sessions.hints import folder_to_resume_in, worktree_note
@@ -40,6 +36,12 @@ from ccsync.model.text import with_hint
 from ccsync.profile import Profile
 from ccsync.requesting import ids_in_current_project, request_for, scope_of, with_code, with_setup
 from ccsync.search.as_you_type import Candidate
+from ccsync.service.folder import ServiceFolder
+from ccsync.service.session_start import leave_launch_notes
+from ccsync.service.settings_file import launch_settings
+from ccsync.service.status import automatic_remote, running_service
+from ccsync.service.transfers import empty_inbox
+from ccsync.service.variables import RESUMED
 from ccsync.transfer.plan import Transferred
 from ccsync.transfer.project_map import ProjectMap
 from ccsync.transfer.select import id_named, lacks_project, nothing_in_project, select_from_here, select_to_here
@@ -132,15 +134,16 @@ def prepare(
 
 
 def _remote(endpoints: Endpoints, name: str | None) -> Endpoint:
-    """Returns the named remote, or else the default one, or else the one that the hooks push to."""
-    if not name and not endpoints.default and (hook := installed_hook(endpoints.profile.claude_dir)):
-        name = hook.remote
+    """Returns the named remote, or else the default one, or else the one that the service uses."""
+    if not name and not endpoints.default:
+        name = automatic_remote(endpoints) or None
     return endpoints.find(name)
 
 
 def _take_queued(here: ThisMachine) -> None:
     try:
-        empty_inbox(here, Board(str(here.profile.claude_dir)))
+        for item in empty_inbox(here):
+            log.warning("Turns that were queued here did not arrive: %s", item.reason, extra={"hint": item.hint})
     except (CcsyncError, OSError) as error:
         log.warning("Turns that were queued here did not arrive: %s", to_user_error(error).message)
 
@@ -296,7 +299,7 @@ def launch_for(
     program = find_program("claude")
     if program is None:
         raise CcsyncError("`claude` is not on the PATH", "Install Claude Code, then run `ccsync resume` again.")
-    environment = {"PWD": session.place.project}
+    environment = {"PWD": session.place.project, RESUMED: session.id}
     # Set to the usual directory, the variable would still make the client look for its login elsewhere.
     if not profile.is_for(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude"):
         environment["CLAUDE_CONFIG_DIR"] = str(profile.claude_dir)
@@ -342,8 +345,7 @@ def _check_resumable(here: MachineInventory, session: Session) -> None:
 
 
 def _hint_for_open_window(here: MachineInventory, session: Session) -> str:
-    board = Board(here.base.config_dir)
-    pids = [client.pid for client in here.registry.clients() if client.session_id == session.id]
-    if here.follows and any(map(board.window, pids)):
+    service = running_service(ServiceFolder(here.base.config_dir))
+    if service and any(each.has_plugin for each in service.sessions if each.id == session.id):
         return "Switch to its window, which catches up by itself. Or choose another session with --pick."
     return "That window cannot load turns from elsewhere. Quit it and run this again, or choose another with --pick."

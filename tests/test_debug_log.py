@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ccsync import debug_log
-from ccsync.hooks import worker
+from ccsync.service import worker
 from ccsync.store.writer import StoreWriter
 from tests.rigs.computer import PASSPHRASE
 from tests.rigs.sessions import write

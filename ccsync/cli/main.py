@@ -12,6 +12,13 @@ import click
 from ccsync.files.system import return_large_blocks
 
 _COMMANDS = {
+    "Set up once": {
+        "init": "Set this machine up, so that `claude` has your work everywhere.",
+        "exclude": "Leave a project out.",
+        "pause": "Stop the background work, for a time or until undone.",
+        "service": "Run, stop or look at the process that does that work.",
+        "uninstall": "Remove all that ccsync has put on this machine.",
+    },
     "Move sessions": {
         "push": "Send sessions to another machine or to a store.",
         "pull": "Bring sessions from another machine or from a store.",
@@ -32,9 +39,9 @@ _COMMANDS = {
         "scan": "Find secrets in sessions.",
         "doctor": "Check that sessions can be found and that backups work.",
     },
-    "Set up": {
+    "More": {
         "remote": "Add, list and remove remotes.",
-        "hooks": "Turn automatic pushing on or off.",
+        "hooks": "Install or remove only the hooks and the service.",
         "store": "Look into, verify, prune or change a store.",
         "completion": "Print the script that completes commands in your shell.",
     },
@@ -82,7 +89,7 @@ class _LazyGroup(click.Group):
 @click.group(
     cls=_LazyGroup,
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="Start with `ccsync push --all`: it backs every session up on this disk.",
+    epilog="Start with `ccsync init`, on each of your machines.",
 )
 @click.option("--claude-dir", metavar="DIR", help="Claude Code's config directory, if not the usual.")
 @click.option("--debug", is_flag=True, help="Show what was decided and why, on stderr.")

@@ -29,6 +29,12 @@ _COMMON = [
     click.option("--debug", is_flag=True, help="Show what was decided and why, on stderr."),
     click.option("--claude-dir", metavar="DIR", help="Claude Code's config directory, if not the usual."),
 ]
+_STORE_SETTINGS = [
+    click.option("--no-encrypt", is_flag=True, help="Keep the store unencrypted."),
+    click.option("--profile", default="", metavar="NAME", help="The AWS profile."),
+    click.option("--endpoint", default="", metavar="URL", help="The S3 endpoint, for R2, MinIO, B2 and the like."),
+    click.option("--region", default="", metavar="NAME", help="The S3 region, if not that of your AWS settings."),
+]
 
 
 class Call(contextlib.ExitStack):
@@ -100,6 +106,13 @@ def _run(command: Callable[[], int | None], call: Call) -> int:
         hint = "That is a fault in ccsync. With --debug it shows where."
         call.output.fail(CcsyncError(f"unexpected {type(error).__name__}: {error}", hint))
         return 1
+
+
+def store_settings(command: Command) -> Command:
+    """Adds the options that say how a store is reached."""
+    for option in reversed(_STORE_SETTINGS):
+        command = option(command)
+    return command
 
 
 remote = click.argument("remote", metavar="[REMOTE]", required=False, shell_complete=remote_names)

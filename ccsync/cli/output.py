@@ -105,7 +105,7 @@ class Output(UserInterface):
         """Prints to stderr, unless it is to be quiet."""
         self.notice = self.notice if self.has_warned else text
         if not (self.quiet or self._diverted):
-            self._tell(text)
+            self.tell(text)
 
     def paragraph(
         self, text: str, lead: str = "", indent: str = "", *, colour: str | None = None, bold: bool = False
@@ -122,9 +122,9 @@ class Output(UserInterface):
     def warn(self, text: str, hint: str = "", details: Sequence[str] = (), colour: str = "yellow") -> None:
         """Prints to stderr, even with --quiet."""
         self.has_warned, self.notice = True, text
-        self._tell(text, indent="  ", colour=colour)
+        self.tell(text, indent="  ", colour=colour)
         for detail in details:
-            self._tell(detail, "  ", "    ")
+            self.tell(detail, "  ", "    ")
         if hint:
             for line in wrapped(plain(hint), room_in(sys.stderr), "hint: ", "  "):
                 self._write(line, True)
@@ -134,7 +134,7 @@ class Output(UserInterface):
         self.warn(f"error: {message}", error.hint, colour="red")
         self.result({"error": message, "hint": error.hint}, lambda: None)
 
-    def _tell(self, text: str, lead: str = "", indent: str = "", colour: str | None = None) -> None:
+    def tell(self, text: str, lead: str = "", indent: str = "", colour: str | None = None) -> None:
         """Prints to stderr, wrapped on a terminal. An error such as "skipped: git has locked it" is no command."""
         for line in wrapped(plain(text), room_in(sys.stderr), lead, indent, may_end_in_command=False):
             self._write(line, True, colour)
@@ -149,16 +149,17 @@ class Output(UserInterface):
             text = click.style(text, fg=colour, bold=bold)
         click.echo(text, err=to_stderr)
 
-    def choose(self, question: str, options: Sequence[str]) -> int:
-        self._tell(question)
+    def choose(self, question: str, options: Sequence[str], default: int | None = None) -> int:
+        self.tell(question)
         for number, option in enumerate(options, start=1):
-            self._tell(option, f"{number:3}  ", "     ")
-        return int(click.prompt("Number", type=click.IntRange(1, len(options)), err=True)) - 1
+            self.tell(option, f"{number:3}  ", "     ")
+        usual = None if default is None else default + 1
+        return int(click.prompt("Number", usual, type=click.IntRange(1, len(options)), err=True)) - 1
 
     def confirm(self, question: str, details: Sequence[str]) -> bool:
-        self._tell(question)
+        self.tell(question)
         for detail in details:
-            self._tell(detail, "  ", "    ")
+            self.tell(detail, "  ", "    ")
         return click.confirm("Go ahead?", default=False, err=True)
 
     def secret(self, question: str, *, twice: bool) -> str:

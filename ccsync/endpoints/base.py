@@ -3,7 +3,7 @@
 import contextlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from ccsync.arguments import Moment
@@ -16,8 +16,10 @@ from ccsync.git.identity import without_credentials
 from ccsync.legacy import remove_old_caches
 from ccsync.machine.journal import Journal
 from ccsync.model.inventory import Inventory
+from ccsync.model.items import Session
 from ccsync.model.presence import Presence
 from ccsync.model.request import Request, UserInterface
+from ccsync.model.stamps import Stamps
 from ccsync.profile import Profile
 
 if TYPE_CHECKING:
@@ -45,6 +47,13 @@ class Fault(NamedTuple):
     fix: str
 
 
+class Glance(NamedTuple):
+    """What an endpoint has of some sessions."""
+
+    copies: Sequence[Session] = ()  # of those, and of every fork
+    presences: Sequence[Presence] = ()
+
+
 class Endpoint(contextlib.ExitStack, ABC):
     """A place that holds items. It connects when it is first used, and disconnects when it is closed.
 
@@ -56,6 +65,7 @@ class Endpoint(contextlib.ExitStack, ABC):
     own_settings: ClassVar[tuple[str, ...]] = ()  # the keys of a remote's config that only this sort takes
     is_store: ClassVar[bool] = False  # it is a backup, and not a place where Claude Code runs
     can_carry_code: ClassVar[bool] = True
+    poll_seconds: ClassVar[tuple[float, float]] = (1, 2)  # between the service's looks: while in use, and while idle
 
     def __init__(self, name: str, url: str, settings: RemoteConfig, profile: Profile, ui: UserInterface) -> None:
         """`name` is empty unless the config file has it."""
@@ -123,7 +133,10 @@ class Endpoint(contextlib.ExitStack, ABC):
 
     def lock_pushes(self) -> None:
         """Keeps other runs here from pushing to it until it is closed. Other endpoints are not held up."""
-        self.enter_context(locked(self.profile.state / f"push-{self.key}.lock"))
+        self.enter_context(self.pushes_locked())
+
+    def pushes_locked(self) -> contextlib.AbstractContextManager[None]:
+        return locked(self.profile.state / f"push-{self.key}.lock")
 
     def earlier_state(self, session_name: str, at: Moment) -> "EarlierState":
         """Returns a session as it was at a time, or in a version."""
@@ -132,6 +145,19 @@ class Endpoint(contextlib.ExitStack, ABC):
     def removed(self, names: Sequence[str] = ()) -> list[Inventory]:
         """Returns what it still has of the sessions that `rm` has taken, at least of those that `names` may mean."""
         return []
+
+    # For the service, which keeps it open
+
+    def stamps(self) -> Stamps:
+        """Looks for changes at the least cost. It returns the same object for as long as there are none."""
+        raise UsageError(f"{self.label} cannot be watched", "Name a store or a machine.")
+
+    def glance(self, ids: Collection[str]) -> Glance:
+        """Returns what tells whether these sessions have gone on there."""
+        return Glance()
+
+    def release(self) -> None:
+        """Lets go of what it has read, and stays connected. The next use sees it as it is then."""
 
     # Looking after it
 

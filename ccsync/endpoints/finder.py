@@ -98,7 +98,7 @@ class Endpoints(contextlib.ExitStack):
 
     def is_bundle_file(self, text: str) -> bool:
         """Whether it stands for a file, where a command takes one in the place of a remote."""
-        if text in self.profile.config.remotes or "://" in text:
+        if text in self.profile.config.remotes or "://" in text or text.startswith("rclone:"):
             return False
         path = os.path.expanduser(text)
         if not os.path.isfile(path):

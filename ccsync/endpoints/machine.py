@@ -3,10 +3,10 @@
 import contextlib
 import logging
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ccsync.endpoints.base import Endpoint, Fault
+from ccsync.endpoints.base import Endpoint, Fault, Glance
 from ccsync.errors import CcsyncError, ItemError
 from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.journal import Journal
@@ -15,8 +15,10 @@ from ccsync.machine.trash import Trash
 from ccsync.model.inventory import Inventory
 from ccsync.model.presence import Presence
 from ccsync.model.request import Request
+from ccsync.model.stamps import Stamps
 
 if TYPE_CHECKING:
+    from ccsync.machine.watch import MachineWatch
     from ccsync.transfer.plan import Destination
 
 log = logging.getLogger(__name__)
@@ -27,6 +29,7 @@ class MachineEndpoint(Endpoint):
 
     _machine: Machine | None = None
     _last_scan: MachineInventory | None = None
+    _watch: "MachineWatch | None" = None
 
     @abstractmethod
     def open_machine(self) -> Machine:
@@ -78,6 +81,24 @@ class MachineEndpoint(Endpoint):
             bundle.label = self.label
             found.append(self.enter_context(contextlib.closing(bundle)))
         return found
+
+    def stamps(self) -> Stamps:
+        if self._watch is None:
+            from ccsync.machine.watch import MachineWatch
+
+            self._watch = MachineWatch(self.machine().files, self.machine().base)
+        return self._watch.look()
+
+    def glance(self, ids: Collection[str]) -> Glance:
+        from ccsync.kinds.sessions.steps import with_forks
+
+        inventory = MachineInventory(self.machine(), transcripts_only=True, care="quick")
+        return Glance(with_forks(inventory, set(ids)), inventory.presences())
+
+    def release(self) -> None:
+        self._last_scan = None
+        if self._machine:
+            self._machine.close()
 
     def check(self) -> list[Fault]:
         doubt = self.connect().doubt

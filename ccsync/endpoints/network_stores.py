@@ -1,4 +1,6 @@
-"""The stores that lie elsewhere: in S3, over SFTP, and wherever else fsspec reaches."""
+"""The stores that lie elsewhere: in S3, over SFTP, behind rclone, and wherever else fsspec reaches."""
+
+import re
 
 from ccsync.endpoints.base import Usage
 from ccsync.endpoints.store import StoreEndpoint
@@ -6,10 +8,13 @@ from ccsync.errors import CcsyncError, UsageError
 from ccsync.files.ssh import Address
 from ccsync.store.backend import Backend
 
+_SPARINGLY = (5, 40)  # where each request is paid for, or counts against a quota
+
 
 class S3Store(StoreEndpoint):
     usage = Usage("s3://bucket/prefix", "a store in S3")
     own_settings = ("profile", "endpoint", "region")
+    poll_seconds = _SPARINGLY
 
     @classmethod
     def normal_url(cls, url: str) -> str:
@@ -45,8 +50,28 @@ class SftpStore(StoreEndpoint):
         return FolderBackend(files, files.native(address.path), self.cache)
 
 
+class RcloneStore(StoreEndpoint):
+    usage = Usage("rclone:REMOTE:PATH", "a store wherever your rclone reaches")
+    poll_seconds = _SPARINGLY
+
+    @classmethod
+    def normal_url(cls, url: str) -> str:
+        found = re.fullmatch(r"rclone:(?://)?(\w[\w.+@ -]*):([^\0]*[^\0/])/*", url)
+        if found is None:
+            hint = "Write rclone:REMOTE:PATH, with a name from `rclone listremotes`, such as rclone:drive:ccsync."
+            raise UsageError(f"{url} names no folder of an rclone remote", hint)
+        return f"rclone:{found[1]}:{found[2]}"
+
+    def open_backend(self) -> Backend:
+        from ccsync.store.rclone_backend import RcloneBackend
+
+        return RcloneBackend(self.url.removeprefix("rclone:"), self.profile.config.timeout, self.cache)
+
+
 class FsspecStore(StoreEndpoint):
     """Stands for every scheme that is not in the table."""
+
+    poll_seconds = _SPARINGLY
 
     def open_backend(self) -> Backend:
         from ccsync.store.fsspec_backend import FsspecBackend

@@ -6,7 +6,7 @@ import re
 from ccsync.endpoints.base import Endpoint
 from ccsync.endpoints.directory import Directory
 from ccsync.endpoints.folder_store import FolderStore, url_of_folder
-from ccsync.endpoints.network_stores import FsspecStore, S3Store, SftpStore
+from ccsync.endpoints.network_stores import FsspecStore, RcloneStore, S3Store, SftpStore
 from ccsync.endpoints.ssh import SshMachine
 from ccsync.errors import CcsyncError, UsageError
 
@@ -16,6 +16,7 @@ SCHEMES: dict[str, type[Endpoint]] = {
     "s3": S3Store,
     "file": FolderStore,
     "sftp": SftpStore,
+    "rclone": RcloneStore,
 }
 
 _FOLDER = re.compile(r"[/\\~]|\.\.?([/\\]|$)|[A-Za-z]:[/\\]")
@@ -23,7 +24,8 @@ _SESSION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f-]+)?")
 
 
 def endpoint_class(url: str) -> type[Endpoint]:
-    return SCHEMES.get(url.partition("://")[0], FsspecStore)
+    scheme = "rclone" if url.startswith("rclone:") else url.partition("://")[0]  # its form is the one of restic
+    return SCHEMES.get(scheme, FsspecStore)
 
 
 def url_of(text: str) -> str:
@@ -31,6 +33,8 @@ def url_of(text: str) -> str:
     text = text.strip()
     if not text:
         raise UsageError("the remote's name is empty", "Leave it out to use the default.")
+    if text.startswith("rclone:"):
+        return RcloneStore.normal_url(text)
     scheme, is_url, rest = text.partition("://")
     if is_url:
         url = f"{scheme.lower()}://{rest}"

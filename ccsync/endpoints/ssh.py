@@ -26,6 +26,8 @@ class SshMachine(MachineEndpoint):
 
     usage = Usage("[user@]host or ssh://[user@]host[:port][/config-dir]", "a machine")
 
+    poll_seconds = (1, 3)
+
     _login: Login
     _far: "FarMachine | None" = None
     _has_chosen_way = False
@@ -66,6 +68,11 @@ class SshMachine(MachineEndpoint):
 
         with FarDestination(far, self.profile.state, journal, presence) as far_destination:
             yield far_destination
+
+    def release(self) -> None:
+        super().release()
+        if self._far:
+            self._far.settle()
 
     @cached_property
     def _starter(self) -> "Starter":

@@ -3,19 +3,23 @@
 import contextlib
 import logging
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Literal
 
 from ccsync.arguments import Moment
-from ccsync.endpoints.base import Endpoint, Fault
+from ccsync.endpoints.base import Endpoint, Fault, Glance
 from ccsync.errors import CcsyncError, NothingFound
 from ccsync.git.identity import without_credentials
 from ccsync.machine.journal import Journal
+from ccsync.model.compare import is_fork_id
 from ccsync.model.inventory import Inventory
+from ccsync.model.items import Item
 from ccsync.model.presence import Presence
 from ccsync.model.request import Request
 from ccsync.model.results import Note
+from ccsync.model.stamps import Stamp, Stamps
 from ccsync.model.text import shell_line
 from ccsync.passphrase import get_passphrase, require_passphrase
 from ccsync.store.backend import Backend
@@ -36,6 +40,8 @@ class StoreEndpoint(Endpoint):
 
     _backend: Backend | None = None
     _store: "Store | None" = None
+    _log_listing: dict[str, int] | None = None
+    _stamps = Stamps()
 
     @abstractmethod
     def open_backend(self) -> Backend:
@@ -56,6 +62,16 @@ class StoreEndpoint(Endpoint):
         if self.name:
             return f"It was at {without_credentials(self.url)}. Check that it has not been moved or emptied."
         return "Check the address."
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> Literal[False]:
+        """Keeps the store from seeming empty while part of its log is missing."""
+        super().__exit__(kind, error, trace)
+        if isinstance(error, NothingFound) and self._store and self._store.gap.objects:
+            cause = self._store.damage.gap(self.label, len(self._store.gap.objects))
+            raise NothingFound(f"{error.message}, but {cause.message}", cause.hint) from error
+        return False
 
     # Opening
 
@@ -85,7 +101,6 @@ class StoreEndpoint(Endpoint):
             machine=self.profile.machine_name,
         )
         store = Store(self.backend(), access, kinds_by_name(), if_missing=if_missing, trust_cache=trust_cache)
-        self.enter_context(_blaming_the_log(store))
         if store.is_stand_in and self.settings.encrypt:
             require_passphrase(self.ui, self.label, self._passphrase_command, is_new=True)
         return store
@@ -131,6 +146,29 @@ class StoreEndpoint(Endpoint):
     def removed(self, names: Sequence[str] = ()) -> list[Inventory]:
         return [self.open().scan(with_removed=True)]
 
+    # For the service
+
+    def stamps(self) -> Stamps:
+        listing = self.backend().sizes("log")
+        if listing != self._log_listing or not listing:  # a disk that is not attached lists as empty
+            self.release()
+            stamps = _stamps_of(self.open().scan().items())
+            if listing != self._log_listing:
+                self._stamps, self._log_listing = stamps, listing
+        return self._stamps
+
+    def glance(self, ids: Collection[str]) -> Glance:
+        store = self.open()
+        if not store.log.is_complete:
+            raise CcsyncError(f"a part of the log of {self.label} cannot be read", "Run `ccsync store verify`.")
+        inventory = store.scan()
+        return Glance(
+            [each for each in inventory.sessions() if each.id in ids or is_fork_id(each.id)], inventory.presences()
+        )
+
+    def release(self) -> None:
+        self._store = None
+
     # Looking after it
 
     def check(self) -> list[Fault]:
@@ -162,13 +200,22 @@ class StoreEndpoint(Endpoint):
         self.key_file.unlink(missing_ok=True)
 
 
-@contextlib.contextmanager
-def _blaming_the_log(store: "Store") -> Iterator[None]:
-    """Keeps a store from seeming empty while part of its log is missing."""
-    try:
-        yield
-    except NothingFound as error:
-        if not store.gap.objects:
-            raise
-        cause = store.damage.gap(store.label, len(store.gap.objects))
-        raise NothingFound(f"{error.message}, but {cause.message}", cause.hint) from error
+def _stamps_of(heads: Sequence[Item]) -> Stamps:
+    """A project's code counts as part of its newest session, with which it travels."""
+    sessions: dict[str, Stamp] = {}
+    newest: dict[str, str] = {}
+
+    def add_version(session_id: str, version: str) -> None:
+        sessions[session_id] = sessions[session_id]._replace(versions=(*sessions[session_id].versions, version))
+
+    for head in sorted((each for each in heads if each.is_primary), key=lambda each: each.mtime):
+        earlier = sessions[head.id].versions if head.id in sessions else ()
+        sessions[head.id] = Stamp(head.mtime, head.size, (*earlier, head.version))
+        newest[head.place.identity] = head.id
+    others = set()
+    for head in (each for each in heads if not each.is_primary):
+        if not head.is_of_checkout:
+            others.add(head.version)
+        elif head.place.identity in newest:
+            add_version(newest[head.place.identity], head.version)
+    return Stamps(sessions, hash(frozenset(others)))

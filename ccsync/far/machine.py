@@ -26,8 +26,13 @@ class FarMachine:
         self.link.post(methods.SCAN, transcripts_only)
         return self._inventories[-1]
 
+    def settle(self) -> None:
+        """Waits until the far side has written what it was told, and lets go of the scans so far."""
+        inventories, self._inventories = self._inventories, []
+        if any(inventory.has_posted for inventory in inventories):
+            self.link.call(methods.SETTLE, None)
+
     def close(self) -> None:
         with contextlib.suppress(CcsyncError):
-            if any(inventory.has_posted for inventory in self._inventories):
-                self.link.call(methods.SETTLE, None)
+            self.settle()
         self.link.close()

@@ -135,6 +135,9 @@ class _Directory(contextlib.ExitStack):
         with self._pushing:
             applied = destination.apply(plan)
             result = destination.report(applied)
+        self._near.problems.clear()  # the service makes many pushes over one link
+        self._near.notes.clear()
+        self._machine.close()
         matches = [(*key, *value) for key, value in destination.project_map.noted.items()]
         return Pushed(_steps_of(applied), result, matches=matches)
 

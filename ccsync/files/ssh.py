@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple, Protocol
 from urllib.parse import unquote, urlsplit
 
-from ccsync.errors import CcsyncError, Unreachable, UsageError
+from ccsync.errors import CcsyncError, Refused, Unreachable, UsageError
 from ccsync.files.interface import Completed
 
 CONNECT_SECONDS = 10
@@ -102,22 +102,20 @@ class Connection(Protocol):
 
 
 def unknown_host_key(host: str) -> CcsyncError:
-    return CcsyncError(
+    return Refused(
         f"the host key of {host} is not known", f"Run `ssh {host}` once, check the fingerprint and accept it."
     )
 
 
 def changed_host_key(host: str) -> CcsyncError:
-    return CcsyncError(
+    return Refused(
         f"the host key of {host} has changed",
         "If you know why, remove the old key with `ssh-keygen -R`. If not, someone may be in between.",
     )
 
 
 def login_refused(host: str) -> CcsyncError:
-    return CcsyncError(
-        f"{host} refused the login", f"Check that `ssh {host}` works; without a terminal it needs a key."
-    )
+    return Refused(f"{host} refused the login", f"Check that `ssh {host}` works; without a terminal it needs a key.")
 
 
 def unreachable(host: str, reason: str) -> CcsyncError:

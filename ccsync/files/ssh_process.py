@@ -57,12 +57,15 @@ class _Process:
     def _stall(self) -> CcsyncError:
         return ssh.connection_lost(self._host, f"no answer for {self._stall_seconds:g} seconds")
 
+    def printed(self) -> str:
+        self._errors.seek(0)
+        return self._errors.read().decode("utf-8", "replace").strip()
+
     def _last_words(self) -> str:
         """Returns what `ssh` has printed, once it has had a moment to end."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(2)
-        self._errors.seek(0)
-        return self._errors.read().decode("utf-8", "replace").strip()
+        return self.printed()
 
     def _failure_in(self, stderr: str) -> CcsyncError:
         reason = stderr.splitlines()[-1].removeprefix("ssh: ") if stderr else "it closed the connection"
@@ -72,7 +75,7 @@ class _Process:
             return ssh.changed_host_key(self._host)
         if "Host key verification failed" in stderr:
             return ssh.unknown_host_key(self._host)
-        if "Permission denied" in stderr:
+        if "Permission denied" in stderr or "Too many authentication failures" in stderr:
             return ssh.login_refused(self._host)
         if "subsystem request failed" in stderr or self._process.returncode is None:
             return CcsyncError(

@@ -84,3 +84,12 @@ def return_large_blocks() -> None:
         if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # musl has none, and needs none
             mallopt(_M_MMAP_THRESHOLD, 4 << 20)
             mallopt(_M_TRIM_THRESHOLD, 32 << 20)  # the first call would leave this at 128 kB, which is slow
+
+
+def return_free_memory() -> None:
+    """Has glibc give back all that has been freed. A process that stays would otherwise keep its peak."""
+    if sys.platform == "linux":
+        import ctypes
+
+        if malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+            malloc_trim(0)

@@ -23,7 +23,8 @@ from ccsync.model.times import DAY
 
 BEFORE = "before"
 KEPT_DAYS = 90
-_FOLDER, _LIST = "ccsync", "saved.jsonl"
+SAVED_FOLDER = "ccsync"
+_LIST = "saved.jsonl"
 
 
 class SavedState(Struct, frozen=True):
@@ -105,11 +106,11 @@ def _month(seconds: float) -> str:
 
 
 def _months(tree: Objects) -> list[str]:
-    (listing,) = tree.files.list_folders([tree.below(tree.folders.common, _FOLDER)])
+    (listing,) = tree.files.list_folders([tree.below(tree.folders.common, SAVED_FOLDER)])
     if isinstance(listing, OSError):
         raise listing
     return sorted(name for name, stat in listing.items() if stat.kind == "dir")
 
 
 def _folder(tree: Objects, month: str) -> str:
-    return tree.below(tree.folders.common, f"{_FOLDER}/{month}")
+    return tree.below(tree.folders.common, f"{SAVED_FOLDER}/{month}")

@@ -171,7 +171,7 @@ class MachineInventory(Inventory):
 
     @property
     def follows(self) -> bool:
-        """Whether ccsync's hooks are watching the open sessions here, and so take what comes into the inbox."""
+        """Whether ccsync's service is watching the open sessions here, and so takes what comes into the inbox."""
         return FOLLOWING in self.listing.areas["ccsync"]
 
     def presences(self) -> list[Presence]:

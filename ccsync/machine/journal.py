@@ -1,7 +1,7 @@
 """The undo journal: what each run changed on a machine, and the bytes that it replaced. Written before the change.
 
 Runs lie in stacks, each a folder of numbered folders: those that `undo` can take back, those that `undo --redo` can,
-and those of the hooks, which are kept only for the bytes in them.
+and those of the service, which are kept only for the bytes in them.
 """
 
 import contextlib

@@ -67,6 +67,7 @@ class Registry:
         self._files, self._base = files, base
         self._folder = join(base.style, base.config_dir, "sessions")
         self._cleared_at: dict[str, float] = {}
+        self.waiting_pid = 0  # of a client that does nothing until this run has ended, whatever its entry says
 
     def open_sessions(self, listing: Listing, state: SyncState, reload: Reload | None) -> dict[str, Busy]:
         """Returns the id of each session that is open now, with the reason that it must wait."""
@@ -122,6 +123,7 @@ class Registry:
     def _folders_in_mid_turn(self) -> list[str]:
         """Returns the folder of each client that is working on a turn, or waiting for an answer in one."""
         working = [found for found in self._entries() if found[2].status in ("busy", "waiting")]
+        working = [found for found in working if found[2].pid != self.waiting_pid]
         return [str(entry.cwd) for path, stat, entry in working if entry.cwd and self._reason(path, stat, entry)]
 
     def _entries(self) -> list[tuple[str, Stat, _Entry]]:

@@ -13,7 +13,8 @@ from ccsync.files.streams import in_threads
 from ccsync.git.identity import Checkout
 from ccsync.machine.repositories import Repositories
 from ccsync.model.items import GitState
-from ccsync.model.place import Place, join
+from ccsync.model.naming import is_guarded_by_macos
+from ccsync.model.place import Place, join, pure
 
 if TYPE_CHECKING:
     from ccsync.git.repository import Repository
@@ -70,6 +71,20 @@ class Projects:
             return path
         return self._as_on_disk(path.parent) / self._base.naming.as_listed(path.name, self._entries[str(path.parent)])
 
+    def clones_in(self, folders: Sequence[str]) -> list[str]:
+        """Returns the repositories that lie directly in these folders."""
+        base, paths = self._base, []
+        for folder, listing in zip(folders, self._files.list_folders(folders), strict=True):
+            if not isinstance(listing, OSError):
+                names = [name for name, stat in listing.items() if stat.kind == "dir" and not name.startswith(".")]
+                paths += [join(base.style, folder, name) for name in names]
+        if base.macos:  # a look into ~/Documents would have the system ask the user
+            paths = [
+                path for path in paths if _parent(base, path) != base.home or not is_guarded_by_macos(path, base.home)
+            ]
+        marks = self._files.stat([join(base.style, path, ".git") for path in paths])
+        return [path for path, mark in zip(paths, marks, strict=True) if mark and mark.kind == "dir"]
+
     def can_see(self, path: str) -> bool:
         """Whether it can be told what is at a path. A `dir://` remote may have nothing else in reach."""
         return not isinstance(self._files, MountedFiles) or self._files.is_mounted(path)
@@ -85,3 +100,13 @@ class Projects:
         found = in_threads(lambda path: self.repository(path).state(), checkouts, 4)
         states = dict(zip(checkouts, found, strict=True))
         return [states.get(place.checkout) for place in places]
+
+
+def parent_folders(projects: Iterable[Place]) -> list[str]:
+    """Returns the folders that these projects lie in, other than those above the home."""
+    below = [each for each in projects if each.main and each.naming.parts_below(each.home, each.main) is None]
+    return sorted({_parent(each, each.main) for each in below if not each.is_foreign})
+
+
+def _parent(base: Place, path: str) -> str:
+    return str(pure(base.style, path).parent)

@@ -22,6 +22,7 @@ class UserInterface:
     """Shows progress and asks questions. This one shows nothing and cannot ask; the command line overrides it."""
 
     can_ask = False
+    can_make_passphrase = False  # then `secret` gives a new one, also where it cannot ask
 
     def start(self, label: str, total: int) -> None:
         """Begins a stage of about `total` bytes."""
@@ -54,6 +55,7 @@ class Scope(Struct, frozen=True):
     since: float = 0
     ids: Sequence[str] = ()  # chosen by ccsync rather than named by the user
     asked_for: Sequence[str] = ()  # those of them that the user has chosen all the same, as with `resume`
+    without_sessions: bool = False  # of `everything`, only what goes with the sessions
 
     def is_named(self, session: Item) -> bool:
         """Whether the user has asked for this one of the selected sessions, so that `exclude` does not hold for it."""
@@ -62,6 +64,10 @@ class Scope(Struct, frozen=True):
     @property
     def is_current_project(self) -> bool:
         return not (self.names or self.ids or self.everything)
+
+    @property
+    def has_every_session(self) -> bool:
+        return self.everything and not (self.ids or self.without_sessions)
 
 
 class Routing(Struct, frozen=True):
@@ -136,11 +142,16 @@ class CodeOptions(Struct, frozen=True):
     if_any: bool = False  # the remote's setting
     on_conflict: Answer | None = None  # None asks, where there is a terminal
     carry: Sequence[str] = ()  # the config's patterns of ignored files that go with the code
-    keeps_branches: bool = False  # for `sync`: no checkout switches
+    keeps_branches: bool = False  # for `sync` and the background: no checkout switches
+    only_fetch: bool = False  # into the cache. No checkout changes, though a worktree may be made
 
     @property
     def travels(self) -> bool:
         return self.asked_for or self.if_any
+
+    @property
+    def changes_checkouts(self) -> bool:
+        return self.travels and not self.only_fetch
 
 
 class SessionOptions(Struct, frozen=True):
@@ -148,7 +159,7 @@ class SessionOptions(Struct, frozen=True):
 
     revive: bool = True  # False for `sync`: it creates no session that cleanup would take again
     wanted: Sequence[str] = ()  # ids that come even so
-    may_queue: bool = True  # turns for a session that is open go to its machine's inbox, if the hooks there watch it
+    may_queue: bool = True  # turns for a session that is open go to its machine's inbox, if the service runs there
     earlier_name: str = ""  # for an earlier state: what it is called if it has to be a session of its own
 
 
@@ -179,7 +190,7 @@ class Request(Struct, frozen=True):
     # The circumstances
     is_private: bool = True  # what leaves goes over SSH, or is encrypted
     is_from_bundle: bool = False  # which may be a stranger's
-    in_background: bool = False  # nobody is watching, so no checkout may switch or lose changes
+    in_background: bool = False  # nobody is watching, so nothing is asked, and no checkout loses changes
 
     @property
     def sets_up(self) -> bool:

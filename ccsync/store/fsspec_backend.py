@@ -19,7 +19,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _INSTALL_HINT = "Install its fsspec package beside ccsync."
-_SCHEMES_HINT = "ccsync knows s3://, sftp://, file://, ssh:// and dir://. Any other needs its fsspec package."
+_SCHEMES_HINT = "ccsync knows s3://, sftp://, file://, ssh://, dir:// and rclone:. Any other needs its fsspec package."
 _S3_HINT = "For R2, B2, MinIO and the like, write s3://BUCKET/PREFIX and give the service's address as --endpoint."
 _SPEAK_S3 = ("r2", "b2", "minio", "http", "https")  # fsspec can only read from the last two
 

@@ -159,6 +159,12 @@ class Keyring:
             return KeyCheck([], doubtful)
         return KeyCheck(self._check_by_opening(sound, passphrase, needed), [])
 
+    def is_opened_by(self, passphrase: str) -> bool:
+        """Whether the store's key files and this passphrase give every identity that this machine has."""
+        needed = set(self._unlocked.identities) - set(self._unlocked.unconfirmed)
+        files = self._fetch(self.key_files)
+        return bool(files) and not self._check_by_opening(files, passphrase, needed)
+
     def _check_by_opening(self, files: dict[str, bytes], passphrase: str, needed: set[str]) -> list[CcsyncError]:
         problems: list[CcsyncError] = []
         found = set()

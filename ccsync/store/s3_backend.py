@@ -19,7 +19,7 @@ from botocore.parsers import ResponseParserError
 from fsspec.asyn import get_loop
 from s3fs.errors import translate_boto_error
 
-from ccsync.errors import CcsyncError, Unreachable
+from ccsync.errors import CcsyncError, Refused, Unreachable
 from ccsync.files.interface import CHUNK
 from ccsync.model import limits
 from ccsync.store.backend import Inaccessible, TooLarge
@@ -203,7 +203,7 @@ class S3Backend(FsspecBackend):
         bucket = self._url.split("/")[2]
         cause = error.__cause__ if isinstance(error.__cause__, exceptions.BotoCoreError) else error
         if isinstance(cause, exceptions.NoCredentialsError | exceptions.PartialCredentialsError):
-            return CcsyncError(f"no AWS credentials were found for {self._url}", _CREDENTIALS_HINT)
+            return Refused(f"no AWS credentials were found for {self._url}", _CREDENTIALS_HINT)
         if isinstance(cause, exceptions.MissingDependencyException):
             hint = "A profile from `aws login` needs one more package. Install ccsync with the extra [aws-login]."
             return CcsyncError(f"the AWS credentials for {self._url} cannot be used without botocore[crt]", hint)
@@ -212,7 +212,7 @@ class S3Backend(FsspecBackend):
         if _is_of_login(cause):
             return self._not_logged_in("aws", "login")
         if isinstance(cause, exceptions.ProfileNotFound | exceptions.CredentialRetrievalError):
-            return CcsyncError(f"no usable AWS credentials for {self._url}: {cause}".strip(), _CREDENTIALS_HINT)
+            return Refused(f"no usable AWS credentials for {self._url}: {cause}".strip(), _CREDENTIALS_HINT)
         if isinstance(cause, exceptions.ConnectionError | exceptions.HTTPClientError):
             return Unreachable(
                 f"cannot reach the endpoint of {self._url}: {cause}", "Check the network and the endpoint."
@@ -220,7 +220,7 @@ class S3Backend(FsspecBackend):
         if _code(error) == "NoSuchBucket":
             return CcsyncError(f"the bucket {bucket} does not exist", "Create it, or check its name and the endpoint.")
         if _code(error) in _BAD_CREDENTIALS:
-            return CcsyncError(f"the AWS credentials for {self._url} were rejected: {error}", _CREDENTIALS_HINT)
+            return Refused(f"the AWS credentials for {self._url} were rejected: {error}", _CREDENTIALS_HINT)
         if _code(error) in _WRONG_REGION or isinstance(cause, exceptions.InvalidRegionError):
             hint = "Name the bucket's region: `ccsync remote add` takes --region, and the config file `region`."
             return CcsyncError(f"the region for {self._url} is wrong: {error}", hint)
@@ -234,7 +234,7 @@ class S3Backend(FsspecBackend):
 
     def _not_logged_in(self, *command: str) -> CcsyncError:
         login = shlex.join([*command, *(["--profile", self._profile] if self._profile else [])])
-        return CcsyncError(f"the AWS login for {self._url} is missing or has expired", f"Run `{login}`.")
+        return Refused(f"the AWS login for {self._url} is missing or has expired", f"Run `{login}`.")
 
 
 def _file_system_options(options: dict[str, str], stall_seconds: float) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A machine's inbox: a small store in its config directory, for turns that come while their session is open.
 
-Turns that are appended under an open client get hidden by its next line. So they wait here, and the hooks of that
-machine take them when its window is about to reload, or has been closed.
+Turns that are appended under an open client get hidden by its next line. So they wait here, and the service of that
+machine takes them when its window is about to reload, or has been closed.
 """
 
 from collections.abc import Sequence

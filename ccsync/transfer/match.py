@@ -15,6 +15,7 @@ from ccsync.errors import MACOS_PRIVACY_HINT, Busy, ItemError, UsageError
 from ccsync.files.mounted import MountedFiles
 from ccsync.kinds.base import Clues
 from ccsync.machine.inventory import MachineInventory
+from ccsync.machine.projects import parent_folders
 from ccsync.model.compare import is_fork_id
 from ccsync.model.inventory import Location
 from ccsync.model.items import Session
@@ -27,6 +28,10 @@ from ccsync.transfer.project_map import ProjectMap
 log = logging.getLogger(__name__)
 
 _NO_CLUES = Clues()
+
+
+class ProjectNotFound(ItemError):
+    """The destination has no folder for the project."""
 
 
 class _Root(Struct, frozen=True):
@@ -377,6 +382,8 @@ class Matcher:
     def _checkout(self, place: Place, same_path: str, ask: bool) -> str:
         """Returns a checkout of the same repository. Empty if there is none."""
         clones = [each for each in self._known if each.is_clone_of(place)]
+        if not clones and place.origin and not self._real_folder(same_path):
+            clones = [each for each in self._beside_known if each.is_clone_of(place)]
         exact = [each for each in clones if each.identity == place.identity]  # before a fork that was given an alias
         candidates = sorted({each.main for each in exact or clones})
         here, ui = self._request.scope.here, self._request.ui
@@ -404,6 +411,12 @@ class Matcher:
             places.append(self._inventory.projects.place_of(str(typed_path(self._inventory, self._request, to))))
         return [place for place in places if place.main]
 
+    @cached_property
+    def _beside_known(self) -> list[Place]:
+        """The clones in which Claude Code has not run yet, as far as they lie beside one in which it has."""
+        projects = self._inventory.projects
+        return list(projects.places_of(projects.clones_in(parent_folders(self._known))).values())
+
     def _must_exist(self, path: str, hint: str, *, is_chosen: bool) -> _Root:
         if real := self._real_folder(path):
             return _Root(real, "the folder has the same path")
@@ -412,7 +425,7 @@ class Matcher:
         if not self._request.routing.anywhere:
             if self._base.macos and is_guarded_by_macos(path, self._base.home):
                 hint += f" {MACOS_PRIVACY_HINT}"
-            raise ItemError(f"{path} does not exist on {self._inventory.label}", hint)
+            raise ProjectNotFound(f"{path} does not exist on {self._inventory.label}", hint)
         return _Root(path, "nothing better exists, and --all restores anyway", missing=True)
 
     def _real_folder(self, path: str) -> str | None:

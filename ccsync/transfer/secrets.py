@@ -25,6 +25,10 @@ _ONLY_IN_JSON = re.compile(rb"\\(?:/|u00([0-7][0-9a-fA-F]))")
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
 
 
+class SecretFound(CcsyncError):
+    """A secret would leave unencrypted, so nothing is sent."""
+
+
 class Finding(Struct, frozen=True, order=True):
     """Where a secret is, and of which kind."""
 
@@ -136,7 +140,7 @@ def refuse_secrets(source: Inventory, offers: Sequence[Offer], progress: Progres
     if found:
         first = found[0]
         more = f" and {len(found) - 1} more" if len(found) > 1 else ""
-        raise CcsyncError(
+        raise SecretFound(
             f"a secret would leave unencrypted: {first.kind} in {first.file}, line {first.line}{more}",
             f"{remedy}, or pass --allow-secrets. `ccsync scan` lists what was found.",
         )

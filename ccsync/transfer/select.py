@@ -16,7 +16,7 @@ from ccsync.model.place import Place, pure
 from ccsync.model.request import Command, Match, Request, Scope, Selection
 from ccsync.model.results import Note
 from ccsync.model.text import count_text
-from ccsync.transfer.match import Matcher, anchors_for_to, parents_of_forks, typed_path
+from ccsync.transfer.match import Matcher, ProjectNotFound, anchors_for_to, parents_of_forks, typed_path
 from ccsync.transfer.project_map import ProjectMap
 
 _MAX_SHOWN = 5
@@ -34,7 +34,9 @@ def select_to_here(here: MachineInventory, project_map: ProjectMap, source: Inve
 
 def _select(source: Inventory, request: Request, current: "_OwnProject") -> Selection:
     scope = request.scope
-    if scope.names:
+    if scope.without_sessions:
+        sessions = []
+    elif scope.names:
         sessions = named(source, scope.names)
     elif scope.is_current_project:
         sessions = _used_since(source.shared_sessions(current.ids()), scope)
@@ -65,6 +67,17 @@ def lacks_project(here: MachineInventory, project_map: ProjectMap, request: Requ
     request, existing = replace(request, routing=anywhere), here.locations({session.id})
     (match,) = Matcher(here, request, project_map, [location], existing, anchors).match_all([location], ask=False)
     return isinstance(match, Match) and bool(match.place.main) and not here.files.stat([match.place.main])[0]
+
+
+def ids_without_project(
+    here: MachineInventory, project_map: ProjectMap, source: Inventory, request: Request
+) -> set[str]:
+    """Returns the ids of the source's sessions whose projects this machine does not have, without reading those."""
+    offered = source.locations()
+    matcher = Matcher(here, request, project_map, offered, here.locations({each.id for each in offered}))
+    wanted = [each for each in offered if each.id in request.scope.ids]
+    matches = zip(wanted, matcher.match_all(wanted, ask=False), strict=True)
+    return {each.id for each, match in matches if isinstance(match, ProjectNotFound)}
 
 
 def ids_in_project(here: MachineInventory, project_map: ProjectMap, source: Inventory, request: Request) -> set[str]:

@@ -7,12 +7,12 @@ import subprocess
 import sys
 
 import pytest
+from ccsync.service.board import Board
 
 from ccsync.files.connect import connect_sftp
 from ccsync.files.interface import Move
 from ccsync.files.ssh import Address
-from ccsync.hooks import worker
-from ccsync.hooks.board import Board
+from ccsync.service import worker
 from tests.rigs.computer import environment
 from tests.rigs.needs import linux_only, need, need_program
 from tests.rigs.sessions import write

@@ -228,7 +228,9 @@ class Computer:
             with contextlib.suppress(psutil.Error, OSError):  # Windows raises the second for one that is ending
                 lines[each] = each.cmdline()
         ours = {each: line for each, line in lines.items() if str(self.claude) in line}
-        return [each for each, line in ours.items() if any(word.startswith(f"ccsync.hooks.{module}") for word in line)]
+        return [
+            each for each, line in ours.items() if any(word.startswith(f"ccsync.service.{module}") for word in line)
+        ]
 
     def end_background_work(self):
         for process in self.background():

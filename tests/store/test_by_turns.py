@@ -6,16 +6,16 @@ import shutil
 import time
 
 import pytest
+from ccsync.service.board import Board
+from ccsync.service.daily import push_everything_if_due
+from ccsync.service.deliveries import empty_inbox
 
 from ccsync.endpoints.finder import Endpoints
-from ccsync.hooks import worker
-from ccsync.hooks.board import Board
-from ccsync.hooks.daily import push_everything_if_due
-from ccsync.hooks.deliveries import empty_inbox
-from ccsync.hooks.outbox import Outbox
 from ccsync.machine import reader
 from ccsync.machine.sync_state import FOLLOWING
 from ccsync.profile import Profile
+from ccsync.service import worker
+from ccsync.service.outbox import Outbox
 from tests.rigs.real_client import history_is_intact
 from tests.rigs.sessions import MadeUpSession, line, records, write
 

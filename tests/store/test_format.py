@@ -10,12 +10,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import pytest
+from ccsync.service.board import Board
 
 from ccsync import cache
 from ccsync.bundle.archive import compressed, decompressed
 from ccsync.errors import CcsyncError
-from ccsync.hooks import worker
-from ccsync.hooks.board import Board
+from ccsync.service import worker
 from ccsync.store import log
 from ccsync.store.folder_backend import FolderBackend
 from ccsync.store.writer import StoreWriter

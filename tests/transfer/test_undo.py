@@ -1,7 +1,7 @@
 import pytest
 
-from ccsync.hooks import worker
 from ccsync.machine import journal
+from ccsync.service import worker
 from tests.rigs.computer import environment
 from tests.rigs.sessions import write
 

@@ -1,9 +1,7 @@
 """`ccsync remote`."""
 
 import re
-from collections.abc import Collection
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 import msgspec
@@ -15,17 +13,15 @@ from ccsync.cli.render import print_problems
 from ccsync.cli.tables import table
 from ccsync.endpoints.base import Endpoint
 from ccsync.endpoints.folder_store import LOCAL
-from ccsync.endpoints.schemes import SCHEMES, endpoint_class, url_of
+from ccsync.endpoints.schemes import SCHEMES, url_of
 from ccsync.endpoints.store import StoreEndpoint
 from ccsync.errors import CcsyncError, UsageError
 from ccsync.git.identity import without_credentials
-from ccsync.hooks.settings_file import installed_hook
 from ccsync.model.items import count_sessions
 from ccsync.model.results import outcomes_of_problems
 from ccsync.model.text import count_text
-
-if TYPE_CHECKING:
-    from tomlkit import TOMLDocument
+from ccsync.service.status import automatic_remote
+from ccsync.setup.config_edits import below_home, drop_remotes, refuse_settings_of_others, save_remote
 
 _URLS = "\b\nURL is one of:\n" + "\n".join(f"  {each.usage.url:54} {each.usage.meaning}" for each in SCHEMES.values())
 
@@ -38,13 +34,10 @@ def command() -> None:
 @command.command(epilog=_URLS)
 @click.argument("name")
 @click.argument("url")
-@click.option("--no-encrypt", is_flag=True, help="Keep the store unencrypted.")
 @click.option("--default", is_flag=True, help="Use it whenever REMOTE is left out.")
 @click.option("--code", is_flag=True, help="Always carry uncommitted code with it.")
 @click.option("--setup", is_flag=True, help="Always keep settings, skills and the like in step with it.")
-@click.option("--profile", default="", metavar="NAME", help="The AWS profile.")
-@click.option("--endpoint", default="", metavar="URL", help="The S3 endpoint, for R2, MinIO, B2 and the like.")
-@click.option("--region", default="", metavar="NAME", help="The S3 region, if not that of your AWS settings.")
+@options.store_settings
 @options.common()
 def add(call: options.Call, name: str, url: str, no_encrypt: bool, default: bool, **more: Any) -> None:
     """Name a machine, or create or join a store."""
@@ -52,29 +45,17 @@ def add(call: options.Call, name: str, url: str, no_encrypt: bool, default: bool
         raise UsageError(f'"{name}" cannot name a remote', f'Use letters, digits, "-" and "_"; "{LOCAL}" is taken.')
     profile, endpoints, url = call.profile, call.endpoints, url_of(url)
     given = {key: value for key, value in more.items() if value}
-    _refuse_settings_of_others(url, given)
+    refuse_settings_of_others(url, given)
     known = next((each for each in endpoints.configured if each.name == name), None)
     if known and (known.url != url or known not in endpoints.own):
         raise CcsyncError(
             f"the remote {name} exists already", f"Choose another name, or `ccsync remote remove {name}`."
         )
-    before = known.settings if known else config.RemoteConfig(url, _from_home(profile.claude_dir))
+    before = known.settings if known else config.RemoteConfig(url, below_home(profile.claude_dir))
     remote = endpoints.at(url, name, msgspec.structs.replace(before, encrypt=not no_encrypt, **given))
     store = remote.open("create") if isinstance(remote, StoreEndpoint) else None
 
-    def change(document: "TOMLDocument") -> None:
-        import tomlkit
-
-        remotes = document.setdefault("remotes", tomlkit.table(is_super_table=True))
-        section = remotes.setdefault(name, {})
-        section.update(msgspec.to_builtins(remote.settings))
-        if remote.settings.encrypt:
-            section.pop("encrypt", None)
-        if default:
-            document["default_remote"] = name
-
-    with profile.settings_locked():
-        config.edit(config.config_path(), change)
+    save_remote(remote, as_default=default)
 
     if store and store.key_loss:
         call.output.warn(store.key_loss.message, store.key_loss.hint)
@@ -98,18 +79,6 @@ def add(call: options.Call, name: str, url: str, no_encrypt: bool, default: bool
                 call.output.paragraph(f"It holds {count_text(count, 'session')}. Next: {next_step}")
 
     call.output.result(_described(remote, default) | {"created": bool(store and store.created)}, as_text)
-
-
-def _refuse_settings_of_others(url: str, given: Collection[str]) -> None:
-    for scheme, sort in SCHEMES.items():
-        if set(given).intersection(sort.own_settings).difference(endpoint_class(url).own_settings):
-            *others, last = (f"--{key}" for key in sort.own_settings)
-            raise UsageError(f"{', '.join(others)} and {last} are for {scheme}:// stores")
-
-
-def _from_home(folder: Path) -> str:
-    home = Path.home()
-    return f"~/{folder.relative_to(home).as_posix()}" if folder.is_relative_to(home) else str(folder)
 
 
 @command.command("list")
@@ -145,21 +114,15 @@ def remove(call: options.Call, name: str) -> None:
         raise CcsyncError(f"{LOCAL} is built in", "`ccsync remote list` shows its folder, which you may delete.")
     if name not in profile.config.remotes:
         raise CcsyncError(f"no remote in the config file is named {name}", "`ccsync remote list` shows them.")
-    remote, hook = endpoints.find(name), installed_hook(profile.claude_dir)
-    if hook and hook.remote == name:  # the name would be taken for an SSH host from then on
-        raise CcsyncError(f"the hooks push to {name}", "Run `ccsync hooks uninstall` first.")
+    remote = endpoints.find(name)
+    if automatic_remote(endpoints) == name:  # the backup would stop, or stay on this disk
+        hint = "Choose another with `ccsync init`, or run `ccsync hooks uninstall` first."
+        raise CcsyncError(f"the hooks push to {name}", hint)
     is_last_name = [each.key for each in endpoints.own].count(remote.key) == 1
     if is_last_name:
         remote.check_forgettable()
         remote.forget()  # first, so that the name is still there to try again with
-
-    def change(document: "TOMLDocument") -> None:
-        document.get("remotes", {}).pop(name)
-        if document.get("default_remote") == name:
-            del document["default_remote"]
-
-    with profile.settings_locked():
-        config.edit(config.config_path(), change)
+    drop_remotes(profile, [name])
     call.output.result({"removed": name}, lambda: call.output.line(f"Removed {name}. What it holds is untouched."))
 
 
@@ -171,5 +134,5 @@ def _described(remote: Endpoint, default: bool) -> dict[str, Any]:
         "encrypted": remote.is_store and remote.settings.encrypt,
         "default": default,
         "code": remote.settings.code,
-        "setup": remote.settings.setup,
+        "setup": bool(remote.settings.setup),
     }

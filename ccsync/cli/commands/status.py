@@ -11,9 +11,9 @@ from ccsync.cli.output import Output
 from ccsync.cli.render import print_failures, print_notes, print_where_open
 from ccsync.cli.tables import Cell, Located, table
 from ccsync.errors import CcsyncError
-from ccsync.hooks.outbox import LastPush, Outbox
 from ccsync.model.results import NOTHING_DONE
 from ccsync.model.text import ago_text, count_text, shell_line
+from ccsync.service.outbox import LastPush, Outbox
 from ccsync.transfer.status import Standing
 
 _COMMAND_FOR = {"ahead": "push", "only-here": "push", "behind": "pull", "only-there": "pull", "diverged": "sync"}

@@ -63,6 +63,7 @@ class CodeStep(Step, frozen=True, kw_only=True):
     item: Code
     update: Update | None = None
     has_arrived: bool = False  # the checkout then holds all of the snapshot's work
+    is_fetched: bool = False  # and no more than that
 
     @property
     def has_changed(self) -> bool:
@@ -82,7 +83,9 @@ def plan_code(items: Sequence[Code], transfer: Transfer) -> list[CodeStep]:
     steps = [CodeStep(**asdict(step)) for step in stopped]
     for route in routes:
         try:
-            steps += _Planner(route, transfer).plan()
+            planner = _Planner(route, transfer)
+            only_fetches = transfer.request.code.only_fetch and route.key is not None
+            steps += planner.fetch() if only_fetches else planner.plan()
         except ITEM_ERRORS as error:
             code = (route.target or route.own or list(filter(None, [route.older, route.waiting])))[-1]
             done = failure(code, as_skip(error), route.path)
@@ -126,6 +129,14 @@ class _Planner:
             self._say_nothing_new(route.own[-1], self._work_if_any())
         self._steps[-1] = replace(self._steps[-1], update=self._update)
         return self._steps
+
+    def fetch(self) -> list[CodeStep]:
+        """Brings what is new into the cache. Each step has a snapshot that needs no connection from now on."""
+        route = self._route
+        offered = [*route.own, *filter(None, [route.waiting, route.older])]
+        return [
+            CodeStep(item=self._receive(code), outcomes=(), is_fetched=True) for code in offered if route.is_news(code)
+        ]
 
     def _say_it_waits(self, code: Code) -> None:
         rerun, cause = self._transfer.rerun, "a script's work" if code.by_script else "work"

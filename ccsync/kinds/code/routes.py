@@ -125,7 +125,8 @@ class _Router:
             route = self._route(path, pairs[0][1]) if pairs else self._routes[path]
             self._choose(route, [code for code, _ in pairs], asked_for[path][0] if path in asked_for else None)
         routes = [route for route in self._routes.values() if route.own or route.target or route.older or route.waiting]
-        if self._request.scope.names and asked_for:  # the repository's other checkouts were not asked for
+        is_narrow = self._request.scope.names or self._request.in_background
+        if is_narrow and asked_for:  # the repository's other checkouts were not asked for
             branches = {self._branch_of(session) for session, _ in asked_for.values()}
             return [route for route in routes if route.path in asked_for or route.key in branches]
         return routes
@@ -203,7 +204,7 @@ class _Router:
             *self._checked_out.values(),
             *(each.target[0].work.key for each in self._routes.values() if each.target),
         }
-        may_switch = not (self._request.in_background or self._request.code.keeps_branches)
+        may_switch = not self._request.code.keeps_branches
         if chosen and chosen.work.key not in taken and (may_switch or route.key is None):
             route.target = [code for code, _ in self._pairs if code.work.key == chosen.work.key]
         elif chosen and chosen.work.key not in taken:

@@ -41,7 +41,7 @@ class FileSetKind(Kind[FileSet, FileSetStep]):
         request, picked = selection.request, []
         for file_set in stored:
             if file_set.is_of_checkout:
-                is_asked_for, file_set = request.code.travels, _as_allowed(file_set, request)
+                is_asked_for, file_set = request.code.changes_checkouts, _as_allowed(file_set, request)
             else:
                 is_asked_for = request.setup or (request.personal and not file_set.is_setup)
             if not (is_asked_for and file_set.files):

@@ -15,7 +15,7 @@ from ccsync.model.text import names_text
 def to_do(steps: Sequence[FileSetStep], transfer: Transfer) -> list[str]:
     lines = [*_with_old_paths(transfer.dest, steps), *_to_merge(steps)]
     if any(step.wants_hooks for step in steps) and not transfer.request.hooks_remote:
-        lines.append("The other machine pushes each turn by itself. For the same there: ccsync hooks install REMOTE")
+        lines.append("The other machine pushes each turn by itself. For the same there: ccsync init")
     return lines
 
 

@@ -115,7 +115,7 @@ def _setup(
     for path in inventory.exclusions.linked_into(list(names)):
         del setup.tree.files[names[path]]
         setup.refused[names[path]] = "lies in an excluded folder"
-    sessions = inventory.shared_sessions() if selection.request.scope.everything else None
+    sessions = inventory.shared_sessions() if selection.request.scope.has_every_session else None
     staying = left_behind(inventory, setup, projects, sessions)
     plans = _plans_without_session(inventory, sessions).files if sessions is not None else {}
     if plans and (inventory.exclusions.patterns() or selection.request.scope.exclude):
@@ -207,7 +207,7 @@ def _task_lists(inventory: MachineInventory, selection: Selection) -> list[FileS
 def _carried(inventory: MachineInventory, selection: Selection) -> list[FileSet]:
     """Returns the ignored files that go with the code of the selected sessions' projects."""
     request, names = selection.request, {}
-    if not (request.code.travels and request.code.carry):
+    if not (request.code.changes_checkouts and request.code.carry):
         return []
     for main in sorted({session.place.main for session in selection.sessions if session.place.project}):
         try:

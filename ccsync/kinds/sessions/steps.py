@@ -174,7 +174,7 @@ def _with_plans_folders(
 
 
 def _is_followed(plan: SessionPlan, inventory: MachineInventory) -> bool:
-    """Whether all that holds a plan back is a window on that machine, which its hooks look after."""
+    """Whether all that holds a plan back is a window on that machine, which its service looks after."""
     reason = inventory.open_sessions.get(plan.running.id) if plan.running else None
     if reason is None or isinstance(reason, OpenElsewhere) or not inventory.follows:
         return False

@@ -1,9 +1,9 @@
 """Somebody is using the checkout, or nobody is watching."""
 
 import pytest
+from ccsync.service.board import Board
 
-from ccsync.hooks import worker
-from ccsync.hooks.board import Board
+from ccsync.service import worker
 from tests.kinds.code.checkouts import BOTTOM, TOP, branch, commit, edit, edits, follow_hint, git, send, state, talk
 from tests.rigs.computer import Done
 from tests.rigs.sessions import write

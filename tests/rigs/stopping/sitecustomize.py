@@ -35,6 +35,6 @@ def _halt_at(wanted):
     builtins.print = ordering
 
 
-if "ccsync.hooks.catch_up" in sys.orig_argv and os.path.exists(_HALT_AT):
+if "ccsync.service.catch_up" in sys.orig_argv and os.path.exists(_HALT_AT):
     with open(_HALT_AT) as _file:
         _halt_at(_file.read())
