@@ -45,7 +45,7 @@ def computer(tmp_path):
 
     yield computer
     for each in made:
-        if (each.claude / "ccsync/hooks").exists():
+        if (each.claude / "ccsync/service").exists():
             each.end_background_work()
 
 

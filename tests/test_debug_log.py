@@ -6,15 +6,14 @@ from pathlib import Path
 import pytest
 
 from ccsync import debug_log
-from ccsync.service import worker
 from ccsync.store.writer import StoreWriter
+from tests.rigs.background import push_in_background
 from tests.rigs.computer import PASSPHRASE
 from tests.rigs.sessions import write
 
 
 @pytest.fixture
-def session(laptop, desktop, tmp_path, monkeypatch):
-    monkeypatch.setattr(worker, "_QUIET_SECONDS", 0)
+def session(laptop, desktop, tmp_path):
     for each in (laptop, desktop):
         each.project(origin="https://me:private-token@example.com/app.git")
         each.ccsync("remote", "add", "vault", tmp_path / "vault")
@@ -39,10 +38,10 @@ def test_debug_says_what_was_decided_and_nothing_private(laptop, desktop, sessio
 
 
 def test_a_fault_in_the_background_leaves_a_traceback(laptop, session, monkeypatch):
-    laptop.call(worker.work, str(laptop.claude), "vault", [session.id])
+    push_in_background(laptop, "vault", session)
     monkeypatch.setattr(StoreWriter, "add", lambda *_: int(session.prompts[0]))
     session.say("more")
-    laptop.call(worker.work, str(laptop.claude), "vault", [session.id])
+    push_in_background(laptop, "vault", session)
 
     path = background_log(laptop)
     logged = path.read_text()

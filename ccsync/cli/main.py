@@ -13,7 +13,7 @@ from ccsync.files.system import return_large_blocks
 
 _COMMANDS = {
     "Set up once": {
-        "init": "Set this machine up, so that `claude` has your work everywhere.",
+        "init": "Have plain `claude` find your work on every machine.",
         "exclude": "Leave a project out.",
         "pause": "Stop the background work, for a time or until undone.",
         "service": "Run, stop or look at the process that does that work.",

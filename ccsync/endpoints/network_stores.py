@@ -51,7 +51,7 @@ class SftpStore(StoreEndpoint):
 
 
 class RcloneStore(StoreEndpoint):
-    usage = Usage("rclone:REMOTE:PATH", "a store wherever your rclone reaches")
+    usage = Usage("rclone:REMOTE:PATH", "a store behind rclone")
     poll_seconds = _SPARINGLY
 
     @classmethod

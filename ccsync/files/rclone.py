@@ -1,6 +1,7 @@
 """The files of an rclone remote, through an SFTP server that the user's rclone runs on its standard streams."""
 
 import re
+import subprocess
 from collections.abc import Sequence
 
 from ccsync.errors import CcsyncError, Refused, Unreachable
@@ -56,7 +57,8 @@ class RcloneFiles(SftpFiles):
         program = find_program("rclone")
         if program is None:
             raise CcsyncError("rclone is not on the PATH", "Install it, and set the remote up with `rclone config`.")
-        self._remote, self._server, self._log_read = remote, _Server(program, remote, stall_seconds), 0
+        self._program, self._remote, self._log_read = program, remote, 0
+        self._server = _Server(program, remote, stall_seconds)
         try:
             super().__init__(self._server, self._server.pipe)
         except BaseException:
@@ -65,6 +67,14 @@ class RcloneFiles(SftpFiles):
 
     def flush(self, paths: Sequence[str]) -> None:
         """A file has been uploaded once it is closed."""
+
+    def purge(self) -> None:
+        """Removes the top folder with all that is in it, which SFTP cannot."""
+        done = subprocess.run(
+            [self._program, "purge", "--", self._remote], input="", capture_output=True, errors="replace"
+        )
+        if done.returncode and "not found" not in done.stderr and (error := _error_in(done.stderr, self._remote)):
+            raise error
 
     def new_error(self) -> CcsyncError | None:
         """Returns what rclone has logged since the last call. SFTP has no words for most of what can go wrong."""

@@ -10,11 +10,13 @@ from ccsync.endpoints.finder import Endpoints
 from ccsync.kinds.sessions.steps import SessionStep
 from ccsync.model.text import plain, with_hint
 from ccsync.profile import Profile
+from ccsync.service.behind import Behind
 from ccsync.service.credentials import without_the_clients
 from ccsync.service.guard import Guard
 from ccsync.service.opening import Opening
 from ccsync.service.outbox import Outbox
 from ccsync.service.pausing import pause_text
+from ccsync.service.remote_watch import RemoteWatch
 
 if TYPE_CHECKING:
     from ccsync.service.service import Service
@@ -98,7 +100,7 @@ class Events:
         service.puller.look_for_projects()
         service.try_again()
         if not service.follows:
-            return []
+            return self._warn_without_following(session_id) if event.source == "resume" else []
         if event.is_attended:
             self._just_opened = {**self._still_just_opened(), session_id: (event.project or event.cwd, time.time())}
         if event.source == "startup":
@@ -114,11 +116,16 @@ class Events:
                 self._openings[session_id] = opening
         behind = news.behind.get(session_id) if news else None
         if behind and event.pid not in service.windows:
-            lines.append(
-                f"{behind.machine} has newer turns of this session. If they do not appear, quit and run "
-                f"`ccsync resume {session_id[:8]}`. If you go on here, both ways are kept."
-            )
+            lines.append(_behind_text(behind, session_id, "If they do not appear"))
         return lines
+
+    def _warn_without_following(self, session_id: str) -> list[str]:
+        watch = RemoteWatch(self._service.folder.claude_dir, self._service.connection(), lambda: None)
+        watch.start()
+        news = watch.check(session_id, _CHECK_SECONDS)
+        watch.stop()
+        behind = news.behind.get(session_id) if news else None
+        return [_behind_text(behind, session_id, "To get them")] if behind else []
 
     def _is_code_arriving(self, session_id: str) -> bool:
         self._openings = {each: opening for each, opening in self._openings.items() if opening.is_alive()}
@@ -186,6 +193,13 @@ class Events:
         if window is None:
             return f"{newer} To get them, quit and run `ccsync resume {event.session_id[:8]}`."
         return f"{newer} This window catches up {f'when it can, but {window.obstacle}' if window.obstacle else 'now.'}"
+
+
+def _behind_text(behind: Behind, session_id: str, when: str) -> str:
+    return (
+        f"{behind.machine} has newer turns of this session. {when}, quit and run `ccsync resume {session_id[:8]}`. "
+        "If you go on here, both ways are kept."
+    )
 
 
 def _shortened(notices: list[str]) -> list[str]:

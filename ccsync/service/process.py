@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 NOT_INSTALLED = ("the service is not set up", "Run `ccsync init`.")
 _FINISH_SECONDS = 5  # for a transfer that is under way
 _STOP_SECONDS = 15
-_HANDOVER_SECONDS = 8  # the one that has the lock may be ending
+_HANDOVER_SECONDS = 10
 _STEADY_SECONDS, _UPGRADE_SECONDS = 2, 60
 
 
@@ -46,12 +46,8 @@ def run_service(folder: ServiceFolder, on_start: Callable[[], None], *, in_backg
             return
     if not in_background:
         stop_service(folder)
-    elif ask(folder, {"ask": "status"}, 1):
-        return
     with contextlib.ExitStack() as stack:
-        try:
-            stack.enter_context(locked(Path(folder.lock_file), _HANDOVER_SECONDS))
-        except StillBusy:
+        if not _take_lock(folder, stack):
             return
         on_start()
         is_outdated = _serve(folder, installed)
@@ -59,6 +55,16 @@ def run_service(folder: ServiceFolder, on_start: Callable[[], None], *, in_backg
     if is_outdated:
         _replace(folder, in_background=in_background)
     os._exit(0)  # without waiting for a remote that hangs
+
+
+def _take_lock(folder: ServiceFolder, stack: contextlib.ExitStack) -> bool:
+    """Whoever has it may be starting, or ending."""
+    deadline = time.monotonic() + _HANDOVER_SECONDS
+    while time.monotonic() < deadline and not ask(folder, {"ask": "status"}, 1):
+        with contextlib.suppress(StillBusy):
+            stack.enter_context(locked(Path(folder.lock_file), 0.1))
+            return True
+    return False
 
 
 def _serve(folder: ServiceFolder, installed: Installed) -> bool:

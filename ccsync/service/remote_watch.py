@@ -96,8 +96,8 @@ class RemoteWatch(threading.Thread):
         asked_at = time.monotonic()
         while True:
             with self._changed:
-                while not (self._is_stopped or self._must_ask or self._must_compare):
-                    self._must_ask = not self._changed.wait(asked_at + self._pause() - time.monotonic())
+                if not (self._is_stopped or self._must_ask or self._must_compare):
+                    self._changed.wait(asked_at + self._pause() - time.monotonic())
                 if self._is_stopped:
                     break
                 must_ask = self._must_ask or time.monotonic() >= asked_at + self._pause()

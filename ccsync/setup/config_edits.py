@@ -1,6 +1,7 @@
 """What commands change in the config file."""
 
 import glob
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -60,7 +61,7 @@ def drop_remotes(profile: Profile, names: Collection[str]) -> None:
 def pattern_for(folder: Path) -> str:
     """Returns the pattern for `exclude` that covers exactly this folder."""
     path = glob.escape(below_home(folder).replace("\\", "/")).removesuffix("/.")
-    return "".join(f"[{each}]" if each in "$%{|,;" else each for each in path)
+    return re.sub(r"[%{|,;]|(?<= )~", "?", path).replace("$", "[$]")  # those would pass for mistakes
 
 
 def change_exclusions(profile: Profile, *, add: Collection[str] = (), remove: Collection[str] = ()) -> None:

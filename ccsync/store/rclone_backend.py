@@ -44,6 +44,9 @@ class RcloneBackend(FolderBackend):
                 self._raise_if_logged()
             return found
 
+    def erase(self) -> None:
+        self._rclone.purge()
+
     def _raise_if_logged(self) -> None:
         if error := self._rclone.new_error():
             raise error

@@ -7,12 +7,11 @@ import subprocess
 import sys
 
 import pytest
-from ccsync.service.board import Board
 
 from ccsync.files.connect import connect_sftp
 from ccsync.files.interface import Move
 from ccsync.files.ssh import Address
-from ccsync.service import worker
+from tests.rigs.background import push_in_background
 from tests.rigs.computer import environment
 from tests.rigs.needs import linux_only, need, need_program
 from tests.rigs.sessions import write
@@ -165,5 +164,4 @@ def test_a_guess_is_also_told_by_doctor_and_in_the_background(laptop, desktop, s
     findings = laptop.ccsync("doctor", "--json", code=1).json["findings"]
     assert "ssh://desktop/~/.claude as the url of far" in findings[0]["fix"]
     for notices in (1, 0):
-        laptop.call(worker.work, str(laptop.claude), "far", [session.id], at_once=True)
-        assert sum("runs no commands" in text for text in Board(str(laptop.claude)).take_notices()) == notices
+        assert sum("runs no commands" in text for text in push_in_background(laptop, "far", session)) == notices

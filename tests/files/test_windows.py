@@ -72,7 +72,7 @@ def test_a_hook_that_would_need_quotes_needs_no_shell(laptop, folder_store, as_w
 def test_a_quoted_hook_of_an_earlier_release_is_named(laptop, folder_store, monkeypatch):
     laptop.ccsync("hooks", "install", "shelf")
     path = laptop.claude / "settings.json"
-    path.write_text(path.read_text().replace("hook shelf", "hook 'D:/my backup'"))
+    path.write_text(path.read_text().replace(stop_hook(laptop)["command"], "'D:/my tools/ccsync' run-hook"))
     monkeypatch.setattr(system, "WINDOWS", True)
     assert "ccsync hooks install" in laptop.ccsync("hooks", "status", code=3).err
 

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import sysconfig
 import threading
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -17,6 +18,9 @@ import psutil
 from click.testing import CliRunner
 
 from ccsync.__main__ import main
+from ccsync.service.client import ask, connect_or_start
+from ccsync.service.folder import ServiceFolder
+from ccsync.service.status import running_service
 from tests.rigs.hints import mistake_in, suggested, words_of
 from tests.rigs.needs import OTHER_GIT, OUTER_ENVIRONMENT, need_program
 from tests.rigs.sessions import MadeUpSession, write
@@ -39,6 +43,7 @@ def bare_environment(home):
         "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
         "GIT_CONFIG_NOSYSTEM": "1",
         "GIT_SSH_COMMAND": "false",
+        "CCSYNC_AT_LOGIN": "0",  # no test may reach the real service manager
         "CCSYNC_SSH": "false",  # until a test starts a server; `ssh` would read the real ~/.ssh
     }
     if "CCSYNC_TEST_REFS" in OUTER_ENVIRONMENT:
@@ -157,6 +162,15 @@ class Computer:
         script = f"#!{sys.executable}\n{before}\nfrom ccsync.__main__ import main\nmain()\n"
         write(self.home / ".local/bin/ccsync", script).chmod(0o755)
 
+    def use_rclone(self, **remotes):
+        """Puts rclone on the PATH, with these remotes in its config."""
+        self.env["PATH"] += os.pathsep + os.path.dirname(need_program("rclone"))
+        sections = [
+            f"[{name}]\n" + "".join(f"{key} = {value}\n" for key, value in each.items())
+            for name, each in remotes.items()
+        ]
+        self.env["RCLONE_CONFIG"] = str(write(self.home / "rclone.conf", "".join(sections)))
+
     def lose_ccsync_state(self):
         for folder in (".cache", ".local/share", "Library", "Local"):
             shutil.rmtree(self.home / folder, ignore_errors=True)
@@ -221,25 +235,42 @@ class Computer:
         out, err = (data.decode("utf-8", "replace") for data in process.communicate(timeout=120))
         return Done(process.returncode, out, err).expect(code)
 
-    def background(self, module=""):
-        """The processes that the hooks have started for this computer, or those of one module."""
+    def background(self):
+        """This computer's service, and the processes that join its windows to it."""
         lines = {}
         for each in psutil.process_iter():
             with contextlib.suppress(psutil.Error, OSError):  # Windows raises the second for one that is ending
                 lines[each] = each.cmdline()
-        ours = {each: line for each, line in lines.items() if str(self.claude) in line}
         return [
-            each for each, line in ours.items() if any(word.startswith(f"ccsync.service.{module}") for word in line)
+            each for each, line in lines.items() if str(self.claude) in line and {"service", "run-plugin"} & set(line)
         ]
 
     def end_background_work(self):
         for process in self.background():
             with contextlib.suppress(psutil.Error):
-                process.kill()
+                for each in (*process.children(recursive=True), process):
+                    each.kill()
+
+    @property
+    def service_folder(self):
+        return ServiceFolder(self.claude)
+
+    @property
+    def service(self):
+        return psutil.Process(until(lambda: running_service(self.service_folder)).pid)
+
+    def start_service(self):
+        connect_or_start(self.service_folder, 60).close()
+
+    def wait_until_idle(self):
+        """Until the service has seen all that has changed here, and has done all that it can."""
+        ask(self.service_folder, {"ask": "settle"}, 60)
+        for _ in range(2):
+            time.sleep(0.1)
+            until(lambda: (found := running_service(self.service_folder)) and not found.is_busy, 60)
 
     def wait_for_automatic_push(self, remote):
-        """Until the workers that the hooks have started are gone."""
-        until(lambda: not self.background(), 60)
+        self.wait_until_idle()
         status = self.ccsync("status", remote, "--json").json
         assert not status["waiting"] and not status["last_automatic_push"]["error"], status
 

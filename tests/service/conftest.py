@@ -3,8 +3,11 @@ import contextlib
 import pytest
 
 from tests.rigs.sessions import write
-from tests.rigs.waiting import until
-from tests.service.scenes import CAN_HALT, MadeUpWindow, pull_until
+from tests.service.scenes import (
+    CAN_HALT,
+    MadeUpWindow,
+    pull_until,
+)
 
 
 @pytest.fixture
@@ -27,12 +30,12 @@ def left_open(laptop, desktop, hub, window):
     """Opens the real client on the laptop, with the hooks, and takes a turn that the desktop then pulls."""
 
     def left_open(*arguments, prepare=lambda: None, **options):
-        laptop.ccsync("hooks", "install")
+        laptop.ccsync("hooks", "install", env=CAN_HALT)
         prepare()
-        terminal = window(laptop, *arguments, env=CAN_HALT, **options)
+        terminal = window(laptop, *arguments, **options)
         terminal.say("why does the login fail", "FIRST-ANSWER")
         pull_until(desktop, "FIRST-ANSWER")
-        until(lambda: not laptop.background("worker"))
+        laptop.wait_until_idle()
         return terminal
 
     return left_open

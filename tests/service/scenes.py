@@ -7,9 +7,8 @@ import sys
 import threading
 from pathlib import Path
 
-import psutil
-from ccsync.service.board import Board
-
+from ccsync.service.client import ask
+from ccsync.service.status import Running, running_service
 from tests.rigs.computer import INSTALLED
 from tests.rigs.real_client import shown, text
 from tests.rigs.sessions import line, new_id, records
@@ -18,13 +17,19 @@ from tests.rigs.waiting import until
 CAN_HALT = {"PYTHONPATH": str(Path(__file__).parents[1] / "rigs/stopping")}
 
 
-def board_of(computer):
-    return Board(str(computer.claude))
-
-
 def check_now(computer, session_id):
-    """Spares the test the wait for the watcher's next round."""
-    assert board_of(computer).call_watcher(session_id)
+    """Has the service look at the remote, and returns the sessions that are behind."""
+    answer = ask(computer.service_folder, {"ask": "check", "session_id": session_id, "seconds": 30}, 40)
+    assert answer and not answer["error"], answer
+    return answer["behind"]
+
+
+def windows_of(computer):
+    return (running_service(computer.service_folder) or Running()).sessions
+
+
+def reloading(computer):
+    return computer.service_folder.reloading()
 
 
 def has(computer, words):
@@ -41,7 +46,8 @@ def go_on(computer, client, session_id, answer="DESKTOP-ANSWER"):
 
 def judge(computer, client, session_id):
     """Returns what a later resume shows the model."""
-    until(lambda: not computer.background(), what=lambda: [each.cmdline() for each in computer.background()])
+    until(lambda: not windows_of(computer) and not reloading(computer))
+    computer.wait_until_idle()
     return shown(client.say(computer, "what now?", "--resume", session_id))
 
 
@@ -51,18 +57,19 @@ def halt_at(computer, step):
 
 
 def halted(computer):
-    """Returns the catch-up's process once it has halted."""
-    with contextlib.suppress(psutil.Error):
-        return next((each for each in computer.background("catch_up") if each.status() == "stopped"), None)
-    return None
+    return (computer.home / "halted").exists()
 
 
-def fire(computer, event, session, remote="hub", env=None, **fields):
+def go_on_after_halt(computer):
+    (computer.home / "halted").unlink()
+
+
+def fire(computer, event, session, env=None, **fields):
     """Runs the hook as the client would, and returns its answer."""
     fields = {"hook_event_name": event, "transcript_path": str(session.path), "source": "resume"} | fields
     if event == "UserPromptSubmit":
         del fields["source"]
-    command, feed = [*INSTALLED, "run-hook", remote], json.dumps(fields).encode()
+    command, feed = [*INSTALLED, "run-hook"], json.dumps(fields).encode()
     done = subprocess.run(command, input=feed, env=computer.env | (env or {}), capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
     return json.loads(done.stdout or "{}")
@@ -73,7 +80,8 @@ class MadeUpWindow:
 
     def __init__(self, computer, session, *, plugin=True):
         self.computer, self.session = computer, session
-        self.logged, self.status_line, self.loads, self.refusal = [], "", 0, ""
+        self.logged, self.status_line, self.loads, self.refusal = [], None if plugin else "", 0, ""
+        self.is_rewound = False
         self.process = subprocess.Popen(
             [sys.executable, "-c", "input()"], stdin=subprocess.PIPE, stderr=subprocess.DEVNULL
         )
@@ -82,13 +90,13 @@ class MadeUpWindow:
         self.set_status("idle")
         self.fire("SessionStart", source="startup")
         if plugin:
-            command = [sys.executable, "-P", "-m", "ccsync.service.window", str(computer.claude)]
+            command = [*INSTALLED, "run-plugin", "window", str(computer.claude)]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-            self._child = subprocess.Popen(command, env=computer.env | self._env | CAN_HALT, **pipes)
+            self._child = subprocess.Popen(command, env=computer.env | self._env, **pipes)
             self._server = threading.Thread(target=self._serve)
             self._server.start()
-            until(lambda: board_of(computer).window(self.process.pid))
-        until(lambda: session.id in board_of(computer).news().checked)
+            until(lambda: self.status_line is not None)
+        computer.wait_until_idle()
 
     def close(self):
         self.process.kill()
@@ -101,6 +109,7 @@ class MadeUpWindow:
 
     def set_status(self, status, **more):
         self.session.running(self.process.pid, status=status, **more)
+        ask(self.computer.service_folder, {"ask": "try again"})
 
     def fire(self, event, env=None, **fields):
         return fire(self.computer, event, self.session, env=self._env | (env or {}), **fields)
@@ -138,7 +147,7 @@ class MadeUpWindow:
             self.status_line = order.get("status", self.status_line)
             answer = {
                 "session_id": self.session.id,
-                "is_rewound": False,
+                "is_rewound": self.is_rewound,
                 "error": self.refusal if "load" in order else "",
             }
             with contextlib.suppress(OSError, ValueError):

@@ -11,7 +11,18 @@ from tests.rigs.needs import OUTER_ENVIRONMENT, need, need_program
 from tests.rigs.real_client import text
 from tests.rigs.sessions import write
 from tests.rigs.waiting import until
-from tests.service.scenes import board_of, check_now, go_on, halt_at, halted, has, judge, pull_until
+from tests.service.scenes import (
+    check_now,
+    go_on,
+    go_on_after_halt,
+    halt_at,
+    halted,
+    has,
+    judge,
+    pull_until,
+    reloading,
+    windows_of,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -62,18 +73,20 @@ def test_each_way_of_leaving(laptop, client, appended, first, leaving):
     else:
         appended.process.send_signal(signal.Signals[leaving])
 
+    until(lambda: not windows_of(laptop))
+    go_on_after_halt(laptop)
     assert not appended.client.requests
     assert "DESKTOP-ANSWER" in judge(laptop, client, session_id)
-    assert len(laptop.sessions()) == 1 and not board_of(laptop).reloading()
+    assert len(laptop.sessions()) == 1 and not reloading(laptop)
     assert first != "/rename" or laptop.find(session_id).name == "renamed"
 
 
 def test_a_prompt_just_before_the_reload_makes_it_start_over(laptop, appended):
     use(appended, "a prompt")
     appended.wait_until("idle")
-    halted(laptop).resume()
+    go_on_after_halt(laptop)
     appended.wait_for("DESKTOP-ANSWER")
-    until(lambda: not board_of(laptop).reloading())
+    until(lambda: not reloading(laptop))
     assert "DESKTOP-ANSWER" in appended.say("", "THIRD-ANSWER")
 
 
@@ -84,11 +97,12 @@ def test_after_a_power_cut_the_next_window_has_the_turns(laptop, window, appende
     appended.process.suspend()
     laptop.end_background_work()
     appended.process.kill()
+    go_on_after_halt(laptop)
 
     terminal = window(laptop, "--resume", session_id)
 
     terminal.wait_for("DESKTOP-ANSWER")
-    until(lambda: not board_of(laptop).reloading())
+    until(lambda: not reloading(laptop))
     assert "DESKTOP-ANSWER" in terminal.say("and now?", "THIRD-ANSWER")
 
 
@@ -99,15 +113,16 @@ def test_a_catch_up_that_is_killed_at_each_step(laptop, desktop, client, left_op
         halt_at(laptop, step)
         desktop.find(session_id).say(f"prompt {step}", f"<ANSWER-{step}>")
         desktop.ccsync("push", "--no-code")
-        check_now(laptop, session_id)
 
         def is_done(words=f"<ANSWER-{step}>"):
-            return words in terminal.screen and not laptop.background("catch_up") and not board_of(laptop).reloading()
+            return words in terminal.screen and not reloading(laptop)
 
         until(lambda: halted(laptop) or is_done(), what=lambda: terminal.screen)
         if not halted(laptop):
+            (laptop.home / "halt-at").unlink(missing_ok=True)
+            (laptop.home / "halted").unlink(missing_ok=True)
             break
-        halted(laptop).kill()
+        laptop.service.kill()
         until(is_done, what=lambda: terminal.screen)
 
     terminal.process.kill()
@@ -136,7 +151,6 @@ def test_without_the_plugin_the_first_prompt_is_stopped_and_both_ways_are_kept(
     (session_id,) = [each for each, session in laptop.sessions().items() if b"FIRST-ANSWER" in session.data]
     go_on(desktop, client, session_id)
     desktop.ccsync("push")
-    board_of(laptop).remove("news")  # as stale as after a night
     terminal.client.script([[text("LAPTOP-ANSWER")]])
 
     terminal.send("and now?")
@@ -149,7 +163,6 @@ def test_without_the_plugin_the_first_prompt_is_stopped_and_both_ways_are_kept(
     pull_until(desktop, "LAPTOP-ANSWER")
     terminal.process.terminate()
     terminal.wait_for("ENDED")
-    until(lambda: not laptop.background())
-    assert laptop.actions("pull")[session_id] == "forked"
+    until(lambda: len([each for each in laptop.sessions().values() if b"FIRST-ANSWER" in each.data]) == 2)
     (fork_id,) = [each for each, session in laptop.sessions().items() if b"LAPTOP-ANSWER" in session.data]
     assert "DESKTOP-ANSWER" in judge(laptop, client, session_id) and "LAPTOP-ANSWER" in judge(laptop, client, fork_id)

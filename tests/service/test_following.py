@@ -1,16 +1,23 @@
-"""The watcher, the guard and the catch-up, beside a made-up client."""
+"""The watch on the remote, the guard and the catch-up, beside a made-up client."""
 
 import shutil
 import threading
 import time
 
 import pytest
-from ccsync.service.remote_view import RemoteView
 
+from ccsync.endpoints.finder import Endpoints
+from ccsync.profile import Profile
 from tests.rigs.computer import environment
 from tests.rigs.sessions import write
 from tests.rigs.waiting import until
-from tests.service.scenes import board_of, check_now, fire, has
+from tests.service.scenes import (
+    check_now,
+    fire,
+    has,
+    reloading,
+    windows_of,
+)
 
 
 @pytest.fixture
@@ -18,13 +25,13 @@ def fall_behind(laptop, desktop, followed):
     def fall_behind(prompt="on the desktop"):
         followed[1].say(prompt)
         desktop.ccsync("push")
-        return board_of(laptop).check_now(followed[0].id, 30)
+        return check_now(laptop, followed[0].id)
 
     return fall_behind
 
 
 def wait_for(window, words):
-    until(lambda: words in window.shown and not board_of(window.computer).reloading(), what=lambda: window.logged)
+    until(lambda: words in window.shown and not reloading(window.computer), what=lambda: window.logged)
 
 
 def test_only_turns_count_as_news(laptop, desktop, followed, made_up_window):
@@ -34,7 +41,7 @@ def test_only_turns_count_as_news(laptop, desktop, followed, made_up_window):
     desktop.ccsync("pull")
     theirs.fill().rename("looked at").open_and_quit()
     desktop.ccsync("push")
-    assert not board_of(laptop).check_now(ours.id, 30).behind and window.submit() == {} and not window.loads
+    assert not check_now(laptop, ours.id) and window.submit() == {} and not window.loads
 
 
 @pytest.mark.slow
@@ -143,9 +150,8 @@ def test_a_fork_is_followed_while_the_other_machine_keeps_the_old_id(laptop, des
 
 def test_offline_it_says_so_once_and_lets_the_prompt_through(laptop, hub, followed, made_up_window):
     window = made_up_window(laptop, followed[0])
-    until(lambda: not laptop.background("worker"))
+    laptop.wait_until_idle()
     hub.rename(hub.with_name("away"))
-    assert board_of(laptop).check_now(followed[0].id, 30).error
     answer = window.submit()
     assert list(answer) == ["systemMessage"] and "could not check" in answer["systemMessage"]
     assert window.submit() == {}
@@ -154,22 +160,46 @@ def test_offline_it_says_so_once_and_lets_the_prompt_through(laptop, hub, follow
 @pytest.mark.slow
 def test_the_first_prompt_after_a_spell_offline_gets_a_real_check(laptop, desktop, hub, followed, made_up_window):
     window = made_up_window(laptop, followed[0], plugin=False)
-    until(lambda: not laptop.background("worker"))
     followed[1].say("on the desktop")
-    (watcher,) = laptop.background("watcher")
-    board_of(laptop).write("news", board_of(laptop).news()._replace(time=time.time(), error="offline"))
+    away = hub.rename(hub.with_name("away"))
+    assert "could not check" in window.submit()["systemMessage"]
+    service = laptop.service
+    service.suspend()
+    away.rename(hub)
     desktop.ccsync("push")
-    watcher.suspend()
-    threading.Timer(0.5, watcher.resume).start()
+    threading.Timer(0.5, service.resume).start()
     assert "decision" in window.submit()
+
+
+@pytest.mark.slow
+def test_a_prompt_waits_for_the_end_of_the_other_machines_turn(laptop, desktop, followed, made_up_window):
+    ours, theirs = followed
+    desktop.ccsync("hooks", "install")
+    here, there = made_up_window(laptop, ours), made_up_window(desktop, theirs)
+    until(lambda: "still open on laptop" in desktop.ccsync("list", "hub").out)
+    check_now(desktop, ours.id)
+    theirs.stop_in_mid_turn("on the desktop")
+    there.set_status("busy")
+    until(lambda: "where Claude is at work" in here.status_line)
+    assert not has(laptop, "on the desktop")
+
+    def end_the_turn():
+        theirs.say("and its end")
+        there.set_status("idle")
+        there.fire("Stop")
+
+    threading.Timer(1, end_the_turn).start()
+    assert "They appear here in a moment" in here.submit()["reason"]
+    wait_for(here, "and its end")
+    assert here.loads == 1 and len(laptop.sessions()) == 1
 
 
 @pytest.mark.slow
 def test_a_user_who_has_gone_on_is_not_stopped_again(laptop, followed, made_up_window, fall_behind):
     window = made_up_window(laptop, followed[0])
     window.set_status("shell")
-    until(lambda: board_of(laptop).window(window.process.pid).obstacle)
     fall_behind()
+    until(lambda: window.status_line)
     assert "decision" in window.submit() and window.submit() == {}
     followed[0].say("on the laptop")
     fall_behind("more on the desktop")
@@ -190,22 +220,24 @@ def test_a_fork_that_the_other_machine_has_settled_is_named(laptop, desktop, fol
     assert laptop.find(fork_id).prompts == ["begin", "on the desktop"] and window.session.id == ours.id
 
 
-@pytest.mark.parametrize("damage", ["config", "board"])
+@pytest.mark.parametrize("damage", ["config", "folder"])
 def test_its_own_failure_never_stops_a_prompt(laptop, followed, damage):
     if damage == "config":
         laptop.config.write_text("not toml")
     else:
-        for name in ("news", "watcher", f"stopped-{followed[0].id}"):
-            write(laptop.claude / f"ccsync/hooks/{name}.json", '{"time": "never"')
+        for name in (laptop.service_folder.address_name, "pause", "notice-push", f"reloading-{followed[0].id}"):
+            write(laptop.claude / f"ccsync/service/{name}.json", '{"time": "never"')
     assert "decision" not in fire(laptop, "UserPromptSubmit", followed[0], prompt="hello")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("setting", ["follow = false", 'exclude = ["~/code/*"]'])
-def test_following_can_be_turned_off(laptop, followed, made_up_window, fall_behind, setting):
+def test_following_can_be_turned_off(laptop, desktop, followed, made_up_window, setting):
     laptop.configure(setting)
     window = made_up_window(laptop, followed[0])
-    assert not fall_behind().behind and window.submit() == {}
+    followed[1].say("on the desktop")
+    desktop.ccsync("push")
+    assert window.submit() == {}
     if "follow" in setting:
         assert "newer turns" in window.fire("SessionStart")["systemMessage"]
         assert laptop.actions("pull", code=3) == {followed[0].id: "skipped"}
@@ -220,21 +252,19 @@ def test_what_is_queued_arrives_when_the_window_is_closed(laptop, desktop, follo
     connect(desktop, laptop)
     window = made_up_window(laptop, ours, plugin=False)
     theirs.with_sidecars()
-    assert (
-        desktop.actions("push", "laptop", "-n") == {ours.id: "queued"} and not (laptop.claude / "ccsync/inbox").exists()
-    )
+    assert desktop.actions("push", "laptop", "-n") == {ours.id: "queued"}
     for prompt in ("first", "second"):
         theirs.typed(prompt)
         assert "To even them out: ccsync push laptop" in desktop.ccsync("status", "laptop").out
         assert desktop.actions("push", "laptop") == {ours.id: "queued"}
     said = desktop.ccsync("status", "laptop").out
     assert f"The new turns of {ours.id[:8]} are queued." in said and "To even them out" not in said
-    until(lambda: board_of(laptop).news().behind)
+    until(lambda: windows_of(laptop)[0].behind)
     assert "desktop has newer turns" in window.submit()["reason"] and ours.prompts == ["begin"]
 
     window.process.kill()
 
-    until(lambda: not laptop.background())
+    until(lambda: not (laptop.claude / "ccsync/inbox").exists())
     assert ours.prompts == theirs.prompts and (ours.folder / "tool-results/out.txt").exists()
     assert b"second" in laptop.files()["history.jsonl"] and not (laptop.claude / "ccsync/inbox").exists()
 
@@ -253,36 +283,32 @@ def test_resume_sends_the_user_to_the_window_only_if_that_catches_up(laptop, des
 
 
 @pytest.mark.slow
-def test_the_watcher_connects_afresh_after_sleep_and_ends_with_the_last_client(
-    laptop, desktop, followed, made_up_window
-):
-    window = made_up_window(laptop, followed[0])
-    (watcher,) = until(lambda: len(found := laptop.background("watcher")) == 1 and found)
-    watcher.suspend()
+def test_after_sleep_it_connects_afresh(laptop, desktop, followed, made_up_window):
+    window, service = made_up_window(laptop, followed[0]), laptop.service
+    service.suspend()
     followed[1].say("on the desktop")
     desktop.ccsync("push")
-    time.sleep(5)
-    watcher.resume()
+    time.sleep(11)
+    service.resume()
     wait_for(window, "on the desktop")
     (log,) = laptop.home.rglob("background.log")
     assert "connecting afresh" in log.read_text()
 
     window.close()
-    until(lambda: not laptop.background())
-    assert "still open" not in desktop.ccsync("list", "hub").out
+    until(lambda: "still open" not in desktop.ccsync("list", "hub").out)
 
 
 @pytest.mark.slow
-def test_a_look_at_a_bucket_is_one_request_for_any_number_of_sessions(laptop, bucket):
+def test_a_look_at_a_bucket_is_one_request(laptop, bucket):
     ids = {laptop.session("hello").id for _ in range(5)}
     bucket.add_to(laptop)
     laptop.ccsync("push", "s3")
-    with environment(laptop.env):
-        view = RemoteView(str(laptop.claude), "s3")
-        assert len(view.copies(ids)) == 5
+    with environment(laptop.env), Endpoints(Profile()) as endpoints:
+        remote = endpoints.find("s3")
+        stamps = remote.stamps()
+        remote.release()
         bucket.requests.clear()
-        assert len(view.copies(ids)) == 5 and len(bucket.requests) == 1
-        view.close()
+        assert stamps.sessions.keys() == ids and remote.stamps() is stamps and len(bucket.requests) == 1
 
 
 @pytest.mark.slow
@@ -290,12 +316,12 @@ def test_a_look_at_a_machine_sees_a_session_arrive_and_grow(laptop, desktop, sha
     ours, theirs = shared
     connect_with(laptop, desktop)
     aside = shutil.move(theirs.path, desktop.home)
-    with environment(laptop.env):
-        view = RemoteView(str(laptop.claude), "desktop")
-        assert view.copies({ours.id}) == []
-        time.sleep(1)  # SFTP's times count whole seconds
+    with environment(laptop.env), Endpoints(Profile()) as endpoints:
+        remote = endpoints.find("desktop")
+        assert not remote.stamps().sessions
         shutil.move(aside, theirs.path)
-        assert view.copies({ours.id}) is view.copies({ours.id})
+        stamps = until(lambda: remote.stamps().sessions and remote.stamps())
+        assert remote.stamps() is stamps
         theirs.say("more")
-        assert view.copies({ours.id})[0].outline.turns == 4
-        view.close()
+        assert remote.stamps().changed_since(stamps.sessions) == {ours.id}
+        assert remote.glance({ours.id}).copies[0].outline.turns == 4

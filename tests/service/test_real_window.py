@@ -5,13 +5,22 @@ import subprocess
 import threading
 
 import pytest
-from ccsync.service.board import Board
 
 from ccsync.service.plugin_folder import SOURCE
 from tests.rigs.real_client import ALLOW_TOOLS, history_is_intact, shown, text, tool
 from tests.rigs.sessions import write
 from tests.rigs.waiting import until
-from tests.service.scenes import check_now, go_on, halt_at, halted, has, judge, pull_until
+from tests.service.scenes import (
+    CAN_HALT,
+    check_now,
+    go_on,
+    go_on_after_halt,
+    halt_at,
+    halted,
+    has,
+    judge,
+    pull_until,
+)
 
 slow = pytest.mark.slow
 
@@ -35,7 +44,7 @@ def test_an_idle_window_gets_the_turns_and_the_code_and_keeps_its_draft(laptop, 
 
     assert all(words in terminal.screen for words in ("DESKTOP-ANSWER", "half a thought", "Code updated"))
     assert (laptop.cwd / "main.py").read_text() == "the desktop's\n"
-    until(lambda: not laptop.background("catch_up"))
+    laptop.wait_until_idle()
     assert "DESKTOP-ANSWER" in terminal.say("", "THIRD-ANSWER")
     assert history_is_intact(before, terminal.client.requests[-1])
     session_id = terminal.session_id
@@ -49,17 +58,17 @@ def test_a_prompt_typed_on_waking_is_given_back(laptop, desktop, client, left_op
     terminal = left_open()
     terminal.type("and now?")
     terminal.client.script([])
-    (watcher,) = laptop.background("watcher")
-    watcher.kill()
-    (laptop.claude / "ccsync/hooks/news.json").unlink()  # as stale as after a night
+    service = laptop.service
+    service.suspend()
     go_on(desktop, client, terminal.session_id)
     desktop.ccsync("push")
+    threading.Timer(0.5, service.resume).start()
 
     terminal.press("Enter")
 
     terminal.wait_for("Caught up with desktop")
     assert not terminal.client.requests
-    until(lambda: not laptop.background("catch_up"))
+    laptop.wait_until_idle()
     seen = terminal.say("", "THIRD-ANSWER")
     assert "DESKTOP-ANSWER" in seen and "and now?" in seen
 
@@ -81,14 +90,14 @@ def test_what_passes_no_hook_is_stopped_by_the_plugin(laptop, desktop, client, l
 
     terminal.wait_for("desktop has newer turns")
     terminal.wait_until("idle")
-    halted(laptop).resume()
+    go_on_after_halt(laptop)
     terminal.wait_for("DESKTOP-ANSWER")
     assert not terminal.client.requests and not has(laptop, "isCompactSummary")
     assert len(laptop.sessions()) == (2 if typed.startswith("!") else 1)  # the shell has run, and that is kept
 
 
 @slow
-def test_a_rewind_that_a_catch_up_undoes_is_named(laptop, desktop, client, left_open):
+def test_a_catch_up_never_undoes_a_rewind(laptop, desktop, client, left_open):
     terminal = left_open()
     terminal.say("a wrong turn", "SECOND-ANSWER")
     pull_until(desktop, "SECOND-ANSWER")
@@ -102,8 +111,18 @@ def test_a_rewind_that_a_catch_up_undoes_is_named(laptop, desktop, client, left_
     go_on(desktop, client, terminal.session_id)
     desktop.ccsync("push")
     check_now(laptop, terminal.session_id)
-    terminal.wait_for("That has undone your /rewind")
-    assert "DESKTOP-ANSWER" in terminal.screen
+    terminal.wait_for("behind desktop; you have rewound here")
+    session_id = terminal.session_id
+    terminal.press("Enter")
+    terminal.wait_for("that would undo your /rewind")
+    terminal.wait_until("idle")
+
+    seen = terminal.say("", "THIRD-ANSWER")
+
+    assert "FIRST-ANSWER" in seen and "SECOND-ANSWER" not in seen and "DESKTOP-ANSWER" not in seen
+    terminal.wait_for("Both are kept")
+    terminal.quit()
+    assert "DESKTOP-ANSWER" in judge(laptop, client, session_id)
 
 
 @slow
@@ -113,7 +132,7 @@ def test_over_ssh(laptop, desktop, client, connect, left_open, way):
         connect(desktop, laptop)
         connect(laptop, desktop)
         if way == "the hooks ask":
-            laptop.ccsync("hooks", "install", "desktop")
+            laptop.ccsync("hooks", "install", "desktop", env=CAN_HALT)
             desktop.session("makes the checkout known")
 
     terminal = left_open(prepare=use_the_desktop)
@@ -126,7 +145,7 @@ def test_over_ssh(laptop, desktop, client, connect, left_open, way):
 
     terminal.wait_for("Caught up with desktop")
 
-    until(lambda: not laptop.background("catch_up"))
+    laptop.wait_until_idle()
     assert "DESKTOP-ANSWER" in terminal.say("and now?", "THIRD-ANSWER")
     terminal.quit()
     assert "DESKTOP-ANSWER" in judge(laptop, client, session_id)
@@ -161,7 +180,8 @@ def test_a_lid_closed_at_a_permission_prompt(laptop, desktop, client, window, le
     terminal.send("migrate and deploy")
     pull_until(desktop, "DEPLOYING")
     assert (desktop.cwd / "migration.sql").exists()
-    until(lambda: "waiting for an answer" in desktop.ccsync("list", "hub").out and not laptop.background("worker"))
+    until(lambda: "waiting for an answer" in desktop.ccsync("list", "hub").out)
+    laptop.wait_until_idle()
     asleep = [terminal.process, *laptop.background()]
     for process in asleep:
         process.send_signal(signal.SIGSTOP)
@@ -180,7 +200,7 @@ def test_a_lid_closed_at_a_permission_prompt(laptop, desktop, client, window, le
     assert not has(laptop, "DESKTOP-ANSWER")
     terminal.press("Escape")
     terminal.wait_for("is kept apart: /resume")
-    until(lambda: not laptop.background("catch_up"))
+    laptop.wait_until_idle()
     assert "DESKTOP-ANSWER" in terminal.say("and now?", "THIRD-ANSWER") and terminal.session_id == session_id
     assert len(laptop.sessions()) == 2
     until(lambda: desktop.actions("pull", "--no-code").keys() == laptop.sessions().keys())
@@ -202,7 +222,7 @@ def test_a_long_turn_is_pushed_and_its_window_follows_its_branch_after_a_fork(la
     may_answer.set()
 
     terminal.wait_for(f"Both are kept: /resume {session_id}")
-    until(lambda: not laptop.background("catch_up"))
+    laptop.wait_until_idle()
     seen, fork_id = terminal.say("and now?", "THIRD-ANSWER"), terminal.session_id
     assert "LAPTOP-ANSWER" in seen and "DESKTOP-ANSWER" not in seen and fork_id != session_id
     terminal.quit()
@@ -231,11 +251,12 @@ def test_two_windows_take_turns_and_never_set_each_other_off(laptop, desktop, hu
     here.say("never mind", "SECOND-ANSWER")
     there.wait_for("SECOND-ANSWER")
 
-    until(lambda: not any(each.background(part) for each in (laptop, desktop) for part in ("worker", "catch_up")))
+    for each in (desktop, laptop, desktop):
+        each.wait_until_idle()
     before = [sorted(hub.rglob("*")), laptop.find(session_id).data, desktop.find(session_id).data]
     for terminal in (here, there) * 3:
-        board = Board(str(terminal.computer.claude))
-        assert not board.check_now(session_id, 10).behind
+        assert not check_now(terminal.computer, session_id)
+        terminal.computer.wait_until_idle()
     assert before == [sorted(hub.rglob("*")), laptop.find(session_id).data, desktop.find(session_id).data]
     assert len(laptop.sessions()) == len(desktop.sessions()) == 1 and "Caught up" not in here.screen
 
@@ -254,7 +275,7 @@ def test_the_command_pushes_now_and_a_failing_backup_is_shown_once(laptop, deskt
     for number in range(5):
         assert ("keeps failing" in terminal.screen) == (number > 2)
         terminal.say(f"prompt {number}", f"ANSWER-{number}")
-        until(lambda: not laptop.background("worker"))
+        laptop.wait_until_idle()
         if number == 2:
             terminal.wait_for("the push to hub keeps failing: there is no store at hub. Check that the disk")
     assert terminal.screen.count("keeps failing") == terminal.screen.count("could not check") == 1
@@ -285,4 +306,4 @@ def test_uninstall_leaves_no_trace_also_under_an_open_window(laptop, left_open):
     terminal.quit()
     left = {path.relative_to(laptop.claude).as_posix() for path in laptop.claude.rglob("*")}
     assert {name for name in left if "ccsync" in name and not name.startswith("ccsync")} == set()
-    assert not left & {"settings.json", "skills", "ccsync/hooks", "ccsync/following"}
+    assert not left & {"settings.json", "skills", "ccsync/service", "ccsync/following"}

@@ -10,12 +10,15 @@ from ccsync.profile import Profile
 from ccsync.store.backend import new_name
 
 
-@pytest.fixture(params=["file", "sftp", "s3", "memory"])
+@pytest.fixture(params=["file", "sftp", "s3", "rclone", "memory"])
 def url(request, tmp_path, laptop, desktop):
     if request.param == "s3":
         bucket = request.getfixturevalue("bucket")
         laptop.env |= bucket.env
         return bucket.url
+    if request.param == "rclone":
+        laptop.use_rclone(disk={"type": "local"})
+        return f"rclone:disk:{tmp_path / 'a store [1]'}"
     if request.param == "sftp":
         request.getfixturevalue("connect_with")(laptop, desktop, sftp_only=True)
         return "sftp://desktop/~/a store [1]"

@@ -6,16 +6,13 @@ import shutil
 import time
 
 import pytest
-from ccsync.service.board import Board
-from ccsync.service.daily import push_everything_if_due
-from ccsync.service.deliveries import empty_inbox
 
 from ccsync.endpoints.finder import Endpoints
 from ccsync.machine import reader
 from ccsync.machine.sync_state import FOLLOWING
 from ccsync.profile import Profile
-from ccsync.service import worker
-from ccsync.service.outbox import Outbox
+from ccsync.service.transfers import empty_inbox
+from tests.rigs.background import push_in_background, start_in_background
 from tests.rigs.real_client import history_is_intact
 from tests.rigs.sessions import MadeUpSession, line, records, write
 
@@ -160,27 +157,22 @@ def test_lines_from_before_a_change_of_project_keep_their_paths(laptop, third, l
 
 @pytest.mark.parametrize("way", ["a typed push", "the daily push", "the session is closed", "a day later"])
 def test_an_edit_in_the_middle_is_found_and_stored(way, laptop, third, large, pushed, monkeypatch):
-    outbox, registered = Outbox(laptop.home / "state"), large.running()
-
-    def push_in_the_background():
-        outbox.add(large.id)
-        assert laptop.call(worker._push_waiting, str(laptop.claude), "shelf", outbox)
-
+    registered = large.running()
     edit(large, b"hunter2", b"*******")
     large.say("more")
-    push_in_the_background()
+    push_in_background(laptop, "shelf", large)
     assert b"hunter2" in restored(third, large).data
     if way == "a typed push":
         pushed(laptop)
     elif way == "the daily push":
-        laptop.call(push_everything_if_due, str(laptop.claude), "shelf", outbox)
+        start_in_background(laptop, "shelf")
     elif way == "the session is closed":
         registered.unlink()
-        push_in_the_background()
+        push_in_background(laptop, "shelf", large)
     else:
         now = time.time
         monkeypatch.setattr(time, "time", lambda: now() + 86_400)
-        push_in_the_background()
+        push_in_background(laptop, "shelf", large)
     arrived = restored(third, large)
     assert arrived.prompts == large.prompts and b"hunter2" not in arrived.data
     assert pushed(laptop, "--read-all") == 0
@@ -264,7 +256,7 @@ def test_stretches_keep_their_places_on_the_way_through_an_inbox(laptop, desktop
 
     def deliver():
         with Endpoints(Profile(third.claude)) as endpoints:
-            empty_inbox(endpoints.here, Board(str(third.claude)))
+            empty_inbox(endpoints.here)
 
     third.call(deliver)
     assert following.prompts == copy.prompts and folders_in(following) == {str(third.cwd)}

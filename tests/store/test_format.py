@@ -10,16 +10,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import pytest
-from ccsync.service.board import Board
 
 from ccsync import cache
 from ccsync.bundle.archive import compressed, decompressed
 from ccsync.errors import CcsyncError
-from ccsync.service import worker
 from ccsync.store import log
 from ccsync.store.folder_backend import FolderBackend
 from ccsync.store.writer import StoreWriter
 from examples.scratchpad_kind import SCRATCHPAD
+from tests.rigs import background
 from tests.rigs.scratchpad import knowing_scratchpads
 from tests.rigs.sessions import write
 
@@ -304,8 +303,7 @@ def test_a_cache_of_another_version_is_ignored(later, session, laptop, desktop, 
 
 def push_in_background(computer, session):
     """Returns what the user is shown afterwards."""
-    computer.call(lambda: worker.work(str(computer.claude), "shelf", [session.id], at_once=True))
-    return " ".join(Board(str(computer.claude)).take_notices())
+    return " ".join(background.push_in_background(computer, "shelf", session))
 
 
 @pytest.mark.parametrize("where", ["store.json", "store.json that extends", "log entry", "log entry of another shape"])

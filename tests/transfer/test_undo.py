@@ -1,8 +1,7 @@
 import pytest
 
 from ccsync.machine import journal
-from ccsync.service import worker
-from tests.rigs.computer import environment
+from tests.rigs.background import push_in_background
 from tests.rigs.sessions import write
 
 
@@ -115,15 +114,13 @@ def test_what_undo_removed_outlives_the_journals_bounds(laptop, desktop, carry, 
 
 
 @pytest.mark.slow
-def test_undo_takes_back_both_halves_of_a_sync_and_no_push_of_a_hook(laptop, desktop, connect, monkeypatch):
+def test_undo_takes_back_both_halves_of_a_sync_and_no_push_of_a_hook(laptop, desktop, connect):
     connect(laptop, desktop)
     for each in (laptop, desktop):
         each.session(each.name)
     laptop.ccsync("sync", "desktop")
     automatic = laptop.session("pushed by a hook")
-    monkeypatch.setattr(worker, "_QUIET_SECONDS", 0)
-    with environment(laptop.env):
-        worker.work(str(laptop.claude), "desktop", [automatic.id])
+    push_in_background(laptop, "desktop", automatic)
 
     def held():
         return [sorted(session.prompts[0] for session in each.sessions().values()) for each in (laptop, desktop)]

@@ -33,7 +33,7 @@ def install(call: options.Call, remote: str | None) -> None:
     output.result({"remote": target.label, "settings": str(path)}, lambda: output.paragraph(text))
 
 
-@command.command(short_help="Remove the hooks, the plugin and the service.")
+@command.command(short_help="Remove the hooks and the service.")
 @options.common()
 def uninstall(call: options.Call) -> None:
     """Remove the hooks, the plugin and the service, and leave settings.json as it was."""

@@ -1,10 +1,9 @@
 """Somebody is using the checkout, or nobody is watching."""
 
 import pytest
-from ccsync.service.board import Board
 
-from ccsync.service import worker
 from tests.kinds.code.checkouts import BOTTOM, TOP, branch, commit, edit, edits, follow_hint, git, send, state, talk
+from tests.rigs.background import push_in_background
 from tests.rigs.computer import Done
 from tests.rigs.sessions import write
 
@@ -55,16 +54,17 @@ def test_a_client_in_another_worktree_is_not_in_the_way(laptop, desktop):
 
 
 @pytest.fixture
-def end_turn(laptop, desktop, session, connect, monkeypatch):
-    """Runs the hook's worker on the laptop, pushing over SSH. Returns how `status` tells of that push."""
-    monkeypatch.setattr(worker, "_QUIET_SECONDS", 0)
+def end_turn(laptop, desktop, session, connect):
+    """Has the laptop push over SSH, as its service would. Returns how `status` tells of that push, and the notices."""
     connect(laptop, desktop)
     laptop.ccsync("remote", "add", "desk", "ssh://desktop", "--code")
 
     def end_turn():
         talk(laptop, session)
-        laptop.call(worker.work, str(laptop.claude), "desk", [session.id])
-        return laptop.ccsync("status", "hub", "--no-code", "--json", code=None).json["last_automatic_push"]
+        told = push_in_background(laptop, "desk", session)
+        return laptop.ccsync("status", "hub", "--no-code", "--json", code=None).json["last_automatic_push"] | {
+            "told": told
+        }
 
     return end_turn
 
@@ -89,11 +89,11 @@ def test_the_background_merges_but_drops_nothing(laptop, desktop, end_turn):
 def test_the_background_never_switches(laptop, desktop, session, end_turn):
     git(laptop, "switch -c feature")
     commit(laptop, "feature.txt")
-    assert not end_turn()["error"]
-    assert branch(desktop) == "main" and session.id in desktop.sessions()
-    board = laptop.call(Board, str(laptop.claude))
-    (notice,) = board.take_notices()
+    first = end_turn()
+    assert not first["error"] and branch(desktop) == "main" and session.id in desktop.sessions()
+    (notice,) = first["told"]
     assert "this checkout stays on main" in notice
-    assert not end_turn()["error"] and not board.take_notices()
+    second = end_turn()
+    assert not (second["error"] or second["told"])
     follow_hint(laptop, Done(0, notice, ""))
     assert state(desktop) == state(laptop)

@@ -136,4 +136,4 @@ def test_hooks_of_every_type_are_shown_and_ccsyncs_own_are_explained(laptop, des
     )
     laptop.ccsync("hooks", "install", "shelf")
     said = desktop.ccsync("pull", "laptop", "--all", "--setup").out
-    assert "http://x.test" in said and "ccsync hooks install" in said
+    assert "http://x.test" in said and "ccsync init" in said

@@ -1,40 +1,44 @@
-"""Halts a catch-up in a process that the client has started. Python loads this when its folder is in PYTHONPATH.
+"""Halts a catch-up in the service. Python loads this when its folder is in PYTHONPATH.
 
 `~/halt-at` holds the number of a step, or the order `load` or `log`. A step is a change to a file, or an order.
-The process renames that file to `~/halted` and stops itself, so that the test can act at that very moment.
+The catch-up renames that file to `~/halted` and waits until it has gone, so that the test can act at that very moment.
 """
 
-import builtins
-import itertools
 import json
 import os
-import signal
 import sys
+import time
 
-_HALT_AT = os.path.expanduser("~/halt-at")
-
-
-def _halt_at(wanted):
-    steps, real_print = itertools.count(), builtins.print
-
-    def step(name=""):
-        if wanted in (str(next(steps)), name) and os.path.exists(_HALT_AT):
-            os.rename(_HALT_AT, os.path.expanduser("~/halted"))
-            os.kill(os.getpid(), signal.SIGSTOP)
-
-    def on_event(event, arguments):
-        is_write = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
-        if (is_write or event in ("os.rename", "os.remove", "os.link")) and "/.claude/" in str(arguments[0]):
-            step()
-
-    def ordering(line, **options):
-        step(next(iter(json.loads(line)), ""))
-        real_print(line, **options)
-
-    sys.addaudithook(on_event)
-    builtins.print = ordering
+_HALT_AT, _HALTED = os.path.expanduser("~/halt-at"), os.path.expanduser("~/halted")
+_real_dumps, _steps = json.dumps, {}
 
 
-if "ccsync.service.catch_up" in sys.orig_argv and os.path.exists(_HALT_AT):
-    with open(_HALT_AT) as _file:
-        _halt_at(_file.read())
+def _step(name=""):
+    frame = sys._getframe()
+    while frame and frame.f_code.co_name != "catch_up":
+        frame = frame.f_back
+    if frame and os.path.exists(_HALT_AT):
+        _steps[frame] = _steps.get(frame, -1) + 1
+        with open(_HALT_AT) as file:
+            wanted = file.read()
+        if wanted in (str(_steps[frame]), name):
+            os.rename(_HALT_AT, _HALTED)
+            while os.path.exists(_HALTED):
+                time.sleep(0.02)
+
+
+def _on_event(event, arguments):
+    is_write = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+    if (is_write or event in ("os.rename", "os.remove", "os.link")) and "/.claude/" in str(arguments[0]):
+        _step()
+
+
+def _ordering(value, **options):
+    if sys._getframe(1).f_code.co_name == "send":
+        _step(next(iter(value), ""))
+    return _real_dumps(value, **options)
+
+
+if "service" in sys.orig_argv:
+    sys.addaudithook(_on_event)
+    json.dumps = _ordering
