@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from benchmarks import corpus, long_history, long_sessions, old_stores, over_ssh, rounds, searching
+from benchmarks import corpus, long_history, long_sessions, old_stores, over_ssh, rounds, searching, service
 from benchmarks.checkout import ONE_LINE_EDIT, Checkout
 from benchmarks.delay import delay_proxy
 from benchmarks.homes import Home, cold_home, empty_home, generated_once, with_ccsync_in
@@ -32,6 +32,7 @@ class Bench:
     long_session_mb: int
     shared_session_mb: int
     repository_files: int
+    turns: int
     peers_only: bool
     against: Path | None
     against_rows: list[Row] = field(default_factory=list)
@@ -218,7 +219,7 @@ def long(bench: Bench) -> list[Row]:
     tools = {
         tool: lambda size=size: long_sessions.turns(home(size), bench.empty_store()) for tool, size in sizes.items()
     }
-    goals = dict.fromkeys(long_sessions.STEPS, 1.5)
+    goals = {long_sessions.BY_COMMAND: 1.5}
     rows = against_peer(f"A session of {bench.long_session_mb} MB", bench.take_turns(tools), "a new session", goals)
     first = home(bench.shared_session_mb * 10**6)
     moved = long_sessions.second_machine(first, bench.work / "second", bench.empty_store())
@@ -249,4 +250,8 @@ GROUPS = {
     "search": search,
     "code": code,
     "open": open_sessions,
+    "service-folder": service.through_folder,
+    "service-s3": service.through_s3,
+    "service-ssh": service.over_ssh,
+    "service-growth": service.growth,
 }

@@ -45,6 +45,7 @@ class Home:
             "PATH": os.pathsep.join([str(scripts_folder()), *os.get_exec_path()]),
             "HOME": str(self.path),
             "LANG": "C.UTF-8",
+            "CCSYNC_AT_LOGIN": "0",
             "CCSYNC_PASSPHRASE": PASSPHRASE,
             "RESTIC_PASSWORD": PASSPHRASE,
             "AWS_ACCESS_KEY_ID": "dummy",

@@ -12,8 +12,6 @@ from benchmarks.measure import BenchmarkError
 from benchmarks.rounds import Round
 
 BY_COMMAND = "one turn, by `push`"
-BY_WORKER = "one turn, by the hooks' worker"
-STEPS = (BY_COMMAND, BY_WORKER)
 _REPEATS = 5
 
 # Runs a command, and writes down the size of each object that it asks the store for.
@@ -37,26 +35,12 @@ def turns(source: Path, store: Path) -> Round:
     home.run("ccsync", "remote", "add", "backup", store.as_uri())
     home.run("ccsync", "push", "backup", "--all", "-q")
     with _taken_back(source) as transcript:
-        commands = {
-            BY_COMMAND: ("ccsync", "push", "backup", transcript.stem, "-q"),
-            # With --now it does not first wait for the client to fall quiet.
-            BY_WORKER: (
-                sys.executable,
-                "-m",
-                "ccsync.service.worker",
-                source / ".claude",
-                "backup",
-                transcript.stem,
-                "--now",
-            ),
-        }
         for _ in range(_REPEATS):
-            for step, command in commands.items():
-                corpus.append_turn(transcript)
-                before = _size(store / "bundles")
-                yield step, home.run(*command)
-                if _size(store / "bundles") == before:
-                    raise BenchmarkError(f"{step}: nothing was stored")
+            corpus.append_turn(transcript)
+            before = _size(store / "bundles")
+            yield BY_COMMAND, home.run("ccsync", "push", "backup", transcript.stem, "-q")
+            if _size(store / "bundles") == before:
+                raise BenchmarkError("nothing was stored")
 
 
 def second_machine(source: Path, other: Path, store: Path) -> dict[str, int]:

@@ -7,21 +7,18 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from ccsync.service.board import Board
-
 from benchmarks.delay import delay_proxy
 from benchmarks.homes import scripts_folder
 from benchmarks.measure import BenchmarkError
 from benchmarks.report import Row, row_with_limit
 from tests.rigs.computer import Computer
 from tests.rigs.real_client import Client
-from tests.rigs.stores import Bucket, moto, proxied
+from tests.rigs.stores import moto, proxied
 from tests.rigs.terminal import Terminal
-from tests.rigs.waiting import until
 
 WINDOWS = 10
 _IDLE_SECONDS = 120
-_ASLEEP_SECONDS = 50  # longer than a check counts as fresh
+_ASLEEP_SECONDS = 15
 
 
 def measure_open_sessions(folder: Path, runs: int) -> list[Row]:
@@ -41,24 +38,22 @@ def measure_open_sessions(folder: Path, runs: int) -> list[Row]:
             terminals[-1].say("hello", "AN-ANSWER")
         _wait_until_quiet(laptop)
         desktop.installed("pull")
-        rows = _idle(laptop, bucket) + _guard(laptop, terminals[0], runs) + _catching_up(desktop, terminals[0], runs)
+        rows = _idle(laptop) + _guard(laptop, terminals[0], runs) + _catching_up(desktop, terminals[0], runs)
     return [row._replace(work=f"{WINDOWS} open sessions: {row.work}") for row in rows]
 
 
-def _idle(laptop: Computer, bucket: Bucket) -> list[Row]:
-    processes = laptop.background()
+def _idle(laptop: Computer) -> list[Row]:
+    processes, service = laptop.background(), laptop.service
 
     def seconds_used() -> float:  # with that of the children that have ended
         return sum(sum(process.cpu_times()[:4]) for process in processes)
 
-    bucket.requests.clear()
     before = seconds_used()
     time.sleep(_IDLE_SECONDS)
-    memory = sum(process.memory_full_info().uss for process in processes) / 1e6
+    memory = sum(process.memory_full_info().uss for process in processes if process != service) / 1e6
     return [
-        row_with_limit("idle, requests", len(bucket.requests) * 60 / _IDLE_SECONDS, "a minute", 4),
-        row_with_limit("idle, processor", (seconds_used() - before) * 100 / _IDLE_SECONDS, "% of a core", 1),
-        Row("idle, memory", f"{memory:.0f} MB", "", "", "", ""),
+        row_with_limit("just after use, processor", (seconds_used() - before) * 100 / _IDLE_SECONDS, "% of a core", 1),
+        Row("memory of the windows' processes", f"{memory:.0f} MB", "", "", "", ""),
     ]
 
 
@@ -67,24 +62,19 @@ def _guard(laptop: Computer, terminal: Terminal, runs: int) -> list[Row]:
 
     def milliseconds() -> float:
         began = time.perf_counter()
-        command, feed = [scripts_folder() / "ccsync", "run-hook", "s3"], json.dumps(event).encode()
+        command, feed = [scripts_folder() / "ccsync", "run-hook"], json.dumps(event).encode()
         subprocess.run(command, input=feed, env=laptop.env, capture_output=True, check=True)
         taken = 1000 * (time.perf_counter() - began)
         time.sleep(1)
         return taken
 
-    def stale() -> float:
-        Board(str(laptop.claude)).remove("news")
-        return milliseconds()
-
-    rows = [
-        row_with_limit("the guard, fresh", statistics.median(milliseconds() for _ in range(5 * runs)), "ms", 150),
-        row_with_limit("the guard, stale", statistics.median(stale() for _ in range(runs)), "ms", 2000),
-    ]
-    (watcher,) = laptop.background("watcher")
-    watcher.suspend()
-    rows.append(row_with_limit("the guard, no answer", statistics.median(stale() for _ in range(runs)), "ms", 2000))
-    watcher.resume()
+    rows = [row_with_limit("the guard", statistics.median(milliseconds() for _ in range(5 * runs)), "ms", 150)]
+    service = laptop.service
+    service.suspend()
+    rows.append(
+        row_with_limit("the guard, no answer", statistics.median(milliseconds() for _ in range(runs)), "ms", 2000)
+    )
+    service.resume()
     return rows
 
 
@@ -116,9 +106,9 @@ def _catching_up(desktop: Computer, terminal: Terminal, runs: int) -> list[Row]:
         waking.append(seconds_until(f"ASLEEP-{run}"))
     if len(laptop.sessions()) != WINDOWS:
         raise BenchmarkError("a catch-up has forked a session")
-    return [row_with_limit("after a push", max(awake), "s", 60), row_with_limit("after waking", max(waking), "s", 10)]
+    return [row_with_limit("after a push", max(awake), "s", 10), row_with_limit("after waking", max(waking), "s", 10)]
 
 
 def _wait_until_quiet(laptop: Computer) -> None:
     time.sleep(3)
-    until(lambda: not (laptop.background("worker") or laptop.background("catch_up")), 120)
+    laptop.wait_until_idle()

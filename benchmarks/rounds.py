@@ -82,9 +82,15 @@ def quick_commands(source: Home, repeats: int = 5) -> Round:
 
 def hook_after_a_turn(source: Home, repeats: int = 5) -> Round:
     event = {"hook_event_name": "Stop", "transcript_path": str(corpus.transcripts(source.path)[0])}
-    for _ in range(repeats):
-        yield HOOK, source.run("ccsync", "run-hook", "local", feed=json.dumps(event).encode())
-        time.sleep(5)  # the push that it has started would slow the next command
+    source.run("ccsync", "hooks", "install")
+    source.run("ccsync", "pause")  # the first push of everything would slow the hook
+    try:
+        source.run("ccsync", "run-hook", feed=json.dumps(event).encode())  # it starts the service
+        for _ in range(repeats):
+            time.sleep(1)
+            yield HOOK, source.run("ccsync", "run-hook", feed=json.dumps(event).encode())
+    finally:
+        source.run("ccsync", "hooks", "uninstall")
 
 
 def pack_then_unpack(source: Home, fresh: Home, bundle: Path) -> Round:

@@ -32,6 +32,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--long-session-mb", type=positive, default=300, help="the long group's session whose turns are timed")
     add("--shared-session-mb", type=positive, default=500, help="its session that goes on on a second machine")
     add("--repository-files", type=positive, default=50_000, help="the files in the code group's repository")
+    add("--turns", type=positive, default=10_000, help="of the service-growth group")
     add("--scratch", type=Path, metavar="DIR", help="work here, and keep the generated sessions for the next run")
     add("--against", type=Path, metavar="CCSYNC", help="also time this `ccsync`, such as an earlier release's")
     add("--peers-only", action="store_true", help="leave ccsync out")

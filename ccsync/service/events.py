@@ -13,6 +13,7 @@ from ccsync.profile import Profile
 from ccsync.service.behind import Behind
 from ccsync.service.credentials import without_the_clients
 from ccsync.service.guard import Guard
+from ccsync.service.old_clients import note_hook_of_old_client
 from ccsync.service.opening import Opening
 from ccsync.service.outbox import Outbox
 from ccsync.service.pausing import pause_text
@@ -32,7 +33,8 @@ class Event(Struct, frozen=True):
 
     name: str
     session_id: str
-    pid: int = 0
+    pid: int = 0  # of the client, unless that is an old one
+    hook_pid: int = 0
     is_attended: bool = True  # unlike `claude -p`
     is_typed: bool = False  # a prompt that a person has sent, in a session that has begun
     only_guard: bool = False  # the plugin asks, and shows nothing but a reason to stop
@@ -64,6 +66,9 @@ class Events:
         service.credentials.offer(
             without_the_clients(event.credentials, service.folder.claude_dir, [event.project, event.cwd])
         )
+        if event.hook_pid and not event.pid:
+            has_ended = event.name == "SessionEnd"
+            note_hook_of_old_client(service.folder, event.hook_pid, event.session_id, has_ended=has_ended)
         if event.name == "/ccsync":
             return Answer(lines=list(map(plain, self._push_and_describe(event))))
         # A catch-up ends the session and starts it again.

@@ -41,6 +41,13 @@ class Reloading(NamedTuple):
     has_stopped_prompt: bool = False  # without the service, one prompt is stopped
 
 
+class OldClient(NamedTuple):
+    """A client on this host that is known only by its hooks."""
+
+    session_id: str
+    started: float
+
+
 class Notice(NamedTuple):
     """Something from the background that has yet to be shown."""
 
@@ -101,6 +108,17 @@ class ServiceFolder:
     @property
     def address_name(self) -> str:
         return f"address-{self.host}"
+
+    def note_old_client(self, pid: int, client: OldClient | None) -> None:
+        if client:
+            self.write(f"client-{self.host}-{pid}", client)
+        else:
+            self.remove(f"client-{self.host}-{pid}")
+
+    def old_clients(self) -> dict[int, OldClient]:
+        prefix = f"client-{self.host}-"
+        found = {int(pid): self.read(prefix + pid, OldClient) for pid in self._names(prefix) if pid.isdecimal()}
+        return {pid: client for pid, client in found.items() if client}
 
     # Catch-ups
 

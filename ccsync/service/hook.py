@@ -52,6 +52,7 @@ def _event(name: str, session_id: str) -> Message:
         "name": name,
         "session_id": session_id,
         "pid": int(pid) if pid.isdecimal() else 0,
+        "hook_pid": os.getpid(),
         "is_attended": not os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk-"),
         "has_code": os.environ.get(RESUMED) == session_id,
         "project": os.environ.get("CLAUDE_PROJECT_DIR", ""),

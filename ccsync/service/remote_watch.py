@@ -37,13 +37,14 @@ class News(NamedTuple):
     open_elsewhere: Collection[str] = ()
     used_elsewhere: Collection[str] = ()  # those too that another machine has written to in the last day
     error: CcsyncError | None = None
+    stamps: Stamps | None = None  # of the remote, if it has answered
 
 
 class RemoteWatch(threading.Thread):
     """A remote that hangs holds up only this thread, and the service then starts another in its place."""
 
     def __init__(self, claude_dir: str, connection: Connection, on_change: Callable[[], None]) -> None:
-        """`on_change` is called when the stamps have changed, or the news in more than its time."""
+        """`on_change` is called when the news has changed in more than its time."""
         super().__init__(daemon=True, name="remote watch")
         self._claude_dir, self._connection, self._on_change = claude_dir, connection, on_change
         self._changed = threading.Condition()
@@ -57,7 +58,9 @@ class RemoteWatch(threading.Thread):
         self._behind: dict[str, Behind] = {}
         self._first_seen: dict[str, float] = {}  # by the turns that a session is behind
         self._own_id = self._own_name = ""
-        self.stamps, self.news = Stamps(), News()
+        self._stamps: Stamps | None = None
+        self._has_answered = False
+        self.news = News()
         self.used_at = time.monotonic()
         self.busy_since: float | None = None
 
@@ -116,12 +119,13 @@ class RemoteWatch(threading.Thread):
         return in_use if time.monotonic() - self.used_at < IN_USE_SECONDS else idle
 
     def _round(self, ids: Collection[str], *, asks_remote: bool) -> None:
-        news, stamps = self.news, self.stamps
+        news = self.news
         if asks_remote:
+            self._has_answered = False
             news = news._replace(time=time.time(), checked=ids, error=None)
         try:
             self._choose_sessions(ids)
-            self._post(self.news._replace(behind=self._compare()), stamps)  # the inbox must not wait for the remote
+            self._post(self.news._replace(behind=self._compare()))  # the inbox must not wait for the remote
             if asks_remote:
                 self._connection.use(self._ask)
                 self._backoff.reset()
@@ -133,12 +137,13 @@ class RemoteWatch(threading.Thread):
             self._backoff.failed()
             sort = Refused if isinstance(cause, Refused) else CcsyncError
             news = news._replace(behind=self.news.behind, error=sort(cause.message, cause.hint))
-        self._post(news, stamps)
+        self._post(news._replace(stamps=self._stamps if self._has_answered else None))
 
     def _ask(self, remote: Endpoint) -> None:
         stamps, self._poll_seconds = remote.stamps(), remote.poll_seconds
-        if stamps is not self.stamps:
-            self.stamps, self.used_at = stamps, time.monotonic()
+        if stamps is not self._stamps:
+            self._stamps, self.used_at = stamps, time.monotonic()
+        self._has_answered = True
         ids = {each for related in self._related.values() for each in related} - self._excluded
         if stamps is not self._glanced_at[0] or ids != self._glanced_at[1]:
             self._glance = remote.glance(ids) if ids else Glance()
@@ -200,12 +205,12 @@ class RemoteWatch(threading.Thread):
         written = {each.id for each in lately if each.place.machine != self._own_name and each.id in self._related}
         return news._replace(open_elsewhere=is_open, used_elsewhere=is_open | written)
 
-    def _post(self, news: News, stamps_before: Stamps) -> None:
+    def _post(self, news: News) -> None:
         with self._changed:
             earlier, self.news = self.news, news
             self._changed.notify_all()
         is_different = (news.behind, bool(news.error)) != (earlier.behind, bool(earlier.error))
-        if (is_different or self.stamps is not stamps_before) and not self._is_stopped:
+        if (is_different or news.stamps is not earlier.stamps) and not self._is_stopped:
             self._on_change()
 
 

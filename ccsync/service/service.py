@@ -29,6 +29,7 @@ from ccsync.service.credentials import Credentials
 from ccsync.service.events import Events
 from ccsync.service.folder import Installed, ServiceFolder
 from ccsync.service.notices import Notices, outcome_text
+from ccsync.service.old_clients import with_unregistered
 from ccsync.service.pausing import current_pause
 from ccsync.service.puller import Puller
 from ccsync.service.pusher import Pusher
@@ -201,7 +202,11 @@ class Service:
     def _look_here(self) -> None:
         earlier, now, being_pulled = self._stamps, time.monotonic(), self.puller.in_flight
         stamps = self._stamps = self._machine_watch.look()
-        if stamps is not earlier or (self.clients and now - self._clients_read_at > _CRASH_SECONDS):
+        if (
+            stamps is not earlier
+            or self._hook_at > self._clients_read_at
+            or (self.clients and now - self._clients_read_at > _CRASH_SECONDS)
+        ):
             self._read_clients()
         if earlier and stamps is not earlier:
             self._changed |= stamps.changed_since(earlier.sessions)
@@ -223,7 +228,7 @@ class Service:
     def _read_clients(self) -> None:
         earlier, self._clients_read_at = self.clients, time.monotonic()
         with contextlib.suppress(OSError):
-            self.clients = self._registry.clients()
+            self.clients = with_unregistered(self.folder, self._registry.clients())
         if self.clients != earlier:
             self._wake_all()
             if watch := self._watch:
@@ -313,12 +318,14 @@ class Service:
             connection.close()
         if self.is_paused:
             return False
-        here, watch, clients = self._stamps or Stamps(), self._watch, self.clients
+        here, clients = self._stamps or Stamps(), self.clients
         open_ids = {each.session_id for each in clients}
         has_pushed = self.pusher.step()
         self._empty_inbox(open_ids)
-        is_online = watch is not None and watch.news.error is None and not self.is_paused
-        has_pulled = bool(watch and is_online and self.puller.step(watch.stamps, here, open_ids))
+        news = self.news
+        # What an open window lacks, its own catch-up brings, also under the id of a fork.
+        for_windows = open_ids.union(*(behind.ids for each, behind in news.behind.items() if each in open_ids))
+        has_pulled = bool(news.stamps and not self.is_paused and self.puller.step(news.stamps, here, for_windows))
         if self._takes_code:
             busy = {each.session_id for each in clients if each.status == "busy"}
             if edited := self._checkouts.edited(here, busy):

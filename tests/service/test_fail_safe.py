@@ -164,5 +164,6 @@ def test_without_the_plugin_the_first_prompt_is_stopped_and_both_ways_are_kept(
     terminal.process.terminate()
     terminal.wait_for("ENDED")
     until(lambda: len([each for each in laptop.sessions().values() if b"FIRST-ANSWER" in each.data]) == 2)
+    laptop.wait_until_idle()
     (fork_id,) = [each for each, session in laptop.sessions().items() if b"LAPTOP-ANSWER" in session.data]
     assert "DESKTOP-ANSWER" in judge(laptop, client, session_id) and "LAPTOP-ANSWER" in judge(laptop, client, fork_id)

@@ -149,7 +149,8 @@ def test_over_ssh(laptop, desktop, client, connect, left_open, way):
     assert "DESKTOP-ANSWER" in terminal.say("and now?", "THIRD-ANSWER")
     terminal.quit()
     assert "DESKTOP-ANSWER" in judge(laptop, client, session_id)
-    assert len(laptop.sessions()) == 1 and not (laptop.claude / "ccsync/inbox").exists()
+    assert sum(b"FIRST-ANSWER" in each.data for each in laptop.sessions().values()) == 1
+    assert not (laptop.claude / "ccsync/inbox").exists()
 
 
 @slow

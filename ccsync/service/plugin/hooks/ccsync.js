@@ -1,5 +1,8 @@
 // Carries out the orders of ccsync's service, one line of JSON each, and decides nothing itself.
 
+const FIRST_PAUSE = 500
+
+let pause = FIRST_PAUSE // before the next try to reach the service
 let isRewound = false // the transcript shows a /rewind only after the next turn
 let reasonToStop = ''
 
@@ -35,11 +38,9 @@ async function obey($, order) {
   return { session_id: await $.session.id(), is_rewound: isRewound, error }
 }
 
-// Returns whether the service had anything to say.
 async function serve($) {
   const argv = await ccsync($, 'window')
   const { token } = await $.process.open({ argv, env: await $.process.hookEnv() })
-  let wasServed = false
   try {
     let unread = ''
     for (let piece = await $.process.read({ token }); !piece.exit; piece = await $.process.read({ token })) {
@@ -47,27 +48,28 @@ async function serve($) {
       const lines = (unread + piece.text).split('\n')
       unread = lines.pop()
       for (const line of lines) {
-        wasServed = true
+        pause = FIRST_PAUSE
         await $.process.send({ token, text: JSON.stringify(await obey($, JSON.parse(line))) + '\n' })
       }
     }
   } finally {
     await $.process.close({ token })
   }
-  return wasServed
 }
 
 // Without the child, the hooks in settings.json take over. So a failure only leads to another try.
-function keepServing($, pause) {
-  const after = (next) => $.clock.after(next, () => keepServing($, next))
-  const later = () => after(Math.min(pause * 2, 300_000))
-  serve($).then((wasServed) => (wasServed ? after(500) : later()), later)
+function keepServing($) {
+  const again = () => {
+    $.clock.after(pause, () => keepServing($))
+    pause = Math.min(pause * 2, 300_000)
+  }
+  serve($).then(again, again)
 }
 
 export const register = (on) => {
   on('session.start', async ($, e, next) => {
     await $.command.register({ name: 'ccsync', description: 'Push now, and show how this session stands', immediate: true })
-    if (e.isInteractive) keepServing($, 500)
+    if (e.isInteractive) keepServing($)
     return next(e)
   })
 
