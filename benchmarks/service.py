@@ -135,11 +135,14 @@ def _idle_rows(way: str, residents: list[Resident], requests: list | None = None
 def _through_store(
     bench: "Bench", way: str, url: str, env: dict[str, str], limit: float, requests: list | None
 ) -> list[Row]:
-    with _copy_of_corpus(bench, env) as first, set_up(first, url) as laptop:
-        with set_up(_with_projects_of(first, empty_home(bench.work / "desktop", env)), url) as desktop:
-            desktop.wait_until_idle()
-            times = _seconds_to_arrive(laptop, median_transcript(first), desktop.home, bench.runs, limit / 2)
-            return [_arrival_row(way, times, limit), *_idle_rows(way, [laptop, desktop], requests)]
+    with (
+        _copy_of_corpus(bench, env) as first,
+        set_up(first, url) as laptop,
+        set_up(_with_projects_of(first, empty_home(bench.work / "desktop", env)), url) as desktop,
+    ):
+        desktop.wait_until_idle()
+        times = _seconds_to_arrive(laptop, median_transcript(first), desktop.home, bench.runs, limit / 2)
+        return [_arrival_row(way, times, limit), *_idle_rows(way, [laptop, desktop], requests)]
 
 
 def through_folder(bench: "Bench") -> list[Row]:
@@ -171,23 +174,26 @@ def over_ssh(bench: "Bench") -> list[Row]:
 def growth(bench: "Bench") -> list[Row]:
     """Both services are measured after a tenth of the turns, and at the end."""
     url = str(bench.empty_store())
-    with _copy_of_corpus(bench, {}) as first, set_up(first, url) as laptop:
-        with set_up(_with_projects_of(first, empty_home(bench.work / "desktop")), url) as desktop:
-            transcripts = sorted(corpus.transcripts(first.path), key=os.path.getsize)[:_AT_ONCE]
+    with (
+        _copy_of_corpus(bench, {}) as first,
+        set_up(first, url) as laptop,
+        set_up(_with_projects_of(first, empty_home(bench.work / "desktop")), url) as desktop,
+    ):
+        transcripts = sorted(corpus.transcripts(first.path), key=os.path.getsize)[:_AT_ONCE]
 
-            def after(turns: int) -> list[tuple[float, int, int]]:
-                for _ in range(turns // _AT_ONCE):
-                    for transcript in transcripts:
-                        last = NewTurn(transcript.name, corpus.append_turn(transcript))
-                        laptop.tell("Stop", transcript)
-                    laptop.wait_until_idle()
-                until(lambda: _has(desktop.home, last), 120)
-                desktop.wait_until_idle()
-                time.sleep(15)
-                processes = [laptop.process, desktop.process]
-                return [(each.memory_info().rss / 1e6, each.num_threads(), each.num_fds()) for each in processes]
+        def after(turns: int) -> list[tuple[float, int, int]]:
+            for _ in range(turns // _AT_ONCE):
+                for transcript in transcripts:
+                    last = NewTurn(transcript.name, corpus.append_turn(transcript))
+                    laptop.tell("Stop", transcript)
+                laptop.wait_until_idle()
+            until(lambda: _has(desktop.home, last), 120)
+            desktop.wait_until_idle()
+            time.sleep(15)
+            processes = [laptop.process, desktop.process]
+            return [(each.memory_info().rss / 1e6, each.num_threads(), each.num_fds()) for each in processes]
 
-            early, late = after(bench.turns // 10), after(bench.turns - bench.turns // 10)
+        early, late = after(bench.turns // 10), after(bench.turns - bench.turns // 10)
     rows = []
     for role, before, now in zip(("pushes", "pulls"), early, late, strict=True):
         for name, unit, limit, one, other in zip(
