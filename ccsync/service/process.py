@@ -16,6 +16,7 @@ from ccsync.files.locks import StillBusy, locked
 from ccsync.profile import Profile
 from ccsync.service.client import IN_BACKGROUND, ask, detach, service_command
 from ccsync.service.folder import Installed, ServiceFolder, host_key
+from ccsync.service.memory import MemoryKeeper
 
 log = logging.getLogger(__name__)
 
@@ -75,6 +76,7 @@ def _serve(folder: ServiceFolder, installed: Installed) -> bool:
 
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # `ssh` must not ask on a terminal
     profile = Profile(folder.claude_dir)
+    memory = MemoryKeeper()
     service = Service(folder, installed, profile)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, signal.default_int_handler)
@@ -87,6 +89,7 @@ def _serve(folder: ServiceFolder, installed: Installed) -> bool:
             folder.write(folder.address_name, server.address)
             while not service.is_ending and _stamp_of(folder, installed) == stamp:
                 service.tick()
+                memory.tidy_if_due()
                 service.sleep()
             return not service.is_ending
         finally:

@@ -1,7 +1,6 @@
 """The service's parts, and the loop that looks at this machine and sets them going."""
 
 import contextlib
-import gc
 import logging
 import threading
 import time
@@ -13,7 +12,6 @@ from ccsync.config import config_path
 from ccsync.endpoints.finder import Endpoints
 from ccsync.errors import CcsyncError
 from ccsync.files.local import LocalFiles
-from ccsync.files.system import return_free_memory
 from ccsync.kinds.sessions.steps import SessionStep
 from ccsync.machine.connect import this_base
 from ccsync.machine.liveness import Client, Registry
@@ -291,7 +289,6 @@ class Service:
     # The worker
 
     def _work(self) -> None:
-        has_worked = False
         while not self.is_ending:
             self._has_work.clear()
             try:
@@ -300,13 +297,10 @@ class Service:
             except Exception:
                 log.exception("the worker has failed")
                 is_busy = False
-            has_worked |= is_busy
             if is_busy:
                 self._wake_all()  # there may be a notice
-            elif not self._has_work.wait(_WORKER_SECONDS) and has_worked:
-                has_worked = False
-                gc.collect()
-                return_free_memory()
+            else:
+                self._has_work.wait(_WORKER_SECONDS)
         self._transfers.close()
 
     def _step(self) -> bool:
