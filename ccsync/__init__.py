@@ -22,6 +22,9 @@ if TYPE_CHECKING:
         unpack,
     )
     from ccsync.errors import CcsyncError, NothingFound, UsageError
+    from ccsync.health.assessment import Backup, Finding
+    from ccsync.health.drill_record import Drill
+    from ccsync.health.machines import MachineRow
     from ccsync.model.presence import OpenOn
     from ccsync.model.request import UserInterface
     from ccsync.model.results import Branch, Note, Outcome, Result
@@ -30,8 +33,8 @@ if TYPE_CHECKING:
     from ccsync.transfer.status import Standing
 
 __all__ = [
-    "Branch", "CcsyncError", "LastPush", "Note", "NothingFound", "OpenOn", "Outcome", "Result", "Row", "SessionList",
-    "Standing", "Status", "SyncResult", "UsageError", "UserInterface",
+    "Backup", "Branch", "CcsyncError", "Drill", "Finding", "LastPush", "MachineRow", "Note", "NothingFound", "OpenOn",
+    "Outcome", "Result", "Row", "SessionList", "Standing", "Status", "SyncResult", "UsageError", "UserInterface",
     "list_sessions", "move", "pack", "pull", "push", "rm", "status", "sync", "unpack",
 ]  # fmt: skip
 
@@ -40,10 +43,19 @@ if not TYPE_CHECKING:  # a type checker would take any name for valid
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'ccsync' has no attribute {name!r}")
-        from ccsync import api, errors
-        from ccsync.model import presence, results
+        from importlib import import_module
 
-        return next(getattr(module, name) for module in (api, errors, results, presence) if hasattr(module, name))
+        modules = map(
+            import_module,
+            [
+                "ccsync.api",
+                "ccsync.errors",
+                "ccsync.model.results",
+                "ccsync.model.presence",
+                "ccsync.health.assessment",
+            ],
+        )
+        return next(getattr(module, name) for module in modules if hasattr(module, name))
 
     def __dir__():
         return sorted({*globals(), *__all__})

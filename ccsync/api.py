@@ -7,6 +7,7 @@ import contextlib
 import logging
 import os
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -30,11 +31,16 @@ from ccsync.model.results import NOTHING_DONE, UNFINISHED, Note, Outcome, Result
 from ccsync.model.rows import Row, rows
 from ccsync.profile import Profile
 from ccsync.requesting import ids_in_current_project, request_for, scope_of, transfer_scope, with_code, with_setup
-from ccsync.service.outbox import LastPush, Outbox
+from ccsync.service.outbox import LastPush, Outbox, wake_after_failures
 from ccsync.transfer.after_pull import AfterPull
 from ccsync.transfer.plan import Transferred
 from ccsync.transfer.select import nothing_in_project
 from ccsync.transfer.status import Standing, standings
+
+if TYPE_CHECKING:
+    from ccsync.health.assessment import Backup, Finding
+    from ccsync.health.drill_record import Drill
+    from ccsync.health.machines import MachineRow
 
 log = logging.getLogger(__name__)
 logging.getLogger("ccsync").addHandler(logging.NullHandler())  # or Python would print a warning in a script
@@ -80,6 +86,10 @@ class Status(Struct, frozen=True):
     notes: list[Note]  # about the remote itself, and what is left for the user to settle
     pull: Result
     push: Result
+    backup: "Backup"  # of all projects
+    machines: "list[MachineRow]"
+    last_drill: "Drill | None"
+    findings: "list[Finding]"  # what is wrong with the backup, as `doctor` says it
 
     @property
     def exit_code(self) -> int:
@@ -122,6 +132,8 @@ def push(
         )
         with profile.journal(f"push {target.label}") as journal:
             result = endpoints.here.send(here, target, request, journal).result
+        if not dry_run:
+            wake_after_failures(profile)
         return _unless_empty(profile, result, scope, "name a session", "give --to DIR", "pass --all")
 
 
@@ -168,6 +180,8 @@ def pull(
                 from ccsync.removing.bring_back import pull_removed
 
                 return pull_removed(endpoints.here, origin, request, journal, error)
+        if not dry_run:
+            wake_after_failures(profile)
         if setup and request.hooks_remote and not dry_run:
             from ccsync.service.install import install_after_pull
 
@@ -204,6 +218,8 @@ def sync(
         request = request_for(profile, scope, None, (), ui=endpoints.ui, dry_run=dry_run, **flags)
         request = with_code(with_setup(request, other, no_setup), Command.SYNC, other, code, no_code, on_code_conflict)
         pulled, pushed = _pull_and_push(endpoints.here, other, request)
+        if not dry_run:
+            wake_after_failures(profile)
         has_items = pulled.result.items or pushed.result.items
         if not (has_items or all or _may_be_emptied_by_rm(endpoints.here, scope, pulled)):
             looked_in = f"{profile.claude_dir} or {other.label}"
@@ -224,6 +240,9 @@ def status(
     ui: UserInterface | None = None,
 ) -> Status:
     """Compares this machine with a remote, by planning a `sync`. It changes nothing, and does not scan for secrets."""
+    from ccsync.health.assessment import assess
+    from ccsync.health.holdings import compare
+
     with _running(claude_dir, ui) as endpoints:
         profile, other = endpoints.profile, endpoints.find(_as_text(remote))
         here, outbox = endpoints.here.scan(), Outbox(profile.state)
@@ -246,6 +265,8 @@ def status(
             text = "Some of the set-up waits for your consent. In a terminal this shows it and asks, and --yes agrees:"
             notes.append(Note(text, (request.rerun.line(),)))
         endpoints.mention_others(remote, other)
+        about = None if remote is None and other is endpoints.local else other
+        assessment = assess(endpoints, {other.key: compare(endpoints.here, other)}, about)
         return Status(
             here=here.label,
             remote=pulled.result.source,
@@ -257,6 +278,10 @@ def status(
             notes=list(dict.fromkeys(notes)),
             pull=pulled.result,
             push=pushed.result,
+            backup=assessment.backup,
+            machines=assessment.machines,
+            last_drill=assessment.last_drill,
+            findings=assessment.findings,
         )
 
 

@@ -2,7 +2,6 @@
 
 import os
 import stat
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -15,6 +14,10 @@ from ccsync.endpoints.finder import Endpoints
 from ccsync.endpoints.folder_store import LOCAL
 from ccsync.errors import CcsyncError, to_user_error
 from ccsync.files.interface import read_small
+from ccsync.health.assessment import Backup, Finding, assess, usual_remote
+from ccsync.health.drill_record import Drill
+from ccsync.health.holdings import compare
+from ccsync.health.machines import MachineRow
 from ccsync.kinds.file_sets.collisions import HOW_TO_SETTLE, unsettled
 from ccsync.kinds.file_sets.left_behind import left_behind
 from ccsync.kinds.file_sets.losses import held_paths
@@ -27,17 +30,7 @@ from ccsync.model.items import Session, count_sessions
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.place import Place
 from ccsync.model.reconcile import Reconciler
-from ccsync.model.text import count_text, names_text, one_then_another, shell_line
-from ccsync.model.times import DAY
-from ccsync.service.status import troubles
-
-
-class Finding(Struct, frozen=True):
-    """One thing that is wrong, and the command that fixes it."""
-
-    check: str
-    text: str
-    fix: str
+from ccsync.model.text import count_text, names_text, one_then_another, shell_line, with_hint
 
 
 class Diagnosis(Struct, frozen=True):
@@ -50,6 +43,9 @@ class Diagnosis(Struct, frozen=True):
     findings: list[Finding]
     log_file: str  # of the background work
     left_behind: list[str]  # what not even --setup carries, other than machine state. It is no fault
+    backup: Backup
+    machines: list[MachineRow]
+    last_drill: Drill | None
 
 
 def diagnose(endpoints: Endpoints) -> Diagnosis:
@@ -58,37 +54,43 @@ def diagnose(endpoints: Endpoints) -> Diagnosis:
     sessions = here.sessions()
     findings: list[Finding] = []
     stored: list[Session] = []
-    reachable = {}
-    for remote in [endpoints.local, *endpoints.own]:
+    reachable, asked = {}, {}
+    for remote in dict.fromkeys([endpoints.local, *endpoints.own, usual_remote(endpoints)]):
         try:
-            findings += [Finding("remote", *fault) for fault in remote.check()]
+            asked[remote.key] = compare(endpoints.here, remote)
             if remote.is_store:
                 stored += remote.scan().sessions()
-            reachable[remote.name] = True
         except (CcsyncError, OSError) as error:
             cause = to_user_error(error)
-            text = f"{remote.label}: {cause.message}. {cause.hint}"
-            findings.append(Finding("remote", text, f"ccsync status {remote.name}"))
-            reachable[remote.name] = False
-    stores = [remote.name for remote in [endpoints.default, *endpoints.own] if remote and remote.is_store]
+            fix = shell_line(profile.style, "ccsync", "status", remote.as_argument)
+            findings.append(Finding("remote", f"{remote.label}: {with_hint(cause.message, cause.hint)}", fix))
+        reachable[remote.label] = remote.key in asked
+    assessment = assess(endpoints, asked)
+    findings += assessment.findings
     resumable = [session for session in sessions if TRANSCRIPT in session.files]
     findings += _unreadable(here)
     findings += _misfiled(here, resumable)
     findings += _conflict_copies(here, resumable)
     findings += _without_project(resumable)
-    excluded = here.exclusions.among(session.place for session in resumable)
-    to_back_up = [session for session in resumable if session.place not in excluded]
-    findings += _expiring(here, to_back_up, stored, stores[0] if stores else LOCAL)
     findings += _exposed(here, resumable)
-    findings += [Finding("hooks", trouble.text, trouble.fix) for trouble in troubles(endpoints)]
     projects = here.known_projects()
     findings += _settings(here, projects)
     for pattern in here.exclusions.unmatched({session.place for session in stored}):
         text = f'"{pattern}" in `exclude` matches no project, so it keeps nothing back.'
         findings.append(Finding("exclude", text, f"Correct it in {config_path()}, or take it out."))
     staying = left_behind(here, SetupFiles(here, projects), projects, sessions)
-    count, log_file = count_sessions(sessions), background_log_path(profile.state)
-    return Diagnosis(str(profile.claude_dir), str(config_path()), count, reachable, findings, str(log_file), staying)
+    return Diagnosis(
+        claude_dir=str(profile.claude_dir),
+        config_file=str(config_path()),
+        sessions=count_sessions(sessions),
+        remotes=reachable,
+        findings=findings,
+        log_file=str(background_log_path(profile.state)),
+        left_behind=staying,
+        backup=assessment.backup,
+        machines=assessment.machines,
+        last_drill=assessment.last_drill,
+    )
 
 
 def _unreadable(inventory: MachineInventory) -> Iterator[Finding]:
@@ -149,19 +151,6 @@ def _without_project(sessions: Sequence[Session]) -> Iterator[Finding]:
         if place.origin and not os.path.isdir(place.root):
             text += f" Clone {place.origin} to {place.root}, or say where it is:"
         yield Finding("project-gone", text, fix)
-
-
-def _expiring(
-    inventory: MachineInventory, sessions: Sequence[Session], stored: Sequence[Session], remote: str
-) -> Iterator[Finding]:
-    backup, deadline = Reconciler.from_copies(stored), time.time() - (inventory.settings.cleanup_days - 7) * DAY
-    at_risk = [each for each in sessions if each.mtime < deadline and backup.consider(each, each.place).steps]
-    if at_risk:
-        shown = ", ".join(f'{session.id[:8]} "{session.title[:30]}"' for session in at_risk[:3])
-        text = (
-            f"cleanup will delete {count_text(len(at_risk), 'session')} within a week, with no copy in a store: {shown}"
-        )
-        yield Finding("expiring", text, shell_line(inventory.base.style, "ccsync", "push", remote, "--all"))
 
 
 def _exposed(inventory: MachineInventory, sessions: Sequence[Session]) -> Iterator[Finding]:

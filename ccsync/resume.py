@@ -14,6 +14,7 @@ from ccsync.endpoints.finder import Endpoints
 from ccsync.endpoints.this_machine import ThisMachine
 from ccsync.errors import CcsyncError, UsageError, to_user_error
 from ccsync.files.system import find_program
+from ccsync.health.causes import automatic_remote
 from ccsync.kinds.base import NeedsConsent
 from ccsync.kinds.code.item import Code
 from ccsync.kinds.sessions.hints import folder_to_resume_in, worktree_note
@@ -39,7 +40,7 @@ from ccsync.search.as_you_type import Candidate
 from ccsync.service.folder import ServiceFolder
 from ccsync.service.session_start import leave_launch_notes
 from ccsync.service.settings_file import launch_settings
-from ccsync.service.status import automatic_remote, running_service
+from ccsync.service.status import running_service
 from ccsync.service.transfers import empty_inbox
 from ccsync.service.variables import RESUMED
 from ccsync.transfer.plan import Transferred

@@ -16,6 +16,7 @@ from ccsync.model.request import UserInterface
 from ccsync.model.text import count_text, plain
 from ccsync.passphrase import generated_passphrase
 from ccsync.setup.config_edits import below_home, pattern_for
+from ccsync.setup.excluding import PUSHED_BEFORE
 from ccsync.setup.places import offered_places
 
 _HOW_TO_KEEP = (
@@ -31,6 +32,7 @@ class InitQuestions(UserInterface):
         self.output, self.can_ask = output, output.can_ask
         self.can_make_passphrase = True
         self.generated = ""
+        self.passphrases_typed = 0
 
     def where(self, endpoints: Endpoints) -> str:
         places = offered_places(endpoints)
@@ -48,6 +50,7 @@ class InitQuestions(UserInterface):
 
     def secret(self, question: str, *, twice: bool) -> str:
         if not twice:
+            self.passphrases_typed += 1
             return self.output.secret(question, twice=False)
         offered = generated_passphrase()
         self.output.tell("The store is encrypted with a passphrase. Here is a strong one:")
@@ -71,7 +74,7 @@ class InitQuestions(UserInterface):
             return default if given is None else given
         return click.confirm("Keep settings, CLAUDE.md, skills and MCP servers in step?", default=default, err=True)
 
-    def what_to_leave_out(self, here: ThisMachine, patterns: Sequence[str]) -> list[str]:
+    def what_to_leave_out(self, here: ThisMachine, patterns: Sequence[str], *, may_have_pushed: bool) -> list[str]:
         """Returns more patterns for `exclude`."""
         if not self.can_ask:
             return []
@@ -82,7 +85,7 @@ class InitQuestions(UserInterface):
         if not counts:
             return []
         projects = sorted(counts)
-        self.output.tell("These projects have sessions, and nothing has been sent yet:")
+        self.output.tell("These projects have sessions:")
         for number, project in enumerate(projects, start=1):
             name = plain(below_home(Path(project)).removesuffix("/."))
             covers = (
@@ -98,6 +101,8 @@ class InitQuestions(UserInterface):
             value_proc=lambda typed: _numbers_in(typed, len(projects)),
             err=True,
         )
+        if numbers and may_have_pushed:
+            self.output.tell(PUSHED_BEFORE)
         return [parse_pattern(pattern_for(Path(projects[number - 1]))) for number in numbers]
 
 

@@ -35,7 +35,7 @@ _COMMANDS = {
         "search": "Find sessions by what was said or done in them.",
         "show": "Read a session, without restoring it.",
         "saved": "Get back files that incoming code has replaced.",
-        "status": "Show what a sync with a remote would do.",
+        "status": "Show whether everything is safe, and what a sync would do.",
         "scan": "Find secrets in sessions.",
         "doctor": "Check that sessions can be found and that backups work.",
     },

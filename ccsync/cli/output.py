@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import click
@@ -129,10 +129,10 @@ class Output(UserInterface):
             for line in wrapped(plain(hint), room_in(sys.stderr), "hint: ", "  "):
                 self._write(line, True)
 
-    def fail(self, error: CcsyncError) -> None:
+    def fail(self, error: CcsyncError, more_fields: Mapping[str, object] = {}) -> None:
         message = _PASSWORD.sub(r"\1:PASSWORD@", error.message)  # any argument may be a URL in the wrong place
         self.warn(f"error: {message}", error.hint, colour="red")
-        self.result({"error": message, "hint": error.hint}, lambda: None)
+        self.result({"error": message, "hint": error.hint, **more_fields}, lambda: None)
 
     def tell(self, text: str, lead: str = "", indent: str = "", colour: str | None = None) -> None:
         """Prints to stderr, wrapped on a terminal. An error such as "skipped: git has locked it" is no command."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 from ccsync.arguments import Moment
 from ccsync.cache import Cache
 from ccsync.config import RemoteConfig
+from ccsync.endpoints.receipts import Fault, Receipts
 from ccsync.errors import CcsyncError, UsageError
 from ccsync.files.locks import locked
 from ccsync.files.private import name_for
@@ -38,13 +39,6 @@ class Usage(NamedTuple):
 
     url: str
     meaning: str
-
-
-class Fault(NamedTuple):
-    """Something that `doctor` reports, and the command that mends or shows it."""
-
-    text: str
-    fix: str
 
 
 class Glance(NamedTuple):
@@ -111,6 +105,10 @@ class Endpoint(contextlib.ExitStack, ABC):
     def cache(self) -> Cache:
         return Cache.of(self.profile.claude_dir, self.key)
 
+    @property
+    def receipts(self) -> Receipts:
+        return Receipts(self.cache)
+
     # Transfers
 
     @property
@@ -164,6 +162,14 @@ class Endpoint(contextlib.ExitStack, ABC):
     @abstractmethod
     def check(self) -> list[Fault]:
         """Connects, and returns what is wrong with it. Raises if it cannot be reached."""
+
+    def machines(self) -> list[Presence]:
+        """Returns the last word of each machine that pushes to it."""
+        return []
+
+    def retire(self, machine: str) -> bool:
+        """Takes the machines of this name off that list, until they push again. Returns whether there was one."""
+        return False
 
     def try_out(self) -> None:
         """Raises now if pushes in the background could not work. A mistyped name would pass for an SSH host."""

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ccsync.config import RemoteConfig
-from ccsync.endpoints.base import Endpoint, Fault
+from ccsync.endpoints.base import Endpoint
+from ccsync.endpoints.receipts import Fault
 from ccsync.machine.journal import Journal
 from ccsync.model.presence import Presence
 from ccsync.model.request import Request, UserInterface

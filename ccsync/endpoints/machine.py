@@ -6,11 +6,13 @@ from abc import abstractmethod
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ccsync.endpoints.base import Endpoint, Fault, Glance
+from ccsync.endpoints.base import Endpoint, Glance
+from ccsync.endpoints.receipts import Fault
 from ccsync.errors import CcsyncError, ItemError
 from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
+from ccsync.machine.sync_state import SyncState
 from ccsync.machine.trash import Trash
 from ccsync.model.inventory import Inventory
 from ccsync.model.presence import Presence
@@ -103,6 +105,15 @@ class MachineEndpoint(Endpoint):
     def check(self) -> list[Fault]:
         doubt = self.connect().doubt
         return [Fault(doubt.message, doubt.hint)] if doubt else []
+
+    def machines(self) -> list[Presence]:
+        return self._sync_state().presences()
+
+    def retire(self, machine: str) -> bool:
+        return self._sync_state().retire(machine)
+
+    def _sync_state(self) -> SyncState:
+        return MachineInventory(self.machine(), transcripts_only=True).sync_state
 
     def _warn_of(self, doubt: CcsyncError | None) -> None:
         if doubt and not self.doubt:

@@ -9,7 +9,9 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal
 
 from ccsync.arguments import Moment
-from ccsync.endpoints.base import Endpoint, Fault, Glance
+from ccsync.cache import Cache
+from ccsync.endpoints.base import Endpoint, Glance
+from ccsync.endpoints.receipts import Fault
 from ccsync.errors import CcsyncError, NothingFound
 from ccsync.git.identity import without_credentials
 from ccsync.machine.journal import Journal
@@ -17,7 +19,7 @@ from ccsync.model.compare import is_fork_id
 from ccsync.model.inventory import Inventory
 from ccsync.model.items import Item
 from ccsync.model.presence import Presence
-from ccsync.model.request import Request
+from ccsync.model.request import Request, UserInterface
 from ccsync.model.results import Note
 from ccsync.model.stamps import Stamp, Stamps
 from ccsync.model.text import shell_line
@@ -67,6 +69,7 @@ class StoreEndpoint(Endpoint):
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> Literal[False]:
         """Keeps the store from seeming empty while part of its log is missing."""
+        self._note_faults()
         super().__exit__(kind, error, trace)
         if isinstance(error, NothingFound) and self._store and self._store.gap.objects:
             cause = self._store.damage.gap(self.label, len(self._store.gap.objects))
@@ -83,17 +86,17 @@ class StoreEndpoint(Endpoint):
     def open(self, if_missing: "IfMissing" = "fail", *, trust_cache: bool = True) -> "Store":
         """Returns the open store. Only the first call opens it."""
         if self._store is None:
-            self._store = self._open(if_missing, trust_cache)
+            self._store = self._open(if_missing, trust_cache, self.cache)
         return self._store
 
-    def _open(self, if_missing: "IfMissing", trust_cache: bool) -> "Store":
+    def _open(self, if_missing: "IfMissing", trust_cache: bool, cache: Cache) -> "Store":
         from ccsync.kinds import kinds_by_name
         from ccsync.store.store import Access, Store
 
         access = Access(
             label=self.label,
             encrypted=self.settings.encrypt,
-            cache=self.cache,
+            cache=cache,
             key_file=self.key_file,
             ask=self.passphrase,
             hint_if_missing=self.hint_if_missing,
@@ -107,6 +110,12 @@ class StoreEndpoint(Endpoint):
 
     def passphrase(self, is_new: bool) -> str:
         return get_passphrase(self.ui, self.label, self._passphrase_command, is_new=is_new)
+
+    def saved_passphrase(self) -> str:
+        """Returns the one from the environment or from `passphrase_command`, if either has one."""
+        with contextlib.suppress(CcsyncError):
+            return get_passphrase(UserInterface(), self.label, self._passphrase_command, is_new=False)
+        return ""
 
     @property
     def _passphrase_command(self) -> str:
@@ -152,7 +161,10 @@ class StoreEndpoint(Endpoint):
         listing = self.backend().sizes("log")
         if listing != self._log_listing or not listing:  # a disk that is not attached lists as empty
             self.release()
-            stamps = _stamps_of(self.open().scan().items())
+            store = self.open()
+            words = [(each.id, each.failing, each.is_retired) for each in self.machines() if each.failing]
+            health = hash((frozenset(words), frozenset(self.check()), frozenset(store.catalog.total.still_lost)))
+            stamps = _stamps_of(store.scan().items())._replace(health=health)
             if listing != self._log_listing:
                 self._stamps, self._log_listing = stamps, listing
         return self._stamps
@@ -167,17 +179,43 @@ class StoreEndpoint(Endpoint):
         )
 
     def release(self) -> None:
+        self._note_faults()
         self._store = None
 
     # Looking after it
 
     def check(self) -> list[Fault]:
         store, faults = self.open(), []
+        lost = {head.id for head in store.catalog.lost}
         for problem in store.problems:
-            faults.append(Fault(f"{self.label}: {problem.error.message}", f"ccsync store verify {self.name}"))
+            text = f"{self.label}: {problem.error.message}"
+            if problem.id in lost:
+                faults.append(Fault(text, problem.error.hint))
+            else:
+                faults.append(Fault(text, f"ccsync store verify {store.argument}", may_pass=store.backend.may_lag))
         if store.key_loss:
-            faults.append(Fault(store.key_loss.message, f"ccsync store passwd {self.name}"))
+            faults.append(Fault(store.key_loss.message, f"ccsync store passwd {store.argument}", store.backend.may_lag))
         return faults
+
+    def _note_faults(self) -> None:
+        if self._store:
+            self.receipts.note_faults(self.check())
+
+    def machines(self) -> list[Presence]:
+        return list(self.open().catalog.total.presence.values())
+
+    def retire(self, machine: str) -> bool:
+        from ccsync.store.log_format import LogEntry
+
+        store = self.open()
+        found = [each for each in store.catalog.total.last_words() if each.machine == machine and not each.is_retired]
+        if found:
+            store.record(LogEntry(presence={each.id: each.amended(is_retired=True) for each in found}))
+        return bool(found)
+
+    def open_afresh(self, cache: Cache) -> "Store":
+        """Opens the store once more, with nothing but its key from this machine."""
+        return self._open("fail", False, cache)
 
     def try_out(self) -> None:
         self.open("fail" if self.name else "create")  # a passphrase can be typed now, and never later

@@ -14,6 +14,7 @@ from ccsync.endpoints.base import Endpoint
 from ccsync.endpoints.machine import MachineEndpoint
 from ccsync.errors import CcsyncError
 from ccsync.files.local import LocalFiles
+from ccsync.files.private import load_state, name_for, save_state
 from ccsync.legacy import remove_old_caches
 from ccsync.machine.connect import fixed_folder, this_base
 from ccsync.machine.inventory import MachineInventory
@@ -24,7 +25,10 @@ from ccsync.machine.sync_state import CHANGING, PENDING, state_folder_in
 from ccsync.machine.traces import ask_to_erase_traces
 from ccsync.model.inventory import Inventory
 from ccsync.model.presence import PRESENCE_CACHE, OpenOn, Presence, by_session
+from ccsync.model.release import VERSION
 from ccsync.model.request import Request, UserInterface
+from ccsync.model.results import Note, Result
+from ccsync.model.text import names_text
 from ccsync.profile import Profile
 
 # A search of this machine needs no transfer, and must start quickly.
@@ -34,6 +38,8 @@ if TYPE_CHECKING:
     from ccsync.transfer.to_machine import MachineDestination
 
 log = logging.getLogger(__name__)
+
+OWN_WORD = "own-word"  # in the state folder: what is failing and waiting here, as the service last found
 
 
 class ThisMachine(MachineEndpoint):
@@ -97,12 +103,33 @@ class ThisMachine(MachineEndpoint):
 
         request = replace(request, is_private=target.is_private)
         target.prepare(request, may_create=True)
-        presence = None if request.dry_run else self.machine().registry.presence(self.profile.machine_id())
+        presence = None if request.dry_run else self.presence()
         sent = send(source, lambda: target.receiving(request, journal, presence), request, offers)
+        if not request.dry_run:
+            target.receipts.note_push(sent.plan, target.label, is_store=target.is_store)
+            sent = sent._replace(result=self._with_plain_folders(sent.result, source.plain_folders))
         purged = [item.id for item in sent.result.items if item.action == "purged"]
         if purged and not request.dry_run:  # what was read of them is in that endpoint's cache
             ask_to_erase_traces(self.scan().sync_state, purged)
         return sent
+
+    def presence(self) -> Presence:
+        """Returns what this machine says of itself with each push."""
+        said = load_state(self.profile.state / OWN_WORD, tuple[str, str], "Other machines hear of it later.")
+        failing, waiting = said or ("", "")
+        open_now = self.machine().registry.presence(self.profile.machine_id())
+        return replace(open_now, version=VERSION, failing=failing, waiting=waiting)
+
+    def _with_plain_folders(self, result: Result, folders: set[str]) -> Result:
+        """Says once of each project that is no git repository that its files do not travel."""
+        path = self.profile.state / "plain-folders"
+        told = (load_state(path, set[str], "They are named again.") or set()) if folders else set()
+        if not (new := {each for each in folders if name_for(each) not in told}):
+            return result
+        save_state(path, told | set(map(name_for, new)))
+        text = f"{names_text(new, 5)} {'is no git repository' if len(new) == 1 else 'are no git repositories'}"
+        note = Note(f"{text}, so the sessions travel, and the files do not. `git init` there changes that.")
+        return replace(result, notes=[*result.notes, replace(note, is_warning=True)])
 
     def receive(self, source: Inventory, request: Request, journal: Journal) -> "Transferred":
         """Runs a transfer to this machine."""

@@ -12,7 +12,8 @@ from ccsync.files.ssh_process import ProcessPipe
 from ccsync.files.system import find_program
 
 # A cached listing would hide what another machine has written, and a cached write would be confirmed too early.
-_OPTIONS = ("--stdio", "--dir-cache-time=0s", "--vfs-cache-mode=off", "--poll-interval=0", "--ask-password=false")
+# With no time at all for listings, newer versions of rclone spin on a timer.
+_OPTIONS = ("--stdio", "--dir-cache-time=100ms", "--vfs-cache-mode=off", "--poll-interval=0", "--ask-password=false")
 _QUICK_TO_FAIL = ("--contimeout=10s", "--low-level-retries=3", "--log-level=ERROR")
 _NO_NETWORK = re.compile(r"dial tcp|no such host|timeout|connection (refused|reset)|network is|unexpected EOF", re.I)
 _NO_LOGIN = re.compile(r"\b40[13]\b|unauthori[sz]ed|invalid_grant|token expired|unable to authenticate", re.I)

@@ -50,6 +50,10 @@ class McpServers(Item, frozen=True, kw_only=True):
     withheld: tuple[str, ...] = ()  # the names of those that stayed, since the way here was not private
 
     @property
+    def option(self) -> str:
+        return "--setup"
+
+    @property
     def title(self) -> str:
         return "MCP servers"
 

@@ -47,6 +47,7 @@ class CheckoutState(Struct, frozen=True, omit_defaults=True):
     followed: int = -1  # of the newest snapshot from elsewhere that it has taken or declined
     hidden: tuple[str, ...] = ()  # the unstaged changes that came from elsewhere and lie outside its sparse cone
     restored: tuple[str, ...] = ()  # the changes that `undo` has brought back, which are not to be dropped again
+    left_over: dict[str, tuple[str, str]] = {}  # what was discarded elsewhere, and is still on disk: mode and id
     read_whole: tuple[str, ...] = ()  # the ids of files' bytes that their filters are known to lose nothing of
     times: dict[str, float] = {}  # of some of its files and folders, at its last snapshot. A restore sets them back
 

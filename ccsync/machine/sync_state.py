@@ -171,6 +171,16 @@ class SyncState:
                     notes[note.id].append(note)
         return notes
 
+    def turns_from_elsewhere(self, here: Place) -> set[bytes]:
+        """Returns the last turn of each arrival, also of those that the model has been told of."""
+        turns = set()
+        for line in self.read(ARRIVALS).split(b"\n"):
+            with contextlib.suppress(ValueError):
+                note = msgspec.json.decode(line, type=ArrivalNote)
+                if (note.source.machine, note.source.config_dir) != (here.machine, here.config_dir):
+                    turns.add(note.last_turn)
+        return turns
+
     def arrival_of(self, session: Session) -> ArrivalNote | None:
         """Returns the newest note about turns that the session really has."""
         notes = reversed(self.arrivals().get(session.id, []))
@@ -191,7 +201,7 @@ class SyncState:
         self.replace(ARRIVALS, arrival_lines(notes))
 
     def presences(self) -> list[Presence]:
-        """Returns what other machines said was open when they last pushed here."""
+        """Returns what other machines said when they last pushed here."""
         (listing,) = self._files.list_folders([self.folder])
         found = []
         for name in () if isinstance(listing, OSError) else listing:
@@ -200,10 +210,21 @@ class SyncState:
                     found.append(msgspec.json.decode(self.read(name), type=Presence))
         return found
 
-    def note_presence(self, presence: Presence, names: Collection[str]) -> None:
+    def note_presence(self, presence: Presence, names: Collection[str], *, is_kept: bool) -> None:
+        """`names` are those in the folder. A machine is listed once a word of it `is_kept`, or has sessions."""
         name = f"{_PRESENCE}{presence.id}.json"
-        if presence.sessions or name in names:
-            self.replace(name, msgspec.json.encode(presence) if presence.sessions else b"")
+        if is_kept or presence.sessions or name in names:
+            self.replace(name, msgspec.json.encode(presence))
+
+    def retire(self, machine: str) -> bool:
+        """Drops what the machines of this name have said. Returns whether there was anything."""
+        ids = [each.id for each in self.presences() if each.machine == machine]
+        (listing,) = self._files.list_folders([self.folder])
+        for name in (
+            () if isinstance(listing, OSError) else listing.keys() & {f"{_PRESENCE}{each}.json" for each in ids}
+        ):
+            self.replace(name, b"")
+        return bool(ids)
 
     def append(self, name: str, data: bytes) -> None:
         self._files.make_folders([self.folder])

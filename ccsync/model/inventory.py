@@ -94,6 +94,7 @@ class Inventory(ABC):
         self.cache_folder = cache_folder  # None if nothing of it may be kept
         self.problems: list[Problem] = []
         self.notes: list[Note] = []  # what anyone who takes from it should know
+        self.plain_folders: set[str] = set()  # projects whose code would have been taken, had they been repositories
         self.exclusions: Excluding = NoExclusions()
 
     @property

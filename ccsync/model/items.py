@@ -86,6 +86,11 @@ class Item(Struct, frozen=True, kw_only=True):
         return self.label
 
     @property
+    def option(self) -> str:
+        """What a command needs to take it along."""
+        return ""
+
+    @property
     def size(self) -> int:
         return sum(file.size for file in self.files.values())
 

@@ -17,6 +17,7 @@ class Stamps(NamedTuple):
 
     sessions: Mapping[str, Stamp] = {}
     other: object = None  # changes with memory, set-up and removals
+    health: object = None  # of a store: changes with its faults, and with those that its machines tell of
 
     def changed_since(self, earlier: Mapping[str, Stamp]) -> set[str]:
         if earlier is self.sessions:

@@ -233,9 +233,9 @@ def _what_follows(
     if not purge:
         remote = next((each for each in (endpoints.default, *stores) if each), endpoints.local)
         line = shell_line(endpoints.profile.style, "ccsync", "pull", remote.as_argument, targets[0].removal.session[:8])
-        text = f"Each {others} follows at its next pull or sync. For {KEPT_DAYS} days, this brings one back:"
+        text = f"Each {others} follows by itself, or at its next pull. For {KEPT_DAYS} days, this brings one back:"
         return notes if all(target.unseen_in for target in targets) else [*notes, Note(text, (line,))]
-    staying = [f"each {others}, until its next pull or sync"]
+    staying = [f"each {others}, until its service or its next pull hears of it"]
     staying += [
         f'{each.id[:8]} "{each.title}", which shares turns with it' for target in targets for each in target.forks
     ]

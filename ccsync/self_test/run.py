@@ -18,12 +18,13 @@ from ccsync.errors import CcsyncError, to_user_error
 from ccsync.files.interface import remove_tree
 from ccsync.files.local import LocalFiles
 from ccsync.files.private import own_folders_in, private_folder
+from ccsync.health.scratch_home import ScratchHome
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Result
 from ccsync.model.text import with_hint
 from ccsync.requesting import request_for, scope_of
 from ccsync.self_test.privacy import private_words, without_private
 from ccsync.self_test.sample import Differs, Sample
-from ccsync.self_test.scratch import ScratchHome, ScratchMachine, ScratchStore
+from ccsync.self_test.scratch import ScratchMachine, ScratchStore
 from ccsync.self_test.versions import versions
 
 log = logging.getLogger(__name__)

@@ -1,53 +1,22 @@
-"""The scratch homes of the self-test, and its scratch place on a remote."""
+"""The scratch place of the self-test on a remote."""
 
 import secrets
-from pathlib import Path
 
 from msgspec.structs import replace
 
-from ccsync.config import Config, RemoteConfig
-from ccsync.endpoints.finder import Endpoints
+from ccsync.config import RemoteConfig
 from ccsync.endpoints.machine import MachineEndpoint
 from ccsync.endpoints.store import StoreEndpoint
 from ccsync.errors import CcsyncError
 from ccsync.files.interface import Files, raise_first, remove_tree
+from ccsync.health.scratch_home import ScratchHome
 from ccsync.machine.machine import Machine
 from ccsync.model.place import Place, join, pure
 from ccsync.model.request import Request
-from ccsync.profile import Profile
-from ccsync.requesting import current_place
 from ccsync.store.backend import Backend
 from ccsync.store.folder_backend import FolderBackend
 
 _PASSPHRASE = secrets.token_hex(16)
-
-
-class _ScratchProfile(Profile):
-    def __init__(self, home: Path, project: Path, timeout: float) -> None:
-        super().__init__(home / ".claude")
-        self.home = home
-        self.variables = {}
-        self.config = Config(timeout=timeout, machine_name=home.name)
-        self._project = project
-
-    @property
-    def own_config(self) -> None:
-        return None
-
-    def current_directory(self) -> str:
-        return str(self._project)
-
-
-class ScratchHome(Endpoints):
-    """One run on a made-up machine. Only the way to the remote is the user's own: SSH settings and credentials."""
-
-    def __init__(self, home: Path, project: str, timeout: float) -> None:
-        (home / project).mkdir(parents=True, exist_ok=True)
-        super().__init__(_ScratchProfile(home, home / project, timeout))
-
-    @property
-    def place(self) -> Place:
-        return current_place(self.profile, self.here.scan())
 
 
 class ScratchStore:

@@ -7,9 +7,11 @@ from typing import TypeVar
 
 from ccsync.endpoints.base import Endpoint
 from ccsync.endpoints.finder import Endpoints
+from ccsync.endpoints.folder_store import LOCAL
 from ccsync.errors import CcsyncError, Refused, Unreachable
 from ccsync.profile import Profile
 from ccsync.service.credentials import Credentials
+from ccsync.service.folder import ServiceFolder
 from ccsync.store.backend import Denied
 
 T = TypeVar("T")
@@ -62,9 +64,21 @@ class Connection:
     def _open(self) -> Endpoint:
         self._generation, self.opened_at = self._credentials.generation, time.time()
         self._endpoints = Endpoints(Profile(self._claude_dir))
+        if not self._remote_name:
+            refuse_lost_default(self._endpoints)
         self._remote = self._endpoints.find(self._remote_name or None)
         self.label = self._remote.label
         return self._remote
+
+
+def refuse_lost_default(endpoints: Endpoints) -> None:
+    installed = ServiceFolder(endpoints.profile.claude_dir).installed()
+    if (
+        installed
+        and installed.had_default
+        and not (endpoints.default or endpoints.profile.config.default_remote == LOCAL)
+    ):
+        raise CcsyncError("the config file no longer has the default remote that was in use", "Run `ccsync init`.")
 
 
 class Backoff:

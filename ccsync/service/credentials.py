@@ -28,9 +28,13 @@ _NEW_WINDOW_SECONDS = 600
 _FIRST_OFFER_SECONDS = 1
 
 
+def managed_settings_files() -> list[Path]:
+    return [Path(each, "managed-settings.json") for each in _MANAGED]
+
+
 def without_the_clients(variables: Mapping[str, str], claude_dir: str, projects: Iterable[str]) -> dict[str, str]:
     """Returns the variables without those that come from the `env` of Claude Code's settings."""
-    paths = [Path(claude_dir, SETTINGS), *(Path(each, "managed-settings.json") for each in _MANAGED)]
+    paths = [Path(claude_dir, SETTINGS), *managed_settings_files()]
     paths += [Path(each, name) for each in projects if each for name in (PROJECT_SETTINGS, LOCAL_SETTINGS)]
     theirs: set[tuple[str, str]] = set()
     for path in paths:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from ccsync.endpoints.finder import Endpoints
+from ccsync.kinds.sessions.plan import brings_new_turns
 from ccsync.kinds.sessions.steps import SessionStep
 from ccsync.model.text import plain, with_hint
 from ccsync.profile import Profile
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 _QUESTIONS = ("", "permission_prompt", "elicitation_dialog")  # older clients do not say what a notification is for
 _CHECK_SECONDS, _CODE_SECONDS, _PUSH_SECONDS = 3, 18, 6
-_JUST_OPENED_SECONDS = 300
+_JUST_OPENED_SECONDS, _CLOCKS_DIFFER_SECONDS = 300, 2
 _MAX_NOTICES = 6
 
 
@@ -141,20 +142,18 @@ class Events:
 
     def tell_of_arrivals(self, steps: Sequence[SessionStep]) -> None:
         """A window that was opened just before its project's latest session came was probably meant for that one."""
-        arrived = [step for step in steps if step.plan and step.plan.brings_turns and not step.item.outline.by_script]
+        typed = (step for step in steps if step.item.has_prompt and not step.item.outline.by_script)
+        arrived = [step for step in typed if step.plan and any(map(brings_new_turns, step.plan.operations))]
         for session_id, (folder, opened) in self._still_just_opened().items() if arrived else ():
             with Endpoints(Profile(self._service.folder.claude_dir)) as endpoints:
                 here = endpoints.here.scan(transcripts_only=True)
                 main = here.projects.place_of(here.projects.real_paths([folder])[0]).main
                 own = [each.outline.last_turn_time for each in here.sessions({session_id})]
             last_used = max([0, *(each for each in own if each < opened)])
-            newer = [
-                step
-                for step in arrived
-                if step.match and step.match.place.within(main) and step.item.active > last_used
-            ]
+            in_project = (step for step in arrived if step.match and step.match.place.within(main))
+            newer = [step for step in in_project if last_used < step.item.active < opened + _CLOCKS_DIFFER_SECONDS]
             newest = max(newer, key=lambda step: step.item.active, default=None)
-            if newest and newest.dest_id != session_id:
+            if newest and session_id not in (newest.dest_id, newest.item.id):
                 machine, title = newest.item.place.machine, newest.item.title
                 text = f'{machine} has a newer session, "{title}". To open it: /resume {newest.dest_id}'
                 self._service.notices.post(f"newer-{session_id}", text, session_id)
@@ -180,6 +179,8 @@ class Events:
         self._service.try_again()
         if not self._service.pusher.wait_for(session_id, _PUSH_SECONDS):
             return f"Still pushing to {label}, in the background."
+        if reason := self._service.pusher.left_out.get(session_id):
+            return f"This session is not pushed: {reason}"
         last = outbox.last_push()
         if last and last.error:
             return f"The push to {label} failed: {with_hint(last.error, last.hint)}"

@@ -20,6 +20,7 @@ class Installed(NamedTuple):
     environment: dict[str, str]  # the user's own, without secrets
     credentials: list[str]  # the names of the secrets that it had
     made_skills_folder: bool
+    had_default: bool = False  # then `local` must not quietly take the place of the default
 
 
 class Address(NamedTuple):
@@ -32,7 +33,7 @@ class Address(NamedTuple):
 
 class Pause(NamedTuple):
     until: float | None  # None until it is undone
-    pid: int = 0  # if set, it lasts only as long as that process
+    pid: int = 0  # of the `init` that is at work
 
 
 class Reloading(NamedTuple):

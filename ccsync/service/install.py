@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ccsync import legacy
 from ccsync.claude.layout import PLUGIN_FOLDER
+from ccsync.endpoints.this_machine import OWN_WORD
 from ccsync.errors import CcsyncError, to_user_error
 from ccsync.files.private import private_folder
 from ccsync.kinds.file_sets.decisions import FileSetStep
@@ -40,7 +41,9 @@ def install(profile: Profile, remote: str) -> Path:
     variables = users_variables(profile)
     settings = {name: value for name, value in variables.items() if is_setting(name)}
     secrets = sorted(credentials_in(variables).keys() - {AGENT})
-    installed = Installed(settings_file.own_command(), remote, settings, secrets, made_skills_folder)
+    default = profile.config.remotes.get(profile.config.default_remote)
+    had_default = bool(not remote and default and profile.is_for(default.claude_dir))
+    installed = Installed(settings_file.own_command(), remote, settings, secrets, made_skills_folder, had_default)
     if installed != folder.installed():
         folder.write("installed", installed)
     plugin_folder.add_plugin(claude_dir)
@@ -99,4 +102,5 @@ def uninstall(profile: Profile) -> bool:
     with contextlib.suppress(OSError):
         own.rmdir()
     Outbox(profile.state).clear()
+    (profile.state / OWN_WORD).unlink(missing_ok=True)
     return had_hooks or had_plugin or had_service

@@ -1,7 +1,8 @@
 """What the background has to tell the user. A window shows it at once, or with its next prompt."""
 
 import logging
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from ccsync.files.private import load_state, name_for, save_state
 from ccsync.kinds.base import lines_of
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Note, Outcome, Result
 from ccsync.model.text import in_folder, names_text, plain, with_hint
+from ccsync.service.desktop import notify
 from ccsync.service.folder import Notice, ServiceFolder
 from ccsync.transfer.plan import Plan
 from ccsync.transfer.to_machine import MachinePlan
@@ -20,8 +22,9 @@ _MAX_TOLD = 200
 class Notices(logging.Handler):
     """As a handler it takes the warnings that have a `topic`. Those are given only once, so the log is not enough."""
 
-    def __init__(self, folder: ServiceFolder, state: Path) -> None:
+    def __init__(self, folder: ServiceFolder, state: Path, has_window: Callable[[], bool] = lambda: True) -> None:
         super().__init__(logging.WARNING)
+        self._has_window = has_window
         self._folder, self._told = folder, state / "told"
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -39,12 +42,33 @@ class Notices(logging.Handler):
             save_state(self._told, [*told, key][-_MAX_TOLD:])
             self.post(topic or key, text)
 
+    def alarm(self, topic: str, text: str, session_id: str = "", *, on_desktop: bool | None = None) -> bool:
+        """Tells that the backup has stopped. Returns whether it did so on the desktop too, as with no window open."""
+        self.post(topic, text, session_id)
+        if on_desktop is None:
+            on_desktop = not self._has_window()
+        if on_desktop:
+            _on_desktop(text)
+        return on_desktop
+
+    def all_clear(self, topic: str, text: str, session_id: str = "", *, was_on_desktop: bool) -> None:
+        """Tells that an alarm is over, wherever the user may have seen it."""
+        was_in_window = not self.withdraw(topic)
+        if was_on_desktop and not self._has_window():
+            _on_desktop(text)
+        if was_in_window or (was_on_desktop and self._has_window()):
+            self.post(topic, text, session_id)
+
     def withdraw(self, topic: str) -> bool:
         return self._folder.withdraw_notice(topic)
 
 
+def _on_desktop(text: str) -> None:
+    threading.Thread(target=notify, args=[plain(text)], daemon=True, name="notification").start()
+
+
 def note_text(note: Note) -> str:
-    return " ".join([note.text, *note.details, *note.commands])
+    return " ".join(filter(None, [note.text, "; ".join(note.details) + "." * bool(note.details), *note.commands]))
 
 
 def outcome_text(item: Outcome) -> str:
@@ -61,15 +85,19 @@ def warnings_in(result: Result) -> list[str]:
 
 
 def lines_for_window(results: Iterable[Result]) -> list[str]:
-    """Returns what an open window says of the pulls for its session, apart from the turns."""
+    """Returns what an open window says of the pulls for its session, apart from the turns.
+
+    The client keeps these lines in the transcript, so one that has a command names the machine that it is for.
+    """
     lines = []
     for result in results:
-        for item in result.items:
-            if item.kind != "session" and item.action in UNFINISHED:
-                hint = f"In a terminal: {item.hint}" if item.hint else ""
-                lines.append(f"Skipped {item.title or 'a file'}: {with_hint(item.reason, hint)}")
+        for item in (each for each in result.items if each.kind != "session"):
+            where = f" on {result.destination}" if item.hint else ""
+            if item.action in UNFINISHED:
+                lines.append(f"Skipped {item.title or 'a file'}{where}: {with_hint(item.reason, item.hint)}")
             elif item.kind == "code" and (item.reason or item.action not in NOTHING_DONE):
-                lines.append(f"Code {item.action}: {with_hint(item.reason or item.title, item.hint)}")
+                action = item.action.replace("-", " ")
+                lines.append(f"Code {action}{where}: {with_hint(item.reason or item.title, item.hint)}")
         lines += map(note_text, result.notes)
     return [plain(line) for line in dict.fromkeys(lines)]
 

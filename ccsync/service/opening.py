@@ -12,7 +12,7 @@ from ccsync.endpoints.finder import Endpoints
 from ccsync.endpoints.this_machine import ThisMachine
 from ccsync.errors import CcsyncError, to_background_error
 from ccsync.model.inventory import Inventory
-from ccsync.model.results import Result
+from ccsync.model.results import NOTHING_DONE, Result
 from ccsync.model.text import with_hint
 from ccsync.profile import Profile
 from ccsync.service.fetched_code import FetchedCode
@@ -67,9 +67,10 @@ class Opening(threading.Thread):
                     result = connection.use(lambda remote: self._pull(here, remote, remote.scan()))
             if result is None:
                 result = self._pull(here, unopened, FetchedCode(unopened, here.scan().sessions({self._session_id})))
+            self._tell_other_windows(here, result)
         # Of the notes, only those on consent are news: the others come with each pull.
         has_news = any(item.kind == "code" and item.action not in ("unchanged", "ahead") for item in result.items)
-        return lines_for_window([replace(result, notes=result.notes if has_news else [])])
+        return lines_for_window([replace(result, notes=[each for each in result.notes if has_news or each.is_warning])])
 
     def _pull(self, here: ThisMachine, remote: Endpoint, source: Inventory) -> Result:
         """Only a session that has brought turns from elsewhere may switch the branch, and only the first time."""
@@ -81,3 +82,11 @@ class Opening(threading.Thread):
         )
         with here.profile.journal("resume") as journal:  # the user has brought it about, and so may `undo` it
             return here.receive(source, request, journal).result
+
+    def _tell_other_windows(self, here: ThisMachine, result: Result) -> None:
+        others = {each.session_id for each in self._service.clients if each.is_attended} - {self._session_id}
+        changes = [item for item in result.items if item.kind == "code" and item.action not in NOTHING_DONE]
+        for session_id, place in here.scan(transcripts_only=True).locations(others) if others and changes else ():
+            for item in (each for each in changes if each.project == place.checkout):
+                text = f"A session that was opened in another window has changed this checkout: {item.reason}."
+                self._service.notices.post(f"code-{session_id}", text, session_id)

@@ -1,6 +1,7 @@
 """`ccsync pause`: the service stays, and does nothing."""
 
 import contextlib
+import logging
 import os
 import time
 from collections.abc import Iterator
@@ -9,6 +10,8 @@ from ccsync.model.results import as_datetime
 from ccsync.model.text import time_text
 from ccsync.service.client import ask
 from ccsync.service.folder import Pause, ServiceFolder
+
+log = logging.getLogger(__name__)
 
 _NAME = "pause"
 _FINISH_SECONDS = 30
@@ -21,7 +24,7 @@ def current_pause(folder: ServiceFolder) -> Pause | None:
     if pause.pid:
         import psutil
 
-        return pause if psutil.pid_exists(pause.pid) else None
+        return pause if psutil.pid_exists(pause.pid) else Pause(None)
     return pause
 
 
@@ -50,9 +53,17 @@ def end_pause(folder: ServiceFolder) -> bool:
 
 @contextlib.contextmanager
 def held(folder: ServiceFolder) -> Iterator[None]:
-    """Keeps the service from its work for the length of the block, or until this process dies."""
-    pause(folder, time.time() + 86_400, os.getpid())
+    """Keeps the service from its work for the length of the block.
+
+    If this process is stopped, the pause stays: whoever stops a first sync may have thought of a project to leave out.
+    """
+    pause(folder, None, os.getpid())
     try:
         yield
-    finally:
+    except KeyboardInterrupt:
+        log.warning("The service stays paused. `ccsync init` or `ccsync pause --off` ends that.")
+        raise
+    except BaseException:
         end_pause(folder)
+        raise
+    end_pause(folder)

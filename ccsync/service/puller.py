@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ccsync.endpoints.base import Endpoint
 from ccsync.endpoints.finder import Endpoints
 from ccsync.endpoints.this_machine import ThisMachine
-from ccsync.errors import to_background_error
+from ccsync.errors import Unreachable, to_background_error
 from ccsync.files.private import name_for
 from ccsync.files.streams import batched
 from ccsync.kinds.sessions.steps import SessionStep
@@ -18,12 +18,14 @@ from ccsync.machine.projects import parent_folders
 from ccsync.model.request import Command, Request
 from ccsync.model.results import UNFINISHED
 from ccsync.model.stamps import Stamp, Stamps
+from ccsync.model.text import with_hint
 from ccsync.model.times import DAY
 from ccsync.profile import Profile
 from ccsync.service.connection import Backoff, Connection
 from ccsync.service.fetched_code import remember_fetched
 from ccsync.service.folder import ServiceFolder
 from ccsync.service.notices import Notices, consent_texts, outcome_text, warnings_in
+from ccsync.service.outbox import Outbox
 from ccsync.service.pusher import SLICE_BYTES, SLICE_SESSIONS
 from ccsync.service.transfers import Batch, receive, request_of
 from ccsync.transfer.plan import Transferred
@@ -33,7 +35,7 @@ from ccsync.transfer.select import ids_without_project
 log = logging.getLogger(__name__)
 
 _FIRST_PAUSE, _MAX_PAUSE = 2, 600
-_LASTING_FAILURES = 8  # some minutes. A sync tool may bring an object well after the entry that names it
+_LASTING_FAILURES = 6  # a minute or two. A sync tool may bring an object well after the entry that names it
 _CODE_SECONDS = 7 * DAY  # the code of older sessions is fetched when one is opened
 _CLONES_SECONDS, _ANY_FOLDER_SECONDS = 5, 3600  # between looks for a project that was missing
 
@@ -61,9 +63,11 @@ class Puller:
         folder: ServiceFolder,
         connection: Connection,
         notices: Notices,
+        outbox: Outbox,
         on_arrival: Callable[[Sequence[SessionStep]], None],
     ) -> None:
         self._folder, self._connection, self._notices, self._on_arrival = folder, connection, notices, on_arrival
+        self._outbox = outbox
         self._seen: dict[str, Stamp] = {}  # of the remote, when each session was last pulled
         self._seen_other: object = None
         self._compared: tuple[Stamps, Collection[str]] | None = None  # and found to have nothing for now
@@ -105,10 +109,11 @@ class Puller:
         try:
             self._connection.use(lambda endpoint: self._pull(endpoint, batch))
         except Exception as error:  # the watch on the remote tells of one that does not answer
-            log.debug("the pull failed: %s", to_background_error(error).message, exc_info=True)
+            cause = to_background_error(error)
+            log.debug("the pull failed: %s", cause.message, exc_info=True)
             self._backoff.failed()
-            if self._backoff.failures == _LASTING_FAILURES:
-                self._notices.post("pull", f"the automatic pull keeps failing: {to_background_error(error).message}")
+            if self._backoff.failures >= _LASTING_FAILURES and not isinstance(cause, Unreachable):
+                self._outbox.note_pull_failure(with_hint(cause.message, cause.hint))
             return True
         finally:
             self.in_flight = set()
@@ -118,7 +123,7 @@ class Puller:
             self._seen_other = remote.other
         if not self._failed:
             self._retry.reset()
-            self._notices.withdraw("pull")
+            self._outbox.note_pull_failure("")
         return True
 
     def _look_again_if_due(self) -> None:
@@ -187,17 +192,15 @@ class Puller:
         for text in warnings_in(done.result):
             self._notices.post_once(text)
         for step in (each for each in done.plan.steps if each.is_unfinished):
-            text = (
-                f"this is not pulled: {outcome_text(next(each for each in step.outcomes if each.action in UNFINISHED))}"
-            )
+            text = outcome_text(next(each for each in step.outcomes if each.action in UNFINISHED))
             if step.match is None and step.item.is_primary:  # it could go to two places, say
                 self._homeless.add(step.item.id)
-                self._notices.post_once(text, "unplaced")
+                self._notices.post_once(f"this is not pulled: {text}", "unplaced")
             elif step.match and not step.match.missing and step.item.kind != "code":
                 self._failed.add(step.item.id if step.item.is_primary else "")
                 is_open = isinstance(step, SessionStep) and step.plan and step.plan.running  # on a host with this home
                 if self._retry.failures >= _LASTING_FAILURES and not is_open:
-                    self._notices.post_once(text, "pull")
+                    self._outbox.note_pull_failure(text)
         consent = consent_texts(done.plan)
         for project in self.consent.keys() - consent.keys() if batch.with_rest else ():
             self._notices.withdraw(_topic_of(project))

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ccsync.endpoints.base import Endpoint
 from ccsync.endpoints.finder import Endpoints
-from ccsync.errors import CcsyncError, ItemError, to_background_error
+from ccsync.errors import CcsyncError, ItemError, Unreachable, to_background_error
 from ccsync.files.streams import batched
 from ccsync.kinds.file_sets.losses import held_paths
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Outcome
@@ -27,7 +27,7 @@ from ccsync.transfer.secrets import SecretFound
 log = logging.getLogger(__name__)
 
 SLICE_BYTES, SLICE_SESSIONS = 64 << 20, 500  # of a large transfer, so that the push of a turn never waits long
-_FIRST_PAUSE, _MAX_PAUSE = 5, 1800
+_FIRST_PAUSE, _MAX_PAUSE = 5, 300
 _SEE_MORE = "`ccsync service status` shows more."
 _REST = ""  # stands for memory and set-up, among the ids of sessions
 _MAX_TURNS = 10
@@ -51,6 +51,12 @@ class Pusher:
         self._has_started = False
         self._full_push = self._outbox.full_push()
         self._daily_began = 0.0
+        self.left_out: dict[str, str] = {}  # why the remote does not take a session, by its id
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether it has work that it is about to try."""
+        return self._backoff.is_due and bool(self._waiting or self._backlog or not self._has_started)
 
     def add(self, ids: Collection[str], *, with_rest: bool = False) -> None:
         with self._changed:
@@ -71,6 +77,15 @@ class Pusher:
         """Has everything compared with the remote, as after a change of the config."""
         self._has_started = False
         self.try_again()
+
+    def push_everything(self) -> None:
+        """Makes the daily push now."""
+        self._outbox.note_full_push(replace(self._outbox.full_push(), is_wanted=True))
+        self.start_over()
+
+    def repeat_if_incomplete(self) -> None:
+        if self._full_push.error:
+            self.push_everything()
 
     def wait_for(self, session_id: str, seconds: float) -> bool:
         """Waits until a push of the session has ended. Returns whether one has."""
@@ -196,6 +211,11 @@ class Pusher:
             for each in done.result.items
             if each.kind == "code" and each.action == "left-out" and each.hint
         ]
+        for item in (each for each in done.result.items if each.kind == "session" and each.id in (batch.ids or ())):
+            self.left_out.pop(item.id, None)
+            if item.action == "left-out" and item.hint:
+                self.left_out[item.id] = with_hint(item.reason, item.hint)
+                texts.append(f"this is not pushed: {outcome_text(item)}")
         if remote.doubt:
             texts.append(with_hint(remote.doubt.message, remote.doubt.hint))
         if held:
@@ -212,11 +232,15 @@ class Pusher:
         label, failures = self._connection.label, self._outbox.failures()
         if self._outbox.note_push(label, error, list(self._turns)) and error:
             text = f"the push to {label} keeps failing: {with_hint(error.message, error.hint or _SEE_MORE)}"
-            self._notices.post("push", text, self._newest)
+            # A train is no alarm. If that goes on for a day, the monitor tells.
+            on_desktop = False if isinstance(error, Unreachable) else None
+            if self._notices.alarm("push", text, self._newest, on_desktop=on_desktop):
+                self._outbox.note_told_on_desktop()
         if error is None:
             self._turns.clear()
-            if failures and failures.was_told and not self._notices.withdraw("push"):
-                self._notices.post("push", "the automatic push works again.", self._newest)
+            if failures and failures.was_told:
+                text = "the automatic push works again."
+                self._notices.all_clear("push", text, self._newest, was_on_desktop=failures.was_on_desktop)
 
     def _note_full_push(self, left_out: list[CcsyncError]) -> None:
         state = FullPush(self._daily_began)

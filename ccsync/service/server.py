@@ -102,4 +102,5 @@ class Server(threading.Thread):
     def _try_again(self, _: Message) -> None:
         self._service.credentials.allow_another_try(is_asked_for=True)
         self._service.tick()
+        self._service.pusher.repeat_if_incomplete()
         self._service.try_again()

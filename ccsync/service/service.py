@@ -26,8 +26,10 @@ from ccsync.service.connection import Connection
 from ccsync.service.credentials import Credentials
 from ccsync.service.events import Events
 from ccsync.service.folder import Installed, ServiceFolder
+from ccsync.service.monitor import Monitor
 from ccsync.service.notices import Notices, outcome_text
 from ccsync.service.old_clients import with_unregistered
+from ccsync.service.outbox import Outbox
 from ccsync.service.pausing import current_pause
 from ccsync.service.puller import Puller
 from ccsync.service.pusher import Pusher
@@ -55,11 +57,12 @@ class Service:
     def __init__(self, folder: ServiceFolder, installed: Installed, profile: Profile) -> None:
         self.folder, self.installed = folder, installed
         self.credentials = Credentials(installed.credentials)
-        self.notices = Notices(folder, profile.state)
+        self.notices = Notices(folder, profile.state, lambda: any(each.is_attended for each in self.clients))
         self.events = Events(self)
         self._transfers = self.connection()
         self.pusher = Pusher(profile, self._transfers, self.notices)
-        self.puller = Puller(folder, self._transfers, self.notices, self._note_arrivals)
+        self.puller = Puller(folder, self._transfers, self.notices, Outbox(profile.state), self._note_arrivals)
+        self._monitor, self._keys = Monitor(self, self._transfers, profile), profile.state / "keys"
         self.clients: list[Client] = []
         self.windows: dict[int, Window] = {}  # by the client's pid
         self.is_ending = False
@@ -161,6 +164,7 @@ class Service:
         with self._ticking:
             if abs(time.time() - self._ticked_at) > _ASLEEP_SECONDS:
                 self._connect_afresh()
+                self._monitor.note_waking()
                 self.credentials.allow_another_try(is_asked_for=False)
             self._ticked_at = time.time()
             try:
@@ -182,9 +186,11 @@ class Service:
 
     def _read_settings(self) -> None:
         was_paused, self.is_paused = self.is_paused, current_pause(self.folder) is not None
-        (stamp,) = LocalFiles().stat([str(config_path())], follow=True)
-        if [stamp] != self._config_stamp:
-            is_first, self._config_stamp = self._config_stamp is None, [stamp]
+        stamps = LocalFiles().stat(
+            [str(config_path()), str(self._keys)], follow=True
+        )  # a passphrase may have been given
+        if stamps != self._config_stamp:
+            is_first, self._config_stamp = self._config_stamp is None, stamps
             with contextlib.suppress(CcsyncError), Endpoints(Profile(self.folder.claude_dir)) as endpoints:
                 self._may_follow = endpoints.profile.config.follow
                 self._takes_code = endpoints.find(self.installed.remote or None).settings.code
@@ -311,6 +317,7 @@ class Service:
             self._must_reconnect = False
             connection.close()
         if self.is_paused:
+            self._monitor.step()
             return False
         here, clients = self._stamps or Stamps(), self.clients
         open_ids = {each.session_id for each in clients}
@@ -324,7 +331,9 @@ class Service:
             busy = {each.session_id for each in clients if each.status == "busy"}
             if edited := self._checkouts.edited(here, busy):
                 self.push_soon(edited)
-        return has_pushed or has_pulled
+        if not (has_pulled or self.pusher.is_behind):
+            self._monitor.step()
+        return has_pushed or has_pulled or self.pusher.is_behind
 
     def _empty_inbox(self, open_ids: set[str]) -> None:
         """Brings in what was meant for windows that have been closed, also where the remote is out of reach."""

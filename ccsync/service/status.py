@@ -1,6 +1,5 @@
 """What `service status` and `hooks status` show. It asks no remote."""
 
-import shutil
 from datetime import datetime
 
 import msgspec
@@ -9,16 +8,17 @@ from msgspec import Struct
 from ccsync.debug_log import background_log_path
 from ccsync.endpoints.finder import Endpoints
 from ccsync.git.identity import without_credentials
+from ccsync.health.assessment import Backup, Finding, assess
+from ccsync.health.causes import automatic_remote
+from ccsync.health.drill_record import Drill
+from ccsync.health.machines import MachineRow
 from ccsync.model.results import as_datetime
-from ccsync.model.text import ago_text, shell_line, with_hint
-from ccsync.profile import Profile
 from ccsync.service.client import ask
 from ccsync.service.folder import ServiceFolder
 from ccsync.service.login import login_entry
 from ccsync.service.outbox import LastPush, Outbox
 from ccsync.service.pausing import current_pause
-from ccsync.service.plugin_folder import has_current_plugin
-from ccsync.service.settings_file import Hook, installed_hook
+from ccsync.service.settings_file import installed_hook
 
 
 class OpenSession(Struct, frozen=True):
@@ -43,11 +43,6 @@ class Running(Struct, frozen=True):
     last_event: str = ""
 
 
-class Trouble(Struct, frozen=True):
-    text: str
-    fix: str
-
-
 class ServiceStatus(Struct, frozen=True):
     """Its fields are the JSON output."""
 
@@ -68,22 +63,16 @@ class ServiceStatus(Struct, frozen=True):
     check_hint: str
     sessions: list[OpenSession]
     waits_for_consent: list[str]
-    problems: list[Trouble]
+    problems: list[Finding]
     log_file: str
+    backup: Backup
+    machines: list[MachineRow]
+    last_drill: Drill | None
 
 
 def running_service(folder: ServiceFolder) -> Running | None:
     answer = ask(folder, {"ask": "status"}, 3)
     return msgspec.convert(answer, Running) if answer else None
-
-
-def automatic_remote(endpoints: Endpoints) -> str:
-    """Returns the name or URL of the remote that the service uses. Empty if it is not installed."""
-    claude_dir = endpoints.profile.claude_dir
-    if installed := ServiceFolder(claude_dir).installed():
-        return installed.remote or endpoints.find(None).name
-    hook = installed_hook(claude_dir)
-    return hook.remote if hook else ""
 
 
 def service_status(endpoints: Endpoints) -> ServiceStatus:
@@ -94,6 +83,7 @@ def service_status(endpoints: Endpoints) -> ServiceStatus:
         current_pause(folder),
         outbox.full_push().completed,
     )
+    assessment = assess(endpoints)
     return ServiceStatus(
         installed=bool(folder.installed() or installed_hook(profile.claude_dir)),
         running=bool(running.pid),
@@ -112,42 +102,9 @@ def service_status(endpoints: Endpoints) -> ServiceStatus:
         check_hint=running.check_hint,
         sessions=running.sessions,
         waits_for_consent=running.consent,
-        problems=troubles(endpoints),
+        problems=assessment.findings,
         log_file=str(background_log_path(profile.state)),
+        backup=assessment.backup,
+        machines=assessment.machines,
+        last_drill=assessment.last_drill,
     )
-
-
-def troubles(endpoints: Endpoints) -> list[Trouble]:
-    """Returns what is wrong with the hooks and the pushes, each with the command that mends or shows it."""
-    profile, found = endpoints.profile, []
-    hook, outbox = installed_hook(profile.claude_dir), Outbox(profile.state)
-    installed = ServiceFolder(profile.claude_dir).installed()
-    if not (hook or installed):
-        return []
-    style, remote = profile.style, without_credentials(automatic_remote(endpoints))
-    if cause := _why_to_install_again(profile, hook):
-        named = without_credentials(installed.remote) if installed else remote
-        found.append(Trouble(cause, shell_line(style, "ccsync", "hooks", "install", *filter(None, [named]))))
-    last, full = outbox.last_push(), outbox.full_push()
-    push_all = shell_line(style, "ccsync", "push", *filter(None, [remote]), "--all")
-    if last and last.error:
-        text = f"the last automatic push failed {ago_text(last.time)}: {with_hint(last.error, last.hint)}"
-        found.append(Trouble(text, push_all))
-    if full.error and not (last and last.error == full.error):
-        text = f"the daily push of everything left something out: {with_hint(full.error, full.hint)}"
-        found.append(Trouble(text, push_all))
-    return found
-
-
-def _why_to_install_again(profile: Profile, hook: Hook | None) -> str:
-    installed = ServiceFolder(profile.claude_dir).installed()
-    if hook is None:
-        return "ccsync's hooks are no longer in settings.json"
-    if hook.outdated_line:
-        return f"the hooks run `{hook.outdated_line}`, which this release no longer has, so nothing is pushed"
-    for program in (hook.program, *(installed.command[:1] if installed else ())):
-        if not shutil.which(program):
-            return f"the hooks run {program}, which does not exist"
-    if not (hook.is_complete and installed and has_current_plugin(profile.claude_dir)):
-        return "the hooks are those of another release, or a part of them is missing"
-    return ""

@@ -14,7 +14,7 @@ from ccsync.endpoints.folder_store import LOCAL
 from ccsync.errors import CcsyncError, UsageError
 from ccsync.files.ssh import Address
 from ccsync.git.identity import without_credentials
-from ccsync.service.status import automatic_remote
+from ccsync.health.causes import automatic_remote
 from ccsync.setup.config_edits import below_home, refuse_settings_of_others
 from ccsync.setup.places import offered_places
 

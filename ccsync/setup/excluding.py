@@ -9,8 +9,13 @@ from ccsync.model.exclude import is_excluded, parse_pattern
 from ccsync.requesting import current_place
 from ccsync.setup.config_edits import change_exclusions, pattern_for
 
+PUSHED_BEFORE = (
+    "Anything that was pushed before stays where it is; `ccsync store forget REMOTE SESSION` deletes a session from a "
+    "store."
+)
 
-def pattern_meant(here: ThisMachine, typed: str | None) -> str:
+
+def pattern_meant(here: ThisMachine, typed: str | None, *, must_exist: bool = True) -> str:
     """Returns the pattern for a folder or a glob, or with None for the current project."""
     inventory = here.scan(transcripts_only=True)
     if typed is None:
@@ -30,7 +35,7 @@ def pattern_meant(here: ThisMachine, typed: str | None) -> str:
         raise UsageError(f'"{typed}" {error}', 'Name a folder, or a glob such as "~/clients/*".') from None
     if pattern in here.profile.config.exclude or set(pattern) & set("*?["):
         return pattern
-    if parse_pattern(pattern_for(path)) in here.profile.config.exclude:
+    if not must_exist or parse_pattern(pattern_for(path)) in here.profile.config.exclude:
         return parse_pattern(pattern_for(path))
     raise CcsyncError(f"{path} is no folder", 'Check the path. For one that is yet to come, end it with "/*".')
 

@@ -114,9 +114,13 @@ def _remove_shared(profile: Profile, staying: Collection[Path]) -> list[Kept]:
     if not path.exists():
         return []
     text = path.read_text("utf-8-sig")
-    has_users_own = {key for key, value in tomllib.loads(text).items() if value} - {"exclude"} or "#" in text
-    if has_users_own or path.is_symlink():
-        return [Kept(str(path), "it has settings of your own, or names a store whose key has stayed")]
+    keys = {key for key, value in tomllib.loads(text).items() if value}
+    if "exclude" in keys:
+        return [Kept(str(path), "it has the projects that you left out, which the next `init` must leave out too")]
+    if "remotes" in keys:
+        return [Kept(str(path), "it still names a remote")]
+    if keys or "#" in text or path.is_symlink():
+        return [Kept(str(path), "it has lines of your own")]
     path.unlink()
     if path.parent.name == "ccsync":
         with contextlib.suppress(OSError):

@@ -1,7 +1,7 @@
 """What the log adds up to: versions, their chains, and the heads."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ccsync.bundle.format import Kinds
 from ccsync.model.editions import is_edited
-from ccsync.model.heads import forgotten_test
+from ccsync.model.heads import by_id, forgotten_test
 from ccsync.model.items import Item, Session
 from ccsync.model.removals import Removals
 from ccsync.store.log_cache import ItemCache, chain_key
@@ -32,6 +32,8 @@ class Catalog:
         self.heads: list[Item] = []
         self.hidden: list[Session] = []  # would be heads, but were pushed where nobody knew that they are forgotten
         self.baseless: list[Version] = []  # newest versions whose base has not arrived, or has been pruned
+        self.lost: list[Item] = []  # would be heads, but an object that they need is missing or damaged
+        self._lost_ids = total.still_lost
         self.refused = [version for version in total.refused if version.id not in total.superseded]
         self._built_heads: dict[str, Item] = {}  # those that are deltas
         newest = self._by_id.keys() - total.superseded | set(self._last_before_refused())
@@ -44,10 +46,16 @@ class Catalog:
                     self._built_heads[chain_key(lazy.id, _checksum(links))] = self.heads[-1]
             else:
                 self.baseless.append(lazy.version)
+        if self._lost_ids:
+            self.heads[:0] = self._last_before_lost()
         self._hide_forgotten()
         self.removals = Removals(self.heads)
         self.removed = self._find_removed() if self.removals.in_force else []
         if versions := {each.version for each in self.removed}:  # would be heads too, and are again if that is lifted
+            self.heads = [head for head in self.heads if head.version not in versions]
+        if self._lost_ids:  # all of an item without files is in the log
+            self.lost = [head for head in self.heads if not self.is_sound(self.links_of(head))]
+            versions = {each.version for each in self.lost if each.files}
             self.heads = [head for head in self.heads if head.version not in versions]
         self.baseless = [version for version in self.baseless if self._is_missed(version)]
 
@@ -56,6 +64,18 @@ class Catalog:
         for refused in self.refused:
             earlier = (each for each in reversed(self.by_item.get(refused.item_id, [])) if each.time <= refused.time)
             yield from islice((version.id for version in earlier if self.chain(version)), 1)
+
+    def _last_before_lost(self) -> list[Item]:
+        """Returns the last versions that are left of the heads which are lost."""
+        ids, found = {head.version for head in self.heads}, {}
+        for head in self.heads:
+            if head.files and not self.is_sound(self.links_of(head)):
+                time = self._by_id[head.version].time
+                earlier = (self.chain(each) for each in reversed(self.by_item[head.id]) if each.time <= time)
+                sound = (chain[0] for chain in earlier if chain and self.is_sound(chain))
+                for version in islice((each for each in sound if each.id not in self.total.tainted), 1):
+                    found[version.id] = version
+        return [self.item(version) for version in found.values() if version.id not in ids]
 
     def _hide_forgotten(self) -> None:
         if ids := self.total.still_forgotten:
@@ -72,6 +92,10 @@ class Catalog:
         versions = {each.version for each in stopped}
         going_on = {each.id for each in self.heads if each.version not in versions}
         return [each for each in stopped if not (each.id in going_on and is_edited(each))]
+
+    @property
+    def out_of_sight(self) -> list[Item]:
+        return [*self.hidden, *self.removed, *self.lost]
 
     def _sessions(self) -> list[Session]:
         return [head for head in self.heads if isinstance(head, Session)]
@@ -137,6 +161,13 @@ class Catalog:
             links.append(lazy)
         return links
 
+    def links_of(self, item: Item) -> list[LazyVersion]:
+        return self._links(self._by_id[item.version])
+
+    def is_sound(self, chain: Iterable[Version | LazyVersion]) -> bool:
+        """Whether no object of a chain is known to be lost."""
+        return not self._lost_ids or self._lost_ids.isdisjoint(link.id for link in chain)
+
     def chain_of(self, item: Item) -> list[Version]:
         return self.chain(self.versions[item.version])
 
@@ -161,8 +192,9 @@ class Catalog:
         assert item
         return item
 
-    def can_be_built_on(self, chain: Iterable[Version]) -> bool:
-        return not any(link.id in self.total.condemned or link.id in self.total.tainted for link in chain)
+    def can_be_built_on(self, chain: Sequence[Version]) -> bool:
+        is_going = any(link.id in self.total.condemned or link.id in self.total.tainted for link in chain)
+        return self.is_sound(chain) and not is_going
 
     def links_to_build_on(self, head: Item) -> list[Item]:
         """Returns what each version of a head's chain adds, the whole one first. Empty if it is no good as a base."""
@@ -182,3 +214,16 @@ def superseded_versions(heads: Iterable[Item], kinds: Kinds) -> set[str]:
     for head in heads:
         by_kind[head.kind].append(head)
     return {version for kind, found in by_kind.items() for version in kinds[kind].superseded(found)}
+
+
+def made_up_for(catalog: Catalog, kinds: Kinds) -> set[str]:
+    """Returns the lost heads of which all has been stored again."""
+    passing = catalog.total.superseded | {head.version for head in catalog.lost} if catalog.lost else set()
+    sound = by_id(head for head in catalog.heads if head.version not in passing) if catalog.lost else {}
+    return {head.version for head in catalog.lost if head.id in sound and not kinds[head.kind].adds_to(head, sound)}
+
+
+def missed(catalog: Catalog, kinds: Kinds) -> list[Item]:
+    """Returns the lost heads that have something which cannot be restored from any other."""
+    heads = by_id(catalog.heads) if catalog.lost else {}
+    return [head for head in catalog.lost if head.files and kinds[head.kind].adds_to(head, heads)]

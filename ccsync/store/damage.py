@@ -1,6 +1,7 @@
 """The errors for what is wrong in a store, each with the command that mends it."""
 
 from ccsync.errors import ItemError
+from ccsync.model.items import Item
 from ccsync.model.text import count_text
 
 
@@ -9,6 +10,7 @@ class Damage:
 
     def __init__(self, argument: str) -> None:
         """`argument` names the store on a command line. Without it, a command would go to the default remote."""
+        self._argument = argument
         self._rebuild = f"`ccsync store verify {argument} --rebuild`"
 
     def not_here(self, name: str) -> ItemError:
@@ -17,6 +19,17 @@ class Damage:
 
     def wrong(self, name: str, how: str = "is not what was stored") -> ItemError:
         return ItemError(f"bundles/{name} {how}", f"Run {self._rebuild}, then push from a machine that has it.")
+
+    def lost(self, item: Item) -> ItemError:
+        push = f"ccsync push {self._argument} --all {item.option}".strip()
+        name = (
+            f'{item.id[:8]} "{item.title}"' if item.is_primary else f"{item.title} of {item.place.main or 'the user'}"
+        )
+        return ItemError(
+            f"the newest version of {name} cannot be restored, since a bundle is missing or damaged",
+            f"On {item.place.machine}, or another machine that has it, `{push}` sends it again. If none has, "
+            f"{self._rebuild} gives it up.",
+        )
 
     def pruned_base(self, name: str, machine: str) -> ItemError:
         """For a version that was pushed, while offline, onto one that `prune` has since deleted."""

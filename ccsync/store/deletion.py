@@ -40,6 +40,7 @@ class Deletion(Struct, frozen=True):
         elif not self.entry.is_empty:
             store.record(self.entry)
         store.backend.delete([f"bundles/{name}" for name in sorted(self.objects)])
+        store.note_problems()
 
 
 def _deletion(store: Store, entry: LogEntry, listed: dict[str, int], result: MaintenanceResult) -> Deletion:
@@ -109,6 +110,7 @@ def spare_versions(catalog: Catalog, listed: dict[str, int], last_used_before: f
     # While an item's newest version cannot be restored from this copy of the store, its older ones are all there is.
     incomplete = {chain[0].entry.item.id for chain in chains if not all(map(is_listed, chain))}
     incomplete.update(version.entry.item.id for version in catalog.baseless)
+    incomplete.update(head.id for head in catalog.lost)
     for item_id in catalog.by_item.keys() - {head.id for head in (*catalog.heads, *catalog.hidden, *catalog.removed)}:
         restorable = [catalog.item(version) for version in catalog.by_item[item_id] if catalog.chain(version)]
         if not all(map(is_too_old, restorable)):
@@ -133,7 +135,7 @@ def plan_forget(store: Store, ids: Collection[str], progress: Progress) -> Delet
     listed = store.backend.sizes("bundles")
     unlogged = find_unlogged(store, listed, progress)
     catalog = store.catalog.with_versions(unlogged.whole)
-    heads = [head for head in (*catalog.heads, *catalog.hidden, *catalog.removed) if isinstance(head, Session)]
+    heads = [head for head in (*catalog.heads, *catalog.out_of_sight) if isinstance(head, Session)]
     family = _with_forks(heads, ids)
     family_ids = {*ids, *(session.id for session in family)}
     versions = [version for session_id in family_ids for version in catalog.by_item[session_id]]
@@ -193,6 +195,7 @@ def plan_dropping_tainted(store: Store) -> Deletion:
 def _unreadable_objects(catalog: Catalog, unlogged: FoundBundles, ids: Collection[str]) -> set[str]:
     """Returns the objects of these sessions that are no whole version."""
     objects = object_names(each for each in catalog.total.refused if each.item_id in ids)
+    objects |= object_names(each for each in unlogged.unvouched if each.entry.item.id in ids)
     for manifest in unlogged.unfinished:
         if any(each.item.id in ids for each in manifest.items):
             objects.update(manifest.parts)

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -35,6 +35,13 @@ class FoundBundles(NamedTuple):
 
     whole: list[Version]
     unfinished: list[Manifest]
+    unvouched: list[Version]  # whole, but sealed with an earlier key, and so anybody's who has that
+
+
+class _Described(NamedTuple):
+    manifest: Manifest | None = None  # if the object begins a bundle
+    version: Version | None = None  # if that is whole
+    of_earlier_key: Sequence[Part] = ()
 
 
 class Downloader:
@@ -70,31 +77,36 @@ class Downloader:
             raise self.damage.wrong(part.name)
         return plain
 
-    def describe_all(self, sizes: Mapping[str, int], progress: Progress) -> FoundBundles:
-        """Reads these objects without the log."""
+    def describe_all(
+        self, sizes: Mapping[str, int], progress: Progress, vouched: Collection[Part] = ()
+    ) -> FoundBundles:
+        """Reads these objects without the log. Those that are `vouched` count under any key of the store."""
 
-        def describe(name: str) -> tuple[Manifest | None, Version | None]:
+        def describe(name: str) -> _Described:
             progress.advance(sizes[name])
-            return self.describe(name) if sizes[name] <= limits.STORE_OBJECT else (None, None)
+            return self.describe(name) if sizes[name] <= limits.STORE_OBJECT else _Described()
 
         progress.start("Reading", sum(sizes.values()))
-        found = FoundBundles([], [])
-        for manifest, version in in_threads(describe, sorted(sizes), self._backend.concurrency):
+        found = FoundBundles([], [], [])
+        for manifest, version, of_earlier_key in in_threads(describe, sorted(sizes), self._backend.concurrency):
             if version:
-                found.whole.append(version)
+                (found.whole if all(part in vouched for part in of_earlier_key) else found.unvouched).append(version)
             elif manifest:
                 found.unfinished.append(manifest)
         return found
 
-    def describe(self, name: str) -> tuple[Manifest | None, Version | None]:
-        """Reads an object without the log. Returns its manifest if it begins a bundle, and its version if whole."""
+    def describe(self, name: str) -> _Described:
+        """Reads an object without the log."""
         parts: list[Part] = []
+        of_earlier_key: list[Part] = []
         names = [name]
 
         def chunks() -> Iterator[bytes]:
             for part in names:  # the manifest, in the first part, adds the others
                 (data,) = get_or_raise(self._backend, [f"bundles/{part}"])  # or it would pass for damaged
                 parts.append(Part(part, len(data or b""), hashlib.sha256(data or b"").hexdigest()))
+                if data and self._cipher.is_of_earlier_key(data):
+                    of_earlier_key.append(parts[-1])
                 yield self._checked(parts[-1], data)
 
         manifest = None
@@ -107,8 +119,8 @@ class Downloader:
         except NewerFormat as error:  # it must not pass for damaged
             raise self._marker.refusal(error) from None
         except ItemError:
-            return manifest, None
-        return manifest, version_of(manifest, parts)
+            return _Described(manifest)
+        return _Described(manifest, version_of(manifest, parts), of_earlier_key)
 
 
 def _check_begins_at(manifest: Manifest, name: str) -> None:

@@ -1,31 +1,25 @@
 """A store's age identities. Their public halves are never stored, so what they decrypt is also authentic."""
 
-import hashlib
+import contextlib
 import logging
-import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyrage
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ccsync.bundle import passphrase as age_passphrase
-from ccsync.errors import CcsyncError
+from ccsync.errors import CcsyncError, Refused
 from ccsync.files.private import load_state, save_state
+from ccsync.store import key_file
 from ccsync.store.backend import Backend, get_or_raise
 
 log = logging.getLogger(__name__)
 
 AskPassphrase = Callable[[bool], str]
 """Its argument tells whether the passphrase is a new one, to be typed twice."""
-
-# A key file whose name begins with this goes on with the start of its SHA-256, so damage shows without the passphrase.
-_NAMED_BY_HASH = "00005256"
-_HEADER = re.compile(rb"age-encryption\.org/v1\n-> scrypt [\w+/]{22} \d\d?\n[\w+/]{43}\n--- [\w+/]{43}\n")
-_NONCE_AND_TAG = 32
-_IDENTITY_LINE = 75
-_SMALLEST_KEY_FILE = 256
 
 
 class KeyLost(CcsyncError):
@@ -37,8 +31,21 @@ class KeyLost(CcsyncError):
         )
 
 
+class WrongPassphrase(CcsyncError):
+    """It opens no key file."""
+
+
+class AwaitsPassphrase(Refused):
+    """The store has a new key, and this machine must write nothing with the old one."""
+
+
 class Plain:
     """For a store whose remote says that it is not encrypted."""
+
+    generation = 0
+
+    def is_of_earlier_key(self, data: bytes) -> bool:
+        return False
 
     def seal(self, data: bytes) -> bytes:
         return data
@@ -53,6 +60,9 @@ class _Unlocked(Struct, omit_defaults=True):
     identities: list[str] = []
     key_files: list[str] = []
     unconfirmed: list[str] = []  # identities that may be those of an earlier store at the same address
+    replaced: list[str] = []  # those that vouch for nothing any more
+    being_replaced: list[str] = []  # those that still do here, until the log has been written with the new key
+    last_opened: bytes = b""  # a key file, by which the passphrase is known again if the store has lost its own
 
 
 class KeyCheck(NamedTuple):
@@ -99,20 +109,29 @@ class Keyring:
     @property
     def loss(self) -> KeyLost | None:
         """What the listing alone tells: that no key file is left which could open the store."""
-        if any(size >= _SMALLEST_KEY_FILE for size in self._sizes.values()):
+        if any(map(key_file.lines_in, self._sizes.values())):
             return None
         state = "damaged" if self._sizes else "missing"
         return KeyLost(f"the key file of {self._label} is {state}, so no new machine can open it", self._argument)
+
+    @property
+    def generation(self) -> int:
+        """Grows with each new key."""
+        return len(self._unlocked.replaced)
+
+    @property
+    def is_changing(self) -> bool:
+        return bool(self._unlocked.being_replaced)
+
+    def is_of_earlier_key(self, data: bytes) -> bool:
+        return _decrypted(data, self._replaced) is not None
 
     def seal(self, data: bytes) -> bytes:
         return bytes(pyrage.encrypt(data, [self._recipient]))
 
     def open(self, data: bytes) -> bytes | None:
         """Decrypts an object. Returns None if it is damaged, or is for another identity."""
-        try:
-            return bytes(pyrage.decrypt(data, self._identities)) if self._identities else None
-        except (pyrage.DecryptError, OSError):
-            return None
+        return _decrypted(data, self._identities)
 
     def create(self) -> None:
         """Makes the identity of a new store, and writes its key file."""
@@ -126,18 +145,48 @@ class Keyring:
     def unlock(self) -> None:
         """Opens the key files that are new to this machine. Raises unless at least one opens."""
         files = self._fetch(self.unopened)
-        damaged = [name for name, data in files.items() if not _looks_sound(name, data)]
+        damaged = [name for name, data in files.items() if not key_file.looks_sound(name, data)]
         if len(damaged) < len(files):
-            opened, damaged = self._open_key_files(files, self._ask(False))
-            if opened:
-                return
+            typed = self._ask(False)
+            for passphrase in dict.fromkeys([typed, typed.strip()]):  # pasting may add a space
+                opened, damaged = self._open_key_files(files, passphrase)
+                if opened:
+                    return
         if damaged:
             raise self._damaged(damaged[0])
         hint = "It is the one given when the store was made, or last changed."
-        if not all(name.startswith(_NAMED_BY_HASH) for name in files):
+        if not all(key_file.has_checksum(name) for name in files):
             mend = f"`ccsync store passwd {self._argument}`"
             hint += f" If you are sure of it, the key file is damaged: run {mend} where the store works."
-        raise CcsyncError(f"wrong passphrase for {self._label}", hint)
+        raise WrongPassphrase(f"wrong passphrase for {self._label}", hint)
+
+    def follow_new_key(self) -> None:
+        """Raises if another machine has started a new key, unless the passphrase is at hand. Its file is longer."""
+        longer = [name for name in self.unopened if key_file.lines_in(self._sizes[name]) > self._lines_needed]
+        files = {name: data for name, data in self._fetch(longer).items() if key_file.looks_sound(name, data)}
+        if not files:
+            return
+        waits = f"{self._label} has a new passphrase, and this machine waits for it"
+        try:
+            typed = self._ask(False)
+        except CcsyncError:
+            raise AwaitsPassphrase(
+                waits, f"In a terminal, `ccsync status {self._argument}` asks for it once."
+            ) from None
+        if not any(self._open_key_files(files, each)[0] for each in dict.fromkeys([typed, typed.strip()])):
+            raise AwaitsPassphrase(
+                f"{waits}: the one that was given is not it",
+                "If it comes from CCSYNC_PASSPHRASE or passphrase_command, change it there. If nobody has run "
+                f"`ccsync store passwd`, delete keys/{min(files)} from the store.",
+            )
+
+    @property
+    def _needed(self) -> set[str]:
+        return set(self._unlocked.identities) - set(self._unlocked.unconfirmed)
+
+    @property
+    def _lines_needed(self) -> int:
+        return len(self._needed) + bool(self._unlocked.replaced or self._unlocked.being_replaced)
 
     def check(self, *, thoroughly: bool) -> KeyCheck:
         """Tells whether the key files would give a new machine every identity.
@@ -145,32 +194,30 @@ class Keyring:
         Done `thoroughly`, it asks for the passphrase if a file has no checksum, or has never been opened here.
         """
         files = self._fetch(self.key_files)
-        sound = {name: data for name, data in files.items() if _looks_sound(name, data)}
+        sound = {name: data for name, data in files.items() if key_file.looks_sound(name, data)}
         problems: list[CcsyncError] = [self._damaged(name) for name in files if name not in sound]
-        needed = set(self._unlocked.identities) - set(self._unlocked.unconfirmed)
-        if not problems and sum(map(_identities_in, sound.values())) < max(len(needed), 1):
+        if not problems and sum(key_file.lines_in(len(data)) for data in sound.values()) < max(self._lines_needed, 1):
             problems.append(self.loss or KeyLost(f"a key file of {self._label} is missing", self._argument))
-        doubtful = [name for name in sound if name in self.unopened or not name.startswith(_NAMED_BY_HASH)]
+        doubtful = [name for name in sound if name in self.unopened or not key_file.has_checksum(name)]
         if problems or not thoroughly or not doubtful:
             return KeyCheck(problems, [])
         try:
             passphrase = self._ask(False)
         except CcsyncError:
             return KeyCheck([], doubtful)
-        return KeyCheck(self._check_by_opening(sound, passphrase, needed), [])
+        return KeyCheck(self._check_by_opening(sound, passphrase), [])
 
     def is_opened_by(self, passphrase: str) -> bool:
         """Whether the store's key files and this passphrase give every identity that this machine has."""
-        needed = set(self._unlocked.identities) - set(self._unlocked.unconfirmed)
         files = self._fetch(self.key_files)
-        return bool(files) and not self._check_by_opening(files, passphrase, needed)
+        return bool(files) and not self._check_by_opening(files, passphrase)
 
-    def _check_by_opening(self, files: dict[str, bytes], passphrase: str, needed: set[str]) -> list[CcsyncError]:
+    def _check_by_opening(self, files: dict[str, bytes], passphrase: str) -> list[CcsyncError]:
         problems: list[CcsyncError] = []
-        found = set()
+        found, needed = set[str](), self._needed
         for name, data in files.items():
             try:
-                found.update(age_passphrase.decrypt(data, passphrase).decode().split())
+                found.update(*key_file.opened(data, passphrase))
             except age_passphrase.Undecryptable:
                 problems.append(self._damaged(name))
             except age_passphrase.WrongPassphrase:
@@ -197,15 +244,47 @@ class Keyring:
                 log.warning("%s. The key file that did not open stays, and its passphrase still holds.", error.message)
         old = self.key_files - self.unopened
         if reads_everything:
-            old |= {name for name, data in self._fetch(self.unopened).items() if not _looks_sound(name, data)}
+            old |= {name for name, data in self._fetch(self.unopened).items() if not key_file.looks_sound(name, data)}
         return old
+
+    @property
+    def can_tell_passphrase(self) -> bool:
+        return bool(self._opened_files())
+
+    def has_passphrase(self, passphrase: str) -> bool:
+        """Whether it is the store's present one."""
+        for data in self._opened_files():
+            with contextlib.suppress(age_passphrase.Undecryptable, age_passphrase.WrongPassphrase):
+                if self._unlocked.identities[0] in key_file.opened(data, passphrase).current:
+                    return True
+        return False
+
+    def _opened_files(self) -> set[bytes]:
+        files = self._fetch(self.key_files - self.unopened)
+        sound = {data for name, data in files.items() if key_file.looks_sound(name, data)}
+        return sound or {self._unlocked.last_opened} - {b""}
+
+    def start_new_key(self, passphrase: str) -> None:
+        """Seals with a new identity from now on. Until `retire_old_keys`, the earlier ones still count here."""
+        earlier = self._unlocked
+        in_use = [each for each in earlier.identities if each not in earlier.replaced]
+        identities = [str(pyrage.x25519.Identity.generate()), *earlier.identities]
+        self._unlocked = replace(earlier, identities=identities, being_replaced=in_use)
+        self._add_key_file(passphrase)
+
+    def retire_old_keys(self) -> None:
+        unlocked = self._unlocked
+        unlocked.replaced, unlocked.being_replaced = unlocked.replaced + unlocked.being_replaced, []
+        self._keep()
 
     def replace_key_files(self, old: Collection[str], passphrase: str) -> None:
         """Writes every identity to a new key file, and then deletes the old ones."""
-        name = self._add_key_file(passphrase)
-        if not _looks_sound(name, self._fetch([name])[name]):
-            raise CcsyncError("the new key file did not read back; the old passphrase still holds", "Try again.")
-        self._backend.delete([f"keys/{name}" for name in sorted(old)])
+        self._add_key_file(passphrase)
+        self.delete_key_files(old)
+
+    def delete_key_files(self, names: Collection[str]) -> None:
+        self._backend.delete([f"keys/{name}" for name in sorted(names)])
+        self._sizes = {name: size for name, size in self._sizes.items() if name not in names}
 
     def _damaged(self, name: str) -> KeyLost:
         return KeyLost(f"the key file keys/{name} of {self._label} is damaged", self._argument)
@@ -214,23 +293,30 @@ class Keyring:
         found = get_or_raise(self._backend, [f"keys/{name}" for name in sorted(names)])
         return {name: data or b"" for name, data in zip(sorted(names), found, strict=True)}
 
-    def _add_key_file(self, passphrase: str) -> str:
-        text = "".join(identity + "\n" for identity in self._unlocked.identities)
-        data = age_passphrase.encrypt(text.encode(), passphrase)
-        name = _name_for(data)
+    def _add_key_file(self, passphrase: str) -> None:
+        unlocked = self._unlocked
+        replaced = [*unlocked.being_replaced, *unlocked.replaced]
+        data = key_file.sealed(
+            key_file.Identities([each for each in unlocked.identities if each not in replaced], replaced), passphrase
+        )
+        name = key_file.name_of(data)
         self._backend.put([(f"keys/{name}", data)])
-        self._unlocked.key_files.append(name)
+        if self._fetch([name])[name] != data:
+            raise CcsyncError("the new key file did not read back, so nothing has changed", "Try again.")
+        self._sizes[name], unlocked.last_opened = len(data), data
+        unlocked.key_files.append(name)
         self._keep()
-        return name
 
     def _open_key_files(self, files: dict[str, bytes], passphrase: str) -> tuple[list[str], list[str]]:
         """Returns the names of those that opened, and of those that are damaged."""
-        opened, damaged, found = [], [], []
+        opened, damaged, found, replaced = [], [], list[str](), list[str]()
         for name, data in files.items():
             try:
-                if not _looks_sound(name, data):
+                if not key_file.looks_sound(name, data):
                     raise age_passphrase.Undecryptable
-                found += age_passphrase.decrypt(data, passphrase).decode().split()
+                identities = key_file.opened(data, passphrase)
+                found += [*identities.current, *identities.replaced]
+                replaced += identities.replaced
                 opened.append(name)
             except age_passphrase.Undecryptable:
                 damaged.append(name)
@@ -242,7 +328,12 @@ class Keyring:
                 ordered, doubtful = unlocked.identities + found, unlocked.unconfirmed
             else:  # the first identity is the one written to, so it must be one that a key file of this store holds
                 ordered, doubtful = found + unlocked.identities, unlocked.identities
-            unlocked.identities = list(dict.fromkeys(ordered))
+            if replaced:  # what such a file does not know is not the store's, or is older still
+                replaced += [each for each in doubtful if each not in found]
+            replaced = [each for each in replaced if each not in unlocked.being_replaced]
+            unlocked.replaced = list(dict.fromkeys([*unlocked.replaced, *replaced]))
+            unlocked.identities = sorted(dict.fromkeys(ordered), key=unlocked.replaced.__contains__)
+            unlocked.last_opened = max((files[name] for name in opened), key=len)
             unlocked.unconfirmed = [identity for identity in doubtful if identity not in found]
             unlocked.key_files += opened
             self._keep()
@@ -254,25 +345,15 @@ class Keyring:
 
     def _use(self) -> None:
         self._identities = [pyrage.x25519.Identity.from_str(text) for text in self._unlocked.identities]
+        self._replaced = [pyrage.x25519.Identity.from_str(text) for text in self._unlocked.replaced]
         self._recipient = self._identities[0].to_public() if self._identities else None
 
 
-def _name_for(data: bytes) -> str:
-    return (_NAMED_BY_HASH + hashlib.sha256(data).hexdigest())[:32]
-
-
-def _looks_sound(name: str, data: bytes) -> bool:
-    """Whether a key file passes every check that needs no passphrase."""
-    if name.startswith(_NAMED_BY_HASH):
-        return name == _name_for(data)
-    return _identities_in(data) > 0
-
-
-def _identities_in(data: bytes) -> int:
-    """Returns how many identities a key file holds, going by its size. 0 if it is not in the form of one."""
-    header = _HEADER.match(data)
-    count, rest = divmod(len(data) - header.end() - _NONCE_AND_TAG, _IDENTITY_LINE) if header else (0, 0)
-    return 0 if rest else count
+def _decrypted(data: bytes, identities: Sequence[Any]) -> bytes | None:
+    try:
+        return bytes(pyrage.decrypt(data, identities)) if identities else None
+    except (pyrage.DecryptError, OSError):
+        return None
 
 
 Cipher = Plain | Keyring

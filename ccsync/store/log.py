@@ -13,6 +13,7 @@ from ccsync.cache import Cache
 from ccsync.errors import CcsyncError, ItemError
 from ccsync.files.streams import batched
 from ccsync.model import limits
+from ccsync.model.presence import Presence, newest, stopped_by
 from ccsync.store import log_format
 from ccsync.store.backend import Backend, Denied, Inaccessible, new_name
 from ccsync.store.damage import Damage
@@ -27,6 +28,9 @@ log = logging.getLogger(__name__)
 FOLD_AT = 12  # with 101 bundles and the fixed requests, a restore of one session stays under 120
 _MAX_LISTINGS = 10
 _MAX_RATIO = 50
+_SHUT_OUT = (
+    "its ccsync is too old for the store, since another machine has upgraded. Upgrade it, and run `ccsync init`."
+)
 _FULL = limits.STORE_OBJECT // 4  # an entry of this size is not folded any further
 
 
@@ -46,7 +50,9 @@ class Log:
         self.unreadable: dict[str, ItemError] = {}  # damaged, too large, or written with another key
         self.lost: dict[str, LogEntry] = {}  # those that this machine has seen, and that have gone with no successor
         self.inaccessible: list[Inaccessible] = []
+        self.disbelieved: set[str] = set()  # sealed with a key that has been replaced
         self.has_encrypted_entries = False
+        self._shut_out: dict[str, Presence] = {}  # for the next entry
         self._sizes: dict[str, int] = {}
 
     @property
@@ -54,6 +60,9 @@ class Log:
         return not self.unreadable and not self.inaccessible
 
     def read(self, *, trust_cache: bool = True) -> None:
+        if self._cache.start_over_unless(self._cipher.generation):
+            self.entries = {}
+        self.disbelieved = self._cache.disbelieved() if self._cipher.generation and trust_cache else set()
         for _ in range(_MAX_LISTINGS):
             self._sizes = self._backend.sizes("log")
             if self._load(trust_cache):
@@ -62,6 +71,9 @@ class Log:
             raise CcsyncError("the store's log keeps changing while it is read", "Run the command again.")
         log.debug("log: %d entries, %d unreadable", len(self.entries), len(self.unreadable))
         self._find_lost()
+        self.disbelieved &= self._sizes.keys()
+        if self._cipher.generation:
+            self._cache.note_disbelieved(self.disbelieved)
 
     def _find_lost(self) -> None:
         # An entry stands only for those of its own format or an older one: its writer could not read any other.
@@ -91,7 +103,7 @@ class Log:
         if trust_cache:
             known = self.entries | self._cache.load(self._sizes.keys() - self.entries.keys())
         self.entries = {name: known[name] for name in self._sizes if name in known}
-        unread = self._sizes.keys() - self.entries.keys() - self._folded()
+        unread = self._sizes.keys() - self.entries.keys() - self._folded() - self.disbelieved
         oversized = (name for name in unread if self._sizes[name] > limits.STORE_OBJECT)
         self.unreadable = {name: self._damage.oversized_entry(name) for name in oversized}
         self.inaccessible = []
@@ -106,6 +118,9 @@ class Log:
         return True
 
     def _take(self, name: str, sealed: bytes, known: dict[str, LogEntry], trust_cache: bool) -> None:
+        if self._cipher.is_of_earlier_key(sealed):
+            self.disbelieved.add(name)
+            return
         try:
             data = decompressed(self._cipher.open(sealed) or b"", _most_in(len(sealed)))
             stored = log_format.parse(data)
@@ -143,15 +158,17 @@ class Log:
         """Raises an older store's number. Nothing of today's format may reach the store before that."""
         if self._marker.format == FORMAT:
             return
-        machines = self.total().machines()
+        machines = [each for each in self.total().last_words() if not each.is_retired]
         self._marker.read()  # another machine may have raised it since, perhaps further
         if self._marker.format != FORMAT:
-            self._marker.raise_format(machines)
+            self._marker.raise_format([each.machine for each in machines])
+            self._shut_out = stopped_by(machines, self._marker.machine, _SHUT_OUT)
 
     def append(self, entry: LogEntry) -> None:
         """Writes an entry. Of one that readers would refuse for its size, half of the versions go ahead."""
         self.prepare_to_write()
         entry.name = new_name()
+        entry.presence, self._shut_out = newest([*self._shut_out.values(), *entry.presence.values()]), {}
         data = log_format.encode(entry)
         sealed = self._cipher.seal(b"".join(compressed([data])))
         if len(sealed) > limits.STORE_OBJECT or len(data) > _most_in(len(sealed)):
@@ -174,6 +191,13 @@ class Log:
             self.entries.pop(name, None)
             self._sizes.pop(name, None)
         self._cache.keep_only({*self.entries, *self.lost})
+
+    def write_again(self, names: Collection[str]) -> set[str]:
+        """Replaces damaged entries by what this machine has kept of them. Returns those for which it could."""
+        kept = {name: self.entries[name] for name in names if name in self.entries}
+        if kept:
+            self.replace(kept, union(kept.values()))
+        return set(kept)
 
     def fold_if_long(self) -> None:
         """Folds the small entries into one. The large ones stay, so that a long history is not uploaded again."""

@@ -38,7 +38,24 @@ class EntryCache:
 
     def __init__(self, cache: Cache, kinds: Kinds) -> None:
         self._table = cache.table(_ENTRIES, _CachedEntry)
+        self._generation = cache.table("key generation", int)
+        self._disbelieved = cache.table("disbelieved", set[str])
         self._kinds = kinds
+
+    def start_over_unless(self, generation: int) -> bool:
+        """Drops what was believed under an earlier key of the store. Returns whether it has."""
+        if not generation or generation == self._generation.get():
+            return False
+        self.keep_only(())
+        self._generation.put(generation)
+        return True
+
+    def disbelieved(self) -> set[str]:
+        return self._disbelieved.get() or set()
+
+    def note_disbelieved(self, names: set[str]) -> None:
+        if names != self.disbelieved():
+            self._disbelieved.put(names)
 
     def load(self, names: Iterable[str]) -> dict[str, LogEntry]:
         """Returns those of the entries that are cached."""

@@ -7,7 +7,7 @@ from msgspec import Raw, Struct, field
 
 from ccsync import legacy
 from ccsync.bundle.format import FORMAT, BadBundle, Kinds, NewerFormat, check, decode_entry, format_of
-from ccsync.model.presence import Presence, newest
+from ccsync.model.presence import Presence, newest, with_pushes
 from ccsync.store.backend import OBJECT_NAME
 from ccsync.store.version_list import JsonList, LazyVersion, VersionList, oldest_first
 from ccsync.store.versions import RefusedVersion, Version, decode_stored_version
@@ -22,6 +22,8 @@ class StoredEntry(Struct, omit_defaults=True):
     superseded: set[str] = set()
     condemned: dict[str, float] = {}
     unmarked: dict[str, float] = {}
+    lost: dict[str, float] = {}
+    found: dict[str, float] = {}
     deleted: set[str] = set()
     forgotten: dict[str, bytes] = {}
     forgets: dict[str, str] = {}
@@ -42,6 +44,8 @@ class LogEntry(Struct):
     superseded: set[str] = set()
     condemned: dict[str, float] = {}  # version: when `prune` last marked it
     unmarked: dict[str, float] = {}  # version: a push has lifted its marks up to this time
+    lost: dict[str, float] = {}  # version: when an object of it was last found missing or damaged
+    found: dict[str, float] = {}  # version: it has read back whole since the losses up to this time
     deleted: set[str] = set()  # objects that must not be adopted again
     forgotten: dict[str, bytes] = {}  # session id: its turn ids, by which a fork is known
     # Each act of forgetting is named after the oldest version that it took. This gives its session.
@@ -65,6 +69,10 @@ class LogEntry(Struct):
         """The ids of the sessions of which no version counts, not even one that was pushed unawares."""
         return {session_id for name, session_id in self.forgets.items() if name not in self.lifted}
 
+    @property
+    def still_lost(self) -> set[str]:
+        return {version_id for version_id, time in self.lost.items() if time > self.found.get(version_id, 0)}
+
     def is_marked(self, version_id: str) -> bool:
         """Whether a version has a mark of `prune` that no push has lifted."""
         return version_id in self.condemned and self.condemned[version_id] > self.unmarked.get(version_id, 0)
@@ -81,13 +89,16 @@ class LogEntry(Struct):
         )
 
     def machines(self) -> set[str]:
-        """Returns the names of the machines that it tells of. It decodes every version."""
-        names = {presence.machine for presence in self.presence.values()}
-        names.update(version.machine for version in self.refused)
+        """Returns the names of the machines that it tells of, and that have not been retired."""
+        return {each.machine for each in self.last_words() if not each.is_retired}
+
+    def last_words(self) -> list[Presence]:
+        """Returns each machine's last word. Of one that has left none, its versions tell, and it decodes them all."""
+        pushes = [(version.time, version.machine) for version in self.refused]
         for lazy in self.versions.by_id.values():
-            names.add(lazy.version.entry.item.place.machine)
+            pushes.append((lazy.time, lazy.version.entry.item.place.machine))
             lazy.release()
-        return names
+        return with_pushes(self.presence.values(), {machine: time for time, machine in sorted(pushes) if machine})
 
 
 def union(entries: Iterable[LogEntry]) -> LogEntry:
@@ -108,7 +119,9 @@ def union(entries: Iterable[LogEntry]) -> LogEntry:
         total.presence = newest([*total.presence.values(), *entry.presence.values()])
         _take_later(total.condemned, entry.condemned)
         _take_later(total.unmarked, entry.unmarked)
-    for by_id in (versions, refused, total.condemned, total.unmarked):
+        _take_later(total.lost, entry.lost)
+        _take_later(total.found, entry.found)
+    for by_id in (versions, refused, total.condemned, total.unmarked, total.lost, total.found):
         for version_id in by_id.keys() & total.deleted:
             del by_id[version_id]
     total.superseded -= total.deleted
@@ -139,6 +152,8 @@ def encode(entry: LogEntry) -> bytes:
         superseded=entry.superseded,
         condemned=entry.condemned,
         unmarked=entry.unmarked,
+        lost=entry.lost,
+        found=entry.found,
         deleted=entry.deleted,
         forgotten=entry.forgotten,
         forgets=entry.forgets,
@@ -177,6 +192,8 @@ def decode(stored: StoredEntry, kinds: Kinds, replaced: Iterable[LogEntry] = ())
         superseded=stored.superseded,
         condemned=stored.condemned,
         unmarked=stored.unmarked,
+        lost=stored.lost,
+        found=stored.found,
         deleted=stored.deleted,
         forgotten=stored.forgotten,
         forgets=stored.forgets,

@@ -1,6 +1,7 @@
 """Checks a store, and writes its log anew. `deletion.py` has the only ways in which anything leaves it."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from ccsync.bundle.archive import BundleReader
@@ -11,13 +12,21 @@ from ccsync.files.streams import sha256_of
 from ccsync.model.heads import by_id
 from ccsync.model.inventory import Content, Progress, Want
 from ccsync.model.items import File, count_sessions
-from ccsync.model.results import Problem
+from ccsync.model.request import UserInterface
+from ccsync.model.results import Problem, as_datetime
+from ccsync.model.text import count_text, time_text
 from ccsync.store.catalog import Catalog, superseded_versions
 from ccsync.store.downloads import FoundBundles
+from ccsync.store.gaps import Gap
 from ccsync.store.keys import Keyring
 from ccsync.store.log_format import LogEntry, entry_of, union
 from ccsync.store.store import Store
 from ccsync.store.versions import RefusedVersion, Version, object_names, pieces
+
+_UNVOUCHED = (
+    "These were sealed with an earlier key, and the log does not have them. Whoever has that key may have written "
+    "them, under any name and date. This takes them into the log:"
+)
 
 
 @dataclass
@@ -55,8 +64,8 @@ def verify(store: Store, read_all: bool, progress: Progress) -> MaintenanceResul
     versions = store.catalog.total.all_versions
     result.problems = list(store.problems)
     result.unlogged = len(listed.keys() - object_names(versions))
-    present = []
-    for version in versions:
+    present, lost = [], store.catalog.total.still_lost  # of those, `problems` names what is still missed
+    for version in (each for each in versions if each.id not in lost):
         wrong = [part.name for part in version.parts if listed.get(part.name) != part.size]
         for name in wrong:
             error = store.damage.wrong(name, "has the wrong size") if name in listed else store.damage.not_here(name)
@@ -84,7 +93,15 @@ def _check_keys(store: Store, result: MaintenanceResult, *, thoroughly: bool) ->
 
 
 def _damaged_bundles(store: Store, versions: list[Version | RefusedVersion], progress: Progress) -> list[Problem]:
-    problems = []
+    errors = damaged_among(store, versions, progress)
+    return [Problem(_item_id(version), errors[version.id]) for version in versions if version.id in errors]
+
+
+def damaged_among(
+    store: Store, versions: Sequence[Version | RefusedVersion], progress: Progress
+) -> dict[str, ItemError]:
+    """Reads these through. Returns what is wrong, by the id of the version."""
+    errors = {}
     progress.start("Reading", sum(version.size for version in versions))
     for version, chunks in store.downloader.each(versions):
         try:
@@ -93,11 +110,11 @@ def _damaged_bundles(store: Store, versions: list[Version | RefusedVersion], pro
             else:
                 sha256_of(chunks)  # reading them checks each object against the log
         except BadBundle as error:
-            problems.append(Problem(_item_id(version), store.damage.wrong(version.id, error.message)))
+            errors[version.id] = store.damage.wrong(version.id, error.message)
         except ItemError as error:
-            problems.append(Problem(_item_id(version), error))
+            errors[version.id] = error
         progress.advance(version.size)
-    return problems
+    return errors
 
 
 def _deltas_that_do_not_fit(store: Store, known_bad: Collection[str]) -> list[Problem]:
@@ -139,12 +156,15 @@ def _lost_from_the_log(store: Store, listed: dict[str, int], progress: Progress)
     return list(problems.values())
 
 
-def rebuild(store: Store, progress: Progress) -> MaintenanceResult:
+def rebuild(store: Store, ui: UserInterface) -> MaintenanceResult:
     """Writes the log anew from the bundles. What cannot be restored leaves it, so that the next push sends it again."""
     if store.log.inaccessible:
         raise store.log.inaccessible[0]
     old, listed = store.catalog.total, store.backend.sizes("bundles")
-    whole = store.downloader.describe_all({name: listed[name] for name in listed.keys() - old.deleted}, progress).whole
+    sizes = {name: listed[name] for name in listed.keys() - old.deleted}
+    whole, _, unvouched = store.downloader.describe_all(sizes, ui, store.vouched_parts())
+    if unvouched and ui.can_ask and ui.confirm(_UNVOUCHED, _by_machine(unvouched)):
+        whole, unvouched = [*whole, *unvouched], []
     # The log's own record of a version may have fields that its bundle lacks.
     logged = {tuple(version.parts): version for version in old.versions}
     found = Catalog(entry_of(logged.get(tuple(version.parts), version) for version in whole))
@@ -156,6 +176,8 @@ def rebuild(store: Store, progress: Progress) -> MaintenanceResult:
     store.prepare_to_delete()
     store.replace_log(entry, also=[] if _may_have_another_key(store) else list(store.log.unreadable))
     store.log.give_up_lost()
+    store.gap = Gap()
+    store.note_problems()
 
     result = summary(store)
     result.adopted = len(store.catalog.versions.keys() - {version.id for version in old.versions})
@@ -165,8 +187,21 @@ def rebuild(store: Store, progress: Progress) -> MaintenanceResult:
             message = f"bundles/{version.id} cannot be restored, and has left the log"
             error = ItemError(message, "Push from a machine that has the session.")
             result.problems.append(Problem(_item_id(version), error))
+    if unvouched:
+        message = f"{count_text(len(unvouched), 'bundle')} that an earlier key has sealed stayed out of the log"
+        result.problems.append(Problem("", ItemError(message, "In a terminal, this command offers to take them.")))
     _check_keys(store, result, thoroughly=False)
     return result
+
+
+def _by_machine(versions: Sequence[Version]) -> list[str]:
+    times = defaultdict(list)
+    for version in versions:
+        times[version.entry.item.place.machine].append(version.time)
+    return [
+        f"{count_text(len(each), 'bundle')} from {machine}, the last of {time_text(as_datetime(max(each)))}"
+        for machine, each in times.items()
+    ]
 
 
 def _may_have_another_key(store: Store) -> bool:

@@ -22,7 +22,7 @@ class Marker:
     def __init__(self, backend: Backend, label: str, machine: str) -> None:
         self._backend = backend
         self._label = label
-        self._machine = machine
+        self.machine = machine
         self._is_reported = False
         self.format: int | None = None  # None where there is no such file
         self.notice = ""  # once this run has raised the number: which machines must upgrade
@@ -53,7 +53,7 @@ class Marker:
         self.write()
         if is_new:
             return
-        others = set(machines) - {self._machine, ""}
+        others = set(machines) - {self.machine, ""}
         where = "any other machine that uses it"
         if others:
             where = f"{names_text(others, limit=len(others))}, and on {where}"

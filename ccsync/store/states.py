@@ -37,7 +37,7 @@ def _restorable(catalog: Catalog, session_id: str) -> Iterator[tuple[Version, Se
     """Yields the versions with the session as each has it, oldest first."""
     last: Item | None = None
     for version in catalog.by_item.get(session_id, ()):
-        if not catalog.chain(version):
+        if not ((chain := catalog.chain(version)) and catalog.is_sound(chain)):
             continue
         last = applied(last, version) if last and last.version == version.base else catalog.item(version)
         # A delta without files adds no state.

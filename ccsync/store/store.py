@@ -18,7 +18,7 @@ from ccsync.model.presence import PRESENCE_CACHE, Presence
 from ccsync.model.results import Note, Problem
 from ccsync.model.text import names_text
 from ccsync.store.backend import Backend
-from ccsync.store.catalog import Catalog
+from ccsync.store.catalog import Catalog, missed
 from ccsync.store.damage import Damage
 from ccsync.store.downloads import Downloader, download_size, fetched
 from ccsync.store.gaps import Gap, find_gap
@@ -27,6 +27,7 @@ from ccsync.store.log import Log
 from ccsync.store.log_cache import ItemCache
 from ccsync.store.log_format import LogEntry
 from ccsync.store.marker import Marker
+from ccsync.store.versions import Part
 
 IfMissing = Literal["fail", "create", "empty"]
 """What opening does where there is no store. "empty" stands in for one that a real run would create."""
@@ -68,7 +69,7 @@ class StoreInventory(StoredInventory):
 
     def earlier_versions(self, item: ItemT) -> Iterator[ItemT]:
         for version in reversed(self._catalog.by_item.get(item.id, [])):
-            if self._catalog.chain(version):
+            if (chain := self._catalog.chain(version)) and self._catalog.is_sound(chain):
                 yield cast(ItemT, replace(version.entry.item, version=version.id))
 
     def download_size(self, wants: Sequence[Want]) -> int:
@@ -95,6 +96,7 @@ class Store:
         self.kinds = kinds
         self.cache = access.cache
         self.argument = access.argument
+        self.machine = access.machine
         self.damage = Damage(access.argument)
 
         self.marker = Marker(backend, access.label, access.machine)
@@ -108,10 +110,8 @@ class Store:
         self.cipher = Plain() if self.is_stand_in else _open_cipher(backend, access, must_create)
         self.log = Log(backend, self.cipher, kinds, self.cache, self.marker, self.damage)
         self.log.read(trust_cache=trust_cache)
-        self.key_loss: KeyLost | None = None  # what a new machine would run into
         if isinstance(self.cipher, Keyring):
             _confirm_identities(self.cipher, self.log, access)
-            self.key_loss = self.cipher.loss
         elif self.log.has_encrypted_entries and not self.is_stand_in:
             raise _is_encrypted(access)
         self._item_cache = ItemCache(self.cache, kinds, trusted=trust_cache)
@@ -122,7 +122,11 @@ class Store:
             self._write_missing_marker()
         self.downloader = Downloader(backend, self.cipher, kinds, self.marker, self.damage)
         self.gap = self._find_gap()
-        self.problems = self.problems_in(self.catalog)
+        self.problems: list[Problem] = []
+        self.note_problems()
+
+    def note_problems(self) -> None:
+        self.problems[:] = self.problems_in(self.catalog)
         if self.gap.objects:
             self.problems.append(Problem("", self.damage.gap(self.label, len(self.gap.objects))))
 
@@ -163,15 +167,21 @@ class Store:
         return True
 
     def offer_hidden(self) -> None:
-        """Lets `forget` name a session that was removed, or forgotten and pushed again unawares."""
-        self.catalog.heads += [*self.catalog.hidden, *self.catalog.removed]
+        """Lets `forget` name a session that was removed or lost, or forgotten and pushed again unawares."""
+        self.catalog.heads += self.catalog.out_of_sight
 
     # What the user must know
+
+    @property
+    def key_loss(self) -> KeyLost | None:
+        """What a new machine would run into."""
+        return self.cipher.loss if isinstance(self.cipher, Keyring) else None
 
     def problems_in(self, catalog: Catalog) -> list[Problem]:
         """Names the entries and the newest versions that cannot be read."""
         problems = [Problem("", error) for error in (*self.log.unreadable.values(), *self.log.inaccessible)]
         problems += [Problem(each.item_id, self.damage.wrong(each.id, each.why)) for each in catalog.refused]
+        problems += [Problem(item.id, self.damage.lost(item)) for item in missed(catalog, self.kinds)]
         for version in catalog.baseless:
             item, base = version.entry.item, catalog.missing_base(version)
             if base in catalog.total.deleted:
@@ -179,6 +189,11 @@ class Store:
             elif base not in self.gap.objects:
                 problems.append(Problem(item.id, self.damage.not_here(base)))
         return problems
+
+    def vouched_parts(self) -> set[Part]:
+        """Returns the objects that count although an earlier key has sealed them: those that the log has named."""
+        entries = [self.catalog.total, *self.log.lost.values()] if self.cipher.generation else []
+        return {part for entry in entries for version in entry.all_versions for part in version.parts}
 
     def check_keys(self, *, thoroughly: bool) -> KeyCheck:
         """Tells whether the key files would open this store on a new machine."""
@@ -205,7 +220,9 @@ class Store:
 
     def replace_log(self, entry: LogEntry, also: Sequence[str] = ()) -> None:
         """Puts one entry in the place of all readable ones, and of the unreadable ones named in `also`."""
-        self.log.replace([*self.log.entries, *also], entry)
+        # Beside a second key file they may be the whole log, of a change of key that was cut short.
+        is_settled = isinstance(self.cipher, Keyring) and len(self.cipher.key_files) == 1
+        self.log.replace([*self.log.entries, *also, *(self.log.disbelieved if is_settled else ())], entry)
         self._add_up_log()
 
     def prepare_to_delete(self) -> None:
@@ -227,6 +244,8 @@ def _open_cipher(backend: Backend, access: Access, must_create: bool) -> Cipher:
         if not keyring.key_files:
             raise _has_no_key(access)
         keyring.unlock()
+    else:
+        keyring.follow_new_key()
     return keyring
 
 

@@ -30,6 +30,7 @@ class Block(Struct, array_like=True):
     bases: list[str]
     times: list[float]
     checksums: list[int]
+    sizes: list[int]
     superseded: list[bool]
     packed: memoryview  # their JSON
 
@@ -64,6 +65,7 @@ class LazyVersion(Struct, gc=False):
     base: str
     time: float
     checksum: int  # of its JSON
+    size: int  # of all its objects
     _texts: JsonList | None = None
     _position: int = 0
     _version: Version | None = None
@@ -71,7 +73,8 @@ class LazyVersion(Struct, gc=False):
     @classmethod
     def of(cls, version: Version) -> "LazyVersion":
         checksum = zlib.crc32(version.json)
-        return cls(version.id, version.entry.item.id, version.base, version.time, checksum, _version=version)
+        item_id = version.entry.item.id
+        return cls(version.id, item_id, version.base, version.time, checksum, version.size, _version=version)
 
     def move_to(self, texts: JsonList, position: int) -> None:
         """Has it take its JSON from there."""
@@ -165,6 +168,7 @@ def to_blocks(versions: VersionList, superseded: Collection[str], kinds: Kinds) 
             bases=[lazy.base for lazy in batch],
             times=[lazy.time for lazy in batch],
             checksums=[lazy.checksum for lazy in batch],
+            sizes=[lazy.size for lazy in batch],
             superseded=[lazy.id in superseded for lazy in batch],
             packed=memoryview(b"".join(compressed([texts]))),
         )
@@ -180,7 +184,7 @@ def from_blocks(blocks: Iterable[Block], kinds: Kinds) -> tuple[VersionList, set
     by_id, superseded = dict[str, LazyVersion](), set[str]()
     for block in blocks:
         item_ids = map(block.item_ids.__getitem__, block.items)
-        columns = (block.ids, item_ids, block.bases, block.times, block.checksums)
+        columns = (block.ids, item_ids, block.bases, block.times, block.checksums, block.sizes)
         versions = map(LazyVersion, *columns, repeat(JsonList(block.packed, kinds)), count())
         by_id.update(zip(block.ids, versions, strict=True))
         superseded.update(compress(block.ids, block.superseded))

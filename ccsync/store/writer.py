@@ -8,17 +8,20 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from ccsync.bundle.format import FORMAT
 from ccsync.errors import ITEM_ERRORS, CcsyncError, ItemError
 from ccsync.files.streams import batched, in_threads
+from ccsync.model.heads import by_id
 from ccsync.model.inventory import Content, Inventory, Progress
 from ccsync.model.items import Item
 from ccsync.model.presence import Presence
 from ccsync.model.times import DAY
-from ccsync.store.backend import new_name
-from ccsync.store.catalog import superseded_versions
+from ccsync.store.backend import Denied, new_name
+from ccsync.store.catalog import made_up_for, superseded_versions
 from ccsync.store.deltas import Addition, addition_for, whole_addition
 from ccsync.store.gaps import Gap
 from ccsync.store.log_format import LogEntry, entry_of, union
+from ccsync.store.losses import look_for_losses
 from ccsync.store.store import Store
 from ccsync.store.uploads import Uploader, UploadRecord
 from ccsync.store.versions import Version, object_names
@@ -56,7 +59,8 @@ class StoreWriter:
         store, gap = self._store, self._store.gap
         unlogged = gap.objects.keys() - {part.name for part in self._uploads.arrived}
         if unlogged or gap.forgetting:
-            found = store.downloader.describe_all({name: gap.objects[name] for name in unlogged}, progress).whole
+            sizes = {name: gap.objects[name] for name in unlogged}
+            found = store.downloader.describe_all(sizes, progress, store.vouched_parts()).whole
             restorable = filter(store.catalog.with_versions(found).chain, found)
             entry = union([entry_of(restorable), gap.forgetting or LogEntry()])
             store.catalog = store.catalog.with_entry(entry)
@@ -69,6 +73,13 @@ class StoreWriter:
         store.gap = Gap(vanished={key: versions for key, versions in gap.vanished.items() if key not in back})
         if store.log.lost and not (store.gap.vanished or dry_run):
             store.log.give_up_lost()
+
+    def mend(self, offered: Sequence[Item], progress: Progress, *, dry_run: bool) -> None:
+        """Has the heads that have lost an object step aside, so that the push sends their items again."""
+        store, own = self._store, by_id(offered)
+        look_for_losses(store, lambda head: store.kinds[head.kind].adds_to(head, own), dry_run=dry_run)
+        if not dry_run and (in_log := [head for head in store.catalog.lost if not head.files]):
+            self.add(store.scan(), [replace(head, version="", builds_on="") for head in in_log], progress)
 
     def links_to_build_on(self, head: Item) -> list[Item]:
         if self._broken_bases([head.version]):
@@ -106,6 +117,8 @@ class StoreWriter:
         self._uploads.finish(store.catalog, versions)
         if was_logged:
             store.log.fold_if_long()
+        if was_logged and store.problems:
+            store.note_problems()
         store.log.drop_deleted(store.catalog.total)
         return [stored[position].size if position in stored else errors[position] for position in range(len(items))]
 
@@ -175,12 +188,17 @@ class StoreWriter:
             self._end_forgetting(entry)
             catalog = catalog.with_entry(entry)
         entry.superseded = superseded_versions(catalog.heads, self._store.kinds) | catalog.replaced_by(versions)
+        entry.superseded |= made_up_for(catalog, self._store.kinds)
         if presence:
-            presence = presence.among(catalog.by_item)
-            last = catalog.total.presence.get(presence.id, replace(presence, time=0, sessions={}))
-            if presence.sessions != last.sessions or (presence.sessions and versions):
-                # It must replace the last one, also after the clock was set back.
-                entry.presence[presence.id] = replace(presence, time=max(presence.time, last.time + 0.001))
+            presence, last = presence.among(catalog.by_item), catalog.total.presence.get(presence.id)
+            is_needed = bool(versions) or presence.sessions != (last.sessions if last else {})
+            if is_needed or (presence.is_news_after(last) and self._store.marker.format == FORMAT):
+                word = LogEntry(presence={presence.id: presence.after(last, has_pushed=bool(versions))})
+                if entry.is_empty and not is_needed:
+                    with contextlib.suppress(Denied):
+                        self._store.record(word)
+                    return True
+                entry.presence = word.presence
         if entry.is_empty:
             return False
         self._store.record(entry)

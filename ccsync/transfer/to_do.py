@@ -48,6 +48,8 @@ def consent_notes(steps: Sequence[Step], transfer: Transfer) -> list[Note]:
     if not waiting:
         return []
     text = f"These would run by themselves on {label}, or loosen permissions, so none is active without your consent:"
+    if request.in_background:  # by the time that this is read, other things may be waiting
+        return [Note(text, details=waiting), Note("In a terminal, this shows it and asks:", (request.rerun.line(),))]
     return [Note(text, details=waiting), Note("To give it:", (request.rerun.adding("--yes"),))]
 
 

@@ -153,7 +153,10 @@ class MachineDestination:
         listing = self.inventory.listing
         known = {*listing.transcripts, *(step.item.id for step in plan.steps)}
         try:
-            self.inventory.sync_state.note_presence(self._presence.among(known), listing.areas["ccsync"])
+            presence = self._presence.among(known).after(None, has_pushed=True)
+            self.inventory.sync_state.note_presence(
+                presence, listing.areas["ccsync"], is_kept=plan.request.in_background
+            )
         except OSError as error:
             self.inventory.report(error)
 

@@ -22,6 +22,7 @@ from ccsync.model.request import Request
 from ccsync.model.results import Note, Outcome, Problem, Result
 from ccsync.model.text import count_text
 from ccsync.store.backend import Denied
+from ccsync.store.catalog import missed
 from ccsync.store.deletion import plan_dropping_tainted, plan_purge, purged_versions
 from ccsync.store.deltas import with_hashes_for_store
 from ccsync.store.store import Store
@@ -65,6 +66,8 @@ class StoreDestination:
             yield self
 
     def plan(self, source: Inventory, offers: Sequence[Offer], request: Request) -> StorePlan:
+        if request.scope.has_every_session:
+            self._writer.mend(items_of(offers), request.ui, dry_run=request.dry_run)
         catalog, vanished = self._store.catalog, self._store.gap.vanished
         heads, total, offered = by_id(catalog.heads), catalog.total, items_of(offers)
         removals = Removals([*catalog.removals.by_id.values(), *offered])
@@ -135,6 +138,10 @@ class StoreDestination:
             notes.append(Note(self._store.marker.notice, is_warning=True))
         notes += self._store.notes_on_hidden()
         problems = [problem for problem in self._store.problems if not problem.id]
+        if plan.request.scope.has_every_session and not plan.request.in_background:
+            sent = {step.item.id for step in plan.steps if _leaves(step)} if plan.request.dry_run else set()
+            lost = missed(self._store.catalog, self._store.kinds)
+            problems += [Problem(item.id, self._store.damage.lost(item)) for item in lost if item.id not in sent]
         if self._store.key_loss:
             problems.append(Problem("", self._store.key_loss))
         result = result_of(plan, self.label, plan.steps, [*notes, *self._notes], problems)

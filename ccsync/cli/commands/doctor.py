@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ccsync.cli import options
+from ccsync.cli.health_report import drill_text, print_answer
 from ccsync.cli.output import Output
 from ccsync.cli.tables import from_home, print_facts
 from ccsync.doctor import Diagnosis, diagnose
@@ -74,6 +75,8 @@ def _print_report(output: Output, report: "Report") -> None:
 
 
 def _print(output: Output, diagnosis: Diagnosis) -> None:
+    is_fresh = diagnosis.remotes.get(diagnosis.backup.remote, False)
+    print_answer(output, diagnosis.backup, diagnosis.findings, is_fresh=is_fresh)
     facts = [
         ("Claude Code", f"{from_home(diagnosis.claude_dir)} ({count_text(diagnosis.sessions, 'session')})"),
         ("Config file", _file_text(diagnosis.config_file)),
@@ -81,6 +84,8 @@ def _print(output: Output, diagnosis: Diagnosis) -> None:
     ]
     for name, is_reachable in diagnosis.remotes.items():
         facts.append((f"Remote {name}", "reachable" if is_reachable else "not reachable"))
+    if diagnosis.last_drill:
+        facts.append(("Last drill", drill_text(diagnosis.last_drill)))
     print_facts(output, facts)
     output.line()
     if diagnosis.left_behind:

@@ -10,7 +10,7 @@ from ccsync.profile import Profile
 from ccsync.service.client import ask
 from ccsync.service.folder import ServiceFolder
 from ccsync.setup.config_edits import change_exclusions
-from ccsync.setup.excluding import include, pattern_meant, sessions_under
+from ccsync.setup.excluding import PUSHED_BEFORE, include, pattern_meant, sessions_under
 
 
 @click.command("exclude")
@@ -29,7 +29,7 @@ def command(call: options.Call, path: str | None, remove: bool, only_list: bool)
     if only_list:
         lines = call.profile.config.exclude or ["Nothing is excluded."]
     elif remove:
-        pattern = pattern_meant(here, path)
+        pattern = pattern_meant(here, path, must_exist=False)
         include(here, pattern)
         lines = [f"Took {pattern} out of `exclude`."]
     else:
@@ -39,10 +39,7 @@ def command(call: options.Call, path: str | None, remove: bool, only_list: bool)
         ids = sessions_under(here, pattern)
         lines = [f"From now on, nothing of {pattern} leaves this machine or arrives."]
         if ids:
-            lines.append(
-                f"It has {count_text(len(ids), 'session')} here. What was pushed before stays where it is; "
-                "`ccsync store forget REMOTE SESSION` deletes a session from a store."
-            )
+            lines.append(f"It has {count_text(len(ids), 'session')} here. {PUSHED_BEFORE}")
 
     def as_text() -> None:
         for line in lines:

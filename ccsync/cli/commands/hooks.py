@@ -40,7 +40,7 @@ def uninstall(call: options.Call) -> None:
     output = call.output
     with call.profile.settings_locked():
         removed = setup.uninstall(call.profile)
-    text = "Removed ccsync's hooks." if removed else "ccsync's hooks were not installed."
+    text = "Removed ccsync's hooks and service." if removed else "ccsync's hooks were not installed."
     output.result({"removed": removed}, lambda: output.line(text))
 
 

@@ -12,7 +12,7 @@ from ccsync.cli.output import Output
 from ccsync.cli.render import print_failures, print_notes
 from ccsync.endpoints.base import Endpoint, without_password
 from ccsync.endpoints.finder import Endpoints
-from ccsync.endpoints.folder_store import FolderStore, folder_of
+from ccsync.endpoints.folder_store import LOCAL, FolderStore, folder_of
 from ccsync.endpoints.store import StoreEndpoint
 from ccsync.errors import UsageError
 from ccsync.git.identity import without_credentials
@@ -22,7 +22,7 @@ from ccsync.profile import Profile
 from ccsync.service.folder import ServiceFolder
 from ccsync.service.install import install
 from ccsync.service.notices import warnings_in
-from ccsync.service.pausing import held
+from ccsync.service.pausing import held, pause_text
 from ccsync.service.plugin_folder import check_free
 from ccsync.service.process import stop_service
 from ccsync.setup.choosing import remote_at, remote_without_asking
@@ -31,6 +31,10 @@ from ccsync.setup.excluding import pattern_meant
 from ccsync.setup.first_sync import FirstSync, first_sync
 from ccsync.setup.places import cloud_folders
 from ccsync.setup.starting import Started, start_and_test
+from ccsync.store.keys import WrongPassphrase
+from ccsync.store.store import Store
+
+_TRIES = 3
 
 
 @click.command("init", epilog="URL is a remote's name, or any address that `ccsync remote add --help` lists.")
@@ -69,18 +73,22 @@ def command(
         has_created = _connect(remote, questions)
         code, setup = questions.about_code(remote, code), questions.about_setup(remote, setup)
         remote.settings = replace(remote.settings, code=code, setup=setup)
-        patterns += questions.what_to_leave_out(endpoints.here, patterns)
+        patterns += questions.what_to_leave_out(endpoints.here, patterns, may_have_pushed=not has_created)
         folder = ServiceFolder(call.profile.claude_dir)
         stop_service(folder)
         change_exclusions(call.profile, add=patterns)  # before there is anywhere to send them
-        save_remote(remote, as_default=True)
+        # The config file has one default, and another config directory may be using it.
+        is_default = bool(endpoints.default) or call.profile.config.default_remote in ("", LOCAL)
+        save_remote(remote, as_default=is_default)
 
     profile = Profile(claude_dir)
     with profile.settings_locked():
-        install(profile, "")
+        install(profile, "" if is_default else remote.name)
+    if pause_text(folder):
+        output.message("This ends the pause.")
     with held(folder), Endpoints(profile, output) as endpoints:
         started = start_and_test(profile)
-        remote = endpoints.find(None)
+        remote = endpoints.find(remote.name)
         synced = first_sync(endpoints, remote, may_ask=not yes)
         call.output.end_progress()
 
@@ -110,12 +118,22 @@ def _connect(remote: Endpoint, questions: InitQuestions) -> bool:
         for fault in remote.check():
             questions.output.warn(fault.text, fault.fix)
         return False
-    store = remote.open("create")
+    store = _open(remote, questions)
     if store.key_loss:
         questions.output.warn(store.key_loss.message, store.key_loss.hint)
     sort = "an encrypted" if remote.settings.encrypt else "an unencrypted"
     questions.output.message(f"{'Created' if store.created else 'Using'} {sort} store at {_address(remote)}")
     return store.created
+
+
+def _open(remote: StoreEndpoint, questions: InitQuestions) -> Store:
+    while True:
+        try:
+            return remote.open("create")
+        except WrongPassphrase as error:
+            if not 0 < questions.passphrases_typed < _TRIES:
+                raise
+            questions.output.warn(f"{error.message}. Try again.")
 
 
 def _address(remote: Endpoint) -> str:
@@ -155,7 +173,7 @@ def _print(output: Output, remote: Endpoint, started: Started, synced: FirstSync
     if not started.problems:
         when = f"at login, by {started.at_login}" if started.at_login else "with Claude Code"
         output.paragraph(
-            f"The hooks and the service work. It starts {when}, and from now on plain `claude` has your work."
+            f"The hooks and the service work. The service starts {when}. From now on, plain `claude` has your work."
         )
     output.line()
     output.paragraph(

@@ -17,10 +17,10 @@ from ccsync.endpoints.schemes import SCHEMES, url_of
 from ccsync.endpoints.store import StoreEndpoint
 from ccsync.errors import CcsyncError, UsageError
 from ccsync.git.identity import without_credentials
+from ccsync.health.causes import automatic_remote
 from ccsync.model.items import count_sessions
 from ccsync.model.results import outcomes_of_problems
 from ccsync.model.text import count_text
-from ccsync.service.status import automatic_remote
 from ccsync.setup.config_edits import below_home, drop_remotes, refuse_settings_of_others, save_remote
 
 _URLS = "\b\nURL is one of:\n" + "\n".join(f"  {each.usage.url:54} {each.usage.meaning}" for each in SCHEMES.values())

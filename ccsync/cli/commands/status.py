@@ -1,16 +1,19 @@
 """`ccsync status`."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
 from ccsync import api
 from ccsync.cli import options
+from ccsync.cli.health_report import drill_text, print_answer, print_findings, print_machines
 from ccsync.cli.output import Output
 from ccsync.cli.render import print_failures, print_notes, print_where_open
 from ccsync.cli.tables import Cell, Located, table
-from ccsync.errors import CcsyncError
+from ccsync.errors import CcsyncError, UsageError
+from ccsync.health.assessment import Finding, assess
 from ccsync.model.results import NOTHING_DONE
 from ccsync.model.text import ago_text, count_text, shell_line
 from ccsync.service.outbox import LastPush, Outbox
@@ -28,20 +31,28 @@ _COMMAND_FOR = {"ahead": "push", "only-here": "push", "behind": "pull", "only-th
 @options.no_setup
 @options.common()
 def command(call: options.Call, remote: str | None, **flags: Any) -> int:
-    """Show what is ahead of REMOTE, behind it or diverged, and the last automatic push.
+    """Show whether all of this machine's work is in REMOTE, how each machine stands, and what a `sync` would do.
 
-    It plans a `sync` and changes nothing. It exits with 3 if that `sync` would skip something.
+    It changes nothing. It exits with 3 if that `sync` would skip something.
     """
     output = call.output
     try:
         status = api.status(remote, **flags, **call.api_options)
-    except CcsyncError:
-        if not output.as_json:  # being offline is when this matters most
-            outbox = Outbox(call.profile.state)
-            _print_automatic(output, outbox.last_push(), len(outbox.waiting()))
-        raise
+    except CcsyncError as error:
+        if isinstance(error, UsageError) or not _print_last_known(call, remote, error):
+            raise
+        return 1
 
     def as_text() -> None:
+        print_answer(
+            output, status.backup, status.findings, is_fresh=status.backup.remote == call.endpoints.find(remote).label
+        )
+        print_machines(output, status.machines)
+        if status.last_drill or call.endpoints.find(remote).is_store:
+            output.paragraph(f"Last drill: {drill_text(status.last_drill)}.")
+        _print_automatic(output, status.last_automatic_push, status.waiting, status.findings)
+        print_findings(output, status.findings)
+        output.line()
         output.line(f"{status.here} compared with {status.remote}", bold=True)
         _print_standings(output, status)
         print_where_open(output, status.sessions)
@@ -53,11 +64,33 @@ def command(call: options.Call, remote: str | None, **flags: Any) -> int:
             words += [f"--{flag.replace('_', '-')}" for flag, is_given in flags.items() if is_given]
             output.paragraph(f"To even them out: {shell_line(call.profile.style, *words)}")
         print_notes(output, status.notes, spaced=False)
-        _print_automatic(output, status.last_automatic_push, status.waiting)
         print_failures(output, status.problems, "sync would skip")
 
     output.result(status, as_text)
     return status.exit_code
+
+
+def _print_last_known(call: options.Call, remote: str | None, error: CcsyncError) -> bool:
+    """Being offline is when this matters most. Returns whether anything is known."""
+    output, outbox = call.output, Outbox(call.profile.state)
+    try:
+        found = assess(call.endpoints, remote=call.endpoints.find(remote))
+    except (CcsyncError, OSError):
+        return False
+    last = outbox.last_push()
+    findings = [each for each in found.findings if not (each.check == "hooks" and error.message in each.text)]
+    if not output.as_json:
+        print_answer(output, found.backup, findings, is_fresh=False)
+        print_machines(output, found.machines)
+        if found.last_drill:
+            output.paragraph(f"Last drill: {drill_text(found.last_drill)}.")
+        _print_automatic(
+            output, None if last and last.error == error.message else last, len(outbox.waiting()), findings
+        )
+        print_findings(output, findings)
+    fields = {"backup": found.backup, "machines": found.machines, "last_drill": found.last_drill}
+    output.fail(error, fields | {"findings": found.findings})
+    return True
 
 
 def _command_to_run(status: api.Status) -> str:
@@ -103,10 +136,10 @@ def _running(standing: Standing) -> str:
     return "running there" if standing.running_there else ""
 
 
-def _print_automatic(output: Output, last: LastPush | None, waiting: int) -> None:
-    if last and last.error:
+def _print_automatic(output: Output, last: LastPush | None, waiting: int, findings: Sequence[Finding]) -> None:
+    if last and last.error and not any(last.error.rstrip(".") in each.text for each in findings):
         output.warn(f"The last automatic push, to {last.remote}, failed {ago_text(last.time)}: {last.error}", last.hint)
-    elif last:
+    elif last and not last.error:
         output.line(f"Last automatic push: to {last.remote}, {ago_text(last.time)}.")
     if waiting:
         output.line(f"Waiting for the next automatic push: {count_text(waiting, 'session')}.")

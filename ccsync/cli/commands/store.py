@@ -12,16 +12,16 @@ from ccsync.cli.completing import remote_names, session_names
 from ccsync.cli.output import Output
 from ccsync.cli.render import print_problems
 from ccsync.cli.tables import table
-from ccsync.errors import CcsyncError
+from ccsync.errors import CcsyncError, NothingFound, UsageError
 from ccsync.model.items import Session
 from ccsync.model.results import outcomes_of_problems
-from ccsync.model.text import count_text, shell_line, size_text, time_text
+from ccsync.model.text import count_text, names_text, shell_line, size_text, time_text
 from ccsync.passphrase import get_passphrase
 from ccsync.removing.forget import forget_sessions
 from ccsync.search.run import purge
 from ccsync.store import deletion, maintenance
-from ccsync.store.keys import Keyring
 from ccsync.store.maintenance import MaintenanceResult
+from ccsync.store.rekey import change_passphrase
 from ccsync.store.states import SHORT_ID, State, states_of
 from ccsync.store.stats import Share, Stats, stats_of
 from ccsync.store.store import Store
@@ -33,9 +33,13 @@ _OUT_OF_REACH = (
     "This does not reach the copies on your machines, or old versions that the bucket or a sync tool keeps. "
     "If a key or password leaked, rotate it."
 )
+_AFTER_NEW_KEY = (
+    "The old key opens nothing that is pushed from now on, but still opens what was pushed before. Whoever can reach "
+    "the storage can also delete from it, so take that access away from a lost machine too."
+)
 _KEY_UNCHECKED = (
     "The key file could not be checked in full without the passphrase. Run this in a terminal, or run "
-    "`ccsync store passwd {}` once: the key file that it writes can be checked here without."
+    "`ccsync store passwd {}` once with the same passphrase: the key file that it writes can be checked here without."
 )
 
 
@@ -130,10 +134,15 @@ def _prune_text(found: Stats, argument: str) -> str:
 @command.command(short_help="Check that everything could be restored.")
 @options.remote
 @click.option("--read-data", is_flag=True, help="Download and check every byte.")
+@click.option("--drill", is_flag=True, help="Read a share, restore a sample, and mend what is damaged.")
 @click.option("--rebuild", is_flag=True, help="Write the log anew from the bundles.")
 @options.common()
-def verify(call: options.Call, remote: str | None, read_data: bool, rebuild: bool) -> int:
-    """Check that a new machine could restore everything from the store."""
+def verify(call: options.Call, remote: str | None, read_data: bool, drill: bool, rebuild: bool) -> int:
+    """Check that a new machine could restore everything from the store. The service runs the drill each week."""
+    if drill and (read_data or rebuild):
+        raise UsageError("--drill takes neither --read-data nor --rebuild", "Give it alone.")
+    if drill:
+        return _drill(call, remote)
     store = call.endpoints.find_store(remote).open(trust_cache=False)
     if rebuild:
         done, how = maintenance.rebuild(store, call.output), "Rebuilt the log"
@@ -148,6 +157,28 @@ def verify(call: options.Call, remote: str | None, read_data: bool, rebuild: boo
         lines.append(f"Not in the log: {unlogged}. `ccsync store prune {store.argument}` adopts what is whole.")
     code = _show(call, store, done, lines)
     return 1 if code and not rebuild else code
+
+
+def _drill(call: options.Call, remote: str | None) -> int:
+    from ccsync.health.drill import run_drill
+
+    output = call.output
+    drill = run_drill(call.endpoints.here, call.endpoints.find_store(remote), output)
+
+    def as_text() -> None:
+        output.line(f"{drill.store}: read {size_text(drill.read)} of {size_text(drill.size)}", bold=True)
+        output.paragraph(
+            f"Restored {count_text(drill.restored, 'session')} at another path, and compared {drill.compared} with "
+            "this machine's."
+        )
+        if drill.mended:
+            output.paragraph(f"Damaged, and now written again: {names_text(drill.mended)}.")
+        for problem in (*drill.lost, *drill.problems):
+            output.warn(f"problem: {problem}")
+        output.line(f"The drill {'failed' if drill.lost or drill.problems else 'passed'}.")
+
+    output.result(drill, as_text)
+    return 1 if drill.lost or drill.problems else 0
 
 
 @command.command()
@@ -187,15 +218,20 @@ def prune(call: options.Call, remote: str | None, older_than: str | None) -> int
 
 @command.command()
 @click.argument("remote", shell_complete=remote_names)
-@click.argument("names", metavar="SESSION...", nargs=-1, required=True, shell_complete=session_names)
+@click.argument("names", metavar="[SESSION]...", nargs=-1, shell_complete=session_names)
+@click.option("--machine", metavar="NAME", help="Take a retired machine off the list instead. Its sessions stay.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 @options.common(changes=True)
-def forget(call: options.Call, remote: str, names: tuple[str, ...], yes: bool) -> int:
+def forget(call: options.Call, remote: str, names: tuple[str, ...], machine: str | None, yes: bool) -> int:
     """Delete every version of a session and of its forks, now.
 
     Its older prompts go too, and the earlier snapshots of its project's code. Later pushes leave it out, until one
     names it. Your machines keep it; `ccsync rm` takes it from those.
     """
+    if bool(names) == (machine is not None):
+        raise UsageError("forget takes either sessions or --machine", "Name the sessions, or give --machine NAME.")
+    if machine is not None:
+        return _retire(call, remote, machine)
     endpoint = call.endpoints.find_store(remote)
     store = endpoint.open()
     store.offer_hidden()
@@ -220,26 +256,53 @@ def forget(call: options.Call, remote: str, names: tuple[str, ...], yes: bool) -
     return _show(call, store, plan.result, lines)
 
 
-@command.command(short_help="Change the passphrase, or mend the key file.")
+def _retire(call: options.Call, remote: str, machine: str) -> int:
+    endpoint, here = call.endpoints.find(remote), call.endpoints.here
+    known = {each.machine for each in (*endpoint.machines(), *here.machines()) if not each.is_retired}
+    is_found = machine in known if call.dry_run else any([endpoint.retire(machine), here.retire(machine)])
+    if not is_found:
+        hint = f"It knows {names_text(known)}." if known else "`ccsync status` lists the machines."
+        raise NothingFound(f"{endpoint.label} knows no machine named {machine}", hint)
+    if not (endpoint.is_store or call.dry_run):
+        endpoint.receipts.note_machines(endpoint.machines())
+    text = f"{'Would take' if call.dry_run else 'Took'} {machine} off the list. Its sessions stay."
+    fields = {"store": endpoint.label, "machine": machine, "dry_run": call.dry_run}
+    call.output.result(fields, lambda: call.output.paragraph(text))
+    return 0
+
+
+@command.command(short_help="Start a new key, or mend the key file.")
 @options.remote
 @options.common()
 def passwd(call: options.Call, remote: str | None) -> None:
-    """Change the passphrase, or write a lost or damaged key file again.
+    """Change the passphrase, which starts a new key and shuts out every machine that is not given it.
 
-    Without a terminal, the new one comes from CCSYNC_NEW_PASSPHRASE.
+    With the same passphrase as before, it only writes a lost or damaged key file again. Without a terminal, the
+    passphrase comes from CCSYNC_NEW_PASSPHRASE.
     """
-    store = call.endpoints.find_store(remote).open()
-    if not isinstance(store.cipher, Keyring):
-        raise CcsyncError(f"{store.label} is not encrypted", "Add a new store without --no-encrypt, and push to it.")
-    old = store.cipher.replaceable_key_files(reads_everything=store.log.is_complete)
-    passphrase = get_passphrase(call.output, store.label, is_new=True, variable="CCSYNC_NEW_PASSPHRASE")
-    store.prepare_to_delete()
-    store.cipher.replace_key_files(old, passphrase)
-    text = (
-        f"Changed the passphrase of {store.label}. That revokes nothing: a machine that has opened the store, or "
-        "anyone with the old passphrase and the old key file, can still read it. To shut them out, start a new store."
+    output, endpoint = call.output, call.endpoints.find_store(remote)
+    endpoint.lock_pushes()
+    store = endpoint.open()
+    has_new_key = change_passphrase(
+        store,
+        lambda: get_passphrase(output, store.label, is_new=True, variable="CCSYNC_NEW_PASSPHRASE"),
+        lambda passphrase: passphrase == endpoint.saved_passphrase(),
     )
-    call.output.result({"store": store.label}, lambda: call.output.paragraph(text))
+    others = store.catalog.total.machines() - {store.machine}
+
+    def as_text() -> None:
+        if not has_new_key:
+            output.paragraph(f"That is the passphrase that {store.label} had. Its key file has been written again.")
+            return
+        output.paragraph(f"{store.label} has a new passphrase and a new key. {_AFTER_NEW_KEY}")
+        if others:
+            output.paragraph(
+                f"These wait for the passphrase, which `ccsync status` asks for there: {names_text(others)}. "
+                "To take a lost one off the list:"
+            )
+            output.command(f"ccsync store forget {store.argument} --machine NAME")
+
+    output.result({"store": store.label, "new_key": has_new_key}, as_text)
 
 
 def _name(session: Session) -> str:

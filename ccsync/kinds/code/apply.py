@@ -101,9 +101,10 @@ def _remember(update: Update, state: CloneState) -> None:
     for key, stamps in update.passed.items():
         state.passed[key] = union(state.passed.get(key, {}), stamps)
     checkout = clone.checkout_state(route.path)
-    restored = () if update.codes else checkout.restored
+    if update.codes:
+        checkout = replace(checkout, restored=(), left_over=update.left_over)
     key, followed = checkout.key or route.key or "", max(checkout.followed, route.followed)
-    clone.set_checkout_state(route.path, replace(checkout, key=key, followed=followed, restored=restored))
+    clone.set_checkout_state(route.path, replace(checkout, key=key, followed=followed))
 
 
 def _connect_to_remote(update: Update, change: Change, tree: WorkingTree, seconds: float) -> None:

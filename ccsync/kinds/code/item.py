@@ -87,6 +87,10 @@ class Code(Item, frozen=True, kw_only=True):
     sender: Any = None  # on a machine: the Sender that makes its files. Across a link, a Packer
 
     @property
+    def option(self) -> str:
+        return "--code"
+
+    @property
     def title(self) -> str:
         return f"code on {self.work.name}"
 

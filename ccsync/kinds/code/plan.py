@@ -22,6 +22,7 @@ from ccsync.kinds.code import words
 from ccsync.kinds.code.combine import Combination
 from ccsync.kinds.code.finished import is_finished
 from ccsync.kinds.code.item import Code, code_id, code_of
+from ccsync.kinds.code.left_over import LeftOver, with_left_over, without_left_over
 from ccsync.kinds.code.receive import receive
 from ccsync.kinds.code.routes import Route, find_routes
 from ccsync.kinds.code.runs import CodeRuns
@@ -51,6 +52,7 @@ class Update(Struct):
     saved: dict[str, Code] = {}  # those that the checkout does not take all of, by name
     snapshots: dict[str, Snapshot] = {}
     passed: dict[str, Stamps] = {}
+    left_over: LeftOver = {}  # what the checkout then has
     is_settled: bool = True  # if not, only `saved` is written
 
     def seen_as(self, work: Work) -> dict[str, Snapshot]:
@@ -76,6 +78,7 @@ class _Combined(NamedTuple):
     result: Combination
     blocked: dict[str, str]  # the paths that something is in the way of, each with what that is
     replacement: Replacement
+    left_over: LeftOver
 
 
 def plan_code(items: Sequence[Code], transfer: Transfer) -> list[CodeStep]:
@@ -110,11 +113,16 @@ class _Planner:
         self._update = Update(route, dict(route.clone.state.snapshots))
         self._steps: list[CodeStep] = []
         self._size = 0
+        self._left_over = route.clone.checkout_state(route.path).left_over
 
     def plan(self) -> list[CodeStep]:
         route = self._route
         own, target = list(filter(route.is_news, route.own)), list(filter(route.is_news, route.target))
-        if route.older:
+        if self._left_over and not (own or self._request.in_background):  # a typed command takes those away
+            own = route.own[-1:]
+        if route.older and self._request.in_background:
+            self._say(route.older, "ahead", "")
+        elif route.older:
             reason = "not the session's branch" if route.is_asked_for else "the work here is newer"
             command = self._transfer.rerun.for_project("theirs")
             hint = f"To switch to it, and drop any uncommitted changes here: `{command}`"
@@ -147,6 +155,9 @@ class _Planner:
         hint = f"To switch to it: `{command}`"
         if not session and (code.by_script or code.worked <= self._clone.checkout_state(self._route.path).worked):
             hint = f"To switch to it, and drop any uncommitted changes here: `{rerun.for_project('theirs')}`"
+            if self._request.in_background:  # nobody has asked for that branch
+                self._say(code, "ahead", "")
+                return
         self._say(code, "left-out", reason, hint)
 
     def _session_on(self, code: Code) -> Session | None:
@@ -245,18 +256,24 @@ class _Planner:
 
     def _combine(self, look: Look, own: list[Code], target: list[Code], tips: dict[str, str], side: Side) -> _Combined:
         tree, lineage = self._tree, self._transfer.dest.sync_state.old_lineage(self._route.path)
-        result = Combination(self._clone, tree, look, side, lineage.marks if lineage else ())
+        travelling, left_over = without_left_over(tree, look.work, self._left_over)
+        result = Combination(self._clone, tree, replace(look, work=travelling), side, lineage.marks if lineage else ())
         for code in own:
             result.merge(code)
         if target:
             is_news = any(self._route.is_news(code) for code in self._route.target)
             result.switch(target, tips.get(target[0].work.branch, ""), is_news=is_news)
         private, newly_private = result.permissions
+        result.dropped.update(left_over)
+        left_over = {}
+        if result.dropped and self._request.in_background:
+            result.work, left_over = with_left_over(tree, look.work, result.work, result.dropped)
+            result.dropped.clear()
         if self._is_new:
             exact = Exact(permissions=new_permissions(tree, tree.diff(look.work.tree, result.work.tree), {}, private))
-            return _Combined(result, {}, Replacement(Exact(), exact, []))
+            return _Combined(result, {}, Replacement(Exact(), exact, []), left_over)
         if result.work == look.work and not newly_private:
-            return _Combined(result, {}, Replacement(Exact(), Exact(), []))
+            return _Combined(result, {}, Replacement(Exact(), Exact(), []), left_over)
         files = look.files_for(tree, result.work)
         refuse_unchangeable(tree, look, tree.diff(look.on_disk, files))
         blocked = paths_in_the_way(tree, look, files)
@@ -266,7 +283,7 @@ class _Planner:
         if replacement.lost:
             result.meet_unmergeable(replacement.lost, replacement.new.contents.keys() & replacement.lost)
             replacement = plan_replacement(tree, look, look.files_for(tree, result.work), private, newly_private)
-        return _Combined(result, {path: what for path, what in blocked.items() if what}, replacement)
+        return _Combined(result, {path: what for path, what in blocked.items() if what}, replacement, left_over)
 
     def _causes(self, code: Code, work: Work, result: Combination) -> list[str]:
         """Returns what the user has to decide."""
@@ -299,9 +316,11 @@ class _Planner:
 
     def _conclude(self, look: Look, combined: _Combined, tips: dict[str, str], answer: Answer | None) -> None:
         update, tree, path, code = self._update, self._tree, self._route.path, self._update.codes[-1]
-        result, blocked, (old, new, _) = combined
+        result, blocked, (old, new, _), update.left_over = combined
         update.snapshots = result.snapshots
         notes = words.result_notes(tree, path, result, answer, code, dry_run=self._request.dry_run)
+        if update.left_over.keys() - self._left_over.keys():
+            notes.append(words.left_over_note(tree, update.left_over, code, self._request.rerun))
         is_whole = not (blocked or result.spared or (result.collisions and answer != "theirs"))
         more: dict[str, Any] = {"results": self._results(result), "has_arrived": is_whole}
         # A path that finds no place is worth an exit code once, unless the user has said what to do about conflicts.
@@ -357,7 +376,8 @@ class _Planner:
                 f"it changes {names_text(touched)}, which is excluded", "Name a session to take it anyway."
             )
         elif not transfer.consent.allows(runs):
-            obstacle = NeedsConsent(hint=f"The checkout stays as it is. To consent: `{transfer.rerun.adding('--yes')}`")
+            command = transfer.rerun.line() if self._request.in_background else transfer.rerun.adding("--yes")
+            obstacle = NeedsConsent(hint=f"The checkout stays as it is. To consent: `{command}`")
         else:
             return False
         self._update.is_settled, self._update.codes = False, []
@@ -381,7 +401,7 @@ class _Planner:
                 raise Busy(f"{path} has commits that are on no branch", f"Give them one on {tree.machine}: `{name}`")
         if self._request.in_background:
             if result.dropped or _takes_commits_back(tree, change):
-                hint = f"To let it: `{self._request.rerun.line()}`"
+                hint = f"Run `{self._request.rerun.line()}` to let it."
                 raise Busy(f"{path} on {tree.machine} would drop changes, which never happens in the background", hint)
 
     def _results(self, result: Combination) -> tuple[Item, ...]:

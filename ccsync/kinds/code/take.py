@@ -13,6 +13,7 @@ from ccsync.git.survival import surviving_shares
 from ccsync.git.working_tree import WorkingTree
 from ccsync.kinds.code.item import Code, code_of
 from ccsync.kinds.code.left_behind import with_left_behind
+from ccsync.kinds.code.left_over import without_left_over
 from ccsync.kinds.code.opening import note_times, open_clone
 from ccsync.kinds.code.sender import Sender
 from ccsync.kinds.code.session_branch import branch_of, has_last_turn_from_elsewhere, late_sessions
@@ -65,6 +66,8 @@ def _report(inventory: MachineInventory, request: Request, checkout: str, error:
         inventory.notes.append(Note(f"{checkout} is not a git checkout, so its files stay on {inventory.label}."))
     elif request.code.asked_for or not isinstance(error, NoCheckout):
         inventory.problems.append(Problem(f"code of {checkout}", to_user_error(error)))
+    else:
+        inventory.plain_folders.add(checkout)
 
 
 def _take_checkout(inventory: MachineInventory, place: Place, sessions: Sequence[Session], request: Request) -> Code:
@@ -73,6 +76,10 @@ def _take_checkout(inventory: MachineInventory, place: Place, sessions: Sequence
     tree, lineage = clone.tree(place.project), inventory.sync_state.old_lineage(place.project)
     with clone.editing() as state:
         look = look_at(tree, state.snapshots, clone.checkout_state(tree.path).hidden)
+        if (checkout := clone.checkout_state(tree.path)).left_over:
+            work, left_over = without_left_over(tree, look.work, checkout.left_over)
+            look = replace(look, work=work)
+            clone.set_checkout_state(tree.path, replace(checkout, left_over=left_over))
         if not look.work.branch:
             _refuse_second_checkout(tree, look.work)
         late, last = late_sessions(inventory, tree, look.work.branch, sessions), state.snapshots.get(look.work.key)

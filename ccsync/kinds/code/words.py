@@ -132,6 +132,12 @@ def result_notes(
     return notes
 
 
+def left_over_note(tree: WorkingTree, paths: Collection[str], code: Code, rerun: Rerun) -> Note:
+    text = f"{code.place.machine} has discarded its changes to {names_text(paths)}. They stay in {tree.path} on "
+    text += f"{tree.machine}, and travel only if they are edited there. To discard them too:"
+    return Note(text, (rerun.line(),), is_warning=True)
+
+
 def waiting_code(pull: Result) -> list[Note]:
     """Names the code on other branches that a `sync` would leave where it is."""
     waiting = [each for each in pull.items if each.kind == Code.kind and each.action == "left-out"]

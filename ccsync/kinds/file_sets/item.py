@@ -69,6 +69,11 @@ class FileSet(Item, frozen=True, kw_only=True):
         return self.topic
 
     @property
+    def option(self) -> str:
+        topic = TOPICS[self.topic]
+        return "--setup" if topic.is_setup else "--code" if topic.goes_with_code else ""
+
+    @property
     def title(self) -> str:
         return TOPICS[self.topic].title
 

@@ -110,12 +110,15 @@ class Applier:
 
     def _new_times(self, jobs: Sequence[_Job], named: Sequence[str]) -> dict[str, int]:
         """Returns each session's mtime. Named ones are stamped now, so that `claude --continue` opens them."""
-        now = time.time()
+        now, in_background = time.time(), self._transfer.request.in_background
 
         def used(session: Session) -> tuple[float, float]:
             """What is dated in the future must not come to be the newest."""
             is_future = max(session.mtime, session.active) > now + DAY
-            return session.outline.last_turn_time_before(now + DAY) if is_future else session.mtime, session.active
+            if is_future:
+                return session.outline.last_turn_time_before(now + DAY), session.active
+            # Closing a window writes to its transcript, and that is no reason for it to come first elsewhere.
+            return min(session.active, session.mtime) if in_background else session.mtime, session.active
 
         oldest_first = sorted((job.operation for job in jobs), key=lambda each: used(each.source))
         sources = [(operation.target_id, used(operation.source)[0]) for operation in oldest_first]

@@ -1,0 +1,247 @@
+"""The one assessment that `status`, `doctor`, `hooks status` and the service all go by."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ccsync.cache import Cache
+from ccsync.endpoints.base import Endpoint
+from ccsync.endpoints.finder import Endpoints
+from ccsync.endpoints.folder_store import LOCAL
+from ccsync.endpoints.receipts import Receipts
+from ccsync.health.causes import Trouble, automatic_remote, projects_without_hooks, service_troubles
+from ccsync.health.drill_record import Drill, DrillRecord
+from ccsync.health.holdings import Holdings, compare, last_known
+from ccsync.health.machines import MachineRow, machine_rows
+from ccsync.machine.inventory import MachineInventory
+from ccsync.model.heads import best_first
+from ccsync.model.items import Session
+from ccsync.model.names import is_id
+from ccsync.model.presence import MAX_SILENCE, PRESENCE_CACHE, Presence
+from ccsync.model.results import as_datetime
+from ccsync.model.text import ago_text, count_text, shell_line, with_hint
+from ccsync.model.times import DAY
+from ccsync.service.client import ask
+from ccsync.service.folder import ServiceFolder
+from ccsync.service.pausing import pause_text
+
+_WARNING_DAYS = 14  # before the client's cleanup, or half of its period if that is less
+
+
+class Finding(Struct, frozen=True):
+    """One thing that is wrong, and the command that fixes it."""
+
+    check: str
+    text: str
+    fix: str
+
+
+class Backup(Struct, frozen=True):
+    """Whether a remote has all of this machine's work. Its fields are the JSON output."""
+
+    remote: str
+    is_complete: bool | None  # None if the two have never been compared
+    sessions: int  # here, without those that are left out
+    missing: int  # sessions of which it lacks something
+    missing_items: int  # of other kinds, such as memory
+    since: datetime | None  # of the oldest work that is missing
+    left_out: int  # sessions that are excluded, or that the store was told to forget
+    last_contact: datetime | None
+
+
+class Assessment(NamedTuple):
+    backup: Backup
+    machines: list[MachineRow]
+    last_drill: Drill | None
+    troubles: list[Trouble]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [Finding(each.check, each.text, each.fix) for each in self.troubles]
+
+
+def usual_remote(endpoints: Endpoints) -> Endpoint:
+    """Returns the remote that is meant to have this machine's work."""
+    automatic = automatic_remote(endpoints)
+    if automatic not in ("", LOCAL):
+        return endpoints.find(automatic)
+    return next(filter(None, [endpoints.default, *endpoints.own]), endpoints.local)
+
+
+def assess(endpoints: Endpoints, asked: Mapping[str, Holdings] = {}, remote: Endpoint | None = None) -> Assessment:
+    """Goes by what `compare` has just found, which is given by the remotes' keys, and else by what was last known.
+
+    `remote` is the one that `backup` is to be about, if not the usual one.
+    """
+    usual, here = usual_remote(endpoints), endpoints.here.scan(transcripts_only=True)
+    remote, work = remote or usual, _Work(here)
+    remotes = {each.key: each for each in (endpoints.local, *endpoints.own, usual, remote)}
+    known = _known(endpoints, remotes, asked)
+    meant = {usual.key, *(each.key for each in endpoints.own)}
+
+    troubles = service_troubles(endpoints)
+    # Once there is anywhere else, a copy on this disk is no backup. It does outlast the client's cleanup.
+    copies = [each for key, each in known.items() if key != endpoints.local.key or usual is endpoints.local]
+    if all(key in known and known[key].contact.knows_all for key in meant):
+        overdue = work.nowhere(copies, counts_arrivals=usual is endpoints.local)
+        others = [] if usual is endpoints.local else min((each.other_missing for each in copies), key=len)
+        troubles[:0] = _overdue(endpoints, usual, list(overdue.values()), others, troubles)
+        stores = [each for each in known.values() if each.contact.is_store]
+        troubles += _expiring(endpoints, work, work.nowhere(stores, counts_arrivals=False), usual)
+    for key in sorted({*meant, endpoints.local.key} & known.keys()):
+        troubles += _of_remote(remotes[key], known[key])
+    machines = _machines(endpoints, [remotes[key] for key in {*meant, remote.key}], known)
+    troubles += _of_others(machines, usual)
+    machines[0] = replace(machines[0], failing=own_failure(troubles))
+    drill = DrillRecord.of(remote).last
+    return Assessment(work.backup_in(remote, known.get(remote.key)), machines, drill, troubles)
+
+
+def own_failure(troubles: Sequence[Trouble]) -> str:
+    """Returns what the other machines are to hear, if this one's backup has stopped."""
+    first = next((each for each in troubles if each.check in ("backup", "hooks")), None)
+    return with_hint(first.text, as_sentence(first.fix)) if first else ""
+
+
+def as_sentence(fix: str) -> str:
+    return fix if fix.endswith(".") else f"Run `{fix}`."
+
+
+class _Work:
+    """The sessions that ought to be in a backup."""
+
+    def __init__(self, here: MachineInventory) -> None:
+        sessions = [copies[0] for copies in best_first(here.sessions()).values() if copies[0].has_prompt]
+        excluded = here.exclusions.among(session.place for session in sessions)
+        self.here = here
+        self.sessions = [session for session in sessions if session.place not in excluded]
+        self._excluded = len(sessions) - len(self.sessions)
+        self._unreadable = {problem.id for problem in here.problems if is_id(problem.id)}
+        self._arrived = here.sync_state.turns_from_elsewhere(here.base)
+
+    def backup_in(self, remote: Endpoint, holdings: Holdings | None) -> Backup:
+        if holdings is None or not holdings.contact.knows_all:
+            return Backup(remote.label, None, len(self.sessions), 0, 0, None, self._excluded, None)
+        missing = dict.fromkeys(self._unreadable - holdings.items.keys(), time.time())
+        missing |= holdings.missing(self.sessions, self._arrived)
+        times = [*missing.values(), *holdings.other_missing]
+        left_out = sum(each.id in holdings.items and holdings.items[each.id].is_left_out for each in self.sessions)
+        return Backup(
+            remote=remote.label,
+            is_complete=not times,
+            sessions=len(self._unreadable.union(each.id for each in self.sessions)) - left_out,
+            missing=len(missing),
+            missing_items=len(holdings.other_missing),
+            since=as_datetime(min(times)) if times else None,
+            left_out=self._excluded + left_out,
+            last_contact=as_datetime(holdings.contact.time),
+        )
+
+    def nowhere(self, copies: Sequence[Holdings], *, counts_arrivals: bool) -> dict[str, float]:
+        """Returns since when each session has had something that is in none of these, by its id.
+
+        With `counts_arrivals`, a session that has come from another machine as it is counts as being there.
+        """
+        sessions = self.sessions
+        if counts_arrivals:
+            sessions = [each for each in sessions if each.outline.turn_id(each.outline.turns - 1) not in self._arrived]
+        missing = [each.missing(sessions, self._arrived) for each in copies]
+        ids = {each.id for each in sessions}.intersection(*missing)
+        return {session_id: max(each[session_id] for each in missing) for session_id in ids}
+
+
+def _known(endpoints: Endpoints, remotes: Mapping[str, Endpoint], asked: Mapping[str, Holdings]) -> dict[str, Holdings]:
+    """Returns the holdings of these remotes, and of those that were lately pushed to by their address."""
+    local, known = endpoints.local, {}
+    for cache in Cache.all_of(endpoints.profile.claude_dir):
+        key, holdings = cache.folder.name.partition("-")[2], last_known(Receipts(cache))
+        if holdings and (key in remotes or holdings.contact.time > time.time() - MAX_SILENCE):
+            known[key] = holdings
+    return known | {local.key: asked.get(local.key) or compare(endpoints.here, local)} | dict(asked)
+
+
+def _overdue(
+    endpoints: Endpoints, usual: Endpoint, sessions: Sequence[float], others: Sequence[float], causes: Sequence[Trouble]
+) -> list[Trouble]:
+    """`sessions` and `others` give for each item since when it has been nowhere else."""
+    sessions, others = ([since for since in times if since < time.time() - DAY] for times in (sessions, others))
+    late = sessions or others
+    if not late:
+        return []
+    cause, fix = (causes[0].text, causes[0].fix) if causes else _other_cause(endpoints, usual)
+    what = count_text(len(late), "session" if sessions else "item")
+    text = (
+        f"no store and no other machine has a backup of work in {what}{'' if sessions else ', such as memory'}, "
+        f"the oldest of {ago_text(as_datetime(min(late)))}: {cause}"
+    )
+    return [Trouble("backup", text, fix)]
+
+
+def _other_cause(endpoints: Endpoints, usual: Endpoint) -> tuple[str, str]:
+    folder, style = ServiceFolder(endpoints.profile.claude_dir), endpoints.profile.style
+    push_all = shell_line(style, "ccsync", "push", usual.as_argument, "--all")
+    if not folder.installed():
+        fix = "ccsync init" if usual is endpoints.local else f"Run `{push_all}`, or have it done by `ccsync init`."
+        return "nothing here pushes by itself", fix
+    if pause_text(folder):
+        return "the service is paused", "ccsync pause --off"
+    if ask(folder, {"ask": "status"}, 3):
+        return f"{usual.label} does not have it", push_all
+    for path in projects_without_hooks(endpoints.here.scan())[:1]:
+        return f"the service is not running, and {path} has disableAllHooks", "ccsync init"
+    return "the service is not running", "ccsync init"
+
+
+def _expiring(endpoints: Endpoints, work: _Work, missing: Mapping[str, float], usual: Endpoint) -> Iterator[Trouble]:
+    period = work.here.settings.cleanup_days
+    days = min(_WARNING_DAYS, period / 2)
+    deadline = time.time() - (period - days) * DAY
+    if at_risk := [each for each in work.sessions if each.id in missing and each.mtime < deadline]:
+        store = next((each for each in (usual, *endpoints.own) if each.is_store), endpoints.local)
+        text = (
+            f"cleanup will delete {count_text(len(at_risk), 'session')} within {count_text(max(round(days), 1), 'day')}"
+            f", with no copy in a store: {', '.join(map(_name, at_risk[:3]))}"
+        )
+        yield Trouble(
+            "expiring", text, shell_line(endpoints.profile.style, "ccsync", "push", store.as_argument, "--all")
+        )
+
+
+def _name(session: Session) -> str:
+    return f'{session.id[:8]} "{session.title[:30]}"'
+
+
+def _of_remote(remote: Endpoint, holdings: Holdings) -> Iterator[Trouble]:
+    style, label = remote.profile.style, remote.label
+    for fault in holdings.contact.faults:
+        yield Trouble("remote", fault.text, fault.fix, label, fault.may_pass)
+    if holdings.contact.has_purge_waiting:
+        text = f"a session that was purged here is still in {label}, since only a command that you type deletes there"
+        yield Trouble("purge", text, shell_line(style, "ccsync", "push", remote.as_argument, "--all"), label)
+    drill = DrillRecord.of(remote).last
+    for problem in drill.problems if drill else ():
+        again = shell_line(style, "ccsync", "store", "verify", remote.as_argument, "--drill")
+        yield Trouble("drill", f"the last drill of {label} failed: {problem}", again, label)
+
+
+def _machines(endpoints: Endpoints, remotes: Sequence[Endpoint], known: Mapping[str, Holdings]) -> list[MachineRow]:
+    heard = endpoints.here.machines()
+    for remote in remotes:
+        heard += remote.cache.table(PRESENCE_CACHE, list[Presence]).get() or []
+        if holdings := known.get(remote.key):
+            heard += holdings.contact.machines
+            heard += [] if remote.is_store else [Presence.by_name(remote.label, holdings.contact.time)]
+    return machine_rows(heard, endpoints.profile.saved_machine_id(), endpoints.profile.machine_name)
+
+
+def _of_others(machines: Sequence[MachineRow], usual: Endpoint) -> Iterator[Trouble]:
+    for row in (each for each in machines if each.is_alarming):
+        retire = shell_line(
+            usual.profile.style, "ccsync", "store", "forget", usual.as_argument, f"--machine={row.name}"
+        )
+        fix = f"Mend that on {row.name}. If it is gone for good, `{retire}` takes it off the list."
+        yield Trouble("machine", f"the backup of {row.name} needs you: {row.failing}", fix, row.name)

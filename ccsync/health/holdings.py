@@ -1,0 +1,94 @@
+"""What a remote holds of this machine's work, and so what is missing there."""
+
+import time
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ccsync.endpoints.base import Endpoint
+from ccsync.endpoints.receipts import Contact, Receipt, Receipts, receipt_for
+from ccsync.endpoints.store import StoreEndpoint
+from ccsync.endpoints.this_machine import ThisMachine
+from ccsync.kinds.base import Step
+from ccsync.model.compare import shared_turns
+from ccsync.model.heads import by_id
+from ccsync.model.items import Session
+from ccsync.model.request import Command
+from ccsync.service.transfers import Batch, request_of
+
+
+class Holdings(NamedTuple):
+    contact: Contact
+    items: Mapping[str, Receipt]
+
+    def missing(self, sessions: Sequence[Session], arrived: Collection[bytes]) -> dict[str, float]:
+        """Returns since when it lacks something of each session, by id. `arrived` are turns from elsewhere."""
+        held, found = {each.last_turn for each in self.items.values()}.union(arrived), {}
+        for session in sessions:
+            receipt, outline = self.items.get(session.id, Receipt()), session.outline
+            turns = (count for count in range(outline.turns, 0, -1) if outline.turn_id(count - 1) in held)
+            if receipt.lacking_since:
+                found[session.id] = receipt.lacking_since
+            elif not receipt.is_left_out and (count := next(turns, 0)) < outline.turns - outline.filler:
+                found[session.id] = _time_after(session, count)
+        return found
+
+    @property
+    def other_missing(self) -> list[float]:
+        """Since when it lacks each of the items that are no sessions."""
+        return [each.lacking_since for each in self.items.values() if not each.is_session]
+
+
+def last_known(receipts: Receipts) -> Holdings | None:
+    contact = receipts.contact()
+    return Holdings(contact, receipts.items()) if contact else None
+
+
+def compare(here: ThisMachine, remote: Endpoint) -> Holdings:
+    """Asks the remote, by planning a push of everything. Code is left out, since that takes git in every checkout."""
+    source = here.scan()
+    request = request_of(Batch(None, with_code=False), source, remote, Command.PUSH)
+    request = replace(request, in_background=False, dry_run=True, allow_secrets=True)
+    with here.profile.journal("push") as journal:
+        plan, result = here.send(source, remote, request, journal)
+    queued = plan.already_queued()
+    lacking = [step for step in plan.steps if _lacks(step, is_store=remote.is_store) and step.item.id not in queued]
+    ids = {step.item.id for step in lacking if step.item.is_primary}
+    theirs = by_id(remote.scan(transcripts_only=True).sessions(ids)) if ids else {}
+
+    items = {session.id: Receipt(is_left_out=True) for session in source.sessions()}  # unless it was offered
+    for step in (each for each in plan.steps if each.item.is_primary and each.effect != "forgotten"):
+        items[step.item.id] = receipt_for(step.item)
+    for item in (step.item for step in lacking):
+        if isinstance(item, Session):
+            count = max((shared_turns(item.outline, each.outline) for each in theirs.get(item.id, ())), default=0)
+            items[item.id] = Receipt(lacking_since=_time_after(item, count))
+        else:
+            items[item.id] = Receipt(lacking_since=min(item.mtime or time.time(), time.time()), is_session=False)
+    contact = Contact(
+        remote.label,
+        remote.is_store,
+        time.time(),
+        knows_all=True,
+        faults=remote.check(),
+        has_purge_waiting=remote.is_store and any(item.action == "purged" for item in result.items),
+        has_losses=isinstance(remote, StoreEndpoint) and bool(remote.open().catalog.lost),
+        machines=() if remote.is_store else remote.machines(),
+    )
+    remote.receipts.replace_all(contact, items)
+    return Holdings(contact, items)
+
+
+def _lacks(step: Step, *, is_store: bool) -> bool:
+    """On a machine only sessions count, since it takes nothing else of a project that it lacks."""
+    if step.effect == "forgotten" or not (step.item.is_primary or is_store):
+        return False
+    return step.effect != "none" or (step.item.is_primary and any(each.action == "left-out" for each in step.outcomes))
+
+
+def _time_after(session: Session, turns: int) -> float:
+    """Returns the time of what follows the first turns."""
+    outline = session.outline
+    times = (outline.turn_time(index) / 1000 for index in range(turns, outline.turns))
+    return max(min(next(filter(None, times), session.mtime), session.mtime, time.time()), 1)
