@@ -53,8 +53,11 @@ def test_a_project_that_is_gone(laptop, session):
 
 
 def test_a_session_that_cleanup_will_take(laptop, session):
-    laptop.session("old", age_days=25)
-    mend(laptop, "expiring")
+    laptop.session("old", age_days=17)
+    found = findings(laptop)
+    assert found.keys() == {"backup", "expiring"}
+    laptop.ccsync(*shlex.split(found["expiring"])[1:])
+    assert findings(laptop) == {}
 
 
 def test_files_that_others_can_read(laptop, session):

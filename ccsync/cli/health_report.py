@@ -16,7 +16,7 @@ def print_answer(output: Output, backup: Backup, findings: Sequence[Finding], *,
     """Prints whether everything is safe. Unless it `is_fresh`, that is what was last known."""
     remote = f"{LOCAL}, on this disk" if backup.remote == LOCAL else backup.remote
     if backup.is_complete is None:
-        text = f"Whether {remote} has this machine's work is not known yet: `ccsync status` has not reached it"
+        text = f"Whether {remote} has this machine's work is not known: the two have not been compared yet"
     elif backup.is_complete:
         text = f"All of this machine's work is in {remote}: {count_text(backup.sessions, 'session')}"
     else:

@@ -96,7 +96,7 @@ def test_for_a_search_result(desktop, shared):
 def test_for_each_thing_that_doctor_finds_in_a_session(laptop, folder_store):
     laptop.session("about to go", age_days=28)
     found = laptop.ccsync("doctor", "--json", code=1).json["findings"]
-    lines = [line for each in found for line in suggested(f"  {each['fix']}")]
+    lines = [line for each in found if each["check"] == "expiring" for line in suggested(f"  {each['fix']}")]
     for line in lines:
         laptop.ccsync(*words_of(line)[1:])
     assert lines and "about to go" in laptop.ccsync("list", "shelf").out

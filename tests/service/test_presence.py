@@ -1,8 +1,12 @@
 """`resume`, `status` and `list` say where a session is still open."""
 
 import time
+from datetime import datetime
+from unittest import mock
 
 import pytest
+
+from ccsync.model import text
 
 
 def open_on(computer, *arguments):
@@ -11,10 +15,9 @@ def open_on(computer, *arguments):
 
 
 def test_through_a_store_until_it_is_closed(laptop, desktop, shared, monkeypatch):
-    entry, then = shared[0].running(status="busy"), time.time() - 9.5 * 3600
-    with monkeypatch.context() as patch:
-        patch.setattr(time, "time", lambda: then)
-        laptop.ccsync("push", "shelf")
+    entry, later = shared[0].running(status="busy"), time.time() + 9.5 * 3600
+    laptop.ccsync("push", "shelf")
+    monkeypatch.setattr(text, "datetime", mock.Mock(now=lambda zone: datetime.fromtimestamp(later, zone)))
 
     for command in (["status", "shelf"], ["list", "shelf"], ["list"], ["resume", "--from", "shelf", "-n"]):
         assert "is still open on laptop, in mid-turn, last heard from 9h ago." in desktop.ccsync(*command).out

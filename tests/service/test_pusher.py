@@ -14,7 +14,7 @@ def test_offline_is_told_by_status_and_the_next_service_catches_up(laptop, deskt
     first, second = laptop.session("first"), laptop.session("second")
     away = folder_store.rename(folder_store.with_name("away"))
     push_in_background(laptop, "shelf", first)
-    assert "last automatic push, to shelf, failed" in laptop.ccsync("status", "shelf", code=1).err
+    assert laptop.ccsync("status", "shelf", code=1).err.count("there is no store at shelf") == 1
 
     away.rename(folder_store)
     push_in_background(laptop, "shelf", second)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 
 import pytest
 
@@ -56,6 +57,7 @@ def test_another_clients_writes_are_seen_at_once(opened):
     ours.put([(f"log/{new_name()}", b"")])
     assert name not in ours.sizes("log")
     theirs.put([(f"log/{name}", b"new")])
+    time.sleep(0.1)  # for which rclone keeps a listing
     assert name in ours.sizes("log") and ours.get([f"log/{name}"]) == [b"new"]
 
 

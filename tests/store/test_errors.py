@@ -52,7 +52,7 @@ def test_a_newer_format(laptop, folder_store):
 def test_a_disk_that_is_not_attached_gets_no_new_store(laptop, folder_store):
     shutil.rmtree(folder_store)
     for command in ("push", "pull", "status"):
-        assert laptop.refused(command, "shelf", "--all").splitlines() == [
+        assert laptop.ccsync(command, "shelf", "--all", code=1).err.splitlines() == [
             "error: there is no store at shelf",
             f"hint: Check that the disk with {folder_store} is attached.",
         ]

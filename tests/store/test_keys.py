@@ -147,9 +147,9 @@ def test_two_machines_create_a_store_at_once(laptop, desktop, computer):
 
 def test_the_passphrase_is_needed_once_and_can_be_changed(laptop, desktop, vault):
     pushed(laptop, vault, "a")
+    desktop.ccsync("pull", "vault", "--all", env={"CCSYNC_PASSPHRASE": None})
     laptop.ccsync("store", "passwd", "vault", env={"CCSYNC_NEW_PASSPHRASE": "new"})
     assert len(list(vault.glob("keys/*"))) == 1
-    desktop.ccsync("pull", "vault", "--all", env={"CCSYNC_PASSPHRASE": None})
 
     desktop.lose_ccsync_state()
     assert "no terminal" in desktop.refused("list", "vault", env={"CCSYNC_PASSPHRASE": None})

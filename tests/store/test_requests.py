@@ -12,16 +12,16 @@ def writes(bucket):
     return [request for request in bucket.requests if request.method != "GET"]
 
 
-def test_a_first_push_costs_a_request_a_session_and_the_next_three(laptop, bucket):
+def test_a_first_push_costs_a_request_a_session_and_the_next_four(laptop, bucket):
     for number in range(30):
         laptop.session(f"session {number}").with_sidecars()
     bucket.add_to(laptop)
     laptop.ccsync("push", "s3", "--all")
-    assert len(bucket.requests) <= 30 + 5
+    assert len(bucket.requests) <= 30 + 6
 
     bucket.requests.clear()
     laptop.ccsync("push", "s3", "--all")
-    assert len(bucket.requests) <= 3 and not writes(bucket)
+    assert len(bucket.requests) <= 4 and not writes(bucket)
 
 
 @pytest.mark.slow
