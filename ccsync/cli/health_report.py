@@ -33,7 +33,8 @@ def print_machines(output: Output, machines: Sequence[MachineRow]) -> None:
     rows = [("MACHINE", "VERSION", "LAST PUSH", "LAST HEARD", "")]
     for each in machines:
         name, heard = (f"{each.name} (here)", "now") if each.is_here else (each.name, ago(each.last_heard))
-        state = f"failing: {each.failing}" if each.failing else each.waiting
+        state = "failing" if each.is_here else f"failing: {each.failing}"  # its own problems follow in full
+        state = state if each.failing else each.waiting
         rows.append((name, each.version or "-", ago(each.last_push) if each.last_push else "-", heard, state))
     table(output, rows, cut=[4])
 

@@ -219,7 +219,7 @@ def _of_remote(remote: Endpoint, holdings: Holdings) -> Iterator[Trouble]:
     style, label = remote.profile.style, remote.label
     for fault in holdings.contact.faults:
         yield Trouble("remote", fault.text, fault.fix, label, fault.may_pass)
-    if holdings.contact.has_purge_waiting:
+    if holdings.contact.has_purge_waiting and remote.name != LOCAL:  # `rm` always reaches that, if it is in use
         text = f"a session that was purged here is still in {label}, since only a command that you type deletes there"
         yield Trouble("purge", text, shell_line(style, "ccsync", "push", remote.as_argument, "--all"), label)
     drill = DrillRecord.of(remote).last

@@ -9,12 +9,12 @@ from ccsync.health.scratch_home import ScratchHome
 from ccsync.model.compare import shared_turns
 from ccsync.model.inventory import Inventory
 from ccsync.model.items import File, Session
+from ccsync.model.names import NEVER_CHANGING
 from ccsync.model.outline import TURN_ID_SIZE
 from ccsync.model.results import UNFINISHED
 from ccsync.model.text import with_hint
 from ccsync.requesting import request_for, scope_of
 
-_NEVER_CHANGED = ("tool-results/", "file-history/")
 _CHUNK = 1 << 20
 
 
@@ -23,8 +23,8 @@ def rehearse(source: Inventory, stored: Session, own: Session | None, home: Scra
     profile, project = home.profile, home.place.project
     request = request_for(profile, scope_of(profile, home.here.scan(), [stored.id]), project, personal=False)
     with profile.journal("pull") as journal:
-        result = home.here.receive(source, request, journal).result
-    for item in (each for each in result.items if each.id == stored.id and each.action in UNFINISHED):
+        plan = home.here.receive(source, request, journal).plan
+    for item in (each for step in plan.steps for each in step.outcomes if each.action in UNFINISHED):
         return f"it cannot be restored: {with_hint(item.reason, item.hint)}"
     copies = [each for each in home.here.scan().sessions() if each.outline.ids.startswith(stored.outline.real_ids)]
     if not copies:
@@ -33,7 +33,7 @@ def rehearse(source: Inventory, stored: Session, own: Session | None, home: Scra
     if stored.place.project and not restored.place.within(project):
         return "it was not relocated"
     for name, file in stored.files.items():
-        if file.outline or name.startswith(_NEVER_CHANGED):
+        if file.outline or name.startswith(NEVER_CHANGING):
             if difference := _difference(file, restored.files.get(name), own.files.get(name) if own else None):
                 return f"{name} {difference}"
     return ""

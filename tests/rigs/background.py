@@ -9,6 +9,7 @@ from ccsync.service.connection import Connection
 from ccsync.service.credentials import Credentials
 from ccsync.service.notices import Notices
 from ccsync.service.pusher import Pusher
+from ccsync.service.service import Service
 from tests.rigs.computer import environment
 
 
@@ -41,3 +42,21 @@ def start_in_background(computer, remote):
         while pusher.step():
             pass
     return computer.service_folder.take_notices()
+
+
+@contextlib.contextmanager
+def worker_of(computer):
+    """The worker of an installed service, with no thread. It gives a function that lets it do all that is due."""
+
+    def work():
+        with environment(computer.env), contextlib.chdir(computer.home):
+            service._read_settings()
+            for _ in range(100):
+                if not service._step():
+                    return computer.service_folder.take_notices()
+        raise AssertionError("the worker does not come to rest")
+
+    with environment(computer.env):
+        service = Service(computer.service_folder, computer.service_folder.installed(), Profile())
+    with contextlib.closing(service._transfers):
+        yield work

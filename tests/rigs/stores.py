@@ -87,6 +87,9 @@ class Bucket:
         computer.ccsync("remote", "add", "s3", self.url, *options)
         self.requests.clear()
 
+    def delete(self, name):
+        self.server.client().delete_object(Bucket=self.server.bucket, Key=f"{self.prefix}/{name}")
+
     def objects(self):
         client, where = self.server.client(), {"Bucket": self.server.bucket}
         pages = client.get_paginator("list_objects_v2").paginate(Prefix=self.prefix, **where)
@@ -149,3 +152,33 @@ def days_pass(monkeypatch):
         monkeypatch.setattr(time, "time", lambda: now() + days * 86_400)
 
     return days_pass
+
+
+@pytest.fixture
+def vault(tmp_path, laptop, desktop):
+    """Encrypted, and known to both computers as `vault`."""
+    for each in (laptop, desktop):
+        each.ccsync("remote", "add", "vault", tmp_path / "vault")
+    return tmp_path / "vault"
+
+
+def added_by(run, store, folder="bundles"):
+    """Returns the objects that a run adds to a folder store."""
+    before = set(store.glob(f"{folder}/*"))
+    run()
+    return sorted(set(store.glob(f"{folder}/*")) - before)
+
+
+def _flip(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+DAMAGE = {
+    "deleted": lambda path: path.unlink(),
+    "emptied": lambda path: path.write_bytes(b""),
+    "cut short": lambda path: path.write_bytes(path.read_bytes()[:-9]),
+    "flipped": _flip,
+    "overwritten": lambda path: path.write_bytes(bytes(path.stat().st_size)),
+}

@@ -100,3 +100,9 @@ def test_a_machine_takes_the_sessions_of_a_project_that_it_lacks(laptop, desktop
             pushing.step()
             assert desktop.find(session.id).prompts == session.prompts
     assert not laptop.ccsync("hooks", "status", "--json").json["last_push"]["error"]
+
+
+def test_a_session_that_the_store_has_forgotten_is_not_said_to_be_pushed(laptop, shared):
+    laptop.ccsync("store", "forget", "shelf", shared[0].id)
+    (told,) = push_in_background(laptop, "shelf", shared[0].say("more"))
+    assert told.startswith("this is not pushed") and "ccsync push shelf" in told

@@ -217,3 +217,12 @@ def test_it_follows_a_default_remote_that_is_added_later(laptop, tmp_path):
     laptop.ccsync("remote", "add", "hub", tmp_path / "hub", "--no-encrypt", "--default")
     until(lambda: "begin" in laptop.ccsync("list", "hub").out)
     assert json.loads(laptop.ccsync("hooks", "status", "--json").out)["remote"] == "hub"
+
+
+def test_closing_an_old_window_does_not_put_its_session_first_elsewhere(laptop, desktop, in_step):
+    old, new = laptop.session("old", age_days=1), laptop.session("new")
+    until(lambda: has(desktop, "old") and has(desktop, "new"))
+    old.age = 0
+    old.rename("renamed afterwards")
+    until(lambda: has(desktop, "renamed afterwards"))
+    assert desktop.find(old.id).path.stat().st_mtime < desktop.find(new.id).path.stat().st_mtime - 3600

@@ -92,3 +92,37 @@ def test_it_guesses_no_store_and_installs_nothing_after_an_error(laptop, desktop
     assert "wrong passphrase" in laptop.refused("init", tmp_path / "cloud/one/ccsync", "--yes", env=wrong)
     assert "no other machine" in laptop.refused("init", "local", "--yes", code=2)
     assert "remotes" not in config_of(laptop)
+
+
+@pytest.mark.slow
+def test_a_second_config_directory_leaves_the_first_its_remote(laptop, tmp_path):
+    work = ("--claude-dir", laptop.home / ".claude-work")
+    try:
+        laptop.ccsync("init", tmp_path / "private", "--yes")
+        laptop.ccsync("init", tmp_path / "work", "--yes", *work)
+        remotes = [laptop.ccsync("service", "status", "--json", *each).json["remote"] for each in ((), work)]
+    finally:
+        laptop.ccsync("hooks", "uninstall", *work)
+    assert remotes == ["backup", "backup-2"]
+
+    laptop.config.write_text("")
+    assert "no longer has the default remote" in laptop.ccsync("hooks", "status", code=3).err
+
+
+@pytest.mark.slow
+def test_after_ctrl_c_in_the_first_sync_nothing_is_sent(laptop, folder_store, monkeypatch):
+    def interrupt(*arguments, **options):
+        raise KeyboardInterrupt
+
+    laptop.session("a client's project")
+    monkeypatch.setattr("ccsync.cli.commands.init.first_sync", interrupt)
+    assert "stays paused" in laptop.ccsync("init", "shelf", "--yes", code=130).err
+    laptop.wait_until_idle()
+    assert not list(folder_store.glob("bundles/*"))
+
+
+@pytest.mark.slow
+def test_a_mistyped_passphrase_is_asked_for_again(computer, vault):
+    new = computer("new", "nina")
+    typed = f"wrong\n{new.env.pop('CCSYNC_PASSPHRASE')} \nn\n\n"
+    assert "Try again" in new.ccsync("init", vault, typed=typed).err

@@ -16,7 +16,7 @@ def test_the_home_is_as_it_was(laptop, tmp_path):
     write(laptop.claude / "settings.json", '{"model": "opus"}\n')
     laptop.session("begin").with_sidecars()
     before = files_in(laptop.home)
-    laptop.ccsync("init", tmp_path / "hub", "--yes", "--exclude", "~/clients/*")
+    laptop.ccsync("init", tmp_path / "hub", "--yes")
     laptop.ccsync("search", "begin")
     laptop.wait_until_idle()
     stored = files_in(tmp_path / "hub")
@@ -72,3 +72,9 @@ def test_another_config_directory_keeps_its_own(laptop, tmp_path):
     laptop.ccsync("uninstall", "--yes")
     laptop.ccsync("list", "work", *work, env={"CCSYNC_PASSPHRASE": None})
     assert "private" not in laptop.config.read_text()
+
+
+def test_what_was_left_out_stays_so(laptop, folder_store):
+    laptop.config.write_text('exclude = ["~/clients/*"]\n')
+    (kept,) = laptop.ccsync("uninstall", "--yes", "--json").json["kept"]
+    assert kept["path"] == str(laptop.config) and "clients" in laptop.config.read_text()

@@ -8,13 +8,6 @@ import pytest
 from tests.rigs.computer import PASSPHRASE
 
 
-@pytest.fixture
-def vault(tmp_path, laptop, desktop):
-    for each in (laptop, desktop):
-        each.ccsync("remote", "add", "vault", tmp_path / "vault")
-    return tmp_path / "vault"
-
-
 def pushed(laptop, vault, prompt):
     """The session, and its bundle."""
     before, session = set(vault.glob("bundles/*")), laptop.session(prompt)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.rigs.computer import PASSPHRASE
 from tests.rigs.needs import need_program
 
 DOCS = Path(__file__).parents[2] / "docs/formats.md"
@@ -26,6 +25,8 @@ def test_the_recipe(laptop, monkeypatch):
     for prompt in ("second", "third", "fourth", "fifth"):
         if prompt == "fourth":  # from here on, the deltas go by turns
             monkeypatch.setattr("ccsync.model.limits.LARGE_TRANSCRIPT", 0)
+        if prompt == "third":  # from here on, the bundles have another key
+            laptop.ccsync("store", "passwd", env={"CCSYNC_NEW_PASSPHRASE": "a new one"})
         laptop.ccsync("push")
         session.say(prompt)
     laptop.ccsync("push")
@@ -33,7 +34,7 @@ def test_the_recipe(laptop, monkeypatch):
 
     def run(script):
         ours, theirs = pty.openpty()  # age reads a passphrase from the terminal only
-        os.write(ours, f"{PASSPHRASE}\n".encode())
+        os.write(ours, b"a new one\n")
         options = {"capture_output": True, "text": True, "timeout": 60, "preexec_fn": lambda: os.login_tty(theirs)}
         env = laptop.env | {"PATH": os.pathsep.join([*programs, laptop.env["PATH"]])}
         subprocess.run(["bash", "-c", f"exec >~/said\n{script}"], cwd=store, env=env, **options)

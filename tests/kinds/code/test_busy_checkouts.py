@@ -2,7 +2,24 @@
 
 import pytest
 
-from tests.kinds.code.checkouts import BOTTOM, TOP, branch, commit, edit, edits, follow_hint, git, send, state, talk
+from ccsync.endpoints.finder import Endpoints
+from ccsync.profile import Profile
+from ccsync.service import transfers
+from tests.kinds.code.checkouts import (
+    BOTTOM,
+    TOP,
+    branch,
+    commit,
+    edit,
+    edits,
+    follow_hint,
+    git,
+    run_in_shell,
+    send,
+    state,
+    status,
+    talk,
+)
 from tests.rigs.background import push_in_background
 from tests.rigs.computer import Done
 from tests.rigs.sessions import write
@@ -75,14 +92,61 @@ def test_the_background_merges_but_drops_nothing(laptop, desktop, end_turn):
     edit(desktop, BOTTOM, "desktop")
     write(laptop.cwd / "new.txt", "new")
     assert not end_turn()["error"] and edits(desktop) == ["laptop", "desktop"]
-    before = state(desktop)
 
     (laptop.cwd / "new.txt").unlink()
+    commit(laptop, "later.txt")
     last = end_turn()
 
-    assert "would drop changes" in last["error"] and state(desktop) == before
-    follow_hint(laptop, Done(0, last["hint"], ""))
+    assert not last["error"] and {"new.txt", "later.txt"} <= {path.name for path in desktop.cwd.iterdir()}
+    (told,) = last["told"]
+    run_in_shell(laptop, told.partition("To discard them too: ")[2])
     assert not (desktop.cwd / "new.txt").exists()
+
+
+def receive_in_background(computer, session):
+    def receive():
+        with Endpoints(Profile()) as endpoints:
+            here, hub = endpoints.here, endpoints.find("hub")
+            return transfers.receive(
+                here, hub.scan(), transfers.request_for_window(here, hub, [session.id], session.id)
+            )
+
+    assert computer.call(receive).result.exit_code == 0
+
+
+@pytest.fixture
+def left_over(laptop, desktop, session):
+    """The laptop has discarded a new file and an edit, and the desktop has followed in the background."""
+    edit(laptop, TOP, "discarded")
+    write(laptop.cwd / "scratch.txt", "scratch")
+    send(laptop, desktop)
+    git(laptop, "restore base.txt", "clean -f")
+    write(laptop.cwd / "later.txt", "later")
+    laptop.ccsync("push", "hub")
+    receive_in_background(desktop, session)
+    assert status(desktop) == [" M base.txt", "?? later.txt", "?? scratch.txt"]
+
+
+def test_what_is_left_over_does_not_travel_back_and_holds_nothing_up(laptop, desktop, session, left_over):
+    write(desktop.cwd / "own.txt", "own")
+    send(desktop, laptop)
+    assert status(laptop) == ["?? later.txt", "?? own.txt"]
+
+    edit(laptop, TOP, "a second try")
+    laptop.ccsync("push", "hub")
+    receive_in_background(desktop, session)
+    assert edits(desktop) == ["a second try"] and "?? scratch.txt" in status(desktop)
+
+    desktop.ccsync("pull", "hub")
+    assert state(desktop) == state(laptop)
+    desktop.ccsync("undo")
+    assert "?? scratch.txt" in status(desktop)
+
+
+def test_what_is_left_over_travels_once_it_is_edited(laptop, desktop, left_over):
+    write(desktop.cwd / "scratch.txt", "worth keeping")
+    send(desktop, laptop)
+    assert status(laptop) == ["?? later.txt", "?? scratch.txt"]
 
 
 @pytest.mark.slow
