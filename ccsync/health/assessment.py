@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ccsync.cache import Cache
 from ccsync.endpoints.base import Endpoint
 from ccsync.endpoints.finder import Endpoints
-from ccsync.endpoints.folder_store import LOCAL
+from ccsync.endpoints.folder_store import LOCAL, folder_of
 from ccsync.endpoints.receipts import Receipts
 from ccsync.health.causes import Trouble, automatic_remote, projects_without_hooks, service_troubles
 from ccsync.health.drill_record import Drill, DrillRecord
@@ -80,7 +80,7 @@ def assess(endpoints: Endpoints, asked: Mapping[str, Holdings] = {}, remote: End
     usual, here = usual_remote(endpoints), endpoints.here.scan(transcripts_only=True)
     remote, work = remote or usual, _Work(here)
     remotes = {each.key: each for each in (endpoints.local, *endpoints.own, usual, remote)}
-    known = _known(endpoints, remotes, asked)
+    known = _known(endpoints, remotes, asked, uses_local=endpoints.local in (usual, remote))
     meant = {usual.key, *(each.key for each in endpoints.own)}
 
     troubles = service_troubles(endpoints)
@@ -151,17 +151,23 @@ class _Work:
             sessions = [each for each in sessions if each.outline.turn_id(each.outline.turns - 1) not in self._arrived]
         missing = [each.missing(sessions, self._arrived) for each in copies]
         ids = {each.id for each in sessions}.intersection(*missing)
-        return {session_id: max(each[session_id] for each in missing) for session_id in ids}
+        return {session_id: max((each[session_id] for each in missing), default=0) for session_id in ids}
 
 
-def _known(endpoints: Endpoints, remotes: Mapping[str, Endpoint], asked: Mapping[str, Holdings]) -> dict[str, Holdings]:
+def _known(
+    endpoints: Endpoints, remotes: Mapping[str, Endpoint], asked: Mapping[str, Holdings], *, uses_local: bool
+) -> dict[str, Holdings]:
     """Returns the holdings of these remotes, and of those that were lately pushed to by their address."""
     local, known = endpoints.local, {}
     for cache in Cache.all_of(endpoints.profile.claude_dir):
         key, holdings = cache.folder.name.partition("-")[2], last_known(Receipts(cache))
         if holdings and (key in remotes or holdings.contact.time > time.time() - MAX_SILENCE):
             known[key] = holdings
-    return known | {local.key: asked.get(local.key) or compare(endpoints.here, local)} | dict(asked)
+    known |= asked
+    is_unknown = local.key not in known and folder_of(local.url).exists()
+    if local.key not in asked and (uses_local or is_unknown):  # that needs no network
+        known[local.key] = compare(endpoints.here, local)
+    return known
 
 
 def _overdue(

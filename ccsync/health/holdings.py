@@ -57,6 +57,7 @@ def compare(here: ThisMachine, remote: Endpoint) -> Holdings:
     ids = {step.item.id for step in lacking if step.item.is_primary}
     theirs = by_id(remote.scan(transcripts_only=True).sessions(ids)) if ids else {}
 
+    earlier = remote.receipts.items() if lacking else {}
     items = {session.id: Receipt(is_left_out=True) for session in source.sessions()}  # unless it was offered
     for step in (each for each in plan.steps if each.item.is_primary and each.effect != "forgotten"):
         items[step.item.id] = receipt_for(step.item)
@@ -65,7 +66,8 @@ def compare(here: ThisMachine, remote: Endpoint) -> Holdings:
             count = max((shared_turns(item.outline, each.outline) for each in theirs.get(item.id, ())), default=0)
             items[item.id] = Receipt(lacking_since=_time_after(item, count))
         else:
-            items[item.id] = Receipt(lacking_since=min(item.mtime or time.time(), time.time()), is_session=False)
+            since = item.mtime or earlier.get(item.id, Receipt()).lacking_since or time.time()
+            items[item.id] = Receipt(lacking_since=min(since, time.time()), is_session=False)
     contact = Contact(
         remote.label,
         remote.is_store,

@@ -28,7 +28,7 @@ def agreed(computer):
     answers = [(each.json["backup"], each.json.get("findings", each.json.get("problems"))) for each in (status, doctor)]
     answers += [(each.json["backup"], each.json["problems"]) for each in offline]
     answers = [(backup | {"last_contact": None}, findings) for backup, findings in answers]
-    assert all(each == answers[0] for each in answers)
+    assert answers == [answers[0]] * 4
     assert (status.code, doctor.code, offline[0].code) == ((0, 1, 3) if answers[0][1] else (0, 0, 0))
     return answers[0]
 

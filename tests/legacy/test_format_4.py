@@ -3,6 +3,8 @@
 They are of a repository with no origin. Its branch `spike` was deleted, and then `draft.txt` was stashed. The store in
 `forgetting` forgot two sessions. One was pushed again by name, and the other by a machine that had not heard of it.
 In `deleting`, one machine deleted a memory and a setting, blanked a secret, and removed a session.
+`new-key` has had its passphrase changed, has retired a machine that wrote with the old key afterwards, and has
+lost a bundle.
 """
 
 import json
@@ -114,3 +116,15 @@ def test_where_an_excluded_link_has_led(laptop):
     laptop.configure('exclude = ["/home/sample/clients"]')
     laptop.session("begin", project="/home/sample/disk/acme")
     assert laptop.actions("push", "--all") == {}
+
+
+def test_the_store_with_a_new_key_and_a_loss(desktop, tmp_path):
+    store = shutil.copytree(SAMPLES / "new-key", tmp_path / "store")
+    desktop.ccsync("remote", "add", "vault", store, env={"CCSYNC_PASSPHRASE": "the second passphrase"})
+    assert "cannot be restored" in desktop.ccsync("pull", "vault", "--all", code=3).err
+    assert sorted(session.prompts for session in desktop.sessions().values()) == [
+        ["from before the new key", "from after it"],
+        ["from the lost machine"],
+    ]
+    rows = desktop.ccsync("status", "vault", "--json", code=None).json["machines"]
+    assert [(each["name"], each["version"]) for each in rows[1:]] == [("laptop", "0.2.0")]

@@ -21,6 +21,8 @@ def in_step(laptop, desktop, hub):
     desktop.session("earlier", age_days=3)
     for each in (laptop, desktop):
         each.ccsync("init", "--yes")
+    for each in (laptop, desktop):
+        each.wait_until_idle()
 
 
 def test_plain_continue_goes_on_with_the_conversation_and_the_code(laptop, desktop, window, in_step):

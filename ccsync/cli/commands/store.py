@@ -9,26 +9,24 @@ import click
 from ccsync.arguments import parse_moment
 from ccsync.cli import options
 from ccsync.cli.completing import remote_names, session_names
-from ccsync.cli.output import Output
 from ccsync.cli.render import print_problems
-from ccsync.cli.tables import table
+from ccsync.cli.store_report import print_drill, print_states, print_stats
 from ccsync.errors import CcsyncError, NothingFound, UsageError
 from ccsync.model.items import Session
 from ccsync.model.results import outcomes_of_problems
-from ccsync.model.text import count_text, names_text, shell_line, size_text, time_text
+from ccsync.model.text import count_text, names_text, shell_line, size_text
 from ccsync.passphrase import get_passphrase
 from ccsync.removing.forget import forget_sessions
 from ccsync.search.run import purge
 from ccsync.store import deletion, maintenance
 from ccsync.store.maintenance import MaintenanceResult
 from ccsync.store.rekey import change_passphrase
-from ccsync.store.states import SHORT_ID, State, states_of
-from ccsync.store.stats import Share, Stats, stats_of
+from ccsync.store.states import states_of
+from ccsync.store.stats import stats_of
 from ccsync.store.store import Store
 from ccsync.transfer.forgetting import tainted_notes
 from ccsync.transfer.select import named
 
-_MAX_ROWS = 10
 _OUT_OF_REACH = (
     "This does not reach the copies on your machines, or old versions that the bucket or a sync tool keeps. "
     "If a key or password leaked, rotate it."
@@ -63,7 +61,7 @@ def versions(call: options.Call, remote: str, name: str) -> int:
         output.paragraph(
             f'{session.id[:8]} "{session.title}": {count_text(len(states), "state")} in {store.label}', bold=True
         )
-        _print_states(output, states)
+        print_states(output, states)
         pull = shell_line(call.profile.style, "ccsync", "pull", target.as_argument, session.id[:8])
         output.paragraph(f"To restore one: {pull} --at VERSION")
         print_problems(output, problems)
@@ -73,16 +71,6 @@ def versions(call: options.Call, remote: str, name: str) -> int:
     return 3 if problems else 0
 
 
-def _print_states(output: Output, states: Sequence[State]) -> None:
-    rows = [("VERSION", "PUSHED", "MACHINE", "LAST PROMPT")]
-    for state in states:
-        version = state.version[:SHORT_ID] + ("" if state.is_kept else "*")
-        rows.append((version, time_text(state.time, seconds=True), state.machine, state.last_prompt))
-    table(output, rows, cut=[2, 3])
-    if not all(state.is_kept for state in states):
-        output.line(f"* `store prune` deletes this state, {deletion.GRACE_DAYS} days after it has marked it.")
-
-
 @command.command()
 @options.remote
 @options.common()
@@ -90,45 +78,8 @@ def stats(call: options.Call, remote: str | None) -> int:
     """Show where the bytes are, and what a prune would free."""
     store = call.endpoints.find_store(remote).open()
     found = stats_of(store, time.time())
-    call.output.result(found, lambda: _print_stats(call.output, found, store.argument))
+    call.output.result(found, lambda: print_stats(call.output, found, store.argument))
     return 3 if found.problems else 0
-
-
-def _print_stats(output: Output, found: Stats, argument: str) -> None:
-    contents = f"{count_text(found.sessions, 'session')} in {count_text(found.versions, 'version')}"
-    output.line(f"{found.store}: {contents}, {size_text(found.bytes)}", bold=True)
-    for heading, shares in (("PROJECT", found.by_project), ("KIND", found.by_kind), ("SESSION", found.by_session)):
-        if shares:
-            output.line()
-            _print_shares(output, heading, shares)
-    output.line()
-    output.line(f"The log takes {size_text(found.log_bytes)} more.")
-    if found.unlogged_bytes:
-        output.paragraph(f"Objects that are not in the log take {size_text(found.unlogged_bytes)}.")
-    output.paragraph(_prune_text(found, argument))
-    print_problems(output, found.problems)
-
-
-def _print_shares(output: Output, heading: str, shares: Sequence[Share]) -> None:
-    shown = shares if output.verbose else shares[:_MAX_ROWS]
-    rows = [(heading, "VERSIONS", "SIZE", "PRUNABLE")]
-    for share in shown:
-        name, prunable = f"{share.id[:8]}  {share.name}".lstrip(), size_text(share.prunable) if share.prunable else ""
-        rows.append((name, f"{share.versions:,}", size_text(share.bytes), prunable))
-    if heading == "PROJECT":
-        table(output, rows, paths=0)
-    else:
-        table(output, rows, cut=[0])
-    if rest := shares[len(shown) :]:
-        output.line(f"{len(rest):,} more take {size_text(sum(share.bytes for share in rest))}; -v lists them.")
-
-
-def _prune_text(found: Stats, argument: str) -> str:
-    later = found.prunable - found.prunable_now
-    amounts = [f"{size_text(found.prunable_now)} now"] if found.prunable_now else []
-    if later:
-        amounts.append(f"{size_text(later)} when it is run again, {deletion.GRACE_DAYS} days after it has marked that")
-    return f"`ccsync store prune {argument}` would free {', and '.join(amounts) or 'nothing'}."
 
 
 @command.command(short_help="Check that everything could be restored.")
@@ -165,19 +116,7 @@ def _drill(call: options.Call, remote: str | None) -> int:
     output = call.output
     drill = run_drill(call.endpoints.here, call.endpoints.find_store(remote), output)
 
-    def as_text() -> None:
-        output.line(f"{drill.store}: read {size_text(drill.read)} of {size_text(drill.size)}", bold=True)
-        output.paragraph(
-            f"Restored {count_text(drill.restored, 'session')} at another path, and compared {drill.compared} with "
-            "this machine's."
-        )
-        if drill.mended:
-            output.paragraph(f"Damaged, and now written again: {names_text(drill.mended)}.")
-        for problem in (*drill.lost, *drill.problems):
-            output.warn(f"problem: {problem}")
-        output.line(f"The drill {'failed' if drill.lost or drill.problems else 'passed'}.")
-
-    output.result(drill, as_text)
+    output.result(drill, lambda: print_drill(output, drill))
     return 1 if drill.lost or drill.problems else 0
 
 
