@@ -12,11 +12,12 @@ from ccsync.config import config_path
 from ccsync.debug_log import background_log_path
 from ccsync.endpoints.finder import Endpoints
 from ccsync.endpoints.folder_store import LOCAL
-from ccsync.errors import CcsyncError, to_user_error
+from ccsync.errors import CcsyncError
 from ccsync.files.interface import read_small
 from ccsync.health.assessment import Backup, Finding, assess, usual_remote
+from ccsync.health.causes import unreadable
 from ccsync.health.drill_record import Drill
-from ccsync.health.holdings import compare
+from ccsync.health.holdings import compare, note_failure
 from ccsync.health.machines import MachineRow
 from ccsync.kinds.file_sets.collisions import HOW_TO_SETTLE, unsettled
 from ccsync.kinds.file_sets.left_behind import left_behind
@@ -30,7 +31,7 @@ from ccsync.model.items import Session, count_sessions
 from ccsync.model.names import TRANSCRIPT
 from ccsync.model.place import Place
 from ccsync.model.reconcile import Reconciler
-from ccsync.model.text import count_text, names_text, one_then_another, shell_line, with_hint
+from ccsync.model.text import count_text, names_text, one_then_another, shell_line
 
 
 class Diagnosis(Struct, frozen=True):
@@ -61,14 +62,12 @@ def diagnose(endpoints: Endpoints) -> Diagnosis:
             if remote.is_store:
                 stored += remote.scan().sessions()
         except (CcsyncError, OSError) as error:
-            cause = to_user_error(error)
-            fix = shell_line(profile.style, "ccsync", "status", remote.as_argument)
-            findings.append(Finding("remote", f"{remote.label}: {with_hint(cause.message, cause.hint)}", fix))
+            note_failure(remote, error)
         reachable[remote.label] = remote.key in asked
     assessment = assess(endpoints, asked)
     findings += assessment.findings
     resumable = [session for session in sessions if TRANSCRIPT in session.files]
-    findings += _unreadable(here)
+    findings += [each for each in _unreadable(here) if each not in findings]
     findings += _misfiled(here, resumable)
     findings += _conflict_copies(here, resumable)
     findings += _without_project(resumable)
@@ -93,10 +92,9 @@ def diagnose(endpoints: Endpoints) -> Diagnosis:
     )
 
 
-def _unreadable(inventory: MachineInventory) -> Iterator[Finding]:
-    for problem in inventory.problems:
-        text = f"{problem.id}: {problem.error.message}" if problem.id else problem.error.message
-        yield Finding("unreadable", text, problem.error.hint or "ccsync list --all")
+def _unreadable(inventory: MachineInventory) -> list[Finding]:
+    """The assessment reads only the transcripts."""
+    return [Finding(each.check, each.text, each.fix) for each in unreadable(inventory)]
 
 
 def _misfiled(inventory: MachineInventory, sessions: Sequence[Session]) -> Iterator[Finding]:

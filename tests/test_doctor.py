@@ -69,4 +69,4 @@ def test_files_that_others_can_read(laptop, session):
 
 def test_a_remote_that_cannot_be_reached(laptop, session, folder_store):
     shutil.rmtree(folder_store)
-    assert findings(laptop) == {"remote": "ccsync status shelf"}
+    assert findings(laptop) == {"remote": f"Check that the disk with {folder_store} is attached."}

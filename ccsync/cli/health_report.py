@@ -14,19 +14,34 @@ from ccsync.model.text import ago_text, count_text, size_text
 
 def print_answer(output: Output, backup: Backup, findings: Sequence[Finding], *, is_fresh: bool) -> None:
     """Prints whether everything is safe. Unless it `is_fresh`, that is what was last known."""
-    remote = f"{LOCAL}, on this disk" if backup.remote == LOCAL else backup.remote
-    if backup.is_complete is None:
-        text = f"Whether {remote} has this machine's work is not known: the two have not been compared yet"
-    elif backup.is_complete:
-        text = f"All of this machine's work is in {remote}: {count_text(backup.sessions, 'session')}"
-    else:
-        parts = [f"{backup.missing:,} of {count_text(backup.sessions, 'session')}"] if backup.missing else []
-        parts += [count_text(backup.missing_items, "other item")] if backup.missing_items else []
-        text = f"Not in {remote}: work in {' and '.join(parts)}, the oldest of {ago(backup.since)}"
-    text += f"; {backup.left_out:,} left out on purpose" if backup.left_out else ""
-    text += f" (last contact {ago(backup.last_contact)})" if backup.last_contact and not is_fresh else ""
+    text = _answer(backup)
+    if backup.last_contact and not backup.is_usable:
+        text = f"{backup.remote} cannot be used now. As of {ago(backup.last_contact)}: {text}"
+    elif backup.last_contact and not is_fresh:
+        text += f" (last contact {ago(backup.last_contact)})"
     text += f". {count_text(len(findings), 'problem')} below." if findings else "."
-    output.paragraph(text, colour="green" if backup.is_complete and not findings else "yellow", bold=True)
+    is_well = backup.is_complete and backup.is_usable and not findings
+    output.paragraph(text, colour="green" if is_well else "yellow", bold=True)
+
+
+def _answer(backup: Backup) -> str:
+    remote = f"{LOCAL}, the store on this disk" if backup.remote == LOCAL else backup.remote
+    sessions, parts = count_text(backup.sessions, "session"), []
+    if backup.is_complete is None:
+        parts.append(f"Whether this machine's work is in {remote} is not known: the two have not been compared yet")
+    elif backup.is_complete:
+        parts.append(f"All of this machine's work is in {remote}: {sessions}")
+    elif backup.since:
+        what = [f"work in {backup.missing:,} of {sessions}"] if backup.missing else []
+        what += ["memory or set-up"] if backup.missing_items else []
+        parts.append(f"Not in {remote}: {', and '.join(what)}, since {ago(backup.since)}")
+    if backup.unreadable:
+        parts.append(f"{'some' if parts else 'Some'} of this machine's work cannot be read, and may have no backup")
+    if backup.elsewhere:
+        parts.append(f"another store or machine has {count_text(backup.elsewhere, 'session')} of those")
+    if backup.left_out:
+        parts.append(f"{count_text(backup.left_out, 'session')} left out on purpose")
+    return "; ".join(parts)
 
 
 def print_machines(output: Output, machines: Sequence[MachineRow]) -> None:
@@ -44,9 +59,7 @@ def drill_text(drill: Drill | None) -> str:
         return "none yet"
     did = f"read {size_text(drill.read)} of {size_text(drill.size)}, restored {count_text(drill.restored, 'session')}"
     did += f", mended {count_text(len(drill.mended), 'item')}" if drill.mended else ""
-    result = (
-        "failed" if drill.problems else f"found {count_text(len(drill.lost), 'item')} lost" if drill.lost else "passed"
-    )
+    result = "failed" if drill.problems else "found something missing" if drill.lost else "passed"
     return f"{ago(drill.time)}, {result}; {did}"
 
 

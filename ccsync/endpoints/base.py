@@ -4,6 +4,7 @@ import contextlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from ccsync.arguments import Moment
@@ -109,6 +110,11 @@ class Endpoint(contextlib.ExitStack, ABC):
     def receipts(self) -> Receipts:
         return Receipts(self.cache)
 
+    @property
+    def purge_mark(self) -> Path:
+        """A file that is there while a purge has yet to reach it. The cache would not do, since a purge erases that."""
+        return self.profile.state / f"purge-{self.key}"
+
     # Transfers
 
     @property
@@ -166,6 +172,9 @@ class Endpoint(contextlib.ExitStack, ABC):
     def machines(self) -> list[Presence]:
         """Returns the last word of each machine that pushes to it."""
         return []
+
+    def leave_word(self, presence: Presence) -> None:
+        """Tells the other machines of this one, and pushes nothing. Only a store takes that."""
 
     def retire(self, machine: str) -> bool:
         """Takes the machines of this name off that list, until they push again. Returns whether there was one."""

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -34,14 +34,14 @@ class Receipt(Struct, frozen=True, array_like=True):
 
 
 class Contact(Struct, frozen=True):
-    """The last time that a remote was pushed to, or compared with this machine."""
+    """What was last learned of a remote."""
 
-    label: str
-    is_store: bool
-    time: float
+    is_store: bool = False
+    time: float = 0  # of the last push or comparison
+    last_push: float = 0
+    failure: Fault | None = None  # why it could not be used since
     knows_all: bool = False  # every session has been compared at some time
-    faults: Sequence[Fault] = ()
-    has_purge_waiting: bool = False
+    faults: list[Fault] = []
     has_losses: bool = False
     machines: Sequence[Presence] = ()  # of a machine: those that push to it
 
@@ -63,26 +63,30 @@ class Receipts:
         self._items.put_many({key: each for key, each in items.items() if known.get(key) != each})
         self._contact.put(contact)
 
-    def note_push(self, plan: "Plan", label: str, *, is_store: bool) -> None:
+    def note_push(self, plan: "Plan", *, is_store: bool) -> None:
         """Notes what a push has left there."""
         known = self._items.get_many({step.item.id for step in plan.steps})
         held = {step.item.id: _receipt_after(step) for step in plan.steps if _has_arrived(step)}
         self._items.put_many({key: each for key, each in held.items() if each.is_session and known.get(key) != each})
         self._items.remove(key for key, each in held.items() if not each.is_session and key in known)
-        last = self.contact() or Contact(label, is_store, 0)
-        knows_all = last.knows_all or plan.request.scope.has_every_session
-        has_purge_waiting = last.has_purge_waiting and plan.request.in_background
-        self._contact.put(
-            replace(last, label=label, time=time.time(), knows_all=knows_all, has_purge_waiting=has_purge_waiting)
+        last = self.contact() or Contact()
+        self.amend(
+            is_store=is_store,
+            time=time.time(),
+            last_push=time.time(),
+            failure=None,
+            knows_all=last.knows_all or plan.request.scope.has_every_session,
         )
 
-    def note_faults(self, faults: Sequence[Fault]) -> None:
-        if (last := self.contact()) and list(last.faults) != list(faults):
-            self._contact.put(replace(last, faults=faults))
+    def amend(self, **fields: Any) -> None:
+        last = self.contact() or Contact()
+        if (contact := replace(last, **fields)) != last:
+            self._contact.put(contact)
 
-    def note_machines(self, machines: Sequence[Presence]) -> None:
-        if last := self.contact():
-            self._contact.put(replace(last, machines=machines))
+    def note_faults(self, faults: list[Fault]) -> None:
+        """Call it for a store that has just been read."""
+        if self.contact():
+            self.amend(faults=faults, failure=None)
 
 
 def receipt_for(item: Item) -> Receipt:

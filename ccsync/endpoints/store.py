@@ -22,7 +22,7 @@ from ccsync.model.presence import Presence
 from ccsync.model.request import Request, UserInterface
 from ccsync.model.results import Note
 from ccsync.model.stamps import Stamp, Stamps
-from ccsync.model.text import shell_line
+from ccsync.model.text import count_text, shell_line
 from ccsync.passphrase import get_passphrase, require_passphrase
 from ccsync.store.backend import Backend
 
@@ -185,6 +185,8 @@ class StoreEndpoint(Endpoint):
     # Looking after it
 
     def check(self) -> list[Fault]:
+        from ccsync.store.keys import Keyring
+
         store, faults = self.open(), []
         lost = {head.id for head in store.catalog.lost}
         for problem in store.problems:
@@ -193,6 +195,16 @@ class StoreEndpoint(Endpoint):
                 faults.append(Fault(text, problem.error.hint))
             else:
                 faults.append(Fault(text, f"ccsync store verify {store.argument}", may_pass=store.backend.may_lag))
+        if store.gap.vanished:
+            text = (
+                f"{count_text(len(store.gap.vanished), 'item')} that {self.label} had can no longer be found there. A "
+                "push waits a day, in case a sync tool is still bringing word that they were deleted on purpose"
+            )
+            fix = f"To send them now, run `ccsync store verify {store.argument} --rebuild`, and push again."
+            faults.append(Fault(text, fix, may_pass=True))
+        if isinstance(store.cipher, Keyring) and store.cipher.is_changing:
+            text = f"the change of the passphrase of {self.label} was cut short, so no other machine can use it"
+            faults.append(Fault(text, f"ccsync store passwd {store.argument}"))
         if store.key_loss:
             faults.append(Fault(store.key_loss.message, f"ccsync store passwd {store.argument}", store.backend.may_lag))
         return faults
@@ -212,6 +224,11 @@ class StoreEndpoint(Endpoint):
         if found:
             store.record(LogEntry(presence={each.id: each.amended(is_retired=True) for each in found}))
         return bool(found)
+
+    def leave_word(self, presence: Presence) -> None:
+        from ccsync.store.writer import StoreWriter
+
+        StoreWriter(self.open()).say(presence)
 
     def open_afresh(self, cache: Cache) -> "Store":
         """Opens the store once more, with nothing but its key from this machine."""

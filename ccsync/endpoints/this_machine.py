@@ -106,7 +106,9 @@ class ThisMachine(MachineEndpoint):
         presence = None if request.dry_run else self.presence()
         sent = send(source, lambda: target.receiving(request, journal, presence), request, offers)
         if not request.dry_run:
-            target.receipts.note_push(sent.plan, target.label, is_store=target.is_store)
+            target.receipts.note_push(sent.plan, is_store=target.is_store)
+            if not request.in_background and offers is None:
+                target.purge_mark.unlink(missing_ok=True)
             sent = sent._replace(result=self._with_plain_folders(sent.result, source.plain_folders))
         purged = [item.id for item in sent.result.items if item.action == "purged"]
         if purged and not request.dry_run:  # what was read of them is in that endpoint's cache

@@ -1,7 +1,7 @@
 """The one assessment that `status`, `doctor`, `hooks status` and the service all go by."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -12,23 +12,23 @@ from ccsync.cache import Cache
 from ccsync.endpoints.base import Endpoint
 from ccsync.endpoints.finder import Endpoints
 from ccsync.endpoints.folder_store import LOCAL, folder_of
-from ccsync.endpoints.receipts import Receipts
-from ccsync.health.causes import Trouble, automatic_remote, projects_without_hooks, service_troubles
+from ccsync.endpoints.receipts import Contact, Receipts
+from ccsync.health.causes import Trouble, automatic_remote, projects_without_hooks, service_troubles, unreadable
 from ccsync.health.drill_record import Drill, DrillRecord
 from ccsync.health.holdings import Holdings, compare, last_known
 from ccsync.health.machines import MachineRow, machine_rows
 from ccsync.machine.inventory import MachineInventory
 from ccsync.model.heads import best_first
 from ccsync.model.items import Session
-from ccsync.model.names import is_id
 from ccsync.model.presence import MAX_SILENCE, PRESENCE_CACHE, Presence
 from ccsync.model.results import as_datetime
-from ccsync.model.text import ago_text, count_text, shell_line, with_hint
+from ccsync.model.text import count_text, shell_line, with_hint
 from ccsync.model.times import DAY
 from ccsync.service.client import ask
 from ccsync.service.folder import ServiceFolder
 from ccsync.service.pausing import pause_text
 
+OUT_OF_REACH, HAS_CAUSE = "out of reach", "has cause"  # as the subject of a trouble
 _WARNING_DAYS = 14  # before the client's cleanup, or half of its period if that is less
 
 
@@ -47,10 +47,13 @@ class Backup(Struct, frozen=True):
     is_complete: bool | None  # None if the two have never been compared
     sessions: int  # here, without those that are left out
     missing: int  # sessions of which it lacks something
-    missing_items: int  # of other kinds, such as memory
+    missing_items: int  # sets of memory or set-up files
+    elsewhere: int  # of the missing sessions, those that another store or machine has
+    unreadable: int  # transcripts and folders here, of which nothing can be said
     since: datetime | None  # of the oldest work that is missing
     left_out: int  # sessions that are excluded, or that the store was told to forget
     last_contact: datetime | None
+    is_usable: bool  # if not, all this is as it was at the last contact
 
 
 class Assessment(NamedTuple):
@@ -83,27 +86,31 @@ def assess(endpoints: Endpoints, asked: Mapping[str, Holdings] = {}, remote: End
     known = _known(endpoints, remotes, asked, uses_local=endpoints.local in (usual, remote))
     meant = {usual.key, *(each.key for each in endpoints.own)}
 
-    troubles = service_troubles(endpoints)
+    troubles = [*unreadable(here), *service_troubles(endpoints)]
+    for key in sorted({*meant, endpoints.local.key}):
+        troubles += _of_remote(remotes[key], known[key].contact if key in known else Contact())
     # Once there is anywhere else, a copy on this disk is no backup. It does outlast the client's cleanup.
     copies = [each for key, each in known.items() if key != endpoints.local.key or usual is endpoints.local]
-    if all(key in known and known[key].contact.knows_all for key in meant):
-        overdue = work.nowhere(copies, counts_arrivals=usual is endpoints.local)
+    nowhere = work.nowhere(copies, counts_arrivals=usual is endpoints.local)
+    if usual.key in known and known[usual.key].contact.knows_all:
         others = [] if usual is endpoints.local else min((each.other_missing for each in copies), key=len)
-        troubles[:0] = _overdue(endpoints, usual, list(overdue.values()), others, troubles)
+        causes = [each for each in troubles if each.check in ("hooks", "remote")]
+        troubles[:0] = _overdue(endpoints, usual, list(nowhere.values()), others, causes)
         stores = [each for each in known.values() if each.contact.is_store]
         troubles += _expiring(endpoints, work, work.nowhere(stores, counts_arrivals=False), usual)
-    for key in sorted({*meant, endpoints.local.key} & known.keys()):
-        troubles += _of_remote(remotes[key], known[key])
     machines = _machines(endpoints, [remotes[key] for key in {*meant, remote.key}], known)
     troubles += _of_others(machines, usual)
-    machines[0] = replace(machines[0], failing=own_failure(troubles))
-    drill = DrillRecord.of(remote).last
-    return Assessment(work.backup_in(remote, known.get(remote.key)), machines, drill, troubles)
+    waiting = "paused" if pause_text(ServiceFolder(endpoints.profile.claude_dir)) else ""
+    machines[0] = replace(machines[0], failing=own_failure(troubles), waiting=waiting)
+    backup = work.backup_in(remote, known.get(remote.key), nowhere.keys())
+    return Assessment(backup, machines, DrillRecord.of(remote).last, troubles)
 
 
 def own_failure(troubles: Sequence[Trouble]) -> str:
     """Returns what the other machines are to hear, if this one's backup has stopped."""
-    first = next((each for each in troubles if each.check in ("backup", "hooks")), None)
+    first = next(
+        (each for check in ("hooks", "unreadable", "backup") for each in troubles if each.check == check), None
+    )
     return with_hint(first.text, as_sentence(first.fix)) if first else ""
 
 
@@ -120,25 +127,26 @@ class _Work:
         self.here = here
         self.sessions = [session for session in sessions if session.place not in excluded]
         self._excluded = len(sessions) - len(self.sessions)
-        self._unreadable = {problem.id for problem in here.problems if is_id(problem.id)}
         self._arrived = here.sync_state.turns_from_elsewhere(here.base)
 
-    def backup_in(self, remote: Endpoint, holdings: Holdings | None) -> Backup:
-        if holdings is None or not holdings.contact.knows_all:
-            return Backup(remote.label, None, len(self.sessions), 0, 0, None, self._excluded, None)
-        missing = dict.fromkeys(self._unreadable - holdings.items.keys(), time.time())
-        missing |= holdings.missing(self.sessions, self._arrived)
+    def backup_in(self, remote: Endpoint, holdings: Holdings | None, nowhere: Collection[str]) -> Backup:
+        holdings = holdings or Holdings(Contact(), {})
+        contact, unread = holdings.contact, len(self.here.problems)
+        missing = holdings.missing(self.sessions, self._arrived) if contact.knows_all else {}
         times = [*missing.values(), *holdings.other_missing]
         left_out = sum(each.id in holdings.items and holdings.items[each.id].is_left_out for each in self.sessions)
         return Backup(
             remote=remote.label,
-            is_complete=not times,
-            sessions=len(self._unreadable.union(each.id for each in self.sessions)) - left_out,
+            is_complete=not (times or unread) if contact.knows_all else None,
+            sessions=len(self.sessions) - left_out,
             missing=len(missing),
             missing_items=len(holdings.other_missing),
+            elsewhere=len(missing.keys() - set(nowhere)),
+            unreadable=unread,
             since=as_datetime(min(times)) if times else None,
             left_out=self._excluded + left_out,
-            last_contact=as_datetime(holdings.contact.time),
+            last_contact=as_datetime(contact.time) if contact.time else None,
+            is_usable=contact.failure is None,
         )
 
     def nowhere(self, copies: Sequence[Holdings], *, counts_arrivals: bool) -> dict[str, float]:
@@ -179,12 +187,9 @@ def _overdue(
     if not late:
         return []
     cause, fix = (causes[0].text, causes[0].fix) if causes else _other_cause(endpoints, usual)
-    what = count_text(len(late), "session" if sessions else "item")
-    text = (
-        f"no store and no other machine has a backup of work in {what}{'' if sessions else ', such as memory'}, "
-        f"the oldest of {ago_text(as_datetime(min(late)))}: {cause}"
-    )
-    return [Trouble("backup", text, fix)]
+    what = f"work in {count_text(len(late), 'session')}" if sessions else "memory or set-up"
+    text = f"{what} has had no backup for {int((time.time() - min(late)) / DAY)}d: {cause}"
+    return [Trouble("backup", text, fix, HAS_CAUSE if causes else "")]
 
 
 def _other_cause(endpoints: Endpoints, usual: Endpoint) -> tuple[str, str]:
@@ -208,9 +213,12 @@ def _expiring(endpoints: Endpoints, work: _Work, missing: Mapping[str, float], u
     deadline = time.time() - (period - days) * DAY
     if at_risk := [each for each in work.sessions if each.id in missing and each.mtime < deadline]:
         store = next((each for each in (usual, *endpoints.own) if each.is_store), endpoints.local)
+        at_risk.sort(key=lambda each: each.mtime)
+        left = int(at_risk[0].mtime / DAY + period - time.time() / DAY)
+        when = f"in {count_text(left, 'day')}" if left > 0 else "any time now"
         text = (
-            f"cleanup will delete {count_text(len(at_risk), 'session')} within {count_text(max(round(days), 1), 'day')}"
-            f", with no copy in a store: {', '.join(map(_name, at_risk[:3]))}"
+            f"Claude Code's cleanup will delete {count_text(len(at_risk), 'session')} with no copy in a store, "
+            f"beginning {when}: {', '.join(map(_name, at_risk[:3]))}"
         )
         yield Trouble(
             "expiring", text, shell_line(endpoints.profile.style, "ccsync", "push", store.as_argument, "--all")
@@ -221,11 +229,13 @@ def _name(session: Session) -> str:
     return f'{session.id[:8]} "{session.title[:30]}"'
 
 
-def _of_remote(remote: Endpoint, holdings: Holdings) -> Iterator[Trouble]:
+def _of_remote(remote: Endpoint, contact: Contact) -> Iterator[Trouble]:
     style, label = remote.profile.style, remote.label
-    for fault in holdings.contact.faults:
+    if failure := contact.failure:
+        yield Trouble("remote", failure.text, failure.fix, OUT_OF_REACH)
+    for fault in contact.faults:
         yield Trouble("remote", fault.text, fault.fix, label, fault.may_pass)
-    if holdings.contact.has_purge_waiting and remote.name != LOCAL:  # `rm` always reaches that, if it is in use
+    if remote.purge_mark.exists():
         text = f"a session that was purged here is still in {label}, since only a command that you type deletes there"
         yield Trouble("purge", text, shell_line(style, "ccsync", "push", remote.as_argument, "--all"), label)
     drill = DrillRecord.of(remote).last
@@ -241,7 +251,9 @@ def _machines(endpoints: Endpoints, remotes: Sequence[Endpoint], known: Mapping[
         if holdings := known.get(remote.key):
             heard += holdings.contact.machines
             heard += [] if remote.is_store else [Presence.by_name(remote.label, holdings.contact.time)]
-    return machine_rows(heard, endpoints.profile.saved_machine_id(), endpoints.profile.machine_name)
+    own, *others = machine_rows(heard, endpoints.profile.saved_machine_id(), endpoints.profile.machine_name)
+    last_push = max((known[each.key].contact.last_push for each in remotes if each.key in known), default=0)
+    return [replace(own, last_push=own.last_push or (as_datetime(last_push) if last_push else None)), *others]
 
 
 def _of_others(machines: Sequence[MachineRow], usual: Endpoint) -> Iterator[Trouble]:
@@ -249,5 +261,5 @@ def _of_others(machines: Sequence[MachineRow], usual: Endpoint) -> Iterator[Trou
         retire = shell_line(
             usual.profile.style, "ccsync", "store", "forget", usual.as_argument, f"--machine={row.name}"
         )
-        fix = f"Mend that on {row.name}. If it is gone for good, `{retire}` takes it off the list."
-        yield Trouble("machine", f"the backup of {row.name} needs you: {row.failing}", fix, row.name)
+        fix = f"If you no longer use {row.name}, `{retire}` takes it off the list."
+        yield Trouble("machine", f"the backup of {row.name} needs you, on that machine: {row.failing}", fix, row.name)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ccsync.claude.settings import parse_settings
+from ccsync.claude.settings import SETTINGS, parse_settings
 from ccsync.endpoints.finder import Endpoints
 from ccsync.endpoints.folder_store import LOCAL
 from ccsync.errors import CcsyncError
@@ -50,7 +50,7 @@ def service_troubles(endpoints: Endpoints) -> list[Trouble]:
         named = without_credentials(installed.remote) if installed else remote
         fix = shell_line(style, "ccsync", "hooks", "install", *filter(None, [named]))
         found.append(Trouble("hooks", cause, fix, "install", may_pass=hook is not None))
-    found += _switched_off(endpoints.here.scan())
+    found += switched_off(endpoints.here.scan())
     try:
         refuse_lost_default(endpoints)
     except CcsyncError as error:
@@ -77,7 +77,7 @@ def _failures(outbox: Outbox, profile: Profile, remote: str) -> Iterator[Trouble
         yield Trouble("hooks", f"the automatic pull keeps failing: {cause}", pull_all, "pull")
 
 
-def _switched_off(here: MachineInventory) -> Iterator[Trouble]:
+def switched_off(here: MachineInventory) -> Iterator[Trouble]:
     found = [(here.settings.user_file, "disableAllHooks")] if here.settings.user.get("disableAllHooks") else []
     for path in managed_settings_files():
         with contextlib.suppress(OSError, ValueError):
@@ -86,6 +86,12 @@ def _switched_off(here: MachineInventory) -> Iterator[Trouble]:
     for name, key in found[:1]:
         text = f"{name} has {key}, so Claude Code runs none of ccsync's hooks, and does not start its service"
         yield Trouble("hooks", text, f"Take {key} out of that file.", "off")
+
+
+def unreadable(here: MachineInventory) -> Iterator[Trouble]:
+    for problem in here.problems:
+        text = f"{problem.id}: {problem.error.message}" if problem.id else problem.error.message
+        yield Trouble("unreadable", text, problem.error.hint or "ccsync list --all")
 
 
 def projects_without_hooks(here: MachineInventory) -> list[str]:
@@ -97,6 +103,12 @@ def projects_without_hooks(here: MachineInventory) -> list[str]:
 def _why_to_install_again(profile: Profile, hook: Hook | None) -> str:
     installed = ServiceFolder(profile.claude_dir).installed()
     if hook is None:
+        try:
+            parse_settings((profile.claude_dir / SETTINGS).read_bytes())
+        except ValueError:
+            return "settings.json is no valid JSON, so Claude Code runs none of its hooks until you have mended that"
+        except OSError:
+            pass
         return "ccsync's hooks are no longer in settings.json"
     if hook.outdated_line:
         return f"the hooks run `{hook.outdated_line}`, which this release no longer has, so nothing is pushed"

@@ -16,12 +16,13 @@ from ccsync.files.interface import remove_tree
 from ccsync.files.local import LocalFiles
 from ccsync.files.locks import locked
 from ccsync.files.private import own_folders_in, private_folder
+from ccsync.health.assessment import as_sentence
 from ccsync.health.drill_record import Drill, DrillRecord
 from ccsync.health.rehearsal import rehearse
 from ccsync.health.scratch_home import ScratchHome
 from ccsync.machine.journal import AUTOMATIC
 from ccsync.model.heads import best_first
-from ccsync.model.items import Session
+from ccsync.model.items import Item, Session
 from ccsync.model.limits import GIB, MIB
 from ccsync.model.request import Command, UserInterface
 from ccsync.model.results import as_datetime
@@ -49,6 +50,7 @@ def run_drill(here: ThisMachine, remote: StoreEndpoint, ui: UserInterface) -> Dr
         losses.look_for_losses(store, lambda head: True, dry_run=False)
         fresh = remote.open_afresh(Cache(root / "second look"))
         listed = fresh.backend.sizes("bundles")
+        late = losses.not_here_yet(fresh, listed)
         sample = _sample(fresh, listed, {each.id for each in here.scan(transcripts_only=True).locations()})
         share = _share(fresh, listed, record.read_up_to)
         to_read = {
@@ -63,8 +65,10 @@ def run_drill(here: ThisMachine, remote: StoreEndpoint, ui: UserInterface) -> Dr
     _send_again(here, remote)
     still_lost = missed(store.catalog, store.kinds)
     lost_ids = {head.id for head in still_lost}
-    errors = [*fresh.log.unreadable.values(), *store.log.inaccessible, *store.check_keys(thoroughly=False).problems]
-    errors += [problem.error for problem in store.problems if problem.id not in lost_ids]
+    errors = [*fresh.log.unreadable.values(), *store.check_keys(thoroughly=False).problems]
+    lost = [store.damage.lost(head) for head in still_lost]
+    lost += [store.damage.not_here(head.version) for head in late if head in store.catalog.heads]
+    faults = [with_hint(each.text, as_sentence(each.fix)) for each in remote.check()]
     drill = Drill(
         store=store.label,
         time=as_datetime(time.time()),
@@ -72,8 +76,8 @@ def run_drill(here: ThisMachine, remote: StoreEndpoint, ui: UserInterface) -> Dr
         size=sum(link.size for link in fresh.catalog.total.versions.by_id.values()),
         restored=len(sample),
         compared=len(own),
-        mended=[*mended, *(head.title or head.id for head in was_lost if head.id not in lost_ids)],
-        lost=[_text(store.damage.lost(head)) for head in still_lost],
+        mended=[*mended, *(_name(head) for head in was_lost if head.id not in lost_ids)],
+        lost=[*map(_text, lost), *(faults if not (lost or errors) else ())],
         problems=list(dict.fromkeys([*map(_text, errors), *problems])),
     )
     DrillRecord.after(drill, share[-1].id if share else "").save(remote)
@@ -98,6 +102,7 @@ def _mend_log(remote: StoreEndpoint, root: Path, ui: UserInterface) -> list[str]
     with remote.pushes_locked():
         was_short = bool(store.gap.objects)
         StoreWriter(store).make_up_for_lost_log(ui, dry_run=False)
+        was_short |= StoreWriter(store).adopt_unlogged(ui)
         written = store.log.write_again(remote.open_afresh(Cache(root / "first look")).log.unreadable)
     return ["the log"] if written or was_short else []
 
@@ -177,6 +182,10 @@ def _send_again(here: ThisMachine, remote: StoreEndpoint) -> None:
         everything = let_out(source, select_from_here(source, replace(request, is_private=remote.is_private)))
         offers = [Offer(kind, [item for item in items if item.id in ids]) for kind, items in everything]
         here.send(source, remote, request, journal, offers)
+
+
+def _name(item: Item) -> str:
+    return (item.title or item.id) if item.is_primary else " of ".join(filter(None, [item.title, item.place.main]))
 
 
 def _text(error: CcsyncError) -> str:

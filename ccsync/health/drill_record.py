@@ -21,7 +21,7 @@ class Drill(Struct, frozen=True):
     restored: int  # sessions
     compared: int  # those of them that this machine has
     mended: list[str]  # what was damaged, and has been written again
-    lost: list[str]  # what this machine could not send again. The store's log remembers that
+    lost: list[str]  # what the store lacks, and this machine could not send again. Any later look finds that too
     problems: list[str]  # anything else
 
 

@@ -7,14 +7,17 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ccsync.endpoints.base import Endpoint
-from ccsync.endpoints.receipts import Contact, Receipt, Receipts, receipt_for
+from ccsync.endpoints.receipts import Contact, Fault, Receipt, Receipts, receipt_for
 from ccsync.endpoints.store import StoreEndpoint
 from ccsync.endpoints.this_machine import ThisMachine
+from ccsync.errors import to_user_error
 from ccsync.kinds.base import Step
+from ccsync.kinds.file_sets.item import FileSet
 from ccsync.model.compare import shared_turns
 from ccsync.model.heads import by_id
 from ccsync.model.items import Session
 from ccsync.model.request import Command
+from ccsync.model.text import shell_line
 from ccsync.service.transfers import Batch, request_of
 
 
@@ -45,13 +48,25 @@ def last_known(receipts: Receipts) -> Holdings | None:
     return Holdings(contact, receipts.items()) if contact else None
 
 
+def note_failure(remote: Endpoint, error: Exception) -> None:
+    """Has every command say that the remote could not be used, until it has been."""
+    cause = to_user_error(error)
+    text = cause.message if remote.label in cause.message else f"{remote.label}: {cause.message}"
+    fix = (
+        cause.hint
+        if cause.hint.endswith(".")
+        else shell_line(remote.profile.style, "ccsync", "status", remote.as_argument)
+    )
+    remote.receipts.amend(failure=Fault(text, fix, may_pass=True))
+
+
 def compare(here: ThisMachine, remote: Endpoint) -> Holdings:
     """Asks the remote, by planning a push of everything. Code is left out, since that takes git in every checkout."""
     source = here.scan()
     request = request_of(Batch(None, with_code=False), source, remote, Command.PUSH)
-    request = replace(request, in_background=False, dry_run=True, allow_secrets=True)
+    request = replace(request, dry_run=True, allow_secrets=True)
     with here.profile.journal("push") as journal:
-        plan, result = here.send(source, remote, request, journal)
+        plan = here.send(source, remote, request, journal).plan
     queued = plan.already_queued()
     lacking = [step for step in plan.steps if _lacks(step, is_store=remote.is_store) and step.item.id not in queued]
     ids = {step.item.id for step in lacking if step.item.is_primary}
@@ -66,15 +81,14 @@ def compare(here: ThisMachine, remote: Endpoint) -> Holdings:
             count = max((shared_turns(item.outline, each.outline) for each in theirs.get(item.id, ())), default=0)
             items[item.id] = Receipt(lacking_since=_time_after(item, count))
         else:
-            since = item.mtime or earlier.get(item.id, Receipt()).lacking_since or time.time()
+            since = item.mtime or earlier.get(item.id, Receipt()).lacking_since or time.time()  # a deletion has no time
             items[item.id] = Receipt(lacking_since=min(since, time.time()), is_session=False)
     contact = Contact(
-        remote.label,
-        remote.is_store,
-        time.time(),
+        is_store=remote.is_store,
+        time=time.time(),
+        last_push=(remote.receipts.contact() or Contact()).last_push,
         knows_all=True,
         faults=remote.check(),
-        has_purge_waiting=remote.is_store and any(item.action == "purged" for item in result.items),
         has_losses=isinstance(remote, StoreEndpoint) and bool(remote.open().catalog.lost),
         machines=() if remote.is_store else remote.machines(),
     )
@@ -83,8 +97,8 @@ def compare(here: ThisMachine, remote: Endpoint) -> Holdings:
 
 
 def _lacks(step: Step, *, is_store: bool) -> bool:
-    """On a machine only sessions count, since it takes nothing else of a project that it lacks."""
-    if step.effect == "forgotten" or not (step.item.is_primary or is_store):
+    """Sessions count, and in a store memory and set-up. A machine takes neither of a project that it lacks."""
+    if step.effect == "forgotten" or not (step.item.is_primary or (is_store and isinstance(step.item, FileSet))):
         return False
     return step.effect != "none" or (step.item.is_primary and any(each.action == "left-out" for each in step.outcomes))
 

@@ -86,6 +86,13 @@ class Clones:
             self._open[common, dry_run] = Clone(self, common, folder, description.ctime if description else 0, dry_run)
         return self._open[common, dry_run]
 
+    def left_over_in(self, checkout: str) -> list[str]:
+        """Returns the files with changes that were discarded elsewhere, as of the last look at the checkout."""
+        if checkout and self.files.stat([self.folder])[0]:
+            with contextlib.suppress(*ITEM_ERRORS):
+                return list(self.open(checkout, dry_run=True).checkout_state(checkout).left_over)
+        return []
+
     @cached_property
     def host(self) -> str:
         """Tells this machine from one that was set up as a copy of its disk."""

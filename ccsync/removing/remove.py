@@ -71,6 +71,9 @@ def remove_sessions(endpoints: Endpoints, names: Sequence[str], *, purge: bool, 
                 failures.append(_unreached(endpoint, error))
         with endpoints.here.receiving(request, journal, None) as destination:
             result = conclude(destination, destination.plan(here, offers, request)).result
+    for remote in endpoints.own if purge and not dry_run else ():
+        if any(each.kind == "store" and each.title == remote.label for each in failures):
+            remote.purge_mark.touch(0o600)
     told = {item.id for item in result.items}
     items = [*result.items, *(_outcome(target) for target in targets if target.removal.session not in told), *failures]
     notes = [*result.notes, *_what_follows(endpoints, targets, stores, purge=purge), *notes]

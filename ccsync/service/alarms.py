@@ -16,12 +16,13 @@ PATIENCE_SECONDS = 600  # for what may pass by itself
 _OVER = {
     "backup": "the backup has caught up.",
     "hooks": "the backup works again.",
-    "expiring": "cleanup is no longer about to delete an only copy.",
+    "expiring": "the sessions that cleanup was about to delete no longer need you.",
     "remote": "{} is whole again.",
     "purge": "the purge has reached {}.",
     "drill": "{} has passed its drill.",
     "machine": "the backup of {} works again.",
-    "config": "the config file can be read again.",
+    "config": "the config file can be read again, and the backup goes on.",
+    "unreadable": "all sessions can be read again, and the backup goes on.",
 }
 
 

@@ -28,6 +28,7 @@ from ccsync.service.transfers import inbox_of, receive, request_for_window, take
 log = logging.getLogger(__name__)
 
 _FLUSH_SECONDS = 3  # the client writes its records a moment late
+_MAX_TOLD = 6
 _NOT_TYPED = ("[Request interrupted", "<task-notification>", "<bash-")
 
 Ask = Callable[[dict[str, Any]], dict[str, Any]]
@@ -35,9 +36,18 @@ Ask = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 def catch_up(
-    here: ThisMachine, connection: Connection, folder: ServiceFolder, reload: Reload, behind: Behind, ask: Ask
+    here: ThisMachine,
+    connection: Connection,
+    folder: ServiceFolder,
+    reload: Reload,
+    behind: Behind,
+    ask: Ask,
+    told: list[str],
 ) -> list[str]:
-    """Returns the ids of the branches, if the session has forked. Raises unless the window has all that has come."""
+    """Returns the ids of the branches, if the session has forked. Raises unless the window has all that has come.
+
+    `told` has the lines on code since the window's last turn. A reload takes them off the screen, so they come again.
+    """
     session_id = reload.session_id
     if sum(client.session_id == session_id for client in here.machine().registry.clients()) > 1:
         raise Busy("it is open in two windows here", "Close one of them.")
@@ -49,12 +59,13 @@ def catch_up(
     branches = _branches(session_id, results)
     target, other = _choose_branch(before, [_copy(here, each) for each in branches])
     lines = _report(before, target, other, behind.machine or _machine_of(here, other or target))
-    lines += lines_for_window(results)
+    news = lines_for_window(results)
+    told[:] = list(dict.fromkeys([*told, *news]))[-_MAX_TOLD:]
     if was_begun or session_id in here.machine().unchecked_ids or target.id != session_id:
-        _reload(here, folder, target, lines or ["Reloaded the session."], ask)
+        _reload(here, folder, target, [*lines, *told] or ["Reloaded the session."], ask)
     else:
         folder.unmark_reloading(session_id)
-        for line in lines:
+        for line in (*lines, *news):
             ask({"log": line})
     if error and not has_new_turns(target.outline, before.outline):
         raise error

@@ -87,13 +87,15 @@ class Events:
                 return Answer(stop)
             lines = [warning] if warning else []
         if event.is_attended and event.name in ("SessionStart", "UserPromptSubmit", "Stop") and not event.only_guard:
-            lines += _shortened(service.folder.take_notices())
+            lines += _shortened(service.folder.take_notices(event.session_id, with_others=True))
         return Answer(lines=[plain(f"ccsync: {line}") for line in lines])
 
     def _schedule_push(self, event: Event) -> None:
         is_question = event.name == "Notification" and event.notification_type in _QUESTIONS
         if event.name == "Stop":
             self._service.pusher.note_turn(event.session_id)
+            if window := self._service.windows.get(event.pid):
+                window.note_turn()
         self._service.note_hook(event.session_id if is_question or event.name in ("Stop", "SessionEnd") else "")
 
     def _on_start(self, event: Event) -> list[str]:
@@ -156,7 +158,7 @@ class Events:
             if newest and session_id not in (newest.dest_id, newest.item.id):
                 machine, title = newest.item.place.machine, newest.item.title
                 text = f'{machine} has a newer session, "{title}". To open it: /resume {newest.dest_id}'
-                self._service.notices.post(f"newer-{session_id}", text, session_id)
+                self._service.notices.post(f"newer-{session_id}", text, session_id, is_only_for_it=True)
                 self._just_opened.pop(session_id, None)
 
     def _push_and_describe(self, event: Event) -> list[str]:

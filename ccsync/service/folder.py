@@ -54,6 +54,7 @@ class Notice(NamedTuple):
 
     text: str
     session_id: str = ""  # whose window shows it at once; any other shows it at its next prompt
+    is_only_for_it: bool = False
 
 
 Record = TypeVar("Record", bound=tuple[Any, ...])
@@ -145,12 +146,13 @@ class ServiceFolder:
         """Returns whether it had not been shown yet."""
         return self.remove(_NOTICE + topic)
 
-    def take_notices(self, session_id: str = "") -> list[str]:
-        """Returns the notices, or only a session's. Each is given once."""
+    def take_notices(self, session_id: str = "", *, with_others: bool = False) -> list[str]:
+        """Returns a session's notices, and `with_others` those that any window may show. Each is given once."""
         texts = []
         for topic in self._names(_NOTICE):
             notice = self.read(_NOTICE + topic, Notice)
-            if notice and session_id in ("", notice.session_id) and self.withdraw_notice(topic):
+            is_for_any = with_others and notice and not notice.is_only_for_it
+            if notice and (is_for_any or session_id in ("", notice.session_id)) and self.withdraw_notice(topic):
                 texts.append(notice.text)
         return texts
 

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,7 @@ from ccsync.endpoints.this_machine import OWN_WORD
 from ccsync.errors import CcsyncError, Refused
 from ccsync.files.local import LocalFiles
 from ccsync.files.private import save_state
-from ccsync.health.assessment import Assessment, assess, own_failure
+from ccsync.health.assessment import HAS_CAUSE, OUT_OF_REACH, assess, own_failure, usual_remote
 from ccsync.health.causes import Trouble
 from ccsync.health.holdings import Holdings, compare
 from ccsync.model.presence import HEARTBEAT_SECONDS
@@ -95,7 +96,7 @@ class Monitor:
             assessment = assess(endpoints, {remote.key: holdings} if holdings else {})
             troubles = self._worth_an_alarm(assessment.troubles, has_asked=holdings is not None)
             self._alarms.update(troubles, [row.name for row in assessment.machines if not row.failing])
-            self._tell_others(endpoints, assessment)
+            self._tell_others(endpoints, remote, troubles, assessment.machines[0].last_heard)
             if holdings:
                 self._drills.start_if_due(remote)
 
@@ -129,27 +130,38 @@ class Monitor:
 
     def _worth_an_alarm(self, troubles: Sequence[Trouble], *, has_asked: bool) -> list[Trouble]:
         failures, found = self._outbox.failures(), []
+        is_told = any(each.subject in ("install", "off", "remote") for each in troubles)
         for trouble in troubles:
             if trouble.check == "hooks" and trouble.subject in _TOLD_BY_THE_PUSHER:
                 continue
-            if trouble.check == "backup" and failures and failures.was_told and not failures.is_offline:
+            if trouble.subject == OUT_OF_REACH:
+                continue
+            if trouble.subject == HAS_CAUSE and (
+                is_told or (failures and failures.was_told and not failures.is_offline)
+            ):
                 continue
             # A laptop that has been closed for days is about to push.
             is_unsure = trouble.check in ("backup", "expiring") and not (has_asked or self._service.is_paused)
-            found.append(trouble._replace(may_pass=True) if is_unsure else trouble)
+            subject = "" if trouble.check == "backup" else trouble.subject
+            found.append(trouble._replace(may_pass=trouble.may_pass or is_unsure, subject=subject))
         return found
 
-    def _tell_others(self, endpoints: Endpoints, assessment: Assessment) -> None:
+    def _tell_others(
+        self, endpoints: Endpoints, remote: Endpoint, troubles: Sequence[Trouble], heard: datetime | None
+    ) -> None:
         """They hear of it with the next push, which this brings about if it is news, or the last word is old."""
         failures, last = self._outbox.failures(), self._outbox.last_push()
-        failing = own_failure([each for each in assessment.troubles if self._alarms.has_told(each)])
+        failing = own_failure([each for each in troubles if self._alarms.has_told(each)])
         if not failing and failures and failures.was_told and not failures.is_offline and last:
             failing = f"its pushes keep failing: {with_hint(last.error, last.hint)}"
         waiting = "set-up waits for your consent" if self._service.puller.consent else ""
-        said, heard = endpoints.here.presence(), assessment.machines[0].last_heard
+        said, usual = endpoints.here.presence(), usual_remote(endpoints)
         is_news = (failing, waiting) != (said.failing, said.waiting)
         if is_news:
             save_state(self._state / OWN_WORD, (failing, waiting))
+        if is_news and (self._service.is_paused or usual.key != remote.key):  # no push would take it there
+            with contextlib.suppress(CcsyncError, OSError):
+                usual.leave_word(endpoints.here.presence())
         is_old = heard is None or abs(time.time() - heard.timestamp()) >= HEARTBEAT_SECONDS
         if is_news or (is_old and self._looked_at == self._asked_at):
             self._service.pusher.add([], with_rest=True)

@@ -31,9 +31,9 @@ class Notices(logging.Handler):
         if topic := getattr(record, "topic", ""):
             self.post(topic, record.getMessage())
 
-    def post(self, topic: str, text: str, session_id: str = "") -> None:
+    def post(self, topic: str, text: str, session_id: str = "", *, is_only_for_it: bool = False) -> None:
         """It takes the place of one with that topic which has not been shown yet."""
-        self._folder.post_notice(topic, Notice(plain(text), session_id))
+        self._folder.post_notice(topic, Notice(plain(text), session_id, is_only_for_it))
 
     def post_once(self, text: str, topic: str = "") -> None:
         """Posts a text unless it has been posted before."""

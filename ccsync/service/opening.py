@@ -84,9 +84,9 @@ class Opening(threading.Thread):
             return here.receive(source, request, journal).result
 
     def _tell_other_windows(self, here: ThisMachine, result: Result) -> None:
-        others = {each.session_id for each in self._service.clients if each.is_attended} - {self._session_id}
+        others = {each.session_id for each in self._service.clients if each.is_attended and each.pid != self._pid}
         changes = [item for item in result.items if item.kind == "code" and item.action not in NOTHING_DONE]
         for session_id, place in here.scan(transcripts_only=True).locations(others) if others and changes else ():
             for item in (each for each in changes if each.project == place.checkout):
                 text = f"A session that was opened in another window has changed this checkout: {item.reason}."
-                self._service.notices.post(f"code-{session_id}", text, session_id)
+                self._service.notices.post(f"code-{session_id}", text, session_id, is_only_for_it=True)

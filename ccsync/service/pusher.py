@@ -86,6 +86,8 @@ class Pusher:
     def repeat_if_incomplete(self) -> None:
         if self._full_push.error:
             self.push_everything()
+        elif self._outbox.failures():
+            self.start_over()
 
     def wait_for(self, session_id: str, seconds: float) -> bool:
         """Waits until a push of the session has ended. Returns whether one has."""
@@ -266,7 +268,10 @@ def _errors_in(done: Transferred, *, is_store: bool) -> dict[str, CcsyncError]:
         if not (is_store or step.item.is_primary) and step.effect == "creates" and each.action == "skipped"
     }
     unfinished = [item for item in done.result.items if item.action in UNFINISHED and item not in for_missing_project]
-    return {
-        item.id or item.reason: CcsyncError(f"{item.title}: {item.reason}" if item.title else item.reason, item.hint)
-        for item in unfinished
-    }
+    session_of, errors = {item.project: item.id for item in done.result.items if item.kind == "session"}, {}
+    for item in unfinished:
+        key = session_of.get(item.project, item.id) if item.kind == "code" else item.id  # it is tried again with that
+        errors[key or item.reason] = CcsyncError(
+            f"{item.title}: {item.reason}" if item.title else item.reason, item.hint
+        )
+    return errors

@@ -45,6 +45,7 @@ class Window:
         self._failure, self._attempts, self._next_attempt = "", 0, 0.0
         self._circumstances: object = None
         self._has_taken = ""  # the turns that it last caught up with; the news may still name them
+        self._told: list[str] = []
         self.is_catching_up = False
         self.is_guarded = False  # its client is busy only because a prompt waits for the guard
 
@@ -57,6 +58,9 @@ class Window:
 
     def lacks(self, behind: Behind | None) -> bool:
         return behind is not None and behind.turns != self._has_taken
+
+    def note_turn(self) -> None:
+        self._told = []
 
     def wake(self) -> None:
         self._woken.set()
@@ -108,6 +112,7 @@ class Window:
     def _read_status(self) -> None:
         for client in self._service.clients:
             if client.pid == self._pid:
+                self._told = self._told if client.session_id == self._session_id else []
                 self._session_id, status = client.session_id, "waiting" if client.status == "dialog" else client.status
                 if status != self._status or self.is_guarded:
                     self._status, self._status_since = status, time.monotonic()
@@ -158,7 +163,9 @@ class Window:
                 Endpoints(Profile(service.folder.claude_dir)) as endpoints,
                 contextlib.closing(service.connection()) as connection,
             ):
-                service.push_soon(catch_up(endpoints.here, connection, service.folder, reload, behind, self._ask))
+                service.push_soon(
+                    catch_up(endpoints.here, connection, service.folder, reload, behind, self._ask, self._told)
+                )
         except _Gone:
             raise
         except Exception as error:

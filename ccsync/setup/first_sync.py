@@ -36,6 +36,8 @@ def first_sync(endpoints: Endpoints, remote: Endpoint, *, may_ask: bool) -> Firs
     unplaced = {
         each for step in pulled.plan.steps if not (step.match or step.item.is_primary) for each in step.outcomes
     }
+    if remote.is_store:  # the push mends what a stopped one has left, and names the rest again
+        unplaced.update(each for each in pulled.result.items if each.kind == "file")
     pull = replace(pulled.result, items=[each for each in pulled.result.items if each not in unplaced])
 
     with remote.pushes_locked(), profile.journal("push", AUTOMATIC) as journal:

@@ -1,15 +1,17 @@
 """Starts the service for `init`, and tests it and the hook."""
 
-import contextlib
 import json
 import os
 import subprocess
 import time
 from typing import NamedTuple
 
-from ccsync.claude.settings import RUN_HOOK, SETTINGS, parse_settings
+from ccsync.claude.settings import RUN_HOOK
+from ccsync.endpoints.finder import Endpoints
 from ccsync.errors import CcsyncError
 from ccsync.files import system
+from ccsync.health.causes import switched_off
+from ccsync.model.text import with_hint
 from ccsync.profile import Profile
 from ccsync.service.client import ask, service_command, start
 from ccsync.service.folder import Installed, ServiceFolder
@@ -82,12 +84,9 @@ def _test_service(profile: Profile, folder: ServiceFolder) -> list[str]:
 
 def _test_hook(profile: Profile, folder: ServiceFolder, installed: Installed) -> list[str]:
     """Runs the hook as the client would, and asks the service whether it has heard."""
-    with contextlib.suppress(OSError, ValueError):
-        if parse_settings((profile.claude_dir / SETTINGS).read_bytes()).get("disableAllHooks"):
-            return [
-                "settings.json has disableAllHooks, so no prompt is stopped while its session is behind, and no "
-                "session brings its code. Take that setting out."
-            ]
+    with Endpoints(profile) as endpoints:
+        if found := [with_hint(each.text, each.fix) for each in switched_off(endpoints.here.scan())]:
+            return found
     event = {
         "hook_event_name": _TEST_EVENT,
         "transcript_path": os.path.join(folder.claude_dir, "projects", "-", "test.jsonl"),

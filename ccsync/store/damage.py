@@ -27,7 +27,7 @@ class Damage:
         )
         return ItemError(
             f"the newest version of {name} cannot be restored, since a bundle is missing or damaged",
-            f"On {item.place.machine}, or another machine that has it, `{push}` sends it again. If none has, "
+            f"It was pushed from {item.place.machine}. On a machine that has it, `{push}` sends it again. If none has, "
             f"{self._rebuild} gives it up.",
         )
 

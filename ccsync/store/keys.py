@@ -62,6 +62,7 @@ class _Unlocked(Struct, omit_defaults=True):
     unconfirmed: list[str] = []  # identities that may be those of an earlier store at the same address
     replaced: list[str] = []  # those that vouch for nothing any more
     being_replaced: list[str] = []  # those that still do here, until the log has been written with the new key
+    begun: str = ""  # a new identity of this machine's, whose key file may or may not have reached the store
     last_opened: bytes = b""  # a key file, by which the passphrase is known again if the store has lost its own
 
 
@@ -174,11 +175,10 @@ class Keyring:
                 waits, f"In a terminal, `ccsync status {self._argument}` asks for it once."
             ) from None
         if not any(self._open_key_files(files, each)[0] for each in dict.fromkeys([typed, typed.strip()])):
-            raise AwaitsPassphrase(
-                f"{waits}: the one that was given is not it",
-                "If it comes from CCSYNC_PASSPHRASE or passphrase_command, change it there. If nobody has run "
-                f"`ccsync store passwd`, delete keys/{min(files)} from the store.",
-            )
+            hint = "Try again. If it comes from CCSYNC_PASSPHRASE or passphrase_command, change it there."
+            if self.is_proven:  # a change would have deleted the key file that this machine knows
+                hint += f" If nobody has run `ccsync store passwd`, keys/{min(files)} is not yours."
+            raise AwaitsPassphrase(f"{waits}, but the one that was given is not it", hint)
 
     @property
     def _needed(self) -> set[str]:
@@ -269,7 +269,9 @@ class Keyring:
         earlier = self._unlocked
         in_use = [each for each in earlier.identities if each not in earlier.replaced]
         identities = [str(pyrage.x25519.Identity.generate()), *earlier.identities]
-        self._unlocked = replace(earlier, identities=identities, being_replaced=in_use)
+        earlier.begun = identities[0]
+        self._keep()
+        self._unlocked = replace(earlier, identities=identities, being_replaced=in_use, begun="")
         self._add_key_file(passphrase)
 
     def retire_old_keys(self) -> None:
@@ -330,6 +332,9 @@ class Keyring:
                 ordered, doubtful = found + unlocked.identities, unlocked.identities
             if replaced:  # what such a file does not know is not the store's, or is older still
                 replaced += [each for each in doubtful if each not in found]
+            if unlocked.begun in found and unlocked.begun not in replaced:  # it was stopped just after writing that
+                unlocked.being_replaced = [each for each in replaced if each not in unlocked.replaced]
+                ordered, unlocked.begun = [unlocked.begun, *ordered], ""
             replaced = [each for each in replaced if each not in unlocked.being_replaced]
             unlocked.replaced = list(dict.fromkeys([*unlocked.replaced, *replaced]))
             unlocked.identities = sorted(dict.fromkeys(ordered), key=unlocked.replaced.__contains__)

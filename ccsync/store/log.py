@@ -59,6 +59,11 @@ class Log:
     def is_complete(self) -> bool:
         return not self.unreadable and not self.inaccessible
 
+    @property
+    def resized(self) -> list[str]:
+        """The entries that this machine has kept, and whose objects no longer have the size that they had."""
+        return [name for name in self.entries if self._cache.sizes.get(name, self._sizes[name]) != self._sizes[name]]
+
     def read(self, *, trust_cache: bool = True) -> None:
         if self._cache.start_over_unless(self._cipher.generation):
             self.entries = {}
@@ -143,7 +148,7 @@ class Log:
 
     def _keep(self, entry: LogEntry) -> None:
         self.entries[entry.name] = entry
-        self._cache.save(entry)
+        self._cache.save(entry, self._sizes[entry.name])
 
     def _folded(self) -> set[str]:
         """Returns the entries that another has replaced, though they may not have been deleted."""

@@ -21,6 +21,7 @@ class _CachedEntry(Struct):
     kinds: list[str]
     blocks: list[Block]  # the versions that have passed the checks of those kinds
     rest: bytes  # the entry without them
+    size: int  # of its object
 
 
 class _CachedItem(Struct, array_like=True):
@@ -38,6 +39,7 @@ class EntryCache:
 
     def __init__(self, cache: Cache, kinds: Kinds) -> None:
         self._table = cache.table(_ENTRIES, _CachedEntry)
+        self.sizes: dict[str, int] = {}  # of the objects of the entries that have been loaded
         self._generation = cache.table("key generation", int)
         self._disbelieved = cache.table("disbelieved", set[str])
         self._kinds = kinds
@@ -63,17 +65,18 @@ class EntryCache:
         for name, cached in self._table.get_many(names).items():
             if cached.kinds == sorted(self._kinds):
                 entry = log_format.decode(log_format.parse(cached.rest), self._kinds)
+                self.sizes[name] = cached.size
                 versions, superseded = from_blocks(cached.blocks, self._kinds)
                 versions.by_id.update(entry.versions.by_id)
                 superseded.update(entry.superseded)
                 entries[name] = replace(entry, versions=versions, superseded=superseded)
         return entries
 
-    def save(self, entry: LogEntry) -> None:
+    def save(self, entry: LogEntry, size: int) -> None:
         superseded_elsewhere = entry.superseded.difference(entry.versions.by_id)
         rest = replace(entry, versions=VersionList(), superseded=superseded_elsewhere)
         blocks = to_blocks(entry.versions, entry.superseded, self._kinds)
-        self._table.put(_CachedEntry(sorted(self._kinds), blocks, log_format.encode(rest)), entry.name)
+        self._table.put(_CachedEntry(sorted(self._kinds), blocks, log_format.encode(rest), size), entry.name)
 
     def names(self) -> set[str]:
         return self._table.keys()

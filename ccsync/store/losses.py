@@ -7,13 +7,14 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from ccsync.errors import ItemError
 from ccsync.files.streams import sha256_of
 from ccsync.model.items import Item
-from ccsync.model.times import DAY
 from ccsync.store.backend import Denied
 from ccsync.store.catalog import Catalog
 from ccsync.store.log_format import LogEntry, union
 from ccsync.store.store import Store
 from ccsync.store.version_list import LazyVersion
 from ccsync.store.versions import Version
+
+_LATE_SECONDS = 3600
 
 
 def look_for_losses(store: Store, may_be_on_its_way: Callable[[Item], bool], *, dry_run: bool) -> None:
@@ -51,9 +52,17 @@ def is_listed(link: LazyVersion, listed: Mapping[str, int]) -> bool:
     return listed.get(link.id) == link.size or all(listed.get(part.name) == part.size for part in link.version.parts)
 
 
-def may_be_late(store: Store, link: LazyVersion) -> bool:
+def not_here_yet(store: Store, listed: Mapping[str, int]) -> list[Item]:
+    """Returns the heads that lack an object, and that have not been taken for lost."""
+    links = store.catalog.links_of
+    return [
+        head for head in store.catalog.heads if head.files and not all(is_listed(each, listed) for each in links(head))
+    ]
+
+
+def _may_be_late(store: Store, link: LazyVersion) -> bool:
     """Whether a sync tool may have brought the entry of another machine ahead of its bundle."""
-    is_young = store.backend.may_lag and link.time > time.time() - DAY
+    is_young = store.backend.may_lag and link.time > time.time() - _LATE_SECONDS
     return is_young and link.version.entry.item.place.machine != store.machine
 
 
@@ -67,7 +76,7 @@ def _losses(store: Store, listed: Mapping[str, int], may_be_on_its_way: Callable
             for link in catalog.links_of(head)
             if not is_listed(link, listed)
             and catalog.is_sound([link])
-            and not (may_be_late(store, link) and may_be_on_its_way(head))
+            and not (_may_be_late(store, link) and may_be_on_its_way(head))
         }
         if not ids:
             return entry

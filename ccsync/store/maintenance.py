@@ -187,7 +187,7 @@ def rebuild(store: Store, ui: UserInterface) -> MaintenanceResult:
             message = f"bundles/{version.id} cannot be restored, and has left the log"
             error = ItemError(message, "Push from a machine that has the session.")
             result.problems.append(Problem(_item_id(version), error))
-    if unvouched:
+    if unvouched and not old.versions:  # beside a log, they are what a machine that is shut out has written
         message = f"{count_text(len(unvouched), 'bundle')} that an earlier key has sealed stayed out of the log"
         result.problems.append(Problem("", ItemError(message, "In a terminal, this command offers to take them.")))
     _check_keys(store, result, thoroughly=False)

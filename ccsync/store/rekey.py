@@ -8,7 +8,7 @@ from ccsync.store.keys import Keyring
 from ccsync.store.log_format import LogEntry, union
 from ccsync.store.store import Store
 
-_WAITS = "it waits for the store's new passphrase. In a terminal there, `ccsync status` asks for it."
+_WAITS = "it has not been given the store's new passphrase, which `ccsync status` asks for there."
 
 
 def change_passphrase(store: Store, ask: Callable[[], str], is_known: Callable[[str], bool]) -> bool:
@@ -25,7 +25,10 @@ def change_passphrase(store: Store, ask: Callable[[], str], is_known: Callable[[
     if is_same and not keyring.is_changing:
         keyring.replace_key_files(old_files, passphrase)
         return False
-    keyring.start_new_key(passphrase)  # once another machine sees its file, that writes no more
+    if is_same:  # it finishes a change that was cut short
+        keyring.replace_key_files((), passphrase)
+    else:
+        keyring.start_new_key(passphrase)  # once another machine sees its file, that writes no more
     store.refresh()
     earlier, total = [*store.log.entries, *store.log.disbelieved], store.catalog.total
     store.record(union([total, LogEntry(presence=stopped_by(total.last_words(), store.machine, _WAITS))]))

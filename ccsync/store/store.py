@@ -32,6 +32,8 @@ from ccsync.store.versions import Part
 IfMissing = Literal["fail", "create", "empty"]
 """What opening does where there is no store. "empty" stands in for one that a real run would create."""
 
+_ONLY_MARKER_LOST = "Its store.json is missing. `ccsync init`, or `ccsync remote add` with its URL, writes that again."
+
 
 class NoStore(CcsyncError):
     """There is no store at the address."""
@@ -103,7 +105,8 @@ class Store:
         self.marker.read()
         is_missing = self.marker.format is None
         if is_missing and if_missing == "fail":
-            raise NoStore(f"there is no store at {self.label}", access.hint_if_missing)
+            hint = _ONLY_MARKER_LOST if backend.sizes("log") else access.hint_if_missing
+            raise NoStore(f"there is no store at {self.label}", hint)
         self.is_stand_in = is_missing and if_missing == "empty"
         must_create = is_missing and if_missing == "create"
 

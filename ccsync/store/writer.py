@@ -22,6 +22,7 @@ from ccsync.store.deltas import Addition, addition_for, whole_addition
 from ccsync.store.gaps import Gap
 from ccsync.store.log_format import LogEntry, entry_of, union
 from ccsync.store.losses import look_for_losses
+from ccsync.store.maintenance import find_unlogged
 from ccsync.store.store import Store
 from ccsync.store.uploads import Uploader, UploadRecord
 from ccsync.store.versions import Version, object_names
@@ -77,6 +78,9 @@ class StoreWriter:
     def mend(self, offered: Sequence[Item], progress: Progress, *, dry_run: bool) -> None:
         """Has the heads that have lost an object step aside, so that the push sends their items again."""
         store, own = self._store, by_id(offered)
+        if not dry_run:
+            with contextlib.suppress(Denied):
+                store.log.write_again(store.log.resized)
         look_for_losses(store, lambda head: store.kinds[head.kind].adds_to(head, own), dry_run=dry_run)
         if not dry_run and (in_log := [head for head in store.catalog.lost if not head.files]):
             self.add(store.scan(), [replace(head, version="", builds_on="") for head in in_log], progress)
@@ -121,6 +125,21 @@ class StoreWriter:
             store.note_problems()
         store.log.drop_deleted(store.catalog.total)
         return [stored[position].size if position in stored else errors[position] for position in range(len(items))]
+
+    def say(self, presence: Presence) -> None:
+        self._log_push([], presence)
+
+    def adopt_unlogged(self, progress: Progress) -> bool:
+        """Logs the whole bundles that the log lacks. Returns whether any of them has something that was missing."""
+        store = self._store
+        found = find_unlogged(store, store.backend.sizes("bundles"), progress).whole
+        before = {head.version for head in store.catalog.heads}
+        entry = entry_of(filter(store.catalog.with_versions(found).chain, found))
+        if entry.versions:
+            entry.superseded = superseded_versions(store.catalog.with_entry(entry).heads, store.kinds)
+            with contextlib.suppress(Denied):
+                store.record(entry)
+        return any(head.version not in before for head in store.catalog.heads)
 
     def lift_marks(self, heads: Sequence[Item]) -> None:
         """Takes the marks of `prune` off these heads."""

@@ -12,7 +12,8 @@ import pytest
 from ccsync.model.release import VERSION
 from tests.rigs.background import push_in_background
 from tests.rigs.homes import settings_of, write_settings
-from tests.rigs.sessions import memory, write
+from tests.rigs.needs import posix_only
+from tests.rigs.sessions import line, memory, write
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +30,8 @@ def agreed(computer):
     answers += [(each.json["backup"], each.json["problems"]) for each in offline]
     answers = [(backup | {"last_contact": None}, findings) for backup, findings in answers]
     assert answers == [answers[0]] * 4
-    assert (status.code, doctor.code, offline[0].code) == ((0, 1, 3) if answers[0][1] else (0, 0, 0))
+    assert (doctor.code, offline[0].code) == ((1, 3) if answers[0][1] else (0, 0))
+    assert status.code == (3 if status.json["problems"] else 0)
     return answers[0]
 
 
@@ -52,7 +54,7 @@ def test_the_first_line_is_about_every_project_in_any_folder(laptop, hub):
     old = laptop.session("last week", age_days=7)
     laptop.session("today", project=laptop.project("code/other"))
     laptop.project("empty")
-    assert first_line(laptop.ccsync("status")).startswith("Not in hub: work in 2 of 2 sessions, the oldest of 7d ago.")
+    assert first_line(laptop.ccsync("status")).startswith("Not in hub: work in 2 of 2 sessions, since 7d ago.")
     assert checks(laptop) == ["backup"]
 
     laptop.ccsync("push", "--all")
@@ -70,8 +72,8 @@ def test_it_goes_by_the_first_turn_that_is_missing_though_the_session_is_in_use(
     laptop.ccsync("status")
     for session.age in (3 * 86_400, 0):
         session.say("never pushed")
-    assert "the oldest of 3d ago" in laptop.ccsync("hooks", "status", code=3).out
-    assert "the oldest of 3d ago" in agreed(laptop)[1][0]["text"]
+    assert "since 3d ago" in laptop.ccsync("hooks", "status", code=3).out
+    assert "no backup for 3d" in agreed(laptop)[1][0]["text"]
 
 
 def test_memory_counts_as_work(laptop, hub):
@@ -108,7 +110,7 @@ def test_the_local_store_counts_until_there_is_another(laptop, tmp_path):
     assert checks(laptop) == ["backup"]
     laptop.ccsync("hooks", "install", "local")
     laptop.ccsync("push")
-    assert checks(laptop) == [] and "local, on this disk" in first_line(laptop.ccsync("status"))
+    assert checks(laptop) == [] and "local, the store on this disk" in first_line(laptop.ccsync("status"))
 
     laptop.ccsync("remote", "add", "hub", tmp_path / "hub", "--no-encrypt", "--default")
 
@@ -151,10 +153,11 @@ def test_offline_it_says_so_once_and_gives_what_it_last_knew(laptop, desktop, hu
 
     done = laptop.ccsync("status", code=1)
 
-    assert first_line(done).startswith("Not in hub: work in 1 of 1 session") and "last contact" in first_line(done)
+    assert first_line(done).startswith("hub cannot be used now. As of just now: Not in hub: work in 1 of 1 session")
     assert (done.out + done.err).count("there is no store") == 1 and "desktop" in done.out
     found = laptop.ccsync("status", "--json", code=1).json
     assert found["error"] and [each["name"] for each in found["machines"]] == ["laptop", "desktop"]
+    assert not laptop.ccsync("hooks", "status", "--json", code=3).json["backup"]["is_usable"]
 
 
 def machines(computer):
@@ -198,6 +201,7 @@ def test_a_purge_that_has_not_reached_the_store(laptop, hub):
     laptop.ccsync("push")
     away = hub.rename(hub.with_name("away"))
     laptop.ccsync("rm", session.id, "--purge", "--yes", code=3)
+    assert "purged here" in laptop.ccsync("hooks", "status", code=3).err
     away.rename(hub)
     (finding,) = agreed(laptop)[1]
     laptop.ccsync(*shlex.split(finding["fix"])[1:])
@@ -215,3 +219,35 @@ def test_a_project_that_is_no_repository_says_so_once(laptop, tmp_path):
 def test_the_version_is_that_of_the_package():
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))["project"]
     assert project["version"] == VERSION
+
+
+def test_a_prompt_of_no_session_is_no_work(laptop, hub):
+    write(laptop.claude / "history.jsonl", line(display="/exit", timestamp=1, project=str(laptop.project())))
+    assert agreed(laptop)[0]["is_complete"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("what", ["the transcript", "its folder"])
+def test_what_cannot_be_read_is_not_said_to_be_safe(what, laptop, hub):
+    posix_only()
+    session, laptop.obeys_permissions = laptop.session("never pushed"), True
+    path = session.path if what == "the transcript" else session.path.parent
+    path.chmod(0)
+    try:
+        runs = [laptop.installed(*words, code=None) for words in (["status"], ["doctor"], ["hooks", "status"])]
+    finally:
+        path.chmod(0o700)
+    assert all("cannot be read, and may have no backup" in each.out for each in runs)
+    assert [each.code for each in runs[1:]] == [1, 3]
+
+
+def test_a_store_that_was_wiped(laptop, hub):
+    laptop.session("old", age_days=3)
+    laptop.ccsync("push")
+    for path in hub.glob("*/*"):
+        path.unlink()
+    assert "--rebuild" in agreed(laptop)[1][0]["fix"]
+    laptop.ccsync("store", "verify", "--drill", code=1)
+    laptop.ccsync("store", "verify", "--rebuild")
+    laptop.ccsync("push", "--all")
+    assert checks(laptop) == []

@@ -95,7 +95,7 @@ def test_what_only_another_machine_has_is_named_and_mended_there(laptop, desktop
     (bundle,) = added_by(lambda: desktop.ccsync("push", "vault"), vault)
     DAMAGE["flipped"](bundle)
     (lost,) = run(laptop, code=1)["lost"]
-    assert "the desktop's" in lost and "On desktop" in lost
+    assert "the desktop's" in lost and "from desktop" in lost
 
     assert set(desktop.actions("push", "vault").values()) == {"stored"}
     assert run(laptop)["restored"] == 1
@@ -139,3 +139,19 @@ def test_lost_code_is_sent_again(laptop, desktop, vault):
     assert run(laptop)["mended"]
     desktop.ccsync("pull", "vault", "--all", "--code", "--clone")
     assert (desktop.home / "code/app/draft.py").read_text() == "draft\n"
+
+
+def test_a_bundle_that_may_be_on_its_way_is_named(laptop, desktop, vault):
+    desktop.session("the desktop's")
+    (bundle,) = added_by(lambda: desktop.ccsync("push", "vault"), vault)
+    bundle.unlink()
+    assert "not here yet" in run(laptop, code=1)["lost"][0]
+
+
+def test_an_entry_that_this_machine_never_saw_is_made_up_for(laptop, desktop, vault):
+    laptop.session("the laptop's")
+    laptop.ccsync("push", "vault")
+    desktop.session("the desktop's")
+    (entry,) = added_by(lambda: desktop.ccsync("push", "vault"), vault, "log")
+    entry.unlink()
+    assert run(laptop)["mended"] == ["the log"] and "the desktop's" in laptop.ccsync("list", "vault", "--all").out

@@ -65,7 +65,7 @@ def test_a_laptop_that_was_closed_for_days_is_no_alarm(laptop, desktop, worker, 
     assert "just before" in desktop.ccsync("list", "shelf", "--all", "--json").out
 
 
-def test_a_pause_that_was_forgotten(laptop, worker, days_pass):
+def test_a_pause_that_was_forgotten(laptop, desktop, worker, days_pass):
     session, work = laptop.session("begin"), worker(laptop)
     work()
     laptop.ccsync("pause")
@@ -73,7 +73,7 @@ def test_a_pause_that_was_forgotten(laptop, worker, days_pass):
     assert work() == []
     days_pass(1.1)
     (told,) = work()
-    assert "ccsync pause --off" in told
+    assert "ccsync pause --off" in told and "is paused" in desktop.ccsync("status", "shelf").err
     laptop.ccsync("pause", "--off")
     days_pass(0.1)
     assert work() == ["the backup has caught up."]
@@ -85,7 +85,7 @@ def test_a_config_file_that_is_broken(laptop, worker):
     laptop.configure("oops")
     assert any("nothing is pushed" in each and "ccsync.toml" in each for each in work())
     laptop.config.write_text(sound)
-    assert "the config file can be read again." in work()
+    assert "the config file can be read again, and the backup goes on." in work()
 
 
 def test_a_lost_bundle_is_sent_again_without_a_word(laptop, desktop, worker, folder_store, days_pass):

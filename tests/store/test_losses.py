@@ -71,10 +71,10 @@ def test_a_machine_that_has_less_saves_that(laptop, desktop, third, folder_store
     laptop.ccsync("push", "shelf", "--all")
 
 
-def test_a_bundle_that_a_sync_tool_may_still_bring_is_given_a_day(desktop, chain, days_pass):
+def test_a_bundle_that_a_sync_tool_may_still_bring_is_given_an_hour(desktop, chain, days_pass):
     chain[1][2].unlink()
     desktop.ccsync("push", "shelf", "--all")
-    days_pass(1.1)
+    days_pass(0.05)
     desktop.ccsync("push", "shelf", "--all", code=3)
 
 
@@ -87,3 +87,11 @@ def test_a_lifecycle_rule_in_a_bucket(laptop, desktop, bucket):
         bucket.delete(name)
     laptop.ccsync("push", "s3", "--all")
     assert desktop.actions("pull", "s3", "--all") == {session.id: "created"}
+
+
+def test_an_entry_of_the_log_that_is_cut_short(laptop, desktop, chain, folder_store):
+    for path in folder_store.glob("log/*"):
+        DAMAGE["cut short"](path)
+    laptop.ccsync("push", "shelf", "--all")
+    desktop.ccsync("pull", "shelf")
+    assert desktop.find(chain[0].id).prompts == ["one", "two", "three"]

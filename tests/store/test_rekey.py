@@ -90,7 +90,7 @@ def test_another_machine_waits_asks_once_and_loses_nothing(laptop, desktop, vaul
     assert "asks for it once" in desktop.refused("push", "vault", env=WITHOUT)
     assert "CCSYNC_PASSPHRASE" in desktop.refused("push", "vault")
     assert sorted(vault.rglob("*")) == stored
-    assert "waits for the store's new passphrase" in laptop.ccsync("status", "vault").err
+    assert "not been given the store's new passphrase" in laptop.ccsync("status", "vault").err
 
     desktop.ccsync("status", "vault", env=WITHOUT, typed=f"{NEW}\n")
     desktop.ccsync("push", "vault", env=WITHOUT)
@@ -113,16 +113,20 @@ def test_the_same_passphrase_only_mends(laptop, desktop, before):
     desktop.ccsync("pull", "vault", "--all", env=WITHOUT)
 
 
+@pytest.mark.parametrize("has_arrived", [False, True])
 @pytest.mark.parametrize("step", range(4))
-def test_a_change_that_is_cut_short_is_finished_by_the_same_command(step, laptop, before, newcomer, monkeypatch):
+def test_a_change_that_is_cut_short_is_finished_by_the_same_command(
+    step, has_arrived, laptop, before, newcomer, monkeypatch
+):
     calls = []
 
     def counted(real):
         def call(*arguments):
             calls.append(real)
+            if len(calls) <= step or has_arrived:
+                real(*arguments)
             if len(calls) > step:
                 raise CcsyncError("the network is gone")
-            real(*arguments)
 
         return call
 
@@ -130,7 +134,7 @@ def test_a_change_that_is_cut_short_is_finished_by_the_same_command(step, laptop
         for name in ("put", "delete"):
             patch.setattr(FolderBackend, name, counted(getattr(FolderBackend, name)))
         passwd(laptop, code=1)
-    assert len(titles(laptop)) == 2
+    assert len(titles(laptop, env=WITH_NEW)) == 2
     passwd(laptop)
     new = newcomer()
     assert len(titles(new)) == 2

@@ -76,14 +76,14 @@ def _print_report(output: Output, report: "Report") -> None:
 
 def _print(output: Output, diagnosis: Diagnosis) -> None:
     is_fresh = diagnosis.remotes.get(diagnosis.backup.remote, False)
-    print_answer(output, diagnosis.backup, diagnosis.findings, is_fresh=is_fresh)
+    print_answer(output, diagnosis.backup, (), is_fresh=is_fresh)
     facts = [
         ("Claude Code", f"{from_home(diagnosis.claude_dir)} ({count_text(diagnosis.sessions, 'session')})"),
         ("Config file", _file_text(diagnosis.config_file)),
         ("Background log", _file_text(diagnosis.log_file)),
     ]
     for name, is_reachable in diagnosis.remotes.items():
-        facts.append((f"Remote {name}", "reachable" if is_reachable else "not reachable"))
+        facts.append((f"Remote {name}", "reachable" if is_reachable else "cannot be used"))
     if diagnosis.last_drill:
         facts.append(("Last drill", drill_text(diagnosis.last_drill)))
     print_facts(output, facts)

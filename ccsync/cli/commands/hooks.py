@@ -4,6 +4,7 @@ import click
 
 from ccsync.cli import options
 from ccsync.cli.service_report import print_service_status
+from ccsync.health.causes import switched_off
 from ccsync.service import install as setup
 from ccsync.service.status import service_status
 
@@ -31,6 +32,8 @@ def install(call: options.Call, remote: str | None) -> None:
         text += " A session that is left open catches up with your other machines."
     text += f" The hooks are in {path}"
     output.result({"remote": target.label, "settings": str(path)}, lambda: output.paragraph(text))
+    for trouble in switched_off(call.endpoints.here.scan()):
+        output.warn(f"problem: {trouble.text}", trouble.fix)
 
 
 @command.command(short_help="Remove the hooks and the service.")

@@ -14,6 +14,7 @@ from ccsync.cli.render import print_failures, print_notes, print_where_open
 from ccsync.cli.tables import Cell, Located, table
 from ccsync.errors import CcsyncError, UsageError
 from ccsync.health.assessment import Finding, assess
+from ccsync.health.holdings import note_failure
 from ccsync.model.results import NOTHING_DONE
 from ccsync.model.text import ago_text, count_text, shell_line
 from ccsync.service.outbox import LastPush, Outbox
@@ -53,7 +54,9 @@ def command(call: options.Call, remote: str | None, **flags: Any) -> int:
         _print_automatic(output, status.last_automatic_push, status.waiting, status.findings)
         print_findings(output, status.findings)
         output.line()
-        output.line(f"{status.here} compared with {status.remote}", bold=True)
+        output.line(
+            f"{status.here} compared with {status.remote}{'' if flags['all'] else ', in this project'}", bold=True
+        )
         _print_standings(output, status)
         print_where_open(output, status.sessions)
         for each in status.sessions:
@@ -74,11 +77,13 @@ def _print_last_known(call: options.Call, remote: str | None, error: CcsyncError
     """Being offline is when this matters most. Returns whether anything is known."""
     output, outbox = call.output, Outbox(call.profile.state)
     try:
-        found = assess(call.endpoints, remote=call.endpoints.find(remote))
+        endpoint = call.endpoints.find(remote)
+        note_failure(endpoint, error)
+        found = assess(call.endpoints, remote=endpoint)
     except (CcsyncError, OSError):
         return False
     last = outbox.last_push()
-    findings = [each for each in found.findings if not (each.check == "hooks" and error.message in each.text)]
+    findings = [each for each in found.findings if each.check == "backup" or error.message not in each.text]
     if not output.as_json:
         print_answer(output, found.backup, findings, is_fresh=False)
         print_machines(output, found.machines)

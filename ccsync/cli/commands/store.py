@@ -105,7 +105,10 @@ def verify(call: options.Call, remote: str | None, read_data: bool, drill: bool,
         lines.append(_KEY_UNCHECKED.format(store.argument))
     if done.unlogged and not rebuild:
         unlogged = count_text(done.unlogged, "object")
-        lines.append(f"Not in the log: {unlogged}. `ccsync store prune {store.argument}` adopts what is whole.")
+        prune = f"`ccsync store prune {store.argument}` adopts what is whole"
+        lines.append(
+            f"Not in the log: {unlogged}. {prune}{' and has the present key' if store.cipher.generation else ''}."
+        )
     code = _show(call, store, done, lines)
     return 1 if code and not rebuild else code
 
@@ -197,13 +200,17 @@ def forget(call: options.Call, remote: str, names: tuple[str, ...], machine: str
 
 def _retire(call: options.Call, remote: str, machine: str) -> int:
     endpoint, here = call.endpoints.find(remote), call.endpoints.here
+    if machine in (call.profile.machine_name, "" if endpoint.is_store else endpoint.label) and not any(
+        each.machine == machine and each.id != call.profile.saved_machine_id() for each in endpoint.machines()
+    ):
+        raise CcsyncError(f"{machine} is this machine, or the remote itself", "`ccsync remote remove` drops a remote.")
     known = {each.machine for each in (*endpoint.machines(), *here.machines()) if not each.is_retired}
     is_found = machine in known if call.dry_run else any([endpoint.retire(machine), here.retire(machine)])
     if not is_found:
         hint = f"It knows {names_text(known)}." if known else "`ccsync status` lists the machines."
         raise NothingFound(f"{endpoint.label} knows no machine named {machine}", hint)
     if not (endpoint.is_store or call.dry_run):
-        endpoint.receipts.note_machines(endpoint.machines())
+        endpoint.receipts.amend(machines=endpoint.machines())
     text = f"{'Would take' if call.dry_run else 'Took'} {machine} off the list. Its sessions stay."
     fields = {"store": endpoint.label, "machine": machine, "dry_run": call.dry_run}
     call.output.result(fields, lambda: call.output.paragraph(text))
@@ -225,7 +232,10 @@ def passwd(call: options.Call, remote: str | None) -> None:
     has_new_key = change_passphrase(
         store,
         lambda: get_passphrase(output, store.label, is_new=True, variable="CCSYNC_NEW_PASSPHRASE"),
-        lambda passphrase: passphrase == endpoint.saved_passphrase(),
+        lambda passphrase: (
+            passphrase == endpoint.saved_passphrase()
+            or (output.can_ask and click.confirm("Is that the passphrase that it has had so far?", err=True))
+        ),
     )
     others = store.catalog.total.machines() - {store.machine}
 

@@ -126,7 +126,8 @@ def result_notes(
         notes.append(Note(f"These stay as they were in {checkout}: {names_text(result.collisions)}. {theirs}", compare))
     if result.dropped:
         gave_way = answer == "theirs" and (result.collisions or result.stranded)
-        cause = f"replaced by those from {code.place.machine}" if gave_way else f"dropped, as on {code.place.machine}"
+        other = "another machine" if code.place.machine == tree.machine else code.place.machine
+        cause = f"replaced by those from {other}" if gave_way else f"dropped, as on {other}"
         text = f"Uncommitted changes in {checkout} were {cause}: {names_text(result.dropped)}."
         notes.append(Note(f"{text} To bring them back:", ("ccsync undo",)))
     return notes

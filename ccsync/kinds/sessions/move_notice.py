@@ -16,6 +16,7 @@ from ccsync.model.names import PARENT, TRANSCRIPT
 from ccsync.model.place import Place, pure
 from ccsync.model.reconcile import Operation
 from ccsync.model.results import Note
+from ccsync.model.text import names_text
 
 
 def notice_transactions(
@@ -82,15 +83,21 @@ def notice_text(inventory: MachineInventory, session: Session, arrival: ArrivalN
     new.update(("plan", file.path) for name, file in session.files.items() if _is_main_plan(name))
     moved = [f"- {what}: {path} (was {old[what]})" for what, path in new.items() if path != old[what]]
     code = code_note(inventory, session, arrival)
-    if not moved and not code:
+    left_over = inventory.clones.left_over_in(session.place.checkout)
+    if not (moved or code or left_over):
         return ""
     lines = [f"This session was moved here from {arrival.source.machine} by ccsync."]
     if moved:
         lines += ["Earlier messages name the old paths. Use these now:", *moved]
     if code:
         lines.append(f"{code.text} Check the files before relying on edits made earlier in this conversation.")
-    elif arrival.code_came:
+    elif arrival.code_came and not left_over:
         lines.append("The branch and the uncommitted changes came along, so the code is as it was.")
+    if left_over:
+        lines.append(
+            f"Changes that were discarded on another machine are still on disk here, in {names_text(left_over, 20)}. "
+            "Do not build on them or commit them without asking the user."
+        )
     return "\n".join(lines)
 
 

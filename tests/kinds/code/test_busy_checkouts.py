@@ -5,6 +5,7 @@ import pytest
 from ccsync.endpoints.finder import Endpoints
 from ccsync.profile import Profile
 from ccsync.service import transfers
+from ccsync.service.session_start import take_move_notice
 from tests.kinds.code.checkouts import (
     BOTTOM,
     TOP,
@@ -141,6 +142,11 @@ def test_what_is_left_over_does_not_travel_back_and_holds_nothing_up(laptop, des
     assert state(desktop) == state(laptop)
     desktop.ccsync("undo")
     assert "?? scratch.txt" in status(desktop)
+
+
+def test_the_model_is_told_of_what_is_left_over(laptop, desktop, session, left_over):
+    notice = desktop.call(take_move_notice, str(desktop.claude), session.id)
+    assert "still on disk here, in base.txt, scratch.txt" in notice and "the code is as it was" not in notice
 
 
 def test_what_is_left_over_travels_once_it_is_edited(laptop, desktop, left_over):
