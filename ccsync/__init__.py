@@ -22,9 +22,10 @@ if TYPE_CHECKING:
         unpack,
     )
     from ccsync.errors import CcsyncError, NothingFound, UsageError
-    from ccsync.health.assessment import Backup, Finding
+    from ccsync.health.assessment import Finding
     from ccsync.health.drill_record import Drill
     from ccsync.health.machines import MachineRow
+    from ccsync.health.work import Backup
     from ccsync.model.presence import OpenOn
     from ccsync.model.request import UserInterface
     from ccsync.model.results import Branch, Note, Outcome, Result

@@ -38,9 +38,10 @@ from ccsync.transfer.select import nothing_in_project
 from ccsync.transfer.status import Standing, standings
 
 if TYPE_CHECKING:
-    from ccsync.health.assessment import Backup, Finding
+    from ccsync.health.assessment import Finding
     from ccsync.health.drill_record import Drill
     from ccsync.health.machines import MachineRow
+    from ccsync.health.work import Backup
 
 log = logging.getLogger(__name__)
 logging.getLogger("ccsync").addHandler(logging.NullHandler())  # or Python would print a warning in a script

@@ -14,11 +14,12 @@ from ccsync.endpoints.finder import Endpoints
 from ccsync.endpoints.folder_store import LOCAL
 from ccsync.errors import CcsyncError
 from ccsync.files.interface import read_small
-from ccsync.health.assessment import Backup, Finding, assess, usual_remote
+from ccsync.health.assessment import Finding, assess, usual_remote
 from ccsync.health.causes import unreadable
 from ccsync.health.drill_record import Drill
 from ccsync.health.holdings import compare, note_failure
 from ccsync.health.machines import MachineRow
+from ccsync.health.work import Backup
 from ccsync.kinds.file_sets.collisions import HOW_TO_SETTLE, unsettled
 from ccsync.kinds.file_sets.left_behind import left_behind
 from ccsync.kinds.file_sets.losses import held_paths

@@ -6,9 +6,10 @@ from datetime import datetime
 from ccsync.cli.output import Output
 from ccsync.cli.tables import table
 from ccsync.endpoints.folder_store import LOCAL
-from ccsync.health.assessment import Backup, Finding
+from ccsync.health.assessment import Finding
 from ccsync.health.drill_record import Drill
 from ccsync.health.machines import MachineRow
+from ccsync.health.work import Backup
 from ccsync.model.text import ago_text, count_text, size_text
 
 

@@ -1,8 +1,7 @@
 """The one assessment that `status`, `doctor`, `hooks status` and the service all go by."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from datetime import datetime
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -17,8 +16,7 @@ from ccsync.health.causes import Trouble, automatic_remote, projects_without_hoo
 from ccsync.health.drill_record import Drill, DrillRecord
 from ccsync.health.holdings import Holdings, compare, last_known
 from ccsync.health.machines import MachineRow, machine_rows
-from ccsync.machine.inventory import MachineInventory
-from ccsync.model.heads import best_first
+from ccsync.health.work import Backup, Work
 from ccsync.model.items import Session
 from ccsync.model.presence import MAX_SILENCE, PRESENCE_CACHE, Presence
 from ccsync.model.results import as_datetime
@@ -28,7 +26,7 @@ from ccsync.service.client import ask
 from ccsync.service.folder import ServiceFolder
 from ccsync.service.pausing import pause_text
 
-OUT_OF_REACH, HAS_CAUSE = "out of reach", "has cause"  # as the subject of a trouble
+OUT_OF_REACH = "out of reach"  # as the subject of a trouble
 _WARNING_DAYS = 14  # before the client's cleanup, or half of its period if that is less
 
 
@@ -38,22 +36,6 @@ class Finding(Struct, frozen=True):
     check: str
     text: str
     fix: str
-
-
-class Backup(Struct, frozen=True):
-    """Whether a remote has all of this machine's work. Its fields are the JSON output."""
-
-    remote: str
-    is_complete: bool | None  # None if the two have never been compared
-    sessions: int  # here, without those that are left out
-    missing: int  # sessions of which it lacks something
-    missing_items: int  # sets of memory or set-up files
-    elsewhere: int  # of the missing sessions, those that another store or machine has
-    unreadable: int  # transcripts and folders here, of which nothing can be said
-    since: datetime | None  # of the oldest work that is missing
-    left_out: int  # sessions that are excluded, or that the store was told to forget
-    last_contact: datetime | None
-    is_usable: bool  # if not, all this is as it was at the last contact
 
 
 class Assessment(NamedTuple):
@@ -81,7 +63,7 @@ def assess(endpoints: Endpoints, asked: Mapping[str, Holdings] = {}, remote: End
     `remote` is the one that `backup` is to be about, if not the usual one.
     """
     usual, here = usual_remote(endpoints), endpoints.here.scan(transcripts_only=True)
-    remote, work = remote or usual, _Work(here)
+    remote, work = remote or usual, Work(here)
     remotes = {each.key: each for each in (endpoints.local, *endpoints.own, usual, remote)}
     known = _known(endpoints, remotes, asked, uses_local=endpoints.local in (usual, remote))
     meant = {usual.key, *(each.key for each in endpoints.own)}
@@ -108,58 +90,15 @@ def assess(endpoints: Endpoints, asked: Mapping[str, Holdings] = {}, remote: End
 
 def own_failure(troubles: Sequence[Trouble]) -> str:
     """Returns what the other machines are to hear, if this one's backup has stopped."""
-    first = next(
-        (each for check in ("hooks", "unreadable", "backup") for each in troubles if each.check == check), None
-    )
-    return with_hint(first.text, as_sentence(first.fix)) if first else ""
+    for check in ("hooks", "backup"):
+        for trouble in (each for each in troubles if each.check == check):
+            return with_hint(trouble.text, as_sentence(trouble.fix))
+    is_unreadable = any(each.check == "unreadable" for each in troubles)  # its path may be of an excluded project
+    return "some of its sessions cannot be read. Run `ccsync doctor`." if is_unreadable else ""
 
 
 def as_sentence(fix: str) -> str:
     return fix if fix.endswith(".") else f"Run `{fix}`."
-
-
-class _Work:
-    """The sessions that ought to be in a backup."""
-
-    def __init__(self, here: MachineInventory) -> None:
-        sessions = [copies[0] for copies in best_first(here.sessions()).values() if copies[0].has_prompt]
-        excluded = here.exclusions.among(session.place for session in sessions)
-        self.here = here
-        self.sessions = [session for session in sessions if session.place not in excluded]
-        self._excluded = len(sessions) - len(self.sessions)
-        self._arrived = here.sync_state.turns_from_elsewhere(here.base)
-
-    def backup_in(self, remote: Endpoint, holdings: Holdings | None, nowhere: Collection[str]) -> Backup:
-        holdings = holdings or Holdings(Contact(), {})
-        contact, unread = holdings.contact, len(self.here.problems)
-        missing = holdings.missing(self.sessions, self._arrived) if contact.knows_all else {}
-        times = [*missing.values(), *holdings.other_missing]
-        left_out = sum(each.id in holdings.items and holdings.items[each.id].is_left_out for each in self.sessions)
-        return Backup(
-            remote=remote.label,
-            is_complete=not (times or unread) if contact.knows_all else None,
-            sessions=len(self.sessions) - left_out,
-            missing=len(missing),
-            missing_items=len(holdings.other_missing),
-            elsewhere=len(missing.keys() - set(nowhere)),
-            unreadable=unread,
-            since=as_datetime(min(times)) if times else None,
-            left_out=self._excluded + left_out,
-            last_contact=as_datetime(contact.time) if contact.time else None,
-            is_usable=contact.failure is None,
-        )
-
-    def nowhere(self, copies: Sequence[Holdings], *, counts_arrivals: bool) -> dict[str, float]:
-        """Returns since when each session has had something that is in none of these, by its id.
-
-        With `counts_arrivals`, a session that has come from another machine as it is counts as being there.
-        """
-        sessions = self.sessions
-        if counts_arrivals:
-            sessions = [each for each in sessions if each.outline.turn_id(each.outline.turns - 1) not in self._arrived]
-        missing = [each.missing(sessions, self._arrived) for each in copies]
-        ids = {each.id for each in sessions}.intersection(*missing)
-        return {session_id: max((each[session_id] for each in missing), default=0) for session_id in ids}
 
 
 def _known(
@@ -189,7 +128,7 @@ def _overdue(
     cause, fix = (causes[0].text, causes[0].fix) if causes else _other_cause(endpoints, usual)
     what = f"work in {count_text(len(late), 'session')}" if sessions else "memory or set-up"
     text = f"{what} has had no backup for {int((time.time() - min(late)) / DAY)}d: {cause}"
-    return [Trouble("backup", text, fix, HAS_CAUSE if causes else "")]
+    return [Trouble("backup", text, fix)]
 
 
 def _other_cause(endpoints: Endpoints, usual: Endpoint) -> tuple[str, str]:
@@ -207,7 +146,7 @@ def _other_cause(endpoints: Endpoints, usual: Endpoint) -> tuple[str, str]:
     return "the service is not running", "ccsync init"
 
 
-def _expiring(endpoints: Endpoints, work: _Work, missing: Mapping[str, float], usual: Endpoint) -> Iterator[Trouble]:
+def _expiring(endpoints: Endpoints, work: Work, missing: Mapping[str, float], usual: Endpoint) -> Iterator[Trouble]:
     period = work.here.settings.cleanup_days
     days = min(_WARNING_DAYS, period / 2)
     deadline = time.time() - (period - days) * DAY

@@ -14,9 +14,10 @@ from ccsync.endpoints.base import Endpoint
 from ccsync.endpoints.finder import Endpoints
 from ccsync.endpoints.this_machine import OWN_WORD
 from ccsync.errors import CcsyncError, Refused
+from ccsync.files.interface import Stat
 from ccsync.files.local import LocalFiles
 from ccsync.files.private import save_state
-from ccsync.health.assessment import HAS_CAUSE, OUT_OF_REACH, assess, own_failure, usual_remote
+from ccsync.health.assessment import OUT_OF_REACH, assess, own_failure, usual_remote
 from ccsync.health.causes import Trouble
 from ccsync.health.holdings import Holdings, compare
 from ccsync.model.presence import HEARTBEAT_SECONDS
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_EVERY_SECONDS = 3600
+_EVERY_SECONDS, _AFTER_PUSH_SECONDS = 3600, 20
 _SETTLED_SECONDS = 2  # a tool that rewrites a file may take it away for a moment
 _TOLD_BY_THE_PUSHER = ("push", "daily")
 
@@ -45,7 +46,8 @@ class Monitor:
         self._outbox, self._alarms = Outbox(profile.state), Alarms(service.notices, profile.state)
         self._drills = Drills(service.folder, service.installed)
         self._files = [profile.claude_dir / SETTINGS, config_path(), profile.state / "drills", *self._outbox.signs()]
-        self._contact_file: list[Path] = []
+        self._cache_file: list[Path] = []  # with the remote's receipts
+        self._cache_stats: object = None
         self._signs: object = None
         self._health: object = None
         self._looked_at = self._asked_at = 0.0
@@ -58,9 +60,7 @@ class Monitor:
         service, now = self._service, time.time()
         if service.is_paused:
             self._drills.stop()
-        # While something is wrong, any push may have mended it.
-        paths = self._files if self._alarms.is_quiet else [*self._files, *self._contact_file]
-        stats = LocalFiles().stat(list(map(str, paths)), follow=True)
+        stats = _stats(self._files)
         if any(stat and 0 <= now - stat.mtime < _SETTLED_SECONDS for stat in stats[:2]):
             return
         health = service.news.stamps.health if service.news.stamps else self._health
@@ -72,12 +72,16 @@ class Monitor:
             service.news.error is None,
         )
         must_ask = abs(now - self._asked_at) >= _EVERY_SECONDS or (self._health not in (None, health))
-        is_due = self._alarms.is_in_doubt and abs(now - self._looked_at) >= PATIENCE_SECONDS / 4
+        waited = abs(now - self._looked_at)
+        is_due = self._alarms.is_in_doubt and waited >= PATIENCE_SECONDS / 4
+        if waited >= _AFTER_PUSH_SECONDS and not self._alarms.is_quiet:  # any push may have mended it
+            is_due |= _stats(self._cache_file) != self._cache_stats
         self._health = health
         if must_ask or is_due or signs != self._signs:
             self._signs, self._looked_at = signs, now
             self._asked_at = now if must_ask else self._asked_at
             self._look(asks=must_ask and not service.is_paused)
+            self._cache_stats = _stats(self._cache_file)
 
     def _look(self, *, asks: bool) -> None:
         with Endpoints(Profile(self._service.folder.claude_dir)) as endpoints:
@@ -88,7 +92,7 @@ class Monitor:
                     [Trouble("config", f"nothing is pushed: {error.message}", error.hint or "ccsync doctor")]
                 )
                 return
-            self._contact_file = [remote.cache.folder / "cache.sqlite"]
+            self._cache_file = [remote.cache.folder / "cache.sqlite"]
             holdings = self._ask(endpoints) if asks else None
             if holdings and self._sends_what_is_missing(holdings):
                 return
@@ -129,22 +133,15 @@ class Monitor:
             self._service.pusher.add([], with_rest=True)
 
     def _worth_an_alarm(self, troubles: Sequence[Trouble], *, has_asked: bool) -> list[Trouble]:
-        failures, found = self._outbox.failures(), []
-        is_told = any(each.subject in ("install", "off", "remote") for each in troubles)
-        for trouble in troubles:
-            if trouble.check == "hooks" and trouble.subject in _TOLD_BY_THE_PUSHER:
-                continue
-            if trouble.subject == OUT_OF_REACH:
-                continue
-            if trouble.subject == HAS_CAUSE and (
-                is_told or (failures and failures.was_told and not failures.is_offline)
-            ):
-                continue
-            # A laptop that has been closed for days is about to push.
-            is_unsure = trouble.check in ("backup", "expiring") and not (has_asked or self._service.is_paused)
-            subject = "" if trouble.check == "backup" else trouble.subject
-            found.append(trouble._replace(may_pass=trouble.may_pass or is_unsure, subject=subject))
-        return found
+        """The pusher tells of the pushes that fail. Work without a backup is no news once its cause has been told."""
+        failures = self._outbox.failures()
+        found = [each for each in troubles if each.subject not in (*_TOLD_BY_THE_PUSHER, OUT_OF_REACH)]
+        is_cause_told = any(each.check == "hooks" for each in found) or bool(failures and failures.has_told_of_fault)
+        found = [each for each in found if each.check != "backup" or not is_cause_told or self._alarms.has_told(each)]
+        if has_asked or self._service.is_paused:
+            return found
+        # A laptop that has been closed for days is about to push.
+        return [each._replace(may_pass=True) if each.check in ("backup", "expiring") else each for each in found]
 
     def _tell_others(
         self, endpoints: Endpoints, remote: Endpoint, troubles: Sequence[Trouble], heard: datetime | None
@@ -152,7 +149,7 @@ class Monitor:
         """They hear of it with the next push, which this brings about if it is news, or the last word is old."""
         failures, last = self._outbox.failures(), self._outbox.last_push()
         failing = own_failure([each for each in troubles if self._alarms.has_told(each)])
-        if not failing and failures and failures.was_told and not failures.is_offline and last:
+        if not failing and failures and failures.has_told_of_fault and last:
             failing = f"its pushes keep failing: {with_hint(last.error, last.hint)}"
         waiting = "set-up waits for your consent" if self._service.puller.consent else ""
         said, usual = endpoints.here.presence(), usual_remote(endpoints)
@@ -165,3 +162,7 @@ class Monitor:
         is_old = heard is None or abs(time.time() - heard.timestamp()) >= HEARTBEAT_SECONDS
         if is_news or (is_old and self._looked_at == self._asked_at):
             self._service.pusher.add([], with_rest=True)
+
+
+def _stats(paths: Sequence[Path]) -> list[Stat | None]:
+    return LocalFiles().stat(list(map(str, paths)), follow=True)

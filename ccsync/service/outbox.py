@@ -37,6 +37,11 @@ class Failures(Struct):
     is_offline: bool = False  # the last one found no network
 
     @property
+    def has_told_of_fault(self) -> bool:
+        """Whether the user has been told, and the cause is not merely the network."""
+        return self.was_told and not self.is_offline
+
+    @property
     def are_lasting(self) -> bool:
         is_long = self.attempts >= _LASTING_ATTEMPTS and time.time() - self.since >= _LASTING_SECONDS
         return is_long or (len(self.turns) >= _LASTING_TURNS and self.attempts >= _LASTING_TURNS - 1)

@@ -8,10 +8,11 @@ from msgspec import Struct
 from ccsync.debug_log import background_log_path
 from ccsync.endpoints.finder import Endpoints
 from ccsync.git.identity import without_credentials
-from ccsync.health.assessment import Backup, Finding, assess
+from ccsync.health.assessment import Finding, assess
 from ccsync.health.causes import automatic_remote
 from ccsync.health.drill_record import Drill
 from ccsync.health.machines import MachineRow
+from ccsync.health.work import Backup
 from ccsync.model.results import as_datetime
 from ccsync.service.client import ask
 from ccsync.service.folder import ServiceFolder
