@@ -128,7 +128,9 @@ def _idle_rows(way: str, residents: list[Resident], requests: list | None = None
     ]
     if requests is not None:
         a_month = len(requests) / len(residents) / _IDLE_SECONDS * 30 * corpus.DAY * _DOLLARS_A_REQUEST
-        rows.append(row_with_limit(f"Service, {way}: idle, requests of one machine", a_month, "$ a month", 0.5))
+        rows.append(
+            row_with_limit(f"Service, {way}: idle, requests of one machine", a_month * 100, "cents a month", 50)
+        )
     return rows
 
 

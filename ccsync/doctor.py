@@ -15,7 +15,6 @@ from ccsync.endpoints.folder_store import LOCAL
 from ccsync.errors import CcsyncError
 from ccsync.files.interface import read_small
 from ccsync.health.assessment import Finding, assess, usual_remote
-from ccsync.health.causes import unreadable
 from ccsync.health.drill_record import Drill
 from ccsync.health.holdings import compare, note_failure
 from ccsync.health.machines import MachineRow
@@ -68,7 +67,6 @@ def diagnose(endpoints: Endpoints) -> Diagnosis:
     assessment = assess(endpoints, asked)
     findings += assessment.findings
     resumable = [session for session in sessions if TRANSCRIPT in session.files]
-    findings += [each for each in _unreadable(here) if each not in findings]
     findings += _misfiled(here, resumable)
     findings += _conflict_copies(here, resumable)
     findings += _without_project(resumable)
@@ -91,11 +89,6 @@ def diagnose(endpoints: Endpoints) -> Diagnosis:
         machines=assessment.machines,
         last_drill=assessment.last_drill,
     )
-
-
-def _unreadable(inventory: MachineInventory) -> list[Finding]:
-    """The assessment reads only the transcripts."""
-    return [Finding(each.check, each.text, each.fix) for each in unreadable(inventory)]
 
 
 def _misfiled(inventory: MachineInventory, sessions: Sequence[Session]) -> Iterator[Finding]:

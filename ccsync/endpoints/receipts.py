@@ -8,7 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ccsync.cache import Cache
+from ccsync.model.inventory import Inventory
 from ccsync.model.items import Item, Session
+from ccsync.model.names import is_id
 from ccsync.model.presence import Presence
 
 if TYPE_CHECKING:
@@ -42,6 +44,7 @@ class Contact(Struct, frozen=True):
     failure: Fault | None = None  # why it could not be used since
     knows_all: bool = False  # every session has been compared at some time
     faults: list[Fault] = []
+    unreadable: list[Fault] = []  # here, as found when everything was last read
     has_losses: bool = False
     machines: Sequence[Presence] = ()  # of a machine: those that push to it
 
@@ -69,13 +72,14 @@ class Receipts:
         held = {step.item.id: _receipt_after(step) for step in plan.steps if _has_arrived(step)}
         self._items.put_many({key: each for key, each in held.items() if each.is_session and known.get(key) != each})
         self._items.remove(key for key, each in held.items() if not each.is_session and key in known)
-        last = self.contact() or Contact()
+        last, is_of_all = self.contact() or Contact(), plan.request.scope.has_every_session
         self.amend(
             is_store=is_store,
             time=time.time(),
             last_push=time.time(),
             failure=None,
-            knows_all=last.knows_all or plan.request.scope.has_every_session,
+            knows_all=last.knows_all or is_of_all,
+            unreadable=unreadable_in(plan.source) if is_of_all else last.unreadable,
         )
 
     def amend(self, **fields: Any) -> None:
@@ -87,6 +91,13 @@ class Receipts:
         """Call it for a store that has just been read."""
         if self.contact():
             self.amend(faults=faults, failure=None)
+
+
+def unreadable_in(here: Inventory) -> list[Fault]:
+    """Returns the files that a scan of this machine could not take. Trouble with code is for the push to tell."""
+    problems = (each for each in here.problems if not each.id or is_id(each.id))
+    texts = {f"{each.id}: {each.error.message}".removeprefix(": "): each.error.hint for each in problems}
+    return [Fault(text, hint or "ccsync list --all") for text, hint in texts.items()]
 
 
 def receipt_for(item: Item) -> Receipt:

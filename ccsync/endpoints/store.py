@@ -195,6 +195,7 @@ class StoreEndpoint(Endpoint):
                 faults.append(Fault(text, problem.error.hint))
             else:
                 faults.append(Fault(text, f"ccsync store verify {store.argument}", may_pass=store.backend.may_lag))
+        faults += [Fault(f"{self.label}: {each.message}", each.hint, may_pass=True) for each in store.late[:1]]
         if store.gap.vanished:
             text = (
                 f"{count_text(len(store.gap.vanished), 'item')} that {self.label} had can no longer be found there. A "

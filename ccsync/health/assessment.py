@@ -11,8 +11,8 @@ from ccsync.cache import Cache
 from ccsync.endpoints.base import Endpoint
 from ccsync.endpoints.finder import Endpoints
 from ccsync.endpoints.folder_store import LOCAL, folder_of
-from ccsync.endpoints.receipts import Contact, Receipts
-from ccsync.health.causes import Trouble, automatic_remote, projects_without_hooks, service_troubles, unreadable
+from ccsync.endpoints.receipts import Contact, Receipts, unreadable_in
+from ccsync.health.causes import Trouble, automatic_remote, projects_without_hooks, service_troubles
 from ccsync.health.drill_record import Drill, DrillRecord
 from ccsync.health.holdings import Holdings, compare, last_known
 from ccsync.health.machines import MachineRow, machine_rows
@@ -68,7 +68,9 @@ def assess(endpoints: Endpoints, asked: Mapping[str, Holdings] = {}, remote: End
     known = _known(endpoints, remotes, asked, uses_local=endpoints.local in (usual, remote))
     meant = {usual.key, *(each.key for each in endpoints.own)}
 
-    troubles = [*unreadable(here), *service_troubles(endpoints)]
+    latest = max((each.contact for each in known.values()), key=lambda each: each.time, default=Contact())
+    unreadable = dict.fromkeys([*unreadable_in(here), *latest.unreadable])
+    troubles = [*(Trouble("unreadable", each.text, each.fix) for each in unreadable), *service_troubles(endpoints)]
     for key in sorted({*meant, endpoints.local.key}):
         troubles += _of_remote(remotes[key], known[key].contact if key in known else Contact())
     # Once there is anywhere else, a copy on this disk is no backup. It does outlast the client's cleanup.
@@ -76,7 +78,8 @@ def assess(endpoints: Endpoints, asked: Mapping[str, Holdings] = {}, remote: End
     nowhere = work.nowhere(copies, counts_arrivals=usual is endpoints.local)
     if usual.key in known and known[usual.key].contact.knows_all:
         others = [] if usual is endpoints.local else min((each.other_missing for each in copies), key=len)
-        causes = [each for each in troubles if each.check in ("hooks", "remote")]
+        causes = [each for each in troubles if each.check == "hooks"]
+        causes += [each for each in _of_remote(usual, known[usual.key].contact) if each.check == "remote"]
         troubles[:0] = _overdue(endpoints, usual, list(nowhere.values()), others, causes)
         stores = [each for each in known.values() if each.contact.is_store]
         troubles += _expiring(endpoints, work, work.nowhere(stores, counts_arrivals=False), usual)
@@ -84,7 +87,7 @@ def assess(endpoints: Endpoints, asked: Mapping[str, Holdings] = {}, remote: End
     troubles += _of_others(machines, usual)
     waiting = "paused" if pause_text(ServiceFolder(endpoints.profile.claude_dir)) else ""
     machines[0] = replace(machines[0], failing=own_failure(troubles), waiting=waiting)
-    backup = work.backup_in(remote, known.get(remote.key), nowhere.keys())
+    backup = work.backup_in(remote, known.get(remote.key), nowhere.keys(), len(unreadable))
     return Assessment(backup, machines, DrillRecord.of(remote).last, troubles)
 
 

@@ -88,12 +88,6 @@ def switched_off(here: MachineInventory) -> Iterator[Trouble]:
         yield Trouble("hooks", text, f"Take {key} out of that file.", "off")
 
 
-def unreadable(here: MachineInventory) -> Iterator[Trouble]:
-    for problem in here.problems:
-        text = f"{problem.id}: {problem.error.message}" if problem.id else problem.error.message
-        yield Trouble("unreadable", text, problem.error.hint or "ccsync list --all")
-
-
 def projects_without_hooks(here: MachineInventory) -> list[str]:
     """Returns the settings files that switch the hooks off for one project."""
     by_file = here.settings.by_file(here.known_projects())

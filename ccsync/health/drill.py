@@ -50,7 +50,6 @@ def run_drill(here: ThisMachine, remote: StoreEndpoint, ui: UserInterface) -> Dr
         losses.look_for_losses(store, lambda head: True, dry_run=False)
         fresh = remote.open_afresh(Cache(root / "second look"))
         listed = fresh.backend.sizes("bundles")
-        late = losses.not_here_yet(fresh, listed)
         sample = _sample(fresh, listed, {each.id for each in here.scan(transcripts_only=True).locations()})
         share = _share(fresh, listed, record.read_up_to)
         to_read = {
@@ -67,7 +66,6 @@ def run_drill(here: ThisMachine, remote: StoreEndpoint, ui: UserInterface) -> Dr
     lost_ids = {head.id for head in still_lost}
     errors = [*fresh.log.unreadable.values(), *store.check_keys(thoroughly=False).problems]
     lost = [store.damage.lost(head) for head in still_lost]
-    lost += [store.damage.not_here(head.version) for head in late if head in store.catalog.heads]
     faults = [with_hint(each.text, as_sentence(each.fix)) for each in remote.check()]
     drill = Drill(
         store=store.label,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ccsync.endpoints.base import Endpoint
-from ccsync.endpoints.receipts import Contact, Fault, Receipt, Receipts, receipt_for
+from ccsync.endpoints.receipts import Contact, Fault, Receipt, Receipts, receipt_for, unreadable_in
 from ccsync.endpoints.store import StoreEndpoint
 from ccsync.endpoints.this_machine import ThisMachine
 from ccsync.errors import to_user_error
@@ -89,6 +89,7 @@ def compare(here: ThisMachine, remote: Endpoint) -> Holdings:
         last_push=(remote.receipts.contact() or Contact()).last_push,
         knows_all=True,
         faults=remote.check(),
+        unreadable=unreadable_in(source),
         has_losses=isinstance(remote, StoreEndpoint) and bool(remote.open().catalog.lost),
         machines=() if remote.is_store else remote.machines(),
     )

@@ -22,7 +22,7 @@ class Backup(Struct, frozen=True):
     missing: int  # sessions of which it lacks something
     missing_items: int  # sets of memory or set-up files
     elsewhere: int  # of the missing sessions, those that another store or machine has
-    unreadable: int  # transcripts and folders here, of which nothing can be said
+    unreadable: int  # files and folders here, of which nothing can be said
     since: datetime | None  # of the oldest work that is missing
     left_out: int  # sessions that are excluded, or that the store was told to forget
     last_contact: datetime | None
@@ -40,9 +40,9 @@ class Work:
         self._excluded = len(sessions) - len(self.sessions)
         self._arrived = here.sync_state.turns_from_elsewhere(here.base)
 
-    def backup_in(self, remote: Endpoint, holdings: Holdings | None, nowhere: Collection[str]) -> Backup:
+    def backup_in(self, remote: Endpoint, holdings: Holdings | None, nowhere: Collection[str], unread: int) -> Backup:
         holdings = holdings or Holdings(Contact(), {})
-        contact, unread = holdings.contact, len(self.here.problems)
+        contact = holdings.contact
         missing = holdings.missing(self.sessions, self._arrived) if contact.knows_all else {}
         times = [*missing.values(), *holdings.other_missing]
         left_out = sum(each.id in holdings.items and holdings.items[each.id].is_left_out for each in self.sessions)

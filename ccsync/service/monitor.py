@@ -12,6 +12,7 @@ from ccsync.claude.settings import SETTINGS
 from ccsync.config import config_path
 from ccsync.endpoints.base import Endpoint
 from ccsync.endpoints.finder import Endpoints
+from ccsync.endpoints.receipts import Contact, Receipts
 from ccsync.endpoints.this_machine import OWN_WORD
 from ccsync.errors import CcsyncError, Refused
 from ccsync.files.interface import Stat
@@ -48,6 +49,7 @@ class Monitor:
         self._files = [profile.claude_dir / SETTINGS, config_path(), profile.state / "drills", *self._outbox.signs()]
         self._cache_file: list[Path] = []  # with the remote's receipts
         self._cache_stats: object = None
+        self._receipts: Receipts | None = None  # once they are known to be whole
         self._signs: object = None
         self._health: object = None
         self._looked_at = self._asked_at = 0.0
@@ -72,6 +74,8 @@ class Monitor:
             service.news.error is None,
         )
         must_ask = abs(now - self._asked_at) >= _EVERY_SECONDS or (self._health not in (None, health))
+        if self._receipts and not (self._receipts.contact() or Contact()).knows_all:  # as after a purge
+            self._receipts, must_ask = None, True
         waited = abs(now - self._looked_at)
         is_due = self._alarms.is_in_doubt and waited >= PATIENCE_SECONDS / 4
         if waited >= _AFTER_PUSH_SECONDS and not self._alarms.is_quiet:  # any push may have mended it
@@ -102,6 +106,7 @@ class Monitor:
             self._alarms.update(troubles, [row.name for row in assessment.machines if not row.failing])
             self._tell_others(endpoints, remote, troubles, assessment.machines[0].last_heard)
             if holdings:
+                self._receipts = remote.receipts if remote.receipts.contact() else None
                 self._drills.start_if_due(remote)
 
     def _ask(self, endpoints: Endpoints) -> Holdings | None:

@@ -25,11 +25,14 @@ def look_for_losses(store: Store, may_be_on_its_way: Callable[[Item], bool], *, 
     listed = store.backend.sizes("bundles")
     entry = _losses(store, listed, may_be_on_its_way)
     if entry.lost and not dry_run and store.refresh():  # another machine may have deleted them meanwhile
-        entry = _losses(store, store.backend.sizes("bundles"), may_be_on_its_way)
+        listed = store.backend.sizes("bundles")
+        entry = _losses(store, listed, may_be_on_its_way)
     needed = _needed(store.catalog, store.catalog.lost)
     back = [link.version for link in needed if not store.catalog.is_sound([link]) and is_listed(link, listed)]
     entry.found = {} if dry_run else {each.id: store.catalog.total.lost[each.id] for each in _whole(store, back)}
     note(store, entry, dry_run=dry_run)
+    links = _needed(store.catalog, (head for head in store.catalog.heads if head.files))
+    store.late = [store.damage.not_here(link.id) for link in links if not is_listed(link, listed)]
 
 
 def marks_for(store: Store, ids: Collection[str]) -> LogEntry:
@@ -50,14 +53,6 @@ def note(store: Store, entry: LogEntry, *, dry_run: bool) -> None:
 
 def is_listed(link: LazyVersion, listed: Mapping[str, int]) -> bool:
     return listed.get(link.id) == link.size or all(listed.get(part.name) == part.size for part in link.version.parts)
-
-
-def not_here_yet(store: Store, listed: Mapping[str, int]) -> list[Item]:
-    """Returns the heads that lack an object, and that have not been taken for lost."""
-    links = store.catalog.links_of
-    return [
-        head for head in store.catalog.heads if head.files and not all(is_listed(each, listed) for each in links(head))
-    ]
 
 
 def _may_be_late(store: Store, link: LazyVersion) -> bool:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ccsync.bundle.format import FORMAT, Kinds
 from ccsync.bundle.stored_inventory import StoredInventory
 from ccsync.cache import Cache
-from ccsync.errors import CcsyncError
+from ccsync.errors import CcsyncError, ItemError
 from ccsync.model.inventory import Advance, Content, ItemT, Want
 from ccsync.model.items import Item
 from ccsync.model.presence import PRESENCE_CACHE, Presence
@@ -126,6 +126,7 @@ class Store:
         self.downloader = Downloader(backend, self.cipher, kinds, self.marker, self.damage)
         self.gap = self._find_gap()
         self.problems: list[Problem] = []
+        self.late: list[ItemError] = []  # the bundles that a sync tool may still bring, once they have been listed
         self.note_problems()
 
     def note_problems(self) -> None:

@@ -227,11 +227,12 @@ def test_a_prompt_of_no_session_is_no_work(laptop, hub):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("what", ["the transcript", "its folder"])
+@pytest.mark.parametrize("what", ["the transcript", "its folder", "memory", "a tool result"])
 def test_what_cannot_be_read_is_not_said_to_be_safe(what, laptop, hub):
     posix_only()
     session, laptop.obeys_permissions = laptop.session("never pushed"), True
-    path = session.path if what == "the transcript" else session.path.parent
+    others = {"memory": write(memory(laptop), "a fact"), "a tool result": write(session.folder / "tool-results/a", "a")}
+    path = (others | {"the transcript": session.path, "its folder": session.path.parent})[what]
     path.chmod(0)
     try:
         runs = [laptop.installed(*words, code=None) for words in (["status"], ["doctor"], ["hooks", "status"])]

@@ -145,7 +145,8 @@ def test_a_bundle_that_may_be_on_its_way_is_named(laptop, desktop, vault):
     desktop.session("the desktop's")
     (bundle,) = added_by(lambda: desktop.ccsync("push", "vault"), vault)
     bundle.unlink()
-    assert "not here yet" in run(laptop, code=1)["lost"][0]
+    assert f"{bundle.name} is not here yet" in run(laptop, code=1)["lost"][0]
+    assert "not here yet" in laptop.ccsync("doctor", code=1).out
 
 
 def test_an_entry_that_this_machine_never_saw_is_made_up_for(laptop, desktop, vault):
