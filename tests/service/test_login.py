@@ -50,7 +50,8 @@ def test_systemd_accepts_the_unit_whatever_its_paths(laptop, tmp_path):
     variables = laptop.env | {"XDG_RUNTIME_DIR": str(tmp_path)}
     command = [need_program("systemd-analyze"), "--user", "verify", unit.path]
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
-    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    of_ours = [line for line in (done.stdout + done.stderr).splitlines() if "ccsync" in line]  # it loads all units
+    assert (done.returncode, of_ours) == (0, [])
     assert r'"a \"b\" \\c $$d %%e"' in unit.path.read_text()
 
 
