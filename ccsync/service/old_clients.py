@@ -17,7 +17,7 @@ _MOST_BETWEEN = 4  # processes between the client and its hook: a shell, and on 
 def note_hook_of_old_client(folder: ServiceFolder, hook_pid: int, session_id: str, *, has_ended: bool) -> None:
     import psutil
 
-    with contextlib.suppress(psutil.Error):
+    with contextlib.suppress(psutil.Error, OSError):  # Windows does not tell the name of every process
         above = psutil.Process(hook_pid).parents()[:_MOST_BETWEEN]
         if client := next((each for each in above if _CLIENT.match(each.name())), None):
             folder.note_old_client(client.pid, None if has_ended else OldClient(session_id, client.create_time()))

@@ -59,6 +59,7 @@ def test_a_start_tells_of_the_move_once_and_warns_of_newer_turns(laptop, desktop
     theirs.running()
     desktop.ccsync("hooks", "install", "shelf")
     desktop.start_service()
+    desktop.wait_until_idle()
 
     answer = fire(desktop, "SessionStart", theirs)
     assert list(answer) == ["systemMessage"] and "laptop has newer turns" in answer["systemMessage"]

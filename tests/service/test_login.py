@@ -101,6 +101,6 @@ def test_the_run_key_starts_it(laptop, folder_store):
 
     subprocess.run(line, env=laptop.env, check=True)
 
-    assert "pythonw.exe" in line and laptop.service.name() == "python.exe"
+    assert "pythonw.exe" in line and laptop.service.cmdline()[0].endswith("python.exe")
     laptop.ccsync("uninstall", "--yes")
     assert not laptop.call(lambda: RunKey(Profile()).exists())
