@@ -16,7 +16,6 @@ from ccsync.files.locks import StillBusy, locked
 from ccsync.profile import Profile
 from ccsync.service.client import IN_BACKGROUND, ask, detach, service_command
 from ccsync.service.folder import Installed, ServiceFolder, host_key
-from ccsync.service.memory import MemoryKeeper
 
 log = logging.getLogger(__name__)
 
@@ -69,8 +68,9 @@ def _take_lock(folder: ServiceFolder, stack: contextlib.ExitStack) -> bool:
 
 
 def _serve(folder: ServiceFolder, installed: Installed) -> bool:
-    """Returns whether it has ended because ccsync, or how it is installed, has changed."""
+    """Returns whether it is to be replaced: ccsync or how it is installed has changed, or it has grown."""
     stamp = _stamp_of(folder, installed)
+    from ccsync.service.memory import MemoryKeeper
     from ccsync.service.server import Server
     from ccsync.service.service import Service
 
@@ -87,7 +87,7 @@ def _serve(folder: ServiceFolder, installed: Installed) -> bool:
             service.start()
             server.start()
             folder.write(folder.address_name, server.address)
-            while not service.is_ending and _stamp_of(folder, installed) == stamp:
+            while not (service.is_ending or memory.has_outgrown) and _stamp_of(folder, installed) == stamp:
                 service.tick()
                 memory.tidy_if_due()
                 service.sleep()
