@@ -68,6 +68,7 @@ class Log:
         if self._cache.start_over_unless(self._cipher.generation):
             self.entries = {}
         self.disbelieved = self._cache.disbelieved() if self._cipher.generation and trust_cache else set()
+        seen = self._cache.names()  # before the listing, since another process here may read or write newer entries
         for _ in range(_MAX_LISTINGS):
             self._sizes = self._backend.sizes("log")
             if self._load(trust_cache):
@@ -75,28 +76,28 @@ class Log:
         else:
             raise CcsyncError("the store's log keeps changing while it is read", "Run the command again.")
         log.debug("log: %d entries, %d unreadable", len(self.entries), len(self.unreadable))
-        self._find_lost()
+        self._find_lost(seen)
         self.disbelieved &= self._sizes.keys()
         if self._cipher.generation:
             self._cache.note_disbelieved(self.disbelieved)
 
-    def _find_lost(self) -> None:
+    def _find_lost(self, seen: set[str]) -> None:
         # An entry stands only for those of its own format or an older one: its writer could not read any other.
         folded_in: dict[str, int] = {}
         for entry in sorted(self.entries.values(), key=lambda each: each.format):
             folded_in.update(dict.fromkeys(entry.folds, entry.format))
-        gone = [name for name in self._cache.names() - self._sizes.keys() if folded_in.get(name) != FORMAT]
+        gone = [name for name in seen - self._sizes.keys() if folded_in.get(name) != FORMAT]
         self.lost = {
             name: entry for name, entry in self._cache.load(gone).items() if entry.format > folded_in.get(name, 0)
         }
         if self.lost:  # a fold that this machine never saw may have been folded in turn
             total = self.total()
             self.lost = {name: entry for name, entry in self.lost.items() if _says_more(entry, total)}
-        self._cache.keep_only({*self.entries, *self.lost})
+        self._cache.remove(seen - self.entries.keys() - self.lost.keys())
 
     def give_up_lost(self) -> None:
+        self._cache.remove(self.lost)
         self.lost = {}
-        self._cache.keep_only(self.entries)
 
     def has_changed(self) -> bool:
         """Whether the log has other entries than when it was read. It costs one listing."""
@@ -195,7 +196,7 @@ class Log:
         for name in entry.folds:
             self.entries.pop(name, None)
             self._sizes.pop(name, None)
-        self._cache.keep_only({*self.entries, *self.lost})
+        self._cache.remove(entry.folds - self.lost.keys())
 
     def write_again(self, names: Collection[str]) -> set[str]:
         """Replaces damaged entries by what this machine has kept of them. Returns those for which it could."""

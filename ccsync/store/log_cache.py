@@ -48,7 +48,7 @@ class EntryCache:
         """Drops what was believed under an earlier key of the store. Returns whether it has."""
         if not generation or generation == self._generation.get():
             return False
-        self.keep_only(())
+        self.remove(self.names())
         self._generation.put(generation)
         return True
 
@@ -81,8 +81,8 @@ class EntryCache:
     def names(self) -> set[str]:
         return self._table.keys()
 
-    def keep_only(self, names: Collection[str]) -> None:
-        self._table.remove(self.names().difference(names))
+    def remove(self, names: Collection[str]) -> None:
+        self._table.remove(names)
 
 
 def chain_key(version_id: str, checksum: int) -> str:

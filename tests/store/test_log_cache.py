@@ -13,6 +13,7 @@ from ccsync.endpoints.finder import Endpoints
 from ccsync.profile import Profile
 from ccsync.store import log, log_cache, log_format, version_list
 from ccsync.store.catalog import Catalog
+from ccsync.store.folder_backend import FolderBackend
 
 
 def facts(catalog):
@@ -120,3 +121,21 @@ def test_what_is_forgotten_leaves_the_cached_heads(laptop, desktop, folder_store
     desktop.ccsync("list", "shelf", "--all")
 
     assert not any(b"a secret" in path.read_bytes() for path in caches)
+
+
+def test_an_entry_that_another_process_writes_during_a_run_is_not_taken_for_lost(laptop, folder_store, monkeypatch):
+    session = laptop.session("begin")
+    laptop.ccsync("push", "shelf")
+    sizes = FolderBackend.sizes
+
+    def list_then_push(backend, folder):
+        listed = sizes(backend, folder)
+        if folder == "log":
+            session.say("meanwhile")
+            laptop.installed("push", "shelf")
+        return listed
+
+    monkeypatch.setattr(FolderBackend, "sizes", list_then_push)
+    listing = laptop.ccsync("list", "shelf")
+    assert "meanwhile" in session.prompts
+    assert "not whole" not in listing.out + listing.err
