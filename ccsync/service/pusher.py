@@ -13,9 +13,11 @@ from ccsync.endpoints.base import Endpoint
 from ccsync.endpoints.finder import Endpoints
 from ccsync.errors import CcsyncError, ItemError, Unreachable, to_background_error
 from ccsync.files.streams import batched
+from ccsync.kinds.base import Step
 from ccsync.kinds.file_sets.losses import held_paths
 from ccsync.model.results import NOTHING_DONE, UNFINISHED, Outcome
 from ccsync.model.text import count_text, names_text, with_hint
+from ccsync.model.times import DAY
 from ccsync.profile import Profile
 from ccsync.service.connection import Backoff, Connection
 from ccsync.service.notices import Notices, outcome_text, warnings_in
@@ -146,20 +148,28 @@ class Pusher:
     def _plan_everything(self) -> None:
         """At each start this finds what has changed while no service ran. Only the daily push takes all the code."""
 
-        def plan(remote: Endpoint) -> list[Outcome]:
+        def plan(remote: Endpoint) -> list[Step]:
             if (last := self._outbox.last_push()) and last.remote != remote.label:
                 self._outbox.forget_remote()
             with Endpoints(Profile(self._claude_dir)) as endpoints:
-                items = push(endpoints.here, remote, Batch(None, is_bare=True), dry_run=True).result.items
+                steps = push(endpoints.here, remote, Batch(None, is_bare=True), dry_run=True).plan.steps
             self._full_push = self._outbox.full_push()
             is_daily = self._full_push.is_due
             # Another machine is in use, so its checkouts are not changed for the sake of a backup.
             last_batch = Batch(None, with_code=is_daily and remote.is_store, is_backup=is_daily)
             self._backlog, self._daily_began = deque([last_batch]), time.time() if is_daily else 0
-            return [item for item in items if item.kind == "session" and item.action not in NOTHING_DONE]
+            return [step for step in steps if any(map(_sends_session, step.outcomes))]
 
-        slices = batched(self._connection.use(plan), lambda item: item.bytes, SLICE_BYTES, SLICE_SESSIONS)
-        self._backlog.extendleft(Batch([item.id for item in items], with_code=False) for items in slices)
+        steps, yesterday = self._connection.use(plan), time.time() - DAY
+        # A session that is in use does not go ahead of its code, which decides the checkout that it gets elsewhere.
+        for is_recent in (False, True):
+            sizes = {
+                step.item.id: sum(each.bytes for each in step.outcomes)
+                for step in steps
+                if (step.item.mtime > yesterday) == is_recent
+            }
+            slices = batched(sizes, sizes.__getitem__, SLICE_BYTES, SLICE_SESSIONS)
+            self._backlog.extendleft(Batch(ids, with_code=is_recent) for ids in slices)
         self._has_started = True
 
     def _push(self, batch: Batch) -> list[CcsyncError]:
@@ -253,6 +263,10 @@ class Pusher:
             )
         self._outbox.note_full_push(state)
         self._full_push, self._daily_began = state, 0
+
+
+def _sends_session(outcome: Outcome) -> bool:
+    return outcome.kind == "session" and outcome.action not in NOTHING_DONE
 
 
 def _batch_of(keys: Collection[str]) -> Batch:

@@ -106,3 +106,14 @@ def test_a_session_that_the_store_has_forgotten_is_not_said_to_be_pushed(laptop,
     laptop.ccsync("store", "forget", "shelf", shared[0].id)
     (told,) = push_in_background(laptop, "shelf", shared[0].say("more"))
     assert told.startswith("this is not pushed") and "ccsync push shelf" in told
+
+
+def test_at_a_start_a_recent_session_does_not_go_ahead_of_its_code(laptop, desktop, hub):
+    laptop.git("worktree", "add", "-b", "feature", "../app-feature")
+    write(laptop.home / "code/app-feature/main.py", "the feature\n")
+    session = laptop.session(project=laptop.home / "code/app-feature").say("begin", gitBranch="feature")
+    with pusher_of(laptop, "hub") as starting:
+        while session.id[:8] not in laptop.ccsync("list", "hub", "--all").out:
+            assert starting.step()
+    desktop.ccsync("pull")
+    assert desktop.find(session.id).project == str(desktop.home / "work/app-feature")
