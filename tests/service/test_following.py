@@ -111,7 +111,7 @@ def test_two_windows_here_on_one_session(laptop, followed, made_up_window, fall_
 @pytest.mark.slow
 def test_code_that_collides_stays_and_is_named(laptop, desktop, followed, made_up_window, fall_behind):
     window = made_up_window(laptop, followed[0])
-    until(lambda: "still open" in desktop.ccsync("list", "hub").out)
+    until(lambda: "still open" in desktop.ccsync("list", "hub", code=None).out)
     write(laptop.cwd / "main.py", "mine\n")
     write(desktop.cwd / "main.py", "theirs\n")
     fall_behind()
@@ -176,7 +176,7 @@ def test_a_prompt_waits_for_the_end_of_the_other_machines_turn(laptop, desktop, 
     ours, theirs = followed
     desktop.ccsync("hooks", "install")
     here, there = made_up_window(laptop, ours), made_up_window(desktop, theirs)
-    until(lambda: "still open on laptop" in desktop.ccsync("list", "hub").out)
+    until(lambda: "still open on laptop" in desktop.ccsync("list", "hub", code=None).out)
     check_now(desktop, ours.id)
     theirs.stop_in_mid_turn("on the desktop")
     there.set_status("busy")

@@ -68,7 +68,7 @@ def test_init_registers_it_and_uninstall_takes_that_back(laptop, desktop, folder
     assert manager == "systemd" or plistlib.loads(entry.read_bytes())["Label"] == entry.stem
     assert "--in-background" not in laptop.service.cmdline()
     laptop.session("begin")
-    until(lambda: "begin" in desktop.ccsync("list", "shelf", "--all").out)
+    until(lambda: "begin" in desktop.ccsync("list", "shelf", "--all", code=None).out)
     laptop.ccsync("uninstall", "--yes")
     assert not entry.exists() and ("disable" if manager == "systemd" else "bootout") in calls.read_text()
 

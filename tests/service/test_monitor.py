@@ -154,5 +154,5 @@ def test_the_real_service_waits_for_a_new_passphrase_and_says_so(laptop, desktop
     session.say("meanwhile")
     time.sleep(1)
     desktop.ccsync("status", env={"CCSYNC_PASSPHRASE": "new"})
-    until(lambda: "meanwhile" in laptop.ccsync("list", "vault", "--all", "--json").out)
+    until(lambda: "meanwhile" in laptop.ccsync("list", "vault", "--all", "--json", code=None).out)
     until(lambda: "works again" in (desktop.home / "shown").read_text())

@@ -181,7 +181,7 @@ def test_a_lid_closed_at_a_permission_prompt(laptop, desktop, client, window, le
     terminal.send("migrate and deploy")
     pull_until(desktop, "DEPLOYING")
     assert (desktop.cwd / "migration.sql").exists()
-    until(lambda: "waiting for an answer" in desktop.ccsync("list", "hub").out)
+    until(lambda: "waiting for an answer" in desktop.ccsync("list", "hub", code=None).out)
     laptop.wait_until_idle()
     asleep = [terminal.process, *laptop.background()]
     for process in asleep:
@@ -215,7 +215,7 @@ def test_a_long_turn_is_pushed_and_its_window_follows_its_branch_after_a_fork(la
     terminal.client.script([lambda: may_answer.wait(90) and [text("LAPTOP-ANSWER")]])
     terminal.send("take your time")
 
-    until(lambda: "take your time" in desktop.ccsync("list", "hub", "--json").out)
+    until(lambda: "take your time" in desktop.ccsync("list", "hub", "--json", code=None).out)
     assert "still open on laptop, in mid-turn" in desktop.ccsync("status", code=None).out
     desktop.ccsync("push")
     check_now(laptop, session_id)

@@ -124,7 +124,7 @@ def test_only_the_projects_that_are_here_arrive_also_a_later_clone(laptop, deskt
     other = laptop.session("of the other project")
     write(memory(laptop), "- a fact\n")
     laptop.session("of the app", project=app)
-    until(lambda: has(desktop, "of the app") and other.id[:8] in desktop.ccsync("list", "hub", "--all").out)
+    until(lambda: has(desktop, "of the app") and other.id[:8] in desktop.ccsync("list", "hub", "--all", code=None).out)
     desktop.wait_until_idle()
     assert len(list(desktop.claude.glob("projects/*"))) == 1 and not desktop.service_folder.take_notices()
 
@@ -160,7 +160,7 @@ def test_what_is_deleted_stays_deleted(laptop, desktop, in_step):
 def test_a_window_that_opened_too_early_is_told_of_the_newer_session(laptop, desktop, window, in_step):
     desktop.ccsync("service", "stop")
     session = laptop.session("the auth bug")
-    until(lambda: session.id[:8] in desktop.ccsync("list", "hub").out)
+    until(lambda: session.id[:8] in desktop.ccsync("list", "hub", code=None).out)
 
     terminal = window(desktop, "--continue")
 
@@ -198,7 +198,7 @@ def test_nothing_travels_during_a_pause_or_of_an_excluded_project(laptop, deskto
     laptop.ccsync("exclude")
     assert "Paused until" in fire(laptop, "SessionStart", session, source="startup")["systemMessage"]
     fire(laptop, "Stop", session)
-    until(lambda: "on the desktop" in laptop.ccsync("list", "hub", "--all").out)
+    until(lambda: "on the desktop" in laptop.ccsync("list", "hub", "--all", code=None).out)
     time.sleep(3)
     assert "on the laptop" not in laptop.ccsync("list", "hub", "--all").out and not has(laptop, "on the desktop")
 
@@ -208,7 +208,7 @@ def test_nothing_travels_during_a_pause_or_of_an_excluded_project(laptop, deskto
     laptop.wait_until_idle()
     assert "private" not in laptop.ccsync("list", "hub", "--all").out
     laptop.ccsync("exclude", "--remove")
-    until(lambda: "private" in laptop.ccsync("list", "hub", "--all").out)
+    until(lambda: "private" in laptop.ccsync("list", "hub", "--all", code=None).out)
 
 
 def test_it_follows_a_default_remote_that_is_added_later(laptop, tmp_path):
@@ -217,7 +217,7 @@ def test_it_follows_a_default_remote_that_is_added_later(laptop, tmp_path):
     laptop.start_service()
     laptop.wait_for_automatic_push("local")
     laptop.ccsync("remote", "add", "hub", tmp_path / "hub", "--no-encrypt", "--default")
-    until(lambda: "begin" in laptop.ccsync("list", "hub").out)
+    until(lambda: "begin" in laptop.ccsync("list", "hub", code=None).out)
     assert json.loads(laptop.ccsync("hooks", "status", "--json").out)["remote"] == "hub"
 
 
