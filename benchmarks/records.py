@@ -144,20 +144,26 @@ class Conversation:
     def _chained(self, head: Record, tail: Record | None = None) -> Record:
         parent, self.leaf = self.leaf, new_uuid(self.rng)
         self.clock += self.rng.random() / 2  # Small steps, so that even 2 GB of records span only days.
-        return {
-            "parentUuid": parent,
-            "isSidechain": self.agent_id is not None,
-            **({"agentId": self.agent_id} if self.agent_id else {}),
-            **head,
-            "uuid": self.leaf,
-            "timestamp": self._timestamp(),
-            **(tail or {}),
+        where = {
             "userType": "external",
             "entrypoint": "cli",
             "cwd": self.cwd,
             "sessionId": self.session_id,
             "version": CLIENT_VERSION,
             "gitBranch": "main",
+        }
+        # Clients differ in whether these come before or after a large `toolUseResult`.
+        before, after = (where, {}) if int(self.session_id[0], 16) % 2 else ({}, where)
+        return {
+            "parentUuid": parent,
+            "isSidechain": self.agent_id is not None,
+            **({"agentId": self.agent_id} if self.agent_id else {}),
+            **before,
+            **head,
+            "uuid": self.leaf,
+            "timestamp": self._timestamp(),
+            **(tail or {}),
+            **after,
         }
 
     def _text(self, median_length: int) -> str:

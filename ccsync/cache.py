@@ -12,13 +12,13 @@ import logging
 import shutil
 import sqlite3
 import time
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Generic, TypeVar
 
 import msgspec
 from msgspec import Struct
+from zlib_ng import zlib_ng
 
 from ccsync.errors import CcsyncError
 from ccsync.files.private import cache_folder, folder_key, private_folder
@@ -180,7 +180,7 @@ def _encoded(value: object) -> bytes:
 
 
 def _checksum(key: bytes, data: bytes) -> int:
-    return zlib.crc32(data, zlib.crc32(key, VERSION))
+    return zlib_ng.crc32(data, zlib_ng.crc32(key, VERSION))
 
 
 def _to_bytes(text: str) -> bytes:

@@ -16,6 +16,10 @@ class CcsyncError(Exception):
         self.message = message
         self.hint = hint
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Lets it cross to another process, whatever arguments a subclass takes."""
+        return Exception.__new__, (type(self), self.message), vars(self)
+
 
 class UsageError(CcsyncError):
     """The arguments ask for something that makes no sense."""

@@ -21,8 +21,9 @@ else:
     from backports import zstd
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-# On transcripts, level 3 saves 4% of the bytes and takes a third longer.
-_OPTIONS = {zstd.CompressionParameter.compression_level: 2, zstd.CompressionParameter.checksum_flag: 1}
+# On transcripts, level 2 saves 4% of the bytes and takes a quarter longer.
+_OPTIONS = {zstd.CompressionParameter.compression_level: 1, zstd.CompressionParameter.checksum_flag: 1}
+_AT_ONCE = 4 * CHUNK  # most bundles are smaller, and zstd is a tenth faster if it is given all in one call
 _LONGEST_HEADER = 1 << 16
 _AGAIN = "Copy it again, or pack it anew."
 
@@ -53,7 +54,7 @@ def compressed(chunks: Iterable[bytes], threads: int = 0) -> Iterator[bytes]:
     for chunk in chunks:
         pending.append(chunk)
         size += len(chunk)
-        if size >= CHUNK:  # each call lets go of the GIL, and getting it back is what costs
+        if size >= _AT_ONCE:
             yield compressor.compress(b"".join(pending))
             pending, size = [], 0
     yield compressor.compress(b"".join(pending), zstd.ZstdCompressor.FLUSH_FRAME)
@@ -75,7 +76,8 @@ def decompressed(data: bytes, limit: int) -> bytes:
 class BundleReader:
     """Reads a compressed bundle from start to end. Making one reads the manifest."""
 
-    def __init__(self, chunks: Iterable[bytes], kinds: Kinds) -> None:
+    def __init__(self, chunks: Iterable[bytes], kinds: Kinds, known: Manifest | None = None) -> None:
+        """A manifest that is `known`, as from a store's log, takes the place of the bundle's own."""
         self._plain, self._rest = _inflated(chunks), memoryview(b"")
         not_a_bundle = BadBundle("is not a ccsync bundle", "`ccsync pack` makes one.")
         try:
@@ -86,7 +88,8 @@ class BundleReader:
             raise not_a_bundle
         if first[1] > limits.MANIFEST:
             raise BadBundle(f"has a manifest of more than {limits.MANIFEST // limits.MIB} MiB")
-        self.manifest = manifests.decode(b"".join(self._data(first[1])), kinds)
+        data = b"".join(self._data(first[1]))
+        self.manifest = known or manifests.decode(data, kinds)
 
     def members(self, *, hashed: bool = True) -> Iterator[tuple[Member, Iterator[bytes]]]:
         """Yields the manifest's members, each checked as it is read. The bundle is sound only once this has ended.
@@ -118,7 +121,7 @@ class BundleReader:
         """Returns the next file's name and size. tarfile's own reader takes a header of any size into memory."""
         extended: dict[bytes, bytes] = {}
         for _ in range(64):
-            block = b"".join(self._data(tarfile.BLOCKSIZE))
+            block = b"".join(self._take(tarfile.BLOCKSIZE))
             if not block.strip(b"\0"):
                 return None
             try:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -43,7 +43,19 @@ class Record(Struct, gc=False):
     leafUuid: str = ""
 
 
+class _Block(Struct, gc=False):
+    text: str = ""
+    content: Any = None
+    signature: str = ""
+    name: str = ""
+
+
+class _Message(Struct, gc=False):
+    content: list[_Block]
+
+
 _decode = msgspec.json.Decoder(Record).decode
+_decode_message = msgspec.json.Decoder(_Message).decode
 
 
 def parse(line: bytes) -> Record | None:
@@ -52,6 +64,13 @@ def parse(line: bytes) -> Record | None:
         return _decode(line)
     except (ValueError, RecursionError):
         return _parse_slowly(line) if is_object(line) else None
+
+
+def parse_all(lines: list[bytes]) -> Sequence[Record | None]:
+    try:
+        return list(map(_decode, lines))
+    except (ValueError, RecursionError):
+        return list(map(parse, lines))
 
 
 def _parse_slowly(line: bytes) -> Record:
@@ -109,10 +128,16 @@ def is_empty(record: Record) -> bool:
     """Returns whether the record's message says nothing, as after a tool or a bug has emptied it."""
     if len(record.message) > _MAX_EMPTY_MESSAGE_SIZE:
         return False
+    try:  # this is enough for nearly every turn
+        first = _decode_message(record.message).content[0]
+        if first.name or first.signature or first.text or first.content:
+            return False
+    except (ValueError, IndexError, RecursionError):
+        pass
     raw = bytes(record.message)
     if b'"content"' not in raw:
         return True
-    if not _EMPTY_VALUE.search(raw):  # spares nearly every turn the parsing below
+    if not _EMPTY_VALUE.search(raw):
         return False
     try:
         blocks = json.loads(raw)["content"] or []

@@ -39,8 +39,10 @@ _validate = msgspec.json.Decoder(_Anything).decode
 _DECODE_ERRORS = (ValueError, RecursionError)
 _CWD = b',"cwd":'
 _ABSOLUTE_KEY = re.compile(rb'[{,]\s*"(?:[/\\]|[A-Za-z]:)')
-_MAX_CACHED_ENDING_SIZE = 512
-_MAX_CACHED_ENDINGS = 1000
+_CHAINED = b'{"parentUuid":'  # begins the records of a conversation. Their only other path is this:
+_SAVED_OUTPUT = b'"persistedOutputPath"'
+_MAX_ENDING_SIZE = 512
+_NOT_YET = b"\n\0", b""  # in no line
 
 
 class Relocation:
@@ -66,7 +68,8 @@ class Relocation:
         # The longest match wins, since the config directory can be inside the project and the reverse.
         self._pairs = sorted(pairs, key=lambda pair: -len(pair[0]))
         self._rewritten: dict[tuple[Field, bytes], bytes] = {}
-        self._endings: dict[bytes, bytes] = {}  # from `cwd` on, most lines of a transcript are the same
+        # Each as it was, and as it becomes. In most lines, even all that follows `cwd` is the same.
+        self._last_cwd = self._last_ending = _NOT_YET
         self.changes_nothing = old.style == new.style and all(before == after for before, after in pairs)
 
     def path(self, path: str) -> str:
@@ -81,15 +84,16 @@ class Relocation:
     def line(self, line: bytes) -> bytes:
         """Returns the line with its bookkeeping rewritten.
 
-        This runs for every line. `_relocate_any` is right for every record, but slow, so the common ones take
+        `_relocate_any` is right for every record, but slow, so the common ones take
         shortcuts: a checkpoint with only relative keys, and a record whose only path is `cwd`.
         """
         try:
             record = _decode_path_fields(line)
         except _DECODE_ERRORS:
             return self._relocate_any(line) if is_object(line) else line
-        saved_output = getattr(record.toolUseResult, "persistedOutputPath", None)
-        if self._new_id or record.relocatedCwd or record.worktreeSession or saved_output:
+        result = record.toolUseResult
+        has_saved_output = type(result) is _ToolResult and result.persistedOutputPath
+        if has_saved_output or self._new_id or record.relocatedCwd or record.worktreeSession:
             return self._relocate_any(line)
         if record.type in CHECKPOINT_RECORDS:
             changes_style = self._old.style != self._new.style
@@ -98,24 +102,30 @@ class Relocation:
             return PARENT_FOLDER.sub(lambda found: found[1] + self._new_value(Field.PATH, found[2]), line)
         if not record.cwd:
             return line
-        start = line.rfind(_CWD)
-        ending = self._endings.get(line[start:]) or self._relocate_ending(line[start:], bytes(record.cwd))
-        return line[:start] + ending if ending else self._relocate_any(line)
+        cwd, start = bytes(record.cwd), line.rfind(_CWD)
+        old = _CWD + cwd
+        rest = line[start + len(old) :]
+        if not (cwd.startswith(b'"') and line.startswith(old, start) and _closes_one_object(rest)):
+            return self._relocate_any(line)
+        new = _CWD + self._new_value(Field.PATH, cwd)
+        self._last_cwd = old, new
+        if len(rest) <= _MAX_ENDING_SIZE:
+            self._last_ending = old + rest, new + rest
+        return line[:start] + new + rest
 
-    def _relocate_ending(self, ending: bytes, cwd: bytes) -> bytes:
-        """Returns the end of a line, relocated, and caches it. Empty unless it begins with the record's own `cwd`."""
-        rest = ending.removeprefix(_CWD + cwd)
-        if len(rest) == len(ending) or not cwd.startswith(b'"'):
-            return b""
-        try:
-            # If what follows closes exactly one object, this was the top-level key and not one in a tool's input.
-            _validate(b'{"":0' + rest)
-        except _DECODE_ERRORS:
-            return b""
-        relocated = _CWD + self._new_value(Field.PATH, cwd) + rest
-        if len(ending) <= _MAX_CACHED_ENDING_SIZE and len(self._endings) < _MAX_CACHED_ENDINGS:
-            self._endings[ending] = relocated
-        return relocated
+    def valid_line(self, line: bytes) -> bytes:
+        """Does as `line`, for one that is known to be JSON. One with the same `cwd` as the last is not parsed."""
+        if not line.startswith(_CHAINED) or line.find(_SAVED_OUTPUT) >= 0:  # quicker than `in`
+            return self.line(line)
+        old, new = self._last_ending
+        if line.endswith(old):
+            return line[: -len(old)] + new
+        old, new = self._last_cwd
+        start = line.find(old)
+        # The key is the record's own if no other object has begun before it, or none ends after it.
+        if start > 0 and (line.rfind(b"{", 0, start) == 0 or _is_long_ending(line[start + len(old) :])):
+            return line.replace(old, new, 1)
+        return self.line(line)
 
     def _relocate_any(self, line: bytes) -> bytes:
         edits = []
@@ -141,6 +151,20 @@ class Relocation:
         if re.match(r"[/\\]|[A-Za-z]:", key):
             return self.path(key)
         return key.replace(separator(self._old.style), separator(self._new.style))
+
+
+def _is_long_ending(rest: bytes) -> bool:
+    """A short one is left to `line`, which remembers it."""
+    return len(rest) > _MAX_ENDING_SIZE and _closes_one_object(rest)
+
+
+def _closes_one_object(rest: bytes) -> bool:
+    """Whether a member with this after it is the record's own, and not one in a tool's input."""
+    try:
+        _validate(b'{"":0' + rest)
+    except _DECODE_ERRORS:
+        return False
+    return True
 
 
 def _roots(old: Place, new: Place) -> list[tuple[str, str]]:

@@ -1,26 +1,32 @@
 """The bytes that a transcript gets at its destination."""
 
-import zlib
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate, chain
-from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
+from zlib_ng import zlib_ng
 
 from ccsync.claude.bookkeeping import masked_hash
 from ccsync.claude.lines import batches_of_lines, blocks_of_lines, lines_in
 from ccsync.claude.relocation import Relocation
-from ccsync.files.processes import Workers
+from ccsync.model.inventory import Content
 from ccsync.model.outline import Outline
 
-_WORTH_SENDING = 1 << 16  # to another process
+
+class Landing(Struct):
+    """Where the lines of a transcript have come to lie."""
+
+    turn_ends: bytes = b""  # as in an outline
+    tail_ends: list[int] = []
+    settled_crc32: int = 0
 
 
-class TranscriptRewrite(Struct, dict=True):
+class TranscriptRewrite(Struct):
     """Relocates the lines of `outline`'s transcript, and follows where they land."""
 
     outline: Outline
@@ -28,14 +34,7 @@ class TranscriptRewrite(Struct, dict=True):
     last_line: bytes = b""  # added at the end
     stretches: Sequence[tuple[int, Relocation]] = ()  # for the lines up to each offset, which come from another place
     start: int = 0  # the offset at which the chunks begin
-    workers: Workers | None = None
-
-    def __post_init__(self) -> None:
-        # The offset after each line, before and after relocation.
-        self._source_ends = array("q", [self.start])
-        self._new_ends = array("q", [0])
-        self._settled_size = self.outline.offset_after(self.outline.turns)
-        self.settled_crc32 = 0  # of what a whole transcript has become, through its last turn
+    landing: Landing = field(default_factory=Landing)  # valid once a whole transcript has gone through
 
     @property
     def changes_nothing(self) -> bool:
@@ -46,23 +45,41 @@ class TranscriptRewrite(Struct, dict=True):
         if self.changes_nothing and not self.last_line:
             yield from chunks
             return
+        wanted = array("q", self.outline.ends) + array("q", [end for _, end in self.outline.tail])
+        settled_size, crc32 = self.outline.offset_after(self.outline.turns), 0
+        # The scan has parsed every line. One that is no JSON is a torn end, or else counts as a turn without a time.
+        is_valid = self.outline.ending != "torn" and 0 not in array("q", self.outline.times)
+        moved, offset, new_offset = array("q"), self.start, 0
         for block in blocks_of_lines(chunks):
             if self.last_line and not block.endswith(b"\n"):
                 # A torn line that was ended would count as a turn from then on.
                 block = b"" if self.outline.ending == "torn" else block + b"\n"
-            first = len(self._source_ends)
-            job = _Block(block, self._source_ends[-1], self._new_ends[-1], self.stretches, self.relocation)
-            if self.workers and len(block) > _WORTH_SENDING:
-                data, source_ends, new_ends = self.workers.run(_relocated, job)
-            else:
-                data, source_ends, new_ends = _relocated(job)
-            self._source_ends += source_ends
-            self._new_ends += new_ends
-            last = bisect_right(self._source_ends, self._settled_size, first) - 1
-            settled = memoryview(data)[: self._new_ends[last] - self._new_ends[first - 1]]
-            self.settled_crc32 = zlib.crc32(settled, self.settled_crc32)
+            lines = lines_in(block)
+            ends = list(accumulate(map(len, lines), initial=offset))
+            relocated = self._relocated(lines, ends, is_valid=is_valid)
+            data, new_ends = b"".join(relocated), list(accumulate(map(len, relocated), initial=new_offset))
+            in_block = wanted[len(moved) : bisect_right(wanted, ends[-1], len(moved))]
+            moved.extend(map(new_ends.__getitem__, map(partial(bisect_left, ends), in_block)))
+            settled = new_ends[max(bisect_right(ends, settled_size) - 1, 0)] - new_offset
+            crc32 = zlib_ng.crc32(memoryview(data)[:settled], crc32)
+            offset, new_offset = ends[-1], new_ends[-1]
             yield data
+        # An outline counts a last newline that is missing, so an offset may be one past the end.
+        moved.extend([new_offset + 1] * (len(wanted) - len(moved)))
+        turns = self.outline.turns
+        self.landing = Landing(moved[:turns].tobytes(), moved[turns:].tolist(), crc32)
         yield self.last_line
+
+    def of(self, content: Content) -> Iterator[bytes]:
+        return self(content())
+
+    def _relocated(self, lines: list[bytes], ends: list[int], *, is_valid: bool) -> list[bytes]:
+        """Relocates each line from the place where it was written. `ends` begins with where the first one starts."""
+        relocated: list[bytes] = []
+        for end, relocation in (*self.stretches, (ends[-1], self.relocation)):
+            own = lines[len(relocated) : bisect_right(ends, end, 1) - 1]
+            relocated += map(relocation.valid_line if is_valid else relocation.line, own)
+        return relocated
 
     def outline_of_copy(self) -> Outline:
         """Returns the outline of what was written, which saves reading it back.
@@ -72,44 +89,13 @@ class TranscriptRewrite(Struct, dict=True):
         if self.changes_nothing:
             return self.outline
 
-        # An outline counts a last newline that is missing, so an offset may be one past the end.
-        source_ends = self._source_ends
-        new_ends = self._new_ends + array("q", [self._new_ends[-1] + 1])
-
-        def moved(end: int) -> int:
-            return new_ends[bisect_left(source_ends, end)]
-
-        turn_ends = array("q", self.outline.ends)
+        hashes = [line_hash for line_hash, _ in self.outline.tail]
         return replace(
             self.outline,
-            ends=array("q", map(moved, turn_ends)).tobytes(),
-            tail=tuple((line_hash, moved(end)) for line_hash, end in self.outline.tail),
+            ends=self.landing.turn_ends,
+            tail=tuple(zip(hashes, self.landing.tail_ends, strict=True)),
             project=self.relocation.path(self.outline.project),
         )
-
-
-class _Block(NamedTuple):
-    """Some whole lines, and all that another process needs to relocate them."""
-
-    data: bytes
-    start: int  # in the source
-    new_start: int
-    stretches: Sequence[tuple[int, Relocation]]
-    relocation: Relocation
-
-
-def _relocated(block: _Block) -> tuple[bytes, "array[int]", "array[int]"]:
-    """Relocates each line from the place where it was written. Also returns where each ends, before and after."""
-    lines, relocated = lines_in(block.data), list[bytes]()
-    source_ends = _ends_of(lines, block.start)
-    for end, relocation in block.stretches:
-        relocated += map(relocation.line, lines[len(relocated) : bisect_right(source_ends, end)])
-    relocated += map(block.relocation.line, lines[len(relocated) :])
-    return b"".join(relocated), source_ends, _ends_of(relocated, block.new_start)
-
-
-def _ends_of(lines: list[bytes], start: int) -> "array[int]":
-    return array("q", accumulate(map(len, lines), initial=start))[1:]
 
 
 def join_point(dest: Outline, chunks: Iterable[bytes]) -> tuple[int, Iterator[bytes]]:

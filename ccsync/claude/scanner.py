@@ -3,15 +3,15 @@
 import contextlib
 import hashlib
 import re
-import zlib
 from array import array
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
+from zlib_ng import zlib_ng
 
 from ccsync.claude.bookkeeping import masked_hash
 from ccsync.claude.folders import folder_name
@@ -24,6 +24,7 @@ from ccsync.claude.records import (
     message_text,
     message_texts,
     parse,
+    parse_all,
     queued_texts,
 )
 from ccsync.errors import ItemError
@@ -32,13 +33,13 @@ from ccsync.model.names import UUID
 from ccsync.model.outline import NO_TRANSCRIPT, TURN_ID_SIZE, Outline
 from ccsync.model.place import is_direct_path, style_of_path
 from ccsync.model.prompts import typed_words
-from ccsync.model.times import DAY
 
 # The evidence for a transcript's project, from weakest to strongest.
 FIRST_CWD, MATCHES_FOLDER, RELOCATED = 1, 2, 3
 _MAX_EXCERPT_LENGTH = 400
 _BLANK = masked_hash(b"\n")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
 _FILE_PATH = re.compile(rb'_path":("[^"]{1,4096}")')  # a tool's file_path or notebook_path
 _SAVED_OUTPUT = re.compile(
     rb'(?:"persistedOutputPath":"|Full output saved to: )[^"]{0,2000}?(%b)[/\\]+tool-results[/\\]+([\w.-]*\w)'
@@ -68,7 +69,7 @@ def scan(chunks: Iterable[bytes], folder: str, *, whole_lines: bool = False) -> 
     # One pass gives the sums of both lengths: they are copied where the last turn so far ends.
     for data, ends_turn in _read_through(scanner, chunks, whole_lines):
         digest.update(data)
-        crc32 = zlib.crc32(data, crc32)
+        crc32 = zlib_ng.crc32(data, crc32)
         if ends_turn:
             settled, settled_crc32 = digest.copy(), crc32
     outline = scanner.outline()
@@ -112,7 +113,7 @@ def scan_further(
     crc32 = settled_crc32 = known_crc32 or 0
     summed = known.offset_after(known.turns) - scanner.offset  # how many of the coming bytes are in it already
     for data, ends_turn in _read_through(scanner, chunks, whole_lines):
-        crc32 = zlib.crc32(data[summed:], crc32)
+        crc32 = zlib_ng.crc32(data[summed:], crc32)
         summed = max(summed - len(data), 0)
         if ends_turn:
             settled_crc32 = crc32
@@ -177,10 +178,9 @@ class _Scanner:
         turns: list[Record | None] = []
         terminated = lines[-1].endswith(b"\n")
         self._ending = "newline" if terminated else "open"
-        for line in lines:
-            self.offset += len(line)
-            end = self.offset if terminated else self.offset + 1  # a line without its newline is alone in its batch
-            record = parse(line)
+        end = self.offset if terminated else self.offset + 1  # a line without its newline is alone in its batch
+        for line, record in zip(lines, parse_all(lines), strict=True):
+            end += len(line)
             if record is None and not terminated:
                 self._ending = "torn"
                 break
@@ -188,13 +188,17 @@ class _Scanner:
             if identity is None:
                 idle.append((line, end))
                 continue
-            while self._queued:
-                self._prompts.append(self._queued.pop(0))
-            self._ids += identity[:TURN_ID_SIZE]
-            self._times.append(_milliseconds(record.timestamp) if record else 0)
+            if self._queued:
+                self._prompts += self._queued
+                self._queued.clear()
+            self._ids += identity
             self.ends.append(end)
             turns.append(record)
-            idle.clear()
+            if idle:
+                idle.clear()
+        self.offset = end if terminated else end - 1
+        if turns:
+            self._times.extend(_all_in_milliseconds([turn.timestamp if turn else "" for turn in turns]))
             self._tail.clear()
             self._has_late_prompt = False
         self._take_answer()
@@ -221,15 +225,14 @@ class _Scanner:
         self._uuids.append(hash(record.uuid))
         if record.type == "assistant":
             self._replies.append((record, line))
-            if b'_path":' in line:
-                self._used_files.update(_FILE_PATH.findall(line))
+            self._used_files.update(_FILE_PATH.findall(line))
         elif record.type != "user":
             self._saw_idle(record)
             return None
         elif record.isMeta:
             return None
         elif record.toolUseResult:
-            if b"tool-results" in line:
+            if line.find(b"tool-results") >= 0:  # quicker than `in`
                 self._saw_saved_output(record, line)
         else:
             texts = message_texts(record)
@@ -325,9 +328,7 @@ class _Scanner:
 
 
 def turn_id(record: Record) -> bytes:
-    digest = hashlib.sha256(record.uuid.encode())
-    digest.update(record.message)
-    return digest.digest()[:TURN_ID_SIZE]
+    return hashlib.sha256(record.uuid.encode() + record.message).digest()[:TURN_ID_SIZE]
 
 
 def _can_be_project(path: str) -> bool:
@@ -336,7 +337,7 @@ def _can_be_project(path: str) -> bool:
 
 def _unreadable_turn(line: bytes) -> bytes | None:
     """Returns the identity of a line that does not parse. It may hold a turn, so it counts as one unless blank."""
-    return hashlib.sha256(line).digest() if line.strip(b"\0 \t\r\n") else None
+    return hashlib.sha256(line).digest()[:TURN_ID_SIZE] if line.strip(b"\0 \t\r\n") else None
 
 
 def _excerpt(text: str) -> str:
@@ -349,9 +350,16 @@ def _folders_of(paths_as_json: Iterable[bytes]) -> Iterator[str]:
             yield msgspec.json.decode(quoted, type=str).replace("\\", "/").rpartition("/")[0]
 
 
+def _all_in_milliseconds(timestamps: list[str]) -> list[int]:
+    """Does for many what `_milliseconds` does for one, in a third of the time."""
+    try:
+        return [(moment - _EPOCH) // _MILLISECOND for moment in map(datetime.fromisoformat, timestamps)]
+    except (ValueError, TypeError):
+        return list(map(_milliseconds, timestamps))
+
+
 def _milliseconds(timestamp: str) -> int:
     try:
-        since = datetime.fromisoformat(timestamp) - _EPOCH
+        return (datetime.fromisoformat(timestamp) - _EPOCH) // _MILLISECOND
     except (ValueError, TypeError):  # TypeError: no time zone, so machines would not agree on it
         return 0
-    return (since.days * DAY + since.seconds) * 1000 + since.microseconds // 1000

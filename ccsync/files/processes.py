@@ -18,6 +18,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from ccsync.errors import CcsyncError
+from ccsync.files.system import return_large_blocks
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -37,7 +38,7 @@ class Workers:
             self._idle.put(None)
 
     def run(self, work: Callable[[T], R], item: T) -> R:
-        """Returns the result for one item. `work` must only read: its process may be ended at any moment."""
+        """Returns the result for one item. The process may be ended at any moment, and `work` must bear that."""
         worker = self._idle.get()
         try:
             worker = worker or self._start()
@@ -46,7 +47,9 @@ class Workers:
             worker.stdin.flush()
             result: R = pickle.load(worker.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
-            raise CcsyncError("a process that was reading transcripts ended early", "Run the command again.") from None
+            raise CcsyncError(
+                "a process that was working on transcripts ended early", "Run the command again."
+            ) from None
         finally:
             self._idle.put(worker)
         return result
@@ -100,6 +103,7 @@ def in_processes(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 def _serve() -> None:
     """Answers requests until the parent has gone."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    return_large_blocks()
     gc.set_threshold(50_000)  # the work makes many small objects, and no cycles
     try:
         while True:

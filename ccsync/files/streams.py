@@ -3,9 +3,10 @@
 import contextlib
 import hashlib
 import io
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NoReturn, TypeVar
+
+from zlib_ng import zlib_ng
 
 from ccsync.errors import CcsyncError
 
@@ -49,7 +50,7 @@ def sha256_of(chunks: Iterable[bytes]) -> str:
 def crc32_of(chunks: Iterable[bytes], start: int = 0) -> int:
     """Returns the CRC-32 of the chunks, after bytes whose own is `start`."""
     for chunk in chunks:
-        start = zlib.crc32(chunk, start)
+        start = zlib_ng.crc32(chunk, start)
     return start
 
 

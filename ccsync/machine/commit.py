@@ -2,10 +2,10 @@
 
 import contextlib
 import errno
-import hashlib
 import logging
 import secrets
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 
 import msgspec
 from msgspec import Struct
@@ -45,7 +45,6 @@ class _Job(Struct, eq=False):
     transaction: Transaction
     edit: Edit
     staged: str = ""
-    sha256: str = ""
     was_executable: bool = False
     change: Change | None = None
     journaled: bool = False
@@ -82,6 +81,7 @@ class Commit:
     ) -> None:
         self._target, self._files, self._journal = target, target.files, journal
         self._jobs = [_Job(transaction, edit) for transaction in transactions for edit in transaction.edits]
+        self._transactions = transactions
         self._record = record_name or PENDING + secrets.token_hex(8)
         self._made: dict[str, bool | OSError] = {}
         self._spool = Spool()
@@ -123,8 +123,9 @@ class Commit:
 
     def _stage(self) -> None:
         """Writes the new bytes to temporary files beside their destinations."""
-        jobs = [job for job in self._live() if job.edit.content]
+        jobs = [job for job in self._live() if job.edit.content and not job.transaction.staged]
         self._made = self._files.make_folders({self._folder(job.edit.path) for job in jobs})
+        self._adopt_staged()
         for job in jobs:
             failure = self._made.get(self._folder(job.edit.path))
             if isinstance(failure, OSError):
@@ -138,14 +139,23 @@ class Commit:
         _record_failures(
             cuts, self._files.append([Append(job.edit.path, job.edit.keep or 0, job.staged) for job in cuts])
         )
-        jobs = [job for job in self._live() if job.staged]
-        writes = [Write(job.staged, _measured(job), job.edit.mtime, job.cuts, job.edit.executable) for job in jobs]
+        jobs = [job for job in jobs if job.is_live and job.staged]
+        writes = [Write(job.staged, job.edit.measured, job.edit.mtime, job.cuts, job.edit.executable) for job in jobs]
         _record_failures(jobs, self._files.write(writes))
+
+    def _adopt_staged(self) -> None:
+        jobs = [job for job in self._jobs if job.transaction.staged]
+        staged = [each.staged for each in self._transactions if each.staged]
+        for each in staged:
+            self._made.update(dict.fromkeys(each.new_folders, True))
+        for job, path in zip(jobs, chain.from_iterable(each.paths for each in staged), strict=True):
+            job.staged = path
+        _record_failures(jobs, [failure for each in staged for failure in each.failures])
 
     def _hold_in_spool(self, job: _Job) -> None:
         """For lines that may go anywhere in their file, and so need no check afterwards."""
         try:
-            job.edit.content = self._spool.keep(_measured(job)())
+            job.edit.content = self._spool.keep(job.edit.measured())
         except ITEM_ERRORS as error:
             job.fail(error)
 
@@ -174,7 +184,7 @@ class Commit:
             edit = job.edit
             if edit.expected and (job.staged or not edit.content):
                 backup = "" if job.appends else self._beside(edit.path, backup_name())
-                new = (edit.after, job.staged, backup, edit.keep or 0, job.sha256)
+                new = (edit.after, job.staged, backup, edit.keep or 0, edit.sha256)
                 job.change = Change(job.transaction.ids, edit.path, edit.expected, *new)
         unflushed = [job.staged for job in self._live() if job.staged]
         if changes := [job.change for job in self._live() if job.change]:
@@ -383,23 +393,6 @@ def _handle_unexpected(job: _Job, found: Stat | None) -> None:
         edit.dropped = True
     else:
         edit.expected, edit.keep = stamp_of(found), found.size if found else 0
-
-
-def _measured(job: _Job) -> Content:
-    """Returns the edit's content. Reading it counts the bytes, and hashes them if a file may be replaced."""
-    edit, content = job.edit, job.edit.content
-    assert content
-
-    def measured() -> Iterator[bytes]:
-        digest = hashlib.sha256()
-        for chunk in content():
-            edit.written += len(chunk)
-            if edit.expected:
-                digest.update(chunk)
-            yield chunk
-        job.sha256 = digest.hexdigest()
-
-    return measured
 
 
 def _record_failures(jobs: Sequence[_Job], failures: Failures) -> None:

@@ -1,11 +1,13 @@
 """Changes to a machine's files, as values."""
 
+import hashlib
 import time
+from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct, field
 
-from ccsync.files.interface import Stat
+from ccsync.files.interface import Failures, Stat
 from ccsync.model.inventory import Content
 
 Stamp = tuple[int, float]  # size and mtime
@@ -31,6 +33,7 @@ class Edit(Struct, eq=False):
     records: dict[str, str] = {}  # what `undo` is to set records of the machine to, by their keys
     # The commit fills these in.
     written: int = 0
+    sha256: str = ""  # of the content, if a file may be replaced
     dropped: bool = False
     error: Exception | None = None  # why an optional edit was dropped
 
@@ -43,6 +46,25 @@ class Edit(Struct, eq=False):
     def after(self) -> Stamp | None:
         return ((self.keep or 0) + self.written, self.mtime) if self.content else None
 
+    def measured(self) -> Iterator[bytes]:
+        """Yields the content, and fills in its size and hash."""
+        assert self.content
+        digest = hashlib.sha256()
+        for chunk in self.content():
+            self.written += len(chunk)
+            if self.expected:
+                digest.update(chunk)
+            yield chunk
+        self.sha256 = digest.hexdigest()
+
+
+class Staged(Struct):
+    """The temporary files into which another process has written the contents of some edits."""
+
+    paths: list[str]
+    failures: Failures
+    new_folders: list[str]
+
 
 class Transaction(Struct, eq=False):
     """Edits that belong together. The last one lands only after all the others have."""
@@ -51,3 +73,4 @@ class Transaction(Struct, eq=False):
     title: str
     edits: list[Edit]
     error: Exception | None = None
+    staged: Staged | None = None

@@ -35,6 +35,13 @@ class Want(NamedTuple):
     start: int = 0
 
 
+class Parcel(Protocol):
+    """Files as they have been downloaded, which another process can unpack."""
+
+    def opened(self) -> AbstractContextManager[list[Content]]:
+        """Gives what `Inventory.fetch` would."""
+
+
 class Location(NamedTuple):
     """Where a session is, without its content."""
 
@@ -86,6 +93,7 @@ class Inventory(ABC):
     is_stored = False  # its items lie ready-made, as in a store. A machine collects its own from its files
     is_taken_whole = False  # `list`, `search` and `show` cover all of it, not only the current project
     can_order_purge = False  # only the user's own machines can have written to it
+    has_parcels = False
     sessions_at_once = sys.maxsize  # how many are worth describing together, where all are wanted
 
     def __init__(self, label: str, url: str = "", cache_folder: Path | None = None) -> None:
@@ -113,6 +121,10 @@ class Inventory(ABC):
     @abstractmethod
     def fetch(self, wants: Sequence[Want], advance: Advance = None) -> AbstractContextManager[list[Content]]:
         """Gives the content of each file, for the length of the block. `advance` follows what is downloaded."""
+
+    def parcels(self, groups: Sequence[Sequence[Want]]) -> list[Parcel]:
+        """Downloads each group of files into memory, if it `has_parcels`."""
+        raise NotImplementedError
 
     def locations(self) -> list[Location]:
         """Returns which sessions there are and where they belong, without reading them through."""

@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, TypeVar
 
+from msgspec import Struct
+
 from ccsync.bundle.archive import BundleReader
 from ccsync.bundle.format import BadBundle, Kinds, NewerFormat
 from ccsync.bundle.manifest import Manifest
@@ -14,14 +16,14 @@ from ccsync.errors import ITEM_ERRORS, ItemError
 from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import batched, checked, in_threads, raising
 from ccsync.model import limits
-from ccsync.model.inventory import Advance, Content, Progress, Want
+from ccsync.model.inventory import Advance, Content, Parcel, Progress, Want
 from ccsync.model.names import HISTORY, TRANSCRIPT
 from ccsync.store.backend import OBJECT_NAME, Backend, Inaccessible, get_or_raise
 from ccsync.store.catalog import Catalog
 from ccsync.store.damage import Damage
-from ccsync.store.keys import Cipher
+from ccsync.store.keys import Cipher, Opener
 from ccsync.store.marker import Marker
-from ccsync.store.versions import Part, Piece, RefusedVersion, Version, pieces, version_of
+from ccsync.store.versions import Part, Piece, RefusedVersion, Version, object_names, pieces, version_of
 
 V = TypeVar("V", bound=Version | RefusedVersion)
 
@@ -68,14 +70,19 @@ class Downloader:
                 yield self._checked(part, data)
 
     def _checked(self, part: Part, data: bytes | Inaccessible | None) -> bytes:
-        if isinstance(data, Inaccessible):
-            raise data
-        if data is None:
-            raise self.damage.not_here(part.name)
-        plain = self._cipher.open(data) if hashlib.sha256(data).hexdigest() == part.sha256 else None
-        if plain is None:
-            raise self.damage.wrong(part.name)
-        return plain
+        return _opened(part, data, self._cipher.open, self.damage)
+
+    def parcels(self, catalog: Catalog, groups: Sequence[Sequence[Want]]) -> list[Parcel]:
+        """Downloads the objects of all groups together."""
+        layouts = [_layouts(catalog, wants) for wants in groups]
+        needed = [object_names(_versions_in(each)) for each in layouts]
+        names = list(set().union(*needed))
+        objects = dict(zip(names, self._backend.get([f"bundles/{name}" for name in names]), strict=True))
+        opener = self._cipher.opener()
+        return [
+            _StoreParcel(wants, own_layouts, {name: objects[name] for name in own}, opener, self.damage)
+            for wants, own_layouts, own in zip(groups, layouts, needed, strict=True)
+        ]
 
     def describe_all(
         self, sizes: Mapping[str, int], progress: Progress, vouched: Collection[Part] = ()
@@ -123,6 +130,34 @@ class Downloader:
         return _Described(manifest, version_of(manifest, parts), of_earlier_key)
 
 
+class _StoreParcel(Struct):
+    wants: Sequence[Want]
+    layouts: list[list[Piece]]
+    objects: dict[str, bytes | Inaccessible | None]
+    opener: Opener
+    damage: Damage
+
+    def opened(self) -> contextlib.AbstractContextManager[list[Content]]:
+        bundles = ((version, self._parts(version)) for version in _versions_in(self.layouts))
+        return _unpacked(self.wants, self.layouts, bundles, self.damage, None)
+
+    def _parts(self, version: Version) -> Iterator[bytes]:
+        for part in version.parts:
+            yield _opened(part, self.objects[part.name], self.opener, self.damage)
+
+
+def _opened(part: Part, data: bytes | Inaccessible | None, opener: Opener, damage: Damage) -> bytes:
+    """Checks an object against the log, and decrypts it."""
+    if isinstance(data, Inaccessible):
+        raise data
+    if data is None:
+        raise damage.not_here(part.name)
+    plain = opener(data) if hashlib.sha256(data).hexdigest() == part.sha256 else None
+    if plain is None:
+        raise damage.wrong(part.name)
+    return plain
+
+
 def _check_begins_at(manifest: Manifest, name: str) -> None:
     has_one_item = len(manifest.items) == 1
     if list(manifest.parts[:1]) != [name] or not has_one_item or not all(map(OBJECT_NAME.fullmatch, manifest.parts)):
@@ -130,15 +165,30 @@ def _check_begins_at(manifest: Manifest, name: str) -> None:
 
 
 def download_size(catalog: Catalog, wants: Sequence[Want]) -> int:
-    versions = {piece.version.id: piece.version for layout in _layouts(catalog, wants) for piece in layout}
-    return sum(version.size for version in versions.values())
+    return sum(version.size for version in _versions_in(_layouts(catalog, wants)))
+
+
+def fetched(
+    catalog: Catalog, downloader: Downloader, wants: Sequence[Want], advance: Advance
+) -> contextlib.AbstractContextManager[list[Content]]:
+    layouts = _layouts(catalog, wants)
+    bundles = downloader.each(_versions_in(layouts))
+    return _unpacked(wants, layouts, bundles, downloader.damage, advance)
+
+
+def _versions_in(layouts: list[list[Piece]]) -> list[Version]:
+    return list({piece.version.id: piece.version for layout in layouts for piece in layout}.values())
 
 
 @contextlib.contextmanager
-def fetched(
-    catalog: Catalog, downloader: Downloader, wants: Sequence[Want], advance: Advance
+def _unpacked(
+    wants: Sequence[Want],
+    layouts: list[list[Piece]],
+    bundles: Iterable[tuple[Version, Iterator[bytes]]],
+    damage: Damage,
+    advance: Advance,
 ) -> Iterator[list[Content]]:
-    layouts = _layouts(catalog, wants)
+    """Gives the wanted files, out of the compressed bundles that hold their pieces."""
     names: dict[str, set[str]] = defaultdict(set)
     for want, layout in zip(wants, layouts, strict=True):
         for piece in layout:
@@ -146,25 +196,18 @@ def fetched(
     # For a huge session the memory would save little time, and its outline needs it.
     is_huge = sum(item.files[name].size - start for item, name, start in wants) > 4 * _IN_MEMORY
     with Spool(0 if is_huge else _IN_MEMORY, advance) as spool:
-        found = _download(catalog, downloader, names, spool)
-        yield [
-            _reassembled(want, layout, found, downloader.damage) for want, layout in zip(wants, layouts, strict=True)
-        ]
-
-
-def _download(catalog: Catalog, downloader: Downloader, names: dict[str, set[str]], spool: Spool) -> _Downloads:
-    found: _Downloads = {}
-    for version, chunks in downloader.each(catalog.versions[version_id] for version_id in names):
-        try:
-            wanted = names[version.id]
-            members = BundleReader(chunks, downloader.kinds).members(hashed=False)
-            kept = {member.file_name: spool.keep(data) for member, data in members if member.file_name in wanted}
-            found[version.id] = kept if kept.keys() == wanted else downloader.damage.wrong(version.id)
-        except BadBundle as error:
-            found[version.id] = downloader.damage.wrong(version.id, error.message)
-        except ITEM_ERRORS as error:
-            found[version.id] = error
-    return found
+        found: _Downloads = {}
+        for version, chunks in bundles:
+            try:
+                wanted = names[version.id]
+                members = BundleReader(chunks, {}, Manifest([version.entry])).members(hashed=False)
+                kept = {member.file_name: spool.keep(data) for member, data in members if member.file_name in wanted}
+                found[version.id] = kept if kept.keys() == wanted else damage.wrong(version.id)
+            except BadBundle as error:
+                found[version.id] = damage.wrong(version.id, error.message)
+            except ITEM_ERRORS as error:
+                found[version.id] = error
+        yield [_reassembled(want, layout, found, damage) for want, layout in zip(wants, layouts, strict=True)]
 
 
 def _layouts(catalog: Catalog, wants: Sequence[Want]) -> list[list[Piece]]:

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +21,10 @@ log = logging.getLogger(__name__)
 
 AskPassphrase = Callable[[bool], str]
 """Its argument tells whether the passphrase is a new one, to be typed twice."""
+
+
+Opener = Callable[[bytes], bytes | None]
+"""Does what `open` does, and can be sent to another process."""
 
 
 class KeyLost(CcsyncError):
@@ -52,6 +57,9 @@ class Plain:
 
     def open(self, data: bytes) -> bytes | None:
         return data
+
+    def opener(self) -> Opener:
+        return self.open
 
 
 class _Unlocked(Struct, omit_defaults=True):
@@ -133,6 +141,9 @@ class Keyring:
     def open(self, data: bytes) -> bytes | None:
         """Decrypts an object. Returns None if it is damaged, or is for another identity."""
         return _decrypted(data, self._identities)
+
+    def opener(self) -> Opener:
+        return partial(_decrypted_with_texts, tuple(self._unlocked.identities))
 
     def create(self) -> None:
         """Makes the identity of a new store, and writes its key file."""
@@ -352,6 +363,10 @@ class Keyring:
         self._identities = [pyrage.x25519.Identity.from_str(text) for text in self._unlocked.identities]
         self._replaced = [pyrage.x25519.Identity.from_str(text) for text in self._unlocked.replaced]
         self._recipient = self._identities[0].to_public() if self._identities else None
+
+
+def _decrypted_with_texts(identities: Sequence[str], data: bytes) -> bytes | None:
+    return _decrypted(data, [pyrage.x25519.Identity.from_str(text) for text in identities])
 
 
 def _decrypted(data: bytes, identities: Sequence[Any]) -> bytes | None:

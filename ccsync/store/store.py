@@ -12,7 +12,7 @@ from ccsync.bundle.format import FORMAT, Kinds
 from ccsync.bundle.stored_inventory import StoredInventory
 from ccsync.cache import Cache
 from ccsync.errors import CcsyncError, ItemError
-from ccsync.model.inventory import Advance, Content, ItemT, Want
+from ccsync.model.inventory import Advance, Content, ItemT, Parcel, Want
 from ccsync.model.items import Item
 from ccsync.model.presence import PRESENCE_CACHE, Presence
 from ccsync.model.results import Note, Problem
@@ -55,6 +55,8 @@ class Access(Struct, frozen=True):
 class StoreInventory(StoredInventory):
     """The heads of a store's log at one moment."""
 
+    has_parcels = True
+
     def __init__(self, store: "Store", *, with_removed: bool) -> None:
         super().__init__(store.label, cache_folder=store.cache.folder)
         self.problems += store.problems
@@ -79,6 +81,9 @@ class StoreInventory(StoredInventory):
 
     def fetch(self, wants: Sequence[Want], advance: Advance = None) -> AbstractContextManager[list[Content]]:
         return fetched(self._catalog, self._downloader, wants, advance)
+
+    def parcels(self, groups: Sequence[Sequence[Want]]) -> list[Parcel]:
+        return self._downloader.parcels(self._catalog, groups)
 
 
 class Store:

@@ -21,5 +21,5 @@ def test_paths_are_rewritten_in_processes_as_in_this_one(laptop, desktop, carry,
 
     desktop.ccsync("pull", "shelf", "--all")
 
-    assert len(sent) > 2 and desktop.files() == expected
+    assert len(sent) == 2 and desktop.files() == expected
     assert set(desktop.actions("push", "shelf", "--all").values()) == {"unchanged"}

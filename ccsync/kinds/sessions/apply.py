@@ -1,7 +1,6 @@
 """Carries out sessions' plans, in waves: an operation starts only once those that it builds on are on disk."""
 
 import contextlib
-import os
 import threading
 import time
 from collections import defaultdict
@@ -14,6 +13,7 @@ from msgspec.structs import replace
 from ccsync.errors import ITEM_ERRORS, Busy, Changed
 from ccsync.files.interface import Stat, raise_first
 from ccsync.files.processes import Workers
+from ccsync.files.spool import Spooled
 from ccsync.files.streams import batched, counted, from_bytes, in_threads
 from ccsync.kinds.base import Transfer
 from ccsync.kinds.prompts import IncomingPrompts, prompt_transactions
@@ -23,6 +23,7 @@ from ccsync.kinds.sessions.plan import SessionPlan
 from ccsync.machine.edits import Edit, Stamp, Transaction, stamp_of
 from ccsync.machine.listing import Found
 from ccsync.machine.reader import ReadRequest
+from ccsync.machine.staging import NewSession, stage_in_process
 from ccsync.machine.writer import Writer
 from ccsync.model.inventory import Content, Want
 from ccsync.model.items import File, Session
@@ -35,7 +36,7 @@ from ccsync.model.times import DAY, earliest_safe, restored_times
 _BATCH_BYTES = 32 << 20
 _REMOTE_BATCH_BYTES = 72 << 20  # each batch costs some twenty round trips
 _BATCH_SESSIONS = 200
-_WORTH_PROCESSES = 128 << 20
+_WORTH_PROCESSES = 64 << 20
 
 
 class _Job(NamedTuple):
@@ -97,16 +98,22 @@ class Applier:
             if number:
                 ready = self._with_real_copies(ready)
             self._inventory.listing.look_for_leftovers({job.operation.target_id for job in ready})
-            limit = _REMOTE_BATCH_BYTES if self._inventory.files.remote else _BATCH_BYTES
-            batches = batched(ready, lambda job: job.operation.size, limit, _BATCH_SESSIONS)
-            is_bulk = sum(job.operation.size for job in ready) > _WORTH_PROCESSES and len(batches) > 1
-            # With two cores, copying the bytes there and back costs what it gains.
-            has_cores = (os.cpu_count() or 1) > 2
-            with contextlib.closing(Workers()) if is_bulk and has_cores else contextlib.nullcontext() as workers:
-                in_threads(partial(self._write, workers), batches, self._inventory.files.concurrency)
+            self._write_wave(ready)
         if named:
             self._stamp_unwritten(plans)
         return self._errors
+
+    def _write_wave(self, jobs: list[_Job]) -> None:
+        files = self._inventory.files
+        if self._transfer.source.has_parcels and not files.remote:
+            apart = [job for job in jobs if _can_be_staged_apart(job.operation)]
+            if sum(job.operation.size for job in apart) > _WORTH_PROCESSES:
+                jobs = [job for job in jobs if not _can_be_staged_apart(job.operation)]
+                with contextlib.closing(Workers()) as workers:
+                    # A thread also waits for downloads and for the disk, and no process should wait with it.
+                    in_threads(partial(self._write, workers), _batches(apart, _BATCH_BYTES), 2 * workers.count + 1)
+        limit = _REMOTE_BATCH_BYTES if files.remote else _BATCH_BYTES
+        in_threads(partial(self._write, None), _batches(jobs, limit), files.concurrency)
 
     def _new_times(self, jobs: Sequence[_Job], named: Sequence[str]) -> dict[str, int]:
         """Returns each session's mtime. Named ones are stamped now, so that `claude --continue` opens them."""
@@ -179,20 +186,21 @@ class Applier:
         for plan, operation in jobs:
             try:
                 mtime, maps = self._times[operation.target_id], self._transfer.mapped_folders
-                editor = SessionEditor(
-                    operation, mtime, earliest, self._leftover_at, maps, workers, keeps_mode=keeps_mode
-                )
+                editor = SessionEditor(operation, mtime, earliest, self._leftover_at, maps, keeps_mode=keeps_mode)
                 editors.append((plan, editor))
             except ITEM_ERRORS as error:
                 self._errors[plan] = error
         with contextlib.ExitStack() as stack:
-            prepared = self._prepare(editors, stack)
+            prepared = self._prepare_in(workers, editors) if workers else self._prepare(editors, stack)
+            transactions = [each.transaction for each in prepared]
             try:
                 self._write_shared_files(prepared)
-                self._writer.commit([each.transaction for each in prepared])
             except ITEM_ERRORS as error:
-                for each in prepared:
-                    each.transaction.error = error
+                _fail_all(transactions, error)
+            try:
+                self._writer.commit(transactions)  # it also removes what was staged for those that have failed
+            except ITEM_ERRORS as error:
+                _fail_all(transactions, error)
         for plan, editor, transaction, _ in prepared:
             if transaction.error:
                 self._errors.setdefault(plan, transaction.error)
@@ -227,11 +235,34 @@ class Applier:
             except ITEM_ERRORS as error:
                 self._errors[plan] = error
                 continue
-            if edits:
-                edits[-1].records = self._record_before(operation)
-            prompts = IncomingPrompts(operation.source, operation.target_id, operation.place, lines)
-            prepared.append(_Prepared(plan, editor, Transaction(plan.involved, plan.session.title, edits), prompts))
+            prepared.append(self._prepared(plan, editor, edits, lines))
         return prepared
+
+    def _prepare_in(self, workers: Workers, editors: list[tuple[SessionPlan, SessionEditor]]) -> list[_Prepared]:
+        """Does as `_prepare` for new sessions, and has another process stage them."""
+        parcels = self._transfer.source.parcels([_wants(editor) for _, editor in editors])
+        sessions = [
+            NewSession(parcel, editor.edits_to_stage()) for parcel, (_, editor) in zip(parcels, editors, strict=True)
+        ]
+        prepared = []
+        for (plan, editor), session, result in zip(editors, sessions, stage_in_process(workers, sessions), strict=True):
+            self._transfer.request.ui.advance(editor.operation.size)
+            if isinstance(result, Exception):
+                self._errors[plan] = result
+                continue
+            lines = None if result.prompts is None else self._inventory.spool.keep([result.prompts])
+            prepared.append(self._prepared(plan, editor, [edit for edit, _ in session.edits], lines))
+            prepared[-1].transaction.staged = result.staged
+        return prepared
+
+    def _prepared(
+        self, plan: SessionPlan, editor: SessionEditor, edits: list[Edit], lines: Spooled | None
+    ) -> _Prepared:
+        operation = editor.operation
+        if edits:
+            edits[-1].records = self._record_before(operation)
+        prompts = IncomingPrompts(operation.source, operation.target_id, operation.place, lines)
+        return _Prepared(plan, editor, Transaction(plan.involved, plan.session.title, edits), prompts)
 
     def _own_prompts(self, operation: Operation) -> Content | None:
         """Returns the prompts of a copy here that becomes a fork, and so needs them under its new id too."""
@@ -288,6 +319,21 @@ class Applier:
             projects = pure(place.style, place.config_dir) / "projects"
             above = {folder for edit in transaction.edits for folder in pure(place.style, edit.path).parents}
             self._inventory.files.remove_empty_folders(str(folder) for folder in above if projects in folder.parents)
+
+
+def _batches(jobs: list[_Job], limit: int) -> list[list[_Job]]:
+    return batched(jobs, lambda job: job.operation.size, limit, _BATCH_SESSIONS)
+
+
+def _can_be_staged_apart(operation: Operation) -> bool:
+    """Whether it only writes new files, as the source has them, and its download fits into memory."""
+    is_corrected = any(file.generated for file in operation.source.files.values())
+    return operation.dest is None and not operation.own and not is_corrected and operation.size <= _BATCH_BYTES
+
+
+def _fail_all(transactions: Sequence[Transaction], error: Exception) -> None:
+    for transaction in transactions:
+        transaction.error = error
 
 
 def _brings_prompts(operation: Operation) -> bool:

@@ -13,7 +13,7 @@ from ccsync.claude.records import default_mode_line, naming_line
 from ccsync.claude.relocation import Relocation
 from ccsync.claude.rewrite import TranscriptRewrite, join_point
 from ccsync.claude.scanner import MATCHES_FOLDER
-from ccsync.files.processes import Workers
+from ccsync.files.streams import from_bytes
 from ccsync.machine.edits import Edit, Stamp
 from ccsync.model.compare import FileChange, file_changes
 from ccsync.model.inventory import Content, Want
@@ -63,7 +63,6 @@ class SessionEditor:
         earliest: int,
         leftover_at: Callable[[str], Stamp | None],
         maps_from: Callable[[Place], Maps],
-        workers: Workers | None,
         *,
         keeps_mode: bool,
     ) -> None:
@@ -75,7 +74,7 @@ class SessionEditor:
         """
         self._earliest, self._keeps_mode = earliest, keeps_mode
         self.operation, self._mtime, self._leftover_at = operation, mtime, leftover_at
-        self._maps_from, self._workers = maps_from, workers
+        self._maps_from = maps_from
         self._relocations: dict[Place, Relocation] = {}
         self._changes = changes_of(operation)
         self._written: list[tuple[FileChange, Edit, TranscriptRewrite | None]] = []
@@ -91,6 +90,11 @@ class SessionEditor:
         for (change, path), content in zip(self._changes, contents, strict=True):
             self._written.append((change, *self._edit(change, path, content)))
         return [edit for _, edit, _ in self._written]
+
+    def edits_to_stage(self) -> list[tuple[Edit, TranscriptRewrite | None]]:
+        """Returns the edits of a new session, whose content another process is to supply."""
+        self.edits([from_bytes(b"")] * len(self._changes))
+        return [(edit, rewrite) for _, edit, rewrite in self._written]
 
     def results(self) -> Iterator[Written]:
         for change, edit, rewrite in self._written:
@@ -114,7 +118,7 @@ class SessionEditor:
             return None
         if outline.project_rank:
             outline = replace(outline, project_rank=max(outline.project_rank, MATCHES_FOLDER))
-        return replace(file, sha256="", settled_sha256="", settled_crc32=rewrite.settled_crc32, outline=outline)
+        return replace(file, sha256="", settled_sha256="", settled_crc32=rewrite.landing.settled_crc32, outline=outline)
 
     def _edit(self, change: FileChange, path: str, content: Content) -> tuple[Edit, TranscriptRewrite | None]:
         dest, operation = change.dest, self.operation
@@ -139,16 +143,14 @@ class SessionEditor:
             last_line += default_mode_line(operation.target_id) if is_loose_mode(mode) and mode != mode_there else b""
         stretches = [(each.end, self._relocation_from(each.place)) for each in change.file.stretches]
         relocation = self._relocation_from(operation.source.place)
-        rewrite = TranscriptRewrite(
-            change.file.outline, relocation, last_line, stretches, _start(change), self._workers
-        )
+        rewrite = TranscriptRewrite(change.file.outline, relocation, last_line, stretches, _start(change))
         if change.grows and dest and dest.outline:
             offset, rest = join_point(dest.outline, rewrite(content()))
             missing_newline = b"\n" if offset > dest.size else b""
             edit.keep = min(offset, dest.size)
             edit.content = partial(chain, [missing_newline], rest)
         else:
-            edit.content = lambda: rewrite(content())
+            edit.content = partial(rewrite.of, content)
         return edit, rewrite
 
     def _relocation_from(self, place: Place) -> Relocation:
