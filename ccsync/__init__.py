@@ -7,20 +7,10 @@ this file too, and must start at once.
 TYPE_CHECKING = False  # importing `typing` for it would take longer than the hook itself
 
 if TYPE_CHECKING:
-    from ccsync.api import (
-        SessionList,
-        Status,
-        SyncResult,
-        list_sessions,
-        move,
-        pack,
-        pull,
-        push,
-        rm,
-        status,
-        sync,
-        unpack,
-    )
+    from ccsync.api.bundles import pack, unpack
+    from ccsync.api.sessions import SessionList, list_sessions, move, rm
+    from ccsync.api.syncing import Status, SyncResult, status, sync
+    from ccsync.api.transfers import pull, push
     from ccsync.errors import CcsyncError, NothingFound, UsageError
     from ccsync.health.assessment import Finding
     from ccsync.health.drill_record import Drill
@@ -49,7 +39,10 @@ if not TYPE_CHECKING:  # a type checker would take any name for valid
         modules = map(
             import_module,
             [
-                "ccsync.api",
+                "ccsync.api.transfers",
+                "ccsync.api.syncing",
+                "ccsync.api.sessions",
+                "ccsync.api.bundles",
                 "ccsync.errors",
                 "ccsync.model.results",
                 "ccsync.model.presence",

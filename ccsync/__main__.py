@@ -4,7 +4,7 @@ import sys
 
 
 def main() -> None:
-    # Claude Code waits for its hook, so that does without the command line's imports.
+    # Claude Code waits for its hook, and another ccsync for `serve`, so those do without the command line's imports.
     if sys.argv[1:2] == ["run-hook"]:
         from ccsync.service.hook import run_hook
 
@@ -13,6 +13,10 @@ def main() -> None:
         from ccsync.service.hook import run_for_plugin
 
         run_for_plugin(*sys.argv[2:])
+    elif sys.argv[1:2] == ["serve"]:
+        from ccsync.far.command import serve
+
+        serve(*sys.argv[2:])
     else:
         from ccsync.cli.main import run_command_line
 

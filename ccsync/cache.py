@@ -27,7 +27,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 HERE = "here"  # the key of the config directory itself
-VERSION = 9  # raise it when the meaning of anything that is cached changes
+VERSION = 10  # raise it when the meaning of anything that is cached changes
 _WAIT_SECONDS = 5  # for another run that is writing
 _PASSING = ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_TOOBIG")  # errors that are no sign of damage
 _KEYS_AT_ONCE = 500

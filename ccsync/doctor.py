@@ -41,6 +41,7 @@ class Diagnosis(Struct, frozen=True):
     config_file: str
     sessions: int
     remotes: dict[str, bool]  # whether each is reachable
+    ways: dict[str, str]  # for each machine: whether through its own ccsync, and otherwise why not
     findings: list[Finding]
     log_file: str  # of the background work
     left_behind: list[str]  # what not even --setup carries, other than machine state. It is no fault
@@ -55,9 +56,11 @@ def diagnose(endpoints: Endpoints) -> Diagnosis:
     sessions = here.sessions()
     findings: list[Finding] = []
     stored: list[Session] = []
-    reachable, asked = {}, {}
+    reachable, asked, ways = {}, {}, {}
     for remote in dict.fromkeys([endpoints.local, *endpoints.own, usual_remote(endpoints)]):
         try:
+            if way := remote.way():
+                ways[remote.label] = way
             asked[remote.key] = compare(endpoints.here, remote)
             if remote.is_store:
                 stored += remote.scan().sessions()
@@ -82,6 +85,7 @@ def diagnose(endpoints: Endpoints) -> Diagnosis:
         config_file=str(config_path()),
         sessions=count_sessions(sessions),
         remotes=reachable,
+        ways=ways,
         findings=findings,
         log_file=str(background_log_path(profile.state)),
         left_behind=staying,

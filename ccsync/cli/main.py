@@ -1,7 +1,5 @@
 """The command line. It imports a command only when that runs, so that `--help` is instant."""
 
-import atexit
-import gc
 import importlib
 import io
 import itertools
@@ -9,7 +7,7 @@ import sys
 
 import click
 
-from ccsync.files.system import return_large_blocks
+from ccsync.files.system import tune_for_one_command
 
 _COMMANDS = {
     "Set up once": {
@@ -46,7 +44,6 @@ _COMMANDS = {
         "completion": "Print the script that completes commands in your shell.",
     },
 }
-_SERVE = "serve"  # for another ccsync, and so not listed
 # What other backup tools call them.
 _OTHER_NAMES = {
     "delete": "To delete sessions, use `ccsync rm SESSION`.",
@@ -63,7 +60,7 @@ class _LazyGroup(click.Group):
         return [name for section in _COMMANDS.values() for name in section]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in (*self.list_commands(ctx), _SERVE):
+        if cmd_name not in self.list_commands(ctx):
             return None
         command: click.Command = importlib.import_module(f"ccsync.cli.commands.{cmd_name}").command
         return command
@@ -71,7 +68,7 @@ class _LazyGroup(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in (*self.list_commands(ctx), _SERVE) and not ctx.resilient_parsing:
+        if args[0] not in self.list_commands(ctx) and not ctx.resilient_parsing:
             import difflib
 
             if args[0] in _OTHER_NAMES:
@@ -96,7 +93,6 @@ class _LazyGroup(click.Group):
 @click.version_option(package_name="ccsync")
 def ccsync(claude_dir: str | None, debug: bool) -> None:
     """Move Claude Code sessions between machines, and back them up."""
-    return_large_blocks()
 
 
 def _print_as_json_if_asked(error: click.ClickException) -> None:
@@ -112,8 +108,7 @@ def _print_as_json_if_asked(error: click.ClickException) -> None:
 
 def run_command_line() -> None:
     """Runs the command line, and exits."""
-    gc.set_threshold(50_000)  # an inventory is many small objects that all stay
-    atexit.register(gc.freeze)  # nor need they be collected on the way out
+    tune_for_one_command()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a title must not crash a cp1252 console

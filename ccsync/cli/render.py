@@ -3,15 +3,17 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ccsync.cli.output import Output
 from ccsync.cli.tables import Cell, Located, from_home, lined_up, shortened
-from ccsync.kinds.code.cloning import REPOSITORY
 from ccsync.model.names import is_id
-from ccsync.model.results import NOTHING_DONE, UNFINISHED, Note, Outcome, Result
+from ccsync.model.results import NOTHING_DONE, REPOSITORY, UNFINISHED, Note, Outcome, Result
 from ccsync.model.rows import Row
 from ccsync.model.text import names_text, size_text
-from ccsync.transfer.status import Standing
+
+if TYPE_CHECKING:
+    from ccsync.transfer.status import Standing
 
 _MAX_LINES = 20
 _MAX_FILES = 5
@@ -78,7 +80,7 @@ def print_notes(output: Output, notes: Sequence[Note], *, spaced: bool = True) -
             output.command(command)
 
 
-def print_where_open(output: Output, sessions: Sequence[Row | Standing]) -> None:
+def print_where_open(output: Output, sessions: "Sequence[Row | Standing]") -> None:
     """Prints a line for each session that is open on another machine."""
     for session_id, windows in {session.id: session.open_on for session in sessions}.items():
         for window in windows:

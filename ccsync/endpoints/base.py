@@ -126,6 +126,9 @@ class Endpoint(contextlib.ExitStack, ABC):
     def scan(self, *, transcripts_only: bool = False) -> Inventory:
         """Returns what it holds now. With `transcripts_only`, sessions may lack their other files, to save time."""
 
+    def begin_to_connect(self) -> None:
+        """Sets going what is mostly waiting, such as a login, so that this machine is read meanwhile."""
+
     def prepare(self, request: Request, *, may_create: bool) -> None:
         """Asks what has to be asked before a push begins, since a progress bar would hide the question."""
 
@@ -168,6 +171,10 @@ class Endpoint(contextlib.ExitStack, ABC):
     @abstractmethod
     def check(self) -> list[Fault]:
         """Connects, and returns what is wrong with it. Raises if it cannot be reached."""
+
+    def way(self) -> str:
+        """Returns how it is reached and why, if there is more than one way. It connects to find out."""
+        return ""
 
     def machines(self) -> list[Presence]:
         """Returns the last word of each machine that pushes to it."""

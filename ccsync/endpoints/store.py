@@ -3,7 +3,7 @@
 import contextlib
 import logging
 from abc import abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal
@@ -89,7 +89,9 @@ class StoreEndpoint(Endpoint):
             self._store = self._open(if_missing, trust_cache, self.cache)
         return self._store
 
-    def _open(self, if_missing: "IfMissing", trust_cache: bool, cache: Cache) -> "Store":
+    def _open(
+        self, if_missing: "IfMissing", trust_cache: bool, cache: Cache, focus: Collection[str] | None = None
+    ) -> "Store":
         from ccsync.kinds import kinds_by_name
         from ccsync.store.store import Access, Store
 
@@ -103,7 +105,9 @@ class StoreEndpoint(Endpoint):
             argument=shell_line(self.profile.style, self.as_argument),
             machine=self.profile.machine_name,
         )
-        store = Store(self.backend(), access, kinds_by_name(), if_missing=if_missing, trust_cache=trust_cache)
+        store = Store(
+            self.backend(), access, kinds_by_name(), if_missing=if_missing, trust_cache=trust_cache, focus=focus
+        )
         if store.is_stand_in and self.settings.encrypt:
             require_passphrase(self.ui, self.label, self._passphrase_command, is_new=True)
         return store
@@ -131,21 +135,28 @@ class StoreEndpoint(Endpoint):
         return store.scan()
 
     def prepare(self, request: Request, *, may_create: bool) -> None:
+        if request.in_background and not request.scope.has_every_session and self._store is None:
+            self._store = self._open("fail", True, self.cache, focus=request.scope.ids)
         # A configured store that has gone is a disk that is not attached, and must not be made anew.
         if self._store or self.name or request.in_background or not may_create:
             self.open()
         elif self.open("empty" if request.dry_run else "create").created:
             log.info("Created a store at %s.", self.label)
 
-    def receiving(
-        self, request: Request, journal: Journal, presence: Presence | None
-    ) -> contextlib.AbstractContextManager["Destination[Any]"]:
+    @contextlib.contextmanager
+    def receiving(self, request: Request, journal: Journal, presence: Presence | None) -> Iterator["Destination[Any]"]:
         from ccsync.transfer.to_store import StoreDestination
 
+        store = self.open()
         destination = StoreDestination(
-            self.open(), encrypted=self.settings.encrypt, notes=self.notes_on_push, presence=presence
+            store, encrypted=self.settings.encrypt, notes=self.notes_on_push, presence=presence
         )
-        return destination.opened(request)
+        try:
+            with destination.opened(request):
+                yield destination
+        finally:
+            if store.focus is not None:
+                self.release()
 
     def earlier_state(self, session_name: str, at: Moment) -> "EarlierState":
         from ccsync.transfer.earlier import EarlierState

@@ -1,20 +1,19 @@
-"""How the far side shows that it is there, and that it is the same ccsync."""
+"""What the far side says before the link begins. It is imported first on both sides, so it imports little."""
 
-import hashlib
-from functools import cache
-from pathlib import Path
+from msgspec import Struct
 
-GREETING = b"\nccsync is here\n"
+from ccsync.files.interface import Completed
+
+PROTOCOL = 1
+"""Two ccsyncs work together if this is the same. Raise it with any change to a method, or to what one means."""
+
+GREETING = b"\nccsync is here\n"  # an `Introduction` follows, as one line of JSON
+REFUSAL = b"\nccsync will not do: "  # one line follows, which says why
 
 
-@cache
-def fingerprint() -> str:
-    """Returns a hash of ccsync's own source.
+class Introduction(Struct):
+    """What the far side tells of its machine."""
 
-    The far side makes the plan of a push, so any other code might give another result. A hash also leaves no version
-    number for anyone to forget.
-    """
-    package, digest = Path(__file__).parent.parent, hashlib.sha256()
-    for name in sorted(path.relative_to(package).as_posix() for path in package.rglob("*.py")):
-        digest.update(name.encode() + (package / name).read_bytes().replace(b"\r\n", b"\n"))
-    return digest.hexdigest()[:24]
+    home: bytes
+    macos: bool
+    shell: Completed  # what `machine/probe.py` has printed

@@ -41,7 +41,7 @@ class Method(Generic[A, R]):
     all: "list[Method[Any, Any]]" = []  # noqa: RUF012
 
     def __init__(self, mode: Mode = "call") -> None:
-        self.mode, self.number = mode, len(Method.all)  # both sides run the same code
+        self.mode, self.number = mode, len(Method.all)
         Method.all.append(self)
 
     @cached_property

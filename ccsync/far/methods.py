@@ -5,7 +5,7 @@ from msgspec import Struct
 from ccsync.far.contents import Part
 from ccsync.far.link import Method
 from ccsync.far.wire import Failure
-from ccsync.files.interface import Completed
+from ccsync.files.interface import Append, Completed, Move, Range, Stat
 from ccsync.kinds.base import Effect
 from ccsync.kinds.code.sender import Shared
 from ccsync.model.inventory import Location
@@ -27,14 +27,6 @@ class Offered(Struct, array_like=True, gc=False):
     handle: Handle
     slot: str  # under which that side keeps it. The item's next description takes the same
     description: bytes = b""
-
-
-class Introduction(Struct):
-    """What the far side tells of its machine."""
-
-    home: str
-    macos: bool
-    shell: Completed  # what `machine/probe.py` has printed
 
 
 class Opening(Struct):
@@ -74,8 +66,29 @@ class Pushed(Struct):
     matches: list[tuple[Place, str, str, str]] = []  # for the project map
 
 
+class Piece(Struct, array_like=True):
+    """A file to write, or the next part of one."""
+
+    path: str
+    data: bytes
+    append: bool
+    executable: bool
+    mtime: float | None
+
+
+class Run(Struct):
+    """The arguments of `Files.run`."""
+
+    command: list[str]
+    environment: dict[str, str | None]
+    feed: bytes
+    seconds: float | None
+    folder: str
+
+
+_Failures = list[Failure | None]
+
 # From near to far.
-INTRODUCE = Method[None, Introduction]()
 OPEN = Method[Opening, None]("notice")
 PLAN = Method[Push, Pushed]("conversation")  # unless it is a dry run, the far side holds its lease from here to APPLY
 APPLY = Method[None, Pushed]("conversation")
@@ -111,3 +124,23 @@ LOG = Method[tuple[int, str, str], None]("notice")
 
 # From near to far, while it records.
 SAVED_BYTES = Method[None, Part]("stream")
+
+# From near to far, where there is no SFTP: the methods of `Files`.
+LIST_FOLDERS = Method[list[str], list[tuple[dict[str, Stat], Failure | None]]]()
+STAT = Method[tuple[list[str], bool], list[Stat | None]]()
+RESOLVE = Method[list[str], list[str]]()
+READ_LINK = Method[str, str | None]()
+READ = Method[list[Range], Part]("stream")
+WRITE = Method[list[Piece], _Failures]()
+APPEND = Method[list[Append], _Failures]()
+RESIZE = Method[tuple[str, int], None]()
+RESIZE_SOON = Method[tuple[str, int], None]("notice")
+RENAME = Method[list[Move], _Failures]()
+LINK = Method[list[tuple[str, str]], _Failures]()
+SET_PERMISSIONS = Method[list[tuple[str, int]], _Failures]()
+REMOVE = Method[list[str], _Failures]()
+MAKE_FOLDERS = Method[list[str], list[tuple[str, bool | Failure]]]()
+REMOVE_EMPTY_FOLDERS = Method[list[str], None]()
+FLUSH = Method[list[str], None]()
+RUN = Method[Run, Completed | None]()
+TEMPORARY_FOLDER = Method[None, str]()

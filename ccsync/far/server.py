@@ -11,12 +11,12 @@ from ccsync.cache import HERE, Cache
 from ccsync.debug_log import logging_to
 from ccsync.far import methods
 from ccsync.far.descriptions import CachedDescription
+from ccsync.far.file_server import serve_files
 from ccsync.far.inventory import LinkedInventory
 from ccsync.far.link import Link, Method
-from ccsync.far.methods import Handle, Introduction, Offered, Opening, Push, Pushed, PushedStep
+from ccsync.far.methods import Handle, Offered, Opening, Push, Pushed, PushedStep
 from ccsync.far.near_side import NearInterface, NearJournal, NearLog
 from ccsync.far.offering import Offering
-from ccsync.files.interface import Completed
 from ccsync.files.local import LocalFiles
 from ccsync.files.private import state_folder
 from ccsync.kinds import KINDS
@@ -35,7 +35,7 @@ A = TypeVar("A")
 R = TypeVar("R")
 
 
-def serve(link: Link, home: str, ask_shell: Callable[[], Completed]) -> None:
+def serve(link: Link) -> None:
     """Answers the near side until it has gone."""
     with contextlib.ExitStack() as stack:
 
@@ -44,7 +44,7 @@ def serve(link: Link, home: str, ask_shell: Callable[[], Completed]) -> None:
             stack.enter_context(logging_to(NearLog(link, opening.log_level)))
             stack.enter_context(_Directory(link, opening))
 
-        link.handle(methods.INTRODUCE, lambda _: Introduction(home, LocalFiles.macos, ask_shell()))
+        serve_files(link, stack.enter_context(contextlib.closing(LocalFiles())))
         link.handle(methods.OPEN, open_directory)
         link.handle(methods.SETTLE, lambda _: None)
         link.start()

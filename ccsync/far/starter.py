@@ -1,44 +1,49 @@
-"""Starts the ccsync on another machine, if it has one that is the same as this one."""
+"""Starts the ccsync on another machine, if it has one that speaks this protocol.
+
+A login takes as long as all imports, so this module imports the link only once one is under way.
+"""
 
 import contextlib
 import logging
 import os
-import posixpath
 import shlex
 import time
+from typing import TYPE_CHECKING
 
+import msgspec
 from msgspec import Struct
 
 from ccsync.cache import Cache
-from ccsync.debug_log import LOGGER
-from ccsync.far import methods
-from ccsync.far.greeting import GREETING, fingerprint
-from ccsync.far.link import Link
-from ccsync.far.machine import FarMachine
-from ccsync.far.methods import Opening
+from ccsync.errors import CcsyncError
+from ccsync.far.greeting import GREETING, PROTOCOL, REFUSAL, Introduction
 from ccsync.files.connect import connect
-from ccsync.files.private import name_for
+from ccsync.files.interface import Completed
+from ccsync.files.shared_login import SharedLogin
 from ccsync.files.ssh import Address, Connection, Stream
 from ccsync.machine import probe
-from ccsync.machine.connect import Login, ShellMemory, doubt_about, fixed_folder
+from ccsync.machine.connect import ShellMemory
 from ccsync.model.inventory import Progress
-from ccsync.model.place import Place
 from ccsync.model.text import plain
 from ccsync.profile import Profile
+
+if TYPE_CHECKING:
+    from ccsync.far.machine import FarMachine
 
 log = logging.getLogger(__name__)
 
 SFTP_ONLY = "CCSYNC_SFTP_ONLY"
 _TRY_AGAIN_SECONDS = 3600
 _MAX_NOISE = 1 << 20  # what start-up files may print before the greeting
+_MAX_REASON_LENGTH = 100
 
 
 class _LastTime(Struct):
     """What came of starting a machine's ccsync."""
 
-    program: str = ""  # set if it worked, so that the next login need not look for it first
-    refused: str = ""  # otherwise the fingerprint that it did not take
+    program: str = ""  # if it worked, the next login need not look for it first
+    why_not: str = ""
     time: float = 0
+    protocol: int = 0  # that this one spoke
 
 
 class Starter(contextlib.ExitStack):
@@ -57,82 +62,97 @@ class Starter(contextlib.ExitStack):
         self._last = self._last_time()
         self._is_allowed = os.environ.get(SFTP_ONLY, "") in ("", "0")
         self._begun: Stream | None = None
+        self.way = ""  # how the machine is reached, and why, once that is settled
+
+    def forget_refusal(self) -> None:
+        """Has one that would not do tried again now."""
+        if self._last.why_not:
+            self._remember(_LastTime())
 
     def begin(self) -> None:
         """Starts the ccsync that worked there last time, and does not wait."""
-        if self._is_allowed and self._last.program and not self._begun:
-            connection = self.enter_context(contextlib.closing(connect(self._address, self._stall_seconds)))
-            self._begun = self._start(connection, self._last.program)
+        if self._is_allowed and self._last.program and not (self._last.why_not or self._begun):
+            self._begun = self._start(self._connect(), self._last.program)
 
-    def start_as_last_time(self) -> FarMachine | None:
+    def start_as_last_time(self) -> "FarMachine | None":
         """Finishes what `begin` begins. It needs no SFTP login."""
         self.begin()
-        return self._link_to(self._begun, self._last.program) if self._begun else None
+        begun, self._begun = self._begun, None
+        return self._link_to(begun, self._last.program) if begun else None
 
-    def start_after(self, login: Login) -> FarMachine | None:
-        """Starts the ccsync that an SFTP login has found."""
-        program = login.answer.ccsync
+    def start_found(self, program: str, connection: Connection) -> "FarMachine | None":
+        """Starts the ccsync that a login has found there, unless that has refused this one lately."""
+        last = self._last
+        is_recent = abs(time.time() - last.time) < _TRY_AGAIN_SECONDS and last.protocol == PROTOCOL
         if not self._is_allowed:
             why = f"{SFTP_ONLY} is set"
         elif not program:
-            why = "no ccsync was found there"
-        elif far := self._try(login.connection, program):
+            why = "no ccsync was found there, on the PATH or in ~/.local/bin"
+        elif is_recent and last.why_not and last.program == program:
+            why = last.why_not
+        elif far := self._link_to(self._start(connection, program), program):
             return far
         else:
-            again = time.strftime("%H:%M", time.localtime(self._last.time + _TRY_AGAIN_SECONDS))
-            why = f"{program} there is another version, or does not start. It is tried again from {again}"
-        log.debug("%s is reached over SFTP, since %s", login.machine.label, why)
+            why = self._last.why_not
+        self._settle(f"over SFTP, since {why}")
         return None
 
-    def _try(self, connection: Connection, program: str) -> FarMachine | None:
-        """Starts a ccsync that was found there, unless it has refused this one lately."""
-        is_recent = abs(time.time() - self._last.time) < _TRY_AGAIN_SECONDS
-        if is_recent and self._last.refused == name_for(program, fingerprint()):
+    def start_without_sftp(self) -> "FarMachine | None":
+        """Looks for ccsync with a login of its own, and starts it."""
+        if not self._is_allowed:
             return None
-        return self._link_to(self._start(connection, program), program)
+        line, said = shlex.join(["sh", "-c", self._questions()]), b""
+        with contextlib.closing(self._connect().open_stream(line, may_be_silent=False)) as stream:
+            while len(said) < _MAX_NOISE and (chunk := stream.read()):
+                said += chunk
+        return self.start_found(probe.answer_in(Completed(0, said, "")).ccsync, self._connect())
+
+    def _connect(self) -> Connection:
+        connection = connect(self._address, self._stall_seconds, SharedLogin(self._cache.folder, is_owner=False))
+        return self.enter_context(contextlib.closing(connection))
+
+    def _questions(self) -> str:
+        return probe.script(interactive=ShellMemory(self._address, self._cache).is_worth_starting)
 
     def _start(self, connection: Connection, program: str) -> Stream:
-        questions = probe.script(interactive=ShellMemory(self._address, self._cache).is_worth_starting)
-        words = [program, "serve", fingerprint(), str(self._stall_seconds), str(probe.SECONDS), questions]
+        words = [program, "serve", str(PROTOCOL), str(self._stall_seconds), str(probe.SECONDS), self._questions()]
         return self.enter_context(contextlib.closing(connection.open_stream(shlex.join(words), may_be_silent=False)))
 
-    def _link_to(self, stream: Stream, program: str) -> FarMachine | None:
-        """Returns None if the program is gone, or is another version."""
-        label = self._name or self._address.host
-        received = _after_greeting(stream)
-        if received is None:
+    def _link_to(self, stream: Stream, program: str) -> "FarMachine | None":
+        """Returns None if the program is gone, or will not do."""
+        from ccsync.far.machine import FarMachine
+
+        before, has_greeted, after = _read_until(stream, GREETING).partition(GREETING)
+        if not has_greeted:
             failure = stream.failure()
             stream.close()
             if failure:
                 raise failure
-            log.debug("%s on %s is gone, or is not the same as this ccsync", program, label)
-            self._remember(_LastTime(refused=name_for(program, fingerprint()), time=time.time()))
+            self._remember(_LastTime(program, _why_not(program, before), time.time(), PROTOCOL))
             return None
-        log.debug("%s is reached through its own ccsync, %s", label, program)
+        stream.established()
+        line, _, received = _read_until(stream, b"\n", after).partition(b"\n")
+        try:
+            told = msgspec.json.decode(line, type=Introduction)
+        except ValueError:
+            unreadable = CcsyncError(
+                f"{program} on {self._label} has not answered as ccsync does", f"Set {SFTP_ONLY}=1."
+            )
+            raise (unreadable if line.strip() else stream.failure() or unreadable) from None
         self._remember(_LastTime(program))
-        link = Link(stream, label, self._stall_seconds, received)
-        self.callback(link.close)
-        far = FarMachine(link, self._url, self._cache)
-        link.handle(methods.LOG, lambda said: _log(label, *said))
-        link.handle(methods.START_STAGE, lambda stage: self._progress.start(plain(stage[0]), stage[1]))
-        link.handle(methods.ADVANCE, self._progress.advance)
-        link.start()
-        self._open_directory(far)
+        self._settle(f"through its own ccsync, {plain(program)}")
+        far = FarMachine(stream, received, self._url, self._name, self._cache, self._stall_seconds)
+        self.callback(far.link.close)
+        far.open(told, self._profile, self._progress)
         return far
 
-    def _open_directory(self, far: FarMachine) -> None:
-        told = far.link.call(methods.INTRODUCE, None)
-        answer = ShellMemory(self._address, self._cache).completed(probe.answer_in(told.shell))
-        chosen = self._address.path or answer.variables.get(probe.CONFIG_DIR) or "~/.claude"
-        config_dir = posixpath.normpath(posixpath.join(told.home, f"{chosen}/".removeprefix("~/")))
-        log.debug("%s: system %s, config directory %s", far.label, answer.system, config_dir)
-        base = Place("posix", told.home, config_dir, far.label, macos=told.macos)
-        if answer.silence and not self._address.path:
-            far.doubt = doubt_about(self._url, self._name, base, answer.silence)
-        near = self._profile.machine_name
-        key = name_for(near, str(self._profile.claude_dir))
-        opening = Opening(base, self._url, fixed_folder(answer.variables), near, key, LOGGER.getEffectiveLevel())
-        far.link.post(methods.OPEN, opening)
+    @property
+    def _label(self) -> str:
+        return self._name or self._address.host
+
+    def _settle(self, way: str) -> None:
+        self.way = way
+        log.debug("%s is reached %s", self._label, way)
 
     def _last_time(self) -> _LastTime:
         return self._table.get() or _LastTime()
@@ -143,20 +163,16 @@ class Starter(contextlib.ExitStack):
             self._table.put(last)
 
 
-def _after_greeting(stream: Stream) -> bytes | None:
-    """Reads up to the greeting, and returns what came after it. None if there is none."""
-    said = b""
-    while GREETING not in said:
-        chunk = stream.read()
-        if not chunk or len(said) > _MAX_NOISE:
-            return None
+def _read_until(stream: Stream, mark: bytes, said: bytes = b"") -> bytes:
+    """Returns all that has been said once it has the mark, or no more will come."""
+    while mark not in said and len(said) <= _MAX_NOISE and (chunk := stream.read()):
         said += chunk
-    stream.established()
-    return said.partition(GREETING)[2]
+    return said
 
 
-def _log(machine: str, level: int, text: str, hint: str) -> None:
-    if level < logging.INFO:
-        log.debug("on %s: %s", machine, text)
-    else:
-        log.log(min(level, logging.WARNING), "%s", text, extra={"hint": hint})
+def _why_not(program: str, said: bytes) -> str:
+    reason = said.partition(REFUSAL)[2].partition(b"\n")[0].decode("utf-8", "replace")[:_MAX_REASON_LENGTH]
+    if not reason:
+        return plain(f"{program} there is an older version, or does not start")
+    this_one = f", and this one protocol {PROTOCOL}" if "protocol" in reason else ""
+    return plain(f"{program} there will not do: {reason}{this_one}")

@@ -5,6 +5,7 @@ import shlex
 from typing import TYPE_CHECKING
 
 from ccsync.errors import CcsyncError
+from ccsync.files.shared_login import SharedLogin
 from ccsync.files.ssh import Address, Connection
 from ccsync.files.ssh_system import SystemSsh
 from ccsync.files.system import find_program
@@ -13,9 +14,9 @@ if TYPE_CHECKING:
     from ccsync.files.sftp import SftpFiles
 
 
-def connect_sftp(address: Address, stall_seconds: float) -> "SftpFiles":
+def connect_sftp(address: Address, stall_seconds: float, shared: SharedLogin | None = None) -> "SftpFiles":
     """Logs in to `address` and returns its files. A link that is silent for `stall_seconds` counts as lost."""
-    connection = connect(address, stall_seconds)
+    connection = connect(address, stall_seconds, shared)
     try:
         first = connection.open_pipe()
         from ccsync.files.sftp import SftpFiles  # paramiko loads while `ssh` logs in
@@ -35,12 +36,12 @@ def configured_ssh() -> list[str]:
         raise CcsyncError(f"CCSYNC_SSH is not a command line: {error}", "Check its quotes.") from None
 
 
-def connect(address: Address, stall_seconds: float) -> Connection:
+def connect(address: Address, stall_seconds: float, shared: SharedLogin | None = None) -> Connection:
     """Returns a connection through CCSYNC_SSH, else the system's `ssh`, else paramiko."""
     if command := configured_ssh():
-        return SystemSsh(command, address, stall_seconds)
+        return SystemSsh(command, address, stall_seconds, shared=shared)
     if program := find_program("ssh"):
-        return SystemSsh([program], address, stall_seconds)
+        return SystemSsh([program], address, stall_seconds, shared=shared)
     from ccsync.files.ssh_builtin import BuiltinSsh
 
     return BuiltinSsh(address, stall_seconds)

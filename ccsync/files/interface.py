@@ -5,6 +5,8 @@ import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
+from msgspec import Struct
+
 from ccsync.files.spool import Spool
 
 CHUNK = 1 << 20
@@ -17,7 +19,7 @@ _FILE_TYPE_BITS, _PERMISSION_BITS = 0o170000, 0o7777
 _KINDS: dict[int, FileType] = {stat.S_IFREG: "file", stat.S_IFDIR: "dir", stat.S_IFLNK: "link"}
 
 
-class Stat(NamedTuple):
+class Stat(Struct, frozen=True, gc=False, array_like=True):
     """What a listing tells of one entry."""
 
     kind: FileType
@@ -95,7 +97,10 @@ class Files(Protocol):
     def macos(self) -> bool: ...
 
     def list_folders(self, paths: Sequence[str]) -> list[Listing]:
-        """Returns each folder's entries, or its error. Links are not followed. A missing folder is empty."""
+        """Returns each folder's entries, or its error. Links are not followed. A missing folder is empty.
+
+        Of an entry that is a folder, it may tell no more than that.
+        """
 
     def stat(self, paths: Sequence[str], *, follow: bool = False) -> list[Stat | None]:
         """Returns what is at each path, or None if nothing can be seen there."""

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from ccsync.errors import ITEM_ERRORS
 from ccsync.files import system
 from ccsync.files.interface import (
@@ -39,6 +41,7 @@ _STALE_SECONDS = 86_400
 _MAX_FLUSH_THREADS = 8
 _FLUSHES_PER_THREAD = 8
 _JUNCTION_TAG = 0xA0000003  # Windows' IO_REPARSE_TAG_MOUNT_POINT
+_SOME_FOLDER = Stat("dir", 0, 0)
 _MISSING = (FileNotFoundError, NotADirectoryError)
 
 
@@ -218,11 +221,15 @@ def _list(path: str) -> Listing:
         with os.scandir(_native(path)) as entries:
             for entry in entries:
                 try:
-                    # On Windows a folder's own record of a file's size lags while the file is open.
-                    found = os.lstat(_native(entry.path)) if _WINDOWS else entry.stat(follow_symlinks=False)
+                    if _WINDOWS:  # there a folder's own record of a file's size lags while the file is open
+                        listing[entry.name] = _to_stat(os.lstat(_native(entry.path)))
+                    elif entry.is_dir(follow_symlinks=False):
+                        listing[entry.name] = _SOME_FOLDER
+                    else:
+                        found = entry.stat(follow_symlinks=False)
+                        listing[entry.name] = Stat.of(found.st_mode, found.st_size, found.st_mtime, found.st_ctime)
                 except FileNotFoundError:
                     continue
-                listing[entry.name] = _to_stat(found)
     except _MISSING:
         return {}
     except OSError as error:
@@ -233,7 +240,7 @@ def _list(path: str) -> Listing:
 def _to_stat(found: os.stat_result) -> Stat:
     result = Stat.of(found.st_mode, found.st_size, found.st_mtime, found.st_ctime)
     if _WINDOWS and getattr(found, "st_reparse_tag", 0) == _JUNCTION_TAG:
-        return result._replace(kind="link")
+        return replace(result, kind="link")
     return result
 
 

@@ -5,7 +5,6 @@ are plain subprocesses.
 """
 
 import contextlib
-import gc
 import os
 import pickle
 import queue
@@ -18,7 +17,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from ccsync.errors import CcsyncError
-from ccsync.files.system import return_large_blocks
+from ccsync.files.system import tune_for_one_command
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -103,8 +102,7 @@ def in_processes(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 def _serve() -> None:
     """Answers requests until the parent has gone."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    return_large_blocks()
-    gc.set_threshold(50_000)  # the work makes many small objects, and no cycles
+    tune_for_one_command()
     try:
         while True:
             work, item = pickle.load(sys.stdin.buffer)

@@ -101,6 +101,16 @@ class Connection(Protocol):
     def close(self) -> None: ...
 
 
+class NoSftp(CcsyncError):
+    """The login works, and SFTP does not."""
+
+    def __init__(self, host: str) -> None:
+        super().__init__(
+            f"{host} does not answer in SFTP",
+            f"Install ccsync there, or mend `sftp {host}`: it needs sshd's subsystem, and a silent start-up file.",
+        )
+
+
 def unknown_host_key(host: str) -> CcsyncError:
     return Refused(
         f"the host key of {host} is not known", f"Run `ssh {host}` once, check the fingerprint and accept it."

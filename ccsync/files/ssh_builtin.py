@@ -97,7 +97,9 @@ class BuiltinSsh:
             channel = self._open(self._stall_seconds)
             channel.invoke_subsystem("sftp")
         except (OSError, EOFError, paramiko.SSHException) as error:
-            raise ssh.unreachable(self._host, f"no SFTP there ({error})") from None
+            if (transport := self._client.get_transport()) and transport.is_active():
+                raise ssh.NoSftp(self._host) from None
+            raise ssh.unreachable(self._host, str(error)) from None
         return _ChannelPipe(channel, self._host)
 
     def open_stream(self, command_line: str, *, may_be_silent: bool) -> "_ChannelStream":

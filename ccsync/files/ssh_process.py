@@ -16,6 +16,7 @@ from ccsync.files.processes import enlarge_pipes
 T = TypeVar("T")
 
 SSH_FAILED = 255  # the exit code of `ssh` itself, rather than of the program
+_LOGGED_IN = (None, 0, 126, 127)  # it still runs, or the program there has ended or is missing
 
 
 class _Process:
@@ -77,11 +78,8 @@ class _Process:
             return ssh.unknown_host_key(self._host)
         if "Permission denied" in stderr or "Too many authentication failures" in stderr:
             return ssh.login_refused(self._host)
-        if "subsystem request failed" in stderr or self._process.returncode is None:
-            return CcsyncError(
-                f"{self._host} does not answer in SFTP",
-                f"Check that `sftp {self._host}` works: it needs sshd's subsystem, and a start-up file that is silent.",
-            )
+        if "subsystem request failed" in stderr or self._process.returncode in _LOGGED_IN:
+            return ssh.NoSftp(self._host)
         return ssh.unreachable(self._host, reason)
 
     def _watched(self, action: Callable[[], T]) -> T:

@@ -10,6 +10,7 @@ import tempfile
 from ccsync.errors import CcsyncError
 from ccsync.files import ssh, system
 from ccsync.files.interface import TIMED_OUT, Completed
+from ccsync.files.shared_login import SharedLogin
 from ccsync.files.ssh_process import SSH_FAILED, ProcessPipe, ProcessStream
 
 # What `sftp` itself turns off, and limits on how long a dead host can keep us waiting.
@@ -30,7 +31,14 @@ _USUAL_CIPHER, _FAST_CIPHER = "chacha20-poly1305@openssh.com", "aes128-gcm@opens
 class SystemSsh:
     """Implements `Connection` with one `ssh` process for each channel or command. They share a login if they can."""
 
-    def __init__(self, command: list[str], address: ssh.Address, stall_seconds: float, compress: bool = False) -> None:
+    def __init__(
+        self,
+        command: list[str],
+        address: ssh.Address,
+        stall_seconds: float,
+        compress: bool = False,
+        shared: SharedLogin | None = None,
+    ) -> None:
         """With `compress` it is a second login, beside one that does not."""
         self._given_command, self._address = command, address
         self._host, self._stall_seconds = address.host, stall_seconds
@@ -47,6 +55,11 @@ class SystemSsh:
         # Elsewhere: sshd allows ten channels, and each pipe's thread may also run a command.
         self.shares_login = not system.WINDOWS
         self.max_pipes = 5 if self.shares_login else 1
+        self._compresses = False
+        if shared and not shared.is_owner and self.shares_login and (socket := shared.socket_for(command)):
+            self._command += ["-oControlMaster=no", "-S", socket]  # if it has just gone, `ssh` logs in by itself
+            return
+
         settings = self._user_settings()
         self._compresses = settings.get("compression") == "yes"
         ciphers = settings.get("ciphers", "").split(",")
@@ -59,7 +72,11 @@ class SystemSsh:
             self._command.append("-oControlMaster=no")
         else:
             self._socket_folder = tempfile.mkdtemp(prefix="ccsync-", dir="/tmp")  # a socket's path must be short
-            self._command += ["-oControlMaster=auto", "-S", f"{self._socket_folder}/s", "-oControlPersist=no"]
+            socket, lasting = f"{self._socket_folder}/s", "no"
+            if shared and shared.is_owner:
+                shared.offer(command, socket)
+                lasting = "1"  # second after its last use, so that the service's end cuts nobody off
+            self._command += ["-oControlMaster=auto", "-S", socket, f"-oControlPersist={lasting}"]
 
     def _user_settings(self) -> dict[str, str]:
         """Returns the settings that `ssh` would use for this host."""

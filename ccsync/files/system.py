@@ -73,7 +73,17 @@ def find_program(name: str) -> str | None:
     return next(filter(os.path.isfile, paths), None)
 
 
-def return_large_blocks() -> None:
+def tune_for_one_command() -> None:
+    """Sets up how a process of ccsync's own handles memory. A program that uses the API keeps its settings."""
+    import atexit
+    import gc
+
+    gc.set_threshold(50_000)  # an inventory is many small objects that all stay
+    atexit.register(gc.freeze)  # nor need they be collected on the way out
+    _return_large_blocks()
+
+
+def _return_large_blocks() -> None:
     """Has glibc give each large block of memory back when it is freed.
 
     Left alone it keeps those of up to 32 MB, and a long session's outlines then raise the peak by a third.

@@ -17,6 +17,7 @@ from ccsync.model.naming import naming_of
 from ccsync.model.place import Place, join, style_of
 
 if TYPE_CHECKING:
+    from ccsync.files.shared_login import SharedLogin
     from ccsync.files.ssh import Address, Connection
 
 log = logging.getLogger(__name__)
@@ -44,13 +45,15 @@ class Login(NamedTuple):
     answer: Answer
 
 
-def log_in(url: str, name: str, cache: Cache, stall_seconds: float, progress: Progress) -> Login:
+def log_in(
+    url: str, name: str, cache: Cache, stall_seconds: float, progress: Progress, shared: "SharedLogin | None" = None
+) -> Login:
     """Opens another machine over SFTP. The caller closes its files."""
     from ccsync.files.connect import connect_sftp
     from ccsync.files.ssh import Address
 
     address = Address.parse(url)
-    files, shell = connect_sftp(address, stall_seconds), ShellMemory(address, cache)
+    files, shell = connect_sftp(address, stall_seconds, shared), ShellMemory(address, cache)
     answer = shell.completed(probe(files, interactive=shell.is_worth_starting))
     files.system, files.why_no_programs, files.may_compress = answer.system, answer.why_no_programs, True
     style, label = style_of(files.windows), name or address.host

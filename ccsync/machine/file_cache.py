@@ -2,10 +2,29 @@
 
 import threading
 from collections.abc import Iterable
+from functools import lru_cache
+
+from msgspec import Struct
 
 from ccsync.cache import Cache
 from ccsync.model.items import File
 from ccsync.model.outline import Outline
+
+
+class _Project(Struct, frozen=True, array_like=True, gc=False):
+    """What tells a transcript's project."""
+
+    project: str
+    rank: int
+    relocations: int
+
+    @classmethod
+    def of(cls, file: File | None) -> "_Project | None":
+        outline = file.outline if file else None
+        return cls(outline.project, outline.project_rank, outline.relocations) if outline else None
+
+    def outline(self) -> Outline:
+        return Outline(project=self.project, project_rank=self.rank, relocations=self.relocations)
 
 
 class FileCache:
@@ -14,7 +33,7 @@ class FileCache:
     def __init__(self, cache: Cache) -> None:
         self._files = cache.table("files", File)
         # Most commands ask for the project of every transcript, and for the outlines of only a few.
-        self._projects = cache.table("projects", Outline)
+        self._projects = cache.table("projects by folder", dict[str, _Project])
         self._known: dict[str, File | None] = {}
         self._changed: dict[str, File | None] = {}
         self._lock = threading.Lock()
@@ -32,16 +51,19 @@ class FileCache:
 
     def project_outlines(self, paths: list[str]) -> dict[str, Outline]:
         """Returns, for those of the transcripts that are known, an outline that has at least what tells the project."""
-        found = self._projects.get_many(path for path in paths if path not in self._known)
-        for path in paths:
-            file = self._known.get(path)
-            if file and file.outline:
+        outline_of, wanted = lru_cache(None)(_Project.outline), set(paths)
+        found: dict[str, Outline] = {}
+        for folder in self._projects.get_many(set(map(_folder_of, paths))).values():
+            found.update((path, outline_of(project)) for path, project in folder.items() if path in wanted)
+        for path in wanted.intersection(self._known):
+            found.pop(path, None)
+            if (file := self._known.get(path)) and file.outline:
                 found[path] = file.outline
         return found
 
     def transcripts(self) -> set[str]:
-        """Returns the paths of the transcripts that earlier runs have saved."""
-        return self._projects.keys()
+        """Returns the paths of the sessions' transcripts that earlier runs have saved."""
+        return {path for folder in self._projects.get_all().values() for path in folder}
 
     def paths(self) -> set[str]:
         return self._files.keys()
@@ -59,11 +81,25 @@ class FileCache:
         with self._lock:
             changed, self._changed, self._known = self._changed, {}, {}
         files = {path: file for path, file in changed.items() if file}
-        self._projects.remove(changed.keys() - files.keys())
         self._files.remove(changed.keys() - files.keys())
         self._files.put_many(files)
-        self._projects.put_many({path: _only_project(file.outline) for path, file in files.items() if file.outline})
+        self._save_projects({path: _Project.of(file) for path, file in changed.items() if _is_main_transcript(path)})
+
+    def _save_projects(self, changed: dict[str, _Project | None]) -> None:
+        before = self._projects.get_many(set(map(_folder_of, changed)))
+        after = {folder: dict(before.get(folder, {})) for folder in set(map(_folder_of, changed))}
+        for path, project in changed.items():
+            if project:
+                after[_folder_of(path)][path] = project
+            else:
+                after[_folder_of(path)].pop(path, None)
+        self._projects.remove(folder for folder in before if not after[folder])
+        self._projects.put_many({folder: each for folder, each in after.items() if each and each != before.get(folder)})
 
 
-def _only_project(outline: Outline) -> Outline:
-    return Outline(project=outline.project, project_rank=outline.project_rank, relocations=outline.relocations)
+def _is_main_transcript(path: str) -> bool:
+    return path.endswith(".jsonl") and not path.startswith("agent-", len(_folder_of(path)))
+
+
+def _folder_of(path: str) -> str:
+    return path[: max(path.rfind("/"), path.rfind("\\")) + 1]

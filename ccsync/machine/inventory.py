@@ -142,6 +142,10 @@ class MachineInventory(Inventory):
         """Returns the projects that have sessions, and those that the client has opened."""
         return self._sessions.known_projects()
 
+    def places(self) -> set[Place]:
+        """Returns the places that have sessions."""
+        return self._sessions.places()
+
     def servers_of(self, project: str) -> Servers:
         """Returns a project's own MCP servers, or with no project the user's."""
         return self.settings.client_state.servers(project and (self.projects.place_of(project).client_root or project))
@@ -220,7 +224,7 @@ class MachineInventory(Inventory):
         """Returns the names of the excluded projects' folders in the config directory."""
         if not self.exclusions.patterns():
             return set()
-        places = {place for _, place in self.locations()}
+        places = self.places()
         unused = self.listing.folders.keys() - {place.folder for place in places}
         places.update(replace(self.base, folder=folder) for folder in unused)
         return {place.folder for place in self.exclusions.among(places)}

@@ -86,15 +86,16 @@ class Listing:
         self.trees: dict[str, list[str]] = defaultdict(list)  # the project folders that have a folder for an id
         self.conflict_copies: dict[tuple[str, str], dict[str, Found]] = defaultdict(dict)  # by id and folder, then stem
         for folder, entries in self.folders.items():
+            inside = self.path("projects", folder) + separator(base.style)
             for name, stat in entries.items():
-                if stat.kind == "file" and name.endswith(".jsonl"):
-                    self._add_transcript(folder, name, stat)
-                elif stat.kind == "dir":
+                if stat.kind == "dir":
                     self.trees[name].append(folder)
+                elif stat.kind == "file" and name.endswith(".jsonl"):
+                    self._add_transcript(folder, name, self._found(inside + name, stat))
 
-    def _add_transcript(self, folder: str, name: str, stat: Stat) -> None:
-        stem, found = name.removesuffix(".jsonl"), self._found(self.path("projects", folder, name), stat)
-        copy_of = _CONFLICT_COPY.fullmatch(name)
+    def _add_transcript(self, folder: str, name: str, found: Found) -> None:
+        stem = name.removesuffix(".jsonl")
+        copy_of = _CONFLICT_COPY.fullmatch(name) if len(stem) > _UUID_LENGTH else None
         if copy_of and f"{copy_of[1]}.jsonl" in self.folders[folder] and not is_state(name):
             self.conflict_copies[copy_of[1], folder][stem] = found
         elif is_id(stem):
@@ -133,16 +134,15 @@ class Listing:
     def copies(self, ids: Collection[str] | None = None) -> list[tuple[str, str]]:
         """Returns the id and project folder of each transcript, and of each session folder that has lost its own."""
         found = []
-        for session_id, transcripts in self.transcripts.items():
-            for folder in transcripts:
-                found.append((session_id, folder))
-        for name, folders in self.trees.items():
-            if name not in self.transcripts and is_uuid(name):
-                found.append((name, min(folders)))
+        for session_id in {*self.transcripts, *self.trees} if ids is None else set(ids):
+            if session_id in self.transcripts:
+                found += [(session_id, folder) for folder in self.transcripts[session_id]]
+            elif session_id in self.trees and is_uuid(session_id):
+                found.append((session_id, min(self.trees[session_id])))
         if ids is not None:
             # Earlier releases stored a copy named like ID-HOST as a session of its own, and a pull asks for it as one.
-            found += [(stem, folder) for (_, folder), copies in self.conflict_copies.items() for stem in copies]
-            found = [(session_id, folder) for session_id, folder in found if session_id in ids]
+            for (_, folder), copies in self.conflict_copies.items():
+                found += [(stem, folder) for stem in copies if stem in ids]
         return sorted(found)
 
     def transcript(self, session_id: str, folder: str) -> Found | None:

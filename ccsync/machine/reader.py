@@ -126,6 +126,10 @@ class Reader:
         is_readable = self._files.remote or stat.permissions & S_IRUSR or os.access(path, os.R_OK)
         return bool(is_readable) and (not known.trusted_since or self._puts_off(known, request))
 
+    def known_projects(self, paths: list[str]) -> dict[str, Outline]:
+        """Returns what `peek` would, for those of the transcripts that need not be read for it."""
+        return self._known.project_outlines(paths)
+
     def peek(self, requests: Sequence[ReadRequest]) -> list[Outline]:
         """Returns enough of each transcript's outline to tell its project, in most cases."""
         paths = [request.found.path for request in requests]
@@ -194,7 +198,7 @@ class Reader:
         """Drops the sessions that cleanup has taken from the cache, once there are many."""
         transcripts = self._known.transcripts()
         stems = {path: path.replace("\\", "/").rpartition("/")[2].removesuffix(".jsonl") for path in transcripts}
-        gone = {stem for stem in stems.values() if stem not in ids and not stem.startswith("agent-")}
+        gone = {stem for stem in stems.values() if stem not in ids}
         if len(gone) > 100:
             for path in self._known.paths():
                 if stems.get(path) in gone or gone.intersection(path.replace("\\", "/").split("/")):

@@ -7,6 +7,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -64,6 +65,7 @@ class SessionRecord(Struct, frozen=True, omit_defaults=True):
 class SessionRecords:
     def __init__(self, state: SyncState, reader: Reader, *, is_remote: bool) -> None:
         self._state, self._reader, self._is_remote = state, reader, is_remote
+        self._fingerprints: dict[str, tuple[dict[str, File], str, str]] = {}  # by id: of which files, in which folder
         self.damaged: dict[str, str] = {}  # what is wrong with the transcripts that it has seen, by their paths
         self.gone_back: set[str] = set()  # the ids of the sessions that have the text from before an edit again
 
@@ -110,12 +112,17 @@ class SessionRecords:
         """Returns none for an edited session, or for another machine's, of which less is known."""
         if self._is_remote or is_edited(session):
             return ""
+        known_files, folder, fingerprint = self._fingerprints.get(session.id, (None, "", ""))
+        if known_files is session.files and folder == session.place.folder:
+            return fingerprint
         files = [
-            f"{name} {file.size} {int(file.mtime)} {file.sha256} {file.settled_crc32}"
+            (name, file.size, int(file.mtime), file.sha256, file.settled_crc32)
             for name, file in session.files.items()
             if not is_of_prompts(name)
         ]
-        return name_for(session.place.folder, "\n".join(sorted(files)))
+        fingerprint = name_for(session.place.folder, msgspec.json.encode(sorted(files)).decode())
+        self._fingerprints[session.id] = session.files, session.place.folder, fingerprint
+        return fingerprint
 
     def with_editions(self, sessions: Sequence[Session]) -> list[Session]:
         """Returns the machine's copies with a lineage for each file that has ever been edited in place."""

@@ -57,9 +57,30 @@ class SessionFinder:
 
     def known_projects(self) -> list[Place]:
         """Returns the projects that have sessions, and those that the client has opened."""
-        with_sessions = {place for _, place in self.locations()}
+        with_sessions = self.places()
         opened = set(self._settings.client_state.projects) - {place.client_root for place in with_sessions}
         return list({*with_sessions, *self._projects.places_of(opened).values()})
+
+    def places(self) -> set[Place]:
+        """Returns the places of all sessions. That is quicker than their `locations`, since thousands share a few."""
+        return set(self._places_of_all)
+
+    @cached_property
+    def _places_of_all(self) -> set[Place]:
+        paths = {
+            found.path: (session_id, folder)
+            for session_id, copies in self.listing.transcripts.items()
+            for folder, found in copies.items()
+        }
+        distinct, doubtful = {}, self.listing.copies(self.listing.trees.keys() - self.listing.transcripts.keys())
+        known = self._reader.known_projects(list(paths))
+        for path, copy in paths.items():
+            outline = known.get(path)
+            if outline and outline.project_rank >= MATCHES_FOLDER:
+                distinct[copy[1], outline.project, outline.relocations] = copy
+            else:
+                doubtful.append(copy)
+        return set(self._places([*distinct.values(), *doubtful], {}))
 
     def locations(self, ids: Collection[str] | None = None) -> list[Location]:
         """Returns where each copy of these sessions is, or of all. It reads only what it takes to tell the project."""

@@ -77,7 +77,8 @@ class MachineWatch:
         trees = listing.walk(roots, skip=lambda name: is_generated(name) or is_installed(name))
         files = [tuple(found) for tree in trees.values() for found in tree.files.values()]
         files += [(name, stat) for name, stat in top.items() if stat.kind == "file" and not is_reserved(name)]
-        return hash((frozenset(files), listing.areas["ccsync"].get(TRASH), self._servers_now()))
+        trash = self._files.stat([listing.path("ccsync", TRASH)])[0] if TRASH in listing.areas["ccsync"] else None
+        return hash((frozenset(files), trash, self._servers_now()))
 
     def _servers_now(self) -> int:
         """The client writes the file with the MCP servers all the time, so only they count."""

@@ -102,6 +102,11 @@ def is_fork_id(session_id: str) -> bool:
     return session_id[13:15] == "-5"
 
 
+def is_clients_id(item_id: str) -> bool:
+    """Returns whether the client has made this id, so that it is neither a fork's nor that of another kind of item."""
+    return item_id[8:24:5] == "----" and item_id[14] == "4"
+
+
 def name_to_repeat(source: Outline, dest: Outline) -> str:
     """Returns the name that would be lost when the idle lines that `source` lacks are set aside, or ""."""
     source_names = [name for _, name in source.names]

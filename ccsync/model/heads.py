@@ -87,7 +87,7 @@ def superseded_sessions(heads: Iterable[Session]) -> set[str]:
     """Returns the versions that another head contains, under their own id or as the fork that they have become."""
     superseded, remaining = split_superseded(heads, _yields)
     grouped = by_id(remaining)
-    for head in remaining:
+    for head in (each for each in remaining if len(grouped[each.id]) > 1):
         winners = [other for other in grouped[head.id] if _beats(other.outline, head.outline)]
         if winners and relation_to_stored(head, grouped | {head.id: winners}):
             superseded.add(head.version)

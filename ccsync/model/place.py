@@ -62,6 +62,7 @@ def expanded(path: str, home: str) -> str:
     return home + path[1:] if path[:2] in ("~", "~/", "~\\") else path
 
 
+@lru_cache(maxsize=256)
 def repository_at(origin: str) -> str:
     """Returns an origin in a form that is the same for its HTTPS and SSH addresses."""
     address = origin.lower()
@@ -109,13 +110,7 @@ class Place(Struct, frozen=True, omit_defaults=True):
     @property
     def identity(self) -> str:
         """The best guess at a name for the project that holds on every machine."""
-        repository = self.repository
-        if repository:
-            return repository
-        below_home = self.naming.parts_below(self.main, self.home)
-        if below_home is not None:
-            return "/".join(("~", *below_home))
-        return self.main or self.folder
+        return self.repository or _path_identity(self.naming, self.main, self.home) or self.folder
 
     @property
     def names(self) -> frozenset[str]:
@@ -167,3 +162,9 @@ class Place(Struct, frozen=True, omit_defaults=True):
     def within(self, directory: str) -> bool:
         """Returns whether this is the project in `directory`, one of its subfolders or one of its worktrees."""
         return any(self.naming.parts_below(path, directory) is not None for path in (self.project, self.main))
+
+
+@lru_cache(maxsize=256)  # a plan asks a dozen times for each session
+def _path_identity(naming: Naming, main: str, home: str) -> str:
+    below_home = naming.parts_below(main, home)
+    return main if below_home is None else "/".join(("~", *below_home))

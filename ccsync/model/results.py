@@ -17,6 +17,7 @@ Action = Literal[
     "skipped", "failed",
 ]  # fmt: skip
 UNFINISHED = ("skipped", "failed")
+REPOSITORY = "repository"  # the kind in the outcome of a clone
 NOTHING_DONE = ("unchanged", "ahead", "left-out", *UNFINISHED)
 
 

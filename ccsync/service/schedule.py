@@ -1,5 +1,6 @@
 """When a session is pushed: soon after it has changed, and only now and then in the middle of a turn."""
 
+import math
 import threading
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -33,6 +34,11 @@ class PushSchedule:
         with self._lock:
             times = [*self._due.values(), *(each.due for each in self._seen.values() if each.status == "busy")]
         return any(due < now + 1 for due in times)
+
+    def seconds_to_wait(self, now: float) -> float:
+        """Returns how long it is until the next push that is not due yet."""
+        with self._lock:
+            return min((due - now for due in self._due.values() if due > now), default=math.inf)
 
     def note_hook(self, session_id: str, now: float) -> None:
         with self._lock:

@@ -155,7 +155,7 @@ class Service:
     def sleep(self) -> None:
         now = time.monotonic()
         if now - self._hook_at < _AROUND_HOOK_SECONDS or self._schedule.is_waiting(now):
-            self._woken.wait(_QUICK_TICK)
+            self._woken.wait(min(self._schedule.seconds_to_wait(now), _QUICK_TICK))
         else:
             self._woken.wait(_BUSY_TICK if any(each.status == "busy" for each in self.clients) else _TICK)
         self._woken.clear()

@@ -1,20 +1,22 @@
 """What the log adds up to: versions, their chains, and the heads."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
+from operator import attrgetter
 
 from msgspec.structs import replace
 
 from ccsync.bundle.format import Kinds
+from ccsync.model.compare import is_clients_id
 from ccsync.model.editions import is_edited
 from ccsync.model.heads import by_id, forgotten_test
 from ccsync.model.items import Item, Session
 from ccsync.model.removals import Removals
 from ccsync.store.log_cache import ItemCache, chain_key
 from ccsync.store.log_format import LogEntry, entry_of, union
-from ccsync.store.version_list import LazyVersion, VersionList, VersionsById, oldest_first
+from ccsync.store.version_list import LazyVersion, VersionsById, VersionsByItem, oldest_first
 from ccsync.store.versions import MAX_DELTAS, Version, applied
 
 
@@ -24,8 +26,9 @@ class Catalog:
     A version is decoded when it is first asked for, so what runs after every turn must not go through them all.
     """
 
-    def __init__(self, total: LogEntry, cache: ItemCache | None = None) -> None:
-        self.total, self._cache = total, cache
+    def __init__(self, total: LogEntry, cache: ItemCache | None = None, focus: Collection[str] | None = None) -> None:
+        """With a `focus`, the heads may lack the sessions that have no bearing on a push of those ids."""
+        self.total, self._cache, self._focus = total, cache, focus
         self._all = total.versions
         self._by_id = self._all.by_id
         self.versions = VersionsById(self._by_id)
@@ -35,15 +38,16 @@ class Catalog:
         self.lost: list[Item] = []  # would be heads, but an object that they need is missing or damaged
         self._lost_ids = total.still_lost
         self.refused = [version for version in total.refused if version.id not in total.superseded]
-        self._built_heads: dict[str, Item] = {}  # those that are deltas
+        self._built_heads: dict[str, Item] = {}
         newest = self._by_id.keys() - total.superseded | set(self._last_before_refused())
-        for lazy in oldest_first(self._by_id[each] for each in newest):
-            if links := self._links(lazy):
+        chains = [(lazy, self._links(lazy)) for lazy in oldest_first(self._in_focus(newest))]
+        self._load_cached([links for _, links in chains if links])
+        for lazy, links in chains:
+            if links:
                 self.heads.append(self._built(links))
                 for link in links[1:]:  # with nothing cached, all chains together would take much memory
                     link.release()
-                if lazy.base:
-                    self._built_heads[chain_key(lazy.id, _checksum(links))] = self.heads[-1]
+                self._built_heads[next(_keys_of(links))] = self.heads[-1]
             else:
                 self.baseless.append(lazy.version)
         if self._lost_ids:
@@ -58,6 +62,24 @@ class Catalog:
             versions = {each.version for each in self.lost if each.files}
             self.heads = [head for head in self.heads if head.version not in versions]
         self.baseless = [version for version in self.baseless if self._is_missed(version)]
+
+    def _in_focus(self, version_ids: Iterable[str]) -> list[LazyVersion]:
+        """Leaves out other sessions, unless they are forks, or the store has a fault that must go on being told."""
+        versions = list(map(self._by_id.__getitem__, version_ids))
+        if self._focus is None or self._lost_ids or self.refused:
+            return versions
+        if set(map(attrgetter("base"), self._by_id.values())).difference(self._by_id, [""]):
+            return versions
+        ids = {*self._focus, *self.total.forgets.values()}
+        return [lazy for lazy in versions if lazy.item_id in ids or not is_clients_id(lazy.item_id)]
+
+    def _load_cached(self, chains: list[list[LazyVersion]]) -> None:
+        """Has the cache read the heads, and for those that it lacks, what they build on."""
+        if cache := self._cache:
+            newest = [next(_keys_of(links)) for links in chains]
+            cache.load(newest)
+            lacking = (links for key, links in zip(newest, chains, strict=True) if not cache.get(key))
+            cache.load(key for links in lacking for key in _keys_of(links))
 
     def _last_before_refused(self) -> Iterator[str]:
         """Yields the versions that refused ones have superseded. What cannot be read must hide nothing."""
@@ -131,20 +153,24 @@ class Catalog:
         return found | {each.id for each in self.refused if (each.item_id, each.machine) in sent}
 
     @cached_property
-    def by_item(self) -> dict[str, VersionList]:
+    def by_item(self) -> VersionsByItem:
         """Each item's versions, oldest first."""
-        return self._all.by_item()
+        return VersionsByItem(self._by_id.values())
+
+    @property
+    def item_ids(self) -> set[str]:
+        return set(map(attrgetter("item_id"), self._by_id.values()))
 
     def with_versions(self, versions: Iterable[Version]) -> "Catalog":
         """Returns the catalog as it would be with these too."""
         return self.with_entry(entry_of(versions))
 
     def with_entry(self, entry: LogEntry) -> "Catalog":
-        return Catalog(union([self.total, entry]), self._cache)
+        return Catalog(union([self.total, entry]), self._cache, self._focus)
 
     def cache_heads(self) -> None:
         """Keeps the heads, so that a later catalog applies only the deltas that have come since."""
-        if self._cache:
+        if self._cache and self._focus is None:
             self._cache.keep(self._built_heads, self._by_id)
 
     def chain(self, version: Version) -> list[Version]:
@@ -178,17 +204,16 @@ class Catalog:
 
     def _built(self, links: list[LazyVersion]) -> Item:
         """Applies a chain, from the newest link at which the item is cached."""
-        item, lacking, checksum = None, [], _checksum(links)
-        for link in links:
-            item = self._cache.get(chain_key(link.id, checksum)) if self._cache else None
+        item, lacking = None, []
+        for link, key in zip(links, _keys_of(links), strict=True):
+            item = self._cache.get(key) if self._cache else None
             if item:
                 break
             lacking.append(link)
-            checksum -= link.checksum
         if lacking:
             item = applied(item, *(link.version for link in reversed(lacking)))
         if self._cache:
-            self._cache.note_deltas(sum(bool(link.base) for link in lacking))
+            self._cache.note_decoded(len(lacking))
         assert item
         return item
 
@@ -204,8 +229,12 @@ class Catalog:
         return [replace(link.entry.item, version=link.id) for link in reversed(chain)]
 
 
-def _checksum(links: list[LazyVersion]) -> int:
-    return sum(link.checksum for link in links)
+def _keys_of(links: list[LazyVersion]) -> Iterator[str]:
+    """Yields the name in the cache of the item as it is at each link."""
+    checksum = sum(link.checksum for link in links)
+    for link in links:
+        yield chain_key(link.id, checksum)
+        checksum -= link.checksum
 
 
 def superseded_versions(heads: Iterable[Item], kinds: Kinds) -> set[str]:

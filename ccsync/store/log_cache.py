@@ -14,7 +14,7 @@ from ccsync.store.log_format import LogEntry
 from ccsync.store.version_list import Block, VersionList, from_blocks, to_blocks
 
 _ENTRIES = "log"
-_DELTAS_WORTH_SAVING = 16
+_VERSIONS_WORTH_SAVING = 16
 
 
 class _CachedEntry(Struct):
@@ -26,7 +26,7 @@ class _CachedEntry(Struct):
 
 class _CachedItem(Struct, array_like=True):
     kind: str
-    json: memoryview
+    packed: memoryview
 
 
 def has_seen_log(cache: Cache) -> bool:
@@ -91,40 +91,42 @@ def chain_key(version_id: str, checksum: int) -> str:
 
 
 class ItemCache:
-    """Whole items that were put together from deltas: the heads of an earlier run, on which today's build."""
+    """The heads of an earlier run, on which today's build. Reading one is quicker than decoding its versions."""
 
     def __init__(self, cache: Cache, kinds: Kinds, *, trusted: bool = True) -> None:
         self._table = cache.table("heads", _CachedItem)
-        self._kinds = kinds
+        self._decoders = {name: msgspec.msgpack.Decoder(kind.item_type) for name, kind in kinds.items()}
         if not trusted:
             self._table.remove(self._table.keys())
-        self._saved = self._table.get_all() if trusted else {}
-        self._items: dict[str, Item] = {}
-        self._unsaved_deltas = 0
+        self._items: dict[str, Item | None] = {}
+        self._unsaved_versions = 0
+
+    def load(self, keys: Iterable[str]) -> None:
+        """Reads these in one batch, for `get`."""
+        unknown = dict.fromkeys(key for key in keys if key not in self._items)
+        self._items.update(unknown)
+        for key, saved in self._table.get_many(unknown).items():
+            if saved.kind in self._decoders:
+                self._items[key] = self._decoders[saved.kind].decode(saved.packed)
 
     def get(self, key: str) -> Item | None:
-        if key not in self._items and key in self._saved:
-            saved = self._saved[key]
-            self._items[key] = msgspec.json.decode(saved.json, type=self._kinds[saved.kind].item_type)
         return self._items.get(key)
 
-    def note_deltas(self, count: int) -> None:
-        """Counts the deltas that had to be applied, as the next run would have to again."""
-        self._unsaved_deltas += count
+    def note_decoded(self, count: int) -> None:
+        """Counts the versions that had to be decoded, as the next run would have to again."""
+        self._unsaved_versions += count
 
     def keep(self, heads: Mapping[str, Item], versions: Collection[str]) -> None:
         """Holds on to these heads only. It saves them if that spares work, or to drop what is not in `versions`."""
         self._items = dict(heads)
         keys = self._table.keys()
         has_deleted = any(key.partition(" ")[0] not in versions for key in keys)  # a title must not outlast `forget`
-        if not has_deleted and self._unsaved_deltas < _DELTAS_WORTH_SAVING:
+        if not has_deleted and self._unsaved_versions < _VERSIONS_WORTH_SAVING:
             return
-        new = {key: _cached(item) for key, item in heads.items() if key not in self._saved}
         self._table.remove(keys - heads.keys())
-        self._table.put_many(new)
-        self._saved = {key: new.get(key) or self._saved[key] for key in heads}
-        self._unsaved_deltas = 0
+        self._table.put_many({key: _cached(item) for key, item in heads.items() if key not in keys})
+        self._unsaved_versions = 0
 
 
 def _cached(item: Item) -> _CachedItem:
-    return _CachedItem(item.kind, memoryview(msgspec.json.encode(item)))
+    return _CachedItem(item.kind, memoryview(msgspec.msgpack.encode(item)))

@@ -1,6 +1,6 @@
 """An open store: its key, its log, and the items that those give. `writer.py` adds to it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Literal, cast
@@ -97,7 +97,10 @@ class Store:
         *,
         if_missing: IfMissing = "fail",
         trust_cache: bool = True,
+        focus: Collection[str] | None = None,
     ) -> None:
+        """With a `focus` it is good only for a push of those sessions, and decodes no others."""
+        self.focus = focus
         self.label = access.label
         self.backend = backend
         self.kinds = kinds
@@ -154,7 +157,7 @@ class Store:
         return gap
 
     def _add_up_log(self) -> None:
-        self.catalog = Catalog(self.log.total(), self._item_cache)
+        self.catalog = Catalog(self.log.total(), self._item_cache, self.focus)
         self.catalog.cache_heads()
         last_heard = self.cache.table(PRESENCE_CACHE, list[Presence])
         presences = list(self.catalog.total.presence.values())

@@ -126,12 +126,26 @@ class VersionList(Struct, dict=True):
     def _in_order(self) -> list[LazyVersion]:
         return oldest_first(self.by_id.values())
 
-    def by_item(self) -> dict[str, "VersionList"]:
-        """Returns each item's versions. An id that has none gives an empty list."""
-        grouped: dict[str, VersionList] = defaultdict(VersionList)
-        for version_id, lazy in self.by_id.items():
-            grouped[lazy.item_id].by_id[version_id] = lazy
-        return grouped
+
+class VersionsByItem(Mapping[str, VersionList]):
+    """An id that has no versions gives an empty list."""
+
+    def __init__(self, versions: Iterable[LazyVersion]) -> None:
+        self._grouped: dict[str, list[LazyVersion]] = defaultdict(list)
+        for lazy in versions:
+            self._grouped[lazy.item_id].append(lazy)
+
+    def __getitem__(self, item_id: str) -> VersionList:
+        return VersionList({lazy.id: lazy for lazy in self._grouped.get(item_id, ())})
+
+    def __contains__(self, item_id: object) -> bool:
+        return item_id in self._grouped
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._grouped)
+
+    def __len__(self) -> int:
+        return len(self._grouped)
 
 
 class VersionsById(Mapping[str, Version]):

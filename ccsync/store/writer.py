@@ -209,7 +209,7 @@ class StoreWriter:
         entry.superseded = superseded_versions(catalog.heads, self._store.kinds) | catalog.replaced_by(versions)
         entry.superseded |= made_up_for(catalog, self._store.kinds)
         if presence:
-            presence, last = presence.among(catalog.by_item), catalog.total.presence.get(presence.id)
+            presence, last = presence.among(catalog.item_ids), catalog.total.presence.get(presence.id)
             is_needed = bool(versions) or presence.sessions != (last.sessions if last else {})
             if is_needed or (presence.is_news_after(last) and self._store.marker.format == FORMAT):
                 word = LogEntry(presence={presence.id: presence.after(last, has_pushed=bool(versions))})

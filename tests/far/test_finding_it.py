@@ -1,10 +1,17 @@
-"""Which way a run takes. Whenever the far side's ccsync will not do, SFTP does the work, and nothing is said."""
+"""Which way a run takes. Whenever the far side's ccsync will not do, SFTP does the work, and `doctor` says why."""
 
+import hashlib
+
+import msgspec
 import pytest
 
+from ccsync.far.greeting import PROTOCOL
+from ccsync.far.link import Method
+from ccsync.kinds import KINDS
 from tests.rigs.sessions import write
+from tests.rigs.sshd import openssh_sftp_server
 
-ANOTHER_VERSION = "import ccsync.far.greeting; ccsync.far.greeting.fingerprint = lambda: 'another'"
+ANOTHER_PROTOCOL = "import ccsync.far.greeting; ccsync.far.greeting.PROTOCOL = 99"
 COUNTS_STARTS = "import os; open(os.path.expanduser('~/starts'), 'a').write('x')"
 
 
@@ -35,13 +42,55 @@ def test_it_is_used_from_when_it_is_installed_until_it_is_removed(laptop, deskto
     assert not desktop.sessions()
 
 
-@pytest.mark.parametrize("before", [ANOTHER_VERSION, "raise SystemExit('No such command')"])
-def test_one_that_will_not_do_is_not_asked_again_at_once(before, laptop, desktop, session, connect_with):
+@pytest.mark.parametrize(
+    ("before", "why"),
+    [(ANOTHER_PROTOCOL, "speaks protocol 99"), ("raise SystemExit('No such command')", "is an older version")],
+)
+def test_one_that_will_not_do_is_not_asked_again_at_once(before, why, laptop, desktop, session, connect_with):
     connect_with(laptop, desktop)
     desktop.install_ccsync(f"{COUNTS_STARTS}\n{before}")
     assert [way_of_a_push(laptop, desktop, session) for _ in range(2)] == ["sftp", "sftp"]
     assert (desktop.home / "starts").read_text() == "x"
-    assert "is another version, or does not start" in laptop.ccsync("--debug", "status", "desktop").err
+
+    laptop.ccsync("remote", "add", "desk", "ssh://desktop")
+    assert why in laptop.ccsync("doctor", "--json", code=None).json["ways"]["desk"]
+    desktop.install_ccsync("import ccsync.model.release as release; release.VERSION = '9.9'")
+    assert "reachable through its own ccsync" in laptop.ccsync("doctor", code=None).out
+
+
+@pytest.mark.parametrize("fault", ["no server", "a start-up file that prints"])
+def test_with_ccsync_there_no_sftp_is_needed(fault, laptop, desktop, session, connect_with):
+    noisy = f"echo Welcome to the desktop; {openssh_sftp_server()}"
+    connect_with(laptop, desktop, sftp_server="/no/sftp-server" if fault == "no server" else noisy)
+    assert "Install ccsync there" in laptop.refused("push", "desktop")
+    desktop.install_ccsync()
+
+    assert [way_of_a_push(laptop, desktop, session) for _ in range(2)] == ["ccsync", "ccsync"]
+    laptop.ccsync("undo")
+    assert desktop.find(session.id).prompts == session.prompts[:-1]
+    laptop.ccsync("undo", "--redo")
+    assert desktop.find(session.id).prompts == session.prompts
+    laptop.ccsync("doctor", "--self-test", "desktop")
+
+
+def test_the_protocol_number_goes_with_the_methods():
+    """If this fails, raise PROTOCOL, unless no release has had it, and note the new hash."""
+
+    seen = set()
+
+    def shape(info):
+        if (kind := getattr(info, "cls", None)) and kind in seen:
+            return kind.__name__
+        seen.add(kind)
+        fields = [(each.name, shape(each.type)) for each in getattr(info, "fields", ())]
+        parts = [getattr(info, name) for name in ("key_type", "value_type", "item_type") if hasattr(info, name)]
+        parts += [*getattr(info, "item_types", ()), *getattr(info, "types", ())]
+        return type(info).__name__, fields, sorted(map(repr, map(shape, parts)))
+
+    types = [each for method in Method.all for each in method.types] + [kind.item_type for kind in KINDS]
+    shapes = [method.mode for method in Method.all] + [shape(msgspec.inspect.type_info(each)) for each in types]
+
+    assert (PROTOCOL, hashlib.sha256(repr(shapes).encode()).hexdigest()[:8]) == (1, "289f1833")
 
 
 def test_it_is_found_on_the_path_of_an_interactive_shell(laptop, desktop, session, connect_with):

@@ -6,8 +6,10 @@ import socket
 import threading
 from types import SimpleNamespace
 
+import msgspec
+
 from ccsync.far import server, starter
-from ccsync.far.greeting import GREETING
+from ccsync.far.greeting import GREETING, Introduction
 from ccsync.far.link import Link
 from ccsync.files.interface import Completed
 from tests.rigs.faults import Crash
@@ -43,10 +45,11 @@ def serve_in_this_process(monkeypatch, computer):
     posix_only()
 
     def serve(stream):
-        stream.write(GREETING)
+        told = Introduction(bytes(computer.home), False, Completed(0, b"SYSTEM=Linux\nCCSYNC_PROBE=1\n", ""))
+        stream.write(GREETING + msgspec.json.encode(told) + b"\n")
         link = Link(stream, "near", 60)
         with contextlib.closing(link), contextlib.suppress(Crash):
-            server.serve(link, str(computer.home), lambda: Completed(0, b"SYSTEM=Linux\nCCSYNC_PROBE=1\n", ""))
+            server.serve(link)
 
     def open_stream(command_line, may_be_silent):
         near, far = socket.socketpair()

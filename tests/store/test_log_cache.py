@@ -45,7 +45,7 @@ def test_the_cached_catalog_is_the_one_built_from_nothing(seed, laptop, desktop,
     chance, now, days = random.Random(seed), time.time, [0]
     monkeypatch.setattr(time, "time", lambda: now() + sum(days) * 86_400)
     monkeypatch.setattr(log, "FOLD_AT", 4)
-    monkeypatch.setattr(log_cache, "_DELTAS_WORTH_SAVING", seed + 1)
+    monkeypatch.setattr(log_cache, "_VERSIONS_WORTH_SAVING", seed + 1)
     monkeypatch.setattr("ccsync.store.version_list._BLOCK_VERSIONS", 3)
     desktop.project()
     steps = ["turn"] * 20 + ["new", "pull", "prune"] * 3 + ["forget", "rebuild", "lose an entry", "damage the cache"]
@@ -106,7 +106,7 @@ def test_a_turn_decodes_no_old_versions_and_a_fold_only_what_is_new(laptop, desk
 
 
 def test_what_is_forgotten_leaves_the_cached_heads(laptop, desktop, folder_store, monkeypatch):
-    monkeypatch.setattr(log_cache, "_DELTAS_WORTH_SAVING", 1)
+    monkeypatch.setattr(log_cache, "_VERSIONS_WORTH_SAVING", 1)
     session = laptop.session("a secret")
     for _ in range(2):
         session.say("more")
@@ -115,7 +115,7 @@ def test_what_is_forgotten_leaves_the_cached_heads(laptop, desktop, folder_store
     caches = [path for each in (laptop, desktop) for path in each.home.rglob("cache.sqlite")]
     caches = [path for path in caches if Cache(path.parent).table("heads", object).keys()]
     assert len(caches) == 2 and all(b"a secret" in path.read_bytes() for path in caches)
-    monkeypatch.setattr(log_cache, "_DELTAS_WORTH_SAVING", 100)
+    monkeypatch.setattr(log_cache, "_VERSIONS_WORTH_SAVING", 100)
 
     laptop.ccsync("store", "forget", "shelf", session.id, "-y")
     desktop.ccsync("list", "shelf", "--all")

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from ccsync import api
+import ccsync
 from ccsync.model.request import UserInterface
 from tests.rigs.homes import with_origin
 
@@ -38,7 +38,7 @@ def large(laptop, desktop):
 def test_a_pull_over_ssh(laptop, desktop, large, connect):
     connect(desktop, laptop)
     ui = Watching(desktop)
-    desktop.call(api.pull, "laptop", ui=ui)
+    desktop.call(ccsync.pull, "laptop", ui=ui)
     assert any(len(steps) > 2 and sum(steps) >= SIZE for steps in ui.early.values())
     assert all(shown <= ui.totals[label] for label, shown in ui.shown.items())
 
@@ -48,14 +48,14 @@ def test_a_push_to_ccsync_there(laptop, desktop, large, connect_with):
     connect_with(laptop, desktop, ccsync=True)
     laptop.ccsync("status", "desktop")
     ui = Watching(desktop)
-    laptop.call(api.push, "desktop", ui=ui)
+    laptop.call(ccsync.push, "desktop", ui=ui)
     assert ui.early["Copying"] and SIZE // 2 <= ui.shown["Copying"] <= ui.totals["Copying"]
 
 
 def test_a_pull_from_a_store(laptop, desktop, large, folder_store):
     laptop.ccsync("push", "shelf")
     ui = Watching(desktop)
-    desktop.call(api.pull, "shelf", ui=ui)
+    desktop.call(ccsync.pull, "shelf", ui=ui)
     assert sum(ui.early["Copying"]) == ui.shown["Copying"] == ui.totals["Copying"]
 
 
@@ -66,5 +66,5 @@ def test_a_push_of_code(laptop, desktop, connect, tmp_path):
     (laptop.cwd / "data.bin").write_bytes(random.Random(1).randbytes(SIZE))
     laptop.session("begin")
     ui = Watching(desktop)
-    laptop.call(api.push, "desktop", clone=True, ui=ui)
+    laptop.call(ccsync.push, "desktop", clone=True, ui=ui)
     assert SIZE // 2 <= ui.shown["Copying code"] <= ui.totals["Copying code"]

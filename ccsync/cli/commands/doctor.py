@@ -83,7 +83,8 @@ def _print(output: Output, diagnosis: Diagnosis) -> None:
         ("Background log", _file_text(diagnosis.log_file)),
     ]
     for name, is_reachable in diagnosis.remotes.items():
-        facts.append((f"Remote {name}", "reachable" if is_reachable else "cannot be used"))
+        reached = f"reachable {diagnosis.ways.get(name, '')}".strip()
+        facts.append((f"Remote {name}", reached if is_reachable else "cannot be used"))
     if diagnosis.last_drill:
         facts.append(("Last drill", drill_text(diagnosis.last_drill)))
     print_facts(output, facts)

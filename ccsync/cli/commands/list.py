@@ -4,7 +4,7 @@ from collections import Counter
 
 import click
 
-from ccsync import api
+from ccsync.api.sessions import list_sessions
 from ccsync.cli import options
 from ccsync.cli.output import Output
 from ccsync.cli.render import print_problems, print_where_open
@@ -25,7 +25,7 @@ from ccsync.requesting import current_place
 def command(call: options.Call, remote: str | None, all: bool, search: str | None, identity: tuple[str, ...]) -> int:
     """Show the current project's sessions, newest first: this machine's, or those of REMOTE."""
     found, output = (
-        api.list_sessions(remote, all=all, search=search, identity=identity, **call.api_options),
+        list_sessions(remote, all=all, search=search, identity=identity, **call.api_options),
         call.output,
     )
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ccsync import api
+from ccsync.api.sessions import move
 from ccsync.cli import options
 from ccsync.cli.render import show
 
@@ -19,4 +19,4 @@ def command(call: options.Call, **flags: Any) -> int:
     Its sessions, memory, prompt history, MCP servers and git worktrees go from OLD to NEW, and settings that name OLD
     are listed. The folder itself is yours to move.
     """
-    return show(call.output, api.move(**flags, **call.api_options))
+    return show(call.output, move(**flags, **call.api_options))

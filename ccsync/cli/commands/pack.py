@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ccsync import api
+from ccsync.api.bundles import pack
 from ccsync.cli import options
 from ccsync.cli.render import show
 
@@ -22,4 +22,4 @@ from ccsync.cli.render import show
 @options.common(changes=True)
 def command(call: options.Call, sessions: tuple[str, ...], **flags: Any) -> int:
     """Write sessions to a bundle file, to carry or to hand to someone."""
-    return show(call.output, api.pack(*sessions, **flags, **call.api_options))
+    return show(call.output, pack(*sessions, **flags, **call.api_options))

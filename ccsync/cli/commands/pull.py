@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ccsync import api
+from ccsync.api.transfers import pull
 from ccsync.cli import options
 from ccsync.cli.render import show
 
@@ -32,4 +32,4 @@ def command(call: options.Call, remote: str | None, sessions: tuple[str, ...], *
     With --at, one session comes as a store had it then. If this machine has later turns, it arrives as a session of
     its own. `ccsync store versions` lists the states.
     """
-    return show(call.output, api.pull(remote, *sessions, **flags, **call.api_options), is_named=bool(sessions))
+    return show(call.output, pull(remote, *sessions, **flags, **call.api_options), is_named=bool(sessions))

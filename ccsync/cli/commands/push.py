@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ccsync import api
+from ccsync.api.transfers import push
 from ccsync.cli import options
 from ccsync.cli.render import show
 
@@ -28,4 +28,4 @@ from ccsync.cli.render import show
 @options.common(changes=True)
 def command(call: options.Call, remote: str | None, sessions: tuple[str, ...], **flags: Any) -> int:
     """Send sessions to another machine or to a store."""
-    return show(call.output, api.push(remote, *sessions, **flags, **call.api_options), is_named=bool(sessions))
+    return show(call.output, push(remote, *sessions, **flags, **call.api_options), is_named=bool(sessions))

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ccsync import api
+from ccsync.api.sessions import rm
 from ccsync.cli import options
 from ccsync.cli.completing import session_names
 from ccsync.cli.render import print_result
@@ -21,6 +21,6 @@ def command(call: options.Call, sessions: tuple[str, ...], **flags: Any) -> int:
     It takes only what is named, so the other half of a fork stays. So does a copy with turns that this machine has not
     seen. For 30 days, `ccsync pull REMOTE SESSION` brings a session back.
     """
-    result = api.rm(*sessions, **flags, **call.api_options)
+    result = rm(*sessions, **flags, **call.api_options)
     call.output.result(result, lambda: print_result(call.output, result, f"{result.source} from {result.destination}"))
     return result.exit_code

@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from ccsync import api
+from ccsync.api import syncing
+from ccsync.api.syncing import Status
 from ccsync.cli import options
 from ccsync.cli.health_report import drill_text, print_answer, print_findings, print_machines
 from ccsync.cli.output import Output
@@ -38,7 +39,7 @@ def command(call: options.Call, remote: str | None, **flags: Any) -> int:
     """
     output = call.output
     try:
-        status = api.status(remote, **flags, **call.api_options)
+        status = syncing.status(remote, **flags, **call.api_options)
     except CcsyncError as error:
         if isinstance(error, UsageError) or not _print_last_known(call, remote, error):
             raise
@@ -98,7 +99,7 @@ def _print_last_known(call: options.Call, remote: str | None, error: CcsyncError
     return True
 
 
-def _command_to_run(status: api.Status) -> str:
+def _command_to_run(status: Status) -> str:
     """Returns the name of the command that evens the two sides out, or nothing if none is needed."""
     skipped = {problem.id for problem in status.problems}  # their hints say what to do first
     # A collision is for the user to settle, and consent for the user to give. The notes say how.
@@ -112,7 +113,7 @@ def _command_to_run(status: api.Status) -> str:
     return "sync" if len(names) > 1 else "".join(names)
 
 
-def _print_standings(output: Output, status: api.Status) -> None:
+def _print_standings(output: Output, status: Status) -> None:
     lines: list[tuple[Cell, ...]] = []
     for each in (*status.sessions, *status.items):
         if output.verbose or each.state != "same" or _running(each) or each.open_on:

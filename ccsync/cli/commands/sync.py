@@ -5,7 +5,7 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from ccsync import api
+from ccsync.api.syncing import sync
 from ccsync.cli import options
 from ccsync.cli.render import print_result
 from ccsync.model.results import UNFINISHED, Result
@@ -37,7 +37,7 @@ def command(call: options.Call, **flags: Any) -> int:
             output.line()
 
     output.on_pulled = print_pull
-    result = api.sync(**flags, **call.api_options)
+    result = sync(**flags, **call.api_options)
     output.result(result, lambda: print_result(output, _without_repeats(result.pull, result.push)))
     return result.exit_code
 

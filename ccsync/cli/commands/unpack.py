@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from ccsync import api
+from ccsync.api.bundles import unpack
 from ccsync.cli import options
 from ccsync.cli.render import show
 
@@ -24,4 +24,4 @@ from ccsync.cli.render import show
 @options.common(changes=True)
 def command(call: options.Call, **flags: Any) -> int:
     """Restore the sessions in a bundle file. All of it is checked first."""
-    return show(call.output, api.unpack(**flags, **call.api_options))
+    return show(call.output, unpack(**flags, **call.api_options))

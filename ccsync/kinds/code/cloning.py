@@ -21,12 +21,11 @@ from ccsync.kinds.code.sender import Expired
 from ccsync.model.inventory import Location
 from ccsync.model.items import Item, item_id
 from ccsync.model.request import Match
-from ccsync.model.results import Outcome
+from ccsync.model.results import REPOSITORY, Outcome
 from ccsync.model.text import names_text
 
 log = logging.getLogger(__name__)
 
-REPOSITORY = "repository"
 _SHA256_LENGTH = 64
 _LOCAL_SETUP = {".claude", "CLAUDE.local.md"}
 _BY_HAND = "If you trust it, clone it by hand, then run the command again."

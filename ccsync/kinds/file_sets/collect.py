@@ -185,8 +185,8 @@ def _memory_directories(inventory: MachineInventory, projects: Sequence[Place], 
 def _task_lists(inventory: MachineInventory, selection: Selection) -> list[FileSet]:
     """Returns the lists that CLAUDE_CODE_TASK_LIST_ID has named. A shell may set it, so all of them go."""
     listing = inventory.listing
-    names = {name for name, stat in listing.areas["tasks"].items() if stat.kind == "dir" and not is_uuid(name)}
-    names -= listing.transcripts.keys()
+    names = {name for name, stat in listing.areas["tasks"].items() if stat.kind == "dir"}
+    names = {name for name in names - listing.transcripts.keys() if not is_uuid(name)}
     if names and (inventory.exclusions.patterns() or selection.request.scope.exclude):
         excluded = excluded_among(inventory.known_projects(), inventory, selection.request.scope)
         inventory.settings.prefetch(excluded)
@@ -232,7 +232,7 @@ def _mains(inventory: MachineInventory, places: Iterable[Place]) -> list[Place]:
 
 def _main_checkouts(inventory: MachineInventory, folders: Collection[str]) -> list[Place]:
     """Returns at least the checkouts that these project folders stand for, as far as anything tells."""
-    places = [place for _, place in inventory.locations()] if folders else []
+    places = inventory.places() if folders else set()
     # Where git has no main checkout, some worktrees have a memory of their own.
     tops = list(inventory.projects.places_of({each.root for each in places if each.client_root}).values())
     found = [*tops, *_mains(inventory, places)]

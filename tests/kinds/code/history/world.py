@@ -6,7 +6,7 @@ import json
 import shutil
 from pathlib import Path
 
-from ccsync import api
+import ccsync
 from ccsync.endpoints.machine import MachineEndpoint
 from ccsync.endpoints.schemes import SCHEMES
 from ccsync.errors import CcsyncError
@@ -171,7 +171,7 @@ class World:
     def run(self, computer, command, other=None, **options):
         """Returns what a command did with the code, for each checkout and branch."""
         remote = f"ssh://{other.name}" if other else "store"
-        result = computer.call(getattr(api, command), remote, code=True, **options)
+        result = computer.call(getattr(ccsync, command), remote, code=True, **options)
         assert not any("a fault in ccsync" in item.reason + item.hint for item in result.items), result
         return [item for item in result.items if item.kind == "code"]
 
