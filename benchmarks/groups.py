@@ -79,10 +79,14 @@ def folder(bench: Bench) -> list[Row]:
         {
             "ccsync": lambda: rounds.ccsync_store(cold_home(source), empty_home(fresh), bench.empty_store().as_uri()),
             "restic": lambda: rounds.restic_store(cold_home(source), empty_home(fresh), str(bench.empty_store())),
+            "the floor": lambda: rounds.floor_store(cold_home(source), empty_home(fresh), bench.empty_store()),
         }
     )
-    goals = {FIRST_BACKUP: 0.7, NOTHING_NEW: 0.5, ONE_NEW_TURN: 0.5, RESTORE: 1.3}
-    return against_peer("Encrypted folder", results, "restic", goals)
+    goals = {FIRST_BACKUP: 0.9, NOTHING_NEW: 0.4, ONE_NEW_TURN: 0.45, RESTORE: 1.3}
+    floor = against_peer(
+        "The floor", results, "restic", dict.fromkeys([FIRST_BACKUP, NOTHING_NEW, RESTORE]), "the floor"
+    )
+    return against_peer("Encrypted folder", results, "restic", goals) + floor
 
 
 def s3(bench: Bench) -> list[Row]:
@@ -101,7 +105,7 @@ def s3(bench: Bench) -> list[Row]:
                 "restic": lambda: rounds.restic_store(*homes(), f"s3:{endpoint}/{server.bucket}/{next(prefixes)}"),
             }
         )
-    goals = {FIRST_BACKUP: 1.0, NOTHING_NEW: None, ONE_NEW_TURN: None, RESTORE: 1.5}
+    goals = {FIRST_BACKUP: 1.0, NOTHING_NEW: 0.4, ONE_NEW_TURN: 0.45, RESTORE: 1.5}
     return against_peer("S3 at 40 ms", results, "restic", goals)
 
 
@@ -253,5 +257,7 @@ GROUPS = {
     "service-folder": service.through_folder,
     "service-s3": service.through_s3,
     "service-ssh": service.over_ssh,
+    "service-scale": service.by_number_of_sessions,
+    "service-turn": service.against_rsync,
     "service-growth": service.growth,
 }

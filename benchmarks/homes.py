@@ -83,6 +83,12 @@ def cold_home(path: Path, env: dict[str, str] | None = None) -> Home:
     """A generated home as it was before any tool ran there."""
     for name in STATE_FOLDERS:
         shutil.rmtree(path / name, ignore_errors=True)
+    shutil.rmtree(path / ".claude/ccsync", ignore_errors=True)
+    for folder, _, names in os.walk(path / ".claude"):  # into the page cache, or the first tool would pay for that
+        for name in names:
+            with open(os.path.join(folder, name), "rb", buffering=0) as file:
+                while file.read(1 << 20):
+                    pass
     return Home(path, env or {})
 
 

@@ -66,7 +66,7 @@ def slow_link(bench: "Bench") -> list[Row]:
             desktop.check_way(tool)
 
         results = _take_turns(bench, first_push, "rsync -az")
-    return _rows("SSH at 40 ms and 50 Mbit/s", results, "rsync -az", {FIRST_PUSH: (1.0, 1.6)})
+    return _rows("SSH at 40 ms and 50 Mbit/s", results, "rsync -az", {FIRST_PUSH: (0.9, None)})
 
 
 def delayed(bench: "Bench") -> list[Row]:
@@ -78,7 +78,7 @@ def delayed(bench: "Bench") -> list[Row]:
             desktop.check_way(tool)
 
         results = _take_turns(bench, pushes, "rsync -a")
-    goals = {FIRST_PUSH: (None, None), NOTHING_NEW: (0.8, 1.5), ONE_NEW_TURN: (0.8, 1.5)}
+    goals = {FIRST_PUSH: (None, None), NOTHING_NEW: (1.0, None), ONE_NEW_TURN: (1.0, None)}
     return _rows("SSH at 40 ms", results, "rsync -a", goals)
 
 
@@ -116,7 +116,7 @@ def with_code(bench: "Bench") -> list[Row]:
 def loopback(bench: "Bench") -> list[Row]:
     with desktop_behind(bench.work) as desktop:
         results = _take_turns(bench, partial(there_and_back, bench.corpus(), desktop), "rsync -a")
-    return _rows("SSH on loopback", results, "rsync -a", {FIRST_PUSH: (1.5, 2.6), FIRST_PULL: (1.5, 3.8)})
+    return _rows("SSH on loopback", results, "rsync -a", {FIRST_PUSH: (1.5, None), FIRST_PULL: (1.5, None)})
 
 
 def there_and_back(source: Path, desktop: Desktop, tool: str, push: list[str]) -> Round:

@@ -66,7 +66,7 @@ def _ratio_row(
 ) -> Row:
     baseline = _median(theirs, unit)
     compared_with = f"{other}: {_show(baseline, unit)}"
-    at_most = "" if goal is None else f"{goal:.1f}x"
+    at_most = "" if goal is None else f"{goal:g}x"
     if not ours:
         return Row(work, "not run", compared_with, "", at_most, "")
     value = _median(ours, unit)

@@ -1,6 +1,7 @@
 """What each tool does in one round. A round starts from nothing, and yields each timed step under its name."""
 
 import json
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -47,6 +48,14 @@ def restic_store(source: Home, fresh: Home, repository: str) -> Round:
     yield RESTORE, fresh.run(*restic, "restore", f"latest:{sessions}", "--target", fresh.path / ".claude")
     fresh.check_has_files_of(source)
     fresh.check_has_turn(turn)
+
+
+def floor_store(source: Home, fresh: Home, store: Path) -> Round:
+    script = (sys.executable, Path(__file__).with_name("floor.py"))
+    yield FIRST_BACKUP, source.run(*script, "backup", source.path / ".claude", store)
+    yield NOTHING_NEW, source.run(*script, "look", source.path / ".claude", store)
+    yield RESTORE, fresh.run(*script, "restore", fresh.path / ".claude", store)
+    fresh.check_has_files_of(source)
 
 
 def repeated_pushes(source: Home, desktop: Home, push: list[str], repeats: int) -> Round:

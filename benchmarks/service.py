@@ -5,7 +5,8 @@ import os
 import shutil
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,9 +15,10 @@ import psutil
 from benchmarks import corpus
 from benchmarks.delay import delay_proxy
 from benchmarks.homes import Home, NewTurn, cold_home, empty_home, median_transcript
-from benchmarks.measure import BenchmarkError
+from benchmarks.measure import BenchmarkError, Sample
 from benchmarks.over_ssh import SFTP, THERE, desktop_behind
-from benchmarks.report import Row, row_with_limit
+from benchmarks.report import Row, against_peer, row_with_limit
+from benchmarks.rounds import ONE_NEW_TURN, Round, repeated_pushes
 from ccsync.service.client import ask
 from ccsync.service.folder import ServiceFolder
 from ccsync.service.remote_watch import IN_USE_SECONDS
@@ -62,9 +64,9 @@ def set_up(home: Home, url: str) -> Iterator[Resident]:
 
 
 @contextlib.contextmanager
-def _copy_of_corpus(bench: "Bench", env: dict[str, str]) -> Iterator[Home]:
+def _copy_of_corpus(bench: "Bench", env: dict[str, str], *size: int) -> Iterator[Home]:
     """The transcripts name the corpus's own path, so that is used, and put back afterwards."""
-    home = cold_home(bench.corpus(), env)
+    home = cold_home(bench.corpus(*size), env)
     before = {path: path.stat() for path in corpus.transcripts(home.path)}
     try:
         yield home
@@ -171,6 +173,55 @@ def over_ssh(bench: "Bench") -> list[Row]:
                 rows.append(_arrival_row(f"{way}, from it", _seconds_to_arrive(laptop, theirs, home, bench.runs, 1), 5))
                 rows += _idle_rows(way, [laptop]) if tool == THERE else []
     return rows
+
+
+def _pushed_turns(laptop: Resident, arrived: Callable[[NewTurn], object]) -> Round:
+    """Times each turn from its hook until it has arrived. That includes the 0.25 s left for the client to write."""
+    transcript = median_transcript(laptop.home)
+    for _ in range(_TURNS):
+        laptop.wait_until_idle()
+        time.sleep(4)
+        turn, began = NewTurn(transcript.name, corpus.append_turn(transcript)), time.monotonic()
+        laptop.tell("Stop", transcript)
+        while not arrived(turn):
+            if time.monotonic() > began + 120:
+                raise BenchmarkError("a turn was not pushed")
+            time.sleep(0.01)
+        yield ONE_NEW_TURN, Sample(time.monotonic() - began, 0)
+
+
+def by_number_of_sessions(bench: "Bench") -> list[Row]:
+    def turns(sessions: int) -> Round:
+        store = bench.empty_store()
+
+        def is_logged(turn: NewTurn) -> bool:
+            return (store / "log").stat().st_mtime >= transcript.stat().st_mtime
+
+        with _copy_of_corpus(bench, {}, sessions, bench.scale_session_kb) as home, set_up(home, str(store)) as laptop:
+            transcript = median_transcript(home)
+            yield from _pushed_turns(laptop, is_logged)
+
+    few = f"{bench.sessions:,} sessions"
+    results = bench.take_turns({"many": partial(turns, 10 * bench.sessions), few: partial(turns, bench.sessions)}, 1)
+    return against_peer(f"Service, {10 * bench.sessions:,} sessions", results, few, {ONE_NEW_TURN: 1.2}, "many")
+
+
+def against_rsync(bench: "Bench") -> list[Row]:
+    with desktop_behind(bench.work, 0.040) as desktop:
+
+        def by_service() -> Round:
+            with _copy_of_corpus(bench, desktop.env) as home:
+                far = _with_projects_of(home, desktop.emptied(THERE))
+                with set_up(home, "desktop") as laptop:
+                    (theirs,) = far.path.glob(f".claude/projects/*/{median_transcript(home).name}")
+                    yield from _pushed_turns(laptop, lambda turn: turn.uuid.encode() in theirs.read_bytes())
+
+        def by_rsync() -> Round:
+            source, push = cold_home(bench.corpus(), desktop.env), ["rsync", "-a", ".claude/", "desktop:.claude/"]
+            yield from repeated_pushes(source, desktop.emptied("rsync"), push, _TURNS)
+
+        results = bench.take_turns({"service": by_service, "rsync -a": by_rsync}, 1)
+    return against_peer("Service, SSH at 40 ms", results, "rsync -a", {ONE_NEW_TURN: 0.3}, "service")
 
 
 def growth(bench: "Bench") -> list[Row]:

@@ -239,6 +239,9 @@ class MachineInventory(Inventory):
             marks[session_id] = [(path.encode("utf-8", "replace"), stat.size, stat.mtime) for path, stat in files]
         return marks
 
+    def save_memory(self) -> None:
+        self._machine.save_cache()
+
     def describing_size(self, ids: Collection[str]) -> int:
         if not self.files.remote:
             return 0

@@ -56,4 +56,7 @@ class Machine:
     def close(self) -> None:
         """Ends its inventories, and saves what they have read. Its files stay open, so it can be scanned again."""
         self._readers.close()
+        self.save_cache()
+
+    def save_cache(self) -> None:
         self._file_cache.save()

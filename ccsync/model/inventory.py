@@ -141,6 +141,9 @@ class Inventory(ABC):
             found.setdefault(session.id, []).append((session.version.encode() or session.handle, 0, 0.0))
         return found
 
+    def save_memory(self) -> None:  # noqa: B027
+        """Lets go of the descriptions that it can have again from a cache."""
+
     def describing_size(self, ids: Collection[str]) -> int:
         """Returns how many bytes `sessions` would download for these, with nothing in the cache."""
         return 0

@@ -71,6 +71,7 @@ def update(index: Index, source: Inventory, stamps: Mapping[str, bytes], progres
             for session_id in set(group) - incomplete:
                 index.set_stamp(session_id, stamps[session_id])
             index.commit()
+            source.save_memory()
     finally:
         index.roll_back()
 
