@@ -23,7 +23,7 @@ else:
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 # On transcripts, level 2 saves 4% of the bytes and takes a quarter longer.
 _OPTIONS = {zstd.CompressionParameter.compression_level: 1, zstd.CompressionParameter.checksum_flag: 1}
-_AT_ONCE = 4 * CHUNK  # most bundles are smaller, and zstd is a tenth faster if it is given all in one call
+_AT_ONCE = 2 * CHUNK  # most bundles are smaller, and zstd is a tenth faster if it is given all in one call
 _LONGEST_HEADER = 1 << 16
 _AGAIN = "Copy it again, or pack it anew."
 

@@ -7,6 +7,7 @@ from array import array
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import takewhile
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -55,6 +56,7 @@ class Scanned(NamedTuple):
     sha256: str
     settled_sha256: str  # of the bytes through the last turn
     settled_crc32: int | None  # of the same
+    crc32: int | None = None  # of all
 
 
 def scan(chunks: Iterable[bytes], folder: str, *, whole_lines: bool = False) -> Scanned:
@@ -73,7 +75,7 @@ def scan(chunks: Iterable[bytes], folder: str, *, whole_lines: bool = False) -> 
         if ends_turn:
             settled, settled_crc32 = digest.copy(), crc32
     outline = scanner.outline()
-    return Scanned(outline, scanner.offset, digest.hexdigest(), settled.hexdigest(), settled_crc32)
+    return Scanned(outline, scanner.offset, digest.hexdigest(), settled.hexdigest(), settled_crc32, crc32)
 
 
 def _read_through(scanner: "_Scanner", chunks: Iterable[bytes], whole_lines: bool) -> Iterator[tuple[memoryview, bool]]:
@@ -179,7 +181,9 @@ class _Scanner:
         terminated = lines[-1].endswith(b"\n")
         self._ending = "newline" if terminated else "open"
         end = self.offset if terminated else self.offset + 1  # a line without its newline is alone in its batch
-        for line, record in zip(lines, parse_all(lines), strict=True):
+        records = parse_all(lines)
+        self._note_fields(list(filter(None, records)))
+        for line, record in zip(lines, records, strict=True):
             end += len(line)
             if record is None and not terminated:
                 self._ending = "torn"
@@ -213,16 +217,22 @@ class _Scanner:
         if max(len(self.ends), len(self._tail)) > limits.TURNS:
             raise ItemError(f"it has more than {limits.TURNS:,} turns, or as many other lines after its last")
 
+    def _note_fields(self, records: list[Record]) -> None:
+        """Takes in what any record may tell. A field at a time is quicker than a record at a time."""
+
+        def values(field: str, in_order: Iterable[Record]) -> Iterator[str]:
+            return filter(None, map(attrgetter(field), in_order))
+
+        self._slugs.update(dict.fromkeys(values("slug", records)))
+        self._owner = self._owner or next(values("sessionId", records), "")
+        self._branch = next(values("gitBranch", reversed(records)), self._branch)
+        self._mode = next(values("permissionMode", reversed(records)), self._mode)
+        self._uuids.extend(map(hash, values("uuid", records)))
+
     def _turn(self, record: Record, line: bytes) -> bytes | None:
         """Notes what the record tells, and returns its identity if it is a turn."""
         if record.cwd != self._last_cwd and record.cwd:
             self._saw_cwd(record.cwd)
-        if record.slug:
-            self._slugs[record.slug] = None
-        self._owner = self._owner or record.sessionId
-        self._branch = record.gitBranch or self._branch
-        self._mode = record.permissionMode or self._mode
-        self._uuids.append(hash(record.uuid))
         if record.type == "assistant":
             self._replies.append((record, line))
             self._used_files.update(_FILE_PATH.findall(line))

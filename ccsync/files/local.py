@@ -64,7 +64,7 @@ class LocalFiles:
     windows = _WINDOWS
     macos = system.MACOS
     remote = False
-    concurrency = 3
+    concurrency = 4
     why_no_programs = ""
 
     def __init__(self) -> None:

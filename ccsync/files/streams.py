@@ -40,6 +40,17 @@ def checked(chunks: Iterable[bytes], size: int, sha256: str, mismatch: CcsyncErr
         raise mismatch
 
 
+def checked_by_crc32(chunks: Iterable[bytes], size: int, crc32: int, mismatch: CcsyncError) -> Iterator[bytes]:
+    """Does as `checked`, where only an accident can have changed the bytes."""
+    found = 0
+    for chunk in chunks:
+        size -= len(chunk)
+        found = zlib_ng.crc32(chunk, found)
+        yield chunk
+    if size or found != crc32:
+        raise mismatch
+
+
 def sha256_of(chunks: Iterable[bytes]) -> str:
     digest = hashlib.sha256()
     for chunk in chunks:

@@ -47,7 +47,7 @@ def run_drill(here: ThisMachine, remote: StoreEndpoint, ui: UserInterface) -> Dr
     record, store = DrillRecord.of(remote), remote.open()
     with _scratch(here.profile.state) as root:
         mended = _mend_log(remote, root, ui)
-        losses.look_for_losses(store, lambda head: True, dry_run=False)
+        losses.look_for_losses(store, store.backend.sizes("bundles"), lambda head: True, dry_run=False)
         fresh = remote.open_afresh(Cache(root / "second look"))
         listed = fresh.backend.sizes("bundles")
         sample = _sample(fresh, listed, {each.id for each in here.scan(transcripts_only=True).locations()})

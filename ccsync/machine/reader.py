@@ -18,7 +18,7 @@ from ccsync.files.interface import Files, Range
 from ccsync.files.local import read_range
 from ccsync.files.remote_crc import remote_crc32s
 from ccsync.files.spool import Spool, Spooled
-from ccsync.files.streams import batched, checked, counted, crc32_of, in_threads, sha256_of, sliced
+from ccsync.files.streams import batched, checked, checked_by_crc32, counted, crc32_of, in_threads, sha256_of, sliced
 from ccsync.machine.file_cache import FileCache
 from ccsync.machine.listing import Found
 from ccsync.model import limits
@@ -175,7 +175,11 @@ class Reader:
                 self._known.remove(file.path)  # or its start would be trusted again
                 raise changed
             return end()
-        whole = self._forgetting_if_changed(file.path, checked(content(), file.size, file.sha256, changed))
+        if file.sha256 and file.crc32 is not None:
+            whole = checked_by_crc32(content(), file.size, file.crc32, changed)
+        else:
+            whole = checked(content(), file.size, file.sha256, changed)
+        whole = self._forgetting_if_changed(file.path, whole)
         return sliced(whole, start, file.size + 1) if start else whole  # past the end, so that the check is reached
 
     def _forgetting_if_changed(self, path: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -327,9 +331,8 @@ def _resume_at(known: File) -> int:
 def _transcript(request: ReadRequest, scanned: Scanned) -> File:
     path, stat = request.found
     outline = scanned.outline if request.folder else _without_excerpts(scanned.outline)
-    return File(
-        scanned.size, stat.mtime, scanned.sha256, outline, scanned.settled_sha256, scanned.settled_crc32, path=path
-    )
+    sums = scanned.settled_sha256, scanned.settled_crc32, scanned.crc32
+    return File(scanned.size, stat.mtime, scanned.sha256, outline, *sums, path=path)
 
 
 def _suffices(known: File, request: ReadRequest) -> bool:

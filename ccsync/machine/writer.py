@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ccsync.errors import Busy
 from ccsync.files.locks import WAIT_SECONDS, StillBusy, locked
 from ccsync.files.private import load_state, name_for, private_folder, save_state
@@ -70,7 +72,7 @@ class Writer:
 
     def learn(self, file: File) -> None:
         """Takes note of a file that was just written, which spares reading it back."""
-        self.inventory.reader.learn(file)
+        self.inventory.reader.learn(replace(file, crc32=None))
 
     def remember(self, key: str, record: bytes) -> None:
         """Changes one of the machine's records. An edit's `records` have `undo` put the earlier one back."""

@@ -31,6 +31,7 @@ class File(Struct, frozen=True, omit_defaults=True):
     outline: Outline | None = None
     settled_sha256: str = ""  # of a transcript's bytes through its last turn; in a store, as its pusher had them
     settled_crc32: int | None = None  # of the same bytes. Unlike a hash, it can be carried on later
+    crc32: int | None = None  # of all of it, where its own machine has read it. It is far quicker to check than a hash
     trusted_since: float = 0.0  # since when only its end has been read, and its start taken to be unchanged
     stretches: tuple[Stretch, ...] = ()
     lineage: Lineage | None = None  # a session's file has one once it has been edited in place

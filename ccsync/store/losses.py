@@ -17,12 +17,13 @@ from ccsync.store.versions import Version
 _LATE_SECONDS = 3600
 
 
-def look_for_losses(store: Store, may_be_on_its_way: Callable[[Item], bool], *, dry_run: bool) -> None:
-    """Lists the bundles, and notes which of those that are needed have gone, and which have come back.
+def look_for_losses(
+    store: Store, listed: Mapping[str, int], may_be_on_its_way: Callable[[Item], bool], *, dry_run: bool
+) -> None:
+    """Notes which needed bundles have gone, and which have come back. They were `listed` after the log.
 
     `may_be_on_its_way` tells for a head whether a sync tool could still be bringing its bundle.
     """
-    listed = store.backend.sizes("bundles")
     entry = _losses(store, listed, may_be_on_its_way)
     if entry.lost and not dry_run and store.refresh():  # another machine may have deleted them meanwhile
         listed = store.backend.sizes("bundles")

@@ -10,12 +10,15 @@ import shlex
 import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import wait
+from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+from aiobotocore.session import AioSession
 from botocore import exceptions
 from botocore.parsers import ResponseParserError
+from botocore.utils import parse_timestamp
 from fsspec.asyn import get_loop
 from s3fs.errors import translate_boto_error
 
@@ -238,8 +241,10 @@ class S3Backend(FsspecBackend):
 
 
 def _file_system_options(options: dict[str, str], stall_seconds: float) -> dict[str, Any]:
+    session = AioSession(profile=options.get("profile") or None)
+    session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_parsed_time)
     return {
-        "profile": options.get("profile") or None,
+        "session": session,
         "endpoint_url": options.get("endpoint") or None,
         "client_kwargs": {"region_name": options["region"]} if options.get("region") else {},
         "config_kwargs": {
@@ -252,6 +257,15 @@ def _file_system_options(options: dict[str, str], stall_seconds: float) -> dict[
             "response_checksum_validation": "when_required",
         },
     }
+
+
+def _parsed_time(text: str) -> datetime:
+    """botocore's own parser takes most of the time of a long listing."""
+    try:
+        moment = datetime.fromisoformat(text)
+    except (ValueError, TypeError):
+        moment = None
+    return moment if moment and moment.tzinfo else parse_timestamp(text)
 
 
 def _is_of_login(error: BaseException) -> bool:

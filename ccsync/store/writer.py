@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -75,13 +75,13 @@ class StoreWriter:
         if store.log.lost and not (store.gap.vanished or dry_run):
             store.log.give_up_lost()
 
-    def mend(self, offered: Sequence[Item], progress: Progress, *, dry_run: bool) -> None:
+    def mend(self, offered: Sequence[Item], listed: Mapping[str, int], progress: Progress, *, dry_run: bool) -> None:
         """Has the heads that have lost an object step aside, so that the push sends their items again."""
         store, own = self._store, by_id(offered)
         if not dry_run:
             with contextlib.suppress(Denied):
                 store.log.write_again(store.log.resized)
-        look_for_losses(store, lambda head: store.kinds[head.kind].adds_to(head, own), dry_run=dry_run)
+        look_for_losses(store, listed, lambda head: store.kinds[head.kind].adds_to(head, own), dry_run=dry_run)
         if not dry_run and (in_log := [head for head in store.catalog.lost if not head.files]):
             self.add(store.scan(), [replace(head, version="", builds_on="") for head in in_log], progress)
 

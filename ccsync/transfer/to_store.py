@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -49,6 +49,7 @@ class StoreDestination:
         self._presence = presence
         self._writer = StoreWriter(store)
         self._store, self._scan_first, self._notes = store, store.backend.exposed and not encrypted, notes
+        self._bundles = cache(partial(store.backend.sizes, "bundles"))
         self.label = store.label
 
     @contextlib.contextmanager
@@ -63,11 +64,13 @@ class StoreDestination:
         with contextlib.nullcontext() if request.in_background else self._store.marker.reported():
             self._writer.adopt_stopped_push(dry_run=request.dry_run)
             self._writer.make_up_for_lost_log(request.ui, dry_run=request.dry_run)
+            if request.scope.has_every_session:  # now, while this machine is being read
+                self._bundles()
             yield self
 
     def plan(self, source: Inventory, offers: Sequence[Offer], request: Request) -> StorePlan:
         if request.scope.has_every_session:
-            self._writer.mend(items_of(offers), request.ui, dry_run=request.dry_run)
+            self._writer.mend(items_of(offers), self._bundles(), request.ui, dry_run=request.dry_run)
         catalog, vanished = self._store.catalog, self._store.gap.vanished
         heads, total, offered = by_id(catalog.heads), catalog.total, items_of(offers)
         removals = Removals([*catalog.removals.by_id.values(), *offered])

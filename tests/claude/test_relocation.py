@@ -134,3 +134,24 @@ def test_a_fork_changes_only_the_top_level_id():
     message = {"sessionId": "old", "cwd": "/home/ana/app"}
     forked = Relocation(LINUX, "old", LINUX, "new").line(line(sessionId="old", message=message))
     assert forked == line(sessionId="new", message=message)
+
+
+_CWDS = st.sampled_from([LINUX.project, f"{LINUX.project}/sub", "/elsewhere", 7])
+_INNER = st.fixed_dictionaries({}, optional={"a": st.just("{" * 600), "cwd": _CWDS, "z": st.just('"}' * 300)})
+_MEMBERS = st.fixed_dictionaries(
+    {},
+    optional={
+        "cwd": _CWDS,
+        "message": _INNER,
+        "toolUseResult": _INNER | st.just({"persistedOutputPath": f"{LINUX.config_dir}/out"}),
+        "gitBranch": st.sampled_from(["main", "{", f',"cwd":"{LINUX.project}"']),
+    },
+).flatmap(lambda members: st.permutations(list(members.items())))
+
+
+@given(st.lists(_MEMBERS, min_size=2, max_size=12))
+def test_the_shortcut_for_valid_lines_gives_what_parsing_gives(records):
+    lines = [line(parentUuid=None, **dict(members)) for members in records]
+    quick, thorough = (Relocation(LINUX, "id", WINDOWS, "id") for _ in range(2))
+
+    assert list(map(quick.valid_line, lines)) == list(map(thorough._relocate_any, lines))

@@ -77,7 +77,8 @@ class MadeUpSession:
         when = datetime.fromtimestamp(_START - self.age + next(_ticks) / 100, UTC).isoformat()
         message = {"role": kind, "content": content}
         common = {"cwd": self.project, "sessionId": self.id, "gitBranch": "main"}
-        return line(type=kind, message=message, uuid=new_id(), timestamp=when, **common | more)
+        first = {"parentUuid": more.pop("parentUuid")} if "parentUuid" in more else {}
+        return line(**first, type=kind, message=message, uuid=new_id(), timestamp=when, **common | more)
 
     def say(self, prompt, answer=None, **more):
         return self.append(self.turn(prompt, answer, **more))
