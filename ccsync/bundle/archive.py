@@ -10,6 +10,7 @@ from itertools import accumulate
 from ccsync.bundle import manifest as manifests
 from ccsync.bundle.format import BadBundle, Kinds
 from ccsync.bundle.manifest import Manifest, Member
+from ccsync.bundle.tar_headers import file_header, parse_header
 from ccsync.files.interface import CHUNK
 from ccsync.files.streams import checked
 from ccsync.model import limits
@@ -38,10 +39,10 @@ class CutShort(BadBundle):
 def tar_stream(manifest: Manifest, contents: Sequence[Content]) -> Iterator[bytes]:
     """Yields the bundle before compression. `contents` has one element for each member, in order."""
     data = manifests.encode(manifest)
-    yield _header(manifests.NAME, len(data), manifest.time) + data + _padding(len(data))
+    yield file_header(manifests.NAME, len(data), manifest.time) + data + _padding(len(data))
     for member, content in zip(manifests.members_of(manifest), contents, strict=True):
         size = member.file.size - member.start
-        yield _header(member.name, size, member.file.mtime)
+        yield file_header(member.name, size, member.file.mtime)
         yield from content()
         yield _padding(size)
     yield bytes(2 * tarfile.BLOCKSIZE)
@@ -125,7 +126,7 @@ class BundleReader:
             if not block.strip(b"\0"):
                 return None
             try:
-                info = tarfile.TarInfo.frombuf(block, "utf-8", "replace")
+                info = parse_header(block)
                 size = int(extended.get(b"size", info.size))
             except (tarfile.HeaderError, ValueError):
                 raise BadBundle("is damaged: a tar header cannot be read", _AGAIN) from None
@@ -137,7 +138,7 @@ class BundleReader:
                 extended.update(
                     re.findall(rb"(?s)\d+ ([\w.]+)=(.*?)\n(?=\d+ [\w.]+=|\Z)", b"".join(self._data(info.size)))
                 )
-            elif info.isdir():
+            elif info.type == tarfile.DIRTYPE:
                 extended.clear()
             else:
                 raise BadBundle(f"has a member that is not a regular file: {info.name}")
@@ -177,12 +178,6 @@ def _inflated(chunks: Iterable[bytes]) -> Iterator[bytes]:
                 yield plain
     if frame:
         raise CutShort
-
-
-def _header(name: str, size: int, mtime: float) -> bytes:
-    info = tarfile.TarInfo(name)
-    info.size, info.mtime, info.mode = size, int(mtime), 0o600
-    return info.tobuf(tarfile.GNU_FORMAT, "utf-8")
 
 
 def _padding(size: int) -> bytes:

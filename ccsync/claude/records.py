@@ -15,6 +15,7 @@ _COMMAND_ECHOES = ("<command-name>", "<local-command-")
 _SCHEDULING_TOOL = "CronCreate"
 _NO_RESULT = b'"[Tool call interrupted: the session ended before'
 _EMPTY_VALUE = re.compile(rb'"(?:content|text|thinking)":\s*(?:""|\[\]|null)')
+_LONGEST_EMPTY_VALUE = len("false")
 _MAX_EMPTY_MESSAGE_SIZE = 1500  # an answer also holds its model, id and usage
 
 
@@ -44,10 +45,10 @@ class Record(Struct, gc=False):
 
 
 class _Block(Struct, gc=False):
-    text: str = ""
-    content: Any = None
-    signature: str = ""
     name: str = ""
+    text: Raw = _ABSENT
+    content: Raw = _ABSENT
+    signature: Raw = _ABSENT
 
 
 class _Message(Struct, gc=False):
@@ -130,7 +131,7 @@ def is_empty(record: Record) -> bool:
         return False
     try:  # this is enough for nearly every turn
         first = _decode_message(record.message).content[0]
-        if first.name or first.signature or first.text or first.content:
+        if first.name or len(first.text or first.signature or first.content) > _LONGEST_EMPTY_VALUE:
             return False
     except (ValueError, IndexError, RecursionError):
         pass

@@ -38,7 +38,7 @@ _decode_path_fields = msgspec.json.Decoder(_PathFields).decode
 _validate = msgspec.json.Decoder(_Anything).decode
 _DECODE_ERRORS = (ValueError, RecursionError)
 _CWD = b',"cwd":'
-_ABSOLUTE_KEY = re.compile(rb'[{,]\s*"(?:[/\\]|[A-Za-z]:)')
+_ABSOLUTE_KEY = re.compile(rb'"(?<!:")(?:[/\\]|[A-Za-z]:)')  # or now and then something else, which does no harm
 _CHAINED = b'{"parentUuid":'  # begins the records of a conversation. Their only other path is this:
 _SAVED_OUTPUT = b'"persistedOutputPath"'
 _MAX_ENDING_SIZE = 512
@@ -85,33 +85,43 @@ class Relocation:
         """Returns the line with its bookkeeping rewritten.
 
         `_relocate_any` is right for every record, but slow, so the common ones take
-        shortcuts: a checkpoint with only relative keys, and a record whose only path is `cwd`.
+        shortcuts: a checkpoint with only relative keys, and a record with only `cwd` and saved output.
         """
         try:
             record = _decode_path_fields(line)
         except _DECODE_ERRORS:
             return self._relocate_any(line) if is_object(line) else line
-        result = record.toolUseResult
-        has_saved_output = type(result) is _ToolResult and result.persistedOutputPath
-        if has_saved_output or self._new_id or record.relocatedCwd or record.worktreeSession:
+        if self._new_id or record.relocatedCwd or record.worktreeSession:
             return self._relocate_any(line)
+        saved_output = bytes(getattr(record.toolUseResult, "persistedOutputPath", b""))
         if record.type in CHECKPOINT_RECORDS:
             changes_style = self._old.style != self._new.style
-            if record.cwd or record.trackingPath or changes_style or _ABSOLUTE_KEY.search(line):
+            if record.cwd or record.trackingPath or saved_output or changes_style or _ABSOLUTE_KEY.search(line):
                 return self._relocate_any(line)
             return PARENT_FOLDER.sub(lambda found: found[1] + self._new_value(Field.PATH, found[2]), line)
-        if not record.cwd:
-            return line
-        cwd, start = bytes(record.cwd), line.rfind(_CWD)
-        old = _CWD + cwd
+        relocated = self._with_new_cwd(line, bytes(record.cwd)) if record.cwd else line
+        if relocated and saved_output:
+            relocated = self._with_new_saved_output(relocated, saved_output)
+        return relocated or self._relocate_any(line)
+
+    def _with_new_cwd(self, line: bytes, cwd: bytes) -> bytes:
+        """Returns nothing unless the last key of that name is the record's own."""
+        old, start = _CWD + cwd, line.rfind(_CWD)
         rest = line[start + len(old) :]
         if not (cwd.startswith(b'"') and line.startswith(old, start) and _closes_one_object(rest)):
-            return self._relocate_any(line)
+            return b""
         new = _CWD + self._new_value(Field.PATH, cwd)
         self._last_cwd = old, new
         if len(rest) <= _MAX_ENDING_SIZE:
             self._last_ending = old + rest, new + rest
         return line[:start] + new + rest
+
+    def _with_new_saved_output(self, line: bytes, path: bytes) -> bytes:
+        """Returns nothing unless there is only one key of that name."""
+        before, _, after = line.partition(_SAVED_OUTPUT)
+        if not (path.startswith(b'"') and after.startswith(b":" + path)) or _SAVED_OUTPUT in after:
+            return b""
+        return b"".join((before, _SAVED_OUTPUT, b":", self._new_value(Field.PATH, path), after[len(path) + 1 :]))
 
     def valid_line(self, line: bytes) -> bytes:
         """Does as `line`, for one that is known to be JSON. One with the same `cwd` as the last is not parsed."""
