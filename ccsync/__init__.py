@@ -8,10 +8,12 @@ TYPE_CHECKING = False  # importing `typing` for it would take longer than the ho
 
 if TYPE_CHECKING:
     from ccsync.api.bundles import pack, unpack
+    from ccsync.api.handoffs import handoff
     from ccsync.api.sessions import SessionList, list_sessions, move, rm
     from ccsync.api.syncing import Status, SyncResult, status, sync
     from ccsync.api.transfers import pull, push
     from ccsync.errors import CcsyncError, NothingFound, UsageError
+    from ccsync.handoff.common import Handoff
     from ccsync.health.assessment import Finding
     from ccsync.health.drill_record import Drill
     from ccsync.health.machines import MachineRow
@@ -24,9 +26,9 @@ if TYPE_CHECKING:
     from ccsync.transfer.status import Standing
 
 __all__ = [
-    "Backup", "Branch", "CcsyncError", "Drill", "Finding", "LastPush", "MachineRow", "Note", "NothingFound", "OpenOn",
-    "Outcome", "Result", "Row", "SessionList", "Standing", "Status", "SyncResult", "UsageError", "UserInterface",
-    "list_sessions", "move", "pack", "pull", "push", "rm", "status", "sync", "unpack",
+    "Backup", "Branch", "CcsyncError", "Drill", "Finding", "Handoff", "LastPush", "MachineRow", "Note", "NothingFound",
+    "OpenOn", "Outcome", "Result", "Row", "SessionList", "Standing", "Status", "SyncResult", "UsageError",
+    "UserInterface", "handoff", "list_sessions", "move", "pack", "pull", "push", "rm", "status", "sync", "unpack",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:  # a type checker would take any name for valid
@@ -47,6 +49,7 @@ if not TYPE_CHECKING:  # a type checker would take any name for valid
                 "ccsync.model.results",
                 "ccsync.model.presence",
                 "ccsync.health.assessment",
+                "ccsync.api.handoffs",
             ],
         )
         return next(getattr(module, name) for module in modules if hasattr(module, name))

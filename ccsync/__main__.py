@@ -9,6 +9,10 @@ def main() -> None:
         from ccsync.service.hook import run_hook
 
         run_hook()
+    elif sys.argv[1:3] == ["run-plugin", "handoff"]:
+        from ccsync.handoff.in_window import run_in_window
+
+        run_in_window(*sys.argv[3:])
     elif sys.argv[1:2] == ["run-plugin"]:
         from ccsync.service.hook import run_for_plugin
 

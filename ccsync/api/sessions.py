@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from ccsync.api.common import as_text, running
 from ccsync.arguments import StrPath, as_list
+from ccsync.endpoints.handed import refresh
 from ccsync.errors import CcsyncError, UsageError
 from ccsync.model.place import style_of_path
 from ccsync.model.request import UserInterface
@@ -44,6 +45,7 @@ def list_sessions(
         ids = None
         if not (all or source.is_taken_whole):
             ids = ids_in_current_project(endpoints.here, source)
+        refresh(endpoints)
         found = rows(source.shared_sessions(ids), search or "", endpoints.here.open_elsewhere(source))
         return SessionList(source.label, found, outcomes_of_problems(source.problems))
 

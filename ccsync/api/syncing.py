@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ccsync.api.common import as_text, running
 from ccsync.arguments import StrPath
 from ccsync.endpoints.base import Endpoint
+from ccsync.endpoints.handed import refresh
 from ccsync.endpoints.this_machine import ThisMachine
 from ccsync.kinds.code.words import waiting_code
 from ccsync.kinds.file_sets.collisions import unsettled
@@ -123,6 +124,7 @@ def status(
         request = with_code(with_setup(request, other, no_setup), Command.SYNC, other, code, no_code)
         pulled, pushed = _pull_and_push(endpoints.here, other, request)
         ids_here = {session_id for session_id, _ in here.listing.copies()}
+        refresh(endpoints)
         found = standings(pulled.plan, pushed.plan, ids_here, endpoints.here.open_elsewhere(pulled.plan.source))
         problems = [item for item in (*pulled.result.items, *pushed.result.items) if item.action in UNFINISHED]
         notes = [*pulled.plan.source.notes, *waiting_code(pulled.result)]

@@ -22,6 +22,7 @@ _COMMANDS = {
         "pull": "Bring sessions from another machine or from a store.",
         "sync": "Pull, then push.",
         "resume": "Pull, then start Claude Code where you left off.",
+        "handoff": "Have a session go on at a machine that stays on.",
         "pack": "Write sessions to a bundle file.",
         "unpack": "Restore the sessions in a bundle file.",
         "move": "Follow a project folder that was renamed on this machine.",

@@ -63,6 +63,14 @@ class Call(contextlib.ExitStack):
         return self.enter_context(Endpoints(self.profile, self.output))
 
 
+class WithClaudeArguments(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Sets aside what follows `--`. click drops that mark, and would take the next word for SESSION."""
+        split = args.index("--") if "--" in args else len(args)
+        ctx.meta["for_claude"] = args[split + 1 :]
+        return super().parse_args(ctx, args[:split])
+
+
 def common(*, changes: bool = False) -> Callable[[Command], Command]:
     """Adds the options of every command, passes a `Call`, and turns errors into exit codes.
 

@@ -17,6 +17,7 @@ from ccsync.files.local import LocalFiles
 from ccsync.files.private import load_state, name_for, save_state
 from ccsync.legacy import remove_old_caches
 from ccsync.machine.connect import fixed_folder, this_base
+from ccsync.machine.handoffs import Handoffs
 from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
@@ -152,6 +153,10 @@ class ThisMachine(MachineEndpoint):
 
     def open_elsewhere(self, source: Inventory | None) -> dict[str, tuple[OpenOn, ...]]:
         """Returns where else each session is open. Unless another machine is asked, it goes by what was last heard."""
+        away = {each.session_id: (each.open_on,) for each in Handoffs(self.profile.state).all()}
+        return self._heard_to_be_open(source) | away
+
+    def _heard_to_be_open(self, source: Inventory | None) -> dict[str, tuple[OpenOn, ...]]:
         if source and source.url:
             return by_session(source.presences())
         heard = self.scan().presences()

@@ -37,6 +37,8 @@ class Client(NamedTuple):
     session_id: str
     status: str  # idle, busy, waiting, dialog, or shell while only a background command runs
     is_attended: bool  # unlike `claude -p` and a program that uses the SDK
+    is_background: bool = False  # started by `claude --bg`
+    was_prompted: bool = False
 
 
 class Reload(NamedTuple):
@@ -58,6 +60,8 @@ class _Entry(Struct):
     pidDomain: Any = None
     entrypoint: Any = None
     waitingFor: Any = None
+    kind: Any = None
+    promptedAt: Any = None
 
 
 class Registry:
@@ -100,7 +104,8 @@ class Registry:
             if reason and not isinstance(reason, OpenElsewhere):
                 is_attended = not str(entry.entrypoint).startswith("sdk-")
                 status = "dialog" if entry.waitingFor == "dialog open" else str(entry.status or "idle")
-                found.append(Client(entry.pid, entry.sessionId, status, is_attended))
+                is_background, was_prompted = entry.kind == "bg", bool(entry.promptedAt)
+                found.append(Client(entry.pid, entry.sessionId, status, is_attended, is_background, was_prompted))
         return found
 
     def presence(self, machine_id: str = "") -> Presence:

@@ -23,6 +23,16 @@ Activity = Literal["idle", "mid-turn", "waiting"]
 _ACTIVITIES: dict[str, Activity] = {"busy": "mid-turn", "waiting": "waiting"}
 _WORDS = {"idle": "", "mid-turn": ", in mid-turn", "waiting": ", in mid-turn, waiting for an answer"}
 
+HandoffState = Literal["starting", "ready", "working", "waiting", "done", "stopped"]
+HANDOFF_WORDS: dict[HandoffState, str] = {
+    "starting": "is being started",
+    "ready": "is ready for a prompt",
+    "working": "is working",
+    "waiting": "is waiting for an answer",
+    "done": "is done",
+    "stopped": "has stopped",
+}
+
 
 class Presence(Struct, frozen=True, omit_defaults=True):
     """One machine's word at one moment. It is stored, so no field may change."""
@@ -69,9 +79,13 @@ class OpenOn(Struct, frozen=True):
     machine: str
     state: Activity
     last_heard: datetime
+    handoff: HandoffState | None = None  # if this machine has handed it there
 
     @property
     def text(self) -> str:
+        if self.handoff:
+            heard = ago_text(self.last_heard)
+            return f"handed to {self.machine}, where it {HANDOFF_WORDS[self.handoff]} (last heard from {heard})"
         return f"still open on {self.machine}{_WORDS[self.state]}, last heard from {ago_text(self.last_heard)}"
 
 

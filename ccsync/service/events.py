@@ -14,6 +14,7 @@ from ccsync.profile import Profile
 from ccsync.service.behind import Behind
 from ccsync.service.credentials import without_the_clients
 from ccsync.service.guard import Guard
+from ccsync.service.handoffs import reason_to_stop_prompt
 from ccsync.service.old_clients import note_hook_of_old_client
 from ccsync.service.opening import Opening
 from ccsync.service.outbox import Outbox
@@ -72,6 +73,8 @@ class Events:
             note_hook_of_old_client(service.folder, event.hook_pid, event.session_id, has_ended=has_ended)
         if event.name == "/ccsync":
             return Answer(lines=list(map(plain, self._push_and_describe(event))))
+        if event.name == "UserPromptSubmit" and (handed := service.handoffs.records.get(event.session_id)):
+            return Answer(plain(reason_to_stop_prompt(handed, service.handoffs.profile)))
         # A catch-up ends the session and starts it again.
         if "resume" in (event.reason, event.source) and service.folder.reloading_mark(event.session_id):
             return Answer()

@@ -26,6 +26,7 @@ from ccsync.service.connection import Connection
 from ccsync.service.credentials import Credentials
 from ccsync.service.events import Events
 from ccsync.service.folder import Installed, ServiceFolder
+from ccsync.service.handoffs import HandoffWatch
 from ccsync.service.monitor import Monitor
 from ccsync.service.notices import Notices, outcome_text
 from ccsync.service.old_clients import with_unregistered
@@ -63,6 +64,7 @@ class Service:
         self.pusher = Pusher(profile, self._transfers, self.notices)
         self.puller = Puller(folder, self._transfers, self.notices, Outbox(profile.state), self._note_arrivals)
         self._monitor, self._keys = Monitor(self, self._transfers, profile), profile.state / "keys"
+        self.handoffs = HandoffWatch(self, profile)
         self.clients: list[Client] = []
         self.windows: dict[int, Window] = {}  # by the client's pid
         self.is_ending = False
@@ -105,6 +107,10 @@ class Service:
 
     def connection(self) -> Connection:
         return Connection(self.folder.claude_dir, self.installed.remote, self.credentials)
+
+    def connection_to(self, machine: str) -> Connection:
+        """A refusal there says nothing about the credentials for the service's own remote."""
+        return Connection(self.folder.claude_dir, machine, Credentials(()))
 
     def check(self, session_id: str, seconds: float) -> News | None:
         """Asks the remote now whether a session has gone on there. Returns None if that takes longer."""
@@ -171,6 +177,8 @@ class Service:
                 self._read_settings()
                 self._look_here()
                 self._keep_watching()
+                if self.handoffs.tick():
+                    self._wake_all()
             except Exception:  # the next transfer runs into it too, and tells
                 log.debug("this machine cannot be looked at", exc_info=True)
             self._ticked_at = time.time()

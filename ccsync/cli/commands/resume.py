@@ -29,15 +29,7 @@ from ccsync.search.as_you_type import Candidate
 _WINDOW_SECONDS = 2  # `code` ends before its window is in front
 
 
-class _WithClaudeArguments(click.Command):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Sets aside what follows `--`. click drops that mark, and would take the next word for SESSION."""
-        split = args.index("--") if "--" in args else len(args)
-        ctx.meta["for_claude"] = args[split + 1 :]
-        return super().parse_args(ctx, args[:split])
-
-
-@click.command("resume", cls=_WithClaudeArguments)
+@click.command("resume", cls=options.WithClaudeArguments)
 @click.argument("name", metavar="[SESSION] [-- CLAUDE_ARGS]", required=False, shell_complete=session_names)
 @click.option("--from", "remote", metavar="REMOTE", shell_complete=remote_names, help="Where to pull from.")
 @click.option("--pick", is_flag=True, help="Search and choose, with a preview.")

@@ -1,10 +1,14 @@
-// Carries out the orders of ccsync's service, one line of JSON each, and decides nothing itself.
+// Carries out the orders of ccsync's service, one line of JSON each, and passes on what `/ccsync` is given.
 
 const FIRST_PAUSE = 500
+const LONGEST_RUN = 600_000
+const NO_ANSWER = 'No answer. Run `ccsync service status` in a terminal.'
+const [FINISH, INTERRUPT] = ['Finish it here first', 'Interrupt it, and go on there']
 
 let pause = FIRST_PAUSE // before the next try to reach the service
 let isRewound = false // the transcript shows a /rewind only after the next turn
 let reasonToStop = ''
+let turnId = '' // of the turn that is running
 
 async function ccsync($, what) {
   const { transcriptPath } = await $.session.info()
@@ -20,6 +24,28 @@ async function run($, what) {
   } catch {
     return '' // ccsync has been removed
   }
+}
+
+async function runHandoff($, typed, stage) {
+  const argv = [...(await ccsync($, 'handoff')), await $.session.id(), typed, stage]
+  return JSON.parse((await $.process.run(argv, { env: await $.process.hookEnv(), timeoutMs: LONGEST_RUN })).stdout)
+}
+
+// `/ccsync handoff` and `/ccsync back`. A turn is interrupted only once the session is known to be able to start there.
+async function handOff($, typed) {
+  let stage = 'run'
+  if (turnId && typed.startsWith('handoff')) {
+    const check = await runHandoff($, typed, 'check')
+    if (!check.ok) return check.lines
+    const choice = turnId ? await $.ui.ask('A turn is running. What now?', [FINISH, INTERRUPT]).catch(() => '') : FINISH
+    if (choice !== FINISH && choice !== INTERRUPT) return ['Not handed off.']
+    if (choice === INTERRUPT && turnId) {
+      await $.turn.abort({ turnId })
+      stage = 'interrupted'
+    }
+    while (turnId) await new Promise((resolve) => $.clock.after(200, resolve))
+  }
+  return (await runHandoff($, typed, stage)).lines
 }
 
 async function obey($, order) {
@@ -68,14 +94,20 @@ function keepServing($) {
 
 export const register = (on) => {
   on('session.start', async ($, e, next) => {
-    await $.command.register({ name: 'ccsync', description: 'Push now, and show how this session stands', immediate: true })
+    const description = 'Push now, and show how this session stands. Or: handoff HOST [PROMPT], back [now]'
+    await $.command.register({ name: 'ccsync', description, immediate: true })
     if (e.isInteractive) keepServing($)
     return next(e)
   })
 
-  on('command.run', { command: 'ccsync' }, async ($) => {
-    const text = (await run($, 'command')) || 'No answer. Run `ccsync service status` in a terminal.'
-    return { text, isTextDisplayOnly: true }
+  on('command.run', { command: 'ccsync' }, async ($, e) => {
+    const typed = (e.args ?? '').trim()
+    if (!typed) return { text: (await run($, 'command')) || NO_ANSWER, isTextDisplayOnly: true }
+    // The window counts as busy until this hook returns, and a handoff waits for it to be idle.
+    $.clock.after(0, async () => {
+      for (const line of await handOff($, typed).catch(() => [NO_ANSWER])) $.ui.log(line)
+    })
+    return { text: 'One moment.', isTextDisplayOnly: true }
   })
 
   on('session.load', ($, e, next) => {
@@ -99,10 +131,16 @@ export const register = (on) => {
     if (e.agentId !== undefined) return next(e)
     const reason = e.text.startsWith('<bash-') && reasonToStop
     isRewound = false
+    turnId = e.turnId
     if (reason) {
-      await $.turn.abort({ turnId: e.turnId })
+      await $.turn.abort({ turnId })
       $.ui.log(reason)
     }
+    return next(e)
+  })
+
+  on('turn.complete', ($, e, next) => {
+    if (e.agentId === undefined) turnId = ''
     return next(e)
   })
 }

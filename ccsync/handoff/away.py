@@ -1,0 +1,171 @@
+"""Sends a session, and starts it there."""
+
+import logging
+import os
+import time
+from collections.abc import Sequence
+
+import psutil
+from msgspec.structs import replace
+
+from ccsync.errors import CcsyncError, UsageError
+from ccsync.files.private import name_for
+from ccsync.handoff.common import Handoff, Options, Route, wait_until
+from ccsync.handoff.far_client import FarClient, start_options
+from ccsync.machine.handoffs import Handed, state_among
+from ccsync.machine.liveness import Client
+from ccsync.model.request import Command
+from ccsync.model.results import UNFINISHED, Note, Outcome, Result
+from ccsync.service.folder import ServiceFolder
+
+log = logging.getLogger(__name__)
+
+_START_SECONDS = 30
+_LONGEST_PROMPT = 100_000  # bytes. Linux takes no argument above 128 kB
+
+
+def hand_off(route: Route, prompt: str, claude_args: Sequence[str], options: Options) -> Handoff:
+    if len(os.fsencode(prompt)) > _LONGEST_PROMPT or "\0" in prompt:
+        raise UsageError("a prompt is text of at most 100 kB", "Put the rest in a file of the project.")
+    arguments = start_options(claude_args)
+    with route.records.one_command_at_a_time(route.session_id):
+        earlier = route.records.get(route.session_id)
+        if earlier and earlier.url != route.remote.url:
+            back = route.line("--back", remote=earlier.remote)
+            raise CcsyncError(f"that session is handed to {earlier.machine}", f"Take it back first: {back}")
+        far = route.connect()
+        if running := [each for each in far.clients() if each.session_id == route.session_id]:
+            return _already_there(route, far, running, earlier, prompt)
+        far.check()
+        options, trial = _rehearse(route, far, options)
+        if options.dry_run:
+            return Handoff(route.session_id, route.title, route.remote.label, "stopped", trial)
+        remote = route.remote
+        handed = Handed(
+            route.session_id, route.title, remote.as_argument, remote.url, remote.label, time.time(), name_for(prompt)
+        )
+        if not earlier:  # whose turns may still be there alone
+            route.records.put(replace(handed, pid=os.getpid()))
+        try:
+            _wait_for_turn_here(route, options)
+            far.forget_job(route.session_id)
+            pushed = _push(route, options)
+            folder = _folder_of(route, pushed)
+        except BaseException:
+            _put_back(route, earlier)
+            raise
+        route.records.put(replace(handed, phase="starting"))
+        if refusal := far.start(route.session_id, folder, arguments, prompt):
+            _put_back(route, earlier)
+            raise refusal
+        not_yet = ("stopped", "ready") if prompt else ("stopped",)
+        wait_until(lambda: state_among(far.clients(), route.session_id) not in not_yet, _START_SECONDS)
+        return _started(route, far, handed, pushed)
+
+
+def _put_back(route: Route, earlier: Handed | None) -> None:
+    if earlier:
+        route.records.put(earlier)
+    else:
+        route.records.remove(route.session_id)
+
+
+def _already_there(route: Route, far: FarClient, running: list[Client], earlier: Handed | None, prompt: str) -> Handoff:
+    """Finishes a handoff whose link broke, or only says how it stands."""
+    label = route.remote.label
+    if not all(each.is_background for each in running):
+        raise CcsyncError(f"that session is open in a window on {label}", "Quit Claude Code there, then try again.")
+    if earlier is None:
+        raise CcsyncError(f"that session already runs on {label}", f"Take it back first: {route.line('--back')}")
+    if prompt and name_for(prompt) != earlier.prompt_hash:
+        raise CcsyncError(f"that session already runs on {label}", f"Type the prompt there: {route.line('--attach')}")
+    return _started(route, far, earlier, None)
+
+
+def _started(route: Route, far: FarClient, handed: Handed, pushed: Result | None) -> Handoff:
+    handed = replace(handed, phase="started").seen_among(far.clients())
+    route.records.put(handed)
+    if handed.state == "stopped":
+        raise CcsyncError(
+            f"the session ended on {handed.machine} as soon as it was started",
+            f"`claude logs {route.session_id[:8]}` there may say why. To go on here: {route.line('--back')}",
+        )
+    notes = [
+        Note("To watch it, or answer it:", (route.line("--attach"),)),
+        Note("To take it back:", (route.line("--back"),)),
+    ]
+    if _clients_here(route) and not ServiceFolder(route.endpoints.profile.claude_dir).installed():
+        text = "The session is still open here. Quit that window: a prompt typed there would fork it."
+        notes.insert(0, Note(text, is_warning=True))
+    attach = far.attach_command(route.session_id)
+    return Handoff(route.session_id, route.title, handed.machine, handed.state, pushed, notes, attach)
+
+
+def _rehearse(route: Route, far: FarClient, options: Options) -> tuple[Options, Result]:
+    """Raises unless the push would go through, into a folder where it can start. Returns the options for that."""
+    ui, label = route.endpoints.ui, route.remote.label
+    trial = _push(route, options._replace(dry_run=True, clone=not options.no_code))
+    clones = [f"{item.title} into {item.project}" for item in trial.items if item.action == "cloned"]
+    far.check_trust(_folder_of(route, trial))
+    if clones and not options.clone:
+        if not (ui.can_ask and ui.confirm(f"That session's project is not on {label}. Clone:", clones)):
+            hint = f"To clone {clones[0]}: {route.line('--clone')}. If it is somewhere else there, give --to DIR."
+            raise CcsyncError(f"that session's project is not on {label}", hint)
+        options = options._replace(clone=True)
+    return options, trial
+
+
+def _push(route: Route, options: Options) -> Result:
+    here, remote = route.endpoints.here, route.remote
+    request = route.request(Command.PUSH, options)
+    request = replace(request, sessions=replace(request.sessions, may_queue=False))
+    with remote.pushes_locked(), here.profile.journal(f"push {remote.label}") as journal:
+        result = here.send(here.scan_to_send(dry_run=options.dry_run), remote, request, journal).result
+    remote.release()
+    return replace(result, resume="")
+
+
+def _folder_of(route: Route, pushed: Result) -> str:
+    """Returns where the session is on that machine. Raises unless it is there with its code, as one session."""
+    label = route.remote.label
+    sessions = [item for item in pushed.items if item.kind == "session"]
+    if any(item.fork or item.action == "forked" for item in sessions):
+        pull = route.request(Command.PULL, Options(no_code=True)).rerun.line()
+        hint = f"Get both ways with `{pull}`, then hand off the one you want."
+        raise CcsyncError(f"that session has gone on in another way on {label}", hint)
+    for item in pushed.items:
+        if _stands_in_the_way(item):
+            what = "the code" if item.kind == "code" else "the session"
+            hint = item.hint
+            if "--on-code-conflict" in hint:
+                hint = f"Choose merge, mine or theirs: {route.line('--on-code-conflict', 'merge')}"
+            raise CcsyncError(f"{label} cannot take {what}: {item.reason}", hint)
+    folder = next((item.project for item in sessions if item.id == route.session_id), "")
+    if not folder:
+        raise CcsyncError(f"the session does not arrive on {label}", "Say where it goes with --to DIR.")
+    return folder
+
+
+def _stands_in_the_way(item: Outcome) -> bool:
+    if item.kind == "session":
+        return item.action in (*UNFINISHED, "left-out")
+    return item.kind in ("code", "repository") and item.action in UNFINISHED
+
+
+def _clients_here(route: Route) -> list[Client]:
+    return [each for each in route.endpoints.here.machine().registry.clients() if each.session_id == route.session_id]
+
+
+def _wait_for_turn_here(route: Route, options: Options) -> None:
+    """A turn that went on here would run its tools on both machines."""
+
+    def in_mid_turn() -> set[int]:
+        return {each.pid for each in _clients_here(route) if each.status in ("busy", "waiting")}
+
+    if not (pids := in_mid_turn()):
+        return
+    if not options.is_in_window and pids & {parent.pid for parent in psutil.Process().parents()}:
+        hint = f"Type `/ccsync handoff {route.remote.as_argument}`, or run this in another terminal."
+        raise CcsyncError("a session cannot hand itself off in the middle of its turn", hint)
+    log.info("Waiting for the turn here to end. To interrupt it, press Esc in its window.")
+    wait_until(lambda: not in_mid_turn())

@@ -1,0 +1,85 @@
+"""Stops a session there, and brings it here."""
+
+import logging
+
+from msgspec.structs import replace
+
+from ccsync.errors import CcsyncError, NothingFound
+from ccsync.handoff.common import Handoff, Options, Route, wait_until
+from ccsync.handoff.far_client import FarClient
+from ccsync.machine.handoffs import state_among
+from ccsync.model.request import Command
+from ccsync.model.results import UNFINISHED, Note, Result
+
+log = logging.getLogger(__name__)
+
+_STOP_SECONDS = 30
+
+
+def take_back(route: Route, options: Options, *, now: bool) -> Handoff:
+    handed = route.records.get(route.session_id)
+    if handed and handed.url != route.remote.url:
+        hint = f"Take it back with: {route.line('--back', remote=handed.remote)}"
+        raise CcsyncError(f"that session is handed to {handed.machine}", hint)
+    far = route.connect()
+    if not options.dry_run:
+        _stop(route, far, options, now)  # without the lock, so that `--now` can cut a wait short
+    with route.records.one_command_at_a_time(route.session_id):
+        if not options.dry_run:
+            _stop(route, far, options, now)  # a handoff may have been under way
+            if handed:
+                route.records.put(replace(handed, phase="started", told="stopped").seen_among([]))
+        pulled, notes = _pull(route, options), []
+        if any(item.kind == "session" and item.action in UNFINISHED for item in pulled.items):
+            notes = [Note(f"It is stopped on {route.remote.label}. To finish:", (route.line("--back"),))]
+        elif not options.dry_run:
+            route.records.remove(route.session_id)
+        state = state_among(far.clients(), route.session_id)
+        return Handoff(route.session_id, route.title, route.remote.label, state, pulled, notes)
+
+
+def forget(route: Route, options: Options) -> Handoff:
+    """Lets the session go on here, without asking that machine."""
+    handed = route.records.get(route.session_id)
+    if handed is None or handed.url != route.remote.url:
+        raise NothingFound(f"that session is not handed to {route.remote.label}", "`ccsync list` shows where each is.")
+    if not options.dry_run:
+        route.records.remove(route.session_id)
+    note = Note(
+        f"It may still run on {handed.machine}. If it goes on here too, both ways are kept. To stop it there:",
+        (route.line("--back"),),
+    )
+    return Handoff(route.session_id, route.title, handed.machine, handed.state, notes=[note])
+
+
+def _stop(route: Route, far: FarClient, options: Options, now: bool) -> None:
+    label, ui = route.remote.label, route.endpoints.ui
+    running = [each for each in far.clients() if each.session_id == route.session_id]
+    if not running:
+        return
+    if not all(each.is_background for each in running):
+        raise CcsyncError(f"that session is open in a window on {label}", "Quit Claude Code there, then try again.")
+
+    def state() -> str:
+        return state_among(far.clients(), route.session_id)
+
+    at_once = "/ccsync back now" if options.is_in_window else route.line("--back", "--now")
+    if not now and state() == "working":
+        if options.is_in_window:
+            raise CcsyncError(f"Claude is at work on {label}", f"You are told when it is done. To stop it: {at_once}")
+        log.info("Waiting for the turn on %s to end. To stop it at once: %s", label, at_once)
+        wait_until(lambda: state() != "working")
+    if not now and state() == "waiting":
+        question = f"It is waiting for an answer on {label}. Taking it back leaves that unanswered."
+        if not (ui.can_ask and ui.confirm(question, [])):
+            hint = f"Answer it with `{route.line('--attach')}`, or stop it there: {at_once}"
+            raise CcsyncError(f"the session is waiting for an answer on {label}", hint)
+    far.stop(route.session_id)
+    if not wait_until(lambda: state() == "stopped", _STOP_SECONDS):
+        raise CcsyncError(f"the session has not stopped on {label}", "Run the command again.")
+
+
+def _pull(route: Route, options: Options) -> Result:
+    here, remote = route.endpoints.here, route.remote
+    with here.profile.journal(f"pull {remote.label}") as journal:
+        return here.receive(remote.scan(), route.request(Command.PULL, options), journal).result

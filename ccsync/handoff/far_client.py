@@ -1,0 +1,192 @@
+"""Another machine's `claude`, run as its user would run it there."""
+
+import contextlib
+import json
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+import msgspec
+
+from ccsync.errors import CcsyncError, Unreachable, UsageError
+from ccsync.files.connect import configured_ssh
+from ccsync.files.interface import TIMED_OUT, Completed, read_small
+from ccsync.files.ssh import Address
+from ccsync.machine.inventory import MachineInventory
+from ccsync.machine.liveness import Client
+from ccsync.machine.machine import Machine
+from ccsync.model.place import Style, join
+from ccsync.model.text import shell_line
+
+OLDEST = (2, 1, 358)  # that is known to keep the id and the checkout
+_SECONDS = 90
+_MARK = "<<ccsync-client>>"
+_NOT_FOUND = 127
+_LARGEST_STATE = 1 << 28
+# A key, a proxy or the PATH is often set only for an interactive shell. The command reaches it in a variable, so that
+# no shell but `sh` ever parses the prompt.
+_PLAIN = """sh -c 'eval "$CCSYNC_RUN"'"""
+_AS_AT_LOGIN = f"""case ${{SHELL##*/}} in
+bash|zsh|ksh|fish) exec "$SHELL" -l -i -c {shlex.quote(_PLAIN)} </dev/null;;
+csh|tcsh) exec "$SHELL" -i -c {shlex.quote(_PLAIN)} </dev/null;;
+esac"""
+_OWN_OPTIONS = {
+    "-r", "--resume", "-c", "--continue", "--fork-session", "--session-id", "-p", "--print", "-w", "--worktree", "--bg",
+    "--background", "--",
+}  # fmt: skip
+
+
+class _Project(msgspec.Struct):
+    hasTrustDialogAccepted: object = False
+
+
+class _ClientState(msgspec.Struct):
+    projects: dict[str, _Project] = {}
+
+
+def start_options(arguments: Sequence[str]) -> list[str]:
+    """Returns the user's arguments, with the setting that keeps a background session in the checkout."""
+    options, settings, words = [], {}, iter(arguments)
+    for word in words:
+        name, has_value, value = word.partition("=")
+        if name in _OWN_OPTIONS:
+            raise UsageError(f"{name} cannot be passed to a session that is handed off", "Leave it out.")
+        if name != "--settings":
+            options.append(word)
+            continue
+        try:
+            settings = msgspec.json.decode(value if has_value else next(words, ""), type=dict)
+        except ValueError:
+            raise UsageError("--settings must be a JSON object here", "Give the file's text, not its name.") from None
+    worktree = settings.get("worktree")
+    settings["worktree"] = (worktree if isinstance(worktree, dict) else {}) | {"bgIsolation": "none"}
+    return ["--settings", json.dumps(settings), *options]
+
+
+class FarClient:
+    def __init__(self, machine: Machine, url: str, label: str, own_style: Style) -> None:
+        self._own_style = own_style
+        self._machine, self._address, self._label = machine, Address.parse(url), label
+        self._inventory = MachineInventory(machine, transcripts_only=True)
+        self._is_at_login = True
+        self._program = ""
+
+    def clients(self) -> list[Client]:
+        return self._machine.registry.clients()
+
+    def check(self) -> None:
+        """Raises unless it is there, new enough and logged in."""
+        label = self._label
+        if self._machine.files.windows:
+            raise CcsyncError(f"{label} runs Windows, which cannot be handed a session", "Name its WSL instead.")
+        version = self._claude("--version")
+        if version.code == _NOT_FOUND:
+            install = self._typed("curl -fsSL https://claude.ai/install.sh | bash")
+            raise CcsyncError(f"{label} has no `claude` on its PATH or in ~/.local/bin", f"Install it: {install}")
+        found = re.search(rb"(\d+)\.(\d+)\.(\d+)", version.output)
+        if version.code or not found:
+            raise self._failure("--version", version)
+        if tuple(map(int, found.groups())) < OLDEST:
+            raise CcsyncError(
+                f"Claude Code on {label} is {found[0].decode()}, and a handoff needs {'.'.join(map(str, OLDEST))}",
+                f"Update it: {self._typed(self._line('update'))}",
+            )
+        if self._claude("auth", "status", "--json").code:
+            log_in = self._typed(self._line("auth", "login"))
+            raise CcsyncError(f"Claude Code is not logged in on {label}", f"Log in: {log_in}")
+
+    def check_trust(self, folder: str) -> None:
+        base = self._machine.base
+        home = base.home if self._inventory.settings.has_usual_folder else base.config_dir
+        (data,) = read_small(self._machine.files, [join(base.style, home, ".claude.json")], _LARGEST_STATE)
+        projects = {}
+        with contextlib.suppress(ValueError):
+            projects = msgspec.json.decode(data or b"", type=_ClientState).projects
+        place = self._inventory.projects.place_of(folder)
+        covering = [folder, place.main, *map(str, PurePosixPath(folder).parents)]
+        if not any(each in projects and projects[each].hasTrustDialogAccepted for each in covering):
+            raise self._untrusted(folder)
+
+    def forget_job(self, session_id: str) -> None:
+        """While the client remembers a stopped job, it starts a copy of that session under another id."""
+        if session_id.encode() in self._claude("agents", "--json", "--all").output:
+            self._expect("rm", session_id[:8])
+
+    def start(self, session_id: str, folder: str, options: Sequence[str], prompt: str) -> CcsyncError | None:
+        """Returns why it has certainly not started. If this raises, that is not known."""
+        done = self._claude("--bg", "--resume", session_id, *options, *(["--", prompt] * bool(prompt)), folder=folder)
+        if done.code:
+            is_untrusted = "not trusted" in done.errors + done.output.decode("utf-8", "replace")
+            return self._untrusted(folder) if is_untrusted else self._failure("--bg", done)
+        started = re.search(rb"backgrounded\W+([0-9a-f]{8})\b", re.sub(rb"\x1b\[[\d;]*m", b"", done.output))
+        if started and (copy := started[1].decode()) != session_id[:8]:
+            self._expect("stop", copy)
+            raise CcsyncError(
+                f"Claude Code on {self._label} started a copy of the session, {copy}, which is now stopped",
+                "Run the command again.",
+            )
+        return None
+
+    def stop(self, session_id: str) -> None:
+        self._expect("stop", session_id[:8])
+
+    def attach_command(self, session_id: str) -> list[str]:
+        """Returns what shows the session in this terminal."""
+        if not self._program:
+            self._claude("--version")
+        return [*(configured_ssh() or ["ssh"]), *self._destination(), self._line("attach", session_id[:8])]
+
+    def _untrusted(self, folder: str) -> CcsyncError:
+        line = f"mkdir -p {shlex.quote(folder)} && cd {shlex.quote(folder)} && {self._line()}"
+        hint = f"Start it there once, agree, and quit: {self._typed(line)}"
+        return CcsyncError(f"Claude Code on {self._label} does not trust {folder}", hint)
+
+    def _destination(self) -> list[str]:
+        address = self._address
+        port = ["-p", str(address.port)] if address.port else []
+        return ["-t", *port, f"{address.user}@{address.host}" if address.user else address.host]
+
+    def _typed(self, line: str) -> str:
+        """Returns what the user types here to run a line there."""
+        return shell_line(self._own_style, "ssh", *self._destination(), line)
+
+    def _line(self, *arguments: str) -> str:
+        config = [] if self._inventory.settings.has_usual_folder else ["env", self._config_assignment]
+        return shlex.join([*config, self._program or "claude", *arguments])
+
+    @property
+    def _config_assignment(self) -> str:
+        return f"CLAUDE_CONFIG_DIR={self._machine.base.config_dir}"
+
+    def _expect(self, *arguments: str) -> None:
+        if (done := self._claude(*arguments)).code:
+            raise self._failure(arguments[0], done)
+
+    def _failure(self, what: str, done: Completed) -> CcsyncError:
+        said = " ".join((done.errors or done.output.decode("utf-8", "replace")).split())[:400]
+        return CcsyncError(f"`claude {what}` failed on {self._label}: {said or f'exit code {done.code}'}")
+
+    def _claude(self, *arguments: str, folder: str = "") -> Completed:
+        is_usual = self._inventory.settings.has_usual_folder
+        steps = [
+            f"unset CCSYNC_RUN; printf %s '{_MARK}'; printf %s '{_MARK}' >&2",
+            "unset CLAUDE_CONFIG_DIR" if is_usual else f"export {shlex.quote(self._config_assignment)}",
+            f"""PATH="$PATH:$HOME/.local/bin"; printf '%s{_MARK}' "$(command -v claude)\"""",
+            f"cd {shlex.quote(folder or self._machine.base.home)} && claude {shlex.join(arguments)}",
+            f"printf '{_MARK}%s{_MARK}' $?; printf %s '{_MARK}' >&2",
+        ]
+        lines = [f"export CCSYNC_RUN={shlex.quote('; '.join(steps))}", _AS_AT_LOGIN if self._is_at_login else ""]
+        script = "\n".join([*lines, f"exec {_PLAIN} </dev/null\n"])
+        done = self._machine.files.run(["sh"], feed=script.encode("utf-8", "surrogateescape"), seconds=_SECONDS)
+        parts = done.output.split(_MARK.encode()) if done else []
+        if done and len(parts) == 1 and self._is_at_login and not self._program:  # it has started tmux, or asks
+            self._is_at_login = False
+            return self._claude(*arguments, folder=folder)
+        if done is None or done.code == TIMED_OUT or len(parts) != 5:
+            raise Unreachable(
+                f"`claude {arguments[0]}` on {self._label} gave no answer",
+                "Check that `ssh` gets a shell there. Then run the command again to finish the job.",
+            )
+        self._program = parts[1].decode("utf-8", "replace")
+        return Completed(int(parts[3]), parts[2], "".join(done.errors.split(_MARK)[1:2]))
