@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ccsync.api.syncing import Status, SyncResult, status, sync
     from ccsync.api.transfers import pull, push
     from ccsync.errors import CcsyncError, NothingFound, UsageError
-    from ccsync.handoff.common import Handoff
+    from ccsync.handing.common import Handoff
     from ccsync.health.assessment import Finding
     from ccsync.health.drill_record import Drill
     from ccsync.health.machines import MachineRow

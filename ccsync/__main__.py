@@ -10,7 +10,7 @@ def main() -> None:
 
         run_hook()
     elif sys.argv[1:3] == ["run-plugin", "handoff"]:
-        from ccsync.handoff.in_window import run_in_window
+        from ccsync.handing.in_window import run_in_window
 
         run_in_window(*sys.argv[3:])
     elif sys.argv[1:2] == ["run-plugin"]:

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from ccsync.api.common import running
 from ccsync.arguments import StrPath
 from ccsync.errors import UsageError
-from ccsync.handoff.away import hand_off
-from ccsync.handoff.back import forget as forget_handoff
-from ccsync.handoff.back import take_back
-from ccsync.handoff.common import Handoff, Options, Route
+from ccsync.handing.away import hand_off
+from ccsync.handing.back import forget as forget_handoff
+from ccsync.handing.back import take_back
+from ccsync.handing.common import Handoff, Options, Route
 from ccsync.model.request import UserInterface
 
 

@@ -62,6 +62,7 @@ class _Entry(Struct):
     waitingFor: Any = None
     kind: Any = None
     promptedAt: Any = None
+    statusUpdatedAt: Any = None
 
 
 class Registry:
@@ -104,7 +105,7 @@ class Registry:
             if reason and not isinstance(reason, OpenElsewhere):
                 is_attended = not str(entry.entrypoint).startswith("sdk-")
                 status = "dialog" if entry.waitingFor == "dialog open" else str(entry.status or "idle")
-                is_background, was_prompted = entry.kind == "bg", bool(entry.promptedAt)
+                is_background, was_prompted = entry.kind == "bg", _has_taken_prompt(entry)
                 found.append(Client(entry.pid, entry.sessionId, status, is_attended, is_background, was_prompted))
         return found
 
@@ -192,6 +193,12 @@ class Registry:
 
 def running_error(machine: str) -> Busy:
     return Busy(f"it is running on {machine}", "Quit Claude Code there, then run the command again.")
+
+
+def _has_taken_prompt(entry: _Entry) -> bool:
+    """The client notes a prompt a moment before it turns busy."""
+    times = entry.promptedAt, entry.statusUpdatedAt
+    return all(isinstance(each, int | float) for each in times) and bool(times[0] <= times[1])
 
 
 def _is_of_another_host(files: Files, entry: _Entry) -> bool:

@@ -219,9 +219,10 @@ def _as_if_cloned(steps: Sequence[Step], prepared: Sequence[Outcome]) -> tuple[S
     paths = {each.project for each in prepared if each.action == "cloned"}
     changed = []
     for step in steps:
-        if step.match and step.match.missing and step.match.root in paths:
+        if step.match and step.match.root in paths:
+            found_it_empty = not step.match.missing and step.is_unfinished and not step.item.is_primary
             step = replace(step, match=replace(step.match, missing=False))
-            if isinstance(step.obstacle, MissingProject):
+            if found_it_empty or isinstance(step.obstacle, MissingProject):
                 outcomes = tuple(replace(each, action="created", reason="", hint="") for each in step.outcomes)
                 step = replace(step, outcomes=outcomes, obstacle=None)
         changed.append(step)

@@ -8,7 +8,7 @@ import pytest
 
 import ccsync
 from ccsync.errors import Unreachable, UsageError
-from ccsync.handoff.far_client import FarClient, start_options
+from ccsync.handing.far_client import FarClient, start_options
 from tests.rigs.real_client import ALLOW_TOOLS, shown, text, tool
 from tests.rigs.sessions import write
 from tests.rigs.waiting import until
@@ -83,7 +83,7 @@ def test_nothing_moves_unless_it_can_start(laptop, desktop, client, box, connect
         return said
 
     write(desktop.cwd / "main.py", "the desktop's\n")
-    assert "cannot take the code" in refusal()
+    assert "the code cannot go" in refusal()
     box.trust()
     shutil.rmtree(desktop.cwd)
     assert "does not trust" in refusal()
@@ -144,7 +144,8 @@ def test_from_a_window_in_mid_turn_and_back(laptop, desktop, client, box, connec
     until(lambda: terminal.client.requests)
     terminal.send("/ccsync handoff desktop")
     terminal.wait_for("Interrupt it")
-    terminal.press("2")
+    terminal.press("Down")
+    terminal.press("Enter")
     terminal.wait_for("Handed to desktop")
     here_may_answer.set()
     terminal.wait_for("where it is working")
@@ -155,6 +156,7 @@ def test_from_a_window_in_mid_turn_and_back(laptop, desktop, client, box, connec
     terminal.wait_for("BOX-ANSWER")
     assert len(terminal.client.requests) == 1 and (laptop.cwd / "done").exists()
 
+    terminal.press("C-u")  # the prompt that was stopped
     terminal.send("/ccsync back")
     terminal.wait_for("Taken back from desktop")
     terminal.say("and now?", "LAST-ANSWER")

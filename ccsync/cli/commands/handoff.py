@@ -11,7 +11,7 @@ from ccsync.cli.completing import remote_names, session_names
 from ccsync.cli.output import Output
 from ccsync.cli.render import print_notes, print_result
 from ccsync.errors import UsageError
-from ccsync.handoff.common import Handoff
+from ccsync.handing.common import Handoff
 from ccsync.model.presence import HANDOFF_WORDS
 
 

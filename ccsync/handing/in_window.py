@@ -4,9 +4,9 @@ import json
 
 from ccsync.endpoints.finder import Endpoints
 from ccsync.errors import CcsyncError, UsageError, to_user_error
-from ccsync.handoff.away import hand_off
-from ccsync.handoff.back import take_back
-from ccsync.handoff.common import Options, Route
+from ccsync.handing.away import hand_off
+from ccsync.handing.back import take_back
+from ccsync.handing.common import Options, Route
 from ccsync.machine.handoffs import Handoffs
 from ccsync.model.text import plain, with_hint
 from ccsync.profile import Profile

@@ -5,8 +5,8 @@ import logging
 from msgspec.structs import replace
 
 from ccsync.errors import CcsyncError, NothingFound
-from ccsync.handoff.common import Handoff, Options, Route, wait_until
-from ccsync.handoff.far_client import FarClient
+from ccsync.handing.common import Handoff, Options, Route, wait_until
+from ccsync.handing.far_client import FarClient
 from ccsync.machine.handoffs import state_among
 from ccsync.model.request import Command
 from ccsync.model.results import UNFINISHED, Note, Result

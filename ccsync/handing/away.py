@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from ccsync.errors import CcsyncError, UsageError
 from ccsync.files.private import name_for
-from ccsync.handoff.common import Handoff, Options, Route, wait_until
-from ccsync.handoff.far_client import FarClient, start_options
+from ccsync.handing.common import Handoff, Options, Route, wait_until
+from ccsync.handing.far_client import FarClient, start_options
 from ccsync.machine.handoffs import Handed, state_among
 from ccsync.machine.liveness import Client
 from ccsync.model.request import Command
@@ -42,7 +42,7 @@ def hand_off(route: Route, prompt: str, claude_args: Sequence[str], options: Opt
             return Handoff(route.session_id, route.title, route.remote.label, "stopped", trial)
         remote = route.remote
         handed = Handed(
-            route.session_id, route.title, remote.as_argument, remote.url, remote.label, time.time(), name_for(prompt)
+            route.session_id, route.title, route.host, remote.url, remote.label, time.time(), name_for(prompt)
         )
         if not earlier:  # whose turns may still be there alone
             route.records.put(replace(handed, pid=os.getpid()))
@@ -133,13 +133,13 @@ def _folder_of(route: Route, pushed: Result) -> str:
         pull = route.request(Command.PULL, Options(no_code=True)).rerun.line()
         hint = f"Get both ways with `{pull}`, then hand off the one you want."
         raise CcsyncError(f"that session has gone on in another way on {label}", hint)
-    for item in pushed.items:
-        if _stands_in_the_way(item):
-            what = "the code" if item.kind == "code" else "the session"
-            hint = item.hint
-            if "--on-code-conflict" in hint:
-                hint = f"Choose merge, mine or theirs: {route.line('--on-code-conflict', 'merge')}"
-            raise CcsyncError(f"{label} cannot take {what}: {item.reason}", hint)
+    for item in filter(_stands_in_the_way, pushed.items):
+        what, hint = "the session" if item.id == route.session_id else "the code", item.hint
+        if "--on-code-conflict" in hint:
+            hint = f"Choose merge, mine or theirs: {route.line('--on-code-conflict', 'merge')}"
+        elif "not a git checkout" in item.reason:
+            hint = f"Make it one with `git init`. Or, if the files are on {label} already: {route.line('--no-code')}"
+        raise CcsyncError(f"{what} cannot go to {label}: {item.reason}", hint)
     folder = next((item.project for item in sessions if item.id == route.session_id), "")
     if not folder:
         raise CcsyncError(f"the session does not arrive on {label}", "Say where it goes with --to DIR.")
@@ -165,7 +165,7 @@ def _wait_for_turn_here(route: Route, options: Options) -> None:
     if not (pids := in_mid_turn()):
         return
     if not options.is_in_window and pids & {parent.pid for parent in psutil.Process().parents()}:
-        hint = f"Type `/ccsync handoff {route.remote.as_argument}`, or run this in another terminal."
+        hint = f"Type `/ccsync handoff {route.host}`, or run this in another terminal."
         raise CcsyncError("a session cannot hand itself off in the middle of its turn", hint)
     log.info("Waiting for the turn here to end. To interrupt it, press Esc in its window.")
     wait_until(lambda: not in_mid_turn())

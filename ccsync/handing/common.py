@@ -9,7 +9,7 @@ from msgspec import Struct
 from ccsync.endpoints.finder import Endpoints
 from ccsync.endpoints.ssh import SshMachine
 from ccsync.errors import UsageError
-from ccsync.handoff.far_client import FarClient
+from ccsync.handing.far_client import FarClient
 from ccsync.machine.handoffs import Handoffs
 from ccsync.model.presence import HandoffState
 from ccsync.model.request import Command, Request
@@ -56,6 +56,7 @@ class Route:
         if not isinstance(remote, SshMachine):
             raise UsageError(f"{remote.label} is no machine that can run a session", "Name an SSH host.")
         self.endpoints, self.remote, self.records = endpoints, remote, Handoffs(endpoints.profile.state)
+        self.host = host
         self.session_id = self._chosen(name, prefers_handed)
         self.title = next((each.title for each in endpoints.here.scan().sessions({self.session_id})), "")
 
@@ -75,7 +76,7 @@ class Route:
         where = (
             ["--claude-dir", str(profile.claude_dir)] if profile.is_given and not profile.is_for("~/.claude") else []
         )
-        words = [remote or self.remote.as_argument, self.session_id[:8], *options, *where]
+        words = [remote or self.host, self.session_id[:8], *options, *where]
         return shell_line(profile.style, "ccsync", "handoff", *words)
 
     def _chosen(self, name: str | None, prefers_handed: bool) -> str:
