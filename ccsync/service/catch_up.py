@@ -6,10 +6,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from ccsync.claude.lines import quoted
 from ccsync.endpoints.base import Endpoint
 from ccsync.endpoints.this_machine import ThisMachine
 from ccsync.errors import Busy, CcsyncError, to_user_error
+from ccsync.machine.handoffs import Handoffs
 from ccsync.machine.journal import AUTOMATIC
 from ccsync.machine.liveness import Reload
 from ccsync.machine.writer import writing
@@ -59,6 +62,8 @@ def catch_up(
     branches = _branches(session_id, results)
     target, other = _choose_branch(before, [_copy(here, each) for each in branches])
     lines = _report(before, target, other, behind.machine or _machine_of(here, other or target))
+    if Handoffs(here.profile.state).get(session_id):  # its code comes from that machine, whatever the remote takes
+        results = [replace(each, notes=[note for note in each.notes if not note.about_checkout]) for each in results]
     news = lines_for_window(results)
     told[:] = list(dict.fromkeys([*told, *news]))[-_MAX_TOLD:]
     if was_begun or session_id in here.machine().unchecked_ids or target.id != session_id:
