@@ -12,7 +12,7 @@ from ccsync.errors import CcsyncError, ItemError
 from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
-from ccsync.machine.sync_state import SyncState
+from ccsync.machine.sync_state import CHANGING, PENDING, SyncState, state_folder_in
 from ccsync.machine.trash import Trash
 from ccsync.model.inventory import Inventory
 from ccsync.model.presence import Presence
@@ -66,6 +66,16 @@ class MachineEndpoint(Endpoint):
         if request.dry_run and self._last_scan:  # the first half of `status` has changed nothing
             return contextlib.nullcontext(MachineDestination(self._last_scan, None, project_map))
         return machine_destination(self.machine(), self.profile.state, request, journal, project_map, presence)
+
+    def recover(self, seconds: float = 0) -> list[Exception]:
+        """Checks what a stopped run left, unless another run writes for over `seconds`. Returns what went wrong."""
+        machine = self.machine()
+        (names,) = machine.files.list_folders([state_folder_in(machine.base)])
+        if isinstance(names, OSError) or not any(name.startswith((PENDING, CHANGING)) for name in names):
+            return []
+        from ccsync.machine.writer import recover_if_free
+
+        return recover_if_free(machine, self.profile.state, seconds)
 
     def removed(self, names: Sequence[str] = ()) -> list[Inventory]:
         from ccsync.kinds import kinds_by_name

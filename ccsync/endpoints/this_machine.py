@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -22,7 +21,6 @@ from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.journal import Journal
 from ccsync.machine.machine import Machine
 from ccsync.machine.reader import Care
-from ccsync.machine.sync_state import CHANGING, PENDING, state_folder_in
 from ccsync.machine.traces import ask_to_erase_traces
 from ccsync.model.inventory import Inventory
 from ccsync.model.presence import PRESENCE_CACHE, OpenOn, Presence, by_session
@@ -77,17 +75,6 @@ class ThisMachine(MachineEndpoint):
             inventory.exclusions.save()
         return inventory
 
-    def recover(self) -> list[Exception]:
-        """Checks what a stopped run left, unless another run is writing. Returns what went wrong."""
-        names = []
-        with contextlib.suppress(OSError):
-            names = os.listdir(state_folder_in(self.machine().base))
-        if not any(name.startswith((PENDING, CHANGING)) for name in names):
-            return []
-        from ccsync.machine.writer import recover_if_free
-
-        return recover_if_free(self.machine(), self.profile.state)
-
     def send(
         self,
         source: Inventory,
@@ -121,7 +108,8 @@ class ThisMachine(MachineEndpoint):
         said = load_state(self.profile.state / OWN_WORD, tuple[str, str], "Other machines hear of it later.")
         failing, waiting = said or ("", "")
         open_now = self.machine().registry.presence(self.profile.machine_id())
-        return replace(open_now, version=VERSION, failing=failing, waiting=waiting)
+        handed = Handoffs(self.profile.state).to_tell()
+        return replace(open_now, version=VERSION, failing=failing, waiting=waiting, handed=handed)
 
     def _with_plain_folders(self, result: Result, folders: set[str]) -> Result:
         """Says once of each project that is no git repository that its files do not travel."""
@@ -153,16 +141,17 @@ class ThisMachine(MachineEndpoint):
 
     def open_elsewhere(self, source: Inventory | None) -> dict[str, tuple[OpenOn, ...]]:
         """Returns where else each session is open. Unless another machine is asked, it goes by what was last heard."""
-        away = {each.session_id: (each.open_on,) for each in Handoffs(self.profile.state).all()}
-        return self._heard_to_be_open(source) | away
+        records = Handoffs(self.profile.state)
+        away = {each.session_id: (each.open_on,) for each in records.all()}
+        return by_session(records.without_returned(self._heard_from_others(source))) | away
 
-    def _heard_to_be_open(self, source: Inventory | None) -> dict[str, tuple[OpenOn, ...]]:
+    def _heard_from_others(self, source: Inventory | None) -> list[Presence]:
         if source and source.url:
-            return by_session(source.presences())
+            return source.presences()
         heard = self.scan().presences()
         if source:
             heard += source.presences()
         for cache in Cache.all_of(self.profile.claude_dir):
             heard += cache.table(PRESENCE_CACHE, list[Presence]).get() or []
         own_id = self.profile.saved_machine_id()
-        return by_session(presence for presence in heard if presence.id != own_id)
+        return [presence for presence in heard if presence.id != own_id]

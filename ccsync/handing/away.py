@@ -37,6 +37,10 @@ def hand_off(route: Route, prompt: str, claude_args: Sequence[str], options: Opt
         if running := [each for each in far.clients() if each.session_id == route.session_id]:
             return _already_there(route, far, running, earlier, prompt)
         far.check()
+        if claude_args:
+            far.check_options(arguments)
+        if not options.dry_run:
+            route.recover()
         options, trial = _rehearse(route, far, options)
         if options.dry_run:
             return Handoff(route.session_id, route.title, route.remote.label, "stopped", trial)
@@ -106,7 +110,10 @@ def _rehearse(route: Route, far: FarClient, options: Options) -> tuple[Options, 
     ui, label = route.endpoints.ui, route.remote.label
     trial = _push(route, options._replace(dry_run=True, clone=not options.no_code))
     clones = [f"{item.title} into {item.project}" for item in trial.items if item.action == "cloned"]
-    far.check_trust(_folder_of(route, trial))
+    folder = _folder_of(route, trial)
+    assert route.place
+    note = "It would be cloned there. If you have it elsewhere on that machine, give --to DIR. Otherwise:"
+    far.check_trust(folder, route.place, with_code=not options.no_code, note=note if clones else "")
     if clones and not options.clone:
         if not (ui.can_ask and ui.confirm(f"That session's project is not on {label}. Clone:", clones)):
             hint = f"To clone {clones[0]}: {route.line('--clone')}. If it is somewhere else there, give --to DIR."

@@ -27,13 +27,14 @@ def take_back(route: Route, options: Options, *, now: bool) -> Handoff:
     with route.records.one_command_at_a_time(route.session_id):
         if not options.dry_run:
             _stop(route, far, options, now)  # a handoff may have been under way
+            route.recover()
             if handed:
                 route.records.put(replace(handed, phase="started", told="stopped").seen_among([]))
         pulled, notes = _pull(route, options), []
         if any(item.kind == "session" and item.action in UNFINISHED for item in pulled.items):
             notes = [Note(f"It is stopped on {route.remote.label}. To finish:", (route.line("--back"),))]
         elif not options.dry_run:
-            route.records.remove(route.session_id)
+            route.records.note_return(route.session_id)
         state = state_among(far.clients(), route.session_id)
         return Handoff(route.session_id, route.title, route.remote.label, state, pulled, notes)
 
@@ -44,7 +45,7 @@ def forget(route: Route, options: Options) -> Handoff:
     if handed is None or handed.url != route.remote.url:
         raise NothingFound(f"that session is not handed to {route.remote.label}", "`ccsync list` shows where each is.")
     if not options.dry_run:
-        route.records.remove(route.session_id)
+        route.records.note_return(route.session_id)
     note = Note(
         f"It may still run on {handed.machine}. If it goes on here too, both ways are kept. To stop it there:",
         (route.line("--back"),),
@@ -81,5 +82,11 @@ def _stop(route: Route, far: FarClient, options: Options, now: bool) -> None:
 
 def _pull(route: Route, options: Options) -> Result:
     here, remote = route.endpoints.here, route.remote
+    there = remote.scan()
+    if not there.sessions({route.session_id}):
+        hint = "`ccsync list` shows where each is."
+        if route.records.get(route.session_id):
+            hint = f"To go on here from the last turn that came: {route.line('--forget')}"
+        raise NothingFound(f"that session is not on {remote.label}", hint)
     with here.profile.journal(f"pull {remote.label}") as journal:
-        return here.receive(remote.scan(), route.request(Command.PULL, options), journal).result
+        return here.receive(there, route.request(Command.PULL, options), journal).result

@@ -1,5 +1,6 @@
 """What both directions share."""
 
+import logging
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from msgspec import Struct
 from ccsync.endpoints.finder import Endpoints
 from ccsync.endpoints.ssh import SshMachine
 from ccsync.errors import UsageError
+from ccsync.files.locks import WAIT_SECONDS
 from ccsync.handing.far_client import FarClient
 from ccsync.machine.handoffs import Handoffs
 from ccsync.model.presence import HandoffState
@@ -18,6 +20,8 @@ from ccsync.model.rows import halves, latest
 from ccsync.model.text import shell_line
 from ccsync.requesting import request_for, scope_of, transfer_scope, with_code, with_setup
 from ccsync.transfer.select import id_named, nothing_in_project, select_from_here
+
+log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.3
 
@@ -58,10 +62,17 @@ class Route:
         self.endpoints, self.remote, self.records = endpoints, remote, Handoffs(endpoints.profile.state)
         self.host = host
         self.session_id = self._chosen(name, prefers_handed)
-        self.title = next((each.title for each in endpoints.here.scan().sessions({self.session_id})), "")
+        copies = endpoints.here.scan().sessions({self.session_id})
+        self.title = copies[0].title if copies else ""
+        self.place = copies[0].place if copies else None  # here. One that another machine has handed off may lack it
 
     def connect(self) -> FarClient:
         return FarClient(self.remote.machine(), self.remote.url, self.remote.label, self.endpoints.profile.style)
+
+    def recover(self) -> None:
+        """Finishes what a broken link has left half done on either side, which a rehearsal or a pull only reports."""
+        for error in (*self.endpoints.here.recover(), *self.remote.recover(WAIT_SECONDS)):
+            log.debug("what a stopped run left cannot be finished: %s", error)  # the transfer names what that holds up
 
     def request(self, command: Command, options: Options) -> Request:
         profile = self.endpoints.profile

@@ -16,13 +16,14 @@ from ccsync.files.ssh import Address
 from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.liveness import Client
 from ccsync.machine.machine import Machine
-from ccsync.model.place import Style, join
+from ccsync.model.place import Place, Style, join
 from ccsync.model.text import shell_line
 
 OLDEST = (2, 1, 358)  # that is known to keep the id and the checkout
 _SECONDS = 90
 _MARK = "<<ccsync-client>>"
 _NOT_FOUND = 127
+_NO_OPTION = "--only-checking"
 _LARGEST_STATE = 1 << 28
 # A key, a proxy or the PATH is often set only for an interactive shell. The command reaches it in a variable, so that
 # no shell but `sh` ever parses the prompt.
@@ -96,17 +97,38 @@ class FarClient:
             log_in = self._typed(self._line("auth", "login"))
             raise CcsyncError(f"Claude Code is not logged in on {label}", f"Log in: {log_in}")
 
-    def check_trust(self, folder: str) -> None:
+    def check_options(self, options: Sequence[str]) -> None:
+        """`claude --bg` would take anything, and the job die later. A plain one names the first that it refuses."""
+        done = self._claude(*options, _NO_OPTION, _NO_OPTION)
+        if done.code and _NO_OPTION not in done.errors:
+            said = _words_of(done).removeprefix("error: ")
+            raise UsageError(f"Claude Code on {self._label} refuses the arguments: {said}", "Correct what follows --.")
+
+    def check_trust(self, folder: str, source: Place, *, with_code: bool, note: str = "") -> None:
+        """`source` is where the session is now. With its code, the push may make the checkout of `folder`."""
         base = self._machine.base
         home = base.home if self._inventory.settings.has_usual_folder else base.config_dir
         (data,) = read_small(self._machine.files, [join(base.style, home, ".claude.json")], _LARGEST_STATE)
         projects = {}
         with contextlib.suppress(ValueError):
             projects = msgspec.json.decode(data or b"", type=_ClientState).projects
-        place = self._inventory.projects.place_of(folder)
-        covering = [folder, place.main, *map(str, PurePosixPath(folder).parents)]
-        if not any(each in projects and projects[each].hasTrustDialogAccepted for each in covering):
-            raise self._untrusted(folder)
+        root, main = self._checkout_of(folder, source, with_code)
+        above = [str(each) for each in PurePosixPath(folder).parents if not root or each.is_relative_to(root)]
+        if not any(each in projects and projects[each].hasTrustDialogAccepted for each in (folder, main, *above)):
+            raise self._untrusted(main or folder, note)
+
+    def _checkout_of(self, folder: str, source: Place, with_code: bool) -> tuple[str, str]:
+        """Returns the top of the checkout, above which no trust counts, and the main one, whose trust counts for it."""
+        projects = self._inventory.projects
+        place = projects.place_of(folder)
+        if self._machine.files.stat([join("posix", place.root, ".git")])[0]:
+            return place.root, place.main
+        if not with_code:
+            return "", ""
+        path = PurePosixPath(folder)
+        root = [path, *path.parents][len(source.naming.parts_below(source.project, source.root) or ())]
+        beside = projects.places_of(projects.clones_in([str(root.parent)]) if source.origin else ()).values()
+        return str(root), next((each.main for each in beside if each.repository == source.repository), str(root))
 
     def forget_job(self, session_id: str) -> None:
         """While the client remembers a stopped job, it starts a copy of that session under another id."""
@@ -137,9 +159,9 @@ class FarClient:
             self._claude("--version")
         return [*(configured_ssh() or ["ssh"]), *self._destination(), self._line("attach", session_id[:8])]
 
-    def _untrusted(self, folder: str) -> CcsyncError:
+    def _untrusted(self, folder: str, note: str = "") -> CcsyncError:
         line = f"mkdir -p {shlex.quote(folder)} && cd {shlex.quote(folder)} && {self._line()}"
-        hint = f"Start it there once, agree, and quit: {self._typed(line)}"
+        hint = f"{note} Start it there once, agree, and quit: {self._typed(line)}".lstrip()
         return CcsyncError(f"Claude Code on {self._label} does not trust {folder}", hint)
 
     def _destination(self) -> list[str]:
@@ -164,8 +186,7 @@ class FarClient:
             raise self._failure(arguments[0], done)
 
     def _failure(self, what: str, done: Completed) -> CcsyncError:
-        said = " ".join((done.errors or done.output.decode("utf-8", "replace")).split())[:400]
-        return CcsyncError(f"`claude {what}` failed on {self._label}: {said or f'exit code {done.code}'}")
+        return CcsyncError(f"`claude {what}` failed on {self._label}: {_words_of(done)}")
 
     def _claude(self, *arguments: str, folder: str = "") -> Completed:
         is_usual = self._inventory.settings.has_usual_folder
@@ -190,3 +211,7 @@ class FarClient:
             )
         self._program = parts[1].decode("utf-8", "replace")
         return Completed(int(parts[3]), parts[2], "".join(done.errors.split(_MARK)[1:2]))
+
+
+def _words_of(done: Completed) -> str:
+    return " ".join((done.errors or done.output.decode("utf-8", "replace")).split())[:400] or f"exit code {done.code}"

@@ -14,9 +14,10 @@ from ccsync.files.locks import locked
 from ccsync.files.private import load_state, private_folder, save_state
 from ccsync.machine.liveness import Client
 from ccsync.model.names import is_id
-from ccsync.model.presence import Activity, HandoffState, OpenOn
+from ccsync.model.presence import HANDOFF_WORDS, MAX_SILENCE, Activity, Away, HandoffState, OpenOn, Presence
 from ccsync.model.results import as_datetime
 
+_JUST_BACK_SECONDS = 120
 _ACTIVITIES: dict[HandoffState, Activity] = {"working": "mid-turn", "waiting": "waiting"}
 _STATES: dict[str, HandoffState] = {"busy": "working", "shell": "working", "waiting": "waiting", "dialog": "waiting"}
 
@@ -42,7 +43,13 @@ class Handed(Struct, frozen=True):
     @property
     def open_on(self) -> OpenOn:
         heard = as_datetime(self.heard or self.began)
-        return OpenOn(self.machine, _ACTIVITIES.get(self.state, "idle"), heard, self.state)
+        activity = _ACTIVITIES.get(self.state, "idle")
+        return OpenOn(self.machine, activity, heard, self.state, is_unreachable=bool(self.unreachable_at))
+
+    @property
+    def status_line(self) -> str:
+        how = "which does not answer" if self.unreachable_at else f"where it {HANDOFF_WORDS[self.state]}"
+        return f"handed to {self.machine}, {how}"
 
     def seen_among(self, clients: Iterable[Client]) -> "Handed":
         """Returns it as that machine's clients show it now."""
@@ -63,7 +70,7 @@ class Handoffs:
     """A file for each session, in the state folder."""
 
     def __init__(self, state: Path) -> None:
-        self._folder = state / "handoffs"
+        self._folder, self._returns = state / "handoffs", state / "taken-back"
 
     def all(self) -> list[Handed]:
         """Returns the newest first."""
@@ -97,6 +104,33 @@ class Handoffs:
     def remove(self, session_id: str) -> None:
         with self._locked():
             (self._folder / session_id).unlink(missing_ok=True)
+
+    def note_return(self, session_id: str) -> None:
+        """Ends the handoff. The machine that made it may be another, and asleep, so its word is outdated from now."""
+        save_state(self._returns, self._read_returns() | {session_id: time.time()})
+        self.remove(session_id)
+
+    def is_away_or_just_back(self, session_id: str) -> bool:
+        return bool(self.get(session_id)) or self._read_returns().get(session_id, 0) > time.time() - _JUST_BACK_SECONDS
+
+    def to_tell(self) -> dict[str, Away]:
+        """Returns what other machines hear of. One that has stopped there is a session like any other to them."""
+        return {each.session_id: Away(each.remote, each.began) for each in self.all() if each.state != "stopped"}
+
+    def without_returned(self, presences: Iterable[Presence]) -> list[Presence]:
+        """Returns other machines' words, less the handoffs that this one has ended."""
+        presences = list(presences)
+        if not any(each.handed for each in presences):
+            return presences
+        returns = self._read_returns()
+        return [
+            replace(each, handed={key: away for key, away in each.handed.items() if away.since > returns.get(key, 0)})
+            for each in presences
+        ]
+
+    def _read_returns(self) -> dict[str, float]:
+        found = load_state(self._returns, dict[str, float], "A session may be said to be handed off still.") or {}
+        return {session_id: when for session_id, when in found.items() if when > time.time() - MAX_SILENCE}
 
     def one_command_at_a_time(self, session_id: str) -> contextlib.AbstractContextManager[None]:
         return self._locked(session_id)

@@ -180,7 +180,10 @@ class MachineInventory(Inventory):
 
     def presences(self) -> list[Presence]:
         """Returns what is open on another machine, or on those that have pushed to this one."""
-        return [self.registry.presence()] if self.url else self.sync_state.presences()
+        said = self.sync_state.presences()
+        if not self.url:
+            return said
+        return [self.registry.presence(), *(replace(each, sessions={}) for each in said if each.handed)]
 
     # Sessions
 

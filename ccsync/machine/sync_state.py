@@ -213,7 +213,7 @@ class SyncState:
     def note_presence(self, presence: Presence, names: Collection[str], *, is_kept: bool) -> None:
         """`names` are those in the folder. A machine is listed once a word of it `is_kept`, or has sessions."""
         name = f"{_PRESENCE}{presence.id}.json"
-        if is_kept or presence.sessions or name in names:
+        if is_kept or presence.sessions or presence.handed or name in names:
             self.replace(name, msgspec.json.encode(presence))
 
     def retire(self, machine: str) -> bool:

@@ -113,9 +113,9 @@ def writing(machine: Machine, state: Path, journal: Journal) -> Iterator[Writer]
         yield Writer(machine, lease, journal)
 
 
-def recover_if_free(machine: Machine, state: Path) -> list[Exception]:
+def recover_if_free(machine: Machine, state: Path, seconds: float) -> list[Exception]:
     """Checks what a stopped run left, unless another run is writing. Returns what went wrong."""
-    with contextlib.suppress(StillBusy), _leased(machine, state, seconds=0) as lease:
+    with contextlib.suppress(StillBusy), _leased(machine, state, seconds) as lease:
         return _recover(machine, lease)[1]
     return []
 

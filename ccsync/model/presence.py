@@ -34,6 +34,13 @@ HANDOFF_WORDS: dict[HandoffState, str] = {
 }
 
 
+class Away(Struct, frozen=True):
+    """Where a machine has handed a session."""
+
+    machine: str
+    since: float
+
+
 class Presence(Struct, frozen=True, omit_defaults=True):
     """One machine's word at one moment. It is stored, so no field may change."""
 
@@ -46,6 +53,7 @@ class Presence(Struct, frozen=True, omit_defaults=True):
     failing: str = ""  # why its backup has stopped
     waiting: str = ""  # for the user, there
     is_retired: bool = False
+    handed: dict[str, Away] = {}  # by the session's id
 
     @classmethod
     def by_name(cls, machine: str, time: float, last_push: float = 0) -> "Presence":
@@ -54,7 +62,8 @@ class Presence(Struct, frozen=True, omit_defaults=True):
 
     def among(self, ids: Collection[str]) -> "Presence":
         """Returns it without the sessions that its reader does not hold, such as those of an excluded project."""
-        return replace(self, sessions={each: status for each, status in self.sessions.items() if each in ids})
+        sessions = {each: status for each, status in self.sessions.items() if each in ids}
+        return replace(self, sessions=sessions, handed={each: to for each, to in self.handed.items() if each in ids})
 
     def is_news_after(self, last: "Presence | None") -> bool:
         """Whether it is worth writing down for what it says of the machine, even with nothing pushed."""
@@ -69,8 +78,8 @@ class Presence(Struct, frozen=True, omit_defaults=True):
 
     def amended(self, *, failing: str = "", is_retired: bool = False) -> "Presence":
         """Returns what another machine puts in its place. The machine's own next word replaces that."""
-        sessions = {} if is_retired else self.sessions
-        return replace(self, time=self.time + _MOMENT, sessions=sessions, failing=failing, is_retired=is_retired)
+        kept = replace(self, sessions={}, handed={}) if is_retired else self
+        return replace(kept, time=self.time + _MOMENT, failing=failing, is_retired=is_retired)
 
 
 class OpenOn(Struct, frozen=True):
@@ -80,12 +89,19 @@ class OpenOn(Struct, frozen=True):
     state: Activity
     last_heard: datetime
     handoff: HandoffState | None = None  # if this machine has handed it there
+    handed_by: str = ""  # the other machine that has
+    is_unreachable: bool = False  # when this machine last asked how its handoff stands
 
     @property
     def text(self) -> str:
         if self.handoff:
             heard = ago_text(self.last_heard)
+            if self.is_unreachable:
+                was = HANDOFF_WORDS[self.handoff].replace("is ", "was ").replace("has ", "had ")
+                return f"handed to {self.machine}, which does not answer. It {was} there {heard}"
             return f"handed to {self.machine}, where it {HANDOFF_WORDS[self.handoff]} (last heard from {heard})"
+        if self.handed_by:
+            return f"handed to {self.machine} by {self.handed_by} {ago_text(self.last_heard)}, and may be working there"
         return f"still open on {self.machine}{_WORDS[self.state]}, last heard from {ago_text(self.last_heard)}"
 
 
@@ -125,4 +141,7 @@ def by_session(presences: Iterable[Presence]) -> dict[str, tuple[OpenOn, ...]]:
             for session_id, status in presence.sessions.items():
                 state = _ACTIVITIES.get(status, "idle")
                 found[session_id] += (OpenOn(presence.machine, state, as_datetime(presence.time)),)
+            for session_id, away in presence.handed.items():
+                since = as_datetime(away.since)
+                found[session_id] += (OpenOn(away.machine, "idle", since, handed_by=presence.machine),)
     return dict(found)

@@ -3,6 +3,8 @@
 import time
 from typing import TYPE_CHECKING, NamedTuple
 
+from ccsync.model.presence import OpenOn, by_session
+from ccsync.model.text import shell_line
 from ccsync.model.times import DAY
 from ccsync.service.behind import Behind
 from ccsync.service.remote_watch import News
@@ -15,6 +17,7 @@ _CHECK_SECONDS = 1.7  # with the start of the hook, this keeps the delay under 2
 _PATIENT_SECONDS = 10  # for a session that another machine has had lately
 _AGAIN_SECONDS = 0.5
 _BREAK_SECONDS = 600  # after a pause this long, the user may have been elsewhere, and is told again
+_OTHERWISE = "Or send the prompt again to go on here; both ways are then kept."
 _UNCHECKED = "could not check for newer turns. `ccsync service status` says why."
 
 
@@ -35,6 +38,7 @@ class Guard:
     def __init__(self, service: "Service") -> None:
         self._service = service
         self._stopped: dict[str, _Stopped] = {}
+        self._handoffs_told: dict[str, OpenOn] = {}
         self._unchecked: dict[str, float] = {}  # when a prompt last went through without a check
 
     def judge(self, session_id: str, window: Window | None) -> Verdict:
@@ -47,6 +51,8 @@ class Guard:
         finally:
             if window:
                 window.is_guarded = False
+        if reason := self._reason_if_handed_off(session_id, news or self._service.news):
+            return Verdict(stop=reason)
         if reason := self._reason_to_stop(session_id, window, (news or self._service.news).behind.get(session_id)):
             return Verdict(stop=reason)
         if news and not news.error:
@@ -70,6 +76,20 @@ class Guard:
             news = later
         return news
 
+    def _reason_if_handed_off(self, session_id: str, news: News) -> str:
+        """Another machine has handed it to a third. That one may be asleep since, so the user is told only once."""
+        handoffs = self._service.handoffs
+        windows = by_session(handoffs.records.without_returned(news.handed)).get(session_id, ())
+        away = next((each for each in windows if each.handed_by), None)
+        if away is None or self._handoffs_told.get(session_id) == away:
+            return ""
+        if any(each.session_id == session_id and each.is_background for each in self._service.clients):
+            return ""  # this is where it was handed
+        self._handoffs_told[session_id] = away
+        host = away.machine.lstrip("-")
+        back = shell_line(handoffs.profile.style, "ccsync", "handoff", host, session_id[:8], "--back")
+        return f"this session was {away.text}. To bring it here, run `{back}`. {_OTHERWISE}"
+
     def _reason_to_stop(self, session_id: str, window: Window | None, behind: Behind | None) -> str:
         if window and not window.lacks(behind):
             behind = None
@@ -89,7 +109,6 @@ class Guard:
                 self._stopped[session_id] = stopped._replace(went_on=True)
                 return ""
         self._stopped[session_id] = _Stopped(behind.turns, time.time())
-        otherwise = "Or send the prompt again to go on here; both ways are then kept."
         if window:
-            return f"{newer}. This window catches up when it can, but {obstacle} {otherwise}"
-        return f"{newer}. To get them, quit and run `ccsync resume {session_id[:8]}`. {otherwise}"
+            return f"{newer}. This window catches up when it can, but {obstacle} {_OTHERWISE}"
+        return f"{newer}. To get them, quit and run `ccsync resume {session_id[:8]}`. {_OTHERWISE}"

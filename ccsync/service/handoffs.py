@@ -33,21 +33,27 @@ def reason_to_stop_prompt(handed: Handed, profile: Profile) -> str:
     return f"{text} If that machine is gone: `{command} --forget`." if handed.unreachable_at else text
 
 
+def _not_stopped(away: list[Handed]) -> set[str]:
+    return {each.session_id for each in away if each.state != "stopped"}
+
+
 class HandoffWatch:
     """Its thread runs only while a session is away, with a connection to each machine that has one."""
 
     def __init__(self, service: "Service", profile: Profile) -> None:
         self._service, self.profile, self.records = service, profile, Handoffs(profile.state)
         self._thread: threading.Thread | None = None
-        self._away: list[tuple[str, str]] = []
+        self._away: list[Handed] = []
 
     def tick(self) -> bool:
         """Returns whether a window may have something new to show."""
-        earlier, self._away = self._away, [(each.session_id, each.state) for each in self.records.all()]
+        earlier, self._away = self._away, self.records.all()
+        if changed := _not_stopped(earlier) ^ _not_stopped(self._away):
+            self._service.pusher.add(changed)  # the push tells the other machines, before this one goes to sleep
         if self._away and not (self._thread and self._thread.is_alive()):
             self._thread = threading.Thread(target=self._run, daemon=True, name="handoffs")
             self._thread.start()
-        return earlier != self._away
+        return [each.status_line for each in earlier] != [each.status_line for each in self._away]
 
     def _run(self) -> None:
         service, connections = self._service, dict[str, Connection]()

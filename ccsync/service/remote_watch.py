@@ -5,7 +5,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from ccsync.endpoints.base import Endpoint, Glance
@@ -13,6 +13,7 @@ from ccsync.endpoints.finder import Endpoints
 from ccsync.errors import CcsyncError, Refused, to_background_error
 from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.sync_state import INBOX
+from ccsync.model.presence import Presence
 from ccsync.model.stamps import Stamps
 from ccsync.model.times import DAY
 from ccsync.profile import Profile
@@ -36,6 +37,7 @@ class News(NamedTuple):
     behind: Mapping[str, Behind] = {}
     open_elsewhere: Collection[str] = ()
     used_elsewhere: Collection[str] = ()  # those too that another machine has written to in the last day
+    handed: Sequence[Presence] = ()  # the words of the other machines that have handed a session off
     error: CcsyncError | None = None
     stamps: Stamps | None = None  # of the remote, if it has answered
 
@@ -203,7 +205,8 @@ class RemoteWatch(threading.Thread):
         is_open = self._statuses_elsewhere(30 * DAY).keys() & self._related.keys()
         lately = [each for each in self._glance.copies if each.mtime > time.time() - DAY]
         written = {each.id for each in lately if each.place.machine != self._own_name and each.id in self._related}
-        return news._replace(open_elsewhere=is_open, used_elsewhere=is_open | written)
+        handed = [each for each in self._glance.presences if each.handed and each.id != self._own_id]
+        return news._replace(open_elsewhere=is_open, used_elsewhere=is_open | written, handed=handed)
 
     def _post(self, news: News) -> None:
         with self._changed:

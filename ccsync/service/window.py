@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from ccsync.endpoints.finder import Endpoints
 from ccsync.errors import to_background_error
 from ccsync.machine.liveness import Reload
-from ccsync.model.presence import HANDOFF_WORDS
 from ccsync.model.text import plain, with_hint
 from ccsync.profile import Profile
 from ccsync.service.behind import Behind
@@ -129,7 +128,7 @@ class Window:
     def _say_if_behind(self, behind: Behind | None) -> None:
         machine, line = (behind and behind.machine) or "another machine", ""
         if handed := self._service.handoffs.records.get(self._session_id):
-            line = plain(f"handed to {handed.machine}, where it {HANDOFF_WORDS[handed.state]}")
+            line = plain(handed.status_line)
         elif behind and behind.has_diverged and self._status_obstacle:
             line = f"{machine} went another way; both are kept once this window is idle"
         elif behind and self.obstacle:

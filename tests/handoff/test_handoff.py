@@ -1,18 +1,24 @@
 """The real client on both sides, over sshd."""
 
+import contextlib
 import json
+import os
 import shutil
 import threading
+import time
 
 import pytest
 
 import ccsync
 from ccsync.errors import Unreachable, UsageError
 from ccsync.handing.far_client import FarClient, start_options
+from ccsync.machine.handoffs import Handed
+from tests.kinds.code.checkouts import state
+from tests.kinds.code.test_stopped_changes import kill_a_pull, leftovers
 from tests.rigs.real_client import ALLOW_TOOLS, shown, text, tool
 from tests.rigs.sessions import write
 from tests.rigs.waiting import until
-from tests.service.scenes import has
+from tests.service.scenes import MadeUpWindow, fire, has
 
 slow = pytest.mark.slow
 PROMPT = "--finish it; $(touch ran) `touch ran` 'a\" \\ !x\nsecond line"
@@ -84,9 +90,10 @@ def test_nothing_moves_unless_it_can_start(laptop, desktop, client, box, connect
 
     write(desktop.cwd / "main.py", "the desktop's\n")
     assert "the code cannot go" in refusal()
-    box.trust()
+    assert "unknown option '--modle'" in laptop.ccsync("handoff", "desktop", "--", "--modle", "opus", code=2).err
+    box.trust(desktop.cwd.parent)  # the client looks no further than the top of the checkout
     shutil.rmtree(desktop.cwd)
-    assert "does not trust" in refusal()
+    assert "does not trust" in (said := refusal()) and "--to DIR" in said
     box.trust(desktop.cwd)
     assert "--clone" in refusal() and not desktop.cwd.exists()
     box.write_profile(without="ANTHROPIC_API_KEY")
@@ -107,6 +114,70 @@ def test_a_missing_repository_is_cloned_into_the_folder_that_was_trusted(laptop,
     desktop.cwd.mkdir()
     laptop.ccsync("handoff", "desktop", typed="y\n")
     assert box.running() == [session_id] and (desktop.cwd / "wip").exists() and (desktop.cwd / ".git").exists()
+
+
+@slow
+def test_a_new_worktree_is_trusted_with_its_main_checkout(laptop, desktop, client, box, connect_with):
+    connect_with(laptop, desktop)
+    laptop.git("worktree", "add", "-b", "fix", "../app-fix")
+    laptop.project("code/app-fix")
+    session_id = begin(laptop, client)
+    write(laptop.cwd / "wip", "unfinished")
+    box.trust()
+    assert f"cd {desktop.cwd} &&" in laptop.ccsync("handoff", "desktop", code=1).err
+    box.trust(desktop.cwd)
+    laptop.ccsync("handoff", "desktop")
+    assert box.running() == [session_id] and (desktop.cwd.with_name("app-fix") / "wip").exists()
+
+
+@slow
+@pytest.mark.parametrize("options", [[], ["--back"]])
+def test_a_checkout_that_was_left_half_changed_is_finished(
+    tmp_path, laptop, desktop, client, box, connect_with, options
+):
+    connect_with(laptop, desktop)
+    session_id = begin(laptop, client)
+    laptop.ccsync("push", "desktop")
+    write(laptop.cwd / "wip", "unfinished")
+    for each in (laptop, desktop):
+        each.ccsync("remote", "add", "hub", tmp_path / "hub", "--no-encrypt", "--code")
+    laptop.ccsync("push", "hub")
+    kill_a_pull(desktop, "index")
+    for lease in desktop.claude.glob("ccsync/lease-*"):
+        os.utime(lease, (0, 0))
+
+    laptop.ccsync("handoff", "desktop", *options)
+    assert box.running() == ([] if options else [session_id])
+    assert state(desktop) == state(laptop) and (desktop.cwd / "wip").exists() and not leftovers(desktop)
+
+
+@slow
+def test_a_third_machine_is_told_and_can_take_it(tmp_path, computer, laptop, desktop, client, box, connect_with):
+    third = computer("third", "cy")
+    third.git("clone", tmp_path / "origin.git", third.project("code/app"))
+    connect_with(laptop, desktop)
+    session_id = begin(laptop, client)
+    third.env["CCSYNC_SSH"] = laptop.env["CCSYNC_SSH"]
+    for each in (laptop, third):
+        each.ccsync("remote", "add", "hub", tmp_path / "hub", "--no-encrypt", "--default")
+        each.ccsync("hooks", "install")
+    client.script([[text("BOX-ANSWER")]])
+    fire(laptop, "SessionStart", laptop.find(session_id))  # starts the service
+    laptop.ccsync("handoff", "desktop", "--prompt", "go on")
+    until(lambda: "handed to desktop by laptop" in third.ccsync("list", "hub").out)
+    third.ccsync("pull")
+    with contextlib.closing(MadeUpWindow(third, third.find(session_id))) as window:
+        assert f"ccsync handoff desktop {session_id[:8]} --back" in window.submit()["reason"]
+        assert "handed" not in str(window.submit())
+    laptop.ccsync("service", "stop")  # it is asleep
+
+    third.ccsync("handoff", "desktop", "--back")
+    assert has(third, "BOX-ANSWER") and not box.running() and "handed" not in third.ccsync("list", "hub").out
+
+
+def test_it_is_said_when_that_machine_does_not_answer():
+    handed = Handed("id", "", "box", "ssh://box", "box", 1, state="working", heard=time.time() - 7300, unreachable_at=1)
+    assert handed.open_on.text == "handed to box, which does not answer. It was working there 2h ago"
 
 
 @slow
@@ -145,7 +216,8 @@ def test_from_a_window_in_mid_turn_and_back(laptop, desktop, client, box, connec
     terminal.send("/ccsync handoff desktop")
     terminal.wait_for("Interrupt it")
     terminal.press("Down")
-    terminal.press("Enter")
+    terminal.wait_for("\u276f 2.")
+    until(lambda: "What now?" not in terminal.screen or terminal.press("Enter"))  # a new dialog ignores it for a moment
     terminal.wait_for("Handed to desktop")
     here_may_answer.set()
     terminal.wait_for("where it is working")

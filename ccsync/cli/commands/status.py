@@ -135,6 +135,8 @@ def _counts(standings: list[Standing]) -> str:
 
 
 def _running(standing: Standing) -> str:
+    if any(each.handoff for each in standing.open_on):  # the window that was left takes no prompt
+        return "handed off"
     if standing.running_here and standing.running_there:
         return "running here and there"
     if standing.running_here:

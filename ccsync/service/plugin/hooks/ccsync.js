@@ -43,6 +43,7 @@ async function handOff($, typed) {
       await $.turn.abort({ turnId })
       stage = 'interrupted'
     }
+    if (turnId && choice === FINISH) $.ui.log('It is handed off when this turn ends.')
     while (turnId) await new Promise((resolve) => $.clock.after(200, resolve))
   }
   return (await runHandoff($, typed, stage)).lines
