@@ -9,15 +9,21 @@ from ccsync.endpoints.base import Endpoint
 from ccsync.endpoints.finder import Endpoints
 from ccsync.endpoints.machine import MachineEndpoint
 from ccsync.errors import CcsyncError
+from ccsync.machine.guests import Guests
 from ccsync.machine.handoffs import Handed, Handoffs
 
 RETRY_SECONDS = 30
 _NOTED_SECONDS = 30  # how old the time in a record may get while nothing else changes
 
 
-def look_at(remote: Endpoint, records: Handoffs, handed: Handed) -> Handed:
+def look_at(remote: Endpoint, records: Handoffs, handed: Handed) -> Handed | None:
+    """Returns None if another machine has taken it back, which ends the handoff."""
     assert isinstance(remote, MachineEndpoint)
-    seen = handed.seen_among(remote.machine().registry.clients())
+    machine = remote.machine()
+    seen = handed.seen_among(machine.registry.clients())
+    if seen.state == "stopped" and handed.session_id not in Guests(machine.files, machine.base).folders():
+        records.amend(handed, None)
+        return None
     is_news = replace(seen, heard=handed.heard) != handed or seen.heard - handed.heard > _NOTED_SECONDS
     return seen if is_news and records.amend(handed, seen) else handed
 

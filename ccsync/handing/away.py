@@ -10,10 +10,12 @@ from msgspec.structs import replace
 
 from ccsync.errors import CcsyncError, UsageError
 from ccsync.files.private import name_for
+from ccsync.handing.arguments import start_options
 from ccsync.handing.common import Handoff, Options, Route, wait_until
-from ccsync.handing.far_client import FarClient, start_options
+from ccsync.handing.far_client import FarClient
 from ccsync.machine.handoffs import Handed, state_among
 from ccsync.machine.liveness import Client
+from ccsync.model.presence import HANDOFF_WORDS
 from ccsync.model.request import Command
 from ccsync.model.results import UNFINISHED, Note, Outcome, Result
 from ccsync.service.folder import ServiceFolder
@@ -34,14 +36,16 @@ def hand_off(route: Route, prompt: str, claude_args: Sequence[str], options: Opt
             back = route.line("--back", remote=earlier.remote)
             raise CcsyncError(f"that session is handed to {earlier.machine}", f"Take it back first: {back}")
         far = route.connect()
-        if running := [each for each in far.clients() if each.session_id == route.session_id]:
-            return _already_there(route, far, running, earlier, prompt)
+        running = far.clients_of(route.session_id)
+        if running and (done := _already_there(route, far, running, earlier, prompt, options)):
+            return done
         far.check()
-        if claude_args:
-            far.check_options(arguments)
+        added_folders = far.check_options(arguments).get("--add-dir", []) if claude_args else []
+        if running:
+            route.stop_there(far)
         if not options.dry_run:
             route.recover()
-        options, trial = _rehearse(route, far, options)
+        options, trial = _rehearse(route, far, options, added_folders)
         if options.dry_run:
             return Handoff(route.session_id, route.title, route.remote.label, "stopped", trial)
         remote = route.remote
@@ -59,10 +63,13 @@ def hand_off(route: Route, prompt: str, claude_args: Sequence[str], options: Opt
             _put_back(route, earlier)
             raise
         route.records.put(replace(handed, phase="starting"))
+        far.guests.add(route.session_id, folder)
         if refusal := far.start(route.session_id, folder, arguments, prompt):
+            if not earlier:
+                far.guests.remove(route.session_id)
             _put_back(route, earlier)
             raise refusal
-        not_yet = ("stopped", "ready") if prompt else ("stopped",)
+        not_yet = ("stopped", "ready") if prompt and not prompt.startswith("/") else ("stopped",)
         wait_until(lambda: state_among(far.clients(), route.session_id) not in not_yet, _START_SECONDS)
         return _started(route, far, handed, pushed)
 
@@ -74,15 +81,22 @@ def _put_back(route: Route, earlier: Handed | None) -> None:
         route.records.remove(route.session_id)
 
 
-def _already_there(route: Route, far: FarClient, running: list[Client], earlier: Handed | None, prompt: str) -> Handoff:
-    """Finishes a handoff whose link broke, or only says how it stands."""
+def _already_there(
+    route: Route, far: FarClient, running: list[Client], earlier: Handed | None, prompt: str, options: Options
+) -> Handoff | None:
+    """Finishes a handoff whose link broke, or only says how it stands. Returns None if it is idle, for a new prompt."""
     label = route.remote.label
     if not all(each.is_background for each in running):
         raise CcsyncError(f"that session is open in a window on {label}", "Quit Claude Code there, then try again.")
     if earlier is None:
         raise CcsyncError(f"that session already runs on {label}", f"Take it back first: {route.line('--back')}")
     if prompt and name_for(prompt) != earlier.prompt_hash:
-        raise CcsyncError(f"that session already runs on {label}", f"Type the prompt there: {route.line('--attach')}")
+        state = state_among(running, route.session_id)
+        if state in ("working", "waiting"):
+            hint = f"Type the prompt there: {route.line('--attach')}"
+            raise CcsyncError(f"that session {HANDOFF_WORDS[state]} on {label}", hint)
+        if not options.dry_run:
+            return None
     return _started(route, far, earlier, None)
 
 
@@ -105,7 +119,7 @@ def _started(route: Route, far: FarClient, handed: Handed, pushed: Result | None
     return Handoff(route.session_id, route.title, handed.machine, handed.state, pushed, notes, attach)
 
 
-def _rehearse(route: Route, far: FarClient, options: Options) -> tuple[Options, Result]:
+def _rehearse(route: Route, far: FarClient, options: Options, added_folders: list[str]) -> tuple[Options, Result]:
     """Raises unless the push would go through, into a folder where it can start. Returns the options for that."""
     ui, label = route.endpoints.ui, route.remote.label
     trial = _push(route, options._replace(dry_run=True, clone=not options.no_code))
@@ -114,12 +128,28 @@ def _rehearse(route: Route, far: FarClient, options: Options) -> tuple[Options, 
     assert route.place
     note = "It would be cloned there. If you have it elsewhere on that machine, give --to DIR. Otherwise:"
     far.check_trust(folder, route.place, with_code=not options.no_code, note=note if clones else "")
+    for typed in added_folders:
+        far.check_added_folder(typed, folder, route.place)
+    if not options.no_code:
+        _refuse_to_switch_under_another(route, far, folder)
     if clones and not options.clone:
         if not (ui.can_ask and ui.confirm(f"That session's project is not on {label}. Clone:", clones)):
             hint = f"To clone {clones[0]}: {route.line('--clone')}. If it is somewhere else there, give --to DIR."
             raise CcsyncError(f"that session's project is not on {label}", hint)
         options = options._replace(clone=True)
     return options, trial
+
+
+def _refuse_to_switch_under_another(route: Route, far: FarClient, folder: str) -> None:
+    """That one would come back with this branch's files."""
+    assert route.place
+    branch = route.endpoints.here.scan().projects.repository(route.place.checkout).branch()
+    for other in far.guests_on_other_branch(folder, branch):
+        if other != route.session_id:
+            raise CcsyncError(
+                f"session {other[:8]} was handed to {folder} on {route.remote.label}, on another branch",
+                f"Take that one back first: {route.line('--back', session_id=other)}",
+            )
 
 
 def _push(route: Route, options: Options) -> Result:
@@ -144,6 +174,8 @@ def _folder_of(route: Route, pushed: Result) -> str:
         what, hint = "the session" if item.id == route.session_id else "the code", item.hint
         if "--on-code-conflict" in hint:
             hint = f"Choose merge, mine or theirs: {route.line('--on-code-conflict', 'merge')}"
+        elif item.kind == "code" and "in mid-turn" in item.reason:
+            hint = f"Wait for that turn to end. Or, to leave the files there as they are: {route.line('--no-code')}"
         elif "not a git checkout" in item.reason:
             hint = f"Make it one with `git init`. Or, if the files are on {label} already: {route.line('--no-code')}"
         raise CcsyncError(f"{what} cannot go to {label}: {item.reason}", hint)

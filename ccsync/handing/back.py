@@ -13,8 +13,6 @@ from ccsync.model.results import UNFINISHED, Note, Result
 
 log = logging.getLogger(__name__)
 
-_STOP_SECONDS = 30
-
 
 def take_back(route: Route, options: Options, *, now: bool) -> Handoff:
     handed = route.records.get(route.session_id)
@@ -30,11 +28,15 @@ def take_back(route: Route, options: Options, *, now: bool) -> Handoff:
             route.recover()
             if handed:
                 route.records.put(replace(handed, phase="started", told="stopped").seen_among([]))
-        pulled, notes = _pull(route, options), []
+        pulled, notes = _pull(route, options, far.successor_of(route.session_id)), []
         if any(item.kind == "session" and item.action in UNFINISHED for item in pulled.items):
             notes = [Note(f"It is stopped on {route.remote.label}. To finish:", (route.line("--back"),))]
         elif not options.dry_run:
+            far.guests.remove(route.session_id)
             route.records.note_return(route.session_id)
+            others = [each.session_id for each in route.records.all() if each.url == route.remote.url]
+            if commands := tuple(route.line("--back", session_id=each) for each in others):
+                notes = [Note(f"More is still on {route.remote.label}. To take that back too:", commands)]
         state = state_among(far.clients(), route.session_id)
         return Handoff(route.session_id, route.title, route.remote.label, state, pulled, notes)
 
@@ -47,7 +49,7 @@ def forget(route: Route, options: Options) -> Handoff:
     if not options.dry_run:
         route.records.note_return(route.session_id)
     note = Note(
-        f"It may still run on {handed.machine}. If it goes on here too, both ways are kept. To stop it there:",
+        f"It can go on here now. If it still runs on {handed.machine}, both ways are kept. To stop it there:",
         (route.line("--back"),),
     )
     return Handoff(route.session_id, route.title, handed.machine, handed.state, notes=[note])
@@ -55,7 +57,7 @@ def forget(route: Route, options: Options) -> Handoff:
 
 def _stop(route: Route, far: FarClient, options: Options, now: bool) -> None:
     label, ui = route.remote.label, route.endpoints.ui
-    running = [each for each in far.clients() if each.session_id == route.session_id]
+    running = far.clients_of(route.session_id)
     if not running:
         return
     if not all(each.is_background for each in running):
@@ -75,18 +77,21 @@ def _stop(route: Route, far: FarClient, options: Options, now: bool) -> None:
         if not (ui.can_ask and ui.confirm(question, [])):
             hint = f"Answer it with `{route.line('--attach')}`, or stop it there: {at_once}"
             raise CcsyncError(f"the session is waiting for an answer on {label}", hint)
-    far.stop(route.session_id)
-    if not wait_until(lambda: state() == "stopped", _STOP_SECONDS):
-        raise CcsyncError(f"the session has not stopped on {label}", "Run the command again.")
+    route.stop_there(far)
 
 
-def _pull(route: Route, options: Options) -> Result:
+def _pull(route: Route, options: Options, successor: str) -> Result:
     here, remote = route.endpoints.here, route.remote
     there = remote.scan()
-    if not there.sessions({route.session_id}):
+    ids = {each.id for each in there.sessions({route.session_id, successor} - {""})}
+    if route.session_id not in ids:
         hint = "`ccsync list` shows where each is."
         if route.records.get(route.session_id):
             hint = f"To go on here from the last turn that came: {route.line('--forget')}"
         raise NothingFound(f"that session is not on {remote.label}", hint)
     with here.profile.journal(f"pull {remote.label}") as journal:
-        return here.receive(there, route.request(Command.PULL, options), journal).result
+        request = route.request(Command.PULL, options, *ids - {route.session_id})
+        pulled = here.receive(there, request, journal).result
+    hint = f"Choose merge, mine or theirs: {route.line('--back', '--on-code-conflict', 'merge')}"
+    items = [replace(each, hint=hint) if "--on-code-conflict" in each.hint else each for each in pulled.items]
+    return replace(pulled, items=items)

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from ccsync.endpoints.finder import Endpoints
 from ccsync.endpoints.ssh import SshMachine
-from ccsync.errors import UsageError
+from ccsync.errors import CcsyncError, UsageError
 from ccsync.files.locks import WAIT_SECONDS
 from ccsync.handing.far_client import FarClient
 from ccsync.machine.handoffs import Handoffs
@@ -24,6 +24,7 @@ from ccsync.transfer.select import id_named, nothing_in_project, select_from_her
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.3
+_STOP_SECONDS = 30
 
 
 class Handoff(Struct, frozen=True):
@@ -69,25 +70,30 @@ class Route:
     def connect(self) -> FarClient:
         return FarClient(self.remote.machine(), self.remote.url, self.remote.label, self.endpoints.profile.style)
 
+    def stop_there(self, far: FarClient) -> None:
+        far.stop(self.session_id)
+        if not wait_until(lambda: not far.clients_of(self.session_id), _STOP_SECONDS):
+            raise CcsyncError(f"the session has not stopped on {self.remote.label}", "Run the command again.")
+
     def recover(self) -> None:
         """Finishes what a broken link has left half done on either side, which a rehearsal or a pull only reports."""
         for error in (*self.endpoints.here.recover(), *self.remote.recover(WAIT_SECONDS)):
             log.debug("what a stopped run left cannot be finished: %s", error)  # the transfer names what that holds up
 
-    def request(self, command: Command, options: Options) -> Request:
+    def request(self, command: Command, options: Options, *others: str) -> Request:
         profile = self.endpoints.profile
-        scope = scope_of(profile, self.endpoints.here.scan(), [self.session_id])
+        scope = scope_of(profile, self.endpoints.here.scan(), [self.session_id, *others])
         flags: dict[str, Any] = {"clone": options.clone, "yes": options.yes, "dry_run": options.dry_run}
         request = with_setup(request_for(profile, scope, options.to, ui=self.endpoints.ui, **flags), self.remote)
         return with_code(request, command, self.remote, not options.no_code, options.no_code, options.on_code_conflict)
 
-    def line(self, *options: str, remote: str = "") -> str:
+    def line(self, *options: str, remote: str = "", session_id: str = "") -> str:
         """Returns a `ccsync handoff` of this session for the user to type."""
         profile = self.endpoints.profile
         where = (
             ["--claude-dir", str(profile.claude_dir)] if profile.is_given and not profile.is_for("~/.claude") else []
         )
-        words = [remote or self.host, self.session_id[:8], *options, *where]
+        words = [remote or self.host, (session_id or self.session_id)[:8], *options, *where]
         return shell_line(profile.style, "ccsync", "handoff", *words)
 
     def _chosen(self, name: str | None, prefers_handed: bool) -> str:

@@ -1,7 +1,7 @@
 """Another machine's `claude`, run as its user would run it there."""
 
 import contextlib
-import json
+import posixpath
 import re
 import shlex
 from collections.abc import Sequence
@@ -13,9 +13,12 @@ from ccsync.errors import CcsyncError, Unreachable, UsageError
 from ccsync.files.connect import configured_ssh
 from ccsync.files.interface import TIMED_OUT, Completed, read_small
 from ccsync.files.ssh import Address
+from ccsync.handing.arguments import values_by_option
+from ccsync.machine.guests import Guests
 from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.liveness import Client
 from ccsync.machine.machine import Machine
+from ccsync.model.names import is_id
 from ccsync.model.place import Place, Style, join
 from ccsync.model.text import shell_line
 
@@ -32,10 +35,6 @@ _AS_AT_LOGIN = f"""case ${{SHELL##*/}} in
 bash|zsh|ksh|fish) exec "$SHELL" -l -i -c {shlex.quote(_PLAIN)} </dev/null;;
 csh|tcsh) exec "$SHELL" -i -c {shlex.quote(_PLAIN)} </dev/null;;
 esac"""
-_OWN_OPTIONS = {
-    "-r", "--resume", "-c", "--continue", "--fork-session", "--session-id", "-p", "--print", "-w", "--worktree", "--bg",
-    "--background", "--",
-}  # fmt: skip
 
 
 class _Project(msgspec.Struct):
@@ -46,23 +45,8 @@ class _ClientState(msgspec.Struct):
     projects: dict[str, _Project] = {}
 
 
-def start_options(arguments: Sequence[str]) -> list[str]:
-    """Returns the user's arguments, with the setting that keeps a background session in the checkout."""
-    options, settings, words = [], {}, iter(arguments)
-    for word in words:
-        name, has_value, value = word.partition("=")
-        if name in _OWN_OPTIONS:
-            raise UsageError(f"{name} cannot be passed to a session that is handed off", "Leave it out.")
-        if name != "--settings":
-            options.append(word)
-            continue
-        try:
-            settings = msgspec.json.decode(value if has_value else next(words, ""), type=dict)
-        except ValueError:
-            raise UsageError("--settings must be a JSON object here", "Give the file's text, not its name.") from None
-    worktree = settings.get("worktree")
-    settings["worktree"] = (worktree if isinstance(worktree, dict) else {}) | {"bgIsolation": "none"}
-    return ["--settings", json.dumps(settings), *options]
+class _Job(msgspec.Struct):
+    resumeSessionId: str = ""
 
 
 class FarClient:
@@ -70,11 +54,22 @@ class FarClient:
         self._own_style = own_style
         self._machine, self._address, self._label = machine, Address.parse(url), label
         self._inventory = MachineInventory(machine, transcripts_only=True)
+        self.guests = Guests(machine.files, machine.base)
         self._is_at_login = True
         self._program = ""
 
     def clients(self) -> list[Client]:
         return self._machine.registry.clients()
+
+    def clients_of(self, session_id: str) -> list[Client]:
+        return [each for each in self.clients() if each.goes_on_from(session_id)]
+
+    def guests_on_other_branch(self, folder: str, branch: str) -> list[str]:
+        """Returns the sessions that were handed into a folder's checkout, unless that is on this branch."""
+        projects = self._inventory.projects
+        root = projects.place_of(folder).root
+        ids = [each for each, own in self.guests.folders().items() if own and projects.place_of(own).root == root]
+        return ids if ids and projects.repository(root).branch() != branch else []
 
     def check(self) -> None:
         """Raises unless it is there, new enough and logged in."""
@@ -97,12 +92,13 @@ class FarClient:
             log_in = self._typed(self._line("auth", "login"))
             raise CcsyncError(f"Claude Code is not logged in on {label}", f"Log in: {log_in}")
 
-    def check_options(self, options: Sequence[str]) -> None:
-        """`claude --bg` would take anything, and the job die later. A plain one names the first that it refuses."""
+    def check_options(self, options: Sequence[str]) -> dict[str, list[str]]:
+        """Returns their values. `claude --bg` would take anything, but a plain one names the first that it refuses."""
         done = self._claude(*options, _NO_OPTION, _NO_OPTION)
         if done.code and _NO_OPTION not in done.errors:
             said = _words_of(done).removeprefix("error: ")
             raise UsageError(f"Claude Code on {self._label} refuses the arguments: {said}", "Correct what follows --.")
+        return values_by_option(options, self._claude("--help").output.decode("utf-8", "replace"))
 
     def check_trust(self, folder: str, source: Place, *, with_code: bool, note: str = "") -> None:
         """`source` is where the session is now. With its code, the push may make the checkout of `folder`."""
@@ -116,6 +112,11 @@ class FarClient:
         above = [str(each) for each in PurePosixPath(folder).parents if not root or each.is_relative_to(root)]
         if not any(each in projects and projects[each].hasTrustDialogAccepted for each in (folder, main, *above)):
             raise self._untrusted(main or folder, note)
+
+    def check_added_folder(self, typed: str, folder: str, source: Place) -> None:
+        path = posixpath.join(folder, re.sub(r"^~(?=/|$)", lambda _: self._machine.base.home, typed))
+        if not PurePosixPath(path := posixpath.normpath(path)).is_relative_to(folder):
+            self.check_trust(self._machine.files.resolve([path])[0], source, with_code=False)
 
     def _checkout_of(self, folder: str, source: Place, with_code: bool) -> tuple[str, str]:
         """Returns the top of the checkout, above which no trust counts, and the main one, whose trust counts for it."""
@@ -132,14 +133,26 @@ class FarClient:
 
     def forget_job(self, session_id: str) -> None:
         """While the client remembers a stopped job, it starts a copy of that session under another id."""
-        if session_id.encode() in self._claude("agents", "--json", "--all").output:
+        if self._job_state(session_id) is not None:
             self._expect("rm", session_id[:8])
+
+    def successor_of(self, session_id: str) -> str:
+        """Returns the other session that its job has gone on to, as after /clear. Empty if there is none."""
+        with contextlib.suppress(ValueError):
+            found = msgspec.json.decode(self._job_state(session_id) or b"", type=_Job).resumeSessionId
+            return found if is_id(found) and found != session_id else ""
+        return ""
+
+    def _job_state(self, session_id: str) -> bytes | None:
+        base = self._machine.base
+        path = join(base.style, base.config_dir, "jobs", session_id[:8], "state.json")
+        return read_small(self._machine.files, [path], _LARGEST_STATE)[0]
 
     def start(self, session_id: str, folder: str, options: Sequence[str], prompt: str) -> CcsyncError | None:
         """Returns why it has certainly not started. If this raises, that is not known."""
         done = self._claude("--bg", "--resume", session_id, *options, *(["--", prompt] * bool(prompt)), folder=folder)
         if done.code:
-            is_untrusted = "not trusted" in done.errors + done.output.decode("utf-8", "replace")
+            is_untrusted = "not trusted" in _words_of(done) and "Added folder" not in _words_of(done)
             return self._untrusted(folder) if is_untrusted else self._failure("--bg", done)
         started = re.search(rb"backgrounded\W+([0-9a-f]{8})\b", re.sub(rb"\x1b\[[\d;]*m", b"", done.output))
         if started and (copy := started[1].decode()) != session_id[:8]:

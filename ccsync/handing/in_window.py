@@ -38,9 +38,11 @@ def _run(endpoints: Endpoints, session_id: str, typed: str, stage: str) -> list[
             return [plain(f"Handed to {done.machine}. {how}")]
         case ["back"] | ["back", "now"] as words:
             handed = Handoffs(endpoints.profile.state).get(session_id)
-            if handed is None:
+            by_others = (each for each in endpoints.here.open_elsewhere(None).get(session_id, ()) if each.handed_by)
+            host = handed.remote if handed else next((each.machine for each in by_others), "")
+            if not host:
                 raise CcsyncError("this session is not handed off")
-            route = Route(endpoints, handed.remote, session_id, prefers_handed=True)
+            route = Route(endpoints, host, session_id, prefers_handed=True)
             done = take_back(route, options, now="now" in words)
             results = [done.transfer] if done.transfer else []
             failures = [each for result in results for each in result.items if each.kind == "session" and each.hint]

@@ -38,6 +38,7 @@ class Handed(Struct, frozen=True):
     state: HandoffState = "starting"
     heard: float = 0
     unreachable_at: float = 0  # when the last look failed
+    is_code_held: bool = False  # the service could not bring it
     told: HandoffState = "starting"  # what the service last acted on
 
     @property
@@ -49,7 +50,7 @@ class Handed(Struct, frozen=True):
     @property
     def status_line(self) -> str:
         how = "which does not answer" if self.unreachable_at else f"where it {HANDOFF_WORDS[self.state]}"
-        return f"handed to {self.machine}, {how}"
+        return f"handed to {self.machine}, {how}" + "; its code could not come yet" * self.is_code_held
 
     def seen_among(self, clients: Iterable[Client]) -> "Handed":
         """Returns it as that machine's clients show it now."""
@@ -61,7 +62,7 @@ class Handed(Struct, frozen=True):
 
 def state_among(clients: Iterable[Client], session_id: str) -> HandoffState:
     for client in clients:
-        if client.session_id == session_id:
+        if client.goes_on_from(session_id):
             return _STATES.get(client.status, "done" if client.was_prompted else "ready")
     return "stopped"
 
@@ -93,12 +94,15 @@ class Handoffs:
         with self._locked():
             save_state(self._folder / handed.session_id, handed, durable=True)
 
-    def amend(self, old: Handed, new: Handed) -> bool:
-        """Writes `new`, unless another run has changed or ended the handoff since `old` was read."""
+    def amend(self, old: Handed, new: Handed | None) -> bool:
+        """Writes `new`, or for None removes the record, unless another run has changed it since `old` was read."""
         with self._locked():
             if self.get(old.session_id) != old:
                 return False
-            save_state(self._folder / new.session_id, new)
+            if new:
+                save_state(self._folder / old.session_id, new)
+            else:
+                (self._folder / old.session_id).unlink()
             return True
 
     def remove(self, session_id: str) -> None:

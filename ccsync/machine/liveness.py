@@ -39,6 +39,11 @@ class Client(NamedTuple):
     is_attended: bool  # unlike `claude -p` and a program that uses the SDK
     is_background: bool = False  # started by `claude --bg`
     was_prompted: bool = False
+    job: str = ""  # of a background one: how the id begins that it was started with
+
+    def goes_on_from(self, session_id: str) -> bool:
+        """A background job keeps its name when /clear or /resume gives it another session."""
+        return session_id == self.session_id or session_id[:8] == self.job
 
 
 class Reload(NamedTuple):
@@ -61,6 +66,7 @@ class _Entry(Struct):
     entrypoint: Any = None
     waitingFor: Any = None
     kind: Any = None
+    jobId: Any = None
     promptedAt: Any = None
     statusUpdatedAt: Any = None
 
@@ -105,8 +111,8 @@ class Registry:
             if reason and not isinstance(reason, OpenElsewhere):
                 is_attended = not str(entry.entrypoint).startswith("sdk-")
                 status = "dialog" if entry.waitingFor == "dialog open" else str(entry.status or "idle")
-                is_background, was_prompted = entry.kind == "bg", _has_taken_prompt(entry)
-                found.append(Client(entry.pid, entry.sessionId, status, is_attended, is_background, was_prompted))
+                as_job = entry.kind == "bg", _has_taken_prompt(entry), str(entry.jobId or "")
+                found.append(Client(entry.pid, entry.sessionId, status, is_attended, *as_job))
         return found
 
     def presence(self, machine_id: str = "") -> Presence:

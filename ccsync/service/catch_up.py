@@ -62,7 +62,10 @@ def catch_up(
     branches = _branches(session_id, results)
     target, other = _choose_branch(before, [_copy(here, each) for each in branches])
     lines = _report(before, target, other, behind.machine or _machine_of(here, other or target))
-    if Handoffs(here.profile.state).is_away_or_just_back(session_id):  # its code comes apart, from that machine
+    handoffs = Handoffs(here.profile.state)
+    if lines and (handed := handoffs.get(session_id)):  # the reload takes the notice of that off the screen
+        lines.append(plain(f"This session is {handed.status_line}. To go on here: /ccsync back"))
+    if handoffs.is_away_or_just_back(session_id):  # its code comes apart, from that machine
         results = [replace(each, notes=[note for note in each.notes if not note.about_checkout]) for each in results]
     news = lines_for_window(results)
     told[:] = list(dict.fromkeys([*told, *news]))[-_MAX_TOLD:]

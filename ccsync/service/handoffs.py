@@ -14,6 +14,7 @@ from ccsync.endpoints.handed import RETRY_SECONDS, look_at
 from ccsync.machine.handoffs import Handed, Handoffs
 from ccsync.model.presence import HANDOFF_WORDS
 from ccsync.model.request import Command
+from ccsync.model.results import UNFINISHED, Result
 from ccsync.model.text import shell_line
 from ccsync.profile import Profile
 from ccsync.service.connection import Connection
@@ -72,17 +73,21 @@ class HandoffWatch:
         for connection in connections.values():
             connection.close()
 
-    def _follow(self, handed: Handed, remote: Endpoint) -> None:
-        handed = look_at(remote, self.records, handed)
-        if handed.state == handed.told:
+    def _follow(self, earlier: Handed, remote: Endpoint) -> None:
+        handed = look_at(remote, self.records, earlier)
+        if handed is None:
+            self._service.notices.withdraw(f"handoff-{earlier.session_id}")
+        if handed is None or handed.state == handed.told:
             return
+        told = replace(handed, told=handed.state)
         if handed.state in ("done", "stopped") and self._service.follows:
-            self._bring(handed.session_id, remote)
+            items = self._bring(handed.session_id, remote).items
+            told = replace(told, is_code_held=any(each.kind == "code" and each.action in UNFINISHED for each in items))
         is_expected = handed.state == "stopped" and handed.told in ("done", "ready")  # an idle one ends by itself
-        if self.records.amend(handed, replace(handed, told=handed.state)):
+        if self.records.amend(handed, told):
             topic, notices = f"handoff-{handed.session_id}", self._service.notices
             if handed.state in ("waiting", "done", "stopped") and not is_expected:
-                notices.alarm(topic, self._news_of(handed), handed.session_id, on_desktop=True)
+                notices.alarm(topic, self._news_of(told), handed.session_id, on_desktop=True)
             elif handed.state == "working":
                 notices.withdraw(topic)
 
@@ -90,15 +95,15 @@ class HandoffWatch:
         what, option = ("answer it", "--attach") if handed.state == "waiting" else ("take it back", "--back")
         command = shell_line(self.profile.style, "ccsync", "handoff", handed.remote, handed.session_id[:8], option)
         name = f'"{handed.title}"' if handed.title else handed.session_id[:8]
-        return f"{name} {HANDOFF_WORDS[handed.state]} on {handed.machine}. To {what}: {command}"
+        held = ", and its code could not come yet" * handed.is_code_held
+        return f"{name} {HANDOFF_WORDS[handed.state]} on {handed.machine}{held}. To {what}: {command}"
 
-    def _bring(self, session_id: str, remote: Endpoint) -> None:
+    def _bring(self, session_id: str, remote: Endpoint) -> Result:
         """As for any session, code goes into the checkout only for a window, whose turns go through the inbox."""
         is_open = any(each.session_id == session_id for each in self._service.clients)
         with Endpoints(Profile(self._service.folder.claude_dir)) as endpoints:
             here = endpoints.here
             request = request_of(Batch([session_id], is_bare=True), here.scan(), remote, Command.PULL)
             sessions = replace(request.sessions, may_queue=True, wanted=[session_id])
-            receive(
-                here, remote.scan(), replace(request, sessions=sessions, code=replace(request.code, if_any=is_open))
-            )
+            request = replace(request, sessions=sessions, code=replace(request.code, if_any=is_open))
+            return receive(here, remote.scan(), request).result

@@ -11,7 +11,8 @@ import pytest
 
 import ccsync
 from ccsync.errors import Unreachable, UsageError
-from ccsync.handing.far_client import FarClient, start_options
+from ccsync.handing.arguments import start_options, values_by_option
+from ccsync.handing.far_client import FarClient
 from ccsync.machine.handoffs import Handed
 from tests.kinds.code.checkouts import state
 from tests.kinds.code.test_stopped_changes import kill_a_pull, leftovers
@@ -65,13 +66,11 @@ def test_it_waits_for_permission_and_can_go_there_again(laptop, desktop, client,
     session_id = begin(laptop, client)
     laptop.ccsync("handoff", "desktop")
     assert state_of(laptop) == "ready"
-    assert "already runs" in laptop.ccsync("handoff", "desktop", "--prompt", "more", code=1).err
-    laptop.ccsync("handoff", "desktop", "--back")
-
     client.script([[tool("Bash", command="touch ran")]])
     laptop.ccsync("handoff", "desktop", "--prompt", "go on", "--", "--permission-mode", "default")
     until(lambda: state_of(laptop) == "waiting")
     assert box.running() == [session_id]
+    assert "--attach" in laptop.ccsync("handoff", "desktop", "--prompt", "more", code=1).err
     assert "waiting for an answer" in laptop.ccsync("status", "desktop", code=None).out
     assert "--now" in laptop.ccsync("handoff", "desktop", "--back", code=1).err
     laptop.ccsync("handoff", "desktop", "--back", "--now")
@@ -91,6 +90,8 @@ def test_nothing_moves_unless_it_can_start(laptop, desktop, client, box, connect
     write(desktop.cwd / "main.py", "the desktop's\n")
     assert "the code cannot go" in refusal()
     assert "unknown option '--modle'" in laptop.ccsync("handoff", "desktop", "--", "--modle", "opus", code=2).err
+    (desktop.cwd / "main.py").write_text("start\n")
+    assert f"does not trust {desktop.home}/lib" in refusal("--", "--add-dir", "~/lib")
     box.trust(desktop.cwd.parent)  # the client looks no further than the top of the checkout
     shutil.rmtree(desktop.cwd)
     assert "does not trust" in (said := refusal()) and "--to DIR" in said
@@ -173,6 +174,27 @@ def test_a_third_machine_is_told_and_can_take_it(tmp_path, computer, laptop, des
 
     third.ccsync("handoff", "desktop", "--back")
     assert has(third, "BOX-ANSWER") and not box.running() and "handed" not in third.ccsync("list", "hub").out
+    assert state_of(laptop) is None
+
+
+@slow
+def test_a_job_is_followed_through_clear_and_keeps_its_branch(laptop, desktop, client, box, connect_with):
+    connect_with(laptop, desktop)
+    session_id = begin(laptop, client)
+    laptop.ccsync("handoff", "desktop", "--prompt", "/clear")
+    (successor,) = until(lambda: set(desktop.sessions()) - {session_id})
+    assert state_of(laptop) == "ready"
+
+    laptop.git("switch", "-c", "other")
+    other = laptop.session("something else")
+    assert f"{session_id[:8]} --back" in laptop.ccsync("handoff", "desktop", other.id, code=1).err
+    laptop.git("switch", "main")
+    other.path.unlink()
+
+    laptop.ccsync("handoff", "desktop", "--back")
+    assert set(laptop.sessions()) == {session_id, successor} and not box.running()
+    laptop.ccsync("handoff", "desktop", session_id)
+    assert box.running() == [session_id] and successor in desktop.sessions()
 
 
 def test_it_is_said_when_that_machine_does_not_answer():
@@ -246,3 +268,24 @@ def test_the_users_settings_are_kept_and_nothing_is_loosened():
 def test_arguments_that_would_change_the_id_or_the_checkout_are_refused(arguments):
     with pytest.raises(UsageError):
         start_options(arguments)
+
+
+HELP = """
+  --add-dir <directories...>  More directories
+  -d, --debug [filter]        Debug
+  --model <model>             Model
+  --verbose                   Verbose
+"""
+
+
+def test_each_value_is_paired_with_its_option():
+    found = values_by_option(
+        ["--add-dir", "a", "b", "-d", "--model=x", "--hidden", "y", "--verbose", "--add-dir", "c"], HELP
+    )
+    assert found == {"--add-dir": ["a", "b", "c"], "-d": [], "--model": ["x"], "--hidden": ["y"], "--verbose": []}
+
+
+@pytest.mark.parametrize("typed", ["word", "--verbose word", "--model a word", "--model=a word", "-d --model"])
+def test_no_argument_takes_the_place_of_the_prompt(typed):
+    with pytest.raises(UsageError):
+        values_by_option(typed.split(), HELP)

@@ -55,6 +55,8 @@ def _print_rows(output: Output, rows: list[Row]) -> None:
     for row in rows:
         shown_id = row.id if output.verbose else row.id[:8]
         remarks = ["running"] if row.running else []
+        if any(each.handoff for each in row.open_on):
+            remarks = ["handed off"]
         if halves[row.id] > 1:
             remarks.append(f"from {row.machine}")
         lines.append(
