@@ -23,35 +23,40 @@ from ccsync.service.folder import ServiceFolder
 log = logging.getLogger(__name__)
 
 _START_SECONDS = 30
+_PROMPT_IN_HINTS = 200
 _LONGEST_PROMPT = 100_000  # bytes. Linux takes no argument above 128 kB
 
 
 def hand_off(route: Route, prompt: str, claude_args: Sequence[str], options: Options) -> Handoff:
     if len(os.fsencode(prompt)) > _LONGEST_PROMPT or "\0" in prompt:
         raise UsageError("a prompt is text of at most 100 kB", "Put the rest in a file of the project.")
-    arguments = start_options(claude_args)
+    arguments, route.typed = start_options(claude_args), _as_typed(prompt, claude_args, options)
     with route.records.one_command_at_a_time(route.session_id):
-        earlier = route.records.get(route.session_id)
-        if earlier and earlier.url != route.remote.url:
+        earlier, remote = route.records.get(route.session_id), route.remote
+        if earlier and earlier.url != remote.url:
             back = route.line("--back", remote=earlier.remote)
             raise CcsyncError(f"that session is handed to {earlier.machine}", f"Take it back first: {back}")
         far = route.connect()
-        running = far.clients_of(route.session_id)
-        if running and (done := _already_there(route, far, running, earlier, prompt, options)):
-            return done
-        far.check()
-        added_folders = far.check_options(arguments).get("--add-dir", []) if claude_args else []
-        if running:
-            route.stop_there(far)
-        if not options.dry_run:
-            route.recover()
-        options, trial = _rehearse(route, far, options, added_folders)
-        if options.dry_run:
-            return Handoff(route.session_id, route.title, route.remote.label, "stopped", trial)
-        remote = route.remote
         handed = Handed(
             route.session_id, route.title, route.host, remote.url, remote.label, time.time(), name_for(prompt)
         )
+        running, guest_folder = far.clients_of(route.session_id), far.guests.folders().get(route.session_id, "")
+        was_cut_off = earlier and earlier.phase == "starting" and earlier.prompt_hash == handed.prompt_hash
+        if running:
+            _refuse_unless_handed(route, running, is_handed=bool(earlier or guest_folder))
+            if was_cut_off or not prompt:
+                return _started(route, far, earlier or handed, None)
+        if running or guest_folder:
+            _refuse_new_start(route, far, running)
+        far.check()
+        added_folders = far.check_options(arguments).get("--add-dir", []) if claude_args else []
+        if not options.dry_run:
+            route.recover()
+        options, trial = _rehearse(route, far, options, added_folders, guest_folder if running else "")
+        if options.dry_run:
+            return Handoff(route.session_id, route.title, route.remote.label, "stopped", trial)
+        if running:  # only a start takes a prompt
+            route.stop_there(far)
         if not earlier:  # whose turns may still be there alone
             route.records.put(replace(handed, pid=os.getpid()))
         try:
@@ -81,23 +86,31 @@ def _put_back(route: Route, earlier: Handed | None) -> None:
         route.records.remove(route.session_id)
 
 
-def _already_there(
-    route: Route, far: FarClient, running: list[Client], earlier: Handed | None, prompt: str, options: Options
-) -> Handoff | None:
-    """Finishes a handoff whose link broke, or only says how it stands. Returns None if it is idle, for a new prompt."""
+def _as_typed(prompt: str, claude_args: Sequence[str], options: Options) -> list[str]:
+    shown = prompt if len(prompt) <= _PROMPT_IN_HINTS and prompt.isprintable() else "YOUR_PROMPT"
+    values = {"--prompt": prompt and shown, "--to": options.to, "--on-code-conflict": options.on_code_conflict}
+    flags = {"--clone": options.clone, "--no-code": options.no_code, "--yes": options.yes}
+    words = [f"{name}={value}" for name, value in values.items() if value] + [name for name in flags if flags[name]]
+    return [*words, "--", *claude_args] if claude_args else words
+
+
+def _refuse_unless_handed(route: Route, running: list[Client], *, is_handed: bool) -> None:
     label = route.remote.label
     if not all(each.is_background for each in running):
         raise CcsyncError(f"that session is open in a window on {label}", "Quit Claude Code there, then try again.")
-    if earlier is None:
+    if not is_handed:
         raise CcsyncError(f"that session already runs on {label}", f"Take it back first: {route.line('--back')}")
-    if prompt and name_for(prompt) != earlier.prompt_hash:
-        state = state_among(running, route.session_id)
-        if state in ("working", "waiting"):
-            hint = f"Type the prompt there: {route.line('--attach')}"
-            raise CcsyncError(f"that session {HANDOFF_WORDS[state]} on {label}", hint)
-        if not options.dry_run:
-            return None
-    return _started(route, far, earlier, None)
+
+
+def _refuse_new_start(route: Route, far: FarClient, running: list[Client]) -> None:
+    """Raises unless a session that is there already can be started anew."""
+    label, state = route.remote.label, state_among(running, route.session_id)
+    if state in ("working", "waiting"):
+        hint = f"Type the prompt there: {route.line('--attach')}"
+        raise CcsyncError(f"that session {HANDOFF_WORDS[state]} on {label}", hint)
+    if successor := far.successor_of(route.session_id):
+        hint = f"Take both back, then hand off the one you want: {route.line('--back')}"
+        raise CcsyncError(f"on {label}, that session has given way to another, {successor[:8]}", hint)
 
 
 def _started(route: Route, far: FarClient, handed: Handed, pushed: Result | None) -> Handoff:
@@ -119,23 +132,29 @@ def _started(route: Route, far: FarClient, handed: Handed, pushed: Result | None
     return Handoff(route.session_id, route.title, handed.machine, handed.state, pushed, notes, attach)
 
 
-def _rehearse(route: Route, far: FarClient, options: Options, added_folders: list[str]) -> tuple[Options, Result]:
-    """Raises unless the push would go through, into a folder where it can start. Returns the options for that."""
+def _rehearse(
+    route: Route, far: FarClient, options: Options, added_folders: list[str], running_in: str
+) -> tuple[Options, Result]:
+    """Raises unless the push would go through, into a folder where it can start. Returns the options for that.
+
+    `running_in` is the folder of a session that is idle there, and is to be stopped first.
+    """
     ui, label = route.endpoints.ui, route.remote.label
     trial = _push(route, options._replace(dry_run=True, clone=not options.no_code))
     clones = [f"{item.title} into {item.project}" for item in trial.items if item.action == "cloned"]
-    folder = _folder_of(route, trial)
+    folder = _folder_of(route, trial, running_in)
     assert route.place
-    note = "It would be cloned there. If you have it elsewhere on that machine, give --to DIR. Otherwise:"
-    far.check_trust(folder, route.place, with_code=not options.no_code, note=note if clones else "")
+    elsewhere = "" if options.to else f" If it is somewhere else on {label}, give --to DIR."
+    note = f"The project would be cloned into that folder.{elsewhere}" if clones else ""
+    far.check_trust(folder, route.place, with_code=not options.no_code, on_cloning=note)
     for typed in added_folders:
         far.check_added_folder(typed, folder, route.place)
     if not options.no_code:
         _refuse_to_switch_under_another(route, far, folder)
     if clones and not options.clone:
         if not (ui.can_ask and ui.confirm(f"That session's project is not on {label}. Clone:", clones)):
-            hint = f"To clone {clones[0]}: {route.line('--clone')}. If it is somewhere else there, give --to DIR."
-            raise CcsyncError(f"that session's project is not on {label}", hint)
+            hint = f"To clone {clones[0]}: {route.again('--clone')}"
+            raise CcsyncError(f"that session's project is not on {label}", f"{elsewhere} {hint}".lstrip())
         options = options._replace(clone=True)
     return options, trial
 
@@ -162,7 +181,7 @@ def _push(route: Route, options: Options) -> Result:
     return replace(result, resume="")
 
 
-def _folder_of(route: Route, pushed: Result) -> str:
+def _folder_of(route: Route, pushed: Result, running_in: str = "") -> str:
     """Returns where the session is on that machine. Raises unless it is there with its code, as one session."""
     label = route.remote.label
     sessions = [item for item in pushed.items if item.kind == "session"]
@@ -171,15 +190,17 @@ def _folder_of(route: Route, pushed: Result) -> str:
         hint = f"Get both ways with `{pull}`, then hand off the one you want."
         raise CcsyncError(f"that session has gone on in another way on {label}", hint)
     for item in filter(_stands_in_the_way, pushed.items):
+        if running_in and item.id == route.session_id and item.action == "skipped":
+            continue
         what, hint = "the session" if item.id == route.session_id else "the code", item.hint
         if "--on-code-conflict" in hint:
-            hint = f"Choose merge, mine or theirs: {route.line('--on-code-conflict', 'merge')}"
+            hint = f"Choose merge, mine or theirs: {route.again('--on-code-conflict', 'merge')}"
         elif item.kind == "code" and "in mid-turn" in item.reason:
-            hint = f"Wait for that turn to end. Or, to leave the files there as they are: {route.line('--no-code')}"
+            hint = f"Wait for that turn to end. Or, to leave the files there as they are: {route.again('--no-code')}"
         elif "not a git checkout" in item.reason:
-            hint = f"Make it one with `git init`. Or, if the files are on {label} already: {route.line('--no-code')}"
+            hint = f"Make it one with `git init`. Or, if the files are on {label} already: {route.again('--no-code')}"
         raise CcsyncError(f"{what} cannot go to {label}: {item.reason}", hint)
-    folder = next((item.project for item in sessions if item.id == route.session_id), "")
+    folder = next((item.project for item in sessions if item.id == route.session_id), "") or running_in
     if not folder:
         raise CcsyncError(f"the session does not arrive on {label}", "Say where it goes with --to DIR.")
     return folder

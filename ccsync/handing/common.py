@@ -62,6 +62,7 @@ class Route:
             raise UsageError(f"{remote.label} is no machine that can run a session", "Name an SSH host.")
         self.endpoints, self.remote, self.records = endpoints, remote, Handoffs(endpoints.profile.state)
         self.host = host
+        self.typed: list[str] = []  # the options of this command
         self.session_id = self._chosen(name, prefers_handed)
         copies = endpoints.here.scan().sessions({self.session_id})
         self.title = copies[0].title if copies else ""
@@ -87,13 +88,17 @@ class Route:
         request = with_setup(request_for(profile, scope, options.to, ui=self.endpoints.ui, **flags), self.remote)
         return with_code(request, command, self.remote, not options.no_code, options.no_code, options.on_code_conflict)
 
+    def again(self, *more: str) -> str:
+        """Returns this command with more options."""
+        return self.line(*more, *self.typed)
+
     def line(self, *options: str, remote: str = "", session_id: str = "") -> str:
         """Returns a `ccsync handoff` of this session for the user to type."""
         profile = self.endpoints.profile
         where = (
             ["--claude-dir", str(profile.claude_dir)] if profile.is_given and not profile.is_for("~/.claude") else []
         )
-        words = [remote or self.host, (session_id or self.session_id)[:8], *options, *where]
+        words = [remote or self.host, (session_id or self.session_id)[:8], *where, *options]
         return shell_line(profile.style, "ccsync", "handoff", *words)
 
     def _chosen(self, name: str | None, prefers_handed: bool) -> str:

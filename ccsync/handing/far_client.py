@@ -100,25 +100,28 @@ class FarClient:
             raise UsageError(f"Claude Code on {self._label} refuses the arguments: {said}", "Correct what follows --.")
         return values_by_option(options, self._claude("--help").output.decode("utf-8", "replace"))
 
-    def check_trust(self, folder: str, source: Place, *, with_code: bool, note: str = "") -> None:
-        """`source` is where the session is now. With its code, the push may make the checkout of `folder`."""
+    def check_trust(self, folder: str, source: Place, *, with_code: bool, on_cloning: str = "") -> None:
+        """`source` is where the session is now. With its code, the push may make the checkout of `folder`.
+
+        That is a clone if `on_cloning` has the words for it, and otherwise a worktree.
+        """
         base = self._machine.base
         home = base.home if self._inventory.settings.has_usual_folder else base.config_dir
         (data,) = read_small(self._machine.files, [join(base.style, home, ".claude.json")], _LARGEST_STATE)
         projects = {}
         with contextlib.suppress(ValueError):
             projects = msgspec.json.decode(data or b"", type=_ClientState).projects
-        root, main = self._checkout_of(folder, source, with_code)
+        root, main = self._checkout_of(folder, source, with_code, is_clone=bool(on_cloning))
         above = [str(each) for each in PurePosixPath(folder).parents if not root or each.is_relative_to(root)]
         if not any(each in projects and projects[each].hasTrustDialogAccepted for each in (folder, main, *above)):
-            raise self._untrusted(main or folder, note)
+            raise self._untrusted(main or folder, on_cloning)
 
     def check_added_folder(self, typed: str, folder: str, source: Place) -> None:
         path = posixpath.join(folder, re.sub(r"^~(?=/|$)", lambda _: self._machine.base.home, typed))
         if not PurePosixPath(path := posixpath.normpath(path)).is_relative_to(folder):
             self.check_trust(self._machine.files.resolve([path])[0], source, with_code=False)
 
-    def _checkout_of(self, folder: str, source: Place, with_code: bool) -> tuple[str, str]:
+    def _checkout_of(self, folder: str, source: Place, with_code: bool, *, is_clone: bool) -> tuple[str, str]:
         """Returns the top of the checkout, above which no trust counts, and the main one, whose trust counts for it."""
         projects = self._inventory.projects
         place = projects.place_of(folder)
@@ -128,7 +131,9 @@ class FarClient:
             return "", ""
         path = PurePosixPath(folder)
         root = [path, *path.parents][len(source.naming.parts_below(source.project, source.root) or ())]
-        beside = projects.places_of(projects.clones_in([str(root.parent)]) if source.origin else ()).values()
+        if is_clone or not source.origin:
+            return str(root), str(root)
+        beside = projects.places_of(projects.clones_in([str(root.parent)])).values()
         return str(root), next((each.main for each in beside if each.repository == source.repository), str(root))
 
     def forget_job(self, session_id: str) -> None:

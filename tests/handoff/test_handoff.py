@@ -50,7 +50,10 @@ def test_the_work_goes_on_there_and_comes_back(laptop, desktop, client, box, con
     until(lambda: state_of(laptop) == "done")
     there = client.requests[-1]
     assert all(words in shown(there) for words in ("FIRST-ANSWER", "WORK-IN-PROGRESS", json.dumps(PROMPT)[1:-1]))
-    assert "where it is done" in laptop.ccsync(*command).out and len(client.requests) == 3
+    assert "where it is done" in laptop.ccsync("handoff", "desktop").out and len(client.requests) == 3
+    client.script([[text("SECOND-ANSWER")]])
+    laptop.ccsync(*command)  # the same words are a new prompt
+    until(lambda: has(desktop, "SECOND-ANSWER") and state_of(laptop) == "done")
 
     done = laptop.call(ccsync.handoff, "desktop", back=True)
     assert (done.id, done.state, done.exit_code, box.running()) == (session_id, "stopped", 0, [])
@@ -66,6 +69,11 @@ def test_it_waits_for_permission_and_can_go_there_again(laptop, desktop, client,
     session_id = begin(laptop, client)
     laptop.ccsync("handoff", "desktop")
     assert state_of(laptop) == "ready"
+    for each in (laptop, desktop):
+        write(each.cwd / "main.py", each.name)
+    assert "the code cannot go" in laptop.ccsync("handoff", "desktop", "--prompt", "go on", code=1).err
+    assert box.running() == [session_id]
+    write(desktop.cwd / "main.py", "start\n")
     client.script([[tool("Bash", command="touch ran")]])
     laptop.ccsync("handoff", "desktop", "--prompt", "go on", "--", "--permission-mode", "default")
     until(lambda: state_of(laptop) == "waiting")
@@ -96,7 +104,9 @@ def test_nothing_moves_unless_it_can_start(laptop, desktop, client, box, connect
     shutil.rmtree(desktop.cwd)
     assert "does not trust" in (said := refusal()) and "--to DIR" in said
     box.trust(desktop.cwd)
-    assert "--clone" in refusal() and not desktop.cwd.exists()
+    assert (
+        "--clone --prompt=go -- --verbose" in refusal("--prompt", "go", "--", "--verbose") and not desktop.cwd.exists()
+    )
     box.write_profile(without="ANTHROPIC_API_KEY")
     assert "auth login" in refusal()
     box.program.unlink()
@@ -172,6 +182,7 @@ def test_a_third_machine_is_told_and_can_take_it(tmp_path, computer, laptop, des
         assert "handed" not in str(window.submit())
     laptop.ccsync("service", "stop")  # it is asleep
 
+    until(lambda: has(desktop, "BOX-ANSWER") and "is done" in third.ccsync("handoff", "desktop").out)
     third.ccsync("handoff", "desktop", "--back")
     assert has(third, "BOX-ANSWER") and not box.running() and "handed" not in third.ccsync("list", "hub").out
     assert state_of(laptop) is None
@@ -184,6 +195,7 @@ def test_a_job_is_followed_through_clear_and_keeps_its_branch(laptop, desktop, c
     laptop.ccsync("handoff", "desktop", "--prompt", "/clear")
     (successor,) = until(lambda: set(desktop.sessions()) - {session_id})
     assert state_of(laptop) == "ready"
+    assert successor[:8] in laptop.ccsync("handoff", "desktop", "--prompt", "more", code=1).err
 
     laptop.git("switch", "-c", "other")
     other = laptop.session("something else")
