@@ -98,7 +98,7 @@ def test_the_services_push_builds_no_other_sessions_head(laptop, vault):
     assert set(laptop.actions("push", "vault", "--all").values()) == {"unchanged"}
 
 
-@pytest.mark.parametrize(("has_ccsync", "most"), [(True, 7), (False, 45)])
+@pytest.mark.parametrize(("has_ccsync", "most"), [(True, 5), (False, 45)])
 def test_the_exchanges_for_a_turn_over_ssh(has_ccsync, most, laptop, desktop, connect_with):
     """Each is a round trip, or over SFTP up to three. It does not matter how many sessions there are."""
     connect_with(laptop, desktop, ccsync=has_ccsync)

@@ -40,22 +40,21 @@ class Descriptions:
         if not all(each.kind in self._kinds for each in offered):
             raise self._link.refusal("an item of no known kind")
         found: dict[Handle, Item | None] = {}
-        missing = {}
-        cached = self._cache.get_many(each.slot for each in offered if not each.description)
+        unknown = {}
+        cached = self._cache.get_many(each.slot for each in offered)
         for each in offered:
-            if each.description:
-                found[each.handle] = self._checked(each, each.description)
-            elif item := self._from_cache(each, cached.pop(each.slot, None)):
+            if item := self._from_cache(each, cached.pop(each.slot, None)):
                 found[each.handle] = item
             else:
-                missing[each.handle] = each
-        if missing:
-            described = dict(pair for part in self._link.stream(methods.DESCRIBE, list(missing)) for pair in part)
-            new = {}
-            for handle, each in missing.items():
-                found[handle] = item = self._checked(each, described.pop(handle, b""))
-                if item:
-                    new[each.slot] = CachedDescription(handle, wire.encode(item))
+                unknown[each.handle] = each
+        missing = [handle for handle, each in unknown.items() if not each.description]
+        parts = self._link.stream(methods.DESCRIBE, missing) if missing else ()
+        described, new = dict(pair for part in parts for pair in part), {}
+        for handle, each in unknown.items():
+            found[handle] = item = self._checked(each, each.description or described.pop(handle, b""))
+            if item:
+                new[each.slot] = CachedDescription(handle, wire.encode(item))
+        if new:
             self._cache.remove_older(_KEPT_DAYS * DAY)
             self._cache.put_many(new)
         return list(filter(None, (found[each.handle] for each in offered)))

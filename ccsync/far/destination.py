@@ -1,6 +1,7 @@
 """A machine as the destination of a push, where its own ccsync plans and applies."""
 
 import contextlib
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,7 +21,7 @@ from ccsync.machine.edits import Stamp
 from ccsync.machine.journal import FileEntry, Header, Journal, KindEntry, decode_entry
 from ccsync.model import limits
 from ccsync.model.inventory import Content, Inventory
-from ccsync.model.items import Item
+from ccsync.model.items import Item, Session
 from ccsync.model.presence import Presence
 from ccsync.model.request import Request
 from ccsync.model.results import Result
@@ -28,9 +29,11 @@ from ccsync.transfer.gate import Offer, items_of
 from ccsync.transfer.plan import KindSteps, Plan
 from ccsync.transfer.project_map import ProjectMap
 
+_RECENT_SECONDS = 3600  # such a session has most likely a new turn
+
 
 class FarPlan(Plan, frozen=True):
-    """The far side's plan. It keeps what it takes to carry that out, and tells what happens to each item."""
+    """The far side's plan. Unless it is a dry run's, that side has carried it out at once, to spare a round trip."""
 
     pushed: Pushed
 
@@ -57,20 +60,25 @@ class FarDestination(contextlib.ExitStack):
         self._link.handle(methods.CHOOSE, lambda asked: request.ui.choose(*asked))
         self._link.handle(methods.CONFIRM, lambda asked: request.ui.confirm(*asked))
         self._offering = self.enter_context(contextlib.closing(Offering(self._link, source)))
-        offered = self._offering.offer(items_of(offers), "push")
-        push = Push(request, request.ui.can_ask, offered, self._presence, self._project_map.saved)
-        return self._as_plan(source, request, self._link.call(methods.PLAN, push))
+        items = items_of(offers)
+        offered = self._offering.offer(items, "push")
+        recent = {
+            each.handle: item
+            for each, item in zip(offered, items, strict=True)
+            if each.description and isinstance(item, Session) and item.mtime > time.time() - _RECENT_SECONDS
+        }
+        states = zip(recent, source.git_states(list(recent.values())), strict=True)
+        if not request.dry_run:
+            self._journal.begin(self.label, self._url)
+            self._link.handle(methods.RECORD, self._record)
+        push = Push(request, request.ui.can_ask, offered, self._presence, self._project_map.saved, list(states))
+        return self._as_plan(source, request, self._link.call(methods.PUSH, push))
 
     def apply(self, plan: FarPlan) -> FarPlan:
-        self._journal.begin(self.label, self._url)
-        self._link.handle(methods.RECORD, self._record)
-        applied = self._as_plan(plan.source, plan.request, self._link.call(methods.APPLY, None))
-        self._note_matches(applied.pushed, [step.item for step in applied.steps])
-        return applied
+        self._note_matches(plan.pushed, [step.item for step in plan.steps])
+        return plan
 
     def report(self, plan: FarPlan) -> Result:
-        if plan.pushed.result is None:
-            raise self._link.refusal("a push without its result")
         return replace(
             plan.pushed.result, source=plan.source.label, destination=self.label, dry_run=plan.request.dry_run
         )

@@ -40,6 +40,7 @@ class LinkedInventory(Inventory):
         super().__init__(link.peer, url, cache_folder)
         self.link = link
         self.has_posted = False  # something that the other side may still be writing
+        self.told_git_states: dict[bytes, GitState | None] = {}  # by handle
         self._descriptions = Descriptions(link, descriptions, self.problems)
         self._offers: tuple[Selection, list[Item]] | None = None
         self._locations: list[Location] | None = None
@@ -98,7 +99,11 @@ class LinkedInventory(Inventory):
         return selection.in_current_project(places)
 
     def git_states(self, sessions: Sequence[Session]) -> list[GitState | None]:
-        states = self.link.call(methods.GIT_STATES, [session.handle for session in sessions]) if sessions else []
+        handles, told = [session.handle for session in sessions], self.told_git_states
+        if all(handle in told for handle in handles):
+            states = [told[handle] for handle in handles]
+        else:
+            states = self.link.call(methods.GIT_STATES, handles)
         if len(states) != len(sessions) or any(state and "\0" in state.branch for state in states):
             raise self.link.refusal("code that is not described in git's terms")
         check_object_ids(self.link, [state.commit for state in states if state and state.commit], [])

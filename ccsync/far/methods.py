@@ -46,6 +46,7 @@ class Push(Struct):
     offers: list[Offered]
     presence: Presence | None
     project_map: dict[str, str]
+    git_states: list[tuple[Handle, GitState | None]]  # those that the far side would most likely ask for
 
 
 class PushedStep(Struct, array_like=True):
@@ -58,10 +59,10 @@ class PushedStep(Struct, array_like=True):
 
 
 class Pushed(Struct):
-    """A push as it is planned, or as it turned out."""
+    """A push as it turned out, or as a dry run plans it."""
 
     steps: list[PushedStep]
-    result: Result | None = None  # once there is nothing more to do: after APPLY, or after a dry run's PLAN
+    result: Result
     already_queued: set[str] = set()  # only of a dry run
     matches: list[tuple[Place, str, str, str]] = []  # for the project map
 
@@ -90,8 +91,7 @@ _Failures = list[Failure | None]
 
 # From near to far.
 OPEN = Method[Opening, None]("notice")
-PLAN = Method[Push, Pushed]("conversation")  # unless it is a dry run, the far side holds its lease from here to APPLY
-APPLY = Method[None, Pushed]("conversation")
+PUSH = Method[Push, Pushed]("conversation")
 SCAN = Method[bool, None]("post")  # whether transcripts are enough. What follows is about this inventory
 LOCATIONS = Method[None, list[Location]]()
 SESSIONS = Method[list[str] | None, list[Offered]]()

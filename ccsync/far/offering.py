@@ -21,7 +21,7 @@ from ccsync.model.snapshots import Work
 
 T = TypeVar("T", bound=Item)
 
-_SENT_UNASKED = 1 << 15  # descriptions of this size in all are not worth a round trip
+_SENT_UNASKED = 1 << 16  # descriptions of this size in all are not worth a round trip
 _OBJECT_ID = re.compile(r"[0-9a-f]{40,64}")
 
 
@@ -45,17 +45,17 @@ class Offering:
 
     def offer(self, items: Iterable[Item], purpose: str) -> list[Offered]:
         """Makes items known to the other side. Those of one `purpose` take each other's place in its cache."""
-        offered, room = [], _SENT_UNASKED
-        for item in items:
+        offered, room = {}, _SENT_UNASKED
+        for position, item in sorted(enumerate(items), key=lambda pair: -pair[1].mtime):  # the newest have changed
             description = _description(item)
             handle = hashlib.sha256(description).digest()[:16]
             self._items[handle] = item
             fits = len(description) <= room
             room -= len(description) if fits else 0
             slot = f"{purpose} {item.id} {item.place.folder}"
-            offered.append(Offered(item.kind, handle, slot, description if fits else b""))
+            offered[position] = Offered(item.kind, handle, slot, description if fits else b"")
         self.tell_findings()
-        return offered
+        return [offered[position] for position in sorted(offered)]
 
     def item(self, handle: Handle, kind: type[T]) -> T:
         item = self._items.get(handle)

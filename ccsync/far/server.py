@@ -19,6 +19,7 @@ from ccsync.far.near_side import NearInterface, NearJournal, NearLog
 from ccsync.far.offering import Offering
 from ccsync.files.local import LocalFiles
 from ccsync.files.private import state_folder
+from ccsync.files.system import tune_for_staying
 from ccsync.kinds import KINDS
 from ccsync.machine.inventory import MachineInventory
 from ccsync.machine.machine import Machine
@@ -29,7 +30,7 @@ from ccsync.model.request import Request
 from ccsync.transfer.gate import Offer, items_of, let_out
 from ccsync.transfer.project_map import ProjectMap
 from ccsync.transfer.select import selection_of
-from ccsync.transfer.to_machine import MachineDestination, MachinePlan, machine_destination
+from ccsync.transfer.to_machine import MachinePlan, machine_destination
 
 A = TypeVar("A")
 R = TypeVar("R")
@@ -67,11 +68,10 @@ class _Directory(contextlib.ExitStack):
         self._machine = Machine(LocalFiles(), opening.base, opening.url, cache, self._ui, opening.fixed_folder)
         self.callback(erase_traces_if_asked, Path(opening.base.config_dir))
         self.callback(self._machine.close)
-        self._pushing = self.enter_context(contextlib.ExitStack())  # holds the lease
         descriptions = cache.table(f"descriptions from {opening.cache_key}", CachedDescription)
         self._near = LinkedInventory(link, "", descriptions, None)
         link.handle(methods.SCAN, self._scan)
-        link.handle(methods.PLAN, self._plan)
+        link.handle(methods.PUSH, self._push)
 
     def _scan(self, transcripts_only: bool) -> None:
         inventory = self._inventory = MachineInventory(self._machine, transcripts_only=transcripts_only)
@@ -111,35 +111,27 @@ class _Directory(contextlib.ExitStack):
         offers = let_out(self._inventory, selection)
         return self._offering.offer(items_of(offers), "pull")
 
-    def _plan(self, push: Push) -> Pushed:
+    def _push(self, push: Push) -> Pushed:
         self._ui.can_ask = push.can_ask
         request = replace(push.request, ui=self._ui)
-        items = self._near.items(push.offers)
+        items, self._near.told_git_states = self._near.items(push.offers), dict(push.git_states)
         offers = [Offer(kind, [item for item in items if isinstance(item, kind.item_type)]) for kind in KINDS]
         state = state_folder(Path(self._machine.base.config_dir))
         journal, project_map = NearJournal(self._link), ProjectMap(None, push.project_map)
-        with contextlib.ExitStack() as stack:
-            destination = stack.enter_context(
-                machine_destination(self._machine, state, request, journal, project_map, push.presence)
-            )
+        with machine_destination(self._machine, state, request, journal, project_map, push.presence) as destination:
             self._link.raise_if_lost()  # the user may have given up while this waited for the lease
             plan = destination.plan(self._near, offers, request)
             if request.dry_run:
                 return Pushed(_steps_of(plan), destination.report(plan), plan.already_queued())
-            self._pushing.enter_context(stack.pop_all())
-        self._link.handle(methods.APPLY, lambda _: self._apply(destination, plan))
-        return Pushed(_steps_of(plan))
-
-    def _apply(self, destination: MachineDestination, plan: MachinePlan) -> Pushed:
-        self._link.forget(methods.APPLY)
-        with self._pushing:
-            applied = destination.apply(plan)
-            result = destination.report(applied)
+            self._link.raise_if_lost()
+            plan = destination.apply(plan)
+            result = destination.report(plan)
         self._near.problems.clear()  # the service makes many pushes over one link
         self._near.notes.clear()
         self._machine.close()
+        tune_for_staying()
         matches = [(*key, *value) for key, value in destination.project_map.noted.items()]
-        return Pushed(_steps_of(applied), result, matches=matches)
+        return Pushed(_steps_of(plan), result, matches=matches)
 
 
 def _steps_of(plan: MachinePlan) -> list[PushedStep]:

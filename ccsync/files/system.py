@@ -78,9 +78,16 @@ def tune_for_one_command() -> None:
     import atexit
     import gc
 
-    gc.set_threshold(50_000)  # an inventory is many small objects that all stay
+    gc.set_threshold(300_000)  # an inventory is many small objects that all stay
     atexit.register(gc.freeze)  # nor need they be collected on the way out
     _return_large_blocks()
+
+
+def tune_for_staying() -> None:
+    """Has a process that works on one transfer after another collect what each leaves."""
+    import gc
+
+    gc.set_threshold(50_000)
 
 
 def _return_large_blocks() -> None:

@@ -5,7 +5,7 @@ import time
 
 import psutil
 
-from ccsync.files.system import return_free_memory
+from ccsync.files.system import return_free_memory, tune_for_staying
 
 _EVERY_SECONDS = 5
 _WORK_SECONDS = 0.1  # of processor time. Less than this is only looking
@@ -17,6 +17,7 @@ class MemoryKeeper:
     """An inventory has cycles, and few objects for its size, so Python would be slow to free it by itself."""
 
     def __init__(self) -> None:
+        tune_for_staying()
         gc.freeze()  # the modules need not be looked through each time
         self._due = self._seconds_used = 0.0
         self._has_worked, self._worked_at = True, time.monotonic()

@@ -67,10 +67,10 @@ def test_bytes_are_checked_against_their_description(change, said, laptop, sessi
 def test_a_push_gives_the_far_side_no_more(misdeed, said, laptop, session, monkeypatch):
     laptop.session("mine")
 
-    def apply(directory, destination, plan):
-        misdeed(directory._link, plan.steps[-1].item.handle)
+    def apply(destination, plan):
+        misdeed(plan.source.link, plan.steps[-1].item.handle)
 
-    monkeypatch.setattr(server._Directory, "_apply", apply)
+    monkeypatch.setattr("ccsync.transfer.to_machine.MachineDestination.apply", apply)
     assert said in laptop.refused("push", "desktop")
 
 
