@@ -27,6 +27,7 @@ from ccsync.passphrase import get_passphrase, require_passphrase
 from ccsync.store.backend import Backend
 
 if TYPE_CHECKING:
+    from ccsync.store.log import Log
     from ccsync.store.store import IfMissing, Store
     from ccsync.transfer.earlier import EarlierState
     from ccsync.transfer.plan import Destination
@@ -42,6 +43,7 @@ class StoreEndpoint(Endpoint):
 
     _backend: Backend | None = None
     _store: "Store | None" = None
+    _last_log: "Log | None" = None  # from one turn's push to the next
     _log_listing: dict[str, int] | None = None
     _stamps = Stamps()
 
@@ -105,9 +107,18 @@ class StoreEndpoint(Endpoint):
             argument=shell_line(self.profile.style, self.as_argument),
             machine=self.profile.machine_name,
         )
+        earlier, self._last_log = None if focus is None else self._last_log, None
         store = Store(
-            self.backend(), access, kinds_by_name(), if_missing=if_missing, trust_cache=trust_cache, focus=focus
+            self.backend(),
+            access,
+            kinds_by_name(),
+            if_missing=if_missing,
+            trust_cache=trust_cache,
+            focus=focus,
+            earlier_log=earlier,
         )
+        if focus is not None:
+            self._last_log = store.log
         if store.is_stand_in and self.settings.encrypt:
             require_passphrase(self.ui, self.label, self._passphrase_command, is_new=True)
         return store

@@ -35,6 +35,7 @@ class FileCache:
         # Most commands ask for the project of every transcript, and for the outlines of only a few.
         self._projects = cache.table("projects by folder", dict[str, _Project])
         self._known: dict[str, File | None] = {}
+        self._folders: dict[str, dict[str, _Project]] = {}  # what has been read of `_projects`
         self._changed: dict[str, File | None] = {}
         self._lock = threading.Lock()
 
@@ -53,8 +54,13 @@ class FileCache:
         """Returns, for those of the transcripts that are known, an outline that has at least what tells the project."""
         outline_of, wanted = lru_cache(None)(_Project.outline), set(paths)
         found: dict[str, Outline] = {}
-        for folder in self._projects.get_many(set(map(_folder_of, paths))).values():
-            found.update((path, outline_of(project)) for path, project in folder.items() if path in wanted)
+        folders = set(map(_folder_of, paths))
+        with self._lock:
+            unread = folders - self._folders.keys()
+            self._folders |= {folder: {} for folder in unread} | self._projects.get_many(unread)
+            saved = [self._folders[folder] for folder in folders]
+        for folder in saved:
+            found.update((path, outline_of(folder[path])) for path in wanted.intersection(folder))
         for path in wanted.intersection(self._known):
             found.pop(path, None)
             if (file := self._known.get(path)) and file.outline:
@@ -79,7 +85,7 @@ class FileCache:
     def save(self) -> None:
         """Writes what has changed, and lets go of all that is in memory."""
         with self._lock:
-            changed, self._changed, self._known = self._changed, {}, {}
+            changed, self._changed, self._known, self._folders = self._changed, {}, {}, {}
         files = {path: file for path, file in changed.items() if file}
         self._files.remove(changed.keys() - files.keys())
         self._files.put_many(files)

@@ -16,7 +16,7 @@ from ccsync.model.items import Item, Session
 from ccsync.model.removals import Removals
 from ccsync.store.log_cache import ItemCache, chain_key
 from ccsync.store.log_format import LogEntry, entry_of, union
-from ccsync.store.version_list import LazyVersion, VersionsById, VersionsByItem, oldest_first
+from ccsync.store.version_list import LazyVersion, VersionList, VersionsById, VersionsByItem, oldest_first
 from ccsync.store.versions import MAX_DELTAS, Version, applied
 
 
@@ -156,6 +156,12 @@ class Catalog:
     def by_item(self) -> VersionsByItem:
         """Each item's versions, oldest first."""
         return VersionsByItem(self._by_id.values())
+
+    def versions_of(self, item_id: str) -> VersionList:
+        """With a focus only a few items are asked for, and it is not worth grouping them all."""
+        if self._focus is None:
+            return self.by_item[item_id]
+        return VersionList({lazy.id: lazy for lazy in self._by_id.values() if lazy.item_id == item_id})
 
     @property
     def item_ids(self) -> set[str]:

@@ -87,7 +87,7 @@ def whole_addition(source: Inventory, item: Item, kinds: Kinds) -> Addition:
 
 def _newest_base(source: Inventory, item: Item, catalog: Catalog, kinds: Kinds) -> "_Delta | None":
     def chains() -> Iterator[Sequence[Version]]:
-        for version in reversed(catalog.by_item.get(item.id, [])):
+        for version in reversed(catalog.versions_of(item.id)):
             place = version.entry.item.place
             if place.has_same_paths(item.place) or (_is_large(item) and _is_moved_copy(item.place, place)):
                 chain = catalog.chain(version)

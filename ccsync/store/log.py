@@ -54,6 +54,7 @@ class Log:
         self.has_encrypted_entries = False
         self._shut_out: dict[str, Presence] = {}  # for the next entry
         self._sizes: dict[str, int] = {}
+        self._generation = 0  # of the key under which it was read
 
     @property
     def is_complete(self) -> bool:
@@ -64,7 +65,11 @@ class Log:
         """The entries that this machine has kept, and whose objects no longer have the size that they had."""
         return [name for name in self.entries if self._cache.sizes.get(name, self._sizes[name]) != self._sizes[name]]
 
-    def read(self, *, trust_cache: bool = True) -> None:
+    def read(self, *, trust_cache: bool = True, earlier: "Log | None" = None) -> None:
+        """`earlier` is the same log as this process has read it before. An entry never changes."""
+        if earlier and earlier._generation == self._cipher.generation:
+            self.entries, self._cache.sizes = earlier.entries, earlier._cache.sizes
+        self._generation = self._cipher.generation
         if self._cache.start_over_unless(self._cipher.generation):
             self.entries = {}
         self.disbelieved = self._cache.disbelieved() if self._cipher.generation and trust_cache else set()

@@ -98,6 +98,7 @@ class Store:
         if_missing: IfMissing = "fail",
         trust_cache: bool = True,
         focus: Collection[str] | None = None,
+        earlier_log: Log | None = None,
     ) -> None:
         """With a `focus` it is good only for a push of those sessions, and decodes no others."""
         self.focus = focus
@@ -120,7 +121,7 @@ class Store:
 
         self.cipher = Plain() if self.is_stand_in else _open_cipher(backend, access, must_create)
         self.log = Log(backend, self.cipher, kinds, self.cache, self.marker, self.damage)
-        self.log.read(trust_cache=trust_cache)
+        self.log.read(trust_cache=trust_cache, earlier=earlier_log)
         if isinstance(self.cipher, Keyring):
             _confirm_identities(self.cipher, self.log, access)
         elif self.log.has_encrypted_entries and not self.is_stand_in:
