@@ -1,16 +1,20 @@
 """The least that a program in Python has to do for a backup, as a floor under ccsync's times.
 
-It uses ccsync's libraries and every core. It makes no plan, journal or cache, and rewrites no path.
+It uses ccsync's libraries and every core, and stores an object for each session, so that one can be restored or deleted
+alone. It makes no plan, journal or cache, and rewrites no path.
 
-    python floor.py look|backup|restore CONFIG_DIR STORE
+    python floor.py look|backup|restore CONFIG_DIR STORE_URL KEY_FILE
 """
 
 import os
+import re
 import sys
+from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-_KEY_FILE = "key"
-_BATCH_BYTES = 4 << 20
+_AT_ONCE = 24  # objects
 
 
 def look(top: str) -> dict[str, int]:
@@ -25,23 +29,65 @@ def look(top: str) -> dict[str, int]:
     return sizes
 
 
-def back_up(top: Path, store: Path) -> None:
+class Folder:
+    def __init__(self, path: str) -> None:
+        self._path = Path(path)
+        (self._path / "bundles").mkdir(parents=True, exist_ok=True)
+
+    def put(self, objects: list[tuple[str, bytes]]) -> None:
+        for name, data in objects:
+            (self._path / name).write_bytes(data)
+
+    def get(self, names: list[str]) -> list[bytes]:
+        return [(self._path / name).read_bytes() for name in names]
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        return {each.name: each.stat().st_size for each in os.scandir(self._path / folder)}
+
+
+def open_store(url: str) -> Any:
+    if not url.startswith("s3://"):
+        return Folder(url)
+    from ccsync.store.s3_backend import S3Backend
+
+    return S3Backend(url, 30, {})
+
+
+def _in_batches(url: str, things: Callable[[Any], list[Any]], work: Callable[[Any, Any, list[Any]], None]) -> None:
+    """Enough threads wait for the store to keep the processes busy."""
     import multiprocessing
+    from concurrent.futures import ThreadPoolExecutor
 
-    import pyrage
-
-    from ccsync.files.streams import batched
-
-    store.mkdir()
-    (store / _KEY_FILE).write_text(str(pyrage.x25519.Identity.generate()))
-    sizes = look(str(top))
-    batches = batched(sizes, sizes.get, _BATCH_BYTES, 1000)
-    with multiprocessing.Pool() as pool:
-        pool.starmap(_pack, [(top, store, number, paths) for number, paths in enumerate(batches)], 1)
+    with multiprocessing.Pool() as processes, ThreadPoolExecutor(4) as threads:
+        store = open_store(url)
+        found = things(store)
+        batches = [found[start : start + _AT_ONCE] for start in range(0, len(found), _AT_ONCE)]
+        list(threads.map(lambda batch: work(store, processes, batch), batches))
     os.sync()
 
 
-def _pack(top: Path, store: Path, number: int, paths: list[str]) -> None:
+def back_up(top: Path, url: str, key_file: Path) -> None:
+    import pyrage
+
+    key_file.write_text(str(pyrage.x25519.Identity.generate()))
+    sessions = defaultdict(list)
+    for path in look(str(top)):
+        session_id = re.search(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", path)
+        sessions[session_id and session_id[0]].append(path)
+
+    def send(store: Any, processes: Any, batch: list[list[str]]) -> None:
+        store.put(processes.starmap(_pack, [(top, key_file, paths) for paths in batch]))
+
+    _in_batches(url, lambda _: list(sessions.values()), send)
+
+
+def _name_of(sealed: bytes) -> str:
+    import hashlib
+
+    return f"bundles/{hashlib.sha256(sealed).hexdigest()[:32]}"
+
+
+def _pack(top: Path, key_file: Path, paths: list[str]) -> tuple[str, bytes]:
     """Reads each file once, and parses and hashes each line of a transcript, by which turns are compared."""
     import hashlib
 
@@ -58,30 +104,26 @@ def _pack(top: Path, store: Path, number: int, paths: list[str]) -> None:
         hashlib.sha256(data).digest()
         if name.endswith(".jsonl"):
             list(map(turn_id, parse_all(lines_in(data))))
-    key = pyrage.x25519.Identity.from_str((store / _KEY_FILE).read_text())
+    key = pyrage.x25519.Identity.from_str(key_file.read_text())
     sealed = pyrage.encrypt(b"".join(compressed([msgspec.msgpack.encode(files)])), [key.to_public()])
-    (store / f"{number}-{hashlib.sha256(sealed).hexdigest()}").write_bytes(sealed)
+    return _name_of(sealed), sealed
 
 
-def restore(top: Path, store: Path) -> None:
-    import multiprocessing
+def restore(top: Path, url: str, key_file: Path) -> None:
+    def fetch(store: Any, processes: Any, names: list[str]) -> None:
+        processes.starmap(_unpack, [(top, key_file, *each) for each in zip(names, store.get(names), strict=True)])
 
-    with multiprocessing.Pool() as pool:
-        pool.starmap(_unpack, [(top, path) for path in store.glob("*-*")], 1)
-    os.sync()
+    _in_batches(url, lambda store: [f"bundles/{name}" for name in store.sizes("bundles")], fetch)
 
 
-def _unpack(top: Path, path: Path) -> None:
-    import hashlib
-
+def _unpack(top: Path, key_file: Path, object_name: str, sealed: bytes) -> None:
     import msgspec
     import pyrage
 
     from ccsync.bundle.archive import zstd
 
-    sealed, key = path.read_bytes(), pyrage.x25519.Identity.from_str(path.with_name(_KEY_FILE).read_text())
-    assert path.name.endswith(hashlib.sha256(sealed).hexdigest())
-    packed = zstd.decompress(pyrage.decrypt(sealed, [key]))
+    assert object_name == _name_of(sealed)
+    packed = zstd.decompress(pyrage.decrypt(sealed, [pyrage.x25519.Identity.from_str(key_file.read_text())]))
     for name, data in msgspec.msgpack.decode(packed, type=dict[str, memoryview]).items():
         (top / name).parent.mkdir(parents=True, exist_ok=True)
         (top / f"{name}.tmp").write_bytes(data)
@@ -89,11 +131,12 @@ def _unpack(top: Path, path: Path) -> None:
 
 
 if __name__ == "__main__":
-    work, config_dir, folder = sys.argv[1:]
+    work, config_dir, store_url, key_path = sys.argv[1:]
     if work == "look":  # with the imports of a push
         import ccsync.cli.commands.push
         import ccsync.transfer.to_store  # noqa: F401
 
         look(config_dir)
+        open_store(store_url).sizes("bundles")
     else:
-        {"backup": back_up, "restore": restore}[work](Path(config_dir), Path(folder))
+        {"backup": back_up, "restore": restore}[work](Path(config_dir), store_url, Path(key_path))

@@ -79,14 +79,17 @@ def folder(bench: Bench) -> list[Row]:
         {
             "ccsync": lambda: rounds.ccsync_store(cold_home(source), empty_home(fresh), bench.empty_store().as_uri()),
             "restic": lambda: rounds.restic_store(cold_home(source), empty_home(fresh), str(bench.empty_store())),
-            "the floor": lambda: rounds.floor_store(cold_home(source), empty_home(fresh), bench.empty_store()),
+            "the floor": lambda: rounds.floor_store(cold_home(source), empty_home(fresh), str(bench.empty_store())),
         }
     )
     goals = {FIRST_BACKUP: 0.9, NOTHING_NEW: 0.4, ONE_NEW_TURN: 0.45, RESTORE: 1.3}
-    floor = against_peer(
-        "The floor", results, "restic", dict.fromkeys([FIRST_BACKUP, NOTHING_NEW, RESTORE]), "the floor"
-    )
-    return against_peer("Encrypted folder", results, "restic", goals) + floor
+    return _against_restic("Encrypted folder", results, goals)
+
+
+def _against_restic(group: str, results: Results, goals: dict[str, float]) -> list[Row]:
+    steps = dict.fromkeys([FIRST_BACKUP, NOTHING_NEW, RESTORE])
+    floor = against_peer(f"{group}, the floor", results, "restic", steps, "the floor")
+    return against_peer(group, results, "restic", goals) + floor
 
 
 def s3(bench: Bench) -> list[Row]:
@@ -103,10 +106,11 @@ def s3(bench: Bench) -> list[Row]:
             {
                 "ccsync": lambda: rounds.ccsync_store(*homes(), f"s3://{server.bucket}/{next(prefixes)}"),
                 "restic": lambda: rounds.restic_store(*homes(), f"s3:{endpoint}/{server.bucket}/{next(prefixes)}"),
+                "the floor": lambda: rounds.floor_store(*homes(), f"s3://{server.bucket}/{next(prefixes)}"),
             }
         )
     goals = {FIRST_BACKUP: 1.0, NOTHING_NEW: 0.4, ONE_NEW_TURN: 0.45, RESTORE: 1.5}
-    return against_peer("S3 at 40 ms", results, "restic", goals)
+    return _against_restic("S3 at 40 ms", results, goals)
 
 
 def startup(bench: Bench) -> list[Row]:

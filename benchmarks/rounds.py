@@ -50,11 +50,11 @@ def restic_store(source: Home, fresh: Home, repository: str) -> Round:
     fresh.check_has_turn(turn)
 
 
-def floor_store(source: Home, fresh: Home, store: Path) -> Round:
-    script = (sys.executable, Path(__file__).with_name("floor.py"))
-    yield FIRST_BACKUP, source.run(*script, "backup", source.path / ".claude", store)
-    yield NOTHING_NEW, source.run(*script, "look", source.path / ".claude", store)
-    yield RESTORE, fresh.run(*script, "restore", fresh.path / ".claude", store)
+def floor_store(source: Home, fresh: Home, url: str) -> Round:
+    script, store = (sys.executable, Path(__file__).with_name("floor.py")), (url, fresh.path / "key")
+    yield FIRST_BACKUP, source.run(*script, "backup", source.path / ".claude", *store)
+    yield NOTHING_NEW, source.run(*script, "look", source.path / ".claude", *store)
+    yield RESTORE, fresh.run(*script, "restore", fresh.path / ".claude", *store)
     fresh.check_has_files_of(source)
 
 

@@ -33,7 +33,8 @@ from ccsync.model.reconcile import Action, Operation
 from ccsync.model.records import SESSION
 from ccsync.model.times import DAY, earliest_safe, restored_times
 
-_BATCH_BYTES = 32 << 20
+_BATCH_BYTES = 16 << 20  # each thread holds one in memory
+_STAGED_BATCH_BYTES = 32 << 20  # these it holds compressed
 _REMOTE_BATCH_BYTES = 72 << 20  # each batch costs some twenty round trips
 _BATCH_SESSIONS = 200
 _WORTH_PROCESSES = 64 << 20
@@ -111,7 +112,9 @@ class Applier:
                 jobs = [job for job in jobs if not _can_be_staged_apart(job.operation)]
                 with contextlib.closing(Workers()) as workers:
                     # A thread also waits for downloads and for the disk, and no process should wait with it.
-                    in_threads(partial(self._write, workers), _batches(apart, _BATCH_BYTES), 2 * workers.count + 1)
+                    in_threads(
+                        partial(self._write, workers), _batches(apart, _STAGED_BATCH_BYTES), 2 * workers.count + 1
+                    )
         limit = _REMOTE_BATCH_BYTES if files.remote else _BATCH_BYTES
         in_threads(partial(self._write, None), _batches(jobs, limit), files.concurrency)
 
@@ -328,7 +331,7 @@ def _batches(jobs: list[_Job], limit: int) -> list[list[_Job]]:
 def _can_be_staged_apart(operation: Operation) -> bool:
     """Whether it only writes new files, as the source has them, and its download fits into memory."""
     is_corrected = any(file.generated for file in operation.source.files.values())
-    return operation.dest is None and not operation.own and not is_corrected and operation.size <= _BATCH_BYTES
+    return operation.dest is None and not operation.own and not is_corrected and operation.size <= _STAGED_BATCH_BYTES
 
 
 def _fail_all(transactions: Sequence[Transaction], error: Exception) -> None:
