@@ -4,6 +4,7 @@ It uses ccsync's libraries and every core, and stores an object for each session
 alone. It makes no plan, journal or cache, and rewrites no path.
 
     python floor.py look|backup|restore CONFIG_DIR STORE_URL KEY_FILE
+    python floor.py copy CONFIG_DIR COMMAND...
 """
 
 import os
@@ -87,23 +88,44 @@ def _name_of(sealed: bytes) -> str:
     return f"bundles/{hashlib.sha256(sealed).hexdigest()[:32]}"
 
 
-def _pack(top: Path, key_file: Path, paths: list[str]) -> tuple[str, bytes]:
-    """Reads each file once, and parses and hashes each line of a transcript, by which turns are compared."""
+def _read(path: str) -> bytes:
+    """Hashes a file, and parses and hashes each line of a transcript, by which turns are compared."""
     import hashlib
 
-    import msgspec
-    import pyrage
-
-    from ccsync.bundle.archive import compressed
     from ccsync.claude.lines import lines_in
     from ccsync.claude.records import parse_all
     from ccsync.claude.scanner import turn_id
 
-    files = {os.path.relpath(path, top): Path(path).read_bytes() for path in paths}
-    for name, data in files.items():
-        hashlib.sha256(data).digest()
-        if name.endswith(".jsonl"):
-            list(map(turn_id, parse_all(lines_in(data))))
+    data = Path(path).read_bytes()
+    hashlib.sha256(data).digest()
+    if path.endswith(".jsonl"):
+        list(map(turn_id, parse_all(lines_in(data))))
+    return data
+
+
+def _size_read(path: str) -> int:
+    return len(_read(path))
+
+
+def copy(top: str, command: list[str]) -> None:
+    """Reads everything while another program copies it, and then flushes."""
+    import multiprocessing
+    import subprocess
+
+    with multiprocessing.Pool() as processes:
+        reading = processes.map_async(_size_read, look(top), 50)
+        subprocess.run(command, check=True)
+        reading.get()
+    os.sync()
+
+
+def _pack(top: Path, key_file: Path, paths: list[str]) -> tuple[str, bytes]:
+    import msgspec
+    import pyrage
+
+    from ccsync.bundle.archive import compressed
+
+    files = {os.path.relpath(path, top): _read(path) for path in paths}
     key = pyrage.x25519.Identity.from_str(key_file.read_text())
     sealed = pyrage.encrypt(b"".join(compressed([msgspec.msgpack.encode(files)])), [key.to_public()])
     return _name_of(sealed), sealed
@@ -131,12 +153,14 @@ def _unpack(top: Path, key_file: Path, object_name: str, sealed: bytes) -> None:
 
 
 if __name__ == "__main__":
-    work, config_dir, store_url, key_path = sys.argv[1:]
+    work, config_dir, *rest = sys.argv[1:]
     if work == "look":  # with the imports of a push
         import ccsync.cli.commands.push
         import ccsync.transfer.to_store  # noqa: F401
 
         look(config_dir)
-        open_store(store_url).sizes("bundles")
+        open_store(rest[0]).sizes("bundles")
+    elif work == "copy":
+        copy(config_dir, rest)
     else:
-        {"backup": back_up, "restore": restore}[work](Path(config_dir), store_url, Path(key_path))
+        {"backup": back_up, "restore": restore}[work](Path(config_dir), rest[0], Path(rest[1]))

@@ -25,6 +25,7 @@ THERE, SFTP = "ccsync there", "ccsync over SFTP"
 PUSH = ["ccsync", "push", "desktop", "--all", "-q"]
 PULL = ["ccsync", "pull", "desktop", "--all", "-q"]
 WITH_CODE = "one turn with `--code`"
+WITHOUT_CODE = "the same with `--no-code`"
 _REPEATS = 3  # of the short steps in each round
 _GIT = ("git", "-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.com", "-c", "gc.auto=0")
 
@@ -104,19 +105,32 @@ def with_code(bench: "Bench") -> list[Row]:
                         edited.write_text(f"limit = {number}\n", encoding="utf-8")
                         turn = take_turn()
                         yield WITH_CODE, source.run(*push)
+                    for _ in range(_REPEATS):
+                        turn = take_turn()
+                        yield WITHOUT_CODE, source.run(*(word.replace("--code", "--no-code") for word in push))
                 far.check_has_turn(turn)
                 if (far.path / name / edited.name).read_bytes() != edited.read_bytes():
                     raise BenchmarkError(f"the edit did not arrive with {tool}")
             desktop.check_way(tool)
 
         results = _take_turns(bench, turns, "rsync -a")
-    return _rows("SSH at 40 ms", results, "rsync -a", {WITH_CODE: (1.0, 2.5)})
+    return _rows("SSH at 40 ms", results, "rsync -a", {WITH_CODE: (1.0, 2.5), WITHOUT_CODE: (None, None)})
 
 
 def loopback(bench: "Bench") -> list[Row]:
     with desktop_behind(bench.work) as desktop:
         results = _take_turns(bench, partial(there_and_back, bench.corpus(), desktop), "rsync -a")
-    return _rows("SSH on loopback", results, "rsync -a", {FIRST_PUSH: (1.5, None), FIRST_PULL: (1.5, None)})
+
+        def floor() -> Round:
+            source, _ = cold_home(bench.corpus(), desktop.env), desktop.emptied("rsync")
+            yield (
+                FIRST_PUSH,
+                source.run(*rounds.FLOOR, "copy", ".claude", "rsync", "-a", ".claude/", "desktop:.claude/"),
+            )
+
+        results |= bench.take_turns({"the floor": floor})
+    rows = _rows("SSH on loopback", results, "rsync -a", {FIRST_PUSH: (1.5, None), FIRST_PULL: (1.5, None)})
+    return rows + against_peer("SSH on loopback, the floor", results, "rsync -a", {FIRST_PUSH: None}, "the floor")
 
 
 def there_and_back(source: Path, desktop: Desktop, tool: str, push: list[str]) -> Round:

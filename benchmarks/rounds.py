@@ -22,6 +22,7 @@ HELP = "`--help`"
 COLD_LIST = "`list --all`, cold"
 WARM_LIST = "`list --all`, warm"
 HOOK = "the hook after a turn"
+FLOOR = (sys.executable, Path(__file__).with_name("floor.py"))
 
 
 def ccsync_store(source: Home, fresh: Home, url: str) -> Round:
@@ -51,10 +52,10 @@ def restic_store(source: Home, fresh: Home, repository: str) -> Round:
 
 
 def floor_store(source: Home, fresh: Home, url: str) -> Round:
-    script, store = (sys.executable, Path(__file__).with_name("floor.py")), (url, fresh.path / "key")
-    yield FIRST_BACKUP, source.run(*script, "backup", source.path / ".claude", *store)
-    yield NOTHING_NEW, source.run(*script, "look", source.path / ".claude", *store)
-    yield RESTORE, fresh.run(*script, "restore", fresh.path / ".claude", *store)
+    store = (url, fresh.path / "key")
+    yield FIRST_BACKUP, source.run(*FLOOR, "backup", source.path / ".claude", *store)
+    yield NOTHING_NEW, source.run(*FLOOR, "look", source.path / ".claude", *store)
+    yield RESTORE, fresh.run(*FLOOR, "restore", fresh.path / ".claude", *store)
     fresh.check_has_files_of(source)
 
 
