@@ -45,7 +45,7 @@ def hand_off(route: Route, prompt: str, claude_args: Sequence[str], options: Opt
         if running:
             _refuse_unless_handed(route, running, is_handed=bool(earlier or guest_folder))
             if was_cut_off or not prompt:
-                return _started(route, far, earlier or handed, None)
+                return _started(route, far, earlier or handed, None, dry_run=options.dry_run)
         if running or guest_folder:
             _refuse_new_start(route, far, running)
         far.check()
@@ -56,6 +56,7 @@ def hand_off(route: Route, prompt: str, claude_args: Sequence[str], options: Opt
         if options.dry_run:
             return Handoff(route.session_id, route.title, route.remote.label, "stopped", trial)
         if running:  # only a start takes a prompt
+            _refuse_new_start(route, far, far.clients_of(route.session_id))  # a turn may have begun meanwhile
             route.stop_there(far)
         if not earlier:  # whose turns may still be there alone
             route.records.put(replace(handed, pid=os.getpid()))
@@ -113,9 +114,10 @@ def _refuse_new_start(route: Route, far: FarClient, running: list[Client]) -> No
         raise CcsyncError(f"on {label}, that session has given way to another, {successor[:8]}", hint)
 
 
-def _started(route: Route, far: FarClient, handed: Handed, pushed: Result | None) -> Handoff:
+def _started(route: Route, far: FarClient, handed: Handed, pushed: Result | None, *, dry_run: bool = False) -> Handoff:
     handed = replace(handed, phase="started").seen_among(far.clients())
-    route.records.put(handed)
+    if not dry_run:
+        route.records.put(handed)
     if handed.state == "stopped":
         raise CcsyncError(
             f"the session ended on {handed.machine} as soon as it was started",

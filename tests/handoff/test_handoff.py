@@ -182,7 +182,8 @@ def test_a_third_machine_is_told_and_can_take_it(tmp_path, computer, laptop, des
         assert "handed" not in str(window.submit())
     laptop.ccsync("service", "stop")  # it is asleep
 
-    until(lambda: has(desktop, "BOX-ANSWER") and "is done" in third.ccsync("handoff", "desktop").out)
+    until(lambda: has(desktop, "BOX-ANSWER") and "is done" in third.ccsync("handoff", "desktop", "-n").out)
+    assert state_of(third) is None
     third.ccsync("handoff", "desktop", "--back")
     assert has(third, "BOX-ANSWER") and not box.running() and "handed" not in third.ccsync("list", "hub").out
     assert state_of(laptop) is None
