@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 from tests.rigs.sessions import write
+from tests.rigs.waiting import until
 
 
 class Box:
@@ -37,11 +38,17 @@ class Box:
         return [json.loads(path.read_bytes())["sessionId"] for path in self.computer.claude.glob("sessions/*.json")]
 
     def close(self):
-        """The client leaves a daemon and spare processes."""
+        """The client leaves a daemon and spare processes, and may start another while those are ended."""
+        until(lambda: not self._end_processes())
+
+    def _end_processes(self):
+        ended = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
                 if process.environ().get("HOME") == str(self.computer.home):
                     process.kill()
+                    ended.append(process)
+        return ended
 
 
 @pytest.fixture
