@@ -107,7 +107,8 @@ class StoreEndpoint(Endpoint):
             argument=shell_line(self.profile.style, self.as_argument),
             machine=self.profile.machine_name,
         )
-        earlier, self._last_log = None if focus is None else self._last_log, None
+        earlier = None if focus is None else self._last_log
+        self._last_log = None
         store = Store(
             self.backend(),
             access,

@@ -114,7 +114,8 @@ class _Directory(contextlib.ExitStack):
     def _push(self, push: Push) -> Pushed:
         self._ui.can_ask = push.can_ask
         request = replace(push.request, ui=self._ui)
-        items, self._near.told_git_states = self._near.items(push.offers), dict(push.git_states)
+        items = self._near.items(push.offers)
+        self._near.told_git_states = dict(push.git_states)
         offers = [Offer(kind, [item for item in items if isinstance(item, kind.item_type)]) for kind in KINDS]
         state = state_folder(Path(self._machine.base.config_dir))
         journal, project_map = NearJournal(self._link), ProjectMap(None, push.project_map)

@@ -84,7 +84,7 @@ def tune_for_one_command() -> None:
 
 
 def tune_for_staying() -> None:
-    """Has a process that works on one transfer after another collect what each leaves."""
+    """Has garbage collected more often again, in a process that goes on from one transfer to the next."""
     import gc
 
     gc.set_threshold(50_000)

@@ -30,7 +30,8 @@ _LONGEST_PROMPT = 100_000  # bytes. Linux takes no argument above 128 kB
 def hand_off(route: Route, prompt: str, claude_args: Sequence[str], options: Options) -> Handoff:
     if len(os.fsencode(prompt)) > _LONGEST_PROMPT or "\0" in prompt:
         raise UsageError("a prompt is text of at most 100 kB", "Put the rest in a file of the project.")
-    arguments, route.typed = start_options(claude_args), _as_typed(prompt, claude_args, options)
+    arguments = start_options(claude_args)
+    route.typed = _as_typed(prompt, claude_args, options)
     with route.records.one_command_at_a_time(route.session_id):
         earlier, remote = route.records.get(route.session_id), route.remote
         if earlier and earlier.url != remote.url:
@@ -40,12 +41,14 @@ def hand_off(route: Route, prompt: str, claude_args: Sequence[str], options: Opt
         handed = Handed(
             route.session_id, route.title, route.host, remote.url, remote.label, time.time(), name_for(prompt)
         )
-        running, guest_folder = far.clients_of(route.session_id), far.guests.folders().get(route.session_id, "")
+        running = far.background_clients_of(route.session_id)
+        guest_folder = far.guests.folders().get(route.session_id, "")
         was_cut_off = earlier and earlier.phase == "starting" and earlier.prompt_hash == handed.prompt_hash
-        if running:
-            _refuse_unless_handed(route, running, is_handed=bool(earlier or guest_folder))
-            if was_cut_off or not prompt:
-                return _started(route, far, earlier or handed, None, dry_run=options.dry_run)
+        if running and not (earlier or guest_folder):
+            hint = f"Take it back first: {route.line('--back')}"
+            raise CcsyncError(f"that session already runs on {remote.label}", hint)
+        if running and (was_cut_off or not prompt):
+            return _started(route, far, earlier or handed, None, dry_run=options.dry_run)
         if running or guest_folder:
             _refuse_new_start(route, far, running)
         far.check()
@@ -88,19 +91,12 @@ def _put_back(route: Route, earlier: Handed | None) -> None:
 
 
 def _as_typed(prompt: str, claude_args: Sequence[str], options: Options) -> list[str]:
+    """Returns the command's options as words, for a hint that repeats it."""
     shown = prompt if len(prompt) <= _PROMPT_IN_HINTS and prompt.isprintable() else "YOUR_PROMPT"
     values = {"--prompt": prompt and shown, "--to": options.to, "--on-code-conflict": options.on_code_conflict}
     flags = {"--clone": options.clone, "--no-code": options.no_code, "--yes": options.yes}
     words = [f"{name}={value}" for name, value in values.items() if value] + [name for name in flags if flags[name]]
     return [*words, "--", *claude_args] if claude_args else words
-
-
-def _refuse_unless_handed(route: Route, running: list[Client], *, is_handed: bool) -> None:
-    label = route.remote.label
-    if not all(each.is_background for each in running):
-        raise CcsyncError(f"that session is open in a window on {label}", "Quit Claude Code there, then try again.")
-    if not is_handed:
-        raise CcsyncError(f"that session already runs on {label}", f"Take it back first: {route.line('--back')}")
 
 
 def _refuse_new_start(route: Route, far: FarClient, running: list[Client]) -> None:
@@ -162,7 +158,7 @@ def _rehearse(
 
 
 def _refuse_to_switch_under_another(route: Route, far: FarClient, folder: str) -> None:
-    """That one would come back with this branch's files."""
+    """Raises if the push would switch the branch under another handed session, which would then lose its files."""
     assert route.place
     branch = route.endpoints.here.scan().projects.repository(route.place.checkout).branch()
     for other in far.guests_on_other_branch(folder, branch):

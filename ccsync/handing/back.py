@@ -57,11 +57,8 @@ def forget(route: Route, options: Options) -> Handoff:
 
 def _stop(route: Route, far: FarClient, options: Options, now: bool) -> None:
     label, ui = route.remote.label, route.endpoints.ui
-    running = far.clients_of(route.session_id)
-    if not running:
+    if not far.background_clients_of(route.session_id):
         return
-    if not all(each.is_background for each in running):
-        raise CcsyncError(f"that session is open in a window on {label}", "Quit Claude Code there, then try again.")
 
     def state() -> str:
         return state_among(far.clients(), route.session_id)

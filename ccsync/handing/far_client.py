@@ -26,7 +26,7 @@ OLDEST = (2, 1, 358)  # that is known to keep the id and the checkout
 _SECONDS = 90
 _MARK = "<<ccsync-client>>"
 _NOT_FOUND = 127
-_NO_OPTION = "--only-checking"
+_UNKNOWN_OPTION = "--only-checking"
 _LARGEST_STATE = 1 << 28
 # A key, a proxy or the PATH is often set only for an interactive shell. The command reaches it in a variable, so that
 # no shell but `sh` ever parses the prompt.
@@ -64,6 +64,14 @@ class FarClient:
     def clients_of(self, session_id: str) -> list[Client]:
         return [each for each in self.clients() if each.goes_on_from(session_id)]
 
+    def background_clients_of(self, session_id: str) -> list[Client]:
+        """Raises if the session is open in a window there, which is not ours to close."""
+        found = self.clients_of(session_id)
+        if not all(each.is_background for each in found):
+            hint = "Quit Claude Code there, then try again."
+            raise CcsyncError(f"that session is open in a window on {self._label}", hint)
+        return found
+
     def guests_on_other_branch(self, folder: str, branch: str) -> list[str]:
         """Returns the sessions that were handed into a folder's checkout, unless that is on this branch."""
         projects = self._inventory.projects
@@ -93,9 +101,13 @@ class FarClient:
             raise CcsyncError(f"Claude Code is not logged in on {label}", f"Log in: {log_in}")
 
     def check_options(self, options: Sequence[str]) -> dict[str, list[str]]:
-        """Returns their values. `claude --bg` would take anything, but a plain one names the first that it refuses."""
-        done = self._claude(*options, _NO_OPTION, _NO_OPTION)
-        if done.code and _NO_OPTION not in done.errors:
+        """Raises for an option that the client refuses. Returns the values of each.
+
+        `claude --bg` takes anything, and fails later. A plain `claude` names the first unknown option and starts
+        nothing, so one is added: twice, since the last option may take the first for its value.
+        """
+        done = self._claude(*options, _UNKNOWN_OPTION, _UNKNOWN_OPTION)
+        if done.code and _UNKNOWN_OPTION not in done.errors:
             said = _words_of(done).removeprefix("error: ")
             raise UsageError(f"Claude Code on {self._label} refuses the arguments: {said}", "Correct what follows --.")
         return values_by_option(options, self._claude("--help").output.decode("utf-8", "replace"))
@@ -117,8 +129,10 @@ class FarClient:
             raise self._untrusted(main or folder, on_cloning)
 
     def check_added_folder(self, typed: str, folder: str, source: Place) -> None:
-        path = posixpath.join(folder, re.sub(r"^~(?=/|$)", lambda _: self._machine.base.home, typed))
-        if not PurePosixPath(path := posixpath.normpath(path)).is_relative_to(folder):
+        """Raises unless a value of --add-dir is trusted, or lies in the session's `folder`."""
+        expanded = re.sub(r"^~(?=/|$)", lambda _: self._machine.base.home, typed)
+        path = posixpath.normpath(posixpath.join(folder, expanded))
+        if not PurePosixPath(path).is_relative_to(folder):
             self.check_trust(self._machine.files.resolve([path])[0], source, with_code=False)
 
     def _checkout_of(self, folder: str, source: Place, with_code: bool, *, is_clone: bool) -> tuple[str, str]:
@@ -130,7 +144,7 @@ class FarClient:
         if not with_code:
             return "", ""
         path = PurePosixPath(folder)
-        root = [path, *path.parents][len(source.naming.parts_below(source.project, source.root) or ())]
+        root = [path, *path.parents][len(source.inside)]
         if is_clone or not source.origin:
             return str(root), str(root)
         beside = projects.places_of(projects.clones_in([str(root.parent)])).values()

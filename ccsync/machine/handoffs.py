@@ -50,7 +50,12 @@ class Handed(Struct, frozen=True):
     @property
     def status_line(self) -> str:
         how = "which does not answer" if self.unreachable_at else f"where it {HANDOFF_WORDS[self.state]}"
-        return f"handed to {self.machine}, {how}" + "; its code could not come yet" * self.is_code_held
+        held = "; its code could not come yet" if self.is_code_held else ""
+        return f"handed to {self.machine}, {how}{held}"
+
+    @property
+    def may_be_running(self) -> bool:
+        return self.state != "stopped"
 
     def seen_among(self, clients: Iterable[Client]) -> "Handed":
         """Returns it as that machine's clients show it now."""
@@ -110,7 +115,7 @@ class Handoffs:
             (self._folder / session_id).unlink(missing_ok=True)
 
     def note_return(self, session_id: str) -> None:
-        """Ends the handoff. The machine that made it may be another, and asleep, so its word is outdated from now."""
+        """Ends the handoff, and notes when. If another machine made it, that one may go on saying that it is away."""
         save_state(self._returns, self._read_returns() | {session_id: time.time()})
         self.remove(session_id)
 
@@ -119,7 +124,7 @@ class Handoffs:
 
     def to_tell(self) -> dict[str, Away]:
         """Returns what other machines hear of. One that has stopped there is a session like any other to them."""
-        return {each.session_id: Away(each.remote, each.began) for each in self.all() if each.state != "stopped"}
+        return {each.session_id: Away(each.remote, each.began) for each in self.all() if each.may_be_running}
 
     def without_returned(self, presences: Iterable[Presence]) -> list[Presence]:
         """Returns other machines' words, less the handoffs that this one has ended."""

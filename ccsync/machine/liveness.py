@@ -39,7 +39,7 @@ class Client(NamedTuple):
     is_attended: bool  # unlike `claude -p` and a program that uses the SDK
     is_background: bool = False  # started by `claude --bg`
     was_prompted: bool = False
-    job: str = ""  # of a background one: how the id begins that it was started with
+    job: str = ""  # of a background one: the first 8 characters of the id that it was started with
 
     def goes_on_from(self, session_id: str) -> bool:
         """A background job keeps its name when /clear or /resume gives it another session."""
@@ -111,8 +111,8 @@ class Registry:
             if reason and not isinstance(reason, OpenElsewhere):
                 is_attended = not str(entry.entrypoint).startswith("sdk-")
                 status = "dialog" if entry.waitingFor == "dialog open" else str(entry.status or "idle")
-                as_job = entry.kind == "bg", _has_taken_prompt(entry), str(entry.jobId or "")
-                found.append(Client(entry.pid, entry.sessionId, status, is_attended, *as_job))
+                is_background, was_prompted, job = entry.kind == "bg", _has_taken_prompt(entry), str(entry.jobId or "")
+                found.append(Client(entry.pid, entry.sessionId, status, is_attended, is_background, was_prompted, job))
         return found
 
     def presence(self, machine_id: str = "") -> Presence:

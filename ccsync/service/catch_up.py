@@ -65,7 +65,7 @@ def catch_up(
     handoffs = Handoffs(here.profile.state)
     if lines and (handed := handoffs.get(session_id)):  # the reload takes the notice of that off the screen
         lines.append(plain(f"This session is {handed.status_line}. To go on here: /ccsync back"))
-    if handoffs.is_away_or_just_back(session_id):  # its code comes apart, from that machine
+    if handoffs.is_away_or_just_back(session_id):  # then its code comes from that machine, and not with this pull
         results = [replace(each, notes=[note for note in each.notes if not note.about_checkout]) for each in results]
     news = lines_for_window(results)
     told[:] = list(dict.fromkeys([*told, *news]))[-_MAX_TOLD:]

@@ -4,9 +4,9 @@ import time
 from typing import TYPE_CHECKING, NamedTuple
 
 from ccsync.model.presence import OpenOn, by_session
-from ccsync.model.text import shell_line
 from ccsync.model.times import DAY
 from ccsync.service.behind import Behind
+from ccsync.service.handoffs import handoff_command
 from ccsync.service.remote_watch import News
 from ccsync.service.window import Window
 
@@ -86,8 +86,7 @@ class Guard:
         if any(each.session_id == session_id and each.is_background for each in self._service.clients):
             return ""  # this is where it was handed
         self._handoffs_told[session_id] = away
-        host = away.machine.lstrip("-")
-        back = shell_line(handoffs.profile.style, "ccsync", "handoff", host, session_id[:8], "--back")
+        back = handoff_command(handoffs.profile, away.machine.lstrip("-"), session_id, "--back")
         return f"this session was {away.text}. To bring it here, run `{back}`. {_OTHERWISE}"
 
     def _reason_to_stop(self, session_id: str, window: Window | None, behind: Behind | None) -> str:

@@ -29,13 +29,17 @@ _LOOK_SECONDS = 2
 
 
 def reason_to_stop_prompt(handed: Handed, profile: Profile) -> str:
-    command = shell_line(profile.style, "ccsync", "handoff", handed.remote, handed.session_id[:8])
-    text = f"this session is {handed.open_on.text}. To go on here, type `/ccsync back`, or run `{command} --back`."
-    return f"{text} If that machine is gone: `{command} --forget`." if handed.unreachable_at else text
+    command = partial(handoff_command, profile, handed.remote, handed.session_id)
+    text = f"this session is {handed.open_on.text}. To go on here, type `/ccsync back`, or run `{command('--back')}`."
+    return f"{text} If that machine is gone: `{command('--forget')}`." if handed.unreachable_at else text
 
 
-def _not_stopped(away: list[Handed]) -> set[str]:
-    return {each.session_id for each in away if each.state != "stopped"}
+def handoff_command(profile: Profile, host: str, session_id: str, option: str) -> str:
+    return shell_line(profile.style, "ccsync", "handoff", host, session_id[:8], option)
+
+
+def _ids_running(away: list[Handed]) -> set[str]:
+    return {each.session_id for each in away if each.may_be_running}
 
 
 class HandoffWatch:
@@ -49,7 +53,7 @@ class HandoffWatch:
     def tick(self) -> bool:
         """Returns whether a window may have something new to show."""
         earlier, self._away = self._away, self.records.all()
-        if changed := _not_stopped(earlier) ^ _not_stopped(self._away):
+        if changed := _ids_running(earlier) ^ _ids_running(self._away):
             self._service.pusher.add(changed)  # the push tells the other machines, before this one goes to sleep
         if self._away and not (self._thread and self._thread.is_alive()):
             self._thread = threading.Thread(target=self._run, daemon=True, name="handoffs")
@@ -93,9 +97,9 @@ class HandoffWatch:
 
     def _news_of(self, handed: Handed) -> str:
         what, option = ("answer it", "--attach") if handed.state == "waiting" else ("take it back", "--back")
-        command = shell_line(self.profile.style, "ccsync", "handoff", handed.remote, handed.session_id[:8], option)
+        command = handoff_command(self.profile, handed.remote, handed.session_id, option)
         name = f'"{handed.title}"' if handed.title else handed.session_id[:8]
-        held = ", and its code could not come yet" * handed.is_code_held
+        held = ", and its code could not come yet" if handed.is_code_held else ""
         return f"{name} {HANDOFF_WORDS[handed.state]} on {handed.machine}{held}. To {what}: {command}"
 
     def _bring(self, session_id: str, remote: Endpoint) -> Result:
