@@ -37,14 +37,6 @@ csh|tcsh) exec "$SHELL" -i -c {shlex.quote(_PLAIN)} </dev/null;;
 esac"""
 
 
-class _Project(msgspec.Struct):
-    hasTrustDialogAccepted: object = False
-
-
-class _ClientState(msgspec.Struct):
-    projects: dict[str, _Project] = {}
-
-
 class _Job(msgspec.Struct):
     resumeSessionId: str = ""
 
@@ -117,15 +109,9 @@ class FarClient:
 
         That is a clone if `on_cloning` has the words for it, and otherwise a worktree.
         """
-        base = self._machine.base
-        home = base.home if self._inventory.settings.has_usual_folder else base.config_dir
-        (data,) = read_small(self._machine.files, [join(base.style, home, ".claude.json")], _LARGEST_STATE)
-        projects = {}
-        with contextlib.suppress(ValueError):
-            projects = msgspec.json.decode(data or b"", type=_ClientState).projects
         root, main = self._checkout_of(folder, source, with_code, is_clone=bool(on_cloning))
         above = [str(each) for each in PurePosixPath(folder).parents if not root or each.is_relative_to(root)]
-        if not any(each in projects and projects[each].hasTrustDialogAccepted for each in (folder, main, *above)):
+        if {folder, main, *above}.isdisjoint(self._inventory.settings.client_state.trusted):
             raise self._untrusted(main or folder, on_cloning)
 
     def check_added_folder(self, typed: str, folder: str, source: Place) -> None:
