@@ -59,7 +59,7 @@ class MachineInventory(Inventory):
         self.reader = machine.new_reader(care)
         self.spool = self.reader.spool  # for bytes that are needed until the machine is closed
         self._machine = machine
-        self._transcripts_only = transcripts_only
+        self._transcripts_only, self._care = transcripts_only, care
         self._clones = cache(self._open_clones)
         self._clones_lock = threading.Lock()
         listing = self._look_at_state()
@@ -88,6 +88,7 @@ class MachineInventory(Inventory):
             self.settings,
             listing,
             transcripts_only=self._transcripts_only,
+            is_lazy=self._care == "quick",
         )
         self._history = cache(self._open_history)
         self._open_sessions = cache(self._find_open_sessions)

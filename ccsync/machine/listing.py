@@ -23,6 +23,7 @@ _PLAN = re.compile(r"(.+?)(-agent-\w+)?\.md")
 SESSION_AREAS = (*SESSION_FOLDERS, "todos", "plans")
 _UUID_LENGTH = 36
 _MAX_DEPTH = 24
+_WORTH_LOOKING_UP = 8  # for more sessions than this, all project folders are listed
 
 
 def temporary_name() -> str:
@@ -63,43 +64,134 @@ class Tree(Struct):
     passed_over: dict[str, str] = {}  # by path: why a link is not followed; empty if skipped
 
 
+class _Areas(dict[str, dict[str, Stat]]):
+    """The entries of the config directory and of the folders in it, by name. One that it lacks is listed when asked."""
+
+    def __init__(self, list_areas: Callable[[list[str]], None]) -> None:
+        self._list_areas = list_areas
+
+    def __missing__(self, area: str) -> dict[str, Stat]:
+        self._list_areas([area])
+        return self[area]
+
+
 class Listing:
     """A config directory as it was when this was made."""
 
-    def __init__(self, files: Files, base: Place) -> None:
+    def __init__(self, files: Files, base: Place, *, is_lazy: bool = False) -> None:
+        """A lazy one lists a folder only when something in it is asked for, so a few sessions cost little."""
         self._files, self._base = files, base
         self.stale_temp_files: set[str] = set()  # what an interrupted run left
         self.unreadable: dict[str, OSError] = {}
         self._listed: dict[str, dict[str, Stat]] = {}
         self._targets: dict[str, str] = {}  # of the links that are followed
         self._unfollowed: dict[str, str] = {}  # why the others are not
-        areas = ["", "projects", *SESSION_AREAS, "sessions", "ccsync"]
-        self.areas = dict(zip(areas, self._list([self.path(area) for area in areas]), strict=True))
-        self._follow_links([self.path(area) for area in SESSION_AREAS])
+        self.areas = _Areas(self._list_areas)
+        self._list_areas(
+            ["", "projects", "sessions", "ccsync", "todos", "plans", *([] if is_lazy else SESSION_FOLDERS)]
+        )
         for area in ("", "projects"):
             if self.path(area) in self.unreadable:
                 raise self.unreadable[self.path(area)]
-        names = self._project_folders()
-        self.folders = dict(zip(names, self._list([self.path("projects", name) for name in names]), strict=True))
-        self._follow_links([self.path("projects", name) for name in names], unless_into=self.path("projects"))
-        self.transcripts: dict[str, dict[str, Found]] = defaultdict(dict)  # by id, then by project folder
-        self.trees: dict[str, list[str]] = defaultdict(list)  # the project folders that have a folder for an id
-        self.conflict_copies: dict[tuple[str, str], dict[str, Found]] = defaultdict(dict)  # by id and folder, then stem
-        for folder, entries in self.folders.items():
-            inside = self.path("projects", folder) + separator(base.style)
-            for name, stat in entries.items():
+        self.folder_names = self._project_folders()
+        self._looked_up: set[str] = set()  # the ids whose project folders have all been listed
+        # These four have what is in the project folders that have been listed so far.
+        self._folders: dict[str, dict[str, Stat]] = {}
+        self._transcripts: dict[str, dict[str, Found]] = defaultdict(dict)
+        self._trees: dict[str, list[str]] = defaultdict(list)
+        self._conflict_copies: dict[tuple[str, str], dict[str, Found]] = defaultdict(dict)
+        self._list_projects([] if is_lazy else self.folder_names)
+
+    @property
+    def folders(self) -> dict[str, dict[str, Stat]]:
+        """The entries of each project folder."""
+        self._list_all_projects()
+        return self._folders
+
+    @property
+    def transcripts(self) -> dict[str, dict[str, Found]]:
+        """By id, then by project folder."""
+        self._list_all_projects()
+        return self._transcripts
+
+    @property
+    def trees(self) -> dict[str, list[str]]:
+        """The project folders that have a folder for an id."""
+        self._list_all_projects()
+        return self._trees
+
+    def folder(self, name: str) -> dict[str, Stat]:
+        """Returns the entries of a project folder, which are none if there is no such folder."""
+        self._list_projects([name] if name in self.folder_names else [])
+        return self._folders.get(name, {})
+
+    def transcripts_of(self, session_id: str) -> dict[str, Found]:
+        """Returns a session's transcripts, by project folder."""
+        self._list_projects_with([session_id])
+        return self._transcripts.get(session_id, {})
+
+    def transcripts_in(self, folder: str) -> dict[str, Found]:
+        """Returns a project folder's transcripts, by id."""
+        stems = (name.removesuffix(".jsonl") for name in self.folder(folder) if name.endswith(".jsonl"))
+        return {stem: found for stem in stems if (found := self._transcripts.get(stem, {}).get(folder))}
+
+    def trees_of(self, session_id: str) -> list[str]:
+        self._list_projects_with([session_id])
+        return self._trees.get(session_id, [])
+
+    def conflict_copies(self, session_id: str, folder: str) -> dict[str, Found]:
+        """Returns what a sync service has put beside a transcript, by stem."""
+        self._list_projects_with([session_id])
+        return self._conflict_copies.get((session_id, folder), {})
+
+    def paths_of_conflict_copies(self) -> list[str]:
+        self._list_all_projects()
+        return [found.path for copies in self._conflict_copies.values() for found in copies.values()]
+
+    def _list_areas(self, areas: list[str]) -> None:
+        self.areas.update(zip(areas, self._list([self.path(area) for area in areas]), strict=True))
+        self._follow_links([self.path(area) for area in areas if area in SESSION_AREAS])
+
+    def _list_all_projects(self) -> None:
+        if len(self._folders) < len(self.folder_names):
+            self._list_projects(self.folder_names)
+
+    def _list_projects_with(self, ids: Collection[str]) -> None:
+        """Lists the project folders that have something of these sessions."""
+        if len(self._folders) == len(self.folder_names):
+            return
+        unlisted = [folder for folder in self.folder_names if folder not in self._folders]
+        if len(ids) <= _WORTH_LOOKING_UP:
+            names = [name for each in set(ids) - self._looked_up for name in (each, f"{each}.jsonl")]
+            unlisted = [folder for folder in unlisted if any(self._look_up(["projects", folder], names))]
+            self._looked_up.update(ids)
+        self._list_projects(unlisted)
+
+    def _list_projects(self, folders: Iterable[str]) -> None:
+        paths = {folder: self.path("projects", folder) for folder in folders if folder not in self._folders}
+        if not paths:
+            return
+        self._folders.update(zip(paths, self._list(list(paths.values())), strict=True))
+        self._follow_links(list(paths.values()), unless_into=self.path("projects"))
+        for folder, path in paths.items():
+            inside = path + separator(self._base.style)
+            for name, stat in self._folders[folder].items():
                 if stat.kind == "dir":
-                    self.trees[name].append(folder)
+                    self._trees[name].append(folder)
                 elif stat.kind == "file" and name.endswith(".jsonl"):
                     self._add_transcript(folder, name, self._found(inside + name, stat))
+
+    def _look_up(self, folder: list[str], names: list[str]) -> list[Stat | None]:
+        """Returns entries of a folder that has not been listed. Links are not followed."""
+        return self._files.stat([self.path(*folder, name) for name in names])
 
     def _add_transcript(self, folder: str, name: str, found: Found) -> None:
         stem = name.removesuffix(".jsonl")
         copy_of = _CONFLICT_COPY.fullmatch(name) if len(stem) > _UUID_LENGTH else None
-        if copy_of and f"{copy_of[1]}.jsonl" in self.folders[folder] and not is_state(name):
-            self.conflict_copies[copy_of[1], folder][stem] = found
+        if copy_of and f"{copy_of[1]}.jsonl" in self._folders[folder] and not is_state(name):
+            self._conflict_copies[copy_of[1], folder][stem] = found
         elif is_id(stem):
-            self.transcripts[stem][folder] = found
+            self._transcripts[stem][folder] = found
 
     def _found(self, path: str, stat: Stat) -> Found:
         """Returns a session's file by the path that it is written to. A link stays one if its target is replaced."""
@@ -133,30 +225,38 @@ class Listing:
 
     def copies(self, ids: Collection[str] | None = None) -> list[tuple[str, str]]:
         """Returns the id and project folder of each transcript, and of each session folder that has lost its own."""
-        found = []
-        for session_id in {*self.transcripts, *self.trees} if ids is None else set(ids):
-            if session_id in self.transcripts:
-                found += [(session_id, folder) for folder in self.transcripts[session_id]]
-            elif session_id in self.trees and is_uuid(session_id):
-                found.append((session_id, min(self.trees[session_id])))
+        found, wanted = [], {*self.transcripts, *self.trees} if ids is None else set(ids)
+        self._list_projects_with(wanted)
+        for session_id in wanted:
+            if session_id in self._transcripts:
+                found += [(session_id, folder) for folder in self._transcripts[session_id]]
+            elif session_id in self._trees and is_uuid(session_id):
+                found.append((session_id, min(self._trees[session_id])))
         if ids is not None:
             # Earlier releases stored a copy named like ID-HOST as a session of its own, and a pull asks for it as one.
-            for (_, folder), copies in self.conflict_copies.items():
+            for (_, folder), copies in self._conflict_copies.items():
                 found += [(stem, folder) for stem in copies if stem in ids]
         return sorted(found)
 
     def transcript(self, session_id: str, folder: str) -> Found | None:
         """Returns the transcript of one of `copies`, if it has one."""
-        conflict_copies = self.conflict_copies.get((session_id[:_UUID_LENGTH], folder), {})
-        return self.transcripts.get(session_id, {}).get(folder) or conflict_copies.get(session_id)
+        own = self.transcripts_of(session_id).get(folder)
+        return own or self.conflict_copies(session_id[:_UUID_LENGTH], folder).get(session_id)
 
     def memory_folders(self) -> dict[str, str]:
         """Returns the path of each memory folder, by its project folder."""
         paths = {}
-        for folder, entries in self.folders.items():
-            if "memory" in entries:
+        for folder in self.folder_names:
+            if self._has_memory(folder):
                 paths[folder] = self.path("projects", folder, "memory")
         return paths
+
+    def _has_memory(self, folder: str) -> bool:
+        if folder not in self._folders:
+            (stat,) = self._look_up(["projects", folder], ["memory"])
+            if stat is None or stat.kind != "link":
+                return stat is not None
+        return "memory" in self.folder(folder)
 
     def plans_by_slug(self, folder: str) -> dict[str, dict[str, Found]]:
         """Returns the plans in a folder that has been listed, with those of subagents, by their names in a session."""
@@ -170,7 +270,7 @@ class Listing:
         """Finds files that are named as "id/tool-results/name", each in a project folder, or else in any other."""
         paths = {}
         for folder, name in wanted:
-            if folders := self.trees.get(name.partition("/")[0]):
+            if folders := self.trees_of(name.partition("/")[0]):
                 paths[folder, name] = self.path("projects", folder if folder in folders else folders[0], name)
         stats = self._files.stat(list(paths.values()))
         return {
@@ -183,7 +283,7 @@ class Listing:
         """Returns the subagent transcripts that lie directly in these project folders, by "folder/name"."""
         agents = {}
         for folder in folders:
-            for name, stat in self.folders[folder].items():
+            for name, stat in self.folder(folder).items():
                 if stat.kind == "file" and name.startswith("agent-") and name.endswith(".jsonl"):
                     agents[f"{folder}/{name}"] = self._found(self.path("projects", folder, name), stat)
         return agents
@@ -223,13 +323,20 @@ class Listing:
     def _sidecar_roots(self, session_id: str, own_folder: str) -> list[tuple[str, str]]:
         """Returns the area and path of each folder that holds files of this session."""
         # A session's folder may be spread over several project folders. Its own one comes last, so its files win.
-        folders = sorted(self.trees.get(session_id, ()), key=lambda folder: folder == own_folder)
+        folders = sorted(self.trees_of(session_id), key=lambda folder: folder == own_folder)
         roots = [("session", self.path("projects", folder, session_id)) for folder in folders]
         for area in SESSION_FOLDERS:
-            stat = self.areas[area].get(session_id)
-            if stat and stat.kind == "dir":
+            if self._may_have_folder(area, session_id):
                 roots.append((area, self.path(area, session_id)))
         return roots
+
+    def _may_have_folder(self, area: str, name: str) -> bool:
+        if area not in self.areas:
+            (stat,) = self._look_up([area], [name])
+            if stat is None or stat.kind != "link":
+                return True  # the attempt to list it tells whether it is missing, or cannot be read
+        stat = self.areas[area].get(name)
+        return stat is not None and stat.kind == "dir"
 
     def _todos_by_session(self) -> dict[str, list[tuple[str, Found]]]:
         """Returns the to-do files with their names, by the session id that those start with."""

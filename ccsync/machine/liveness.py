@@ -177,7 +177,7 @@ class Registry:
 
     def _begun_by_clear(self, entry: _Entry, listing: Listing, state: SyncState) -> list[str]:
         """Returns the sessions that this client may have gone on to with /clear, which its entry can fail to show."""
-        registered = listing.transcripts.get(entry.sessionId, {})
+        registered = listing.transcripts_of(entry.sessionId)
         key = self._base.naming.key
         folders = set(map(key, [*registered, folder_name(str(entry.cwd))]))
         earliest = max([(entry.startedAt or 0) / 1000, *(found.stat.mtime for found in registered.values())])
@@ -185,9 +185,10 @@ class Registry:
         latest = entry.updatedAt / 1000 + _STATUS_SLACK if isinstance(entry.updatedAt, int | float) else float("inf")
         candidates = {
             found.path: session_id
-            for session_id, copies in listing.transcripts.items()
-            for folder, found in copies.items()
-            if key(folder) in folders and found.stat.mtime >= earliest and session_id != entry.sessionId
+            for folder in listing.folder_names
+            if key(folder) in folders
+            for session_id, found in listing.transcripts_in(folder).items()
+            if found.stat.mtime >= earliest and session_id != entry.sessionId
         }
         unread = [path for path in candidates if path not in self._cleared_at]
         for path, start in zip(unread, read_small(self._files, unread), strict=True):

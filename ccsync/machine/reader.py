@@ -34,7 +34,8 @@ _UNSETTLED_SECONDS = 3
 _WORTH_PROVING = 1 << 15  # a smaller start is fetched again
 
 Care = Literal["quick", "usual", "read-all"]
-"""With "quick", the proof of an open session's start waits for up to a day. "read-all" goes by no cache."""
+"""With "quick", only the folders that are needed are listed, and the proof of an open session's start waits for up to a
+day. "read-all" goes by no cache."""
 
 
 class ReadRequest(NamedTuple):

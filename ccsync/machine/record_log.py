@@ -148,7 +148,7 @@ class RecordLog:
                 except OSError as error:
                     self._report(error)
                     data, self._is_unreadable = b"", True
-                self._loaded, self._size = _parsed(data), len(data)
+                self._loaded, self._size = _PARSER.records_in(data), len(data)
             return self._loaded
 
     def _read(self) -> bytes:
@@ -182,12 +182,25 @@ def _lines(values: Mapping[bytes, bytes]) -> bytes:
     return b"\n" + b"".join(b"%b\t%b%b\n" % (key, data, _END) for key, data in values.items())
 
 
-def _parsed(data: bytes) -> dict[bytes, bytes]:
-    values: dict[bytes, bytes] = {}
-    for line in data.split(b"\n"):
-        if line.endswith(_END):
-            key, _, value = line.removesuffix(_END).partition(b"\t")
-            values.pop(key, None)
-            if value:
-                values[key] = value
-    return values
+class _Parser:
+    """Remembers the last file. The service reads the same one for each turn, with a few more lines."""
+
+    def __init__(self) -> None:
+        self._last: tuple[bytes, dict[bytes, bytes]] = b"", {}
+
+    def records_in(self, data: bytes) -> dict[bytes, bytes]:
+        known, values = self._last
+        if not (known.endswith(b"\n") and data.startswith(known)):
+            known, values = b"", {}
+        values = values.copy()
+        for line in data[len(known) :].split(b"\n"):
+            if line.endswith(_END):
+                key, _, value = line.removesuffix(_END).partition(b"\t")
+                values.pop(key, None)
+                if value:
+                    values[key] = value
+        self._last = data, values
+        return values.copy()
+
+
+_PARSER = _Parser()

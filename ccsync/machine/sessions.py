@@ -39,21 +39,22 @@ class SessionFinder:
         listing: Listing | None,
         *,
         transcripts_only: bool,
+        is_lazy: bool,
     ) -> None:
-        """With no `listing`, it makes one when that is needed.
+        """With no `listing`, it makes one when that is needed, which `is_lazy` or not.
 
         `transcripts_only` leaves out the sessions' other files. That is enough to show them, and far quicker.
         """
         self._files, self._base, self._reader = files, base, reader
         self._projects, self._settings = projects, settings
-        self._transcripts_only = transcripts_only
+        self._transcripts_only, self._is_lazy = transcripts_only, is_lazy
         self.unfollowed_links: dict[str, str] = {}  # in the sessions so far, each with the reason
         if listing:
             self.listing = listing
 
     @cached_property
     def listing(self) -> Listing:
-        return Listing(self._files, self._base)
+        return Listing(self._files, self._base, is_lazy=self._is_lazy)
 
     def known_projects(self) -> list[Place]:
         """Returns the projects that have sessions, and those that the client has opened."""
@@ -138,7 +139,7 @@ class SessionFinder:
         paths = {}
         for (session_id, folder), outline in outlines.items():
             may_have = TITLE_FILE in described[session_id, folder] or self._transcripts_only
-            if not outline.name and may_have and folder in self.listing.trees.get(session_id, ()):
+            if not outline.name and may_have and folder in self.listing.trees_of(session_id):
                 paths[session_id, folder] = self.listing.path("projects", folder, session_id, "custom-title.json")
         found = read_small(self._files, list(paths.values())) if paths else []
         return {
@@ -149,7 +150,7 @@ class SessionFinder:
         """Returns these sessions as a sync service's conflict copies have them, where those hold other turns."""
         wanted = []
         for session in sessions:
-            for found in self.listing.conflict_copies.get((session.id, session.place.folder), {}).values():
+            for found in self.listing.conflict_copies(session.id, session.place.folder).values():
                 wanted.append((session, ReadRequest(found, True, session.place.folder)))
         copies, problems = [], []
         for (session, _), file in zip(wanted, self._reader.describe([each for _, each in wanted]), strict=True):
@@ -162,7 +163,7 @@ class SessionFinder:
     def unreadable_projects(self, directory: str) -> list[Problem]:
         """Names the project folders that cannot be listed, of those that may stand for `directory` or lie below it."""
         key = self._base.naming.key
-        names = [name for name in self.listing.folders if key(name).startswith(key(folder_name(directory)))]
+        names = [name for name in self.listing.folder_names if key(name).startswith(key(folder_name(directory)))]
         return self._unreadable([self.listing.path("projects", name) for name in names])
 
     def _unreadable(self, paths: list[str]) -> list[Problem]:

@@ -14,6 +14,7 @@ PARENT = "parent/"  # saved output of the session that this one was branched fro
 # The folders in the config directory that have a folder for each session, named by its id. All that is in it travels.
 SESSION_FOLDERS = ("file-history", "tasks", "image-cache", "uploads")
 UUID = "[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+_UUID = re.compile(UUID)
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,127}")
 # The names that a session's files can have below each of its areas. `claude/layout.py` says where each area lies.
@@ -41,7 +42,7 @@ def is_id(text: str) -> bool:
 
 
 def is_uuid(text: str) -> bool:
-    return bool(re.fullmatch(UUID, text))
+    return bool(_UUID.fullmatch(text))
 
 
 def is_relative_name(name: str) -> bool:

@@ -50,10 +50,13 @@ def collect_file_sets(inventory: MachineInventory, selection: Selection) -> list
             delete_missing=delete_missing,
         )
     if request.personal or request.setup:
+        # The service notices by itself when the memory of another clone changes.
+        is_of_a_turn = request.in_background and inventory.is_here and not request.scope.everything
         found += find_memory(
             inventory,
             selection.wants_project,
             [request.scope.here] if inventory.is_here else [],
+            among=projects if is_of_a_turn else None,
             delete_missing=delete_missing,
         )
         if selection.is_about_something:
@@ -81,9 +84,13 @@ def find_memory(
     wants_project: Callable[[Place], bool],
     also: Sequence[Place] = (),
     *,
+    among: Sequence[Place] | None = None,
     delete_missing: bool = False,
 ) -> list[FileSet]:
-    """Returns the memory in the usual folders of the wanted projects. `also` are projects that may have no session."""
+    """Returns the memory in the usual folders of the wanted projects. `also` are projects that may have no session.
+
+    Given `among`, it looks at those projects only, and at no other session.
+    """
     key = inventory.base.naming.key
     folders = dict.fromkeys(inventory.listing.memory_folders())
     for rest in inventory.sync_state.records.keys(
@@ -96,7 +103,8 @@ def find_memory(
     places = {key(folder): replace(inventory.base, folder=folder) for folder in folders}
     # Of two projects with one folder, the wanted one counts.
     places |= {key(memory_owner(each)): each for each in _mains(inventory, also)}
-    places |= {key(memory_owner(each)): each for each in sorted(_main_checkouts(inventory, folders), key=wants_project)}
+    checkouts = _main_checkouts(inventory, folders) if among is None else _checkouts_with_memory(inventory, among)
+    places |= {key(memory_owner(each)): each for each in sorted(checkouts, key=wants_project)}
     wanted = [places[key(folder)] for folder in folders if wants_project(places[key(folder)])]
     return read_file_sets(
         inventory, [(empty_set(inventory, "memory", place), ()) for place in wanted], delete_missing=delete_missing
@@ -185,8 +193,8 @@ def _memory_directories(inventory: MachineInventory, projects: Sequence[Place], 
 def _task_lists(inventory: MachineInventory, selection: Selection) -> list[FileSet]:
     """Returns the lists that CLAUDE_CODE_TASK_LIST_ID has named. A shell may set it, so all of them go."""
     listing = inventory.listing
-    names = {name for name, stat in listing.areas["tasks"].items() if stat.kind == "dir"}
-    names = {name for name in names - listing.transcripts.keys() if not is_uuid(name)}
+    names = {name for name, stat in listing.areas["tasks"].items() if stat.kind == "dir" and not is_uuid(name)}
+    names = {name for name in names if not listing.transcripts_of(name)}
     if names and (inventory.exclusions.patterns() or selection.request.scope.exclude):
         excluded = excluded_among(inventory.known_projects(), inventory, selection.request.scope)
         inventory.settings.prefetch(excluded)
@@ -232,13 +240,16 @@ def _mains(inventory: MachineInventory, places: Iterable[Place]) -> list[Place]:
 
 def _main_checkouts(inventory: MachineInventory, folders: Collection[str]) -> list[Place]:
     """Returns at least the checkouts that these project folders stand for, as far as anything tells."""
-    places = inventory.places() if folders else set()
-    # Where git has no main checkout, some worktrees have a memory of their own.
-    tops = list(inventory.projects.places_of({each.root for each in places if each.client_root}).values())
-    found = [*tops, *_mains(inventory, places)]
+    found = _checkouts_with_memory(inventory, inventory.places() if folders else set())
     if set(folders) <= set(map(memory_owner, found)):
         return found
-    return [*tops, *_mains(inventory, inventory.known_projects())]
+    return [*found, *_mains(inventory, inventory.known_projects())]
+
+
+def _checkouts_with_memory(inventory: MachineInventory, places: Collection[Place]) -> list[Place]:
+    """Where git has no main checkout, some worktrees have a memory of their own."""
+    tops = inventory.projects.places_of({each.root for each in places if each.client_root})
+    return [*tops.values(), *_mains(inventory, places)]
 
 
 def _without_other_repositories(inventory: MachineInventory, file_set: FileSet) -> FileSet:

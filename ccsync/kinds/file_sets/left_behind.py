@@ -61,7 +61,7 @@ def _plugin_data(inventory: MachineInventory) -> Iterator[str]:
 def _among_sessions(inventory: MachineInventory, sessions: Sequence[Session]) -> Iterator[str]:
     listing, ids = inventory.listing, {session.id for session in sessions} | inventory.listing.transcripts.keys()
     taken = {file.path for session in sessions for file in session.files.values()}
-    taken.update(found.path for copies in listing.conflict_copies.values() for found in copies.values())
+    taken.update(listing.paths_of_conflict_copies())
     yield from (
         f"projects/{name}"
         for name, stat in listing.areas["projects"].items()

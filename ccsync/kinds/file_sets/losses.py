@@ -105,7 +105,7 @@ def _looks_wiped(inventory: MachineInventory, file_set: FileSet, lost: int, rema
             lacks_a_top or (not remaining and "projects" not in inventory.listing.areas[""])
         )
     # The client makes the folder again after a purge, which takes the sessions too.
-    names = inventory.listing.folders.get(pure(file_set.place.style, file_set.folder).parent.name, {})
+    names = inventory.listing.folder(pure(file_set.place.style, file_set.folder).parent.name)
     has_older_session = any(inventory.sync_state.records.raw(SESSION + name.removesuffix(".jsonl")) for name in names)
     return lost > 1 and not has_older_session
 

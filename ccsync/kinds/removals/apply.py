@@ -61,7 +61,7 @@ def _remove(copies: Sequence[Session], step: RemovalStep, going: set[str], write
     found: dict[str, Stamp] = {}
     for copy in copies:
         found |= {file.path: (file.size, file.mtime) for file in files_to_remove(copy, shared)}
-        for path, stat in inventory.listing.conflict_copies.get((copy.id, copy.place.folder), {}).values():
+        for path, stat in inventory.listing.conflict_copies(copy.id, copy.place.folder).values():
             found[path] = (stat.size, stat.mtime)
     # The transcript goes last, so that the next run still finds what a stopped one has left.
     last = session.files[TRANSCRIPT].path if TRANSCRIPT in session.files else ""

@@ -113,7 +113,7 @@ def _with_copies(
 
 def used_by_others(inventory: MachineInventory, folder: str, going: Collection[str]) -> set[str]:
     """Returns the slugs of the plans, and the saved output, that the sessions which stay in a project folder use."""
-    staying = {name.removesuffix(".jsonl") for name in inventory.listing.folders.get(folder, ())}.difference(going)
+    staying = {name.removesuffix(".jsonl") for name in inventory.listing.folder(folder)}.difference(going)
     return {name for each in inventory.sessions(staying) for name in (*each.outline.slugs, *each.outline.borrowed)}
 
 

@@ -16,12 +16,12 @@ def stray_notes(inventory: MachineInventory, sessions: Sequence[Session], *, eve
     listing = inventory.listing
     folders = set(listing.folders) if everywhere else {session.place.folder for session in sessions}
     taken = {file.path for session in sessions for file in session.files.values()}
-    taken.update(found.path for copies in listing.conflict_copies.values() for found in copies.values())
+    taken.update(listing.paths_of_conflict_copies())
     top = listing.areas["projects"] if everywhere else {}
     files = [listing.path("projects", name) for name, stat in top.items() if stat.kind == "file"]
     unknown_folders = []
     for folder in folders - inventory.excluded_folders():
-        for name, stat in listing.folders.get(folder, {}).items():
+        for name, stat in listing.folder(folder).items():
             stem = name.removesuffix(".jsonl")
             if folder in listing.transcripts.get(stem, ()) and stat.kind == "file":
                 continue
