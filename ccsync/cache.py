@@ -89,12 +89,16 @@ class Table(Generic[T]):
 
     def get_many(self, keys: Iterable[str]) -> dict[str, T]:
         """Returns the values of those keys that have one."""
+        return dict(self.each(keys))
+
+    def each(self, keys: Iterable[str]) -> Iterator[tuple[str, T]]:
+        """Yields those keys that have a value, each with it. Only a few are in memory at once."""
         wanted = sorted(map(_to_bytes, keys))
         batches = [wanted[start : start + _KEYS_AT_ONCE] for start in range(0, len(wanted), _KEYS_AT_ONCE)]
         return self._values([(f"AND key IN ({','.join('?' * len(batch))})", batch) for batch in batches])
 
     def get_all(self) -> dict[str, T]:
-        return self._values([_EVERY_ROW])
+        return dict(self._values([_EVERY_ROW]))
 
     def keys(self) -> set[str]:
         return {_to_text(key) for (key,) in self._rows("key", [_EVERY_ROW]) if isinstance(key, bytes)}
@@ -129,16 +133,14 @@ class Table(Generic[T]):
             oldest = time.time() - seconds
             self._change(lambda database: database.execute(_DELETE.format("written < ?"), (self._section, oldest)))
 
-    def _values(self, queries: list[_Query]) -> dict[str, T]:
+    def _values(self, queries: list[_Query]) -> Iterator[tuple[str, T]]:
         decode = msgspec.msgpack.Decoder(self._value_type).decode
-        found = {}
         for key, checksum, data in self._rows("key, checksum, value", queries):
             if isinstance(key, bytes) and isinstance(data, bytes) and checksum == _checksum(key, data):
                 try:
-                    found[_to_text(key)] = decode(data)
+                    yield _to_text(key), decode(data)
                 except ValueError:
                     continue
-        return found
 
     def _rows(self, columns: str, queries: list[_Query]) -> Iterator[tuple[object, ...]]:
         with self._forgiving():

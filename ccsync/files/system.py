@@ -11,7 +11,7 @@ T = TypeVar("T")
 WINDOWS = sys.platform == "win32"
 MACOS = sys.platform == "darwin"
 _PAUSES = (0.01, 0.04, 0.1, 0.35, 0.5)
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def private_folder_mode() -> int:
@@ -101,6 +101,7 @@ def _return_large_blocks() -> None:
         if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):  # musl has none, and needs none
             mallopt(_M_MMAP_THRESHOLD, 4 << 20)
             mallopt(_M_TRIM_THRESHOLD, 32 << 20)  # the first call would leave this at 128 kB, which is slow
+            mallopt(_M_ARENA_MAX, 1)  # or what one thread has freed is of no use to the others
 
 
 def return_free_memory() -> None:

@@ -10,6 +10,8 @@ from ccsync.cache import Cache
 from ccsync.model.items import File
 from ccsync.model.outline import Outline
 
+_MOST_CHANGES = 15_000
+
 
 class _Project(Struct, frozen=True, array_like=True, gc=False):
     """What tells a transcript's project."""
@@ -28,7 +30,7 @@ class _Project(Struct, frozen=True, array_like=True, gc=False):
 
 
 class FileCache:
-    """Descriptions of files, by path. Changes are kept in memory until `save`. Threads may share it."""
+    """Descriptions of files, by path. Changes wait until `save`, or until they are many. Threads may share it."""
 
     def __init__(self, cache: Cache) -> None:
         self._files = cache.table("files", File)
@@ -42,13 +44,15 @@ class FileCache:
     def load(self, paths: Iterable[str]) -> None:
         """Reads these descriptions in one batch, for `get`."""
         with self._lock:
-            unknown = dict.fromkeys(path for path in paths if path not in self._known)
-            self._known.update(unknown | self._files.get_many(unknown))
+            unknown = {path for path in paths if path not in self._known}
+            self._known.update((file.path, file) for _, file in self._files.each(unknown))
+            self._known.update(dict.fromkeys(unknown.difference(self._known)))
 
     def get(self, path: str) -> File | None:
-        if path not in self._known:
-            self.load([path])
-        return self._known[path]
+        with self._lock:
+            if path not in self._known:
+                self._known[path] = self._files.get(path)
+            return self._known[path]
 
     def project_outlines(self, paths: list[str]) -> dict[str, Outline]:
         """Returns, for those of the transcripts that are known, an outline that has at least what tells the project."""
@@ -59,11 +63,12 @@ class FileCache:
             unread = folders - self._folders.keys()
             self._folders |= {folder: {} for folder in unread} | self._projects.get_many(unread)
             saved = [self._folders[folder] for folder in folders]
+            in_memory = {path: self._known[path] for path in wanted.intersection(self._known)}
         for folder in saved:
             found.update((path, outline_of(folder[path])) for path in wanted.intersection(folder))
-        for path in wanted.intersection(self._known):
+        for path, file in in_memory.items():
             found.pop(path, None)
-            if (file := self._known.get(path)) and file.outline:
+            if file and file.outline:
                 found[path] = file.outline
         return found
 
@@ -77,6 +82,8 @@ class FileCache:
     def put(self, file: File) -> None:
         with self._lock:
             self._known[file.path] = self._changed[file.path] = file
+            if len(self._changed) >= _MOST_CHANGES:
+                self._write_changes()
 
     def remove(self, path: str) -> None:
         with self._lock:
@@ -85,8 +92,14 @@ class FileCache:
     def save(self) -> None:
         """Writes what has changed, and lets go of all that is in memory."""
         with self._lock:
-            changed, self._changed, self._known, self._folders = self._changed, {}, {}, {}
+            self._write_changes()
+            self._known = {}
+
+    def _write_changes(self) -> None:
+        changed, self._changed, self._folders = self._changed, {}, {}
         files = {path: file for path, file in changed.items() if file}
+        for path in files:
+            del self._known[path]
         self._files.remove(changed.keys() - files.keys())
         self._files.put_many(files)
         self._save_projects({path: _Project.of(file) for path, file in changed.items() if _is_main_transcript(path)})

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Self
 
 from msgspec.structs import replace
@@ -49,7 +49,9 @@ class MachineInventory(Inventory):
     can_order_purge = True
     exclusions: Exclusions
 
-    def __init__(self, machine: Machine, *, transcripts_only: bool = False, care: Care = "usual") -> None:
+    def __init__(
+        self, machine: Machine, *, transcripts_only: bool = False, care: Care = "usual", is_for_writing: bool = False
+    ) -> None:
         """`transcripts_only` is enough for showing sessions."""
         super().__init__(machine.label, machine.url, machine.cache.folder)
         self.files, self.base = machine.files, machine.base
@@ -59,7 +61,9 @@ class MachineInventory(Inventory):
         self.reader = machine.new_reader(care)
         self.spool = self.reader.spool  # for bytes that are needed until the machine is closed
         self._machine = machine
-        self._transcripts_only, self._care = transcripts_only, care
+        self._transcripts_only = transcripts_only
+        is_lazy = care == "quick" and not self.files.remote
+        self._make_listing = partial(Listing, self.files, self.base, is_lazy=is_lazy, is_for_writing=is_for_writing)
         self._clones = cache(self._open_clones)
         self._clones_lock = threading.Lock()
         listing = self._look_at_state()
@@ -72,7 +76,7 @@ class MachineInventory(Inventory):
 
     def _look_at_state(self) -> Listing | None:
         """Returns another machine's listing. That is made at once, since it tells which files are worth asking for."""
-        listing = Listing(self.files, self.base) if self.files.remote else None
+        listing = self._make_listing() if self.files.remote else None
         listed = listing.areas["ccsync"] if listing else None
         self.sync_state = SyncState(self.files, self.base, self.cache, self.problems, listed)
         self.session_records = SessionRecords(self.sync_state, self.reader, is_remote=self.files.remote)
@@ -86,9 +90,8 @@ class MachineInventory(Inventory):
             self.reader,
             self.projects,
             self.settings,
-            listing,
+            (lambda: listing) if listing else self._make_listing,
             transcripts_only=self._transcripts_only,
-            is_lazy=self._care == "quick",
         )
         self._history = cache(self._open_history)
         self._open_sessions = cache(self._find_open_sessions)

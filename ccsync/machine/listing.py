@@ -78,9 +78,12 @@ class _Areas(dict[str, dict[str, Stat]]):
 class Listing:
     """A config directory as it was when this was made."""
 
-    def __init__(self, files: Files, base: Place, *, is_lazy: bool = False) -> None:
-        """A lazy one lists a folder only when something in it is asked for, so a few sessions cost little."""
-        self._files, self._base = files, base
+    def __init__(self, files: Files, base: Place, *, is_lazy: bool = False, is_for_writing: bool = False) -> None:
+        """A lazy one lists a folder only when something in it is asked for, so a few sessions cost little.
+
+        Only one for writing keeps the folders that it has walked, for `seen`.
+        """
+        self._files, self._base, self._is_for_writing = files, base, is_for_writing
         self.stale_temp_files: set[str] = set()  # what an interrupted run left
         self.unreadable: dict[str, OSError] = {}
         self._listed: dict[str, dict[str, Stat]] = {}
@@ -355,7 +358,11 @@ class Listing:
         level = [(root, "", root) for root in roots]  # each folder's root, its name below that, and its full path
         for _ in range(_MAX_DEPTH):
             current, level = level, []
-            listings = self.entries([folder for _, _, folder in current])
+            folders = [folder for _, _, folder in current]
+            unwanted = set() if self._is_for_writing else set(folders).difference(self._listed)
+            listings = self.entries(folders)
+            for folder in unwanted:
+                self._listed.pop(folder, None)
             for (root, prefix, folder), entries in zip(current, listings, strict=True):
                 if folder in self.unreadable:
                     trees[root].errors.append(self.unreadable[folder])

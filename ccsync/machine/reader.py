@@ -68,8 +68,10 @@ class Reader:
         self._known.load(request.found.path for request in requests)
         for request in requests:
             path, stat = request.found
-            known = self._known.get(path) if self._care != "read-all" or path in self._described else None
-            self._described.add(path)
+            known = self._known.get(path)
+            if self._care == "read-all" and path not in self._described:
+                self._described.add(path)
+                known = None
             if known and self._is_current(known, request):
                 results[path] = known
             elif stat.size > limits.FILE:
@@ -272,10 +274,10 @@ class Reader:
             chunks = content()
         else:  # a disk here, which is read only now
             chunks = counted(content(), self._progress.advance)
-        known = self._known.get(wanted.path) if wanted.start else None
-        if known is None:
+        if not wanted.start:
             return _described(request, chunks)
-        if grown := self._grown(known, request, chunks):
+        known = self._known.get(wanted.path)
+        if known and _resume_at(known) == wanted.start and (grown := self._grown(known, request, chunks)):
             return grown
         whole = wanted._replace(start=0)
         return self._downloaded(request, whole, self._files.fetch([whole], self._downloaded_bytes)[0])

@@ -1,7 +1,7 @@
 """Turns a listing into sessions."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -24,6 +24,7 @@ from ccsync.model.place import Place
 from ccsync.model.results import Problem
 
 _Copy = tuple[str, str]  # a session's id, and the project folder that it is in
+_COPIES_AT_ONCE = 1200  # describing one takes twice the memory of its description
 
 
 class SessionFinder:
@@ -36,25 +37,19 @@ class SessionFinder:
         reader: Reader,
         projects: Projects,
         settings: MachineSettings,
-        listing: Listing | None,
+        make_listing: Callable[[], Listing],
         *,
         transcripts_only: bool,
-        is_lazy: bool,
     ) -> None:
-        """With no `listing`, it makes one when that is needed, which `is_lazy` or not.
-
-        `transcripts_only` leaves out the sessions' other files. That is enough to show them, and far quicker.
-        """
+        """`transcripts_only` leaves out the sessions' other files. That is enough to show them, and far quicker."""
         self._files, self._base, self._reader = files, base, reader
         self._projects, self._settings = projects, settings
-        self._transcripts_only, self._is_lazy = transcripts_only, is_lazy
+        self._make_listing, self._transcripts_only = make_listing, transcripts_only
         self.unfollowed_links: dict[str, str] = {}  # in the sessions so far, each with the reason
-        if listing:
-            self.listing = listing
 
     @cached_property
     def listing(self) -> Listing:
-        return Listing(self._files, self._base, is_lazy=self._is_lazy)
+        return self._make_listing()
 
     def known_projects(self) -> list[Place]:
         """Returns the projects that have sessions, and those that the client has opened."""
@@ -95,8 +90,18 @@ class SessionFinder:
         `running` has the ids of the sessions that a client has open.
         """
         copies = self.listing.copies(ids)
+        sessions, problems = list[Session](), list[Problem]()
         if ids is None:
             self._reader.forget_transcripts_except(set(self.listing.transcripts))
+            problems += self.unreadable_projects("")
+        if copies and not self._transcripts_only:
+            problems += self._unreadable([self.listing.path(area) for area in SESSION_AREAS])
+        for start in range(0, len(copies), _COPIES_AT_ONCE):
+            sessions += self._sessions(copies[start : start + _COPIES_AT_ONCE], running, problems)
+        return sessions, problems
+
+    def _sessions(self, copies: list[_Copy], running: Collection[str], problems: list[Problem]) -> list[Session]:
+        """Adds what could not be read to `problems`."""
         trees = [Tree() for _ in copies] if self._transcripts_only else self.listing.sidecars(copies)
         requests = {copy: self._requests(copy, tree, running) for copy, tree in zip(copies, trees, strict=True)}
         described = self._describe(requests)
@@ -109,11 +114,6 @@ class SessionFinder:
             for copy, files in self._describe(shared).items():
                 described[copy].update(files)
 
-        problems = []
-        if ids is None:
-            problems += self.unreadable_projects("")
-        if copies and not self._transcripts_only:
-            problems += self._unreadable([self.listing.path(area) for area in SESSION_AREAS])
         sessions, names = [], self._names_beside(outlines, described)
         for (copy, place), tree in zip(places.items(), trees, strict=True):
             session_id, _ = copy
@@ -130,7 +130,7 @@ class SessionFinder:
                 sessions.append(
                     Session(id=session_id, place=place, files=readable, running=is_running, name_beside=name)
                 )
-        return sessions, problems
+        return sessions
 
     def _names_beside(
         self, outlines: dict[_Copy, Outline], described: dict[_Copy, dict[str, File | Exception]]

@@ -36,7 +36,7 @@ class Writer:
         self._lease = lease
         self._records: dict[str, bytes] = {}
         self._unchecked, errors = _recover(machine, lease)
-        self._inventories = [MachineInventory(machine)]
+        self._inventories = [MachineInventory(machine, is_for_writing=True)]
         for error in errors:
             self.inventory.report(error)
 

@@ -16,7 +16,7 @@ SHORT_ID_SIZE = 3
 NUMBER = struct.Struct("<q")
 
 
-class Outline(Struct, frozen=True):
+class Outline(Struct, frozen=True, gc=False):
     """A transcript's turns, idle tail, names and project, as one pass over its lines finds them."""
 
     # Three packed arrays with one element for each turn: a year of sessions loads in milliseconds.

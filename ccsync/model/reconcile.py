@@ -181,7 +181,7 @@ def _files_after(source: Session, dest: Session | None, changes: list[FileChange
     """Returns the destination's files once `changes` are written and `name`, if there is one, is appended."""
     files = dict(dest.files) if dest else {}
     for change in changes:
-        files[change.name] = replace(change.file, path="")
+        files[change.name] = replace(change.file, path="") if change.file.path else change.file
     if name:
         outline = source.outline
         naming_line = (b"name", 0)  # stands in for an idle line that is yet to be written

@@ -45,7 +45,7 @@ class Catalog:
         for lazy, links in chains:
             if links:
                 self.heads.append(self._built(links))
-                for link in links[1:]:  # with nothing cached, all chains together would take much memory
+                for link in links[0 if cache and focus is None else 1 :]:  # together they would take much memory
                     link.release()
                 self._built_heads[next(_keys_of(links))] = self.heads[-1]
             else:
@@ -202,6 +202,12 @@ class Catalog:
 
     def chain_of(self, item: Item) -> list[Version]:
         return self.chain(self.versions[item.version])
+
+    def release(self, items: Iterable[Item]) -> None:
+        """Frees what has been decoded of these items' chains."""
+        for item in items:
+            for link in self.links_of(item):
+                link.release_with_neighbours()
 
     def item(self, version: Version) -> Item:
         """Returns the whole item as it was at this version."""

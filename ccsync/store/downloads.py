@@ -75,6 +75,7 @@ class Downloader:
     def parcels(self, catalog: Catalog, groups: Sequence[Sequence[Want]]) -> list[Parcel]:
         """Downloads the objects of all groups together."""
         layouts = [_layouts(catalog, wants) for wants in groups]
+        catalog.release(wants[0].item for wants in groups if wants)
         needed = [object_names(_versions_in(each)) for each in layouts]
         names = list(set().union(*needed))
         objects = dict(zip(names, self._backend.get([f"bundles/{name}" for name in names]), strict=True))

@@ -8,13 +8,16 @@ from msgspec.structs import replace
 
 from ccsync.bundle.format import Kinds
 from ccsync.cache import Cache
+from ccsync.files.streams import batched
 from ccsync.model.items import Item
+from ccsync.model.place import Place
 from ccsync.store import log_format
 from ccsync.store.log_format import LogEntry
 from ccsync.store.version_list import Block, VersionList, from_blocks, to_blocks
 
 _ENTRIES = "log"
 _VERSIONS_WORTH_SAVING = 16
+_FILES_AT_ONCE = 10_000
 
 
 class _CachedEntry(Struct):
@@ -105,9 +108,11 @@ class ItemCache:
         """Reads these in one batch, for `get`."""
         unknown = dict.fromkeys(key for key in keys if key not in self._items)
         self._items.update(unknown)
-        for key, saved in self._table.get_many(unknown).items():
+        places: dict[Place, Place] = {}  # thousands of items share a few
+        for key, saved in self._table.each(unknown):
             if saved.kind in self._decoders:
-                self._items[key] = self._decoders[saved.kind].decode(saved.packed)
+                item = self._decoders[saved.kind].decode(saved.packed)
+                self._items[key] = replace(item, place=places.setdefault(item.place, item.place))
 
     def get(self, key: str) -> Item | None:
         return self._items.get(key)
@@ -124,7 +129,8 @@ class ItemCache:
         if not has_deleted and self._unsaved_versions < _VERSIONS_WORTH_SAVING:
             return
         self._table.remove(keys - heads.keys())
-        self._table.put_many({key: _cached(item) for key, item in heads.items() if key not in keys})
+        for batch in batched(heads.keys() - keys, lambda key: len(heads[key].files), _FILES_AT_ONCE, _FILES_AT_ONCE):
+            self._table.put_many({key: _cached(heads[key]) for key in batch})
         self._unsaved_versions = 0
 
 

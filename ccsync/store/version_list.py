@@ -40,16 +40,18 @@ class JsonList:
 
     def __init__(self, texts: Sequence[Raw] | memoryview, kinds: Kinds) -> None:
         self._texts = texts
+        self._unpacked: list[bytes] = []
         self._kinds = kinds
 
-    @cached_property
-    def _unpacked(self) -> Sequence[bytes | Raw]:
-        if isinstance(self._texts, memoryview):
-            return msgspec.msgpack.decode(decompressed(bytes(self._texts), limits.LOG_ENTRY), type=list[bytes])
-        return self._texts
-
     def json(self, position: int) -> bytes:
-        return bytes(self._unpacked[position])
+        texts = self._unpacked or self._texts
+        if isinstance(texts, memoryview):
+            texts = msgspec.msgpack.decode(decompressed(bytes(texts), limits.LOG_ENTRY), type=list[bytes])
+            self._unpacked = texts
+        return bytes(texts[position])
+
+    def release(self) -> None:
+        self._unpacked = []
 
     def decode(self, position: int) -> Version:
         data = self.json(position)
@@ -85,16 +87,23 @@ class LazyVersion(Struct, gc=False):
         if self._texts:
             self._version = None
 
+    def release_with_neighbours(self) -> None:
+        """Also frees the JSON that was unpacked along with its own."""
+        self.release()
+        if self._texts:
+            self._texts.release()
+
     @property
     def json(self) -> bytes:
         return self._texts.json(self._position) if self._texts else self.version.json
 
     @property
     def version(self) -> Version:
-        if self._version is None:
+        version = self._version  # another thread may release it
+        if version is None:
             assert self._texts
-            self._version = self._texts.decode(self._position)
-        return self._version
+            version = self._version = self._texts.decode(self._position)
+        return version
 
 
 def oldest_first(versions: Iterable[LazyVersion]) -> list[LazyVersion]:

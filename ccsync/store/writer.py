@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 _BATCH_BYTES = 48 << 20
 _BATCH_ITEMS = 96
+_SLICE_FILES = 12_000  # for one entry of the log. Their descriptions are in memory several times
 
 
 class StoreWriter:
@@ -94,11 +95,21 @@ class StoreWriter:
         self, source: Inventory, items: Sequence[Item], progress: Progress, presence: Presence | None = None
     ) -> list[int | Exception]:
         """Uploads a version of each item, then writes the log. Returns for each how many bytes were stored."""
+        slices = batched(items, lambda item: len(item.files), _SLICE_FILES, _SLICE_FILES) or [[]]
+        results: list[int | Exception] = []
+        for number, some in enumerate(slices, 1):
+            stage = "Pushing" if len(slices) == 1 else f"Pushing, part {number} of {len(slices)}"
+            results += self._add_slice(source, some, progress, stage, presence if number == len(slices) else None)
+        return results
+
+    def _add_slice(
+        self, source: Inventory, items: Sequence[Item], progress: Progress, stage: str, presence: Presence | None
+    ) -> list[int | Exception]:
         store = self._store
         additions, errors = self._choose_forms(source, items)
         if additions:
             store.log.prepare_to_write()
-        progress.start("Pushing", sum(addition.size for addition in additions.values()))
+        progress.start(stage, sum(addition.size for addition in additions.values()))
         stored: dict[int, Version] = {}
 
         def upload(positions: list[int]) -> None:

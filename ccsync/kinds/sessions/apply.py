@@ -36,7 +36,7 @@ from ccsync.model.times import DAY, earliest_safe, restored_times
 _BATCH_BYTES = 16 << 20  # each thread holds one in memory
 _STAGED_BATCH_BYTES = 32 << 20  # these it holds compressed
 _REMOTE_BATCH_BYTES = 72 << 20  # each batch costs some twenty round trips
-_BATCH_SESSIONS = 200
+_BATCH_SESSIONS, _REMOTE_BATCH_SESSIONS = 80, 200
 _WORTH_PROCESSES = 64 << 20
 
 
@@ -112,11 +112,10 @@ class Applier:
                 jobs = [job for job in jobs if not _can_be_staged_apart(job.operation)]
                 with contextlib.closing(Workers()) as workers:
                     # A thread also waits for downloads and for the disk, and no process should wait with it.
-                    in_threads(
-                        partial(self._write, workers), _batches(apart, _STAGED_BATCH_BYTES), 2 * workers.count + 1
-                    )
-        limit = _REMOTE_BATCH_BYTES if files.remote else _BATCH_BYTES
-        in_threads(partial(self._write, None), _batches(jobs, limit), files.concurrency)
+                    batches = _batches(apart, _STAGED_BATCH_BYTES, _BATCH_SESSIONS)
+                    in_threads(partial(self._write, workers), batches, 2 * workers.count + 1)
+        limits = (_REMOTE_BATCH_BYTES, _REMOTE_BATCH_SESSIONS) if files.remote else (_BATCH_BYTES, _BATCH_SESSIONS)
+        in_threads(partial(self._write, None), _batches(jobs, *limits), files.concurrency)
 
     def _new_times(self, jobs: Sequence[_Job], named: Sequence[str]) -> dict[str, int]:
         """Returns each session's mtime. Named ones are stamped now, so that `claude --continue` opens them."""
@@ -324,8 +323,8 @@ class Applier:
             self._inventory.files.remove_empty_folders(str(folder) for folder in above if projects in folder.parents)
 
 
-def _batches(jobs: list[_Job], limit: int) -> list[list[_Job]]:
-    return batched(jobs, lambda job: job.operation.size, limit, _BATCH_SESSIONS)
+def _batches(jobs: list[_Job], max_bytes: int, max_sessions: int) -> list[list[_Job]]:
+    return batched(jobs, lambda job: job.operation.size, max_bytes, max_sessions)
 
 
 def _can_be_staged_apart(operation: Operation) -> bool:
