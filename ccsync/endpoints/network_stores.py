@@ -24,7 +24,7 @@ class S3Store(StoreEndpoint):
         return url
 
     def open_backend(self) -> Backend:
-        from ccsync.store.s3_backend import S3Backend  # s3fs alone takes half a second to load
+        from ccsync.store.s3_backend import S3Backend  # botocore is slow to load
 
         options = {key: getattr(self.settings, key) for key in self.own_settings}
         return S3Backend(self.url, self.profile.config.timeout, options)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ccsync.files.local import LocalFiles
 
-_PACKAGES = ("paramiko", "fsspec", "s3fs", "botocore", "pyrage", "kingfisher-secret-scanner")
+_PACKAGES = ("paramiko", "fsspec", "botocore", "pyrage", "kingfisher-secret-scanner")
 _SECONDS = 10
 
 

@@ -1,32 +1,31 @@
 """A store in S3, or in anything that speaks its protocol."""
 
-import asyncio
 import base64
 import hashlib
 import io
 import logging
 import os
 import shlex
+import threading
 import time
-from collections.abc import Callable, Coroutine
-from concurrent.futures import wait
+from collections.abc import Callable
+from concurrent.futures import Future, wait
 from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from aiobotocore.session import AioSession
 from botocore import exceptions
+from botocore.config import Config
+from botocore.handlers import add_expect_header
 from botocore.parsers import ResponseParserError
+from botocore.session import Session
 from botocore.utils import parse_timestamp
-from fsspec.asyn import get_loop
-from s3fs.errors import translate_boto_error
 
 from ccsync.errors import CcsyncError, Refused, Unreachable
-from ccsync.files.interface import CHUNK
 from ccsync.model import limits
 from ccsync.store.backend import Inaccessible, TooLarge
-from ccsync.store.fsspec_backend import FsspecBackend
+from ccsync.store.network_backend import IN_PARALLEL, NetworkBackend
 
 R = TypeVar("R")
 
@@ -56,6 +55,9 @@ _R2 = "Cloudflare R2"
 _SERVICES = {".amazonaws.com": "Amazon S3", ".r2.cloudflarestorage.com": _R2, ".backblazeb2.com": "Backblaze B2"}
 _PAUSES = (0.1, 0.3, 0.9, 2.7)  # in seconds, before each further try. botocore itself makes two of each
 _MAY_BE_ARCHIVED = ("GLACIER", "DEEP_ARCHIVE")
+_CONNECT_SECONDS = 3
+_SMALL_UPLOAD = 32 << 10  # it fits into a socket's buffer
+_READ_BYTES = 256 << 10  # so many count as progress
 _NO_OUTPUT = logging.NullHandler()
 
 
@@ -71,27 +73,54 @@ class _Body(io.BytesIO):
         return super().read(size)
 
 
-class S3Backend(FsspecBackend):
-    """Keeps each object in a bucket. s3fs only sets the client up: its own retries would send a spent body.
+class S3Backend(NetworkBackend):
+    """Keeps each object in a bucket. It uses botocore itself: s3fs takes twice as long to load.
 
-    botocore has no timeout for sending, and retries multiply the one for receiving. So stalls are watched for here.
+    Retries multiply botocore's timeouts, so stalls are watched for here.
     """
 
+    concurrency, _at_once = IN_PARALLEL
+
     def __init__(self, url: str, stall_seconds: float, options: dict[str, str]) -> None:
-        for library in ("botocore", "aiobotocore"):  # without a handler, their warnings are printed with a traceback
-            logging.getLogger(library).addHandler(_NO_OUTPUT)
+        super().__init__(url)
+        logging.getLogger("botocore").addHandler(_NO_OUTPUT)  # or its warnings are printed with a traceback
+        self._root = url.removeprefix("s3://").rstrip("/")
+        self._bucket = self._root.partition("/")[0]
         self._profile = options.get("profile") or os.environ.get("AWS_PROFILE", "")
-        super().__init__(url, **_file_system_options(options, stall_seconds))
-        with self._as_user_errors():
-            client = self._fs.s3.meta  # the endpoint and the region may each be set in several places
-        host = urlsplit(client.endpoint_url).hostname or ""
-        self.description = next((name for ending, name in _SERVICES.items() if host.endswith(ending)), "another S3")
-        # R2 refuses the region that the user has set for AWS.
-        if self.description == _R2 and not options.get("region") and client.region_name not in ("auto", "us-east-1"):
-            self._open(url, _file_system_options(options | {"region": "auto"}, stall_seconds))
         self._has_answered = False  # until then nothing is tried again: a dead endpoint is reported within seconds
         self._stall_seconds, self._last_progress, self._has_stalled = stall_seconds, 0.0, False
-        self._client, self._bucket = self._fs.s3, self._root.partition("/")[0]
+        self._endpoint, self._region = options.get("endpoint") or None, options.get("region") or None
+        with self._as_user_errors():
+            self._session = Session(profile=options.get("profile") or None)
+            self._session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_parsed_time)
+            self._client = self._new_client(min(stall_seconds, _CONNECT_SECONDS))
+            found = self._client.meta  # the endpoint and the region may each be set in several places
+            host = urlsplit(found.endpoint_url).hostname or ""
+            self.description = next((name for end, name in _SERVICES.items() if host.endswith(end)), "another S3")
+            # R2 refuses the region that the user has set for AWS.
+            if self.description == _R2 and not self._region and found.region_name not in ("auto", "us-east-1"):
+                self._region = "auto"
+                self._client = self._new_client(min(stall_seconds, _CONNECT_SECONDS))
+            # Asking whether a small upload is welcome takes as long as sending it.
+            self._client.meta.events.unregister("before-call.s3", add_expect_header)
+            # The timeout for connecting is also the one for sending, which may have to wait on a slow link.
+            self._client_for_uploads = self._new_client(stall_seconds * 2)
+
+    def _new_client(self, connect_seconds: float) -> Any:
+        config = Config(
+            connect_timeout=connect_seconds,
+            read_timeout=self._stall_seconds * 2,
+            max_pool_connections=80,
+            retries={"total_max_attempts": 2, "mode": "standard"},
+            # The default checksums break some services that imitate S3.
+            request_checksum_calculation="when_required",
+            response_checksum_validation="when_required",
+        )
+        return self._session.create_client("s3", self._region, endpoint_url=self._endpoint, config=config)
+
+    def close(self) -> None:
+        self._client.close()
+        self._client_for_uploads.close()
 
     def erase(self) -> None:
         with self._as_user_errors():
@@ -104,7 +133,8 @@ class S3Backend(FsspecBackend):
     def _write(self, path: str, data: bytes) -> None:
         # A bucket with Object Lock wants a checksum, and this is the one that every service knows.
         md5 = base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
-        put = partial(self._client.put_object, ContentMD5=md5, **self._address(path))
+        client = self._client if len(data) <= _SMALL_UPLOAD else self._client_for_uploads
+        put = partial(client.put_object, ContentMD5=md5, **self._address(path))
         self._call(lambda: put(Body=_Body(data, self._note_progress)))  # a body can be read only once
 
     def _read(self, path: str) -> bytes:
@@ -118,10 +148,10 @@ class S3Backend(FsspecBackend):
                 raise Inaccessible(f"{self._name_of(path)} is archived, as in Glacier", hint) from error
             raise
 
-    async def _download(self, path: str) -> bytes:
-        body, chunks, size = (await self._client.get_object(**self._address(path)))["Body"], [], 0
+    def _download(self, path: str) -> bytes:
+        body, chunks, size = self._client.get_object(**self._address(path))["Body"], [], 0
         try:
-            while size <= limits.STORE_OBJECT and (chunk := await body.read(CHUNK)):
+            while size <= limits.STORE_OBJECT and (chunk := body.read(_READ_BYTES)):
                 self._note_progress()
                 chunks.append(chunk)
                 size += len(chunk)
@@ -140,7 +170,7 @@ class S3Backend(FsspecBackend):
         self._call(partial(self._client.delete_object, **self._address(path)))
 
     def _list(self, path: str, ending: str = "/") -> list[tuple[str, int]]:
-        """Returns each key below `path`, with its size. s3fs's own listing costs more requests."""
+        """Returns each key below `path`, with its size."""
         found, page = [], {"Bucket": self._bucket, "Prefix": path.partition("/")[2] + ending}
         while True:
             reply = self._call(partial(self._client.list_objects_v2, **page))
@@ -152,17 +182,17 @@ class S3Backend(FsspecBackend):
                 return found
             page["ContinuationToken"] = reply["NextContinuationToken"]
 
-    def _call(self, request: Callable[[], Coroutine[Any, Any, R]]) -> R:
-        """Makes a request, and makes it anew after a failure that may pass. Raises the errors that s3fs would."""
+    def _call(self, request: Callable[[], R]) -> R:
+        """Makes a request, and makes it anew after a failure that may pass."""
         pauses = iter(_PAUSES)
         while True:
             try:
-                reply = self._watched(request())
+                reply = self._watched(request)
             except (exceptions.BotoCoreError, exceptions.ClientError, ResponseParserError) as error:
                 pause = next(pauses, None)
                 if pause is None or not self._may_pass(error):
                     if isinstance(error, exceptions.ClientError):
-                        raise translate_boto_error(error) from error
+                        raise _to_os_error(error) from error
                     raise
                 time.sleep(pause)
             else:
@@ -177,24 +207,23 @@ class S3Backend(FsspecBackend):
     def _note_progress(self) -> None:
         self._last_progress = time.monotonic()
 
-    def _watched(self, request: Coroutine[Any, Any, R]) -> R:
+    def _watched(self, request: Callable[[], R]) -> R:
         """Runs a request until it ends, or until no request has moved a byte for the timeout.
 
         They are judged together: on a slow link, one of many may well have to wait that long for its turn.
         """
-        started, future = time.monotonic(), asyncio.run_coroutine_threadsafe(request, get_loop())
-        try:
-            while not self._has_stalled and not wait([future], timeout=0.1).done:
-                self._has_stalled |= time.monotonic() - max(started, self._last_progress) > self._stall_seconds
-            if not future.done():
-                raise Unreachable(
-                    f"lost the connection to {self._url}: no answer for {self._stall_seconds:g} seconds",
-                    "Check the network, then run the command again; it goes on from what arrived.",
-                )
-            self._note_progress()
-            return future.result()
-        finally:
-            future.cancel()
+        started, future = time.monotonic(), Future[R]()
+        if not self._has_stalled:
+            threading.Thread(target=_run, args=(request, future), daemon=True).start()  # it may be left behind
+        while not self._has_stalled and not wait([future], timeout=0.1).done:
+            self._has_stalled |= time.monotonic() - max(started, self._last_progress) > self._stall_seconds
+        if not future.done():
+            raise Unreachable(
+                f"lost the connection to {self._url}: no answer for {self._stall_seconds:g} seconds",
+                "Check the network, then run the command again; it goes on from what arrived.",
+            )
+        self._note_progress()
+        return future.result()
 
     def _is_missing_object(self, error: FileNotFoundError) -> bool:
         self._has_answered = True
@@ -240,23 +269,20 @@ class S3Backend(FsspecBackend):
         return Refused(f"the AWS login for {self._url} is missing or has expired", f"Run `{login}`.")
 
 
-def _file_system_options(options: dict[str, str], stall_seconds: float) -> dict[str, Any]:
-    session = AioSession(profile=options.get("profile") or None)
-    session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_parsed_time)
-    return {
-        "session": session,
-        "endpoint_url": options.get("endpoint") or None,
-        "client_kwargs": {"region_name": options["region"]} if options.get("region") else {},
-        "config_kwargs": {
-            "connect_timeout": min(stall_seconds, 3),
-            "read_timeout": stall_seconds * 2,
-            "max_pool_connections": 80,
-            "retries": {"total_max_attempts": 2, "mode": "standard"},
-            # The default checksums break some services that imitate S3.
-            "request_checksum_calculation": "when_required",
-            "response_checksum_validation": "when_required",
-        },
-    }
+def _run(request: Callable[[], R], future: Future[R]) -> None:
+    try:
+        future.set_result(request())
+    except BaseException as error:
+        future.set_exception(error)
+
+
+def _to_os_error(error: Any) -> OSError:
+    """Returns a service's refusal as the error that a file system would raise."""
+    message = error.response.get("Error", {}).get("Message") or str(error)
+    status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    if status == 404:
+        return FileNotFoundError(message)
+    return PermissionError(message) if status in (401, 403, 405) else OSError(message)
 
 
 def _parsed_time(text: str) -> datetime:
@@ -274,5 +300,5 @@ def _is_of_login(error: BaseException) -> bool:
 
 
 def _code(error: Exception) -> str:
-    """Returns the service's code for an error. s3fs turns it into an OSError, and keeps the original as the cause."""
+    """Returns the service's code for an error from `_to_os_error`, whose cause is the original."""
     return str(getattr(error.__cause__, "response", {}).get("Error", {}).get("Code", ""))
