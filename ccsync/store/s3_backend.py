@@ -1,6 +1,7 @@
 """A store in S3, or in anything that speaks its protocol."""
 
 import base64
+import contextlib
 import hashlib
 import io
 import logging
@@ -8,7 +9,7 @@ import os
 import shlex
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from datetime import datetime
 from functools import partial
@@ -26,6 +27,7 @@ from ccsync.errors import CcsyncError, Refused, Unreachable
 from ccsync.model import limits
 from ccsync.store.backend import Inaccessible, TooLarge
 from ccsync.store.network_backend import IN_PARALLEL, NetworkBackend
+from ccsync.store.s3_direct import BLOCK_BYTES, CONNECTIONS, DirectRequests, Route
 
 R = TypeVar("R")
 
@@ -57,7 +59,7 @@ _PAUSES = (0.1, 0.3, 0.9, 2.7)  # in seconds, before each further try. botocore 
 _MAY_BE_ARCHIVED = ("GLACIER", "DEEP_ARCHIVE")
 _CONNECT_SECONDS = 3
 _SMALL_UPLOAD = 32 << 10  # it fits into a socket's buffer
-_READ_BYTES = 256 << 10  # so many count as progress
+_BULK = 8  # objects at once, from which on direct requests are worth their own connections
 _NO_OUTPUT = logging.NullHandler()
 
 
@@ -89,6 +91,9 @@ class S3Backend(NetworkBackend):
         self._profile = options.get("profile") or os.environ.get("AWS_PROFILE", "")
         self._has_answered = False  # until then nothing is tried again: a dead endpoint is reported within seconds
         self._stall_seconds, self._last_progress, self._has_stalled = stall_seconds, 0.0, False
+        self._route: Route | None = None
+        self._direct: DirectRequests | None = None
+        self._lock = threading.Lock()
         self._endpoint, self._region = options.get("endpoint") or None, options.get("region") or None
         with self._as_user_errors():
             self._session = Session(profile=options.get("profile") or None)
@@ -103,6 +108,7 @@ class S3Backend(NetworkBackend):
                 self._client = self._new_client(min(stall_seconds, _CONNECT_SECONDS))
             # Asking whether a small upload is welcome takes as long as sending it.
             self._client.meta.events.unregister("before-call.s3", add_expect_header)
+            self._client.meta.events.register("before-send.s3.ListObjectsV2", self._note_route)
             # The timeout for connecting is also the one for sending, which may have to wait on a slow link.
             self._client_for_uploads = self._new_client(stall_seconds * 2)
 
@@ -110,7 +116,7 @@ class S3Backend(NetworkBackend):
         config = Config(
             connect_timeout=connect_seconds,
             read_timeout=self._stall_seconds * 2,
-            max_pool_connections=80,
+            max_pool_connections=CONNECTIONS,
             retries={"total_max_attempts": 2, "mode": "standard"},
             # The default checksums break some services that imitate S3.
             request_checksum_calculation="when_required",
@@ -118,9 +124,33 @@ class S3Backend(NetworkBackend):
         )
         return self._session.create_client("s3", self._region, endpoint_url=self._endpoint, config=config)
 
+    def _note_route(self, request: Any, **_: object) -> None:
+        self._route = Route.of(request)
+
+    def put(self, objects: Sequence[tuple[str, bytes]]) -> None:
+        self._prepare_for(len(objects))
+        super().put(objects)
+
+    def get(self, names: Sequence[str]) -> list[bytes | Inaccessible | None]:
+        self._prepare_for(len(names))
+        return super().get(names)
+
+    def _prepare_for(self, count: int) -> None:
+        with self._lock, contextlib.suppress(OSError):  # the certificates may be in a form that only the client takes
+            if count >= _BULK and self._route and not self._direct:
+                self._direct = DirectRequests(self._session, self._route, self._stall_seconds, self._note_progress)
+
+    def _directly(self, request: Callable[[DirectRequests], R]) -> R | None:
+        if self._direct is None or self._has_stalled:
+            return None
+        started = time.monotonic()
+        if not (result := request(self._direct)):
+            self._look_for_stall(started)
+        return result
+
     def close(self) -> None:
-        self._client.close()
-        self._client_for_uploads.close()
+        for each in filter(None, (self._client, self._client_for_uploads, self._direct)):
+            each.close()
 
     def erase(self) -> None:
         with self._as_user_errors():
@@ -133,11 +163,16 @@ class S3Backend(NetworkBackend):
     def _write(self, path: str, data: bytes) -> None:
         # A bucket with Object Lock wants a checksum, and this is the one that every service knows.
         md5 = base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
+        key = self._address(path)["Key"]
+        if self._directly(lambda direct: direct.put(key, _Body(data, self._note_progress), len(data), md5)):
+            return
         client = self._client if len(data) <= _SMALL_UPLOAD else self._client_for_uploads
         put = partial(client.put_object, ContentMD5=md5, **self._address(path))
         self._call(lambda: put(Body=_Body(data, self._note_progress)))  # a body can be read only once
 
     def _read(self, path: str) -> bytes:
+        if data := self._directly(lambda direct: direct.get(self._address(path)["Key"])):
+            return data
         try:
             return self._call(partial(self._download, path))
         except OSError as error:
@@ -151,7 +186,7 @@ class S3Backend(NetworkBackend):
     def _download(self, path: str) -> bytes:
         body, chunks, size = self._client.get_object(**self._address(path))["Body"], [], 0
         try:
-            while size <= limits.STORE_OBJECT and (chunk := body.read(_READ_BYTES)):
+            while size <= limits.STORE_OBJECT and (chunk := body.read(BLOCK_BYTES)):
                 self._note_progress()
                 chunks.append(chunk)
                 size += len(chunk)
@@ -207,6 +242,9 @@ class S3Backend(NetworkBackend):
     def _note_progress(self) -> None:
         self._last_progress = time.monotonic()
 
+    def _look_for_stall(self, started: float) -> None:
+        self._has_stalled |= time.monotonic() - max(started, self._last_progress) > self._stall_seconds
+
     def _watched(self, request: Callable[[], R]) -> R:
         """Runs a request until it ends, or until no request has moved a byte for the timeout.
 
@@ -216,7 +254,7 @@ class S3Backend(NetworkBackend):
         if not self._has_stalled:
             threading.Thread(target=_run, args=(request, future), daemon=True).start()  # it may be left behind
         while not self._has_stalled and not wait([future], timeout=0.1).done:
-            self._has_stalled |= time.monotonic() - max(started, self._last_progress) > self._stall_seconds
+            self._look_for_stall(started)
         if not future.done():
             raise Unreachable(
                 f"lost the connection to {self._url}: no answer for {self._stall_seconds:g} seconds",

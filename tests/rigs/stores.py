@@ -113,8 +113,10 @@ def moto():
 
 
 @contextlib.contextmanager
-def proxied(server):
+def proxied(server, tls=None):
     with _ProxyServer((LOOPBACK, 0), _Proxy) as proxy:
+        if tls:
+            proxy.socket = tls.wrap_socket(proxy.socket, server_side=True)
         proxy.bucket = Bucket(server, proxy.server_port)
         threading.Thread(target=proxy.serve_forever, args=(0.02,), daemon=True).start()
         try:
