@@ -12,18 +12,21 @@ else:
     from backports import zstd
 
 _Parameter = zstd.CompressionParameter
-_WINDOW_LOG = 25
+_WINDOW_LOG = 26
 # A conversation reads the same files again and again, far apart.
-_LONG: dict[int, int] = {_Parameter.enable_long_distance_matching: 1, _Parameter.window_log: _WINDOW_LOG}
+_LONG: dict[int, int] = {_Parameter.enable_long_distance_matching: 1, _Parameter.window_log: _WINDOW_LOG - 1}
+_LONGER = _LONG | {_Parameter.window_log: _WINDOW_LOG}
 # Each effort, with the speed of the link below which it pays, in bytes a second.
 _EFFORTS: list[tuple[dict[int, int], float]] = [
     ({_Parameter.compression_level: -100_000}, float("inf")),  # next to none
     ({_Parameter.compression_level: -1}, 120e6),
     ({_Parameter.compression_level: 1, **_LONG}, 40e6),
     ({_Parameter.compression_level: 3, **_LONG}, 15e6),
-    ({_Parameter.compression_level: 6, **_LONG}, 5e6),
+    ({_Parameter.compression_level: 6, **_LONGER}, 10e6),
+    ({_Parameter.compression_level: 9, **_LONGER}, 3e6),
 ]
 _SECONDS_TO_JUDGE = 0.5
+_SECONDS_TO_RELENT = 3
 _TELLS_SPEED_FROM = 1 << 16  # bytes in one frame
 
 
@@ -34,6 +37,7 @@ class Deflater:
         self._write = write
         self._use(1)
         self._compressing = self._waiting = self._sent = 0.0  # since the link was last judged
+        self._began, self._busy, self._carried = time.monotonic(), 0.0, 0.0  # the same over a longer time
 
     def send(self, header: bytes, data: bytes) -> None:
         started = time.monotonic()
@@ -52,12 +56,25 @@ class Deflater:
         speed, effort = self._sent / (self._compressing + self._waiting), self._effort
         if self._waiting > self._compressing:
             effort = max(effort, *(index for index, (_, limit) in enumerate(_EFFORTS) if speed < limit))
-        elif self._waiting < self._compressing / 2:  # the link is waiting for the processor
+        elif self._is_too_much():
             effort = max(effort - 1, 0)
         self._compressing = self._waiting = self._sent = 0.0
         if effort != self._effort:
             self._write(self._compressor.flush())
             self._use(effort)
+
+    def _is_too_much(self) -> bool:
+        """Whether the link waits for the processor, or is faster than it seemed.
+
+        That goes by the clock: the buffers on the way take megabytes, so even a full link may keep no write waiting.
+        """
+        self._busy, self._carried = self._busy + self._compressing, self._carried + self._sent
+        seconds = time.monotonic() - self._began
+        if seconds < _SECONDS_TO_RELENT:
+            return False
+        is_too_much = self._busy > seconds * 2 / 3 or self._carried / seconds > _EFFORTS[self._effort][1]
+        self._began, self._busy, self._carried = time.monotonic(), 0.0, 0.0
+        return is_too_much
 
     def _use(self, effort: int) -> None:
         self._effort, self._compressor = effort, zstd.ZstdCompressor(options=_EFFORTS[effort][0])

@@ -193,7 +193,7 @@ def read_whole(files: Files, path: str) -> bytes | None:
 
     if files.remote:  # a small file needs no round trip for its size
         try:
-            if len(start := read(_SMALL)) < _SMALL:
+            if len(start := read(CHUNK)) < CHUNK:
                 return start
         except FileNotFoundError:
             return None

@@ -56,11 +56,6 @@ class RemoteShell:
         done = self._run_in(shell, line, mark.encode()) if shell else self._run_alone(folder, words, feed, seconds)
         return None if done is None or done.code == _NO_SUCH_PROGRAM else done
 
-    @property
-    def is_ready(self) -> bool:
-        """Whether a shell is waiting, so that a program takes one round trip."""
-        return not self._idle.empty()
-
     def close(self) -> None:
         while not self._idle.empty():
             self._idle.get().close()

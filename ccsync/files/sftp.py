@@ -8,7 +8,8 @@ import posixpath
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from paramiko.sftp import CMD_READLINK, CMD_REALPATH
 
@@ -27,6 +28,7 @@ from ccsync.files.interface import (
     raise_first,
 )
 from ccsync.files.remote_shell import RemoteShell
+from ccsync.files.sftp_ahead import MOST_BYTES, MOST_ITEMS, AheadTasks, NeedsMore
 from ccsync.files.sftp_channel import Channel, Task
 from ccsync.files.sftp_tasks import Tasks, Unsupported
 from ccsync.files.spool import Spool
@@ -72,13 +74,17 @@ class SftpFiles:
         self._idle = list(self._channels)
         self._unopened = self.concurrency - 1  # how many more channels may be opened
         self._changed = threading.Condition()
-        (home,) = self._each(lambda tasks, path: tasks.name(CMD_REALPATH, path), [b"."])
+        channel = self._channels[0]
+        ahead = AheadTasks(channel, windows=False)
+        questions: list[Task[Any]] = [ahead.name(CMD_REALPATH, b".")]
+        home, *is_possible = channel.run([*questions, ahead.are_possible()] if channel.is_openssh else questions)
         if not isinstance(home, str):
             raise CcsyncError("the SFTP server does not tell its home folder")
         self.windows = bool(re.match(r"/[A-Za-z]:", home))
         self._paths = ntpath if self.windows else posixpath
         self.home = self.native(home)
-        self._is_lax = not (self._channels[0].is_openssh or self.windows)  # see `Tasks`
+        self._is_lax = not (channel.is_openssh or self.windows)  # see `Tasks`
+        self._sends_ahead = is_possible == [True] and not self.windows
         if self._is_lax:
             (self.home,) = self.resolve([self.home])
         self._known_folders = {self.home}
@@ -103,7 +109,8 @@ class SftpFiles:
             prefetched = remote_find.find_below(self, paths)
             self._prefetched = prefetched
         unknown = [path for path in paths if path not in prefetched]
-        asked = dict(zip(unknown, self._each(Tasks.list_folder, unknown), strict=True))
+        ahead = partial(AheadTasks.list_folder, among=len(unknown))
+        asked = dict(zip(unknown, self._each_ahead(ahead, Tasks.list_folder, unknown), strict=True))
         listings: list[Listing] = []
         for path in paths:
             found = prefetched[path] if path in prefetched else asked[path]
@@ -136,7 +143,9 @@ class SftpFiles:
         return target if isinstance(target, str) else None
 
     def fetch(self, ranges: Sequence[Range], spool: Spool) -> list[Callable[[], Iterator[bytes]]]:
-        results = self._each(lambda tasks, wanted: tasks.read(wanted, spool), ranges)
+        size = sum(wanted.end - wanted.start for wanted in ranges)
+        ahead, usual = partial(AheadTasks.read, spool=spool), partial(Tasks.read, spool=spool)
+        results = self._each_ahead(ahead, usual, ranges, size)
         return [raising(found) if isinstance(found, Exception) else found for found in results]
 
     def expect(self, size: int) -> None:
@@ -168,7 +177,7 @@ class SftpFiles:
             self._changed.notify_all()
 
     def write(self, writes: Sequence[Write]) -> Failures:
-        return self._each(Tasks.write, writes)
+        return self._each_ahead(AheadTasks.write, Tasks.write, writes)
 
     def append(self, appends: Sequence[Append]) -> Failures:
         if self._server_copies and not self.windows:
@@ -260,13 +269,12 @@ class SftpFiles:
 
     def flush(self, paths: Sequence[str]) -> None:
         are_many = len(paths) > FLUSH_EACH_UP_TO
-        # SFTP takes two round trips, and a lax server may have no way to flush.
-        if self.system == "Linux" and paths and (are_many or self._is_lax or self._shell.is_ready):
+        if self.system == "Linux" and paths and (are_many or self._is_lax):  # a lax server may have no way to flush
             script = _FLUSH_FILE_SYSTEMS if are_many else _FLUSH_FILES
             done = self.run(["sh", "-c", script], feed="\0".join(paths).encode("utf-8", "surrogateescape"))
             if done and done.code == 0 and not done.errors:
                 return
-        raise_first(self._each(Tasks.flush, paths))
+        raise_first(self._each_ahead(AheadTasks.flush, Tasks.flush, paths))
 
     def run(
         self,
@@ -309,6 +317,25 @@ class SftpFiles:
         with self._channel() as channel:
             tasks = Tasks(channel, self.windows)
             return channel.run((task(tasks, item) for item in items), files_each)
+
+    def _each_ahead(
+        self,
+        ahead: Callable[[AheadTasks, T], Task[R]],
+        usual: Callable[[Tasks, T], Task[R]],
+        items: Sequence[T],
+        size: int = 0,
+    ) -> list[R | Exception]:
+        """Does as `_each`, and for a small batch in one round trip, if the server allows that."""
+        if not (self._sends_ahead and 0 < len(items) <= MOST_ITEMS and size <= MOST_BYTES):
+            return self._each(usual, items)
+        self._raise_if_lost()
+        with self._channel() as channel:
+            tasks = AheadTasks(channel, self.windows)
+            results = channel.run(ahead(tasks, item) for item in items)
+        unfinished = [index for index, result in enumerate(results) if isinstance(result, NeedsMore)]
+        for index, result in zip(unfinished, self._each(usual, [items[index] for index in unfinished]), strict=True):
+            results[index] = result
+        return results
 
     def _raise_if_lost(self) -> None:
         """Raises if any channel is lost. They share one connection, so the others would only time out too."""

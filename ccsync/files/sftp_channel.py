@@ -99,6 +99,7 @@ class Channel:
         self._number = 0
         self._failure: Exception | None = None
         self.lost: CcsyncError | None = None  # set once the connection itself has failed
+        self.last_closed = bytes(4)  # a handle. At first, that which OpenSSH's server begins with
         self.urgent: deque[Request] = deque(maxlen=1)  # from another thread; it goes out before the next request
         # What any server takes. One that states its limits gets more, below.
         self.chunk = 32_768
@@ -131,6 +132,8 @@ class Channel:
             self.send(*self.urgent.pop())
         while len(self._pending) >= self._max_pending:
             self._receive()
+        if kind == sftp.CMD_CLOSE:
+            self.last_closed = arguments[0]
         self._number += 1
         message = paramiko.Message()
         message.add_int(self._number)

@@ -16,8 +16,8 @@ from ccsync.files.spool import Piece, Spool, Spooled, piece_size
 _MAX_ENTRIES = 1_000_000
 _MAX_LINKS = 40
 _READS_IN_FLIGHT = 128  # for one file
-_CREATE = sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE | sftp.SFTP_FLAG_EXCL
-_APPEND = sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE | sftp.SFTP_FLAG_APPEND
+CREATE = sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE | sftp.SFTP_FLAG_EXCL
+APPEND = sftp.SFTP_FLAG_WRITE | sftp.SFTP_FLAG_CREATE | sftp.SFTP_FLAG_APPEND
 
 
 class Unsupported(ItemError):
@@ -44,10 +44,10 @@ class Tasks:
 
     def _open(self, path: str, flags: int, mode: int | None = None) -> Task[bytes]:
         """Opens a file. `mode` is given for one that does not exist yet."""
-        reply: Reply = yield self._send(sftp.CMD_OPEN, self._wire(path), flags, _attributes(st_mode=mode))
-        handle = (_check_write(reply, path) if flags & sftp.SFTP_FLAG_WRITE else reply.check(path)).string()
+        reply: Reply = yield self._send(sftp.CMD_OPEN, self._wire(path), flags, attributes(st_mode=mode))
+        handle = (check_write(reply, path) if flags & sftp.SFTP_FLAG_WRITE else reply.check(path)).string()
         if mode and self._is_lax:
-            self._send(sftp.CMD_FSETSTAT, handle, _attributes(st_mode=mode))
+            self._send(sftp.CMD_FSETSTAT, handle, attributes(st_mode=mode))
         return handle
 
     def list_folder(self, path: str) -> Task[dict[str, Stat]]:
@@ -140,17 +140,17 @@ class Tasks:
         if write.append:  # some servers go by the offset in spite of the flag
             found = yield from self.stat(write.path, follow=True)
         offset, mode = found.size if found else 0, 0o700 if write.executable else 0o600
-        handle = yield from self._open(write.path, _APPEND if write.append else _CREATE, None if found else mode)
+        handle = yield from self._open(write.path, APPEND if write.append else CREATE, None if found else mode)
         sent: list[int] = []
         try:
             sent += self._send_data(handle, offset, write.content())
         finally:
             sent.append(self._send(sftp.CMD_CLOSE, handle))
         if write.mtime is not None:
-            sent.append(self._send(sftp.CMD_SETSTAT, self._wire(write.path), _times(write.mtime)))
+            sent.append(self._send(sftp.CMD_SETSTAT, self._wire(write.path), times(write.mtime)))
         for number in sent:
             reply: Reply = yield number
-            _check_write(reply, write.path)
+            check_write(reply, write.path)
 
     def _send_data(self, handle: bytes, offset: int, chunks: Iterable[bytes]) -> Iterator[int]:
         """Sends the chunks, and yields the number of each request.
@@ -172,34 +172,34 @@ class Tasks:
             found: Reply = yield stat_request
             exists = found.kind == sftp.CMD_ATTRS
             offset = int64(found.stat().size if exists else 0)
-            target = yield from self._open(append.path, _APPEND, None if exists else 0o600)
+            target = yield from self._open(append.path, APPEND, None if exists else 0o600)
             sent = []
             if append.size:  # a length of 0 would mean all of it
                 request = (b"copy-data", source, int64(0), int64(append.size), target, offset)
                 sent.append(self._send(sftp.CMD_EXTENDED, *request))
             sent.append(self._send(sftp.CMD_CLOSE, target))
             if append.mtime is not None:
-                sent.append(self._send(sftp.CMD_SETSTAT, self._wire(append.path), _times(append.mtime)))
+                sent.append(self._send(sftp.CMD_SETSTAT, self._wire(append.path), times(append.mtime)))
         finally:
             self._send(sftp.CMD_CLOSE, source)
         for number in sent:
             reply: Reply = yield number
             if reply.status == sftp.SFTP_OP_UNSUPPORTED:
                 raise Unsupported("this SFTP server cannot copy")
-            _check_write(reply, append.path)
+            check_write(reply, append.path)
 
     def set_time(self, path: str, mtime: float | None) -> Task[None]:
         if mtime is not None:
-            reply: Reply = yield self._send(sftp.CMD_SETSTAT, self._wire(path), _times(mtime))
+            reply: Reply = yield self._send(sftp.CMD_SETSTAT, self._wire(path), times(mtime))
             reply.check(path)
 
     def set_permissions(self, path: str, permissions: int) -> Task[None]:
-        reply: Reply = yield self._send(sftp.CMD_SETSTAT, self._wire(path), _attributes(st_mode=permissions))
+        reply: Reply = yield self._send(sftp.CMD_SETSTAT, self._wire(path), attributes(st_mode=permissions))
         reply.check(path)
 
     def resize_request(self, path: str, size: int) -> Request:
         """Returns the request that sets a file's size, without sending it."""
-        return sftp.CMD_SETSTAT, self._wire(path), _attributes(st_size=size)
+        return sftp.CMD_SETSTAT, self._wire(path), attributes(st_size=size)
 
     def resize(self, path: str, size: int) -> Task[None]:
         reply: Reply = yield self._send(*self.resize_request(path, size))
@@ -241,7 +241,7 @@ class Tasks:
 
     def make_folder(self, path: str) -> Task[bool]:
         """Makes a folder, and returns whether it is new."""
-        made = self._send(sftp.CMD_MKDIR, self._wire(path), _attributes(st_mode=0o700))
+        made = self._send(sftp.CMD_MKDIR, self._wire(path), attributes(st_mode=0o700))
         found = yield from self.stat(path, follow=True)  # mostly it is there already, so this saves a round trip
         reply: Reply = yield made
         if reply.status != sftp.SFTP_OK:
@@ -249,9 +249,9 @@ class Tasks:
             if found and found.kind != "dir":
                 raise OSError(errno.ENOTDIR, "Not a directory", path)
             if found is None:
-                _check_write(reply, path)
+                check_write(reply, path)
         elif self._is_lax:
-            yield self._send(sftp.CMD_SETSTAT, self._wire(path), _attributes(st_mode=0o700))
+            yield self._send(sftp.CMD_SETSTAT, self._wire(path), attributes(st_mode=0o700))
         return reply.status == sftp.SFTP_OK
 
     def remove_folder(self, path: str) -> Task[None]:
@@ -263,28 +263,28 @@ class Tasks:
 
     def flush(self, path: str) -> Task[None]:
         flags = sftp.SFTP_FLAG_WRITE if self._windows else sftp.SFTP_FLAG_READ
-        opened: Reply = yield self._send(sftp.CMD_OPEN, self._wire(path), flags, _attributes())
+        opened: Reply = yield self._send(sftp.CMD_OPEN, self._wire(path), flags, attributes())
         if opened.kind != sftp.CMD_HANDLE:
             return  # a folder on a server that cannot open one, or a file that has gone since
         flushed = self._send(sftp.CMD_EXTENDED, b"fsync@openssh.com", opened.string())
         self._send(sftp.CMD_CLOSE, opened.string())
         reply: Reply = yield flushed
         if reply.status == sftp.SFTP_FAILURE:
-            _check_write(reply, path)
+            check_write(reply, path)
 
 
-def _attributes(**values: int | None) -> SFTPAttributes:
-    attributes = SFTPAttributes()
-    vars(attributes).update(values)
-    return attributes
+def attributes(**values: int | None) -> SFTPAttributes:
+    made = SFTPAttributes()
+    vars(made).update(values)
+    return made
 
 
-def _times(mtime: float) -> SFTPAttributes:
+def times(mtime: float) -> SFTPAttributes:
     seconds = int(mtime) % (1 << 32)
-    return _attributes(st_atime=seconds, st_mtime=seconds)
+    return attributes(st_atime=seconds, st_mtime=seconds)
 
 
-def _check_write(reply: Reply, path: str) -> Reply:
+def check_write(reply: Reply, path: str) -> Reply:
     """Checks a reply as `Reply.check` does, but takes a failure without a reason for a full disk."""
     if reply.status == sftp.SFTP_FAILURE:  # this version of the protocol has no status for a full disk
         raise OSError(errno.ENOSPC, "Writing failed on the other machine; its disk is probably full", path)
