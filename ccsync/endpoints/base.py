@@ -3,6 +3,7 @@
 import contextlib
 import re
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -71,6 +72,7 @@ class Endpoint(contextlib.ExitStack, ABC):
         self.profile = profile
         self.ui = ui
         self.doubt: CcsyncError | None = None  # what connecting has warned of
+        self.pushed_versions: deque[str] = deque(maxlen=2000)  # of a store: the last ones that went through this
 
     # Its names
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
@@ -56,12 +56,14 @@ class FolderStore(StoreEndpoint):
 
         return FolderBackend(LocalFiles(), str(folder_of(self.url)), self.cache)
 
-    def open(self, if_missing: "IfMissing" = "fail", *, trust_cache: bool = True) -> "Store":
+    def open(
+        self, if_missing: "IfMissing" = "fail", *, trust_cache: bool = True, focus: Collection[str] | None = None
+    ) -> "Store":
         if if_missing != "fail" and self._is_away():  # a disk that is away must not get a new store in its place
             afresh = f"`ccsync remote remove {self.name}` first" if self.name else "name it with `ccsync remote add`"
             hint = f"{self.hint_if_missing} To start a new store there, {afresh}."
             raise CcsyncError(f"the store {self.label} is no longer there", hint)
-        return super().open(if_missing, trust_cache=trust_cache)
+        return super().open(if_missing, trust_cache=trust_cache, focus=focus)
 
     def _is_away(self) -> bool:
         """Whether this machine has used the store, and its folder is gone, or is empty as a mount point would be."""
@@ -83,8 +85,10 @@ class LocalStore(FolderStore):
         super().__init__(LOCAL, url, RemoteConfig(url, encrypt=False), profile, ui)
         self.notes_on_push = [_stayed_here([remote.name for remote in remotes if remote.is_store])]
 
-    def open(self, if_missing: "IfMissing" = "fail", *, trust_cache: bool = True) -> "Store":
-        return super().open("empty" if if_missing == "fail" else if_missing, trust_cache=trust_cache)
+    def open(
+        self, if_missing: "IfMissing" = "fail", *, trust_cache: bool = True, focus: Collection[str] | None = None
+    ) -> "Store":
+        return super().open("empty" if if_missing == "fail" else if_missing, trust_cache=trust_cache, focus=focus)
 
     def prepare(self, request: Request, *, may_create: bool) -> None:
         self.open("empty" if request.dry_run else "create")

@@ -4,6 +4,7 @@ import contextlib
 import logging
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal
@@ -17,17 +18,17 @@ from ccsync.git.identity import without_credentials
 from ccsync.machine.journal import Journal
 from ccsync.model.compare import is_fork_id
 from ccsync.model.inventory import Inventory
-from ccsync.model.items import Item
 from ccsync.model.presence import Presence
 from ccsync.model.request import Request, UserInterface
 from ccsync.model.results import Note
-from ccsync.model.stamps import Stamp, Stamps
+from ccsync.model.stamps import Stamps
 from ccsync.model.text import count_text, shell_line
 from ccsync.passphrase import get_passphrase, require_passphrase
 from ccsync.store.backend import Backend
 
 if TYPE_CHECKING:
     from ccsync.store.log import Log
+    from ccsync.store.stamps import StoreStamps
     from ccsync.store.store import IfMissing, Store
     from ccsync.transfer.earlier import EarlierState
     from ccsync.transfer.plan import Destination
@@ -85,10 +86,12 @@ class StoreEndpoint(Endpoint):
             self._backend = self.enter_context(contextlib.closing(self.open_backend()))
         return self._backend
 
-    def open(self, if_missing: "IfMissing" = "fail", *, trust_cache: bool = True) -> "Store":
-        """Returns the open store. Only the first call opens it."""
+    def open(
+        self, if_missing: "IfMissing" = "fail", *, trust_cache: bool = True, focus: Collection[str] | None = None
+    ) -> "Store":
+        """Returns the open store. Only the first call opens it. One with a `focus` must be released after its use."""
         if self._store is None:
-            self._store = self._open(if_missing, trust_cache, self.cache)
+            self._store = self._open(if_missing, trust_cache, self.cache, focus)
         return self._store
 
     def _open(
@@ -169,6 +172,7 @@ class StoreEndpoint(Endpoint):
             with destination.opened(request):
                 yield destination
         finally:
+            self.pushed_versions.extend(destination.added_versions)
             if store.focus is not None:
                 self.release()
 
@@ -186,16 +190,24 @@ class StoreEndpoint(Endpoint):
         listing = self.backend().sizes("log")
         if listing != self._log_listing or not listing:  # a disk that is not attached lists as empty
             self.release()
-            store = self.open()
+            store = self.open(focus=())
+            stamps = self._store_stamps.of(store)
             words = [(each.id, each.failing, each.is_retired) for each in self.machines() if each.failing]
             health = hash((frozenset(words), frozenset(self.check()), frozenset(store.catalog.total.still_lost)))
-            stamps = _stamps_of(store.scan().items())._replace(health=health)
             if listing != self._log_listing:
-                self._stamps, self._log_listing = stamps, listing
+                self._stamps, self._log_listing = stamps._replace(health=health), listing
         return self._stamps
 
+    @cached_property
+    def _store_stamps(self) -> "StoreStamps":
+        from ccsync.store.stamps import StoreStamps
+
+        return StoreStamps()
+
     def glance(self, ids: Collection[str]) -> Glance:
-        store = self.open()
+        store = self.open(focus=ids)
+        if store.focus is not None and not set(ids).issubset(store.focus):
+            store.focus_on(ids)
         if not store.log.is_complete:
             raise CcsyncError(f"a part of the log of {self.label} cannot be read", "Run `ccsync store verify`.")
         inventory = store.scan()
@@ -279,24 +291,3 @@ class StoreEndpoint(Endpoint):
     def forget(self) -> None:
         super().forget()
         self.key_file.unlink(missing_ok=True)
-
-
-def _stamps_of(heads: Sequence[Item]) -> Stamps:
-    """A project's code counts as part of its newest session, with which it travels."""
-    sessions: dict[str, Stamp] = {}
-    newest: dict[str, str] = {}
-
-    def add_version(session_id: str, version: str) -> None:
-        sessions[session_id] = sessions[session_id]._replace(versions=(*sessions[session_id].versions, version))
-
-    for head in sorted((each for each in heads if each.is_primary), key=lambda each: each.mtime):
-        earlier = sessions[head.id].versions if head.id in sessions else ()
-        sessions[head.id] = Stamp(head.mtime, head.size, (*earlier, head.version))
-        newest[head.place.identity] = head.id
-    others = set()
-    for head in (each for each in heads if not each.is_primary):
-        if not head.is_of_checkout:
-            others.add(head.version)
-        elif head.place.identity in newest:
-            add_version(newest[head.place.identity], head.version)
-    return Stamps(sessions, hash(frozenset(others)))

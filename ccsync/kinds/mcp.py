@@ -90,7 +90,8 @@ class McpKind(Kind[McpServers, McpStep]):
         known = {path for path in ("", *state.projects) if state.servers(path) or _was_exchanged(inventory, path)}
         projects = inventory.projects.places_of(known - {""})
         # The client keeps those of a bare repository by its git folder.
-        by_root = {each.client_root: each.main for each in inventory.known_projects() if each.client_root != each.root}
+        places = inventory.projects_for(selection) if projects else []
+        by_root = {each.client_root: each.main for each in places if each.client_root != each.root}
         projects |= {path: inventory.projects.place_of(by_root[path]) for path in projects.keys() & by_root.keys()}
         scopes = [
             ("", inventory.base),

@@ -146,6 +146,12 @@ class MachineInventory(Inventory):
         """Returns the projects that have sessions, and those that the client has opened."""
         return self._sessions.known_projects()
 
+    def projects_for(self, selection: Selection) -> list[Place]:
+        """Returns the projects among which to look for what goes with a selection."""
+        if self.is_here and selection.is_of_a_turn:
+            return list({session.place for session in selection.sessions if session.place.project})
+        return self.known_projects()
+
     def places(self) -> set[Place]:
         """Returns the places that have sessions."""
         return self._sessions.places()

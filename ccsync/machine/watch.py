@@ -51,7 +51,7 @@ class MachineWatch:
         return self._stamps
 
     def _list_all(self, *, is_news: bool) -> None:
-        began, listing = time.thread_time(), Listing(self._files, self._base)
+        began, listing = time.thread_time(), Listing(self._files, self._base, is_lazy=True)
         newest = {
             session_id: max(copies.items(), key=lambda pair: pair[1].stat.mtime)
             for session_id, copies in listing.transcripts.items()

@@ -218,6 +218,11 @@ class Selection(Struct, frozen=True):
     in_current_project: Callable[[Sequence[Place]], list[bool]] = lambda places: [False] * len(places)
 
     @property
+    def is_of_a_turn(self) -> bool:
+        """Whether the service sends a few sessions. What other clones of their projects have goes at another time."""
+        return self.request.in_background and not self.request.scope.everything
+
+    @property
     def is_about_something(self) -> bool:
         """Whether the items that belong to no project go along."""
         return bool(self.sessions) or self.request.scope.everything or self.request.setup

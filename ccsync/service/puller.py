@@ -107,7 +107,7 @@ class Puller:
             return False
         self.in_flight = set(batch.ids or ())
         try:
-            self._connection.use(lambda endpoint: self._pull(endpoint, batch))
+            self._connection.use(lambda endpoint: self._pull(endpoint, self._without_own(batch, remote, endpoint)))
         except Exception as error:  # the watch on the remote tells of one that does not answer
             cause = to_background_error(error)
             log.debug("the pull failed: %s", cause.message, exc_info=True)
@@ -171,8 +171,21 @@ class Puller:
         first, *_ = batched(recent or newest_first, size, SLICE_BYTES, SLICE_SESSIONS) or [[]]
         return Batch(first, with_rest=with_rest, with_code=bool(recent))
 
+    def _without_own(self, batch: Batch, stamps: Stamps, remote: Endpoint) -> Batch:
+        """Leaves out the sessions of which a store has nothing new but what this service has just pushed."""
+        own, unsettled = set(remote.pushed_versions), {*self._folder.reloading(), *self._failed, *self._homeless}
+
+        def is_own(session_id: str) -> bool:
+            now, before = stamps.sessions.get(session_id), self._seen.get(session_id)
+            new = set(now.versions if now else ()).difference(before.versions if before else ())
+            return bool(new) and new <= own and session_id not in unsettled
+
+        return batch._replace(ids=[each for each in batch.ids or () if not is_own(each)])
+
     def _pull(self, remote: Endpoint, batch: Batch) -> None:
         ids = set(batch.ids or ())
+        if not (ids or batch.with_rest):
+            return
         with Endpoints(Profile(self._folder.claude_dir)) as endpoints:
             here = endpoints.here
             done, homeless = pull_for_projects_here(here, remote, request_of(batch, here.scan(), remote, Command.PULL))

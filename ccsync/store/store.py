@@ -100,7 +100,7 @@ class Store:
         focus: Collection[str] | None = None,
         earlier_log: Log | None = None,
     ) -> None:
-        """With a `focus` it is good only for a push of those sessions, and decodes no others."""
+        """With a `focus` it is good only for pushing or looking at those sessions, and decodes no others."""
         self.focus = focus
         self.label = access.label
         self.backend = backend
@@ -178,6 +178,11 @@ class Store:
         self.log.read()
         self._add_up_log()
         return True
+
+    def focus_on(self, ids: Collection[str] | None) -> None:
+        """Goes on with another focus, or with none."""
+        self.focus = ids
+        self._add_up_log()
 
     def offer_hidden(self) -> None:
         """Lets `forget` name a session that was removed or lost, or forgotten and pushed again unawares."""

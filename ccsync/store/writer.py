@@ -40,6 +40,7 @@ class StoreWriter:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._uploads = UploadRecord(store.backend, store.kinds, store.cache)
+        self.added: list[str] = []  # the ids of the versions that `add` has stored
 
     def adopt_stopped_push(self, *, dry_run: bool) -> None:
         """Logs the bundles that an earlier push from this machine sent whole, so that they are not sent again."""
@@ -129,6 +130,7 @@ class StoreWriter:
             raise
         versions = list(stored.values())
         was_logged = self._log_push(versions, presence)
+        self.added += [version.id for version in versions]
         self._uploads.finish(store.catalog, versions)
         if was_logged:
             store.log.fold_if_long()

@@ -51,6 +51,7 @@ class StoreDestination:
         self._store, self._scan_first, self._notes = store, store.backend.exposed and not encrypted, notes
         self._bundles = cache(partial(store.backend.sizes, "bundles"))
         self.label = store.label
+        self.added_versions = self._writer.added
 
     @contextlib.contextmanager
     def opened(self, request: Request) -> Iterator[Self]:

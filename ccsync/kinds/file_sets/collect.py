@@ -37,7 +37,7 @@ def collect_file_sets(inventory: MachineInventory, selection: Selection) -> list
     projects = list(dict.fromkeys(session.place for session in selection.sessions if session.place.project))
     found, delete_missing = [], request.confirms_losses(is_here=inventory.is_here)
     if request.setup:
-        mains = list(filter(selection.wants_project, _mains(inventory, inventory.known_projects())))
+        mains = list(filter(selection.wants_project, _mains(inventory, inventory.projects_for(selection))))
         excluded = inventory.exclusions.among(mains)  # their settings must not bring their scripts along
         mains = [place for place in mains if place not in excluded]
         inventory.settings.prefetch(mains)
@@ -50,13 +50,11 @@ def collect_file_sets(inventory: MachineInventory, selection: Selection) -> list
             delete_missing=delete_missing,
         )
     if request.personal or request.setup:
-        # The service notices by itself when the memory of another clone changes.
-        is_of_a_turn = request.in_background and inventory.is_here and not request.scope.everything
         found += find_memory(
             inventory,
             selection.wants_project,
             [request.scope.here] if inventory.is_here else [],
-            among=projects if is_of_a_turn else None,
+            among=projects if inventory.is_here and selection.is_of_a_turn else None,
             delete_missing=delete_missing,
         )
         if selection.is_about_something:
