@@ -8,13 +8,16 @@ from unittest import mock
 import pytest
 
 from ccsync.claude.relocation import Relocation
+from ccsync.far import methods
 from ccsync.far.link import Link
 from ccsync.files import local
 from ccsync.files.sftp import SftpFiles
-from ccsync.machine import reader
+from ccsync.machine import file_cache, reader, sessions
+from ccsync.store import writer
 from ccsync.store.catalog import Catalog
 from tests.rigs.background import push_in_background
 from tests.rigs.sessions import write
+from tests.rigs.stores import added_by
 from tests.rigs.waiting import until
 
 HEAVY = {"asyncio", "botocore", "cryptography", "fsspec", "paramiko", "psutil", "rich", "tomlkit", "tqdm"}
@@ -98,7 +101,67 @@ def test_the_services_push_builds_no_other_sessions_head(laptop, vault):
     assert set(laptop.actions("push", "vault", "--all").values()) == {"unchanged"}
 
 
-@pytest.mark.parametrize(("has_ccsync", "most"), [(True, 5), (False, 45)])
+@pytest.mark.parametrize("options", [[], ["--setup"]])
+def test_the_services_push_lists_no_other_projects_folder(options, laptop, tmp_path):
+    laptop.ccsync("remote", "add", "vault", tmp_path / "vault", *options)
+    session = laptop.session("begin").with_sidecars()
+    other = laptop.session("begin", project=laptop.project("code/other")).with_sidecars()
+    for each in (session, other):
+        write(each.path.parent / "memory/MEMORY.md", "one\n")
+    laptop.ccsync("push", "vault", "--all")
+    session.typed("more").running()
+    write(laptop.claude / "file-history" / session.id / "0123abcd@v2", "print('v2')\n")
+
+    with counting(local.LocalFiles, "list_folders") as listed:
+        push_in_background(laptop, "vault", session)
+
+    folders = {path for call in listed.call_args_list for path in call.args[1]}
+    assert str(session.path.parent) in folders
+    assert not folders & {str(other.path.parent), str(laptop.claude / "file-history")}
+    write(session.path.parent / "memory/MEMORY.md", "two\n")
+    push_in_background(laptop, "vault", session)
+    assert {item["action"] for item in laptop.ccsync("push", "vault", "--all", "--json").json["items"]} == {"unchanged"}
+
+
+def test_the_service_asks_a_ccsync_once_for_a_turn_and_answers_once(laptop, desktop, connect_with):
+    connect_with(laptop, desktop, ccsync=True)
+    desktop.project()
+    session = laptop.session("begin").with_sidecars().say("x" * 100_000)
+    laptop.ccsync("push", "desktop", "--all")
+    session.typed("more")
+    write(session.folder / "tool-results/new.txt", "output")
+
+    with counting(Link, "_asking") as asked, counting(Link, "_answer") as answered:
+        push_in_background(laptop, "desktop", session)
+
+    assert [call.args[1] for call in asked.call_args_list] == [methods.PUSH]
+    assert [call.args[1].method for call in answered.call_args_list if call.args[1].call] == [methods.RECORD.number]
+    theirs = desktop.find(session.id)
+    assert theirs.prompts == session.prompts and (theirs.folder / "tool-results/new.txt").read_text() == "output"
+    assert "more" in (desktop.claude / "history.jsonl").read_text()
+
+    session.say("y" * 100_000)  # too much to go unasked
+    push_in_background(laptop, "desktop", session)
+    assert desktop.find(session.id).prompts == session.prompts
+
+
+def test_a_large_push_is_logged_in_parts(laptop, desktop, vault, monkeypatch):
+    monkeypatch.setattr(writer, "_SLICE_FILES", 14)
+    monkeypatch.setattr(sessions, "_COPIES_AT_ONCE", 2)
+    monkeypatch.setattr(file_cache, "_MOST_CHANGES", 3)
+    made = [laptop.session("begin").with_sidecars() for _ in range(5)]
+    desktop.project()
+
+    assert len(added_by(lambda: laptop.ccsync("push", "vault", "--all"), vault, "log")) == 3
+    assert desktop.actions("pull", "vault", "--all") == {each.id: "created" for each in made}
+
+    with counting(reader, "_described") as read:
+        for each in (laptop, desktop):
+            assert set(each.actions("push", "vault", "--all").values()) == {"unchanged"}
+    assert not [call for call in read.call_args_list if call.args[0].folder]
+
+
+@pytest.mark.parametrize(("has_ccsync", "most"), [(True, 4), (False, 40)])
 def test_the_exchanges_for_a_turn_over_ssh(has_ccsync, most, laptop, desktop, connect_with):
     """Each is a round trip, or over SFTP up to three. It does not matter how many sessions there are."""
     connect_with(laptop, desktop, ccsync=has_ccsync)

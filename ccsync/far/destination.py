@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from ccsync.far import methods
 from ccsync.far.contents import received
+from ccsync.far.ends import likely_ends
 from ccsync.far.machine import FarMachine
 from ccsync.far.methods import Push, Pushed
 from ccsync.far.offering import Offering
@@ -71,7 +72,8 @@ class FarDestination(contextlib.ExitStack):
         if not request.dry_run:
             self._journal.begin(self.label, self._url)
             self._link.handle(methods.RECORD, self._record)
-        push = Push(request, request.ui.can_ask, offered, self._presence, self._project_map.saved, list(states))
+        ends = likely_ends(source, recent) if request.is_of_a_turn else []
+        push = Push(request, request.ui.can_ask, offered, self._presence, self._project_map.saved, list(states), ends)
         return self._as_plan(source, request, self._link.call(methods.PUSH, push))
 
     def apply(self, plan: FarPlan) -> FarPlan:

@@ -13,7 +13,7 @@ from ccsync.far import methods
 from ccsync.far.contents import received
 from ccsync.far.descriptions import CachedDescription, Descriptions
 from ccsync.far.link import Link, Method
-from ccsync.far.methods import Offered
+from ccsync.far.methods import End, Offered
 from ccsync.far.offering import check_object_ids
 from ccsync.far.wire import Failure
 from ccsync.files.spool import Spool, Spooled
@@ -41,6 +41,7 @@ class LinkedInventory(Inventory):
         self.link = link
         self.has_posted = False  # something that the other side may still be writing
         self.told_git_states: dict[bytes, GitState | None] = {}  # by handle
+        self.told_ends: dict[tuple[bytes, str], End] = {}  # by handle and name
         self._descriptions = Descriptions(link, descriptions, self.problems)
         self._offers: tuple[Selection, list[Item]] | None = None
         self._locations: list[Location] | None = None
@@ -122,11 +123,19 @@ class LinkedInventory(Inventory):
 
     @contextlib.contextmanager
     def fetch(self, wants: Sequence[Want], advance: Advance = None) -> Iterator[list[Content]]:
+        told = [self._told(want) for want in wants]
         asked = [(item.handle, name, start) for item, name, start in wants]
         sizes = [max(item.files[name].size - start, 0) for item, name, start in wants]
         with Spool(_IN_MEMORY, advance) as spool:
-            found = received(self.link.stream(methods.FETCH, asked), sizes, spool, self.link) if wants else []
+            if None in told:
+                found = received(self.link.stream(methods.FETCH, asked), sizes, spool, self.link)
+            else:
+                found = [spool.keep([data or b""]) for data in told]
             yield [self._content(*each) for each in zip(wants, sizes, found, strict=True)]
+
+    def _told(self, want: Want) -> bytes | None:
+        end = self.told_ends.get((want.item.handle, want.name))
+        return end.data[want.start - end.start :] if end and end.start <= want.start else None
 
     def _content(self, want: Want, size: int, found: Spooled | Exception) -> Content:
         if isinstance(found, Exception):

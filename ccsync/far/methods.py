@@ -40,6 +40,15 @@ class Opening(Struct):
     log_level: int
 
 
+class End(Struct, array_like=True):
+    """A file of an offered item, from an offset on."""
+
+    handle: Handle
+    name: str
+    start: int
+    data: bytes
+
+
 class Push(Struct):
     request: Request
     can_ask: bool
@@ -47,6 +56,7 @@ class Push(Struct):
     presence: Presence | None
     project_map: dict[str, str]
     git_states: list[tuple[Handle, GitState | None]]  # those that the far side would most likely ask for
+    ends: list[End] = []  # likewise
 
 
 class PushedStep(Struct, array_like=True):

@@ -116,6 +116,7 @@ class _Directory(contextlib.ExitStack):
         request = replace(push.request, ui=self._ui)
         items = self._near.items(push.offers)
         self._near.told_git_states = dict(push.git_states)
+        self._near.told_ends = {(end.handle, end.name): end for end in push.ends}
         offers = [Offer(kind, [item for item in items if isinstance(item, kind.item_type)]) for kind in KINDS]
         state = state_folder(Path(self._machine.base.config_dir))
         journal, project_map = NearJournal(self._link), ProjectMap(None, push.project_map)

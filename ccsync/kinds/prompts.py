@@ -90,6 +90,8 @@ class PromptKind(Kind[Prompts, PromptStep]):
     def collect(self, inventory: MachineInventory, selection: Selection) -> list[Prompts]:
         if not selection.request.setup or HISTORY not in inventory.listing.areas[""]:
             return []
+        if inventory.is_here and selection.request.is_of_a_turn:  # no turn adds to these, and it takes the whole file
+            return []
         by_project = inventory.history.without_sessions(inventory.listing.transcripts)
         items = []
         for project, place in sorted(

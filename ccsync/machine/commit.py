@@ -96,11 +96,13 @@ class Commit:
             self._write_journal()
             self._target.confirm_lease()
             self._is_landing = True
-            self._land([job for job in self._live() if job.edit is not job.transaction.edits[-1]])
-            self._land([job for job in self._live() if job.edit is job.transaction.edits[-1]])
+            self._land_first()
+            rest = [job for job in self._jobs if not job.transaction.goes_first]
+            self._land([job for job in rest if job.is_live and job.edit is not job.transaction.edits[-1]])
+            self._land([job for job in rest if job.is_live and job.edit is job.transaction.edits[-1]])
             self._check_again()
             self._is_landing = False
-            self._flush()
+            self._flush(rest)
         except OSError as error:
             for job in self._jobs:
                 job.transaction.error = job.transaction.error or error
@@ -216,6 +218,14 @@ class Commit:
         if entries:
             self._journal.record([(FoldersEntry(self._new_folders()), None), *entries])
 
+    def _land_first(self) -> None:
+        if first := [job for job in self._jobs if job.transaction.goes_first]:
+            self._land([job for job in first if job.is_live])
+            self._flush(first)
+        for error in filter(None, (job.transaction.error for job in first)):
+            for transaction in self._transactions:
+                transaction.error = transaction.error or error
+
     def _land(self, jobs: list[_Job]) -> None:
         for job in jobs:
             job.attempted = True
@@ -295,8 +305,8 @@ class Commit:
             elif self._target.about_to_reload in filter(None, change.ids):
                 self.unchecked.append(change)
 
-    def _flush(self) -> None:
-        landed = [job for job in self._jobs if job.landed]
+    def _flush(self, jobs: list[_Job]) -> None:
+        landed = [job for job in jobs if job.landed]
         appended = {job.edit.path for job in landed if job.appends}
         named = [job.edit.path for job in landed if not job.appends or job.edit.expected is None]
         self._files.flush([*appended, *{self._folder(path) for path in [*named, *self._new_folders()]}])

@@ -74,3 +74,4 @@ class Transaction(Struct, eq=False):
     edits: list[Edit]
     error: Exception | None = None
     staged: Staged | None = None
+    goes_first: bool = False  # it is on disk before the others of its commit begin, and they fail if it does

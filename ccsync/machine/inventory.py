@@ -148,7 +148,7 @@ class MachineInventory(Inventory):
 
     def projects_for(self, selection: Selection) -> list[Place]:
         """Returns the projects among which to look for what goes with a selection."""
-        if self.is_here and selection.is_of_a_turn:
+        if self.is_here and selection.request.is_of_a_turn:
             return list({session.place for session in selection.sessions if session.place.project})
         return self.known_projects()
 

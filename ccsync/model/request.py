@@ -193,6 +193,11 @@ class Request(Struct, frozen=True):
     in_background: bool = False  # nobody is watching, so nothing is asked, and no checkout loses changes
 
     @property
+    def is_of_a_turn(self) -> bool:
+        """Whether the service transfers a few sessions, as after a turn. What else has changed goes by itself."""
+        return self.in_background and not self.scope.everything
+
+    @property
     def sets_up(self) -> bool:
         """Whether it sets a machine up, rather than keeping one in step."""
         return (
@@ -216,11 +221,6 @@ class Selection(Struct, frozen=True):
     sessions: Sequence[Session]  # every copy that the source has
     wants_project: Callable[[Place], bool]  # for items that belong to a project rather than to a session
     in_current_project: Callable[[Sequence[Place]], list[bool]] = lambda places: [False] * len(places)
-
-    @property
-    def is_of_a_turn(self) -> bool:
-        """Whether the service sends a few sessions. What other clones of their projects have goes at another time."""
-        return self.request.in_background and not self.request.scope.everything
 
     @property
     def is_about_something(self) -> bool:

@@ -90,7 +90,7 @@ def test_the_protocol_number_goes_with_the_methods():
     types = [each for method in Method.all for each in method.types] + [kind.item_type for kind in KINDS]
     shapes = [method.mode for method in Method.all] + [shape(msgspec.inspect.type_info(each)) for each in types]
 
-    assert (PROTOCOL, hashlib.sha256(repr(shapes).encode()).hexdigest()[:8]) == (1, "f6ddc94b")
+    assert (PROTOCOL, hashlib.sha256(repr(shapes).encode()).hexdigest()[:8]) == (1, "271d6f7a")
 
 
 def test_it_is_found_on_the_path_of_an_interactive_shell(laptop, desktop, session, connect_with):

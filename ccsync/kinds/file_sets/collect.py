@@ -54,7 +54,7 @@ def collect_file_sets(inventory: MachineInventory, selection: Selection) -> list
             inventory,
             selection.wants_project,
             [request.scope.here] if inventory.is_here else [],
-            among=projects if inventory.is_here and selection.is_of_a_turn else None,
+            among=projects if inventory.is_here and request.is_of_a_turn else None,
             delete_missing=delete_missing,
         )
         if selection.is_about_something:

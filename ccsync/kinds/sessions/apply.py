@@ -115,7 +115,8 @@ class Applier:
                     batches = _batches(apart, _STAGED_BATCH_BYTES, _BATCH_SESSIONS)
                     in_threads(partial(self._write, workers), batches, 2 * workers.count + 1)
         limits = (_REMOTE_BATCH_BYTES, _REMOTE_BATCH_SESSIONS) if files.remote else (_BATCH_BYTES, _BATCH_SESSIONS)
-        in_threads(partial(self._write, None), _batches(jobs, *limits), files.concurrency)
+        batches = _batches(jobs, *limits)
+        in_threads(partial(self._write, None, is_alone=len(batches) == 1), batches, files.concurrency)
 
     def _new_times(self, jobs: Sequence[_Job], named: Sequence[str]) -> dict[str, int]:
         """Returns each session's mtime. Named ones are stamped now, so that `claude --continue` opens them."""
@@ -182,7 +183,7 @@ class Applier:
                 self._errors[plan] = error
         return ready
 
-    def _write(self, workers: Workers | None, jobs: list[_Job]) -> None:
+    def _write(self, workers: Workers | None, jobs: list[_Job], *, is_alone: bool = False) -> None:
         editors, earliest = [], earliest_safe(self._inventory.settings.cleanup_days, time.time())
         keeps_mode = self._transfer.request.yes or not self._transfer.request.is_from_bundle
         for plan, operation in jobs:
@@ -195,12 +196,16 @@ class Applier:
         with contextlib.ExitStack() as stack:
             prepared = self._prepare_in(workers, editors) if workers else self._prepare(editors, stack)
             transactions = [each.transaction for each in prepared]
+            shared = []
             try:
-                self._write_shared_files(prepared)
+                if is_alone:  # one commit for all takes fewer round trips
+                    shared = self._shared_transactions(prepared)
+                else:
+                    self._write_shared_files(prepared)
             except ITEM_ERRORS as error:
                 _fail_all(transactions, error)
             try:
-                self._writer.commit(transactions)  # it also removes what was staged for those that have failed
+                self._writer.commit([*shared, *transactions])  # it also removes what was staged for failed ones
             except ITEM_ERRORS as error:
                 _fail_all(transactions, error)
         for plan, editor, transaction, _ in prepared:
@@ -273,11 +278,15 @@ class Applier:
         with self._shared_files:
             return self._writer.inventory.history.of_session(operation.source.id).content
 
+    def _shared_transactions(self, prepared: list[_Prepared]) -> list[Transaction]:
+        """Returns the prompts and the notices. They go first, since a kill after the turns would lose them for good."""
+        transactions = prompt_transactions([each.prompts for each in prepared], self._writer.inventory)
+        transactions += self._notices([each.editor.operation for each in prepared])
+        return [replace(each, goes_first=True) for each in transactions]
+
     def _write_shared_files(self, prepared: list[_Prepared]) -> None:
-        """Writes the prompts and the notices. They go first, since a kill after the turns would lose them for good."""
         with self._shared_files:
-            transactions = prompt_transactions([each.prompts for each in prepared], self._writer.inventory)
-            transactions += self._notices([each.editor.operation for each in prepared])
+            transactions = self._shared_transactions(prepared)
             self._writer.commit(transactions)
         raise_first([transaction.error for transaction in transactions])
 
