@@ -168,7 +168,10 @@ def scale(bench: Bench) -> list[Row]:
 
     few, many = bench.sessions, bench.sessions * 10
     tools = {f"ccsync, {count:,} sessions": partial(everyday_commands, count) for count in (few, many)}
-    return growth(f"{many:,} sessions", bench.take_turns(tools), *tools, limit=10)
+    results, (_, of_many) = bench.take_turns(tools), tools
+    peak = max(sample.peak_mb for (tool, _), samples in results.items() if tool == of_many for sample in samples)
+    rows = growth(f"{many:,} sessions", results, *tools, limit=10)
+    return [*rows, row_with_limit(f"{many:,} sessions: the most memory", peak, "MB", 300)]
 
 
 def search(bench: Bench) -> list[Row]:

@@ -122,15 +122,15 @@ def loopback(bench: "Bench") -> list[Row]:
         results = _take_turns(bench, partial(there_and_back, bench.corpus(), desktop), "rsync -a")
 
         def floor() -> Round:
-            source, _ = cold_home(bench.corpus(), desktop.env), desktop.emptied("rsync")
-            yield (
-                FIRST_PUSH,
-                source.run(*rounds.FLOOR, "copy", ".claude", "rsync", "-a", ".claude/", "desktop:.claude/"),
-            )
+            source, far = cold_home(bench.corpus(), desktop.env), desktop.emptied("rsync")
+            fresh, copy = empty_home(bench.work / "fresh", desktop.env), (*rounds.FLOOR, "copy")
+            yield FIRST_PUSH, source.run(*copy, ".claude", "rsync", "-a", ".claude/", "desktop:.claude/")
+            yield FIRST_PULL, fresh.run(*copy, far.path / ".claude", "rsync", "-a", "desktop:.claude/", ".claude/")
 
         results |= bench.take_turns({"the floor": floor})
     rows = _rows("SSH on loopback", results, "rsync -a", {FIRST_PUSH: (1.5, None), FIRST_PULL: (1.5, None)})
-    return rows + against_peer("SSH on loopback, the floor", results, "rsync -a", {FIRST_PUSH: None}, "the floor")
+    steps = dict.fromkeys([FIRST_PUSH, FIRST_PULL])
+    return rows + against_peer("SSH on loopback, the floor", results, "rsync -a", steps, "the floor")
 
 
 def there_and_back(source: Path, desktop: Desktop, tool: str, push: list[str]) -> Round:

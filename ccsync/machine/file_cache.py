@@ -1,7 +1,7 @@
 """What is known of a machine's files from earlier runs."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import lru_cache
 
 from msgspec import Struct
@@ -41,18 +41,14 @@ class FileCache:
         self._changed: dict[str, File | None] = {}
         self._lock = threading.Lock()
 
-    def load(self, paths: Iterable[str]) -> None:
-        """Reads these descriptions in one batch, for `get`."""
+    def get_many(self, paths: Sequence[str]) -> list[File | None]:
         with self._lock:
-            unknown = {path for path in paths if path not in self._known}
+            unknown = [path for path in paths if path not in self._known]
             self._known.update((file.path, file) for _, file in self._files.each(unknown))
-            self._known.update(dict.fromkeys(unknown.difference(self._known)))
+            return [self._known.setdefault(path) for path in paths]
 
     def get(self, path: str) -> File | None:
-        with self._lock:
-            if path not in self._known:
-                self._known[path] = self._files.get(path)
-            return self._known[path]
+        return self.get_many([path])[0]
 
     def project_outlines(self, paths: list[str]) -> dict[str, Outline]:
         """Returns, for those of the transcripts that are known, an outline that has at least what tells the project."""

@@ -65,10 +65,8 @@ class Reader:
         """Returns each file's size, hash and outline, or why it cannot be read. `quietly` begins no new stage."""
         results: dict[str, File | Exception] = {}
         unread = {}
-        self._known.load(request.found.path for request in requests)
-        for request in requests:
+        for request, known in zip(requests, self._known.get_many([each.found.path for each in requests]), strict=True):
             path, stat = request.found
-            known = self._known.get(path)
             if self._care == "read-all" and path not in self._described:
                 self._described.add(path)
                 known = None

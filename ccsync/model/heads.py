@@ -52,6 +52,8 @@ def relation_to_stored(
     target_id = target_id or session.id
     winners = []
     for head in heads.get(target_id, ()):
+        if target_id == session.id and _has_same_files(session, head):  # as nearly all have
+            return Relation.SAME
         seen = as_corrected(session, head)
         relation = compare(seen.outline, head.outline)
         if not (relation is Relation.DIVERGED or file_changes(seen, target_id, head) or has_later_edition(seen, head)):
@@ -64,6 +66,15 @@ def relation_to_stored(
         if as_fork:
             return as_fork
     return None
+
+
+def _has_same_files(session: Session, head: Session) -> bool:
+    """Whether the head has each of the session's files, byte for byte and in the same edition."""
+    for name, file in session.files.items():
+        stored = head.files.get(name)
+        if not (stored and file.sha256 and file.sha256 == stored.sha256 and file.lineage == stored.lineage):
+            return False
+    return session.outline.ids == head.outline.ids
 
 
 def split_superseded(heads: Iterable[ItemT], yields: Callable[[ItemT, ItemT], bool]) -> tuple[set[str], list[ItemT]]:
