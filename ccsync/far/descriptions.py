@@ -12,6 +12,7 @@ from ccsync.errors import ItemError
 from ccsync.far import methods, wire
 from ccsync.far.link import Link
 from ccsync.far.methods import Handle, Offered
+from ccsync.files.streams import batched
 from ccsync.kinds import kinds_by_name
 from ccsync.kinds.code.item import Code
 from ccsync.model.items import Item, Session
@@ -21,6 +22,7 @@ from ccsync.model.results import Problem
 from ccsync.model.times import DAY
 
 _KEPT_DAYS = 30  # what is kept of a deleted session has the start of its prompts, and must go in time
+_AT_ONCE = 1000
 
 
 class CachedDescription(NamedTuple):
@@ -35,32 +37,39 @@ class Descriptions:
         """An item that does not pass the check is added to `problems`."""
         self._link, self._cache, self._problems = link, cache, problems
         self._kinds = kinds_by_name()
+        self._last: dict[Handle, Item | None] = {}  # a pull is offered its sessions twice
 
     def items(self, offered: Sequence[Offered]) -> list[Item]:
         if not all(each.kind in self._kinds for each in offered):
             raise self._link.refusal("an item of no known kind")
-        found: dict[Handle, Item | None] = {}
-        unknown = {}
-        cached = self._cache.get_many(each.slot for each in offered)
-        for each in offered:
-            if item := self._from_cache(each, cached.pop(each.slot, None)):
-                found[each.handle] = item
-            else:
-                unknown[each.handle] = each
+        found: dict[Handle, Item | None] = {
+            each.handle: item for each in offered if (item := self._last.get(each.handle))
+        }
+        by_slot = {each.slot: each for each in offered if each.handle not in found}
+        for slot, cached in self._cache.each(by_slot):
+            if item := self._from_cache(by_slot[slot], cached):
+                found[item.handle] = item
+        unknown = {each.handle: each for each in offered if each.handle not in found}
+        if unknown:
+            self._cache.remove_older(_KEPT_DAYS * DAY)
         missing = [handle for handle, each in unknown.items() if not each.description]
         parts = self._link.stream(methods.DESCRIBE, missing) if missing else ()
-        described, new = dict(pair for part in parts for pair in part), {}
-        for handle, each in unknown.items():
-            found[handle] = item = self._checked(each, each.description or described.pop(handle, b""))
-            if item:
-                new[each.slot] = CachedDescription(handle, wire.encode(item))
-        if new:
-            self._cache.remove_older(_KEPT_DAYS * DAY)
+        described = dict(pair for part in parts for pair in part)
+        for batch in batched(unknown.values(), lambda _: 1, _AT_ONCE, _AT_ONCE):
+            new = {}
+            for each in batch:
+                item = found[each.handle] = self._checked(each, each.description or described.pop(each.handle, b""))
+                if item:
+                    new[each.slot] = CachedDescription(each.handle, wire.encode(item))
             self._cache.put_many(new)
+        self._last = found
         return list(filter(None, (found[each.handle] for each in offered)))
 
-    def _from_cache(self, offered: Offered, cached: CachedDescription | None) -> Item | None:
-        if cached and cached.handle == offered.handle:
+    def release(self) -> None:
+        self._last = {}
+
+    def _from_cache(self, offered: Offered, cached: CachedDescription) -> Item | None:
+        if cached.handle == offered.handle:
             with contextlib.suppress(ValueError):
                 return self._decoded(offered, cached.description)
         return None

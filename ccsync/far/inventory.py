@@ -53,6 +53,12 @@ class LinkedInventory(Inventory):
             replace(item, sender=self if item.sender else None) if isinstance(item, Code) else item for item in items
         ]
 
+    def release(self) -> None:
+        """Lets go of all that it has been told. The service makes many pushes over one link."""
+        self._descriptions.release()
+        for told in (self.problems, self.notes, self.told_git_states, self.told_ends):
+            told.clear()
+
     def _note_findings(self, findings: tuple[list[tuple[str, Failure, str]], list[Note]]) -> None:
         failures, notes = findings
         self.problems += [Problem(key, to_user_error(failure.error()), part_of) for key, failure, part_of in failures]

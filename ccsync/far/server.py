@@ -128,8 +128,7 @@ class _Directory(contextlib.ExitStack):
             self._link.raise_if_lost()
             plan = destination.apply(plan)
             result = destination.report(plan)
-        self._near.problems.clear()  # the service makes many pushes over one link
-        self._near.notes.clear()
+        self._near.release()
         self._machine.close()
         tune_for_staying()
         matches = [(*key, *value) for key, value in destination.project_map.noted.items()]
