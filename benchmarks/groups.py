@@ -12,11 +12,11 @@ from pathlib import Path
 
 from benchmarks import corpus, long_history, long_sessions, old_stores, over_ssh, rounds, searching, service
 from benchmarks.checkout import ONE_LINE_EDIT, Checkout
-from benchmarks.delay import delay_proxy
 from benchmarks.homes import Home, cold_home, empty_home, generated_once, with_ccsync_in
 from benchmarks.open_sessions import measure_open_sessions
 from benchmarks.report import Results, Row, against_limit, against_peer, growth, median_seconds, row_with_limit
 from benchmarks.rounds import FIRST_BACKUP, NOTHING_NEW, ONE_NEW_TURN, RESTORE, Round
+from tests.rigs.delay import delay_proxy
 from tests.rigs.seaweed import seaweed
 
 

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 import ccsync
 from benchmarks import corpus
-from benchmarks.delay import delay_proxy
 from benchmarks.homes import PASSPHRASE, Home, NewTurn, cold_home, empty_home, generated_once
 from benchmarks.measure import BenchmarkError
 from benchmarks.records import source_text
@@ -26,6 +25,7 @@ from ccsync.store.store import Store
 from ccsync.store.versions import object_names
 from ccsync.store.writer import StoreWriter
 from tests.rigs.computer import bare_environment, environment
+from tests.rigs.delay import delay_proxy
 from tests.rigs.seaweed import seaweed
 
 if TYPE_CHECKING:

@@ -7,11 +7,11 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from benchmarks.delay import delay_proxy
 from benchmarks.homes import scripts_folder
 from benchmarks.measure import BenchmarkError
 from benchmarks.report import Row, row_with_limit
 from tests.rigs.computer import Computer
+from tests.rigs.delay import delay_proxy
 from tests.rigs.real_client import Client
 from tests.rigs.stores import moto, proxied
 from tests.rigs.terminal import Terminal

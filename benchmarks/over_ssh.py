@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from benchmarks import rounds
-from benchmarks.delay import delay_proxy
 from benchmarks.homes import Home, cold_home, empty_home, median_transcript, new_turns, scripts_folder
 from benchmarks.measure import BenchmarkError
 from benchmarks.report import Results, Row, against_peer
 from benchmarks.rounds import FIRST_PULL, FIRST_PUSH, NOTHING_NEW, ONE_NEW_TURN, Round
+from tests.rigs.delay import delay_proxy
 from tests.rigs.sshd import sshd
 
 if TYPE_CHECKING:

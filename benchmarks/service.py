@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 import psutil
 
 from benchmarks import corpus
-from benchmarks.delay import delay_proxy
 from benchmarks.homes import Home, NewTurn, cold_home, empty_home, median_transcript
 from benchmarks.measure import BenchmarkError, Sample
 from benchmarks.over_ssh import SFTP, THERE, desktop_behind
@@ -23,6 +22,7 @@ from ccsync.service.client import ask
 from ccsync.service.folder import ServiceFolder
 from ccsync.service.remote_watch import IN_USE_SECONDS
 from ccsync.service.status import running_service
+from tests.rigs.delay import delay_proxy
 from tests.rigs.stores import moto, proxied
 from tests.rigs.waiting import until
 

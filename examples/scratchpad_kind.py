@@ -8,8 +8,8 @@ from ccsync.errors import Busy
 from ccsync.kinds.base import Effect, Kind, Step, Transfer
 from ccsync.machine.edits import Edit, Transaction
 from ccsync.machine.inventory import MachineInventory
-from ccsync.machine.listing import Found
 from ccsync.machine.record_log import encoded
+from ccsync.machine.walker import Found
 from ccsync.machine.writer import Writer
 from ccsync.model.inventory import Want
 from ccsync.model.items import File, Item, item_id

@@ -40,7 +40,7 @@ def test_the_modules_of_a_push(laptop, vault):
     loaded = modules_after(laptop, push)
 
     assert not loaded & HEAVY - {"asyncio"}  # which some releases of filelock import
-    assert len({name for name in loaded if name.startswith("ccsync.")}) <= 265
+    assert len({name for name in loaded if name.startswith("ccsync.")}) <= 266
 
 
 @pytest.mark.parametrize("modules", ["ccsync.cli.commands.push, ccsync.far.starter", "ccsync.far.command"])

@@ -33,7 +33,7 @@ from ccsync.files.streams import from_bytes, sha256_of
 from ccsync.kinds.base import Kind, Renaming, Step, StoreContents, Transfer, removals_in
 from ccsync.machine.edits import Edit, Transaction, stamp_of
 from ccsync.machine.inventory import MachineInventory
-from ccsync.machine.listing import Found
+from ccsync.machine.walker import Found
 from ccsync.machine.writer import Writer
 from ccsync.model.inventory import Content, Inventory, Want
 from ccsync.model.items import File, Item, Session, item_id

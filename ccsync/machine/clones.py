@@ -25,8 +25,8 @@ from ccsync.git.change import Pending, finish, read_pending
 from ccsync.git.packs import compact, keep_only
 from ccsync.git.repository import GitFolders, NoCheckout, Repository
 from ccsync.git.working_tree import WorkingTree
-from ccsync.machine.listing import temporary_name
 from ccsync.machine.sync_state import CHANGING
+from ccsync.machine.walker import temporary_name
 from ccsync.model.limits import GIB
 from ccsync.model.place import Place, join
 from ccsync.model.snapshots import Snapshot, Stamps, is_foreign

@@ -16,9 +16,9 @@ from ccsync.files.spool import Spool
 from ccsync.files.streams import from_bytes
 from ccsync.machine.edits import Edit, Transaction, stamp_of
 from ccsync.machine.journal import FileEntry, FoldersEntry, Journal, JournalEntry, NotMade
-from ccsync.machine.listing import backup_name, temporary_name
 from ccsync.machine.races import Change, RaceCheck, is_append_only, went_undisturbed
 from ccsync.machine.sync_state import PENDING
+from ccsync.machine.walker import backup_name, temporary_name
 from ccsync.model.inventory import Content
 from ccsync.model.place import join, style_of
 

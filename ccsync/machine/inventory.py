@@ -15,7 +15,7 @@ from ccsync.files.interface import Stat
 from ccsync.files.spool import Spool
 from ccsync.files.streams import raising, sliced
 from ccsync.machine.exclusions import Exclusions
-from ccsync.machine.listing import Found, Listing
+from ccsync.machine.listing import Listing
 from ccsync.machine.machine import Machine
 from ccsync.machine.merge_bases import Exchanged
 from ccsync.machine.projects import Projects
@@ -28,6 +28,7 @@ from ccsync.machine.sessions import SessionFinder
 from ccsync.machine.settings import MachineSettings
 from ccsync.machine.sync_state import FOLLOWING, SyncState
 from ccsync.machine.trash import Trash
+from ccsync.machine.walker import Found
 from ccsync.model.inventory import Advance, ChangeMark, Collector, Content, Inventory, ItemT, Location, Want
 from ccsync.model.items import File, GitState, Item, Session, sessions_among
 from ccsync.model.names import HISTORY, TRANSCRIPT

@@ -1,34 +1,25 @@
-"""Finds the files of sessions in a config directory, a level of folders at a time."""
+"""Finds the files of sessions in a config directory."""
 
 import re
-import secrets
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from itertools import chain
-from typing import NamedTuple
 
-from msgspec import Struct
-
-from ccsync.claude.contents import is_key_file, is_state
+from ccsync.claude.contents import is_state
 from ccsync.claude.layout import is_machine_state, todo_name
 from ccsync.files.interface import Files, Stat
+from ccsync.machine.walker import Found, Tree, Walker
 from ccsync.model.names import SESSION_FOLDERS, UUID, is_id, is_uuid
 from ccsync.model.place import Place, join, separator
 
-_OWN_FILE = re.compile(r"\.ccsync-[0-9a-f]{16}\.(tmp|old)")
 # Syncthing, Dropbox, iCloud and OneDrive each add something of their own to the name.
 _CONFLICT_COPY = re.compile(rf"({UUID})[ ._(-].*\.jsonl")
 _PLAN = re.compile(r"(.+?)(-agent-\w+)?\.md")
 SESSION_AREAS = (*SESSION_FOLDERS, "todos", "plans")
+_ALWAYS_LISTED = ("", "projects", "sessions", "ccsync", "todos", "plans")
 _UUID_LENGTH = 36
-_MAX_DEPTH = 24
 _WORTH_LOOKING_UP = 8  # for more sessions than this, all project folders are listed
-
-
-def temporary_name() -> str:
-    """Returns a new name for a staged file. A later run removes any that are left."""
-    return f".ccsync-{secrets.token_hex(8)}.tmp"
 
 
 def slug_of(name: str) -> str:
@@ -37,62 +28,14 @@ def slug_of(name: str) -> str:
     return plan[1] if plan else ""
 
 
-def is_backup(name: str) -> bool:
-    return name.endswith(".old") and bool(_OWN_FILE.fullmatch(name))
-
-
-def backup_name() -> str:
-    """Returns a new name for a backup.
-
-    A backup may be the only copy of a file for a moment, so it is never swept up as a temporary file is.
-    """
-    return f".ccsync-{secrets.token_hex(8)}.old"
-
-
-class Found(NamedTuple):
-    """A file's full path, and what the listing told of it."""
-
-    path: str
-    stat: Stat
-
-
-class Tree(Struct):
-    """Files by their relative names, and the errors of the folders that could not be listed."""
-
-    files: dict[str, Found] = {}
-    errors: list[OSError] = []
-    passed_over: dict[str, str] = {}  # by path: why a link is not followed; empty if skipped
-
-
-class _Areas(dict[str, dict[str, Stat]]):
-    """The entries of the config directory and of the folders in it, by name. One that it lacks is listed when asked."""
-
-    def __init__(self, list_areas: Callable[[list[str]], None]) -> None:
-        self._list_areas = list_areas
-
-    def __missing__(self, area: str) -> dict[str, Stat]:
-        self._list_areas([area])
-        return self[area]
-
-
-class Listing:
+class Listing(Walker):
     """A config directory as it was when this was made."""
 
     def __init__(self, files: Files, base: Place, *, is_lazy: bool = False, is_for_writing: bool = False) -> None:
-        """A lazy one lists a folder only when something in it is asked for, so a few sessions cost little.
-
-        Only one for writing keeps the folders that it has walked, for `seen`.
-        """
-        self._files, self._base, self._is_for_writing = files, base, is_for_writing
-        self.stale_temp_files: set[str] = set()  # what an interrupted run left
-        self.unreadable: dict[str, OSError] = {}
-        self._listed: dict[str, dict[str, Stat]] = {}
-        self._targets: dict[str, str] = {}  # of the links that are followed
-        self._unfollowed: dict[str, str] = {}  # why the others are not
-        self.areas = _Areas(self._list_areas)
-        self._list_areas(
-            ["", "projects", "sessions", "ccsync", "todos", "plans", *([] if is_lazy else SESSION_FOLDERS)]
-        )
+        """A lazy one lists a large folder only when something in it is asked for, so a few sessions cost little."""
+        super().__init__(files, base, is_for_writing=is_for_writing)
+        self.areas: dict[str, dict[str, Stat]] = {}  # the entries of the directory itself, and of folders in it
+        self._list_areas([*_ALWAYS_LISTED, *([] if is_lazy else SESSION_FOLDERS)])
         for area in ("", "projects"):
             if self.path(area) in self.unreadable:
                 raise self.unreadable[self.path(area)]
@@ -122,6 +65,12 @@ class Listing:
         """The project folders that have a folder for an id."""
         self._list_all_projects()
         return self._trees
+
+    def area(self, name: str) -> dict[str, Stat]:
+        """Returns the entries of one of `SESSION_FOLDERS`."""
+        if name not in self.areas:
+            self._list_areas([name])
+        return self.areas[name]
 
     def folder(self, name: str) -> dict[str, Stat]:
         """Returns the entries of a project folder, which are none if there is no such folder."""
@@ -184,10 +133,6 @@ class Listing:
                 elif stat.kind == "file" and name.endswith(".jsonl"):
                     self._add_transcript(folder, name, self._found(inside + name, stat))
 
-    def _look_up(self, folder: list[str], names: list[str]) -> list[Stat | None]:
-        """Returns entries of a folder that has not been listed. Links are not followed."""
-        return self._files.stat([self.path(*folder, name) for name in names])
-
     def _add_transcript(self, folder: str, name: str, found: Found) -> None:
         stem = name.removesuffix(".jsonl")
         copy_of = _CONFLICT_COPY.fullmatch(name) if len(stem) > _UUID_LENGTH else None
@@ -196,35 +141,9 @@ class Listing:
         elif is_id(stem):
             self._transcripts[stem][folder] = found
 
-    def _found(self, path: str, stat: Stat) -> Found:
-        """Returns a session's file by the path that it is written to. A link stays one if its target is replaced."""
-        return Found(self._targets.get(path, path), stat)
-
-    def link_among(self, paths: Collection[str]) -> str:
-        """Returns a link that has been followed at or below one of these paths. Empty if there is none."""
-        for link in self._targets:
-            if any(self._base.naming.parts_below(link, path) is not None for path in paths):
-                return link
-        return ""
-
     @cached_property
     def pastes(self) -> dict[str, Stat]:
         return self.entries([self.path("paste-cache")])[0] if "paste-cache" in self.areas[""] else {}
-
-    def entries(self, folders: list[str]) -> list[dict[str, Stat]]:
-        """Lists more folders, and follows the links in them."""
-        listings = self._list(folders)
-        self._follow_links(folders)
-        return listings
-
-    def path(self, *parts: str) -> str:
-        """Returns the full path of something in the config directory. Empty parts are skipped."""
-        return join(self._base.style, self._base.config_dir, *filter(None, parts))
-
-    def seen(self, path: str) -> Stat | None:
-        """Returns the file as it was when its folder was listed."""
-        folder, _, name = path.rpartition(separator(self._base.style))
-        return self._listed.get(folder, {}).get(name)
 
     def copies(self, ids: Collection[str] | None = None) -> list[tuple[str, str]]:
         """Returns the id and project folder of each transcript, and of each session folder that has lost its own."""
@@ -274,7 +193,7 @@ class Listing:
         paths = {}
         for folder, name in wanted:
             if folders := self.trees_of(name.partition("/")[0]):
-                paths[folder, name] = self.path("projects", folder if folder in folders else folders[0], name)
+                paths[folder, name] = self.path("projects", folder if folder in folders else min(folders), name)
         stats = self._files.stat(list(paths.values()))
         return {
             key: Found(path, stat)
@@ -326,7 +245,7 @@ class Listing:
     def _sidecar_roots(self, session_id: str, own_folder: str) -> list[tuple[str, str]]:
         """Returns the area and path of each folder that holds files of this session."""
         # A session's folder may be spread over several project folders. Its own one comes last, so its files win.
-        folders = sorted(self.trees_of(session_id), key=lambda folder: folder == own_folder)
+        folders = sorted(self.trees_of(session_id), key=lambda folder: (folder == own_folder, folder))
         roots = [("session", self.path("projects", folder, session_id)) for folder in folders]
         for area in SESSION_FOLDERS:
             if self._may_have_folder(area, session_id):
@@ -338,7 +257,7 @@ class Listing:
             (stat,) = self._look_up([area], [name])
             if stat is None or stat.kind != "link":
                 return True  # the attempt to list it tells whether it is missing, or cannot be read
-        stat = self.areas[area].get(name)
+        stat = self.area(area).get(name)
         return stat is not None and stat.kind == "dir"
 
     def _todos_by_session(self) -> dict[str, list[tuple[str, Found]]]:
@@ -348,61 +267,6 @@ class Listing:
             if stat.kind == "file" and name.startswith("-", _UUID_LENGTH):
                 todos[name[:_UUID_LENGTH]].append((name, self._found(self.path("todos", name), stat)))
         return todos
-
-    def walk(self, roots: Collection[str], skip: Callable[[str], bool] = lambda name: False) -> dict[str, Tree]:
-        """Returns the regular files below each root, by their relative names. Links are followed.
-
-        All the folders of one level are listed in one batch, so the round trips grow only with the depth.
-        """
-        trees = {root: Tree() for root in roots}
-        level = [(root, "", root) for root in roots]  # each folder's root, its name below that, and its full path
-        for _ in range(_MAX_DEPTH):
-            current, level = level, []
-            folders = [folder for _, _, folder in current]
-            unwanted = set() if self._is_for_writing else set(folders).difference(self._listed)
-            listings = self.entries(folders)
-            for folder in unwanted:
-                self._listed.pop(folder, None)
-            for (root, prefix, folder), entries in zip(current, listings, strict=True):
-                if folder in self.unreadable:
-                    trees[root].errors.append(self.unreadable[folder])
-                inside = join(self._base.style, folder, "")
-                for name, stat in entries.items():
-                    path = inside + name
-                    if stat.kind == "link" or skip(name):
-                        trees[root].passed_over[path] = self._unfollowed.get(path, "")
-                    elif stat.kind == "dir":
-                        level.append((root, f"{prefix}{name}/", path))
-                    elif stat.kind == "file":
-                        trees[root].files[prefix + name] = Found(path, stat)
-        for root, _, path in level:
-            trees[root].errors.append(OSError(f"{path} is more than {_MAX_DEPTH} folders deep"))
-        return trees
-
-    def _follow_links(self, folders: list[str], unless_into: str = "") -> None:
-        """Has the listings of these folders show what each link leads to.
-
-        A link into the folder `unless_into` is dropped: what it leads to is listed anyway, and would count twice.
-        """
-        style, naming = self._base.style, self._base.naming
-        links = [(each, name) for each in folders for name, stat in self._listed[each].items() if stat.kind == "link"]
-        if not links:
-            return
-        paths = [join(style, folder, name) for folder, name in links]
-        to_resolve = list({*paths, *(folder for folder, _ in links), *filter(None, [unless_into])})
-        real = dict(zip(to_resolve, self._files.resolve(to_resolve), strict=True))
-        for (folder, name), path, stat in zip(links, paths, self._files.stat(paths, follow=True), strict=True):
-            target = real[path]
-            if stat is None:
-                self._unfollowed[path] = "that leads nowhere"
-            elif is_key_file(target):
-                self._unfollowed[path] = "to a login or a key"
-            elif any(naming.parts_below(above, target) is not None for above in (folder, real[folder])):
-                self._unfollowed[path] = "to a folder that holds it"
-            elif unless_into and name != "memory" and naming.parts_below(target, real[unless_into]):
-                del self._listed[folder][name]
-            else:
-                self._listed[folder][name], self._targets[path] = stat, target
 
     def _project_folders(self) -> list[str]:
         entries = self.areas["projects"]
@@ -416,20 +280,3 @@ class Listing:
                 if self._base.naming.parts_below(target, projects) is None:
                     names.append(name)
         return names
-
-    def _list(self, paths: list[str]) -> list[dict[str, Stat]]:
-        """Lists folders without ccsync's own files, and notes stale temp files and folders that cannot be read."""
-        listings = []
-        for path, entries in zip(paths, self._files.list_folders(paths), strict=True):
-            if isinstance(entries, OSError):
-                self.unreadable[path] = entries
-                entries = {}
-            # The test of the first character spares nearly every name the slower pattern.
-            own_files = [name for name in entries if name[0] == "." and _OWN_FILE.fullmatch(name)]
-            for name in own_files:
-                if name.endswith(".tmp"):
-                    self.stale_temp_files.add(join(self._base.style, path, name))
-                del entries[name]
-            self._listed[path] = entries
-            listings.append(entries)
-        return listings

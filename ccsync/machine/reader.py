@@ -20,7 +20,7 @@ from ccsync.files.remote_crc import remote_crc32s
 from ccsync.files.spool import Spool, Spooled
 from ccsync.files.streams import batched, checked, checked_by_crc32, counted, crc32_of, in_threads, sha256_of, sliced
 from ccsync.machine.file_cache import FileCache
-from ccsync.machine.listing import Found
+from ccsync.machine.walker import Found
 from ccsync.model import limits
 from ccsync.model.inventory import Content, Progress
 from ccsync.model.items import File

@@ -18,7 +18,7 @@ from ccsync.cache import Table
 from ccsync.files.interface import Files, Move, Range, Stat, Write, raise_first
 from ccsync.files.spool import Spool
 from ccsync.files.streams import from_bytes
-from ccsync.machine.listing import temporary_name
+from ccsync.machine.walker import temporary_name
 
 T = TypeVar("T")
 

@@ -16,10 +16,10 @@ from ccsync.files.interface import Stat
 from ccsync.files.private import name_for
 from ccsync.files.spool import Spool
 from ccsync.files.streams import crc32_of
-from ccsync.machine.listing import Found
 from ccsync.machine.reader import Reader, ReadRequest
 from ccsync.machine.record_log import encoded
 from ccsync.machine.sync_state import SyncState
+from ccsync.machine.walker import Found
 from ccsync.model.editions import is_edited
 from ccsync.model.heads import best_first
 from ccsync.model.items import File, Session

@@ -11,10 +11,11 @@ from ccsync.claude.records import parse
 from ccsync.claude.scanner import MATCHES_FOLDER
 from ccsync.errors import ItemError, to_user_error
 from ccsync.files.interface import Files, read_small
-from ccsync.machine.listing import SESSION_AREAS, Found, Listing, Tree
+from ccsync.machine.listing import SESSION_AREAS, Listing
 from ccsync.machine.projects import Projects
 from ccsync.machine.reader import Reader, ReadRequest
 from ccsync.machine.settings import MachineSettings
+from ccsync.machine.walker import Found, Tree
 from ccsync.model.compare import has_new_turns
 from ccsync.model.inventory import Location
 from ccsync.model.items import File, Session

@@ -16,7 +16,7 @@ from ccsync.files.interface import Write
 from ccsync.files.local import LocalFiles
 from ccsync.files.processes import Workers
 from ccsync.machine.edits import Edit, Staged
-from ccsync.machine.listing import temporary_name
+from ccsync.machine.walker import temporary_name
 from ccsync.model.inventory import Content, Parcel
 
 

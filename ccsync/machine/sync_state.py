@@ -15,9 +15,9 @@ from ccsync.errors import to_user_error
 from ccsync.files.interface import Files, Move, Stat, Write, raise_first, read_whole
 from ccsync.files.private import name_for
 from ccsync.files.streams import from_bytes
-from ccsync.machine.listing import temporary_name
 from ccsync.machine.merge_bases import MergeBases
 from ccsync.machine.record_log import RecordLog
+from ccsync.machine.walker import temporary_name
 from ccsync.model.items import GitState, Session
 from ccsync.model.lineage import Lineage, advanced
 from ccsync.model.place import Place, join

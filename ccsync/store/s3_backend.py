@@ -23,36 +23,15 @@ from botocore.parsers import ResponseParserError
 from botocore.session import Session
 from botocore.utils import parse_timestamp
 
-from ccsync.errors import CcsyncError, Refused, Unreachable
+from ccsync.errors import CcsyncError, Unreachable
 from ccsync.model import limits
 from ccsync.store.backend import Inaccessible, TooLarge
 from ccsync.store.network_backend import IN_PARALLEL, NetworkBackend
 from ccsync.store.s3_direct import BLOCK_BYTES, CONNECTIONS, DirectRequests, Route
+from ccsync.store.s3_errors import PASSING, code_of, explained, to_os_error
 
 R = TypeVar("R")
 
-_BAD_CREDENTIALS = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken")
-_CREDENTIALS_HINT = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or log in again."
-_WRONG_REGION = (
-    "AuthorizationHeaderMalformed",
-    "IllegalLocationConstraintException",
-    "InvalidRegion",
-    "InvalidRegionName",
-    "PermanentRedirect",
-)
-_PASSING = (
-    "InternalError",
-    "RequestTimeout",
-    "ServiceUnavailable",
-    "SlowDown",
-    "BadDigest",
-    "TooManyRequests",
-    "429",
-    "500",
-    "502",
-    "503",
-    "504",
-)
 _R2 = "Cloudflare R2"
 _SERVICES = {".amazonaws.com": "Amazon S3", ".r2.cloudflarestorage.com": _R2, ".backblazeb2.com": "Backblaze B2"}
 _PAUSES = (0.1, 0.3, 0.9, 2.7)  # in seconds, before each further try. botocore itself makes two of each
@@ -72,7 +51,7 @@ class _Body(io.BytesIO):
 
     def read(self, size: int | None = -1) -> bytes:
         self._on_read()
-        return super().read(size)
+        return super().read(size if size is None else min(size, BLOCK_BYTES))
 
 
 class S3Backend(NetworkBackend):
@@ -176,7 +155,7 @@ class S3Backend(NetworkBackend):
         try:
             return self._call(partial(self._download, path))
         except OSError as error:
-            if _code(error) == "InvalidObjectState":
+            if code_of(error) == "InvalidObjectState":
                 where = ["--bucket", self._bucket, "--key", self._address(path)["Key"], "--restore-request", "Days=7"]
                 thaw = shlex.join(["aws", "s3api", "restore-object", *where])
                 hint = f"Take the store out of the bucket's lifecycle rule, and run `{thaw}`."
@@ -227,7 +206,7 @@ class S3Backend(NetworkBackend):
                 pause = next(pauses, None)
                 if pause is None or not self._may_pass(error):
                     if isinstance(error, exceptions.ClientError):
-                        raise _to_os_error(error) from error
+                        raise to_os_error(error) from error
                     raise
                 time.sleep(pause)
             else:
@@ -236,7 +215,7 @@ class S3Backend(NetworkBackend):
 
     def _may_pass(self, error: Exception) -> bool:
         if isinstance(error, exceptions.ClientError):
-            return error.response.get("Error", {}).get("Code") in _PASSING
+            return error.response.get("Error", {}).get("Code") in PASSING
         return self._has_answered and isinstance(error, exceptions.HTTPClientError | ResponseParserError)
 
     def _note_progress(self) -> None:
@@ -265,46 +244,10 @@ class S3Backend(NetworkBackend):
 
     def _is_missing_object(self, error: FileNotFoundError) -> bool:
         self._has_answered = True
-        return _code(error) != "NoSuchBucket"
+        return code_of(error) != "NoSuchBucket"
 
     def _to_user_error(self, error: Exception) -> CcsyncError:
-        if isinstance(error, CcsyncError):
-            return error
-        bucket = self._url.split("/")[2]
-        cause = error.__cause__ if isinstance(error.__cause__, exceptions.BotoCoreError) else error
-        if isinstance(cause, exceptions.NoCredentialsError | exceptions.PartialCredentialsError):
-            return Refused(f"no AWS credentials were found for {self._url}", _CREDENTIALS_HINT)
-        if isinstance(cause, exceptions.MissingDependencyException):
-            hint = "A profile from `aws login` needs one more package. Install ccsync with the extra [aws-login]."
-            return CcsyncError(f"the AWS credentials for {self._url} cannot be used without botocore[crt]", hint)
-        if isinstance(cause, exceptions.SSOError | exceptions.TokenRetrievalError):
-            return self._not_logged_in("aws", "sso", "login")
-        if _is_of_login(cause):
-            return self._not_logged_in("aws", "login")
-        if isinstance(cause, exceptions.ProfileNotFound | exceptions.CredentialRetrievalError):
-            return Refused(f"no usable AWS credentials for {self._url}: {cause}".strip(), _CREDENTIALS_HINT)
-        if isinstance(cause, exceptions.ConnectionError | exceptions.HTTPClientError):
-            return Unreachable(
-                f"cannot reach the endpoint of {self._url}: {cause}", "Check the network and the endpoint."
-            )
-        if _code(error) == "NoSuchBucket":
-            return CcsyncError(f"the bucket {bucket} does not exist", "Create it, or check its name and the endpoint.")
-        if _code(error) in _BAD_CREDENTIALS:
-            return Refused(f"the AWS credentials for {self._url} were rejected: {error}", _CREDENTIALS_HINT)
-        if _code(error) in _WRONG_REGION or isinstance(cause, exceptions.InvalidRegionError):
-            hint = "Name the bucket's region: `ccsync remote add` takes --region, and the config file `region`."
-            return CcsyncError(f"the region for {self._url} is wrong: {error}", hint)
-        if _code(error) == "RequestTimeTooSkewed":
-            return CcsyncError(f"{self._url} refuses requests with this machine's time", "Set its clock.")
-        if _code(error) in _PASSING:
-            return Unreachable(
-                f"the service behind {self._url} has failed: {_code(error)}", "Run the command again later."
-            )
-        return super()._to_user_error(error)
-
-    def _not_logged_in(self, *command: str) -> CcsyncError:
-        login = shlex.join([*command, *(["--profile", self._profile] if self._profile else [])])
-        return Refused(f"the AWS login for {self._url} is missing or has expired", f"Run `{login}`.")
+        return explained(error, self._url, self._profile) or super()._to_user_error(error)
 
 
 def _run(request: Callable[[], R], future: Future[R]) -> None:
@@ -314,15 +257,6 @@ def _run(request: Callable[[], R], future: Future[R]) -> None:
         future.set_exception(error)
 
 
-def _to_os_error(error: Any) -> OSError:
-    """Returns a service's refusal as the error that a file system would raise."""
-    message = error.response.get("Error", {}).get("Message") or str(error)
-    status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
-    if status == 404:
-        return FileNotFoundError(message)
-    return PermissionError(message) if status in (401, 403, 405) else OSError(message)
-
-
 def _parsed_time(text: str) -> datetime:
     """botocore's own parser takes most of the time of a long listing."""
     try:
@@ -330,13 +264,3 @@ def _parsed_time(text: str) -> datetime:
     except (ValueError, TypeError):
         moment = None
     return moment if moment and moment.tzinfo else parse_timestamp(text)
-
-
-def _is_of_login(error: BaseException) -> bool:
-    """Whether a session from `aws login` is at fault. Older releases of botocore have no types for that."""
-    return type(error).__name__.startswith("Login")
-
-
-def _code(error: Exception) -> str:
-    """Returns the service's code for an error from `_to_os_error`, whose cause is the original."""
-    return str(getattr(error.__cause__, "response", {}).get("Error", {}).get("Code", ""))

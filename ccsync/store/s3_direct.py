@@ -18,11 +18,12 @@ from botocore.awsrequest import AWSRequest
 from botocore.httpsession import get_cert_path
 from botocore.utils import get_environ_proxies
 
+from ccsync.files.interface import CHUNK
 from ccsync.model import limits
 
 log = logging.getLogger(__name__)
 
-BLOCK_BYTES = 256 << 10  # each counts as progress
+BLOCK_BYTES = 32 << 10  # each counts as progress, and on a slow link many connections share little
 CONNECTIONS = 80
 _USUAL_SIGNATURE = re.compile(rb"AWS4-HMAC-SHA256 Credential=\S+/\d{8}/([^/]+)/s3/aws4_request")
 
@@ -103,9 +104,9 @@ class DirectRequests:
             response.close()
             return None
         chunks = []
-        for chunk in response.stream(BLOCK_BYTES, decode_content=False):
+        while chunk := response.read1(CHUNK, decode_content=False):  # whatever has come
             self._on_progress()
             chunks.append(chunk)
         self._on_progress()
         response.release_conn()
-        return b"".join(chunks)
+        return b"".join(chunks) if sum(map(len, chunks)) == int(size) else None

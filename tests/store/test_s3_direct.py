@@ -13,6 +13,7 @@ from botocore.credentials import Credentials
 from ccsync.errors import Refused, Unreachable
 from ccsync.store import s3_backend
 from ccsync.store.backend import Denied, new_name
+from tests.rigs.delay import delay_proxy
 from tests.rigs.needs import need_program
 from tests.rigs.ports import LOOPBACK
 from tests.rigs.stores import HANG_UP, proxied
@@ -98,6 +99,15 @@ def test_a_stall_is_waited_for_once(bucket, open_backend):
     finally:
         over.set()
     assert all(map(is_direct, bucket.requests))
+
+
+@pytest.mark.slow
+def test_a_slow_link_is_no_stall(bucket, open_backend):
+    """Each object takes longer than the timeout, since all share the link."""
+    with delay_proxy(bucket.port, megabits=3) as port:
+        bucket.env["AWS_ENDPOINT_URL"] = f"http://{LOOPBACK}:{port}"
+        open_backend(bucket).put(list(OBJECTS.items()))
+        assert open_backend(bucket, seconds=2).get(list(OBJECTS)) == list(OBJECTS.values())
 
 
 def test_a_proxy_is_not_gone_past(bucket, open_backend, monkeypatch):

@@ -20,7 +20,7 @@ from ccsync.kinds.file_sets.reading import is_passed_over, read_file_sets, with_
 from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.kinds.file_sets.topics import PROJECT_SETUP_FILES
 from ccsync.machine.inventory import MachineInventory
-from ccsync.machine.listing import Tree
+from ccsync.machine.walker import Tree
 from ccsync.model.inventory import excluded_among
 from ccsync.model.items import Session
 from ccsync.model.names import is_relative_name, is_uuid
@@ -191,7 +191,7 @@ def _memory_directories(inventory: MachineInventory, projects: Sequence[Place], 
 def _task_lists(inventory: MachineInventory, selection: Selection) -> list[FileSet]:
     """Returns the lists that CLAUDE_CODE_TASK_LIST_ID has named. A shell may set it, so all of them go."""
     listing = inventory.listing
-    names = {name for name, stat in listing.areas["tasks"].items() if stat.kind == "dir" and not is_uuid(name)}
+    names = {name for name, stat in listing.area("tasks").items() if stat.kind == "dir" and not is_uuid(name)}
     names = {name for name in names if not listing.transcripts_of(name)}
     if names and (inventory.exclusions.patterns() or selection.request.scope.exclude):
         excluded = excluded_among(inventory.known_projects(), inventory, selection.request.scope)

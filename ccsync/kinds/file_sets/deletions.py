@@ -11,7 +11,7 @@ from ccsync.kinds.by_key import Keyed, with_keys_stamped
 from ccsync.kinds.file_sets.item import FileSet
 from ccsync.kinds.file_sets.losses import with_losses
 from ccsync.machine.inventory import MachineInventory
-from ccsync.machine.listing import Tree, is_backup
+from ccsync.machine.walker import Tree, is_backup
 from ccsync.model.items import File
 from ccsync.model.lineage import DELETED, Lineage, stamped
 from ccsync.model.place import Style, join, pure, separator

@@ -75,7 +75,7 @@ def _among_sessions(inventory: MachineInventory, sessions: Sequence[Session]) ->
             if not is_known and listing.path("projects", folder, name) not in taken:
                 yield f"projects/{folder}/{name}"
     for area in SESSION_FOLDERS:
-        for name, stat in listing.areas[area].items():
+        for name, stat in listing.area(area).items():
             is_task_list = area == "tasks" and stat.kind == "dir" and not is_uuid(name)
             if name not in ids and not is_task_list and not is_state(name):
                 yield f"{area}/{name}"

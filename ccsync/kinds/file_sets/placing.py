@@ -19,7 +19,7 @@ from ccsync.kinds.file_sets.setup_files import SetupFiles
 from ccsync.kinds.file_sets.topics import TopicName
 from ccsync.machine.consent import Run
 from ccsync.machine.inventory import MachineInventory
-from ccsync.machine.listing import Tree
+from ccsync.machine.walker import Tree
 from ccsync.model.inventory import Want
 from ccsync.model.request import Match
 from ccsync.model.results import Note, failure, outcome

@@ -15,7 +15,7 @@ from ccsync.kinds.by_key import Keyed, settled, with_keys_stamped
 from ccsync.kinds.file_sets.deletions import with_deletions
 from ccsync.kinds.file_sets.item import LOCAL_AGENT_MEMORY, FileSet
 from ccsync.machine.inventory import MachineInventory
-from ccsync.machine.listing import Found, Tree
+from ccsync.machine.walker import Found, Tree
 from ccsync.model import limits
 from ccsync.model.items import File
 from ccsync.model.lineage import advanced, joined, mark, stamped

@@ -30,7 +30,7 @@ from ccsync.claude.settings import commands_in, split_own_hooks
 from ccsync.files.interface import read_small
 from ccsync.kinds.file_sets.reading import is_passed_over
 from ccsync.machine.inventory import MachineInventory
-from ccsync.machine.listing import Found, Tree
+from ccsync.machine.walker import Found, Tree
 from ccsync.model import limits
 from ccsync.model.place import Place, join, pure
 

@@ -21,9 +21,9 @@ from ccsync.kinds.sessions.corrections import fetched
 from ccsync.kinds.sessions.edits import SessionEditor
 from ccsync.kinds.sessions.plan import SessionPlan
 from ccsync.machine.edits import Edit, Stamp, Transaction, stamp_of
-from ccsync.machine.listing import Found
 from ccsync.machine.reader import ReadRequest
 from ccsync.machine.staging import NewSession, stage_in_process
+from ccsync.machine.walker import Found
 from ccsync.machine.writer import Writer
 from ccsync.model.inventory import Content, Want
 from ccsync.model.items import File, Session
