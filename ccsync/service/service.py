@@ -356,6 +356,8 @@ class Service:
     def _note_arrivals(self, steps: Sequence[SessionStep]) -> None:
         for step in steps:
             (item,) = step.outcomes
+            if step.corrections:  # a fork has a new edition, even where its file has stayed as it was
+                self.push_soon([each.found.id for each in step.corrections if each.found.id != item.id])
             if item.fork:
                 self.push_soon([branch.id for branch in item.fork])
             elif step.plan and item.action not in NOTHING_DONE:

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 from ccsync.bundle.format import FORMAT
 from ccsync.errors import ITEM_ERRORS, CcsyncError, ItemError
 from ccsync.files.streams import batched, in_threads
+from ccsync.model.editions import is_edited
 from ccsync.model.heads import by_id
 from ccsync.model.inventory import Content, Inventory, Progress
-from ccsync.model.items import Item
+from ccsync.model.items import Item, Session
 from ccsync.model.presence import Presence
 from ccsync.model.times import DAY
 from ccsync.store.backend import Denied, new_name
@@ -40,7 +41,7 @@ class StoreWriter:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._uploads = UploadRecord(store.backend, store.kinds, store.cache)
-        self.added: list[str] = []  # the ids of the versions that `add` has stored
+        self.added: list[str] = []  # the versions that it has stored, other than edits
 
     def adopt_stopped_push(self, *, dry_run: bool) -> None:
         """Logs the bundles that an earlier push from this machine sent whole, so that they are not sent again."""
@@ -130,7 +131,7 @@ class StoreWriter:
             raise
         versions = list(stored.values())
         was_logged = self._log_push(versions, presence)
-        self.added += [version.id for version in versions]
+        self.added += [version.id for version in versions if not _is_edited(version.entry.item)]
         self._uploads.finish(store.catalog, versions)
         if was_logged:
             store.log.fold_if_long()
@@ -248,6 +249,11 @@ class StoreWriter:
         # A fork that was forgotten only along with its origin has no such act of its own.
         entry.forgets = {new_name(): session_id for session_id in ids - total.still_forgotten}
         entry.lifted |= {name for name, session_id in (total.forgets | entry.forgets).items() if session_id in ids}
+
+
+def _is_edited(item: Item) -> bool:
+    """An edit in place matters to this machine too: a pull passes it on to the session's forks."""
+    return isinstance(item, Session) and is_edited(item)
 
 
 def _of_source(content: Content) -> Iterator[bytes]:

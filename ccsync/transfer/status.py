@@ -7,6 +7,8 @@ from typing import Literal
 from msgspec import Struct
 
 from ccsync.kinds.base import Step
+from ccsync.model.editions import is_edited
+from ccsync.model.items import Session
 from ccsync.model.presence import OpenOn
 from ccsync.transfer.plan import Plan
 
@@ -25,6 +27,7 @@ class Standing(Struct, frozen=True):
     kind: str
     open_on: tuple[OpenOn, ...] = ()
     queued: bool = False  # the new turns have been sent, and wait for an open window to take them
+    edited: bool = False  # in place, or a fork of it was. Only a pull passes an edit on among forks
 
 
 def standings(
@@ -55,6 +58,7 @@ def standings(
             kind=item.label,
             open_on=open_on.get(item_id, ()),
             queued=item_id in queued,
+            edited=isinstance(item, Session) and is_edited(item),
         )
         last_used = max(step.item.active for step in steps)
         found.append((last_used, standing))

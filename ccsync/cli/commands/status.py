@@ -110,7 +110,8 @@ def _command_to_run(status: Status) -> str:
     if states == {"diverged"} and all(each.action in NOTHING_DONE for each in (*status.pull.items, *status.push.items)):
         return ""
     names = {_COMMAND_FOR[state] for state in states if state in _COMMAND_FOR}
-    return "sync" if len(names) > 1 else "".join(names)
+    has_edit = any(each.edited and each.state == "ahead" for each in status.sessions)
+    return "sync" if len(names) > 1 or (names and has_edit) else "".join(names)
 
 
 def _print_standings(output: Output, status: Status) -> None:

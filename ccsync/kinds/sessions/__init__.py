@@ -226,9 +226,12 @@ class SessionKind(Kind[Session, SessionStep]):
 
 
 def _is_edit_of(session: Session, heads: Sequence[Item]) -> bool:
-    stored = [head.files[TRANSCRIPT].lineage for head in heads if TRANSCRIPT in head.files]
+    """A session also takes over the edition of its fork, although that edit may have changed nothing in it."""
+    stored = [head.files[TRANSCRIPT] for head in heads if TRANSCRIPT in head.files]
     own = session.files.get(TRANSCRIPT)
-    return own is not None and bool(stored) and all(is_news(own.lineage, each) for each in stored)
+    if own is None or not stored or (own.sha256 and all(own.sha256 == each.sha256 for each in stored)):
+        return False
+    return all(is_news(own.lineage, each.lineage) for each in stored)
 
 
 def _editor_of_forgotten(session: Session, heads: Sequence[Session], contents: StoreContents) -> str:

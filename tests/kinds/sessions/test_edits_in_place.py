@@ -55,6 +55,23 @@ def test_the_old_text_comes_back_in_no_fork(laptop, desktop, leaked, exchange):
         assert [b"HUNTER2" in session.data for session in each.sessions().values()] == [False, False]
 
 
+def test_a_fork_that_never_had_the_text_is_not_called_edited(laptop, desktop, shared, sync):
+    for session in shared:
+        session.say(f"in {session.project}")
+    sync(laptop, desktop, laptop)
+    edited, other = laptop.sessions().values()
+    edited.say("HUNTER2")
+    laptop.ccsync("push", "shelf")
+    replace_in(edited.path, "HUNTER2", "[gone]")
+    assert edited.id[:8] in laptop.ccsync("push", "shelf").out
+
+    done = laptop.follow(laptop.ccsync("status", "shelf", code=None))
+
+    assert "edited in place" not in done.out and "store forget" not in done.out + done.err
+    states = {each["id"]: each["state"] for each in laptop.ccsync("status", "shelf", "--json").json["sessions"]}
+    assert states == {edited.id: "same", other.id: "same"}
+
+
 def test_an_edit_outside_the_messages_travels(laptop, desktop, shared, exchange):
     shared[0].with_sidecars().say("look", toolUseResult={"stdout": "TOKEN"})
     write(shared[0].folder / "tool-results/more.txt", "TOKEN")
