@@ -19,6 +19,8 @@ from ccsync.store.log_format import LogEntry, entry_of, union
 from ccsync.store.version_list import LazyVersion, VersionList, VersionsById, VersionsByItem, oldest_first
 from ccsync.store.versions import MAX_DELTAS, Version, applied
 
+_MANY_HEADS = 2500
+
 
 class Catalog:
     """A store's contents at one moment.
@@ -204,8 +206,8 @@ class Catalog:
         return self.chain(self.versions[item.version])
 
     def release(self, items: Iterable[Item]) -> None:
-        """Frees what has been decoded of these items' chains."""
-        for item in items:
+        """Frees what has been decoded of these items' chains, if all heads together would be much."""
+        for item in items if len(self.heads) > _MANY_HEADS else ():
             for link in self.links_of(item):
                 link.release_with_neighbours()
 
