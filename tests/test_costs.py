@@ -127,6 +127,8 @@ def test_the_service_asks_a_ccsync_once_for_a_turn_and_answers_once(laptop, desk
     connect_with(laptop, desktop, ccsync=True)
     desktop.project()
     session = laptop.session("begin").with_sidecars().say("x" * 100_000)
+    write(laptop.claude / "settings.json", '{"model": "opus"}')
+    laptop.ccsync("remote", "add", "desktop", "desktop", "--setup")
     laptop.ccsync("push", "desktop", "--all")
     session.typed("more")
     write(session.folder / "tool-results/new.txt", "output")

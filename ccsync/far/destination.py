@@ -72,7 +72,8 @@ class FarDestination(contextlib.ExitStack):
         if not request.dry_run:
             self._journal.begin(self.label, self._url)
             self._link.handle(methods.RECORD, self._record)
-        ends = likely_ends(source, recent) if request.is_of_a_turn else []
+        others = {each.handle: item for each, item in zip(offered, items, strict=True) if not item.is_primary}
+        ends = likely_ends(source, {**recent, **others}) if request.is_of_a_turn else []
         push = Push(request, request.ui.can_ask, offered, self._presence, self._project_map.saved, list(states), ends)
         return self._as_plan(source, request, self._link.call(methods.PUSH, push))
 

@@ -6,19 +6,20 @@ from collections.abc import Iterator, Mapping
 
 from ccsync.errors import ITEM_ERRORS
 from ccsync.far.methods import End, Handle
+from ccsync.kinds.file_sets.item import FileSet
 from ccsync.model.inventory import Inventory, Want
-from ccsync.model.items import File, Session
+from ccsync.model.items import File, Item
 
 _FILE_BYTES, _PUSH_BYTES = 32 << 10, 128 << 10  # what was sent before costs next to nothing: the link compresses
 _TURN_SECONDS = 600
 
 
-def likely_ends(source: Inventory, sessions: Mapping[Handle, Session]) -> list[End]:
-    """Returns the ends of the files that have changed lately. Of a session whose own do not fit, there are none."""
+def likely_ends(source: Inventory, items: Mapping[Handle, Item]) -> list[End]:
+    """Returns the ends of sessions' files that have changed lately, and the settings, which a plan may read."""
     ends, room = list[End](), _PUSH_BYTES
-    for handle, session in sessions.items():
-        wants = list(_wants(session))
-        size = sum(session.files[name].size - start for _, name, start in wants)
+    for handle, item in items.items():
+        wants = list(_wants(item))
+        size = sum(item.files[name].size - start for _, name, start in wants)
         if size <= room:
             room -= size
             with contextlib.suppress(*ITEM_ERRORS), source.fetch(wants) as contents:  # it fails again when asked for
@@ -27,11 +28,14 @@ def likely_ends(source: Inventory, sessions: Mapping[Handle, Session]) -> list[E
     return ends
 
 
-def _wants(session: Session) -> Iterator[Want]:
-    for name, file in session.files.items():
-        start = _start_of_end(file)
-        if file.mtime > session.mtime - _TURN_SECONDS and 0 < file.size - start <= _FILE_BYTES:
-            yield Want(session, name, start)
+def _wants(item: Item) -> Iterator[Want]:
+    for name, file in item.files.items():
+        if isinstance(item, FileSet):
+            is_likely = item.is_settings(name)
+        else:
+            is_likely = item.is_primary and file.mtime > item.mtime - _TURN_SECONDS
+        if is_likely and 0 < file.size - (start := _start_of_end(file)) <= _FILE_BYTES:
+            yield Want(item, name, start)
 
 
 def _start_of_end(file: File) -> int:
