@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from ccsync.model.items import File, Session
+from ccsync.model.items import File, Item, Session
 from ccsync.model.lineage import Descent, descent, is_news
 from ccsync.model.outline import TURN_ID_SIZE, unpacked
 
 
-def is_edited(session: Session) -> bool:
+def is_edited(session: Item) -> bool:
     return any(file.lineage for file in session.files.values())
 
 

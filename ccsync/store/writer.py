@@ -14,7 +14,7 @@ from ccsync.files.streams import batched, in_threads
 from ccsync.model.editions import is_edited
 from ccsync.model.heads import by_id
 from ccsync.model.inventory import Content, Inventory, Progress
-from ccsync.model.items import Item, Session
+from ccsync.model.items import Item
 from ccsync.model.presence import Presence
 from ccsync.model.times import DAY
 from ccsync.store.backend import Denied, new_name
@@ -253,7 +253,7 @@ class StoreWriter:
 
 def _is_edited(item: Item) -> bool:
     """An edit in place matters to this machine too: a pull passes it on to the session's forks."""
-    return isinstance(item, Session) and is_edited(item)
+    return item.is_primary and is_edited(item)
 
 
 def _of_source(content: Content) -> Iterator[bytes]:

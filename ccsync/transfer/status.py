@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from ccsync.kinds.base import Step
 from ccsync.model.editions import is_edited
-from ccsync.model.items import Session
 from ccsync.model.presence import OpenOn
 from ccsync.transfer.plan import Plan
 
@@ -58,7 +57,7 @@ def standings(
             kind=item.label,
             open_on=open_on.get(item_id, ()),
             queued=item_id in queued,
-            edited=isinstance(item, Session) and is_edited(item),
+            edited=item.is_primary and is_edited(item),
         )
         last_used = max(step.item.active for step in steps)
         found.append((last_used, standing))
