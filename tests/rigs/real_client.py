@@ -70,6 +70,7 @@ class Client:
         self.command = [Path(package.origin).parent / "_bundled" / "claude"] if package else []
         need(self.command and self.command[0].exists(), "the client in the claude-agent-sdk wheel")
         self._api = ThreadingHTTPServer(("127.0.0.1", 0), _Api)
+        self._api.socket.settimeout(1)  # an `accept` whose connection has gone must not hold up `close`
         self._api.requests = self.requests = []
         self._api.replies = []
         threading.Thread(target=self._api.serve_forever, args=(0.02,), daemon=True).start()

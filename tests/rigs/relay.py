@@ -18,6 +18,8 @@ class Relay:
 
     def close(self):
         for each in self._sockets:
+            with contextlib.suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)  # or its thread would go on waiting, on a number that is used again
             each.close()
 
     def _accept(self, server_port):
