@@ -72,7 +72,7 @@ class Endpoint(contextlib.ExitStack, ABC):
         self.profile = profile
         self.ui = ui
         self.doubt: CcsyncError | None = None  # what connecting has warned of
-        self.pushed_versions: deque[str] = deque(maxlen=2000)  # the last of a store's that need no pull here
+        self.pushed_versions: deque[str] = deque(maxlen=2000)  # lately stored from here, so not worth a pull
 
     # Its names
 

@@ -150,8 +150,8 @@ class StoreEndpoint(Endpoint):
         return store.scan()
 
     def prepare(self, request: Request, *, may_create: bool) -> None:
-        if request.in_background and not request.scope.has_every_session and self._store is None:
-            self._store = self._open("fail", True, self.cache, focus=request.scope.ids)
+        if request.in_background and not request.scope.has_every_session:
+            self.open(focus=request.scope.ids)
         if self.name and may_create and self.key_file.exists():
             return  # nothing is likely to be asked, so `receiving` opens it while this machine is being read
         # A configured store that has gone is a disk that is not attached, and must not be made anew.

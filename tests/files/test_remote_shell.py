@@ -2,19 +2,6 @@
 
 import os
 
-import pytest
-
-from ccsync.endpoints.finder import Endpoints
-from ccsync.profile import Profile
-
-
-@pytest.fixture
-def files(laptop, desktop, connect_with):
-    connect_with(laptop, desktop)
-    os.environ.update(laptop.env)
-    with Endpoints(Profile()) as endpoints:
-        yield endpoints.find("desktop").machine().files
-
 
 def test_one_shell_runs_one_program_after_another(files, desktop):
     parents = {files.run(["sh", "-c", "echo $SSH_CONNECTION; ps -o sid= $$"]).output for _ in range(3)}

@@ -5,20 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from ccsync.endpoints.finder import Endpoints
 from ccsync.files.interface import Range, Write, read_whole
 from ccsync.files.sftp_channel import Channel
 from ccsync.files.spool import Spool
 from ccsync.files.streams import from_bytes, raising
-from ccsync.profile import Profile
-
-
-@pytest.fixture
-def files(laptop, desktop, connect_with):
-    connect_with(laptop, desktop)
-    os.environ.update(laptop.env)
-    with Endpoints(Profile()) as endpoints:
-        yield endpoints.find("desktop").machine().files
 
 
 @pytest.fixture
